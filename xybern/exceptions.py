@@ -1,0 +1,62 @@
+"""Every error that Xybern raises. All of them survive pickling."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xybern.model.decision import Decision
+
+
+class XybernError(Exception):
+    """The base of all our errors."""
+
+
+class ConfigError(XybernError):
+    """An option, a settings file or a command's input is wrong."""
+
+
+class CharterError(ConfigError):
+    """A Charter cannot be loaded. The message gives every fault, each with its file and line."""
+
+
+class PolicyBlocked(XybernError):
+    """The action was refused, and did not run."""
+
+    template = "{} was refused: {}"
+
+    def __init__(self, action_type: str, reason: str, decision: Decision | None = None) -> None:
+        super().__init__(action_type, reason, decision)
+        self.action_type = action_type
+        self.reason = reason
+        self.decision = decision
+
+    def __str__(self) -> str:
+        return self.template.format(self.action_type, self.reason)
+
+
+class PolicyEscalated(PolicyBlocked):
+    """The action needs a person, and nobody has answered yet. Asking again after approval runs it."""
+
+    @property
+    def escalation_id(self) -> str | None:
+        return self.decision.escalation_id if self.decision else None
+
+    def __str__(self) -> str:
+        return f"{self.action_type} is held until a person approves it ({self.escalation_id}): {self.reason}"
+
+
+class ApprovalRejected(PolicyBlocked):
+    """A person said no."""
+
+
+class SessionTerminated(PolicyBlocked):
+    """The session was ended, or the agent revoked."""
+
+    template = "{} was refused, and the session is over: {}"
+
+
+class XybernUnavailable(PolicyBlocked):
+    """Nothing could decide, so the action did not run."""
+
+    template = "{} did not run, because it could not be authorised: {}"

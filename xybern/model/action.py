@@ -1,0 +1,51 @@
+"""The question: who wants to do what, for whom."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Kind = Literal["action", "handoff"]
+
+
+class Hop(Struct, frozen=True, gc=False):
+    """One hand-off above an action."""
+
+    id: str  # of the record that allowed it
+    source: str
+    target: str
+    since: float  # when `source` first handed to `target` in this chain, so handing off again extends no grant
+
+
+class History(Struct, frozen=True):
+    """The marks that allowed actions have left so far (see `Match.marks`)."""
+
+    session: frozenset[str] = frozenset()
+    chain: frozenset[str] = frozenset()
+
+
+class Action(Struct, omit_defaults=True):
+    """A tool call, or with `target` a hand-off."""
+
+    agent: str
+    name: str
+    arguments: dict[str, Any]  # whole and unmasked
+    id: str = ""
+    time: float = 0.0
+    session: str = ""
+    chain: str = ""
+    step: int = 1
+    user: str | None = None
+    hops: tuple[Hop, ...] = ()  # outermost first
+    target: str | None = None
+    prompt: str | None = None  # the person's request that began the chain
+    enforced: bool = True
+    history: History | None = None  # None until it is looked up
+    facts: dict[str, Any] | None = None  # what only the acting process can work out; None inside that process
+
+    @property
+    def kind(self) -> Kind:
+        return "action" if self.target is None else "handoff"
+
+    @property
+    def on_behalf_of(self) -> str | None:
+        return self.hops[-1].source if self.hops else None

@@ -1,0 +1,37 @@
+"""The answer, as programs, `xybern log` and the dashboard see it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from xybern.model.match import Verdict
+
+Outcome = Literal["ran", "failed"]
+
+
+class Decision(Struct, frozen=True):
+    """A verdict and why. `Charter.decide` fills in only the first three fields."""
+
+    verdict: Verdict
+    rule: str
+    reason: str
+    id: str | None = None
+    time: datetime | None = None
+    kind: str | None = None
+    agent: str | None = None
+    action: str | None = None
+    target: str | None = None
+    arguments: dict[str, Any] | None = None  # with credentials masked
+    arguments_sha256: str | None = None
+    enforced: bool | None = None
+    session: str | None = None
+    chain: str | None = None
+    step: int | None = None
+    on_behalf_of: str | None = None
+    user: str | None = None
+    outcome: Outcome | None = None
+    escalation_id: str | None = None
+    handoff_id: str | None = None  # the decision that handed this agent the work
+    usage: str | None = None  # of the tightest budget or grant: "1 of 3 used"
+    basis: str | None = None  # see `Record.basis`

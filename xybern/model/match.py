@@ -1,0 +1,39 @@
+"""What the Charter says of an action, and the shared state that is still to be consulted."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["allow", "escalate", "block", "terminate"]
+Mode = Literal["observe", "enforce"]
+
+STRICTNESS: dict[Verdict, int] = {"allow": 0, "escalate": 1, "block": 2, "terminate": 3}
+DEFAULT_EXPIRY = 24 * 3600.0
+
+
+class Charge(Struct, frozen=True):
+    """What an action would take from one budget or grant, and what happens if that is too much."""
+
+    counter: str  # names the budget and whose count it is; stable across edits of the Charter
+    amount: Decimal | None  # None when negative or unreadable, which counts as going over
+    limit: Decimal
+    window: float | None  # seconds
+    verdict: Verdict
+    rule: str
+    reason: str
+
+
+class Match(Struct, frozen=True, omit_defaults=True):
+    verdict: Verdict
+    rule: str
+    reason: str
+    charges: tuple[Charge, ...] = ()
+    marks: tuple[str, ...] = ()  # left on the session and chain if the action is allowed, for rules on history
+    approvers: int = 1
+    expires: float = DEFAULT_EXPIRY  # seconds that an escalation stays open
+
+    @property
+    def needs_workspace(self) -> bool:
+        """Whether shared state can change the verdict, or must change with it."""
+        return self.verdict != "block" and bool(self.verdict != "allow" or self.charges or self.marks)

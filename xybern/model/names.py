@@ -1,0 +1,54 @@
+"""How names compare, and how ids are made."""
+
+import itertools
+import os
+import time
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from xybern.model import forks
+
+_SEPARATORS = str.maketrans(" _", "--")
+_READABLE = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+@lru_cache(maxsize=4096)
+def agent_key(name: str) -> str:
+    """An agent's name as it is compared: without case, and with space, `-` and `_` alike."""
+    return name.strip().casefold().translate(_SEPARATORS)
+
+
+def action_key(name: str) -> str:
+    return name.strip().casefold()
+
+
+def random_id(prefix: str, length: int = 12) -> str:
+    """An id that people may have to read aloud or type."""
+    return prefix + "_" + "".join(_READABLE[byte % len(_READABLE)] for byte in os.urandom(length))
+
+
+def record_id() -> str:
+    """An id that sorts by time, so one index finds, orders and de-duplicates records."""
+    return f"rec_{time.time_ns() // 1000:014x}{next(_serial):x}"
+
+
+def first_id_at(moment: datetime) -> str:
+    """Sorts just before every id made at or after `moment`."""
+    return f"rec_{max(0, int(moment.timestamp() * 1e6)):014x}"
+
+
+def time_of(id: str) -> datetime:
+    return datetime.fromtimestamp(int(id[4:18], 16) / 1e6, UTC)
+
+
+def _new_serial() -> "itertools.count[int]":
+    return itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
+
+
+def _reseed() -> None:
+    global _serial
+    _serial = _new_serial()
+
+
+_serial = _new_serial()
+forks.in_child(_reseed)
