@@ -31,6 +31,7 @@ class Decision(Struct, frozen=True):
     on_behalf_of: str | None = None
     user: str | None = None
     outcome: Outcome | None = None
+    result_filtered: bool = False  # `results` masked or shortened what the tool returned, or would have
     escalation_id: str | None = None
     handoff_id: str | None = None  # the decision that handed this agent the work
     usage: str | None = None  # of the tightest budget or grant: "1 of 3 used"

@@ -1,0 +1,1 @@
+"""Evidence: the journal, the Merkle tree, and the keys and checkpoints that sign it. No database."""

@@ -1,0 +1,78 @@
+"""The background thread that empties the journal into the workspace."""
+
+import atexit
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from xybern.ledger.delivery import Ingest, deliver
+from xybern.ledger.journal import Journal
+from xybern.model import forks
+from xybern.model.record import Line
+from xybern.model.text import warn
+
+_PERIOD = 0.25
+_LONGEST_PAUSE = 5.0
+_EXIT_WAIT = 2.0
+
+
+class Courier:
+    """Writes lines to the journal, and sees that they arrive. `each_round` is for other background chores."""
+
+    def __init__(self, journal: Journal, ingest: Ingest, each_round: Callable[[], None]) -> None:
+        self.journal = journal
+        self._ingest = ingest
+        self._each_round = each_round
+        self._start_afresh()
+        forks.in_child(self._start_afresh)
+        atexit.register(self.stop)
+
+    def send(self, line: Line) -> None:
+        self.journal.append(line)
+        if self._thread is None:
+            self.start()
+
+    def start(self) -> None:
+        if self._starting.acquire(blocking=False):
+            self._thread = threading.Thread(target=self._run, name="xybern-courier", daemon=True)
+            with suppress(RuntimeError):  # the interpreter is shutting down; the next process delivers
+                self._thread.start()
+
+    def stop(self) -> None:
+        """Make a last delivery, briefly. Whatever is left stays in the journal for the next process."""
+        self._stopping.set()
+        if self._thread is not None and self._thread.is_alive():
+            self._thread.join(_EXIT_WAIT)
+
+    def _run(self) -> None:
+        pause = _PERIOD
+        while not self._stopping.wait(pause):
+            pause = _PERIOD if self._attempt(self._round) else min(pause * 2, _LONGEST_PAUSE)
+        self._attempt(self._last_round)
+
+    def _round(self) -> None:
+        deliver(self.journal, self._ingest)
+        self._each_round()
+
+    def _last_round(self) -> None:
+        deadline = time.monotonic() + _EXIT_WAIT / 4
+        while not deliver(self.journal, self._ingest) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _attempt(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except Exception as error:
+            if not self._failing:
+                warn(f"Records are waiting in the journal, and will be delivered later: {error}")
+            self._failing = True
+        else:
+            self._failing = False
+        return not self._failing
+
+    def _start_afresh(self) -> None:
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._stopping = threading.Event()
+        self._failing = False

@@ -1,0 +1,84 @@
+"""Where a process writes each record before the tool runs, so that no kill, fork or outage loses it.
+
+A journal is a folder of segments, which are files of JSON lines. A process appends to one segment of its own, and
+holds a lock on it until it moves on to the next.
+"""
+
+import os
+import threading
+from contextlib import suppress
+
+from xybern.exceptions import XybernError
+from xybern.ledger import locks
+from xybern.model import forks
+from xybern.model.names import record_id
+from xybern.model.record import Line, to_json
+
+SUFFIX = ".v1.jsonl"
+MAX_JOURNAL = 512 << 20
+_MAX_SEGMENT = 8 << 20
+
+
+class JournalFull(XybernError):
+    """The journal is at its cap, or its disk takes no more."""
+
+
+class Journal:
+    def __init__(self, folder: str, cap: int = MAX_JOURNAL) -> None:
+        self.folder = folder
+        self._cap = cap
+        self._start_afresh()
+        forks.in_child(self._start_afresh)
+
+    def append(self, line: Line) -> None:
+        data = to_json(line) + b"\n"
+        with self._lock:
+            try:
+                if self._segment is None:
+                    self._segment = self._open_segment()
+                if len(data) > self._room:
+                    raise JournalFull(f"The journal in {self.folder} has reached its cap of {self._cap >> 20} MiB")
+                if os.write(self._segment, data) != len(data):
+                    raise OSError("The disk is full")
+                self._room -= len(data)
+                if self._room < self._rotate_at:
+                    self.rotate()
+            except OSError as error:
+                self.rotate()  # what follows a torn line goes in a new segment
+                raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
+
+    def rotate(self) -> None:
+        """Finish this process's segment, so that it can be delivered and deleted."""
+        with self._lock:
+            segment, self._segment = self._segment, None
+            if segment is not None:
+                locks.release(segment)
+
+    def segments(self) -> list[str]:
+        """Every process's segments, oldest first."""
+        try:
+            names = os.listdir(self.folder)
+        except FileNotFoundError:
+            return []
+        return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(SUFFIX)]
+
+    def _open_segment(self) -> int:
+        os.makedirs(self.folder, mode=0o700, exist_ok=True)
+        self._room = self._cap
+        for path in self.segments():
+            with suppress(FileNotFoundError):
+                self._room -= os.path.getsize(path)
+        self._rotate_at = self._room - _MAX_SEGMENT
+        while True:
+            path = os.path.join(self.folder, record_id() + SUFFIX)
+            segment = locks.try_lock(path, os.O_CREAT | os.O_APPEND)
+            # In the moment before it is locked, a new segment looks abandoned, and a courier may take it.
+            if segment is not None:
+                if os.path.exists(path):
+                    return segment
+                locks.release(segment)
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()
+        self._segment: int | None = None
+        self._room = self._rotate_at = 0

@@ -1,0 +1,47 @@
+"""Agents, their tools, and the processes that they run in."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from xybern.model.match import Mode
+
+
+class Tool(Struct, frozen=True, omit_defaults=True):
+    name: str
+    description: str | None = None
+    schema: dict[str, Any] | None = None  # JSON Schema of its arguments
+
+
+class Profile(Struct, tag="profile", array_like=True):
+    """What a process has found out about an agent. Profiles of one agent add up."""
+
+    name: str
+    framework: str
+    tools: list[Tool] = []
+
+
+class Agent(Struct):
+    """An agent as the workspace knows it."""
+
+    name: str
+    framework: str
+    tools: list[Tool]
+    credentials: list[str]  # one for each machine: a JWT that binds the name to that machine's public key
+    first_seen: datetime
+    last_seen: datetime
+    revoked: bool
+
+
+class Process(Struct):
+    """A connected process, as it last reported itself."""
+
+    id: str  # also the session of its actions that have no other
+    host: str
+    pid: int
+    program: str
+    mode: Mode
+    pinned: bool  # whether it ignores the workspace's mode
+    gaps: list[str]  # hooks that did not fit their framework
+    seen: datetime | None = None

@@ -1,0 +1,61 @@
+"""The workspace as the gate sees it, whether it is embedded or on a server."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from msgspec import Struct
+
+from xybern.model.action import Action, History
+from xybern.model.agents import Process
+from xybern.model.decision import Decision
+from xybern.model.match import Match, Mode
+from xybern.model.names import agent_key
+from xybern.model.record import Content, Line
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+EscalationStatus = Literal["pending", "approved", "rejected", "spent", "expired", "cancelled"]
+
+
+class Standing(Struct, frozen=True):
+    """What holds for every action until an administrator changes it."""
+
+    revision: int = 0
+    mode: Mode = "observe"
+    charter: str | None = None  # the text of the applied Charter
+    charter_version: int = 0
+    killed: dict[str, str] = {}  # session -> why
+    revoked: dict[str, str] = {}  # agent key -> why
+
+    def stop(self, action: Action) -> Match | None:
+        """The end of `action` if its session is killed, or an agent that it involves is revoked."""
+        if action.session in self.killed:
+            return Match("terminate", "killed", self.killed[action.session])
+        if self.revoked:
+            for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
+                if name is not None and agent_key(name) in self.revoked:
+                    return Match("terminate", "revoked", self.revoked[agent_key(name)])
+        return None
+
+
+class Authority(Protocol):
+    def standing(self) -> Standing:
+        """At most a second old, and cheap enough to ask for on every action."""
+
+    def history(self, action: Action) -> History:
+        """The marks on the action's session and chain. May block."""
+
+    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+        """Consult and change shared state, and record the decision, all at once. May block."""
+
+    def watch(self, escalation_id: str) -> Future[EscalationStatus]:
+        """Resolves once the escalation is no longer pending. Cancel it to stop watching."""
+
+    def ingest(self, lines: Sequence[Line]) -> None:
+        """Take lines from the journal, each once however often it is offered. May block."""
+
+    def announce(self, process: Process) -> None:
+        """Say that this process is alive. May block."""

@@ -1,0 +1,122 @@
+"""The workspace as people see it, whether it is embedded or on a server."""
+
+from datetime import datetime
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from xybern.exceptions import XybernError
+from xybern.model.agents import Agent, Process
+from xybern.model.authority import EscalationStatus
+from xybern.model.decision import Decision
+from xybern.model.match import Mode, Verdict
+
+
+class NotFound(XybernError):
+    """The workspace has no such thing."""
+
+
+class Conflict(XybernError):
+    """The change no longer applies: someone else got there first, or it has expired."""
+
+
+class Answer(Struct):
+    by: str
+    approved: bool
+    reason: str | None
+    time: datetime
+
+
+class Escalation(Struct):
+    """An action that is held for a person."""
+
+    id: str
+    status: EscalationStatus
+    agent: str
+    action: str
+    target: str | None
+    arguments: dict[str, Any] | None  # masked; None where the workspace was not given them
+    rule: str
+    reason: str
+    on_behalf_of: str | None
+    user: str | None
+    prompt: str | None
+    session: str | None
+    chain: str | None
+    decision_id: str
+    created: datetime
+    expires: datetime
+    approvers: int
+    answers: list[Answer]
+
+
+class CharterVersion(Struct):
+    version: int
+    applied: datetime
+    by: str
+    note: str | None
+    sha256: str
+
+
+class Status(Struct):
+    workspace: str
+    mode: Mode
+    charter: CharterVersion | None
+    agents: int
+    records: int
+    pending: int
+    processes: list[Process]
+
+
+class LogQuery(Struct, frozen=True, omit_defaults=True):
+    """Which decisions to list. Ids sort by time, so `after` and `before` page through them."""
+
+    agent: str | None = None
+    action: str | None = None
+    verdict: Verdict | None = None
+    chain: str | None = None
+    session: str | None = None
+    after: str | None = None
+    before: str | None = None
+    newest_first: bool = False
+    limit: int = 1000
+
+
+class Tail(Struct):
+    """Decisions in the order that they reached the ledger, and the position to go on from."""
+
+    decisions: list[Decision]
+    position: int
+
+
+class Desk(Protocol):
+    def status(self) -> Status: ...
+
+    def set_mode(self, mode: Mode) -> None: ...
+
+    def agents(self) -> list[Agent]: ...
+
+    def log(self, query: LogQuery) -> list[Decision]: ...
+
+    def tail(self, query: LogQuery, position: int | None) -> Tail:
+        """What has arrived since `position`; with None, nothing but the current position."""
+
+    def pending(self) -> list[Escalation]: ...
+
+    def escalation(self, id: str) -> Escalation: ...
+
+    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation: ...
+
+    def kill(self, session: str, reason: str | None) -> None: ...
+
+    def revoke(self, agent: str, reason: str | None) -> None: ...
+
+    def restore(self, name: str) -> None:
+        """Undo the revocation of an agent, or the end of a session."""
+
+    def charter_text(self, version: int | None) -> str:
+        """The text of one version; with None, of the one in force."""
+
+    def charter_history(self) -> list[CharterVersion]: ...
+
+    def apply_charter(self, text: str, note: str | None) -> CharterVersion: ...

@@ -1,0 +1,30 @@
+"""Files and folders that only their owner may read."""
+
+import os
+from contextlib import suppress
+
+
+def private_folder(*parts: str) -> str:
+    """Make each level that is missing, from the first part down, with mode 0700."""
+    for depth in range(len(parts)):
+        folder = os.path.join(*parts[: depth + 1])
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    return folder
+
+
+def write_private(path: str, data: bytes, *, replace: bool = True) -> None:
+    """Write a whole file at once, with mode 0600. Without `replace`, the first of several writers wins."""
+    draft = f"{path}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            os.replace(draft, path)
+        else:
+            with suppress(FileExistsError):
+                os.link(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)

@@ -1,0 +1,127 @@
+"""Hide credentials, by key name and by shape, without hiding where a call goes."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+from xybern.model.values import encode
+
+MASK = "[masked]"
+
+_NAME = (
+    r"(?:pass(?:word|wd|phrase|code)s?|pwd|secrets?|token|credentials?|authori[sz]ation|cookies?"
+    r"|(?:api|access|private|secret|signing|encryption|account|session|license|master|ssh|auth)[-_ ]?keys?"
+    r"|(?<![a-z])(?:pass|auth|bearer))"
+)
+_NAME_HINTS = ("pass", "pwd", "secret", "token", "credential", "auth", "cookie", "key", "bearer")
+_PLACES = frozenset({"host", "hostname", "server", "port", "url", "uri", "endpoint", "user", "username", "region"})
+
+# Nothing that a shell would act on, so a mask cannot swallow a command.
+_WORD = r"""(?:(?!\$[({])[^\s"'`;&|<>()\\])++"""
+_QUOTED = r"""(?<=(?P<quote>["']))(?:(?:(?!\$[({]|(?P=quote))[^\s`])++|\w[^\n"'`;&|<>$./]*+)(?=(?P=quote))"""
+_VALUE = rf"""(?P<secret>{_QUOTED}|{_WORD})"""
+_SCHEME = r"(?:(?:bearer|basic|token|digest) +)?+"
+_NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
+
+# Each shape, after the lower-case fragments without which it cannot match. The group `secret` is hidden.
+_SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
+    (
+        ("private key",),
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?P<secret>(?:(?:\s|\\[nr])*+"
+        r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:\s|\\[nr])*+-----END)|(?:Proc-Type|DEK-Info): [\w,-]++))++)",
+    ),
+    (("://",), r"://[^\s/:@\\]*+:(?P<secret>(?:(?!\$[({])[^\s/?#\\\"'`;|<>])+)@"),
+    (
+        _NAME_HINTS,
+        rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?\\?["']?[ \t]*+(?:=>?+|:)(?!=)[ \t]*+\\?["']?+{_SCHEME}{_VALUE}""",
+    ),
+    (_NAME_HINTS, rf"""(?i)(?<![\w-])--[\w-]{{0,30}}?{_NAME} +["']?+(?!-){_VALUE}"""),
+    (("password", "identified by"), rf"""(?i)(?:password|identified by) +["']{_VALUE}"""),
+    (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
+    (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
+    (("mysql", "sshpass"), rf"""(?:mysql\w*+[^\n;|&]{{0,200}}? -p|sshpass +-p *+)["']?+{_VALUE}"""),
+    (("sig=", "signature=", "key="), r"(?i)[?&](?:sig|[\w-]{0,20}signature|key)=(?P<secret>[\w%+/=-]{16,}+)"),
+    (("hooks.slack",), r"hooks\.slack\.com/services/\w++/\w++/(?P<secret>\w++)"),
+    (("eyj",), r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+)"),
+    (("akia", "asia"), r"(?<![A-Z0-9])(?P<secret>A[KS]IA[A-Z0-9]{16})(?![A-Z0-9])"),
+    (
+        ("sk-", "k_live_", "k_test_", "xox", "aiza", "glpat-", "whsec_", "xb_", "hf_", "npm_", "pypi-", "github_pat_"),
+        r"(?<![\w-])(?P<secret>(?:sk-|[sr]k_(?:live|test)_|xox[a-z]-|AIza|glpat-|whsec_|xb_|hf_|npm_|pypi-|github_pat_)"
+        r"(?![a-z_-]++(?![\w-]))[\w-]{16,}+)" + _NOT_A_DOMAIN,
+    ),
+    (("ghp_", "gho_", "ghs_", "ghu_", "ghr_"), r"(?<![\w-])(?P<secret>gh[posur]_[A-Za-z0-9]{20,}+)" + _NOT_A_DOMAIN),
+)
+_HINTS = tuple({hint: None for hints, _ in _SHAPES for hint in hints})
+
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
+
+
+def mask_encoded(arguments: dict[str, Any], encoded: bytes) -> bytes:
+    """`arguments`, which `encoded` encodes, masked and encoded. Most hold no credential, and are not walked."""
+    return encode(mask(arguments)) if _has_hint(encoded.decode().lower(), _HINTS) else encoded
+
+
+def mask(value: Any, secret: bool = False) -> Any:
+    """A copy of a JSON value with its credentials hidden. `secret` says that its own name marks it as one."""
+    if isinstance(value, dict):
+        return _mask_mapping(value, secret)
+    if isinstance(value, list):
+        # An option and its value, or a header as a pair.
+        names = [None, *value]
+        return [
+            mask(item, secret or _announces_secret(name, pair=len(value) == 2))
+            for name, item in zip(names, value, strict=False)
+        ]
+    if secret and value not in (None, "") and not isinstance(value, bool):
+        return _hide(str(value))
+    return mask_text(value) if isinstance(value, str) else value
+
+
+def mask_text(text: str) -> str:
+    lowered = text.lower()
+    for hints, pattern in _SHAPES:
+        if _has_hint(lowered, hints):
+            text = _compiled(pattern).sub(_hide_group, text)
+    return text
+
+
+def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
+    labelled = _announces_secret(value.get("name", value.get("key")), pair=True)  # {"name": "API_KEY", "value": …}
+    masked: dict[str, Any] = {}
+    for key, item in value.items():
+        name = mask_text(key) if len(key) > 16 else key
+        if name in masked:
+            name += f" {len(masked)}"
+        inherited = secret and key.lower() not in _PLACES
+        masked[name] = mask(item, inherited or _is_secret_name(key[-80:]) or (labelled and key == "value"))
+    return masked
+
+
+def _has_hint(lowered: str, hints: tuple[str, ...]) -> bool:
+    for hint in hints:  # noqa: SIM110 (any() takes three times as long, on every call)
+        if hint in lowered:
+            return True
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_name(name: str) -> bool:
+    return _compiled(rf"(?i){_NAME}(?:[-_ ]?(?:hash|value|confirm(?:ation)?|\d))?$").search(name) is not None
+
+
+def _announces_secret(name: object, pair: bool) -> bool:
+    if not isinstance(name, str) or len(name) > 80 or " " in name:
+        return False
+    return (pair or name.startswith("--")) and _is_secret_name(name)
+
+
+def _hide(secret: str) -> str:
+    """The mask, after the scheme and host if the secret is itself a URL."""
+    url = _compiled(r"(\w{1,20}://)(?:[^\s/?#\\]*@)?([^\s/?#]*)").match(secret)
+    return f"{url[1]}{url[2]}/{MASK}" if url else MASK
+
+
+def _hide_group(found: re.Match[str]) -> str:
+    start, end = found.span("secret")
+    return found.string[found.start() : start] + _hide(found["secret"]) + found.string[end : found.end()]

@@ -1,0 +1,150 @@
+"""What the journal carries and the ledger keeps."""
+
+import hashlib
+import os
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from xybern.model.action import Action
+from xybern.model.agents import Profile
+from xybern.model.decision import Decision, Outcome
+from xybern.model.masking import mask, mask_encoded, mask_text
+from xybern.model.match import Verdict
+from xybern.model.names import record_id
+from xybern.model.values import encode
+
+RecordKind = Literal["action", "handoff", "outcome", "admin"]
+MAX_PROMPT = 100_000  # characters kept in the ledger
+
+to_json = msgspec.json.Encoder().encode
+_NOTHING = Raw(b"null")
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """The envelope. Its bytes are the Merkle leaf, and hold nothing that may need erasing."""
+
+    id: str
+    time: datetime
+    kind: RecordKind
+    agent: str | None = None
+    action: str | None = None
+    verdict: Verdict | None = None
+    rule: str | None = None
+    reason: str | None = None
+    enforced: bool = False
+    session: str | None = None
+    chain: str | None = None
+    step: int | None = None
+    target: str | None = None  # of a hand-off or an administrative change; for an outcome, the decision's id
+    user: str | None = None  # for an administrative change, who made it
+    on_behalf_of: str | None = None
+    handoff_id: str | None = None
+    escalation_id: str | None = None
+    basis: str | None = None  # how the verdict came about, where the workspace did not reach it itself
+    outcome: Outcome | None = None
+    result_filtered: bool = False
+    digest: str | None = None  # SHA-256 of the content's bytes, salt included
+
+
+class Content(Struct, omit_defaults=True, gc=False):
+    """The part of a record that can be erased. It is masked before it is written anywhere."""
+
+    arguments: Raw = _NOTHING
+    prompt: str | None = None  # on a chain's first step only
+    arguments_sha256: str | None = None  # only where the arguments themselves are not kept
+    salt: str = ""
+
+
+class Entry(Struct, tag="entry", array_like=True, gc=False):
+    record: Record
+    content: Content | None = None
+
+    def seal(self) -> bytes | None:
+        """The content's bytes, salted, with their digest put in the record."""
+        if self.content is None:
+            return None
+        self.content.salt = self.content.salt or os.urandom(16).hex()
+        sealed = to_json(self.content)
+        self.record.digest = hashlib.sha256(sealed).hexdigest()
+        return sealed
+
+    def decision(self, usage: str | None = None) -> Decision:
+        record, content = self.record, self.content or Content()
+        arguments = msgspec.json.decode(content.arguments)
+        assert record.verdict is not None, "only actions and hand-offs are decisions"
+        return Decision(
+            verdict=record.verdict,
+            rule=record.rule or "",
+            reason=record.reason or "",
+            id=record.id,
+            time=record.time,
+            kind=record.kind,
+            agent=record.agent,
+            action=record.action,
+            target=record.target,
+            arguments=arguments,
+            arguments_sha256=content.arguments_sha256 if arguments is None else sha256(content.arguments),
+            enforced=record.enforced,
+            session=record.session,
+            chain=record.chain,
+            step=record.step,
+            on_behalf_of=record.on_behalf_of,
+            user=record.user,
+            outcome=record.outcome,
+            result_filtered=record.result_filtered,
+            escalation_id=record.escalation_id,
+            handoff_id=record.handoff_id,
+            usage=usage,
+            basis=record.basis,
+        )
+
+
+class Finished(Struct, tag="finished", array_like=True, gc=False):
+    """How an allowed action ended."""
+
+    id: str
+    outcome: Outcome
+    result_filtered: bool = False
+
+
+Line = Entry | Finished | Profile
+
+
+def sha256(data: bytes | Raw) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def content_of(action: Action, encoded: bytes) -> Content:
+    prompt = mask_text(action.prompt[:MAX_PROMPT]) if action.prompt and action.step == 1 else None
+    return Content(Raw(mask_encoded(action.arguments, encoded)), prompt)
+
+
+def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
+    hop = action.hops[-1] if action.hops else None
+    record = Record(
+        action.id,
+        datetime.fromtimestamp(action.time, UTC),
+        action.kind,
+        action.agent,
+        action.name,
+        verdict,
+        rule,
+        reason,
+        action.enforced,
+        action.session,
+        action.chain,
+        action.step,
+        action.target,
+        action.user,
+        hop.source if hop else None,
+        hop.id if hop else None,
+    )
+    return Entry(record, content)
+
+
+def admin_entry(change: str, target: str | None, by: str, detail: dict[str, Any]) -> Entry:
+    record = Record(record_id(), datetime.now(UTC), "admin", action=change, target=target, user=by)
+    return Entry(record, Content(Raw(encode(mask(detail)))) if detail else None)
