@@ -1,0 +1,68 @@
+"""The tests that a condition can make, one module to a family. A family is imported when a Charter first uses it."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from msgspec import Struct
+
+from xybern.charter.document import Node
+from xybern.charter.logic import Truth, every, some
+from xybern.charter.reader import Reader
+from xybern.charter.readings import as_text
+
+Check = Callable[..., Truth]  # of one value, and for LOCAL tests the action too
+
+BUILDERS = {
+    "is": "equality.equals",
+    "in": "equality.equals",
+    "has": "equality.has",
+    "exists": "equality.exists",
+    "like": "text.like",
+    "contains": "text.contains",
+    "matches": "text.matches",
+    "longer_than": "text.longer_than",
+    "gt": "numbers.compare",
+    "ge": "numbers.compare",
+    "lt": "numbers.compare",
+    "le": "numbers.compare",
+}
+WHOLE = frozenset({"exists", "has"})  # judge a list itself, where the others judge its elements
+LOCAL = frozenset({"under", "in_prompt"})  # need the file system or the prompt of the acting process
+
+
+class Operand(Struct):
+    """What was written after a test's name, and how it is to be read."""
+
+    test: str
+    node: Node
+    reader: Reader
+    strict: bool
+    fold: Callable[[str], str]  # makes texts that count as equal identical
+
+    @property
+    def what(self) -> str:
+        return f"`{self.test}`"
+
+    @property
+    def across(self) -> Callable[[Any], Truth]:
+        """How the answers for the parts of one value combine."""
+        return every if self.strict else some
+
+    def texts(self) -> list[str]:
+        return self.reader.texts(self.node, self.what)
+
+    def reject(self, text: str, advice: str) -> None:
+        self.reader.fault(self.node, f"{self.what} cannot take `{text}`; {advice}")
+
+
+@cache
+def builder(test: str) -> Callable[[Operand], Check]:
+    family, function = BUILDERS[test].split(".")
+    return getattr(import_module(f"{__name__}.{family}"), function)  # type: ignore[no-any-return]
+
+
+def on_text(check: Callable[[str], Truth]) -> Check:
+    """Extend a check of text to any value: a number is its digits, and anything else is unknown."""
+    return lambda value: None if (text := as_text(value)) is None else check(text)

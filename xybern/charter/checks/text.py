@@ -1,0 +1,42 @@
+"""`like`, `contains`, `matches` and `longer_than`."""
+
+from xybern.charter.checks import Check, Operand, on_text
+from xybern.charter.globs import any_matcher
+
+
+def like(operand: Operand) -> Check:
+    fold = operand.fold
+    fits = any_matcher(map(fold, operand.texts()))
+    return on_text(lambda text: fits(fold(text)))
+
+
+def contains(operand: Operand) -> Check:
+    fold = operand.fold
+    parts = [fold(text) for text in operand.texts()]
+    return on_text(lambda text: any(map(fold(text).__contains__, parts)))
+
+
+def matches(operand: Operand) -> Check:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    finders = []
+    for node in operand.reader.scalars(operand.node, operand.what):
+        pattern = str(node.value)
+        if not pattern:
+            operand.reader.fault(node, "`matches` is empty; give it an expression")
+        try:
+            expression = re2.compile(pattern.encode(), options)
+        except re2.error as error:
+            problem = error.args[0].decode(errors="replace")
+            operand.reject(pattern, f"{problem} (it takes RE2, which has no look-around or back-references)")
+        else:
+            finders.append(expression.fullmatch if operand.strict else expression.search)
+    return on_text(lambda text: any(find(text.encode()) for find in finders))
+
+
+def longer_than(operand: Operand) -> Check:
+    most = operand.reader.count(operand.node, operand.what)
+    return on_text(lambda text: len(text) > most)

@@ -1,0 +1,121 @@
+"""Conditions, compiled to closures."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from xybern.charter.checks import BUILDERS, Operand, builder
+from xybern.charter.clauses import Answer, Clause, Holds, compile_clause, history_clause
+from xybern.charter.document import Node
+from xybern.charter.paths import HISTORY_PATHS, read_path
+from xybern.charter.reader import Reader, suggest
+from xybern.charter.readings import fold
+from xybern.model.action import Action
+from xybern.model.names import action_key, agent_key
+
+RISKS = ("low", "medium", "high")
+
+
+class Group(Struct, frozen=True):
+    """Conditions of which all must hold, or any."""
+
+    holds: Holds
+    needs_all: bool
+    parts: "tuple[Condition, ...]"
+
+
+Condition = Clause | Group
+
+
+def clauses(*conditions: Condition | None) -> Iterator[Clause]:
+    for condition in conditions:
+        if isinstance(condition, Group):
+            yield from clauses(*condition.parts)
+        elif condition is not None:
+            yield condition
+
+
+class Compiler:
+    def __init__(self, reader: Reader, risk_of: Callable[[str], str | None]) -> None:
+        self._reader = reader
+        self._risk_of = risk_of
+        self.marks: set[str] = set()  # all that its conditions read
+
+    def condition(self, node: Node, what: str, *, strict: bool) -> Condition:
+        if not node.value:
+            self._reader.fault(node, f"{what} is an empty condition; give it a test, or remove it")
+            return _group([], needs_all=True)
+        parts: list[Condition] = []
+        for key, child in self._reader.mapping(node, what).items():
+            if key in ("any", "all"):
+                parts.append(self._list(key, child, strict))
+            elif clause := self._clause(key, child, strict):
+                parts.append(clause)
+        return _group(parts, needs_all=True)
+
+    def _list(self, key: str, node: Node, strict: bool) -> Condition:
+        if node.value == []:
+            self._reader.fault(node, f"`{key}` is an empty condition; list at least one, or remove it")
+        items = self._reader.sequence(node, f"`{key}`")
+        parts = [self.condition(item, f"an entry of `{key}`", strict=strict) for item in items]
+        return _group(parts, needs_all=key == "all")
+
+    def _clause(self, typed: str, node: Node, strict: bool) -> Clause | None:
+        tests = self._tests(typed, node)
+        if typed.removesuffix("?") in HISTORY_PATHS:
+            return self._history(typed, node, tests, strict)
+        path = read_path(typed, node, self._reader, self._risk_of)
+        folding = agent_key if path and path.name == "on_behalf_of" else fold
+        checks = {
+            test: builder(test)(Operand(test, operand, self._reader, strict, folding))
+            for test, operand in tests.items()
+        }
+        if path is None or not checks:
+            return None
+        if path.name == "risk":
+            for test in tests.keys() & {"is", "in"}:
+                for level in self._reader.scalars(tests[test], "`risk`"):
+                    self._reader.choice(level, "`risk`", RISKS)
+        return compile_clause(node.line, path, tests, checks, strict)
+
+    def _tests(self, path: str, node: Node) -> dict[str, Node]:
+        if node.value is None or node.value == {}:
+            self._reader.fault(node, f"`{path}` has no test; give it a value, or `{{exists: false}}` for none")
+            return {}
+        if not isinstance(node.value, dict):
+            return {"in" if isinstance(node.value, list) else "is": node}
+        unknown = node.value.keys() - BUILDERS.keys()
+        for test in unknown:
+            self._reader.fault(node.value[test], f"there is no test `{test}`; {suggest(test, BUILDERS)}")
+        return {test: operand for test, operand in node.value.items() if test not in unknown} if unknown else node.value
+
+    def _history(self, typed: str, node: Node, tests: dict[str, Node], strict: bool) -> Clause | None:
+        if tests.keys() - {"has"} or typed.endswith("?"):
+            self._reader.fault(
+                node, f"`{typed}` is a list that is always there; write `{typed.rstrip('?')}: {{has: …}}`"
+            )
+        if "has" not in tests:
+            return None
+        kind = "did" if typed.endswith("did") else "label"
+        marks = frozenset(f"{kind}:{action_key(name)}" for name in self._reader.texts(tests["has"], "`has`"))
+        self.marks |= marks
+        return history_clause(node.line, typed, tests, marks, strict)
+
+
+def _group(parts: list[Condition], *, needs_all: bool) -> Condition:
+    if len(parts) == 1:
+        return parts[0]
+    judges = tuple(part.holds for part in parts)
+    decisive = not needs_all
+
+    def holds(action: Action) -> Answer:
+        result: Answer = needs_all
+        for judge in judges:
+            answer = judge(action)
+            if answer is decisive:
+                return answer
+            if result is needs_all:
+                result = answer
+        return result
+
+    return Group(holds, needs_all, tuple(parts))

@@ -1,0 +1,158 @@
+"""A loaded Charter, and the questions that it answers."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from xybern.charter import loader
+from xybern.charter.clauses import Clause
+from xybern.charter.conditions import clauses
+from xybern.charter.entries import Ruling
+from xybern.charter.handoffs import Routes, stricter
+from xybern.charter.plans import Plan, Planner
+from xybern.exceptions import CharterError
+from xybern.model.action import Action, History
+from xybern.model.decision import Decision
+from xybern.model.match import Charge, Match
+from xybern.model.values import OverLimit, snapshot
+
+_NOTHING_YET = History()
+_MOST_PLANS = 50_000
+_LONGEST_KEPT_NAMES = 400
+
+
+class Charter:
+    """The rules. It never changes, and is safe to share between threads."""
+
+    def __init__(self, text: str, origin: str = "charter") -> None:
+        self.text = text
+        self.origin = origin
+        with _collector_paused():
+            self.contents = loader.load(text, origin)
+            self.planner = Planner(self.contents)
+            self.routes = Routes(self.contents)
+        self.tests = self.contents.tests
+        self._plans: dict[tuple[str, str], Plan] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        origin = os.fspath(path)
+        try:
+            with open(origin, encoding="utf-8-sig") as file:
+                text = file.read()
+        except OSError as error:
+            raise CharterError(f"{origin}: cannot be read ({error.strerror}); check the path") from error
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise CharterError(f"{origin}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
+        return cls(text, origin)
+
+    @classmethod
+    def parse(cls, text: str, origin: str = "charter") -> Self:
+        return cls(text, origin)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (self.text, self.origin)
+
+    def decide(self, agent: str, action: str, arguments: object = None) -> Decision:
+        """The verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
+        try:
+            call = Action(agent, action, _json_form(arguments), history=_NOTHING_YET)
+        except OverLimit as error:
+            return Decision("block", "limits", str(error))
+        return (self._plans.get((agent, action)) or self._plan(agent, action)).judge(call).decision
+
+    def match(self, action: Action) -> Match:
+        """The verdict on a call or hand-off, and what the workspace must still settle."""
+        if action.target is not None:
+            return self._beneath_hops(self.routes.between(action.agent, action.target).ruling, action).match
+        plan = self._plan(action.agent, action.name)
+        ruling = plan.judge(action)
+        if not (action.hops or plan.budgets or plan.marks):
+            return ruling.match
+        match = self._beneath_hops(ruling, action).match
+        if match.verdict in ("block", "terminate"):
+            return match
+        return replace(match, charges=self._charges(plan, action), marks=plan.marks)
+
+    def reads_history(self, action: Action) -> bool:
+        """Whether `match` needs `action.history`. Without it, conditions on history are unknown."""
+        return bool(self.contents.marks) and any(clause.marks for clause in self._asking(action))
+
+    def facts(self, action: Action) -> dict[str, Any]:
+        """What another process would need as `action.facts` to match this action. It holds no argument's value."""
+        return {clause.fact.key: clause.fact.work_out(action) for clause in self._asking(action) if clause.fact}
+
+    def result_filter(self, agent: str, action_name: str) -> Callable[[str], str] | None:
+        """What `results` does to each text that this tool returns, if anything."""
+        return self._plan(agent, action_name).result_filter
+
+    def explain(self, action: Action) -> list[str]:
+        """A line for each entry that bears on the action, saying why it does or does not match."""
+        from xybern.charter.explain import explain
+
+        return explain(self, action)
+
+    def _plan(self, agent: str, action: str) -> Plan:
+        plan = self._plans.get((agent, action))
+        if plan is None:
+            plan = self.planner.plan(agent, action)
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            if len(agent) + len(action) <= _LONGEST_KEPT_NAMES:
+                self._plans[agent, action] = plan
+        return plan
+
+    def _beneath_hops(self, ruling: Ruling, action: Action) -> Ruling:
+        refusal = self.routes.refusal(action)
+        return stricter(ruling, refusal) if refusal else ruling
+
+    def _charges(self, plan: Plan, action: Action) -> tuple[Charge, ...]:
+        charges = [grant.charge(action, hop) for grant, hop in self.routes.grants_above(action)]
+        charges += [budget.charge(action) for budget in plan.budgets]
+        return tuple({charge.counter: charge for charge in charges if charge}.values())
+
+    def _asking(self, action: Action) -> tuple[Clause, ...]:
+        if action.target is not None:
+            return ()
+        asking = self._plan(action.agent, action.name).asking
+        if action.hops:
+            asking += tuple(clauses(*(grant.when for grant, _ in self.routes.grants_above(action))))
+        return asking
+
+
+def _json_form(arguments: object) -> dict[str, Any]:
+    """Arguments that are few, flat and short are their own JSON form, and far below the limit, so need no copy."""
+    if type(arguments) is dict and len(arguments) < 30:
+        for key, value in arguments.items():
+            kind = type(value)
+            if kind is str:
+                if len(value) > 4000 or not value.isascii():
+                    break
+            elif (
+                not ((kind is int or kind is float) and -1e300 < value < 1e300)
+                and kind is not bool
+                and value is not None
+            ):
+                break
+            if type(key) is not str or len(key) > 1000:
+                break
+        else:
+            return arguments
+    return snapshot(arguments)[0]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and frees none, so collecting would only double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

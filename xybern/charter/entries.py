@@ -1,0 +1,204 @@
+"""What a Charter is made of, once loaded. Each entry answers for itself."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.charter.conditions import Condition
+from xybern.charter.globs import Matcher
+from xybern.charter.identity import counter
+from xybern.charter.paths import Path
+from xybern.charter.readings import as_number
+from xybern.model.action import Action, Hop
+from xybern.model.decision import Decision
+from xybern.model.match import DEFAULT_EXPIRY, Charge, Match, Verdict
+from xybern.model.names import action_key, agent_key
+
+_ONE = Decimal(1)
+_MOST_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
+
+OWNERS: dict[str, Callable[[Action], str | None]] = {
+    "agent": lambda action: agent_key(action.agent),
+    "workspace": lambda action: None,
+    "user": lambda action: action.user,
+    "session": lambda action: action.session,
+    "chain": lambda action: action.chain,
+}
+
+
+class Ruling(Struct, frozen=True):
+    """One verdict in both of its forms, made ahead of time so that deciding allocates nothing."""
+
+    match: Match
+    decision: Decision
+
+    @classmethod
+    def of(
+        cls, verdict: Verdict, rule: str, reason: str, approvers: int = 1, expires: float = DEFAULT_EXPIRY
+    ) -> "Ruling":
+        return cls(Match(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
+
+    def doubting(self, path: str) -> "Ruling":
+        match = self.match
+        return Ruling.of(match.verdict, match.rule, _doubting(match.reason, path), match.approvers, match.expires)
+
+    def joined(self, other: "Ruling") -> "Ruling":
+        """Two escalations as one: the most approvers, and the shortest time."""
+        first, second = (other, self) if other.match.approvers > self.match.approvers else (self, other)
+        expires = min(first.match.expires, second.match.expires)
+        return Ruling(replace(first.match, expires=expires), first.decision)
+
+
+def _doubting(reason: str, path: str) -> str:
+    return f"{reason} ({path} could not be read)"
+
+
+class Entry(Struct, frozen=True):
+    """Applies to the actions and agents that match these globs, which are in the form that names compare in."""
+
+    line: int
+    actions: tuple[str, ...]
+    agents: tuple[str, ...]
+
+
+class Rule(Entry, frozen=True):
+    when: Condition | None
+    unless: Condition | None
+    ruling: Ruling
+
+    def apply(self, action: Action) -> Ruling | None:
+        """Its ruling, if it matches. In doubt, a rule that restricts matches and one that allows does not."""
+        when = True if self.when is None else self.when.holds(action)
+        if when is False:
+            return None
+        unless = False if self.unless is None else self.unless.holds(action)
+        if unless is True:
+            return None
+        if when is True and unless is False:
+            return self.ruling
+        return None if self.ruling.match.verdict == "allow" else self.ruling.doubting(str(unless or when))
+
+
+class Capability(Entry, frozen=True):
+    """An entry of `agents`."""
+
+    can: tuple[str, ...]
+    covers: Matcher
+    refusal: Ruling
+
+
+class Traits(Entry, frozen=True):
+    """An entry of `actions`."""
+
+    labels: frozenset[str]
+    risk: str | None
+
+
+class ResultRule(Entry, frozen=True):
+    masks: tuple[str, ...]
+    max_length: int | None
+
+
+class Budget(Entry, frozen=True):
+    identity: str
+    per: str
+    sum: Path | None
+    limit: Decimal
+    window: float | None
+    verdict: Verdict
+    rule: str
+    reason: str
+
+    def charge(self, action: Action) -> Charge:
+        amount = _ONE if self.sum is None else _total(self.sum.elements(action), self.sum.optional)
+        reason = self.reason
+        if self.sum and amount is None:
+            reason += f" ({self.sum.name} is negative or could not be read)"
+        name = counter("budget", self.identity, self.per, OWNERS[self.per](action))
+        return Charge(name, amount, self.limit, self.window, self.verdict, self.rule, reason)
+
+
+def _total(values: list[Any], optional: bool) -> Decimal | None:
+    total = Decimal(0)
+    for number in map(as_number, values):
+        if number is None or number < 0 or abs(number.adjusted()) > _MOST_DIGITS:
+            return None
+        total += number
+    return total if values or optional else None
+
+
+class Grant(Struct, frozen=True):
+    line: int
+    rule: str
+    identity: str
+    actions: tuple[str, ...]
+    covers: Matcher
+    when: Condition | None
+    lasts: float | None
+    max_actions: int | None
+
+    def objection(self, action: Action, hop: Hop) -> str | None:
+        """Why the grant does not cover this action, if it does not."""
+        if not self.covers(action_key(action.name)):
+            return f"{hop.source} lent {hop.target} only: {', '.join(self.actions) or 'nothing'}"
+        if self.lasts is not None and not action.time - hop.since < self.lasts:
+            return f"{_described(hop)} has expired"
+        if self.when is None or (answer := self.when.holds(action)) is True:
+            return None
+        reason = f"{_described(hop)} does not cover this call"
+        return _doubting(reason, answer) if answer else reason
+
+    def charge(self, action: Action, hop: Hop) -> Charge | None:
+        if self.max_actions is None:
+            return None
+        name = counter("grant", self.identity, agent_key(hop.source), agent_key(hop.target), action.chain)
+        reason = f"{_described(hop)} is used up (max_actions: {self.max_actions})"
+        return Charge(name, _ONE, Decimal(self.max_actions), None, "block", self.rule, reason)
+
+
+def _described(hop: Hop) -> str:
+    return f"The grant from {hop.source} to {hop.target}"
+
+
+class Handoff(Struct, frozen=True):
+    line: int
+    targets: tuple[str, ...]
+    sources: tuple[str, ...]
+    admits: Matcher
+    admission: Ruling
+    refusal: Ruling
+    grant: Grant | None
+
+
+class Step(Struct, frozen=True):
+    line: int
+    agent: str
+    action: str
+    arguments: dict[str, Any]  # in JSON form
+    expect: Verdict
+    target: str | None = None
+    on_behalf_of: str | None = None
+
+
+class CharterTest(Struct, frozen=True):
+    """Steps in one session."""
+
+    line: int
+    prompt: str | None
+    user: str | None
+    steps: tuple[Step, ...]
+
+
+class Contents(Struct, frozen=True):
+    default: Ruling
+    traits: list[Traits]
+    capabilities: list[Capability]
+    rules: list[Rule]
+    budgets: list[Budget]
+    handoffs: list[Handoff]
+    results: list[ResultRule]
+    tests: tuple[CharterTest, ...]
+    marks: frozenset[str]  # of history, that some condition reads

@@ -1,0 +1,61 @@
+"""Who may instruct whom, and under which grants."""
+
+from functools import lru_cache, reduce
+
+from msgspec import Struct
+
+from xybern.charter.entries import Contents, Grant, Handoff, Ruling
+from xybern.charter.globs import GlobIndex
+from xybern.model.action import Action, Hop
+from xybern.model.match import STRICTNESS
+from xybern.model.names import agent_key
+
+
+class Route(Struct, frozen=True):
+    """What the Charter says of one agent handing off to another."""
+
+    ruling: Ruling
+    grants: tuple[Grant, ...] = ()
+
+
+class Routes:
+    def __init__(self, contents: Contents) -> None:
+        self._entries = contents.handoffs
+        self._default = Route(contents.default)
+        self._targets = GlobIndex()
+        for number, entry in enumerate(self._entries):
+            for pattern in entry.targets:
+                self._targets.add(pattern, number)
+        self.between = lru_cache(maxsize=4096)(self._between)
+
+    def naming(self, target: str) -> list[Handoff]:
+        return [self._entries[number] for number in sorted(set().union(*self._targets.find(agent_key(target))))]
+
+    def grants_above(self, action: Action) -> list[tuple[Grant, Hop]]:
+        return [(grant, hop) for hop in action.hops for grant in self.between(hop.source, hop.target).grants]
+
+    def refusal(self, action: Action) -> Ruling | None:
+        """Why the hand-offs above this action do not let it happen, if they do not."""
+        for hop in action.hops:
+            match = self.between(hop.source, hop.target).ruling.match
+            if match.verdict in ("block", "terminate"):
+                return Ruling.of("block", match.rule, f"{hop.source} may not instruct {hop.target}: {match.reason}")
+        if action.target is None:
+            for grant, hop in self.grants_above(action):
+                if objection := grant.objection(action, hop):
+                    return Ruling.of("block", grant.rule, objection)
+        return None
+
+    def _between(self, source: str, target: str) -> Route:
+        entries = self.naming(target)
+        admitting = [entry for entry in entries if entry.admits(agent_key(source))]
+        if not admitting:
+            return Route(entries[0].refusal) if entries else self._default
+        grants = tuple(entry.grant for entry in admitting if entry.grant)
+        return Route(reduce(stricter, (entry.admission for entry in admitting)), grants)
+
+
+def stricter(first: Ruling, second: Ruling) -> Ruling:
+    if first.match.verdict == second.match.verdict == "escalate":
+        return first.joined(second)
+    return max(first, second, key=lambda ruling: STRICTNESS[ruling.match.verdict])

@@ -1,0 +1,14 @@
+"""Names for things that must be recognised again after the Charter is edited."""
+
+from xybern.model.values import encode
+
+
+def digest(*parts: object) -> str:
+    from hashlib import sha256
+
+    return sha256(encode(parts)).hexdigest()[:20]
+
+
+def counter(*parts: str | None) -> str:
+    """As JSON, so no name can be chosen to look like two."""
+    return encode(parts).decode()

@@ -1,0 +1,259 @@
+"""From text to a Charter's contents, or to every fault in it."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from xybern.charter import document
+from xybern.charter.conditions import RISKS, Compiler
+from xybern.charter.document import Node
+from xybern.charter.entries import (
+    OWNERS,
+    Budget,
+    Capability,
+    Contents,
+    Grant,
+    Handoff,
+    ResultRule,
+    Rule,
+    Ruling,
+    Traits,
+)
+from xybern.charter.examples import read_test
+from xybern.charter.globs import any_matcher
+from xybern.charter.identity import digest
+from xybern.charter.index import Index
+from xybern.charter.paths import Path, read_path
+from xybern.charter.reader import Reader
+from xybern.exceptions import CharterError
+from xybern.model.match import DEFAULT_EXPIRY, STRICTNESS, Verdict
+from xybern.model.names import action_key, agent_key
+
+Fields = dict[str, Node]
+
+VERDICTS = tuple(STRICTNESS)
+KEYS = {
+    "the Charter": ("charter", "default", "agents", "actions", "rules", "budgets", "handoffs", "results", "tests"),
+    "an agent": ("can",),
+    "an action": ("labels", "risk"),
+    "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires"),
+    "a budget": ("id", "action", "agent", "max", "sum", "per", "window", "then", "reason"),
+    "a hand-off": ("id", "to", "from", "then", "reason", "lend", "approvers", "expires"),
+    "`lend`": ("actions", "max_actions", "when", "for"),
+    "a result rule": ("action", "agent", "mask", "max_length"),
+}
+_ALL = ("*",)
+_DOES: dict[Verdict, str] = {
+    "allow": "allows this",
+    "escalate": "asks a person first",
+    "block": "blocks this",
+    "terminate": "ends the session",
+}
+
+
+def load(text: str, origin: str) -> Contents:
+    reader = Reader()
+    try:
+        contents = _Loader(reader).contents(document.parse(text, reader.faults))
+        if not reader.faults:
+            return contents
+    except document.Unparsable as error:
+        reader.faults.append(error.args)
+    faults = sorted(dict.fromkeys(reader.faults), key=lambda fault: fault[0])
+    raise CharterError("\n".join(f"{origin}:{line}: {' '.join(message.splitlines())}" for line, message in faults))
+
+
+def _risks(traits: list[Traits]) -> Callable[[str], str | None]:
+    index = Index(traits)
+
+    @lru_cache(maxsize=1024)
+    def risk_of(action: str) -> str | None:
+        return max((entry.risk for entry in index.find("", action) if entry.risk), key=RISKS.index, default=None)
+
+    return risk_of
+
+
+class _Loader:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._ids: dict[tuple[str, str], int] = {}
+        self._identities: Counter[str] = Counter()
+
+    def contents(self, root: Node) -> Contents:
+        read = self._reader
+        top = self._fields(root, "the Charter", "charter", "default")
+        if "charter" in top and top["charter"].value not in ("1", "1.0"):
+            read.wrong_kind(top["charter"], "`charter`", "1, the only version of the language")
+        verdict = read.choice(top["default"], "`default`", VERDICTS[:3]) if "default" in top else "block"
+
+        # A heading with nothing under it is a section whose entries are commented out.
+        sections = {key: node for key, node in top.items() if node.value is not None}
+
+        def named(key: str) -> list[tuple[str, Node]]:
+            return list(read.mapping(sections[key], f"`{key}`").items()) if key in sections else []
+
+        def listed(key: str) -> list[Node]:
+            return read.sequence(sections[key], f"`{key}`") if key in sections else []
+
+        traits = [self._traits(*entry) for entry in named("actions")]
+        self._compiler = Compiler(read, _risks(traits))
+        return Contents(
+            default=Ruling.of(verdict, "default", f"No rule matches, and the default {_DOES[verdict]}"),
+            traits=traits,
+            capabilities=[self._capability(*entry) for entry in named("agents")],
+            rules=[self._rule(node) for node in listed("rules")],
+            budgets=self._budgets(listed("budgets")),
+            handoffs=[self._handoff(node) for node in listed("handoffs")],
+            results=[self._result(node) for node in listed("results")],
+            tests=tuple(read_test(node, read) for node in listed("tests")),
+            marks=frozenset(self._compiler.marks),
+        )
+
+    def _traits(self, name: str, node: Node) -> Traits:
+        fields = self._fields(node, "an action")
+        labels = self._names(fields, "labels", action_key, (), may_be_empty=True)
+        risk = self._reader.choice(fields["risk"], "`risk`", RISKS) if "risk" in fields else None
+        return Traits(node.line, (action_key(name),), _ALL, frozenset(labels), risk)
+
+    def _capability(self, name: str, node: Node) -> Capability:
+        can = self._names(self._fields(node, "an agent", "can"), "can", action_key, may_be_empty=True)
+        listing = ", ".join(can[:10]) + (", …" if can[10:] else "")
+        refusal = Ruling.of("block", f"line {node.line}", f"Outside what {name} can do: {listing or 'nothing'}")
+        return Capability(node.line, _ALL, (agent_key(name),), can, any_matcher(can), refusal)
+
+    def _rule(self, node: Node) -> Rule:
+        fields = self._fields(node, "a rule", "then")
+        ruling = self._ruling(fields, self._name(node, fields, "rule"), "block")
+        permits = ruling.match.verdict == "allow"
+        when = unless = None
+        if "when" in fields:
+            when = self._compiler.condition(fields["when"], "`when`", strict=permits)
+        if "unless" in fields:
+            unless = self._compiler.condition(fields["unless"], "`unless`", strict=not permits)
+        return Rule(node.line, *self._scope(fields), when, unless, ruling)
+
+    def _budgets(self, nodes: list[Node]) -> list[Budget]:
+        # Twins are told apart by rank, not by place, so that moving them swaps no counts.
+        budgets = sorted(map(self._budget, nodes), key=lambda budget: (-(budget.window or 1e18), budget.limit))
+        budgets = [replace(budget, identity=self._unique(budget.identity)) for budget in budgets]
+        return sorted(budgets, key=lambda budget: budget.line)
+
+    def _budget(self, node: Node) -> Budget:
+        read = self._reader
+        fields = self._fields(node, "a budget", "max")
+        actions, agents = self._scope(fields)
+        name = self._name(node, fields, "budget")
+        summed = self._summed(fields["sum"]) if "sum" in fields else None
+        most = fields.get("max", Node(node.line, "0"))
+        limit = read.number(most, "`max`")
+        if "sum" not in fields:
+            read.count(most, "`max`")
+        elif limit < 0:
+            read.wrong_kind(most, "`max`", "0 or more")
+        per = read.choice(fields["per"], "`per`", tuple(OWNERS)) if "per" in fields else "agent"
+        window = read.duration(fields["window"], "`window`") if "window" in fields else None
+        verdict = read.choice(fields["then"], "a budget's `then`", VERDICTS[1:]) if "then" in fields else "block"
+        unit = summed.name if summed else "calls"
+        period = f" in {fields['window'].value}" if window else ""
+        reason = read.optional_text(fields, "reason") or f"Over the budget of {limit:f} ({unit}) per {per}{period}"
+        identity = f"id:{name}" if "id" in fields else digest(sorted(actions), sorted(agents), unit, per)
+        return Budget(node.line, actions, agents, identity, per, summed, limit, window, verdict, name, reason)
+
+    def _summed(self, node: Node) -> Path | None:
+        typed = self._reader.text(node, "`sum`")
+        if typed.startswith("args."):
+            return read_path(typed, node, self._reader, lambda action: None)
+        if typed:
+            self._reader.wrong_kind(node, "`sum`", "an argument, such as `args.amount`")
+        return None
+
+    def _handoff(self, node: Node) -> Handoff:
+        fields = self._fields(node, "a hand-off", "to")
+        name = self._name(node, fields, "hand-off")
+        targets = self._names(fields, "to", agent_key)
+        sources = self._names(fields, "from", agent_key, may_be_empty=True)
+        admission = self._ruling(fields, name, "allow")
+        if admission.match.verdict == "allow":  # its `reason` is for those whom it turns away
+            admission = Ruling.of("allow", name, "The Charter allows this hand-off")
+        reason = self._reader.optional_text(fields, "reason")
+        reason = reason or f"Who may instruct {', '.join(targets)}: {', '.join(sources) or 'nobody'}"
+        grant = None
+        if "lend" in fields:
+            identity = f"id:{name}" if "id" in fields else digest(sorted(targets), sorted(sources))
+            grant = self._grant(fields["lend"], name, self._unique(identity))
+        refusal = Ruling.of("block", name, reason)
+        return Handoff(node.line, targets, sources, any_matcher(sources), admission, refusal, grant)
+
+    def _grant(self, node: Node, rule: str, identity: str) -> Grant:
+        read = self._reader
+        fields = self._fields(node, "`lend`", "actions")
+        actions = self._names(fields, "actions", action_key, may_be_empty=True)
+        when = self._compiler.condition(fields["when"], "`when`", strict=True) if "when" in fields else None
+        lasts = read.duration(fields["for"], "`for`") if "for" in fields else None
+        most = read.count(fields["max_actions"], "`max_actions`") if "max_actions" in fields else None
+        return Grant(node.line, rule, identity, actions, any_matcher(actions), when, lasts, most)
+
+    def _result(self, node: Node) -> ResultRule:
+        read = self._reader
+        fields = self._fields(node, "a result rule")
+        if isinstance(node.value, dict) and not fields.keys() & {"mask", "max_length"}:
+            read.fault(node, "this result rule changes nothing; add `mask` or `max_length`")
+        masks: tuple[str, ...] = ()
+        if "mask" in fields:
+            read.fault(node, "`mask` is not available yet")
+        most = read.count(fields["max_length"], "`max_length`", least=1) if "max_length" in fields else None
+        return ResultRule(node.line, *self._scope(fields), masks, most)
+
+    def _fields(self, node: Node, what: str, *required: str) -> Fields:
+        return self._reader.fields(node, what, KEYS[what], required)
+
+    def _scope(self, fields: Fields) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return self._names(fields, "action", action_key), self._names(fields, "agent", agent_key)
+
+    def _names(
+        self,
+        fields: Fields,
+        key: str,
+        as_key: Callable[[str], str],
+        absent: tuple[str, ...] = _ALL,
+        *,
+        may_be_empty: bool = False,
+    ) -> tuple[str, ...]:
+        if key not in fields:
+            return absent
+        names = self._reader.texts(fields[key], f"`{key}`", may_be_empty=may_be_empty)
+        for name in names:
+            if "," in name:
+                self._reader.fault(fields[key], f"`{name}` would be one name; for several write `[{name}]`")
+        return tuple(dict.fromkeys(map(as_key, names)))
+
+    def _name(self, node: Node, fields: Fields, kind: str) -> str:
+        """What decisions call this entry."""
+        name = self._reader.optional_text(fields, "id")
+        if not name:
+            return f"line {node.line}"
+        if (kind, name) in self._ids:
+            first = self._ids[kind, name]
+            self._reader.fault(fields["id"], f"the {kind} on line {first} is also called `{name}`; rename one")
+        self._ids.setdefault((kind, name), node.line)
+        return name
+
+    def _unique(self, identity: str) -> str:
+        """Entries that match the same things each keep a count of their own."""
+        self._identities[identity] += 1
+        seen = self._identities[identity]
+        return identity if seen == 1 or identity.startswith("id:") else f"{identity}#{seen}"
+
+    def _ruling(self, fields: Fields, name: str, absent: Verdict) -> Ruling:
+        read = self._reader
+        verdict = read.choice(fields["then"], "`then`", VERDICTS) if "then" in fields else absent
+        for key in ("approvers", "expires"):
+            if key in fields and verdict != "escalate":
+                read.fault(fields[key], f"`{key}` only goes with `then: escalate`; remove it, or change `then`")
+        approvers = read.count(fields["approvers"], "`approvers`", least=1) if "approvers" in fields else 1
+        expires = read.duration(fields["expires"], "`expires`") if "expires" in fields else DEFAULT_EXPIRY
+        subject = f"The rule {name}" if "id" in fields else f"The rule on {name}"
+        reason = read.optional_text(fields, "reason") or f"{subject} {_DOES[verdict]}"
+        return Ruling.of(verdict, name, reason, approvers, expires)

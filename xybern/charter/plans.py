@@ -1,0 +1,69 @@
+"""Everything that a Charter has to say about one agent and action, gathered once."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from xybern.charter.clauses import Clause
+from xybern.charter.conditions import clauses
+from xybern.charter.entries import Budget, Capability, Contents, Entry, ResultRule, Rule, Ruling, Traits
+from xybern.charter.globs import GlobIndex
+from xybern.charter.index import Index
+from xybern.charter.results import result_filter
+from xybern.model.action import Action
+from xybern.model.match import STRICTNESS
+from xybern.model.names import action_key
+
+
+class Plan(Struct, frozen=True):
+    rules: tuple[Rule, ...]  # strictest first, and `can` among them
+    default: Ruling
+    budgets: tuple[Budget, ...]
+    marks: tuple[str, ...]
+    asking: tuple[Clause, ...]  # those that need history or facts
+    result_filter: Callable[[str], str] | None
+
+    def judge(self, action: Action) -> Ruling:
+        held = None
+        for rule in self.rules:
+            if ruling := rule.apply(action):
+                if ruling.match.verdict != "escalate":
+                    return held or ruling
+                held = held.joined(ruling) if held else ruling
+        return held or self.default
+
+
+class Planner:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.ruling.match.verdict])
+        self.index: Index[Entry] = Index(
+            [*rules, *contents.capabilities, *contents.budgets, *contents.traits, *contents.results]
+        )
+        self._deeds = sorted(mark for mark in contents.marks if mark.startswith("did:"))
+        self._deed_index = GlobIndex()
+        for number, mark in enumerate(self._deeds):
+            self._deed_index.add(mark.removeprefix("did:"), number)
+
+    def plan(self, agent: str, action: str) -> Plan:
+        name = action_key(action)
+        rules: list[Rule] = []
+        budgets: list[Budget] = []
+        results: list[ResultRule] = []
+        marks = {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
+        for entry in self.index.find(agent, action):
+            if isinstance(entry, Rule):
+                rules.append(entry)
+            elif isinstance(entry, Capability) and not entry.covers(name):
+                # Only a rule that ends the session is stricter.
+                rules = [rule for rule in rules if rule.ruling.match.verdict == "terminate" or not rule.actions]
+                rules.append(Rule(entry.line, (), (), None, None, entry.refusal))
+            elif isinstance(entry, Budget):
+                budgets.append(entry)
+            elif isinstance(entry, Traits):
+                marks |= {f"label:{label}" for label in entry.labels} & self._contents.marks
+            elif isinstance(entry, ResultRule):
+                results.append(entry)
+        asking = [clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.marks or clause.fact]
+        default = self._contents.default
+        return Plan(tuple(rules), default, tuple(budgets), tuple(sorted(marks)), tuple(asking), result_filter(results))
