@@ -47,11 +47,13 @@ def operands(node: Node) -> list[str]:
     return [str(item.value) for item in (node.value if isinstance(node.value, list) else [node])]
 
 
-def compile_clause(line: int, path: Path, tests: dict[str, Node], checks: dict[str, Check], strict: bool) -> Clause:
+def compile_clause(
+    line: int, path: Path, tests: dict[str, Node], checks: dict[str, Check], second_look: Check | None, strict: bool
+) -> Clause:
     each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in LOCAL])
     whole = _all_of([check for test, check in checks.items() if test in WHOLE])
     fact = None if LOCAL.isdisjoint(checks) else _fact(path, tests, checks)
-    holds: Holds = _Judge(path, strict, each, whole, fact).holds
+    holds: Holds = _Judge(path, strict, each, whole, fact, second_look).holds
     if each and not whole and not fact and len(path.steps) == 1:
         holds = _argument(path, each, holds)
     return Clause(holds, line, path, tests, strict, fact)
@@ -90,9 +92,13 @@ class _Judge(Struct, frozen=True):
     each: Check | None  # of every element
     whole: Check | None  # of every value found, list or not
     fact: Fact | None
+    second_look: Check | None
 
     def holds(self, action: Action) -> Answer:
         truth = self._truth(action)
+        if self.second_look and not truth:
+            found = [action.arguments] if self.path.name == "args" else self.path.find(action)
+            truth = some([truth, *map(self.second_look, found)])
         return self.path.name if truth is None else truth
 
     def _truth(self, action: Action) -> Truth:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, Operand, builder
+from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder
 from xybern.charter.clauses import Answer, Clause, Holds, compile_clause, history_clause
 from xybern.charter.document import Node
 from xybern.charter.paths import HISTORY_PATHS, read_path
@@ -66,17 +66,19 @@ class Compiler:
             return self._history(typed, node, tests, strict)
         path = read_path(typed, node, self._reader, self._risk_of)
         folding = agent_key if path and path.name == "on_behalf_of" else fold
-        checks = {
-            test: builder(test)(Operand(test, operand, self._reader, strict, folding))
-            for test, operand in tests.items()
-        }
+        checks, second_look = {}, None
+        for test, typed_operand in tests.items():
+            operand = Operand(test, typed_operand, self._reader, strict, folding)
+            checks[test] = builder(BUILDERS[test])(operand)
+            if test in SECOND_LOOKS and not strict and len(tests) == 1:
+                second_look = builder(SECOND_LOOKS[test])(operand)
         if path is None or not checks:
             return None
         if path.name == "risk":
             for test in tests.keys() & {"is", "in"}:
                 for level in self._reader.scalars(tests[test], "`risk`"):
                     self._reader.choice(level, "`risk`", RISKS)
-        return compile_clause(node.line, path, tests, checks, strict)
+        return compile_clause(node.line, path, tests, checks, second_look, strict)
 
     def _tests(self, path: str, node: Node) -> dict[str, Node]:
         if node.value is None or node.value == {}:

@@ -98,7 +98,7 @@ class Traits(Entry, frozen=True):
 
 
 class ResultRule(Entry, frozen=True):
-    masks: tuple[str, ...]
+    masks: dict[str, Callable[[str], str]]
     max_length: int | None
 
 
@@ -194,6 +194,7 @@ class CharterTest(Struct, frozen=True):
 
 class Contents(Struct, frozen=True):
     default: Ruling
+    default_line: int
     traits: list[Traits]
     capabilities: list[Capability]
     rules: list[Rule]

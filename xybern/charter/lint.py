@@ -1,20 +1,228 @@
 """Warnings about a Charter that loads, but may not mean what its author does."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from xybern.charter.clauses import Clause, operands
+from xybern.charter.conditions import Condition, Group, clauses
+from xybern.charter.document import Fault
 from xybern.charter.engine import Charter
-from xybern.charter.globs import matcher
-from xybern.model.names import action_key
+from xybern.charter.entries import Budget, Capability, Entry, Rule
+from xybern.charter.globs import is_glob, matcher
+from xybern.charter.reader import closest
+from xybern.charter.readings import as_number
+from xybern.charter.tool_schemas import Schema, absent_step, choices
+from xybern.model.action import Action
+from xybern.model.match import STRICTNESS
+from xybern.model.names import action_key, agent_key
 
-Known = Mapping[str, Mapping[str, dict[str, Any] | None]]
+Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
+
+_ADDRESS = re.compile(r"@|://|^[*.]*[\w*-]+(?:\.[\w*-]+)*\.(?:com|org|net|io|dev|example|internal|local|[a-z]{2}/)")
+_ADDRESS_NAME = re.compile(r"url|uri|e?mail|domain|recipient|^(?:to|b?cc)$", re.IGNORECASE)
+_PATH = re.compile(r"^(?:[~.*]*/|[A-Za-z]:\\)")
+_PATH_NAME = re.compile(r"path|file|folder|dir", re.IGNORECASE)
+_LOOK_ALIKES = re.compile(r"(?=.*[a-z]).*[\u0370-\u052f\u200b-\u200f\u2010-\u201f\ufeff]")
+_MOST_NAMED = 12
 
 
 def warnings(charter: Charter, known: Known) -> list[str]:
-    tools = {action_key(tool) for tools in known.values() for tool in tools}
-    return [
-        f"{charter.origin}:{rule.line}: `{pattern}` names no known tool"
-        for rule in charter.contents.rules
-        for pattern in rule.actions
-        if tools and not any(map(matcher(pattern), tools))
-    ]
+    """Each as `origin:line: what is doubtful; a suggestion`. Those about tools need `known` to have some."""
+    found = [*_of_conditions(charter), *_of_rules(charter), *_of_handoffs(charter, known)]
+    if any(known.values()):
+        found += [*_of_names(charter, known), *_of_coverage(charter, known)]
+    return [f"{charter.origin}:{line}: {message}" for line, message in sorted(set(found))]
+
+
+def _of_conditions(charter: Charter) -> Iterator[Fault]:
+    contents = charter.contents
+    labels = {label for traits in contents.traits for label in traits.labels}
+    conditions = [condition for rule in contents.rules for condition in (rule.when, rule.unless)]
+    conditions += [entry.grant.when for entry in contents.handoffs if entry.grant]
+    for clause in clauses(*conditions):
+        if better := _better_test(clause):
+            yield clause.line, f"`like` and `contains` also let look-alikes of {clause.path.name} in; use `{better}`"
+        if _is_empty_range(clause):
+            yield clause.line, f"no number passes all the tests on {clause.path.name}; check the bounds"
+        if clause.path.name == "risk" and not clause.path.optional and not any(t.risk for t in contents.traits):
+            yield clause.line, "no action has a `risk`, so it is always unknown; declare it under `actions`"
+        for label in _named(clause, "label:"):
+            if label not in labels:
+                yield clause.line, f"no action has the label `{label}`; {_hint(label, labels, 'add it in `actions`')}"
+
+
+def _named(clause: Clause, kind: str) -> list[str]:
+    return [mark.removeprefix(kind) for mark in clause.marks if mark.startswith(kind)]
+
+
+def _better_test(clause: Clause) -> str | None:
+    loose = [text for test in ("like", "contains") if test in clause.tests for text in operands(clause.tests[test])]
+    if not loose or not clause.strict or clause.tests.keys() & {"host", "under"}:
+        return None
+    name = "".join(clause.path.steps[-1:])
+    if any(map(_ADDRESS.search, loose)) or _ADDRESS_NAME.search(name):
+        return "host"
+    names_folder = _PATH_NAME.search(name) and any("/" in text or "\\" in text for text in loose)
+    return "under" if names_folder or any(map(_PATH.search, loose)) else None
+
+
+def _is_empty_range(clause: Clause) -> bool:
+    bounds = {test: as_number(node.value) for test, node in clause.tests.items()}
+    return any(
+        low > high or (low == high and (above, below) != ("ge", "le"))
+        for above in ("gt", "ge")
+        for below in ("lt", "le")
+        if (low := bounds.get(above)) is not None and (high := bounds.get(below)) is not None
+    )
+
+
+def _of_rules(charter: Charter) -> Iterator[Fault]:
+    for rule in charter.contents.rules:
+        verdict = rule.ruling.match.verdict
+        if rule.when and _form(rule.when) == _form(rule.unless):
+            yield rule.line, "`when` and `unless` are the same, so no plain value matches this rule; change one"
+        if verdict == "allow" == charter.contents.default.match.verdict:
+            yield rule.line, "this changes nothing, as `allow` never beats a stricter rule; give that rule `unless`"
+        elif line := _overruled_by(charter, rule):
+            yield rule.line, f"this rule never decides, because line {line} is always stricter; narrow that one"
+        for name in filter(_LOOK_ALIKES.match, rule.actions + rule.agents):
+            yield rule.line, f"{name!a} has a character that only looks like a plain one; type the name again"
+
+
+def _form(condition: Condition | None) -> Any:
+    if isinstance(condition, Group):
+        return condition.needs_all, [_form(part) for part in condition.parts]
+    return condition and (condition.path.name, {test: operands(node) for test, node in condition.tests.items()})
+
+
+def _overruled_by(charter: Charter, rule: Rule) -> int | None:
+    """A glob that matches another as if it were a name covers it, so long as it has no `?`."""
+    strictness = STRICTNESS[rule.ruling.match.verdict]
+
+    def overrules(entry: Entry, action: str) -> bool:
+        if "?" in "".join(entry.actions + entry.agents):
+            return False
+        if isinstance(entry, Capability):
+            return strictness < STRICTNESS["block"] and not is_glob(action) and not entry.covers(action)
+        if isinstance(entry, Rule) and not entry.when and not entry.unless:
+            return STRICTNESS[entry.ruling.match.verdict] > strictness
+        return False
+
+    line = None
+    for agent in rule.agents:
+        for action in rule.actions:
+            entries = charter.planner.index.find(agent, action)
+            line = next((entry.line for entry in entries if overrules(entry, action)), None)
+            if line is None:
+                return None
+    return line
+
+
+def _of_handoffs(charter: Charter, known: Known) -> Iterator[Fault]:
+    """A source's `can` does not follow a hand-off, so only a grant keeps the target within it."""
+    contents = charter.contents
+    named = [name for entry in contents.handoffs for name in entry.targets + entry.sources]
+    named += [name for capability in contents.capabilities for name in capability.agents]
+    tools = {agent_key(agent): [action_key(tool) for tool in its] for agent, its in known.items()}
+    agents = list(dict.fromkeys([*tools, *named]))
+    limits = {agent: _limits(charter, agent) for agent in agents}
+    for source in filter(limits.get, agents):
+        for target in agents:
+            route = charter.routes.between(source, target)
+            if target == source or route.grants or route.ruling.match.verdict in ("block", "terminate"):
+                continue
+            reach = tools.get(target) or [name for limit in limits[target] for name in limit.can] or ["*"]
+            beyond = [name for name in reach if _can(limits[target], name) and not _can(limits[source], name)]
+            if beyond:
+                admitting = [entry for entry in charter.routes.naming(target) if entry.admits(source)]
+                what = "any action" if beyond == ["*"] else _listing(beyond)
+                advice = "add `lend`" if admitting else f"add an entry in `handoffs` for `{target}`"
+                line = admitting[0].line if admitting else limits[source][0].line
+                yield line, f"`{source}` can reach beyond its `can` by handing off to `{target}` ({what}); {advice}"
+
+
+def _limits(charter: Charter, agent: str) -> list[Capability]:
+    return [entry for entry in charter.planner.index.find(agent, "") if isinstance(entry, Capability)]
+
+
+def _can(limits: list[Capability], action: str) -> bool:
+    return all(limit.covers(action) for limit in limits)
+
+
+def _of_names(charter: Charter, known: Known) -> Iterator[Fault]:
+    contents = charter.contents
+    tools = {action_key(tool) for its in known.values() for tool in its}
+    agents = set(map(agent_key, known))
+    scoped = [*contents.rules, *contents.budgets, *contents.capabilities, *contents.traits, *contents.results]
+    for entry in scoped:
+        yield from _unmatched(entry.line, entry.can if isinstance(entry, Capability) else entry.actions, tools, "tool")
+        yield from _unmatched(entry.line, entry.agents, agents, "agent")
+    for rule in contents.rules:
+        for clause in clauses(rule.when, rule.unless):
+            yield from _unmatched(clause.line, _named(clause, "did:"), tools, "tool")
+    for handoff in contents.handoffs:
+        yield from _unmatched(handoff.line, handoff.targets + handoff.sources, agents, "agent")
+        if grant := handoff.grant:
+            yield from _unmatched(grant.line, grant.actions, tools, "tool")
+            lent = [schema for its in known.values() for tool, schema in its.items() if grant.covers(action_key(tool))]
+            for clause in clauses(grant.when):
+                yield from _of_argument(clause.line, clause.path.steps, lent)
+
+
+def _unmatched(line: int, patterns: Collection[str], names: set[str], kind: str) -> Iterator[Fault]:
+    for pattern in patterns:
+        if pattern not in names and not (is_glob(pattern) and any(map(matcher(pattern), names))):
+            yield line, f"`{pattern}` names no known {kind}; {_hint(pattern, names, 'check the spelling')}"
+
+
+def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
+    schemas: dict[int, list[Schema | None]] = {}
+    uncovered = set()
+    for agent, its in known.items():
+        for tool, schema in its.items():
+            entries = charter.planner.index.find(agent, tool)
+            for entry in entries:
+                schemas.setdefault(id(entry), []).append(schema)
+            if not any(isinstance(entry, Rule | Budget | Capability) for entry in entries):
+                uncovered.add(tool)
+    for rule in charter.contents.rules:
+        for clause in clauses(rule.when, rule.unless):
+            yield from _of_argument(clause.line, clause.path.steps, schemas.get(id(rule), []))
+            yield from _of_choices(clause, schemas.get(id(rule), []))
+    for budget in charter.contents.budgets:
+        if budget.sum:
+            yield from _of_argument(budget.line, budget.sum.steps, schemas.get(id(budget), []))
+    if uncovered:
+        verdict = charter.contents.default.match.verdict
+        yield charter.contents.default_line, f"no rule covers {_listing(uncovered)}; `default` applies ({verdict})"
+
+
+def _of_argument(line: int, steps: tuple[str, ...], schemas: list[Schema | None]) -> Iterator[Fault]:
+    absent = [schema and absent_step(schema, steps) for schema in schemas]
+    missing = [step for step in absent if isinstance(step, tuple)]
+    if missing and len(missing) == len(absent):
+        offered = {name for _, names in missing for name in names}
+        advice = _hint(missing[0][0], offered, f"there are: {_listing(offered) or 'none'}")
+        yield line, f"`args.{'.'.join(steps)}` is no argument of the tools that this covers; {advice}"
+
+
+def _of_choices(clause: Clause, schemas: list[Schema | None]) -> Iterator[Fault]:
+    if len(clause.path.steps) != 1 or clause.fact or not schemas or clause.tests.keys() & {"exists", "has"}:
+        return
+    name = clause.path.steps[0]
+    listed = [(schema and choices(schema, name)) or [] for schema in schemas]
+    values = [value for some in listed for value in some]
+    if all(listed) and all(clause.holds(Action("", "", {name: value})) is False for value in values):
+        yield clause.line, f"no value of {clause.path.name} passes this; it is one of {_listing(map(str, values))}"
+
+
+def _hint(word: str, names: Collection[str], otherwise: str) -> str:
+    near = closest(word, names)
+    return f"did you mean `{near}`?" if near else otherwise
+
+
+def _listing(unsorted: Iterable[str]) -> str:
+    names = sorted(set(unsorted))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from xybern.charter import document
 from xybern.charter.conditions import RISKS, Compiler
+from xybern.charter.detectors import read_detectors
 from xybern.charter.document import Node
 from xybern.charter.entries import (
     OWNERS,
@@ -101,6 +102,7 @@ class _Loader:
         self._compiler = Compiler(read, _risks(traits))
         return Contents(
             default=Ruling.of(verdict, "default", f"No rule matches, and the default {_DOES[verdict]}"),
+            default_line=top.get("default", root).line,
             traits=traits,
             capabilities=[self._capability(*entry) for entry in named("agents")],
             rules=[self._rule(node) for node in listed("rules")],
@@ -200,9 +202,7 @@ class _Loader:
         fields = self._fields(node, "a result rule")
         if isinstance(node.value, dict) and not fields.keys() & {"mask", "max_length"}:
             read.fault(node, "this result rule changes nothing; add `mask` or `max_length`")
-        masks: tuple[str, ...] = ()
-        if "mask" in fields:
-            read.fault(node, "`mask` is not available yet")
+        masks = read_detectors(fields["mask"], "`mask`", read) if "mask" in fields else {}
         most = read.count(fields["max_length"], "`max_length`", least=1) if "max_length" in fields else None
         return ResultRule(node.line, *self._scope(fields), masks, most)
 

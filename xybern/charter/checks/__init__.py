@@ -27,7 +27,16 @@ BUILDERS = {
     "ge": "numbers.compare",
     "lt": "numbers.compare",
     "le": "numbers.compare",
+    "host": "network.host",
+    "cidr": "network.cidr",
+    "under": "local.under",
+    "in_prompt": "local.in_prompt",
+    "command": "shell.command",
+    "sql": "sql.sql",
+    "detect": "detect.detect",
 }
+# In the suspicious reading these also look at a value whole, where taking it apart would hide what they look for.
+SECOND_LOOKS = {"command": "shell.as_arguments", "detect": "detect.by_name", "longer_than": "text.long_as_typed"}
 WHOLE = frozenset({"exists", "has"})  # judge a list itself, where the others judge its elements
 LOCAL = frozenset({"under", "in_prompt"})  # need the file system or the prompt of the acting process
 
@@ -58,11 +67,11 @@ class Operand(Struct):
 
 
 @cache
-def builder(test: str) -> Callable[[Operand], Check]:
-    family, function = BUILDERS[test].split(".")
+def builder(name: str) -> Callable[[Operand], Check]:
+    family, function = name.split(".")
     return getattr(import_module(f"{__name__}.{family}"), function)  # type: ignore[no-any-return]
 
 
 def on_text(check: Callable[[str], Truth]) -> Check:
     """Extend a check of text to any value: a number is its digits, and anything else is unknown."""
-    return lambda value: None if (text := as_text(value)) is None else check(text)
+    return lambda value: None if (text := value if type(value) is str else as_text(value)) is None else check(text)

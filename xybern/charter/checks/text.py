@@ -40,3 +40,9 @@ def matches(operand: Operand) -> Check:
 def longer_than(operand: Operand) -> Check:
     most = operand.reader.count(operand.node, operand.what)
     return on_text(lambda text: len(text) > most)
+
+
+def long_as_typed(operand: Operand) -> Check:
+    """A long text is still long when it holds a JSON list of short ones."""
+    check = longer_than(operand)
+    return lambda value: type(value) is str and check(value)

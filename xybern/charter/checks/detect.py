@@ -1,0 +1,24 @@
+"""`detect`."""
+
+from xybern.charter.checks import Check, Operand, on_text
+from xybern.charter.detectors import Detector, read_detectors
+from xybern.charter.logic import Truth, some
+from xybern.model.masking import mask
+
+
+def detect(operand: Operand) -> Check:
+    detectors = read_detectors(operand.node, operand.what, operand.reader).values()
+    return on_text(lambda text: some(_finds(detector, text) for detector in detectors))
+
+
+def by_name(operand: Operand) -> Check:
+    """Some secrets are only known by the key that they are under, as in `{"password": "swordfish"}`."""
+    wanted = "secret" in map(str.lower, operand.texts())
+    return lambda value: wanted and type(value) in (dict, list) and mask(value) != value
+
+
+def _finds(detector: Detector, text: str) -> Truth:
+    try:
+        return detector(text) != text
+    except Exception:  # a plug-in's own fault
+        return None

@@ -1,0 +1,73 @@
+"""`host` and `cidr`."""
+
+from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_network
+
+from xybern.charter.checks import Check, Operand, on_text
+from xybern.charter.logic import Truth, some
+from xybern.charter.parsers.addresses import canonical, hosts
+
+Network = IPv4Network | IPv6Network
+
+_MAPPED = IPv6Network("::ffff:0:0/96")
+_TRANSLATED = (IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))  # may or may not reach the IPv4 address inside
+
+
+def host(operand: Operand) -> Check:
+    names, suffixes = set(), []
+    for typed in operand.texts():
+        name = canonical(typed.removeprefix("*."))
+        if name is None:
+            operand.reject(typed, "write a host alone, as `corp.example`, or `*.corp.example` for its subdomains")
+        elif typed.startswith("*."):
+            suffixes.append("." + name)
+        else:
+            names.add(name)
+    endings, across = tuple(suffixes), operand.across
+
+    def is_listed(name: str | None) -> Truth:
+        return None if name is None else name in names or name.endswith(endings)
+
+    def check(text: str) -> Truth:
+        found = hosts(text)
+        return is_listed(found[0]) if len(found) == 1 else across(map(is_listed, found))
+
+    return on_text(check)
+
+
+def cidr(operand: Operand) -> Check:
+    networks = []
+    for typed in operand.texts():
+        try:
+            networks.append(_unmapped(ip_network(typed)))
+        except ValueError as error:
+            operand.reject(typed, f"{error}; write a network such as 10.0.0.0/8")
+
+    def check(text: str) -> Truth:
+        try:
+            value = _unmapped(ip_network(text.strip()[:100], strict=False))
+        except ValueError:
+            return None
+        return some(_within(value, network) for network in networks)
+
+    return on_text(check)
+
+
+def _unmapped(network: Network) -> Network:
+    if isinstance(network, IPv6Network) and network.subnet_of(_MAPPED):
+        return IPv4Network((_last_32_bits(network), network.prefixlen - 96))
+    return network
+
+
+def _last_32_bits(network: Network) -> IPv4Address:
+    return IPv4Address(network.network_address.packed[-4:])
+
+
+def _within(value: Network, network: Network) -> Truth:
+    """A range that is only partly inside is unknown."""
+    if value.version == network.version:
+        if value.network_address in network and value.broadcast_address in network:
+            return True
+        return None if value.overlaps(network) else False
+    if isinstance(value, IPv6Network) and any(map(value.subnet_of, _TRANSLATED)):
+        return None if _last_32_bits(value) in network else False
+    return False

@@ -1,0 +1,68 @@
+"""Detectors: heuristics that find something in a text, for `detect` and for `results`."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+from xybern.charter.document import Node
+from xybern.charter.reader import Reader, suggest
+from xybern.model.masking import MASK, mask_text
+
+Span = tuple[int, int]
+Detector = Callable[[str], str]  # hides what it finds, so it has found something if the text changes
+
+ENTRY_POINTS = "xybern.detectors"
+
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+
+
+def read_detectors(node: Node, what: str, reader: Reader) -> dict[str, Detector]:
+    detectors = {}
+    for name in map(str.lower, reader.texts(node, what)):
+        try:
+            detectors[name] = _detector(name)
+        except _Missing as missing:
+            reader.fault(node, f"there is no detector `{name}`; {suggest(name, missing.args)}")
+        except Exception as error:
+            reader.fault(node, f"the detector `{name}` failed to load ({error!r}); repair its package")
+    return detectors
+
+
+class _Missing(Exception):
+    """Its arguments are the names that there are."""
+
+
+@cache
+def _detector(name: str) -> Detector:
+    if name == "secret":
+        return mask_text
+    if name in ("pii", "injection"):
+        from xybern.charter import heuristics
+
+        return partial(_hide_undisguised, getattr(heuristics, name))
+    from importlib.metadata import entry_points
+
+    installed = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINTS)}
+    if name not in installed:
+        raise _Missing("secret", "pii", "injection", *installed)
+    return partial(_hide, installed[name].load())
+
+
+def _hide_undisguised(find: Callable[[str], Iterator[Span]], text: str) -> str:
+    """Look-alike and invisible characters hide nothing. A text keeps them unless something is found in it."""
+    bare = text if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    hidden = _hide(find, bare)
+    return text if hidden == bare else hidden
+
+
+def _hide(find: Callable[[str], Iterable[Span] | bool], text: str) -> str:
+    found = find(text)
+    if isinstance(found, bool):
+        return MASK if found else text
+    pieces, kept_from = [], 0
+    for start, end in sorted(found):
+        if start >= kept_from:
+            pieces += [text[kept_from:start], MASK]
+        kept_from = max(kept_from, end)
+    return "".join(pieces) + text[kept_from:]

@@ -1,0 +1,87 @@
+"""The hosts that a text names. Only forms on which URL and mail parsers agree are read; the rest are None."""
+
+import ipaddress
+import re
+import unicodedata
+from collections.abc import Iterator
+
+_HOST = r"(?P<host>[\w.-]++|\[[0-9A-Fa-f:.]++\])"
+_PORT = r"(?::[0-9]{0,5})?"
+_MAILBOX = r"[\w.+'=&-]++@"  # no `%` or `!`, which ask for relaying
+_ADDRESS = re.compile(
+    rf"(?:(?:(?!(?i:file):)[A-Za-z][A-Za-z0-9+.-]*+:)?//(?:[\w.~%!$&'()*+=:-]*+@)?(?=(?P<url>))"
+    rf"|(?i:mailto:)?{_MAILBOX}(?P<mail>))?{_HOST}"
+    rf"(?(url){_PORT}(?:[/?#]\S*+)?|(?(mail)(?::[\w./~-]++)?|{_PORT}(?:[/?#][^\s@]*+)?))"
+)
+_PLAIN_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}+\.)*+(?!0x|[0-9]++$)[a-z0-9_-]{1,63}+")
+_SEPARATOR = re.compile(r"[\s,;]")
+_NAMED = re.compile(r"""\s*+(?:"(?P<quoted>[^"\\\r\n]*+)"|[\w .'()-]*+) *+<(?P<address>[^\s<>,;]++)>\s*+(?:[,;]|\Z)""")
+_LINK = re.compile(r"(?:[A-Za-z][\w+.-]*+://)?[^\s,;/?#]++[/?#]\S*+")
+_NEXT_IN_PATH = re.compile(r"[,;](?=[\w+.-]++(?:://|@)|[\w-]++\.[A-Za-z])")
+_NEXT_IN_QUERY = re.compile(r"[,;](?=[\w+.-]++(?:://|@))")
+_BARE = re.compile(r"[^\s,;]++")
+_BREAKS = dict.fromkeys(map(ord, "\t\r\n"))
+_MOST_ADDRESSES = 10_000
+
+
+def hosts(text: str) -> list[str | None]:
+    if _SEPARATOR.search(text) is None:
+        return [_host_of(text[1:-1] if text[:1] == "<" and text[-1:] == ">" else text)]
+    found: list[str | None] = []
+    for address in _addresses(text):
+        if len(found) == _MOST_ADDRESSES:
+            return [*found, None]
+        found.append(_host_of(address))
+    joined = text.strip().translate(_BREAKS)  # as URL parsers see it
+    if len(found) > 1 and joined.count("://") == 1 and (host := _host_of(joined)):
+        found.append(host)
+    return found or [None]
+
+
+def canonical(host: str) -> str | None:
+    """A host name or IP address in the one form in which it is compared."""
+    name = host.lower().removesuffix(".")
+    if not host.isascii():
+        name = _punycode(name) if unicodedata.is_normalized("NFKC", host) and len(host) < 254 else ""
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    try:  # only the usual spelling: resolvers differ on 0x7f.1 and 2130706433
+        address = ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        return None
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def _punycode(name: str) -> str:
+    try:
+        encoded = name.encode("idna")
+        return encoded.decode() if encoded.decode("idna") == name else ""  # the two IDNA standards differ on `ß`
+    except UnicodeError:
+        return ""
+
+
+def _host_of(address: str) -> str | None:
+    if match := _ADDRESS.fullmatch(address):
+        return canonical(match["host"])
+    return canonical(address) if address.count(":") > 1 and "%" not in address else None
+
+
+def _addresses(text: str) -> Iterator[str]:
+    position = 0
+    has_names = "<" in text
+    while bare := _BARE.search(text, position):
+        start = bare.start()
+        if has_names and (named := _NAMED.match(text, start, start + 1000)):
+            quoted = named["quoted"] or ""
+            misleading = quoted != named["address"] and not set(quoted).isdisjoint("@/<")
+            yield "" if misleading else named["address"]
+            position = named.end()
+        elif link := _LINK.match(text, start):
+            path, mark, query = link[0].rstrip(",;").partition("?")
+            *earlier, last = _NEXT_IN_PATH.split(path)
+            first, *later = _NEXT_IN_QUERY.split(query)
+            yield from (*earlier, last + mark + first, *later)
+            position = link.end()
+        else:
+            yield bare[0]
+            position = bare.end()

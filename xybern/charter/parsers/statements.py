@@ -1,0 +1,149 @@
+"""The kinds of statement in a text of SQL, whose dialect nobody has told us."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.errors import TokenError
+
+Kinds = frozenset[str | None]  # None is a statement that was not understood
+
+_UNKNOWN: Kinds = frozenset({None})
+_DIALECTS = ("postgres", "mysql", "sqlite", "tsql", "snowflake", "bigquery")
+_CPU_SECONDS = 1.0
+_MOST_WORDS = 50_000
+
+_KINDS = {
+    **{kind: kind for kind in ("select", "insert", "update", "delete", "merge", "create", "alter", "drop", "grant")},
+    **{kind: kind for kind in ("revoke", "commit", "rollback", "set", "use", "show", "describe", "copy", "pragma")},
+    **dict.fromkeys(("union", "intersect", "except", "subquery"), "select"),
+    "analyze": "analyze",
+    "transaction": "begin",
+    "truncatetable": "truncate",
+}
+# T-SQL needs no semicolon, so in `select 1 delete from t` what looks like an alias starts a statement.
+_VERBS = frozenset(
+    {"alter", "backup", "begin", "checkpoint", "commit", "create", "dbcc", "delete", "deny", "drop", "exec", "execute"}
+    | {"grant", "insert", "into", "kill", "merge", "reconfigure", "restore", "revoke", "rollback", "set", "shutdown"}
+    | {"truncate", "update", "use", "waitfor"}
+)
+_QUOTED_DIFFERENTLY = re.compile(r"""[\\#$`\[]|--\S|//|'''|\"\"\"""")
+_READ_DIFFERENTLY = re.compile(r"/\*M?!|\bn?q'|\r(?!\n)|\x00", re.IGNORECASE)
+_EXPLAIN = re.compile(r"\s*explain\s+(?:(?:analy[sz]e|verbose|query\s+plan)\s+|\([\w\s,]*\)\s*)*+", re.IGNORECASE)
+
+# sqlglot logs the statements that it cannot parse, and they may hold secrets.
+_parsing = ContextVar("parsing", default=False)
+logging.getLogger("sqlglot").addFilter(lambda record: not _parsing.get())
+
+
+@lru_cache(maxsize=4)  # several rules often ask about the same text
+def kinds(text: str) -> Kinds:
+    if explain := _EXPLAIN.match(text):  # with ANALYZE it runs the statement
+        return _kinds(text[explain.end() :]) | {"explain"}
+    return _kinds(text)
+
+
+def _kinds(text: str) -> Kinds:
+    nests_comments = any(part.count("/*") > 1 for part in text.split("*/")) or "/*/" in text
+    if (
+        nests_comments
+        or _READ_DIFFERENTLY.search(text)
+        or re.subn(r"\w+|\S", "", text, count=_MOST_WORDS)[1] == _MOST_WORDS
+    ):
+        return _UNKNOWN
+    if _QUOTED_DIFFERENTLY.search(text) and not _dialects_agree(text):
+        return _UNKNOWN
+    quiet = _parsing.set(True)
+    try:
+        found, spare = _UNKNOWN, _CPU_SECONDS
+        for dialect in map(Dialect.get_or_raise, _DIALECTS):
+            started = time.thread_time()
+            found = _parsed(text, dialect, started + spare)
+            spare -= time.thread_time() - started
+            if None not in found or spare <= 0:
+                break
+        return found
+    finally:
+        _parsing.reset(quiet)
+
+
+def _dialects_agree(text: str) -> bool:
+    """Whether all see the same statements start, so that none runs what another takes for a string or a comment."""
+    outlines = set()
+    for name in _DIALECTS:
+        spelled = re.sub(r"--(?=\S)", "- ", text) if name == "mysql" else text  # there it is no comment
+        try:
+            tokens = Dialect.get_or_raise(name).tokenize(spelled)
+        except TokenError:
+            if ";" in text.rstrip("; \t\r\n"):  # the statements before the fault would run
+                return False
+        else:
+            words = [
+                token.text.lower()
+                for token in tokens
+                if token.token_type.name.rpartition("_")[2] not in ("STRING", "IDENTIFIER")
+            ]
+            while tokens and words and tokens.pop().token_type.name == "SEMICOLON":
+                words.pop()
+            outlines.add(tuple(word for word in words if word == ";" or word in _VERBS))
+    return len(outlines) == 1
+
+
+def _parsed(text: str, dialect: Dialect, deadline: float) -> Kinds:
+    found: set[str | None] = set()
+    try:
+        for statement in _hurried(dialect.parser_class)(deadline, dialect).parse(dialect.tokenize(text), text):
+            found.update(_of_statement(statement))
+    except Exception:  # on odd input sqlglot raises many kinds, RecursionError among them
+        return _UNKNOWN
+    return frozenset(found) or _UNKNOWN
+
+
+@cache
+def _hurried(parser: Any) -> Any:
+    """A parser that gives up at a deadline, because some nestings make it backtrack without end."""
+
+    class Hurried(parser):  # type: ignore[misc]
+        def __init__(self, deadline: float, dialect: Dialect) -> None:
+            self.deadline = deadline
+            super().__init__(dialect=dialect)
+
+        def _advance(self, times: int = 1) -> None:
+            if time.thread_time() > self.deadline:
+                raise TimeoutError
+            super()._advance(times)
+
+    return Hurried
+
+
+def _of_statement(statement: Any) -> Iterator[str | None]:
+    if statement is None or statement.key == "semicolon":
+        return
+    yield _KINDS.get(statement.key)
+    for node in statement.walk():
+        if node.key in _KINDS:
+            yield _KINDS[node.key]
+        yield from _implied(node)
+
+
+def _implied(node: Any) -> tuple[str | None, ...]:
+    """What a part of a statement does besides."""
+    if isinstance(node, exp.Into):
+        return ("create",)
+    if isinstance(node, exp.Create) and node.args.get("replace"):
+        return ("drop",)
+    if isinstance(node, exp.Insert) and (node.args.get("overwrite") or node.args.get("alternative") == "REPLACE"):
+        return ("update", "delete")
+    if isinstance(node, exp.OnConflict) and node.expressions:
+        return ("update",)
+    if isinstance(node, exp.When) and node.args["then"].name.upper() == "DELETE":
+        return ("delete",)
+    if isinstance(node, exp.Identifier) and isinstance(node.parent, exp.Alias | exp.TableAlias):
+        return (None,) if not node.quoted and node.name.lower() in _VERBS else ()
+    return (None,) if isinstance(node, exp.Command) else ()
