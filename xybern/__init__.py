@@ -1,1 +1,60 @@
+"""Authorisation for AI agents: every tool call and hand-off is checked before it runs.
+
+from xybern import auto
+auto.connect(mode="enforce")
+"""
+
+from importlib import import_module
+
+from xybern.exceptions import (
+    ApprovalRejected,
+    CharterError,
+    ConfigError,
+    PolicyBlocked,
+    PolicyEscalated,
+    SessionTerminated,
+    XybernError,
+    XybernUnavailable,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from xybern import auto
+    from xybern.api import aauthorize, authorize, on_decision, protected, session
+    from xybern.charter import Charter
+    from xybern.model.decision import Decision
+    from xybern.model.desk import Escalation
+
 __version__ = "0.1.0"
+__all__ = [
+    "ApprovalRejected",
+    "Charter",
+    "CharterError",
+    "ConfigError",
+    "Decision",
+    "Escalation",
+    "PolicyBlocked",
+    "PolicyEscalated",
+    "SessionTerminated",
+    "XybernError",
+    "XybernUnavailable",
+    "aauthorize",
+    "authorize",
+    "auto",
+    "on_decision",
+    "protected",
+    "session",
+]
+
+_HOMES = {"Charter": "xybern.charter", "Decision": "xybern.model.decision", "Escalation": "xybern.model.desk"}
+
+
+def __getattr__(name: str) -> object:
+    """Names load at first use, so that commands and hooks import only what they need."""
+    if name not in __all__:
+        raise AttributeError(f"module 'xybern' has no attribute {name!r}")
+    value = (
+        import_module("xybern.auto") if name == "auto" else getattr(import_module(_HOMES.get(name, "xybern.api")), name)
+    )
+    globals()[name] = value
+    return value

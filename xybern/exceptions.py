@@ -34,6 +34,17 @@ class PolicyBlocked(XybernError):
     def __str__(self) -> str:
         return self.template.format(self.action_type, self.reason)
 
+    @staticmethod
+    def behind(error: BaseException) -> PolicyBlocked | None:
+        """The refusal that `error` is, or that a framework has wrapped in it."""
+        errors = [error]
+        for candidate in errors:
+            if isinstance(candidate, PolicyBlocked):
+                return candidate
+            inner = [candidate.__cause__, *(candidate.exceptions if isinstance(candidate, BaseExceptionGroup) else ())]
+            errors += [cause for cause in inner if cause is not None and cause not in errors]
+        return None
+
 
 class PolicyEscalated(PolicyBlocked):
     """The action needs a person, and nobody has answered yet. Asking again after approval runs it."""

@@ -38,7 +38,9 @@ def open_checkpoint(note: str, key: str) -> Checkpoint:
         body, _, lines = note.rpartition("\n\n")
         origin, size, root, *_ = body.split("\n")
         checkpoint = Checkpoint(origin, int(size), b64decode(root, validate=True))
-        signatures = [(signer, b64decode(data, validate=True)) for _, signer, data in map(str.split, lines.splitlines())]
+        signatures = [
+            (signer, b64decode(data, validate=True)) for _, signer, data in map(str.split, lines.splitlines())
+        ]
     except ValueError:
         raise BadEvidence("The checkpoint or the key is malformed") from None
     ours = [data[4:] for signer, data in signatures if signer == name and data[:4] == _key_id(name, public)]

@@ -18,12 +18,16 @@ _EXIT_WAIT = 2.0
 
 
 class Courier:
-    """Writes lines to the journal, and sees that they arrive. `each_round` is for other background chores."""
+    """Writes lines to the journal, and sees that they arrive. `pulse` is told each round if the process lives on."""
 
-    def __init__(self, journal: Journal, ingest: Ingest, each_round: Callable[[], None]) -> None:
+    _thread: threading.Thread | None
+    _starting: threading.Lock
+    _failing: bool
+
+    def __init__(self, journal: Journal, ingest: Ingest, pulse: Callable[[bool], None]) -> None:
         self.journal = journal
         self._ingest = ingest
-        self._each_round = each_round
+        self._pulse = pulse
         self._start_afresh()
         forks.in_child(self._start_afresh)
         atexit.register(self.stop)
@@ -53,12 +57,13 @@ class Courier:
 
     def _round(self) -> None:
         deliver(self.journal, self._ingest)
-        self._each_round()
+        self._pulse(True)
 
     def _last_round(self) -> None:
         deadline = time.monotonic() + _EXIT_WAIT / 4
         while not deliver(self.journal, self._ingest) and time.monotonic() < deadline:
             time.sleep(0.02)
+        self._pulse(False)
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         try:
@@ -72,7 +77,7 @@ class Courier:
         return not self._failing
 
     def _start_afresh(self) -> None:
-        self._thread: threading.Thread | None = None
+        self._thread = None
         self._starting = threading.Lock()
         self._stopping = threading.Event()
         self._failing = False

@@ -22,15 +22,15 @@ def deliver(journal: Journal, ingest: Ingest) -> bool:
 
     One at a time, so that an outcome never overtakes its decision.
     """
-    journal.rotate()
     if not journal.segments():
         return True
     turn = locks.try_lock(os.path.join(journal.folder, "delivery.lock"), os.O_CREAT)
     if turn is None:
         return False
     try:
-        for path in journal.segments():
-            _deliver_segment(path, ingest)
+        _deliver_finished(journal, ingest)  # first, so that an outage does not leave a new segment each round
+        journal.rotate()
+        _deliver_finished(journal, ingest)
     finally:
         locks.release(turn)
     return True
@@ -51,6 +51,11 @@ def set_aside(folder: str, line: bytes) -> None:
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as rejected:
         rejected.write(line)
     warn(f"A damaged journal line was moved to {path}")
+
+
+def _deliver_finished(journal: Journal, ingest: Ingest) -> None:
+    for path in journal.segments():
+        _deliver_segment(path, ingest)
 
 
 def _deliver_segment(path: str, ingest: Ingest) -> None:

@@ -24,6 +24,8 @@ class JournalFull(XybernError):
 
 
 class Journal:
+    _segment: int | None
+
     def __init__(self, folder: str, cap: int = MAX_JOURNAL) -> None:
         self.folder = folder
         self._cap = cap
@@ -80,5 +82,5 @@ class Journal:
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
-        self._segment: int | None = None
+        self._segment = None
         self._room = self._rotate_at = 0

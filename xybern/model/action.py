@@ -23,6 +23,15 @@ class History(Struct, frozen=True):
     chain: frozenset[str] = frozenset()
 
 
+class Trail(Struct, frozen=True):
+    """Where a chain had got to, so that a paused run can go on under the same grants in another process."""
+
+    chain: str
+    steps: int
+    prompt: str | None
+    hops: dict[str, tuple[Hop, ...]]  # by the key of each agent that was handed work
+
+
 class Action(Struct, omit_defaults=True):
     """A tool call, or with `target` a hand-off."""
 

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from xybern.model.match import Mode
 
+CUSTOM = "custom"  # the framework of an agent that names none
+HEARTBEAT = 10.0  # seconds between a process's reports
+
 
 class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
@@ -44,4 +47,5 @@ class Process(Struct):
     mode: Mode
     pinned: bool  # whether it ignores the workspace's mode
     gaps: list[str]  # hooks that did not fit their framework
+    alive: bool = True  # False in its last report
     seen: datetime | None = None

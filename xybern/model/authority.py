@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
-from xybern.model.action import Action, History
+from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
 from xybern.model.decision import Decision
 from xybern.model.match import Match, Mode
@@ -43,7 +43,10 @@ class Standing(Struct, frozen=True):
 
 class Authority(Protocol):
     def standing(self) -> Standing:
-        """At most a second old, and cheap enough to ask for on every action."""
+        """Asked for several times a second, on the caller's thread, so it must not wait for anything."""
+
+    def trail(self, session: str) -> Trail | None:
+        """The latest chain of a session. May block."""
 
     def history(self, action: Action) -> History:
         """The marks on the action's session and chain. May block."""

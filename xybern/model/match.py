@@ -33,7 +33,8 @@ class Match(Struct, frozen=True, omit_defaults=True):
     approvers: int = 1
     expires: float = DEFAULT_EXPIRY  # seconds that an escalation stays open
 
-    @property
-    def needs_workspace(self) -> bool:
+    def needs_workspace(self, enforced: bool) -> bool:
         """Whether shared state can change the verdict, or must change with it."""
-        return self.verdict != "block" and bool(self.verdict != "allow" or self.charges or self.marks)
+        if self.verdict == "block":
+            return False
+        return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))

@@ -32,6 +32,10 @@ def record_id() -> str:
     return f"rec_{time.time_ns() // 1000:014x}{next(_serial):x}"
 
 
+def chain_id() -> str:
+    return f"chn_{_process_tag}{next(_serial):x}"
+
+
 def first_id_at(moment: datetime) -> str:
     """Sorts just before every id made at or after `moment`."""
     return f"rec_{max(0, int(moment.timestamp() * 1e6)):014x}"
@@ -41,14 +45,13 @@ def time_of(id: str) -> datetime:
     return datetime.fromtimestamp(int(id[4:18], 16) / 1e6, UTC)
 
 
-def _new_serial() -> "itertools.count[int]":
-    return itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
-
-
 def _reseed() -> None:
-    global _serial
-    _serial = _new_serial()
+    global _serial, _process_tag
+    _serial = itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
+    _process_tag = os.urandom(4).hex()
 
 
-_serial = _new_serial()
+_serial: "itertools.count[int]"
+_process_tag: str
+_reseed()
 forks.in_child(_reseed)

@@ -1,5 +1,6 @@
 """Any Python value in its JSON form, which is what rules judge and the ledger keeps."""
 
+import hashlib
 import math
 import os
 import sys
@@ -61,6 +62,25 @@ def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
     if len(encoded) > MAX_BYTES:
         raise OverLimit(_TOO_LARGE)
     return copy, encoded
+
+
+def oversize_sha256(value: object) -> str:
+    """Tells apart values that are too large or deep to encode. Each shared part is read once."""
+    digest, seen, stack = hashlib.sha256(), {}, [value]
+    while stack:
+        part = stack.pop()
+        if id(part) in seen:
+            continue
+        if type(part) not in (str, dict, list, int, float, bool, type(None)):
+            seen[id(part)] = part
+            stack.append(_simplify(part))
+        elif isinstance(part, dict | list):
+            seen[id(part)] = part
+            digest.update(b"[%d" % len(part))
+            stack.extend(part.items() if isinstance(part, dict) else part)
+        else:
+            digest.update(encode(clean_text(part) if isinstance(part, str) else plain(part)))
+    return digest.hexdigest()
 
 
 def clean_text(text: str) -> str:

@@ -1,0 +1,201 @@
+"""What every adapter promises, stated once and run on each real framework."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+import xybern
+from tests.adapters.scenario import DROP, IP, Agent, Tools, run
+from tests.support import ROOT, python, rules
+from xybern import PolicyBlocked, SessionTerminated
+
+needs = pytest.mark.needs
+
+BLOCK, EXPORT = ("block_ip", IP), ("export_logs", DROP)
+LOGS_STAY_HOME = rules("""
+    rules:
+      - {action: export_logs, unless: {args.destination: home}, then: block, reason: Logs stay home}
+""")
+HOLD = rules("rules: [{action: block_ip, then: escalate}]")
+ONLY_THE_LEAD = rules("""
+    handoffs:
+      - {to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip], max_actions: 1}}
+""")
+
+
+@pytest.fixture
+def tools():
+    return Tools()
+
+
+def refusal_from(*arguments, **options):
+    with pytest.raises(BaseException) as raised:
+        run(*arguments, **options)
+    refusal = PolicyBlocked.behind(raised.value)
+    assert refusal is not None, repr(raised.value)
+    return refusal
+
+
+def test_observing_refuses_nothing_and_records_each_call_once(driver, way, govern, tools):
+    govern(LOGS_STAY_HOME, mode="observe")
+    run(driver, tools.agent(BLOCK, EXPORT), way)
+    assert tools.ran == ["block_ip", "export_logs"]
+    assert govern.verdicts() == [("block_ip", "allow"), ("export_logs", "block")]
+    assert [decision.outcome for decision in govern.log()] == ["ran", "ran"]
+
+
+def test_arguments_are_judged_as_the_tool_receives_them(driver, way, govern, tools):
+    govern()
+    run(driver, tools.agent(("block_ip", {"ip": "x" * 50_000})), way)
+    assert [decision.arguments for decision in govern.log()] == [{"ip": "x" * 50_000, "minutes": 5}]
+
+
+@needs("model")
+def test_a_told_model_reads_the_reason_and_goes_on(driver, way, govern, tools):
+    govern(LOGS_STAY_HOME, on_refusal="tell")
+    agent = tools.agent(EXPORT, BLOCK)
+    run(driver, agent, way)
+    assert tools.ran == ["block_ip"]
+    assert any("Logs stay home" in text for text in agent.told)
+    assert [(d.action, d.outcome) for d in govern.log()] == [("export_logs", None), ("block_ip", "ran")]
+
+
+def test_a_refused_tool_never_runs_when_raising(driver, way, govern, tools):
+    govern(LOGS_STAY_HOME, on_refusal="raise")
+    if "raising" in driver.HAS:
+        assert refusal_from(driver, tools.agent(EXPORT, BLOCK), way).reason == "Logs stay home"
+        assert tools.ran == []
+    else:
+        run(driver, tools.agent(EXPORT), way)
+    assert "export_logs" not in tools.ran
+    assert govern.verdicts() == [("export_logs", "block")]
+
+
+@needs("agents")
+@pytest.mark.parametrize("on_refusal", ["tell", "raise"])
+def test_terminate_ends_the_run(driver, way, govern, tools, on_refusal):
+    govern(rules("rules: [{action: export_logs, then: terminate}]"), on_refusal=on_refusal)
+    assert isinstance(refusal_from(driver, tools.agent(EXPORT, BLOCK), way), SessionTerminated)
+    assert tools.ran == []
+
+
+def test_a_tools_own_error_is_recorded_as_a_failure(driver, way, govern, tools):
+    govern()
+    with suppress(Exception):
+        run(driver, tools.agent(("restart", {"service": "dns"})), way)
+    assert tools.ran[0] == "restart"
+    assert {(decision.verdict, decision.outcome) for decision in govern.log()} == {("allow", "failed")}
+
+
+def test_a_held_call_runs_once_approved_and_blocks_no_loop(driver, way, govern, tools):
+    govern(HOLD, escalation_wait=60)
+
+    def approve():
+        govern.held()
+        assert tools.ran == []
+        govern.answer()
+
+    async def on_one_loop():
+        task = asyncio.ensure_future(driver.build(tools.agent(BLOCK), way)("Go"))
+        await asyncio.to_thread(govern.held)
+        await asyncio.to_thread(approve)  # reached only if the loop runs during the hold
+        await task
+
+    if way == "async":
+        asyncio.run(on_one_loop())
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            approval = pool.submit(approve)
+            run(driver, tools.agent(BLOCK), way)
+            approval.result()
+    assert tools.ran == ["block_ip"]
+    assert govern.verdicts() == [("block_ip", "escalate"), ("block_ip", "allow")]
+
+
+@needs("model")
+def test_results_are_masked_before_the_model_reads_them(driver, way, govern, tools):
+    govern(rules("results: [{action: export_logs, mask: [secret]}]"))
+    agent = tools.agent(EXPORT)
+    run(driver, agent, way)
+    assert any("exported" in text for text in agent.told)
+    assert not any("hunter2" in text for text in agent.told)
+
+
+@needs("prompt")
+def test_the_persons_request_begins_the_chain(driver, way, govern, tools):
+    govern(rules("rules: [{action: block_ip, unless: {args.ip: {in_prompt: true}}, then: block}]"), on_refusal="tell")
+    run(driver, tools.agent(BLOCK, ("block_ip", {"ip": "198.51.100.1"})), way, prompt="Block 203.0.113.7 now")
+    assert govern.verdicts() == [("block_ip", "allow"), ("block_ip", "block")]
+    assert len({decision.chain for decision in govern.log()}) == 1
+
+
+@needs("agents")
+def test_actions_belong_to_their_agent_in_the_open_session(driver, way, govern, tools):
+    govern()
+    with xybern.session(user="ana") as session:
+        run(driver, tools.agent(BLOCK), way)
+    assert [(d.agent, d.user, d.session) for d in govern.log()] == [("responder", "ana", session.id)]
+
+
+@needs("agents")
+def test_agents_are_discovered_with_their_tools_schemas(driver, govern, tools):
+    govern()
+    driver.build(tools.agent(), driver.WAYS[0])
+    found = {tool.name: tool for agent in govern.desk.agents() if agent.name == "responder" for tool in agent.tools}
+    assert set(found) == {"block_ip", "export_logs", "restart"}
+    assert set(found["block_ip"].schema["properties"]) == {"ip", "minutes"}
+
+
+@needs("agents")
+def test_an_agent_built_before_connect_is_discovered_and_governed(driver):
+    done = python(
+        f"""
+        import asyncio, inspect
+        from tests.adapters.scenario import DROP, Tools
+        import {driver.__name__} as driver
+        from xybern import auto
+
+        tools = Tools()
+        start = driver.build(tools.agent(("export_logs", DROP)), driver.WAYS[0])
+        open("charter.yaml", "w").write({LOGS_STAY_HOME!r})
+        found = auto.connect(mode="enforce", on_refusal="tell").agents
+        if inspect.iscoroutine(started := start("Go")):
+            asyncio.run(started)
+        print("RESULT", sorted(found["responder"]), tools.ran)
+        """,
+        env={"PYTHONPATH": str(ROOT)},
+    )
+    assert "RESULT ['block_ip', 'export_logs', 'restart'] []" in done.stdout
+
+
+def test_a_handoff_puts_the_target_under_its_grant(driver, way, handoff, govern, tools):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    run(driver, Agent("lead", hands_to=tools.agent(BLOCK, EXPORT, BLOCK)), way, handoff)
+    assert tools.ran == ["block_ip"]
+    log = govern.log()
+    assert [(d.agent, d.target, d.verdict) for d in log if d.kind == "handoff"] == [("lead", "responder", "allow")]
+    acts = [(d.action, d.verdict, d.on_behalf_of) for d in log if d.agent == "responder"]
+    assert acts == [("block_ip", "allow", "lead"), ("export_logs", "block", "lead"), ("block_ip", "block", "lead")]
+    assert len({decision.chain for decision in log}) == 1
+    assert [decision.step for decision in log] == list(range(1, len(log) + 1))
+
+
+@pytest.mark.parametrize("on_refusal", ["tell", "raise"])
+def test_a_refused_handoff_never_reaches_its_target(driver, way, handoff, govern, tools, on_refusal):
+    govern(ONLY_THE_LEAD, on_refusal=on_refusal)
+    try:
+        run(driver, Agent("triage", hands_to=tools.agent(BLOCK)), way, handoff)
+    except BaseException as error:
+        assert PolicyBlocked.behind(error) is not None, repr(error)
+    assert tools.ran == []
+    assert {(d.agent, d.verdict) for d in govern.log() if d.kind == "handoff"} == {("triage", "block")}
+    assert govern.log(agent="responder") == []
+
+
+def test_observing_lets_a_refused_handoff_through(driver, way, handoff, govern, tools):
+    govern(ONLY_THE_LEAD, mode="observe")
+    run(driver, Agent("triage", hands_to=tools.agent(BLOCK)), way, handoff)
+    assert tools.ran == ["block_ip"]
+    assert [(d.agent, d.verdict) for d in govern.log() if d.kind == "handoff"] == [("triage", "block")]

@@ -1,0 +1,3 @@
+from xybern.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The frameworks that have adapters, and which of them are installed."""
+
+from functools import cache
+
+from xybern.adapters import distributions
+from xybern.adapters.contract import Framework
+from xybern.config import suggestion
+from xybern.exceptions import ConfigError
+
+_ENTRY_POINTS = "xybern.adapters"
+_HOSTED = "tools that the model's provider runs"
+
+_BUILT_IN = (
+    Framework(
+        "langchain", "langchain_core", ("langchain-core",), "xybern.adapters.langchain", (_HOSTED,), ("langgraph",)
+    ),
+    Framework("langgraph", "langgraph", ("langgraph",), "xybern.adapters.langgraph", (), ("langchain",)),
+)
+
+
+@cache
+def frameworks() -> tuple[Framework, ...]:
+    return (*_BUILT_IN, *(_outside(point) for point in distributions.entry_points(_ENTRY_POINTS)))
+
+
+def installed() -> list[tuple[Framework, str]]:
+    """With their versions."""
+    found = ((framework, distributions.find(framework.distributions)) for framework in frameworks())
+    return [(framework, distribution.version) for framework, distribution in found if distribution]
+
+
+def selected(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """The `frameworks` option, checked and spelled as the catalog spells it."""
+    if names is None:
+        return None
+    known = {framework.name: framework for framework in frameworks()}
+    chosen: list[str] = []
+    for given in names:
+        name = given.lower().replace("_", "-")
+        if name not in known:
+            hint = suggestion(name, known) or f" There are: {', '.join(known)}."
+            raise ConfigError(f"Unknown in the option frameworks: {given}.{hint}")
+        chosen += [name, *known[name].goes_with]
+    return tuple(chosen)
+
+
+def _outside(point: distributions.EntryPoint) -> Framework:
+    try:
+        framework = point.load()
+        if not isinstance(framework, Framework):
+            raise TypeError("it is not a xybern.adapters.Framework")
+    except Exception as error:
+        raise ConfigError(f"The adapter {point.name} ({point.value}) cannot be loaded: {error}") from error
+    return framework

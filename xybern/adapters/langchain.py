@@ -1,0 +1,172 @@
+"""LangChain's tools, by every way of calling them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from operator import is_not
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from xybern.adapters import Adapter, Guard, Tool, ToolCall, parameters
+from xybern.adapters.parameters import ToolParameters
+from xybern.gate.calls import Ending, Parameters
+from xybern.gate.results import map_texts
+
+_by_schema: WeakKeyDictionary[type, ToolParameters] = WeakKeyDictionary()
+
+
+def transfer_target(tool: Any) -> str | None:
+    """How the supervisor and swarm libraries mark their transfer tools."""
+    return tool.metadata.get("__handoff_destination") if tool.metadata else None
+
+
+def describe(tool: Any) -> Tool:
+    schema = tool.tool_call_schema
+    if not isinstance(schema, dict):
+        schema = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema.schema()
+    return Tool(tool.name, tool.description, schema)
+
+
+def thread_of(config: Mapping[str, Any] | None) -> str | None:
+    thread = (config.get("configurable") or config).get("thread_id") if config else None
+    return None if thread is None else str(thread)
+
+
+def ending(end: Any) -> Ending | None:
+    if not isinstance(end, Exception):
+        return "failed" if type(end).__name__ == "ToolMessage" and end.status == "error" else None
+    # LangGraph pauses, and jumps to a parent graph, by raising.
+    kinds = {kind.__name__ for kind in type(end).__mro__}
+    return "ran" if "ParentCommand" in kinds else "paused" if "GraphBubbleUp" in kinds else None
+
+
+def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -> ToolCall:
+    call = _read(tool, tool_input, kwargs.get("tool_call_id"), kwargs.get("config"))
+    call.rebuild = lambda judged: ((tool, _parameters(tool).given(judged, tool_input), *args), kwargs)
+    if call.tell is None and "color" in kwargs:  # only the classic AgentExecutor passes this, and it reads text
+        call.tell = str
+    return call
+
+
+def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: Any) -> ToolCall:
+    """Only for overrides, which may never reach `run`."""
+    from_model = isinstance(input, dict) and input.get("type") == "tool_call"
+    tool_input = input["args"] if from_model else input
+    call = _read(tool, tool_input, input["id"] if from_model else None, config)
+
+    def rebuild(judged: Any) -> Parameters:
+        given = _parameters(tool).given(judged, tool_input)
+        return (tool, {**input, "args": given} if from_model else given, config), kwargs
+
+    call.rebuild = rebuild
+    return call
+
+
+def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolCall:
+    declared = _parameters(tool)
+    if isinstance(tool_input, dict) and len(tool_input) == 1 and _is_single_input(tool):
+        arguments = {declared.first: next(iter(tool_input.values()))}  # a plain Tool takes its value under any key
+    else:
+        arguments = declared.received(tool_input, as_declared=not _reads_raw_input(tool.__class__))
+    return ToolCall(
+        tool.name,
+        arguments,
+        target=transfer_target(tool),
+        describe=partial(describe, tool),
+        validate=partial(_validate, tool, tool_input, call_id),
+        reshape=_reshape,
+        id=call_id,
+        conversation=thread_of(config),
+        tell=None if call_id is None else partial(_error_message, tool, call_id),
+        ending=ending,
+    )
+
+
+def _is_single_input(tool: Any) -> bool:
+    return type(tool).__module__ == "langchain_core.tools.simple" and tool.args_schema is None
+
+
+@lru_cache(maxsize=1024)
+def _reads_raw_input(kind: type) -> bool:
+    own = (vars(base) for base in kind.__mro__ if not base.__module__.startswith("langchain_core."))
+    ways = ("invoke", "ainvoke", "run", "arun", "_parse_input", "_to_args_and_kwargs")
+    return any(way in names for names in own for way in ways)
+
+
+def _parameters(tool: Any) -> ToolParameters:
+    schema = tool.args_schema
+    injected: frozenset[str] = getattr(tool, "_injected_args_keys", frozenset())
+    if isinstance(schema, dict):
+        return parameters.of_json_schema(schema, injected)
+    if schema is None:
+        if _is_single_input(tool):
+            return ToolParameters(parameters.of_function(tool.func or tool.coroutine).declared[:1])
+        return _of_class(tool.__class__, injected)
+    known = _by_schema.get(schema)
+    if known is None or not injected <= known.injected:
+        from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+
+        marked = {name for name, kind in get_all_basemodel_annotations(schema).items() if _is_injected_arg_type(kind)}
+        known = _by_schema[schema] = parameters.of_model(schema, marked | injected)
+    return known
+
+
+@lru_cache(maxsize=1024)
+def _of_class(kind: Any, injected: frozenset[str]) -> ToolParameters:
+    return parameters.of_function(kind._run, {*injected, "self", "run_manager"})
+
+
+def _validate(tool: Any, tool_input: Any, call_id: str | None) -> Exception | str | None:
+    from langchain_core.tools.base import _handle_validation_error
+
+    try:
+        tool._parse_input(dict(tool_input) if isinstance(tool_input, dict) else tool_input, call_id)
+    except Exception as error:
+        if type(error).__name__ == "ValidationError" and not _reads_raw_input(tool.__class__):
+            flag = tool.handle_validation_error
+            return _handle_validation_error(error, flag=flag) if flag else error
+    return None
+
+
+def _error_message(tool: Any, call_id: str, text: str) -> Any:
+    from langchain_core.messages import ToolMessage
+
+    return ToolMessage(text, tool_call_id=call_id, name=tool.name, status="error")
+
+
+def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+    """Of a message, the model reads only the content; of a command, only the tool's messages in it."""
+    kind = type(result).__name__
+    if kind == "ToolMessage":
+        content = map_texts(result.content, change)
+        return result if content is result.content else result.model_copy(update={"content": content})
+    if kind == "Command":
+        update = result.update
+        if not isinstance(update, dict) or not isinstance(update.get("messages"), list):
+            return result
+        messages = [_reshape(part, change) if hasattr(part, "tool_call_id") else part for part in update["messages"]]
+        changed = any(map(is_not, messages, update["messages"]))
+        return replace(result, update=update | {"messages": messages}) if changed else result
+    if isinstance(result, list) and any(type(part).__name__ in ("ToolMessage", "Command") for part in result):
+        parts = [_reshape(part, change) for part in result]
+        return parts if any(map(is_not, parts, result)) else result
+    return map_texts(result, change)
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    from langchain_core.tools import StructuredTool
+
+    return StructuredTool.from_function(body, name=name, description="A canary").invoke({})
+
+
+_TOOLS = "langchain_core.tools.base"
+ADAPTER = Adapter(
+    tested="langchain-core 1.0 to 1.9",
+    hooks=[
+        Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="also"),
+        Guard(_TOOLS, "BaseTool.arun", _read_run, subclasses="also"),
+        Guard(_TOOLS, "BaseTool.invoke", _read_invoke, subclasses="only"),
+        Guard(_TOOLS, "BaseTool.ainvoke", _read_invoke, subclasses="only"),
+    ],
+    canary=_canary,
+)

@@ -1,0 +1,103 @@
+"""From the arguments that a model sent to those that the tool will receive, without running any of the tool's code."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+_MISSING: Any = object()
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    keys: tuple[str, ...]  # under which a caller may give it, in order of preference
+    default: Any = _MISSING
+
+
+class ToolParameters(Struct, frozen=True):
+    declared: tuple[Parameter, ...] = ()
+    injected: frozenset[str] = frozenset()  # context from the framework, which is no argument
+    closed: bool = False  # whether keys that are not declared are dropped on the way to the tool
+
+    @property
+    def first(self) -> str:
+        """The name that a bare value takes."""
+        return self.declared[0].name if self.declared else "input"
+
+    def received(self, given: Any, as_declared: bool = True) -> Any:
+        """`as_declared` is False where the tool's own code may read the raw input, so that no key is left out."""
+        if not isinstance(given, Mapping):
+            return self.received({}) | {self.first: given}
+        arguments = {} if self.closed and as_declared else {k: v for k, v in given.items() if k not in self.injected}
+        for parameter in self.declared:
+            value = parameter.default
+            for key in parameter.keys:
+                if key in given:
+                    value = given[key]
+                    arguments.pop(key, None)
+                    break
+            if value is not _MISSING and (as_declared or parameter.name not in arguments):
+                arguments[parameter.name] = value
+        return arguments
+
+    def given(self, received: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
+        """The reverse: input that leads to `received`, with the injected context of `original`."""
+        keys = {parameter.name: parameter.keys[0] for parameter in self.declared if parameter.keys}
+        context = {key: value for key, value in original.items() if key in self.injected}
+        return context | {keys.get(name, name): value for name, value in received.items()}
+
+
+def of_model(model: Any, injected: Collection[str] = ()) -> ToolParameters:
+    """For a pydantic model, of either version."""
+    if hasattr(model, "model_fields"):
+        config, fields = model.model_config, model.model_fields
+        by_name = config.get("populate_by_name") or config.get("validate_by_name")
+        rewrites = config.get("extra") == "allow" or bool(model.__pydantic_decorators__.model_validators)
+        declared = [
+            _field(name, _aliases(field.validation_alias, name), by_name, field) for name, field in fields.items()
+        ]
+    else:
+        config, fields = model.__config__, model.__fields__
+        rewrites = config.extra == "allow" or bool(model.__pre_root_validators__)
+        declared = [_field(name, [f.alias], config.allow_population_by_field_name, f) for name, f in fields.items()]
+    closed = not rewrites and all(parameter.keys for parameter in declared)
+    return ToolParameters(tuple(p for p in declared if p.name not in injected), frozenset(injected), closed)
+
+
+def of_function(function: Callable[..., Any], injected: Collection[str] = ()) -> ToolParameters:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # some built-in functions have none
+        return ToolParameters()
+    declared = [
+        Parameter(p.name, (p.name,), _MISSING if p.default is p.empty else p.default)
+        for p in signature.parameters.values()
+        if p.name not in injected and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    return ToolParameters(tuple(declared), frozenset(injected))
+
+
+def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] = ()) -> ToolParameters:
+    declared = [
+        Parameter(name, (name,), part.get("default", _MISSING) if isinstance(part, Mapping) else _MISSING)
+        for name, part in ((schema or {}).get("properties") or {}).items()
+        if name not in injected
+    ]
+    return ToolParameters(tuple(declared), frozenset(injected))
+
+
+def _aliases(alias: Any, name: str) -> list[str] | None:
+    """None for a path into the input, which is left for the rules to see as it was sent."""
+    choices = getattr(alias, "choices", [alias or name])
+    return choices if all(isinstance(choice, str) for choice in choices) else None
+
+
+def _field(name: str, aliases: list[str] | None, by_name: bool, field: Any) -> Parameter:
+    if aliases is None:
+        return Parameter(name, ())
+    required = field.is_required() if hasattr(field, "is_required") else field.required
+    default = _MISSING if required or name in ("args", "kwargs") else field.default
+    if field.default_factory is not None:  # any other factory is the tool's own code
+        default = field.default_factory() if field.default_factory in (list, dict, set, tuple) else _MISSING
+    return Parameter(name, (*aliases, *([name] if by_name else [])), default)

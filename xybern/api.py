@@ -1,0 +1,84 @@
+"""The gate, for code with no framework."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, overload
+
+from xybern import connection
+from xybern.gate import report
+from xybern.gate.calls import ToolCall
+from xybern.gate.context import Origin, Session, new_session
+from xybern.gate.gate import Site
+from xybern.gate.permit import Permit
+from xybern.gate.signatures import Signature
+from xybern.gate.steps import adrive, drive
+from xybern.gate.wrapping import guarded
+from xybern.model.agents import Tool
+from xybern.model.decision import Decision
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Listener = TypeVar("Listener", bound=Callable[[Decision], object])
+
+_NOT_GOVERNED = Decision("allow", "not-governed", "This call is not governed")
+
+
+def authorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
+    """Returns the decision if the action may run, and otherwise raises `PolicyBlocked`."""
+    return _decision(drive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
+
+
+async def aauthorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
+    """Like `authorize`, and a hold leaves the event loop running."""
+    return _decision(await adrive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
+
+
+@overload
+def protected(name: Callable[P, R], /) -> Callable[P, R]: ...
+@overload
+def protected(name: str | None = None, *, agent: str | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def protected(name: Any = None, *, agent: str | None = None) -> Any:
+    """Make each call of a function an action, named after it unless you give a name."""
+    if name is None or isinstance(name, str):
+        return partial(_protect, name=name, agent=agent)
+    return _protect(name, name=None, agent=agent)
+
+
+@contextmanager
+def session(prompt: str | None = None, user: str | None = None) -> Iterator[Session]:
+    """A new session and chain. `prompt` is the person's request, and `user` says who they are."""
+    connection.gate()
+    with new_session(Origin.EXPLICIT, prompt, user) as opened:
+        yield opened
+
+
+def on_decision(callback: Listener) -> Listener:
+    """Have `callback` called with each decision. If it raises, that is logged and changes nothing."""
+    report.listeners.append(callback)
+    return callback
+
+
+_ASKED = Site(lambda action, arguments, agent: ToolCall(action, arguments, agent))
+
+
+def _decision(permit: Permit) -> Decision:
+    rulings = permit.rulings or (permit.scope.frame.ruling if permit.call and permit.scope.frame else None,)
+    return rulings[0].decision if rulings[0] is not None else _NOT_GOVERNED
+
+
+def _protect(function: Any, name: str | None, agent: str | None) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_protect(function.__func__, name, agent))
+    action = name or getattr(function, "__name__", type(function).__name__)
+    signature = Signature(function)
+
+    def read(*args: Any, **kwargs: Any) -> ToolCall:
+        rebuild = partial(signature.rebuild, args, kwargs)
+        return ToolCall(action, signature.arguments(args, kwargs), agent, describe=describe, rebuild=rebuild)
+
+    def describe() -> Tool:
+        return Tool(action, inspect.getdoc(function), signature.schema())
+
+    return guarded(function, Site(read))

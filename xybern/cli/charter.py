@@ -1,0 +1,183 @@
+"""`xybern charter`."""
+
+import os
+import sys
+import time
+from importlib import resources
+
+import click
+import msgspec
+
+from xybern import config
+from xybern.charter import Charter
+from xybern.charter.lint import warnings
+from xybern.cli.common import compact, counted, desk, echo, json_option, local_time, print_json, print_table
+from xybern.exceptions import CharterError, ConfigError
+from xybern.model.action import Action, History, Hop
+from xybern.model.desk import NotFound
+from xybern.model.values import OverLimit, snapshot
+from xybern.workspace.rehearsal import run_tests
+
+DEFAULT_FILE = "charter.yaml"
+
+_file = click.argument("file", default=DEFAULT_FILE, envvar="XYBERN_CHARTER")
+
+
+@click.group()
+def charter() -> None:
+    """Write, check, test and apply your rules."""
+
+
+@charter.command()
+@click.argument("file", default=DEFAULT_FILE)
+def init(file: str) -> None:
+    """Start a Charter from a template."""
+    try:
+        with open(file, "xb") as new:
+            new.write(resources.files("xybern.charter").joinpath("template.yaml").read_bytes())
+    except OSError as error:
+        raise ConfigError(f"{file} was not written: {error.strerror}") from error
+    echo(f"Wrote {file}. Edit it, then try `xybern charter test`.")
+
+
+@charter.command()
+@_file
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+def check(file: str, strict: bool) -> None:
+    """Find every fault, and warn of rules that cannot do what they seem to."""
+    try:
+        loaded = Charter.load(file)
+    except CharterError as error:
+        if not os.path.isfile(file):
+            raise
+        for line in str(error).split("\n"):
+            echo(line, err=True)
+        sys.exit(1)
+    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in desk().agents()}
+    found = warnings(loaded, known)
+    for warning in found:
+        echo(f"warning: {warning}")
+    echo(f"{file} is valid" + (f", with {counted(len(found), 'warning')}." if found else "."))
+    sys.exit(1 if strict and found else 0)
+
+
+@charter.command()
+@_file
+def test(file: str) -> None:
+    """Run the Charter's own tests."""
+    loaded = Charter.load(file)
+    if not loaded.tests:
+        echo(f"{file} has no `tests:` yet.")
+    sys.exit(0 if _tests_pass(loaded, summarise=True) else 1)
+
+
+@charter.command()
+@click.argument("action")
+@click.argument("arguments", nargs=-1)
+@click.option("--agent", default="agent", help="Who calls it.")
+@click.option("--args", "as_object", metavar="JSON", help="The arguments, as one JSON object.")
+@click.option("--for", "lender", metavar="AGENT", help="The agent that handed it the work.")
+@click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
+@click.option("--prompt", help="The person's request.")
+@click.option(
+    "--charter", "file", metavar="FILE", help="By default, the Charter that a program started here would use."
+)
+def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str | None, **given: str | None) -> None:
+    """Say why a call gets its verdict.
+
+    \b
+    ARGUMENTS are NAME=VALUE pairs, or one JSON object:
+      xybern charter explain refund amount=2500 --agent billing
+      xybern charter explain handoff --agent triage --to responder
+    """
+    loaded, now = in_force(given["file"]), time.time()
+    hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
+    values = _arguments([*arguments, *([as_object] if as_object else [])])
+    call = Action(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
+    call.history = History()
+    match = loaded.match(call)
+    echo(f"{match.verdict}: {match.reason} ({match.rule}, in {loaded.origin})")
+    for line in loaded.explain(call):
+        echo(f"  {line}")
+
+
+@charter.command()
+@_file
+@click.option("--note", help="What changed, for the history.")
+def apply(file: str, note: str | None) -> None:
+    """Put a Charter in force. Running processes follow within a second.
+
+    It must load, and pass its own tests.
+    """
+    loaded = Charter.load(file)
+    if not _tests_pass(loaded, summarise=False):
+        raise click.ClickException(f"{file} fails its own tests, so it was not applied")
+    echo(f"Applied {file} as version {desk().apply_charter(loaded.text, note).version}.")
+
+
+@charter.command()
+@json_option
+def history(as_json: bool) -> None:
+    """List the versions that have been applied."""
+    versions = desk().charter_history()
+    if as_json:
+        print_json(versions)
+        return
+    rows = ([v.version, local_time(v.applied), v.by, v.sha256[:12], v.note] for v in versions)
+    print_table(["version", "time", "by", "sha256", "note"], rows, empty="No Charter has been applied.")
+
+
+@charter.command()
+@click.argument("version", type=int, required=False)
+def show(version: int | None) -> None:
+    """Print the applied Charter, or an earlier version."""
+    click.echo(desk().charter_text(version), nl=False)
+
+
+@charter.command()
+@click.argument("version", type=int, required=False)
+def rollback(version: int | None) -> None:
+    """Apply an earlier version again: by default, the one before this."""
+    workspace = desk()
+    if version is None:
+        versions = workspace.charter_history()
+        if len(versions) < 2:
+            raise NotFound("There is no earlier version to go back to")
+        version = versions[-2].version
+    applied = workspace.apply_charter(workspace.charter_text(version), f"Rolled back to version {version}")
+    echo(f"Version {version} is in force again, as version {applied.version}.")
+
+
+def in_force(file: str | None) -> Charter:
+    if named := file or config.resolve({}).charter:
+        return Charter.load(named)
+    try:
+        return Charter.parse(desk().charter_text(None), "the applied Charter")
+    except NotFound:
+        return Charter.load(DEFAULT_FILE)
+
+
+def _tests_pass(loaded: Charter, summarise: bool) -> bool:
+    results = list(run_tests(loaded))
+    failures = [result for result in results if not result.passed]
+    for step, decision in failures:
+        call = f"{step.action} {compact(step.arguments)}" if step.target is None else f"hand-off to {step.target}"
+        got = f"{decision.verdict} ({decision.rule}: {decision.reason})"
+        echo(f"{loaded.origin}:{step.line}: {call}: expected {step.expect}, got {got}")
+    if summarise:
+        echo(f"{len(results) - len(failures)} passed, {len(failures)} failed")
+    return not failures
+
+
+def _arguments(words: list[str]) -> dict[str, object]:
+    arguments: dict[str, object] = {}
+    try:
+        for word in words:
+            if word.lstrip().startswith("{") or "=" not in word:
+                arguments |= msgspec.json.decode(word, type=dict[str, object])
+            else:
+                name, _, value = word.partition("=")
+                arguments[name] = value  # rules read text as leniently as a tool would
+        return snapshot(arguments)[0]
+    except (msgspec.DecodeError, OverLimit, RecursionError) as error:
+        raise click.UsageError(f"Give arguments as NAME=VALUE, or as one JSON object: {error}") from None

@@ -1,0 +1,90 @@
+"""`xybern doctor`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import click
+import msgspec
+
+from xybern import config
+from xybern.adapters import canary, catalog
+from xybern.adapters.canary import Check
+from xybern.adapters.contract import Framework
+from xybern.charter import Charter
+from xybern.cli.common import counted, desk, echo, json_option, print_json
+from xybern.cli.scratch import scratch_workspace
+from xybern.cli.status import charter_in_force
+from xybern.exceptions import XybernError
+from xybern.model.desk import LogQuery
+
+_MARKS = {"ok": "ok  ", "note": "note", "gap": "GAP "}
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Prove that each installed framework is really governed.
+
+    It imports each one, checks every hook, and has a harmless canary tool refused. It exits with 1 on a gap.
+    """
+    checks = list(_workspace_checks())
+    installed = catalog.installed()
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        checks += [check for found in pool.map(lambda pair: _framework_checks(*pair), installed) for check in found]
+    if not installed:
+        checks.append(Check("frameworks", "note", f"none is installed for {sys.executable}"))
+    gaps = sum(check.state == "gap" for check in checks)
+    if as_json:
+        print_json(checks)
+    else:
+        for before, check in zip([None, *checks], checks, strict=False):
+            if before is None or before.subject != check.subject:
+                echo(check.subject)
+            echo(f"  {_MARKS[check.state]}  {check.detail}")
+        echo()
+        echo(f"Found {counted(gaps, 'gap')}." if gaps else "No gaps.")
+    sys.exit(1 if gaps else 0)
+
+
+def _workspace_checks() -> Iterator[Check]:
+    try:
+        settings, workspace = config.resolve({}), desk()
+        status = workspace.status()
+        login = f"logged in to {settings.base_url}" if settings.base_url else f"no login: embedded, in {settings.home}"
+        yield Check("workspace", "ok", f"{login}; mode {status.mode}")
+
+        latest = [decision.time for decision in workspace.log(LogQuery(newest_first=True, limit=1)) if decision.time]
+        behind = bool(latest) and latest[0] > datetime.now(UTC) + timedelta(minutes=1)
+        yield Check("workspace", "gap" if behind else "ok", "the clock is behind the ledger" if behind else "clock")
+
+        file = settings.charter or (None if status.charter or settings.base_url else "charter.yaml")
+        if file is not None and (settings.charter or os.path.exists(file)):
+            Charter.load(file)
+            state: canary.State = "ok"
+        else:
+            state = "ok" if status.charter else "gap" if status.mode == "enforce" else "note"
+        yield Check("workspace", state, f"Charter: {charter_in_force(status, settings)}")
+    except XybernError as error:
+        yield from (Check("workspace", "gap", line) for line in str(error).splitlines())
+
+
+def _framework_checks(framework: Framework, version: str) -> list[Check]:
+    """In a process of its own, since importing a framework can do anything."""
+    subject = f"{framework.name} {version}"
+    with scratch_workspace(canary.CHARTER) as scratch:
+        report = os.path.join(scratch.home, "report.json")
+        command = [sys.executable, "-P", "-m", canary.__name__, framework.name, subject, report]
+        try:
+            environment = os.environ | canary.NO_TELEMETRY | scratch.variables
+            run = subprocess.run(command, env=environment, cwd=scratch.home, capture_output=True, timeout=180)
+        except subprocess.TimeoutExpired:
+            return [Check(subject, "gap", "the canary did not finish")]
+        if not os.path.exists(report):
+            return [Check(subject, "gap", f"the check failed: {run.stderr.decode(errors='replace').strip()[-300:]}")]
+        with open(report, "rb") as file:
+            checks = msgspec.json.decode(file.read(), type=list[Check])
+    return checks + [Check(subject, "note", f"cannot be governed: {what}") for what in framework.out_of_reach]

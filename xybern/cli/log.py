@@ -1,0 +1,96 @@
+"""`xybern log`."""
+
+import re
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, get_args
+
+import click
+from msgspec.structs import replace
+
+from xybern.cli.common import compact, desk, echo, json_option, local_time, print_json, print_table
+from xybern.model.decision import Decision
+from xybern.model.desk import Desk, LogQuery
+from xybern.model.match import Verdict
+from xybern.model.names import first_id_at
+
+_SHOWN = 50
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    """A span back from now, or a date and time, which is local unless it says otherwise."""
+    try:
+        if text and (span := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", text.strip().lower())):
+            return datetime.now(UTC) - timedelta(**{_UNITS[span[2]]: float(span[1])})
+        return datetime.fromisoformat(text).astimezone(UTC) if text else None
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a span such as 30m, 2h or 7d, or a date such as 2027-01-31") from None
+
+
+@click.command()
+@click.option("--agent", help="Only this agent's.")
+@click.option("--action", help="Only those on this tool.")
+@click.option("--verdict", type=click.Choice(get_args(Verdict), case_sensitive=False), help="Only this verdict.")
+@click.option("--chain", help="Only this chain's.")
+@click.option("--session", help="Only this session's.")
+@click.option("--since", callback=moment, metavar="WHEN", help="Only from then on: 30m, 2h, 7d, or a date.")
+@click.option("--limit", type=click.IntRange(min=0), help=f"Only the latest so many [{_SHOWN}; all with --json].")
+@click.option("--follow", "-f", is_flag=True, help="Go on printing decisions as they are made.")
+@json_option
+def log(since: datetime | None, limit: int | None, follow: bool, as_json: bool, **filters: Any) -> None:
+    """List decisions, oldest first."""
+    workspace = desk()
+    query = LogQuery(after=first_id_at(since) if since else None, **filters)
+    position = workspace.tail(query, None).position
+    limit = _SHOWN if limit is None and not as_json else limit
+    decisions = _pages(workspace, query) if limit is None else _latest(workspace, query, limit)
+    if follow:
+        decisions = _followed(decisions, workspace, query, position)
+    if as_json:
+        print_json(decisions, flush_each=follow)
+    elif follow:
+        for decision in decisions:
+            echo("  ".join(cell for cell in _cells(decision) if cell))
+    else:
+        headings = ["time", "verdict", "agent", "action", "arguments", "outcome", "reason"]
+        print_table(headings, map(_cells, decisions), empty="No decisions. `xybern run python app.py` makes some.")
+
+
+def _pages(workspace: Desk, query: LogQuery) -> Iterator[Decision]:
+    while page := workspace.log(query):
+        yield from page
+        query = replace(query, before=page[-1].id) if query.newest_first else replace(query, after=page[-1].id)
+
+
+def _latest(workspace: Desk, query: LogQuery, limit: int) -> Iterator[Decision]:
+    newest_first = _pages(workspace, replace(query, newest_first=True, limit=min(limit, query.limit)))
+    return reversed([decision for _, decision in zip(range(limit), newest_first, strict=False)])
+
+
+def _followed(earlier: Iterator[Decision], workspace: Desk, query: LogQuery, position: int) -> Iterator[Decision]:
+    started, shown = first_id_at(datetime.now(UTC) - timedelta(minutes=1)), set()
+    for decision in earlier:
+        if (decision.id or "") > started:  # it may have arrived after `position` was read
+            shown.add(decision.id)
+        yield decision
+    while True:
+        tail = workspace.tail(query, position)
+        yield from (decision for decision in tail.decisions if decision.id not in shown)
+        if tail.position == position:
+            time.sleep(0.2)
+        position = tail.position
+
+
+def _cells(decision: Decision) -> list[str]:
+    arguments = compact(decision.arguments)
+    return [
+        local_time(decision.time),
+        decision.verdict if decision.enforced or decision.verdict == "allow" else f"would {decision.verdict}",
+        (decision.agent or "") + (f" for {decision.on_behalf_of}" if decision.on_behalf_of else ""),
+        (decision.action or "") if decision.target is None else f"-> {decision.target}",
+        arguments if len(arguments) <= 80 else arguments[:77] + "...",
+        decision.outcome or "",
+        decision.reason if decision.verdict != "allow" or decision.escalation_id else "",
+    ]

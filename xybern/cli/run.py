@@ -1,0 +1,41 @@
+"""`xybern run`."""
+
+import os
+import sys
+
+import click
+
+from xybern.launch.command import prepare
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--enforce/--observe", default=None, help="Act on verdicts, or only record them. By default, as the workspace does."
+)
+@click.option(
+    "--charter", metavar="FILE", help="The rules. By default those applied to the workspace, else ./charter.yaml."
+)
+@click.option(
+    "--agent", metavar="NAME", help="Who acts when the framework names nobody. By default, the program's name."
+)
+@click.option("--agents", metavar="GLOBS", help="Govern only these agents.")
+@click.option("--skip", metavar="GLOBS", help="Neither authorise nor record these actions.")
+@click.option("--frameworks", metavar="NAMES", help="Govern only these frameworks, as in langchain,mcp.")
+@click.option("--wait", "escalation_wait", metavar="SECONDS", help="How long a held action waits for a person [900].")
+@click.option("--quiet", is_flag=True, help="Print no summary and no trace lines.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(command: tuple[str, ...], enforce: bool | None, quiet: bool, **options: str | None) -> None:
+    """Run an unmodified Python program with its agents governed.
+
+    COMMAND is what you would type anyway: python app.py, python -m package, uvicorn app:app, celery worker.
+    Its arguments, input, signals and exit code pass through. A refusal that it does not catch exits with 3.
+    """
+    options["mode"] = None if enforce is None else "enforce" if enforce else "observe"
+    options["trace"] = "off" if quiet else None
+    variables = {f"XYBERN_{name.upper()}": value for name, value in options.items() if value is not None}
+    launch = prepare(command, variables, quiet)
+    if os.name == "posix":
+        os.execve(launch.command[0], launch.command, launch.environment)
+    import subprocess  # Windows cannot replace a process
+
+    sys.exit(subprocess.call(launch.command, env=launch.environment))

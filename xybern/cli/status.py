@@ -1,0 +1,51 @@
+"""`xybern status`."""
+
+import os
+
+import click
+import msgspec
+
+from xybern import config
+from xybern.cli.common import counted, desk, echo, json_option, local_time, print_json, print_table
+from xybern.model.desk import Status
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the workspace, its mode, and each running process."""
+    settings = config.resolve({})
+    found = desk().status()
+    where = settings.base_url or f"embedded, in {settings.home}"
+    this_machine = config.machine_enforces(settings.home)
+    if as_json:
+        print_json([msgspec.to_builtins(found) | {"location": where, "machine_enforces": this_machine}])
+        return
+    rows = {
+        "Workspace": f"{found.workspace} ({where})",
+        "Mode": found.mode + (", but this machine enforces" if this_machine and found.mode != "enforce" else ""),
+        "Charter": charter_in_force(found, settings),
+        "Ledger": f"{counted(found.records, 'record')}, {counted(found.agents, 'agent')}",
+        "Waiting": counted(found.pending, "escalation") + (" (xybern approvals list)" if found.pending else ""),
+    }
+    for label, text in rows.items():
+        echo(f"{label:<10} {text}")
+    echo()
+    print_table(
+        ["program", "mode", "host", "pid", "session", "gaps"],
+        (
+            [p.program, p.mode + (" (pinned)" if p.pinned else ""), p.host, p.pid, p.id, "; ".join(p.gaps)]
+            for p in found.processes
+        ),
+        empty="No process is connected.",
+    )
+
+
+def charter_in_force(found: Status, settings: config.Settings) -> str:
+    if settings.charter is not None:
+        return settings.charter
+    if found.charter is not None:
+        return f"version {found.charter.version}, applied by {found.charter.by} on {local_time(found.charter.applied)}"
+    if settings.base_url is None and os.path.exists("charter.yaml"):
+        return "none applied; programs started here use ./charter.yaml"
+    return "none (xybern charter init)"

@@ -1,0 +1,239 @@
+"""Settings. An argument beats the variable, which beats the saved setting."""
+
+import fnmatch
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from xybern.exceptions import ConfigError
+from xybern.model.files import private_folder, write_private
+from xybern.model.match import Mode
+
+_SETTINGS_VERSION = 1
+
+# Set by `xybern run` for the programs that it starts: the mode it was given, or "follow".
+RUN_VARIABLE = "XYBERN_RUN"
+FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # its ./charter.yaml, for children that start in another folder
+PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # the command's name, for workers that have none of their own
+_RUN_DEFAULTS = {"escalation_wait": 900.0, "on_refusal": "tell", "trace": True}
+
+
+class Settings(msgspec.Struct, frozen=True):
+    home: str
+    agent: str
+    mode: Mode | None = None  # None follows the workspace
+    api_key: str | None = None
+    base_url: str | None = None
+    charter: str | None = None
+    fail_open: bool | None = None
+    timeout: float = 5.0
+    redact: bool | None = None
+    decide: Literal["server", "edge"] = "server"
+    frameworks: tuple[str, ...] | None = None
+    agents: tuple[str, ...] | None = None
+    skip: tuple[str, ...] = ()
+    escalation_wait: float = 0.0
+    on_escalation: Callable[[Any], Any] | None = None
+    on_refusal: Literal["raise", "tell"] = "raise"
+    trace: bool = False
+
+    def __repr__(self) -> str:
+        return f"Settings(home={self.home!r}, mode={self.mode!r}, base_url={self.base_url!r}, ...)"  # never the key
+
+    def keeps_arguments(self, enforced: bool) -> bool:
+        """Whether the workspace is given arguments and prompts, or only a hash."""
+        return not self.redact if self.redact is not None else enforced or self.base_url is None
+
+
+def home_folder() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("XYBERN_HOME") or "~/.xybern"))
+
+
+def resolve(arguments: Mapping[str, Any]) -> Settings:
+    home, under_run = home_folder(), os.environ.get(RUN_VARIABLE)
+    saved = saved_settings(home)
+    saved.pop("mode", None)  # not a pin: see `machine_enforces`
+    chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | saved | _variables()
+    chosen |= checked(arguments, lambda name: f"the option {name}")
+    if under_run == "enforce":
+        chosen = _no_looser_than_launched(chosen)
+    settings = Settings(home=home, **chosen)
+    if (settings.api_key is None) != (settings.base_url is None):
+        raise ConfigError("api_key and base_url go together (XYBERN_API_KEY, XYBERN_BASE_URL): only one was given")
+    for name in ("charter", "on_escalation"):
+        if settings.base_url and getattr(settings, name):
+            raise ConfigError(f"{name} is for the embedded workspace, but this process uses {settings.base_url}")
+    return settings
+
+
+def checked(given: Mapping[str, Any], describe: Callable[[str], str]) -> dict[str, Any]:
+    """The options in their proper types. None stands for not given."""
+    options = {}
+    for name, value in given.items():
+        if name not in _OPTIONS:
+            raise ConfigError(f"Unknown: {describe(name)}.{suggestion(name, _OPTIONS)}")
+        try:
+            if value is not None:
+                options[name] = _OPTIONS[name](value)
+        except ValueError as expected:
+            shown = "" if name == "api_key" else f", not {value!r}"
+            raise ConfigError(f"Bad value for {describe(name)}: it must be {expected}{shown}") from None
+    return options
+
+
+def saved_settings(home: str) -> dict[str, Any]:
+    path = os.path.join(home, "settings.json")
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            saved = msgspec.json.decode(file.read(), type=dict[str, Any])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path} cannot be read: {error}. Mend it or delete it.") from None
+    if saved.pop("version", _SETTINGS_VERSION) != _SETTINGS_VERSION:
+        raise ConfigError(f"{path} was written by a newer version of Xybern. Upgrade to read it.")
+    return checked(saved, lambda name: f"{name} in {path}")
+
+
+def machine_enforces(home: str) -> bool:
+    """This machine's own switch. It is kept apart from logins, so that neither login nor logout can turn it off."""
+    return saved_settings(home).get("mode") == "enforce"
+
+
+def set_machine_mode(home: str, mode: Mode) -> None:
+    saved = {"version": _SETTINGS_VERSION} | saved_settings(home) | {"mode": mode}
+    write_private(os.path.join(private_folder(home), "settings.json"), msgspec.json.format(msgspec.json.encode(saved)))
+
+
+def program_name() -> str:
+    """`app` for `python app.py`, `python -m app` and `python app/__main__.py` alike."""
+    path = sys.argv[0] if sys.argv else ""
+    if path == "-m":  # the module has not been found yet, as at start-up under `xybern run`
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+    name = os.path.splitext(os.path.basename(path.rstrip("/")))[0]
+    if name == "__main__":
+        name = os.path.basename(os.path.dirname(path))
+    return os.environ.get(PROGRAM_VARIABLE, "python") if not name or name.startswith("-") else name
+
+
+def glob_test(globs: Iterable[str], key: Callable[[str], str]) -> Callable[[str], bool]:
+    pattern = re.compile("|".join(fnmatch.translate(key(glob)) for glob in globs))
+    return lambda name: pattern.match(key(name)) is not None
+
+
+def suggestion(wrong: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f" Did you mean {near}?" for near in get_close_matches(wrong, list(known), 1, cutoff))
+
+
+def _variables() -> dict[str, Any]:
+    names = {f"XYBERN_{name.upper()}": name for name in _OPTIONS if name != "on_escalation"}
+    for variable in os.environ:
+        foreign = variable in names or not variable.startswith("XYBERN_") or variable.startswith(_OTHER_VARIABLES)
+        if not foreign and (hint := suggestion(variable.removeprefix("XYBERN_").lower(), names.values(), 0.75)):
+            raise ConfigError(f"Unknown: the variable {variable}.{hint}")
+    given = {name: os.environ[variable] for variable, name in names.items() if os.environ.get(variable, "").strip()}
+    return checked(given, lambda name: f"XYBERN_{name.upper()}")
+
+
+def _no_looser_than_launched(chosen: dict[str, Any]) -> dict[str, Any]:
+    """Under `xybern run --enforce`, whatever could let more through stays as the launcher set it."""
+    launched = _variables()
+    fixed = ("charter", "api_key", "base_url", "fail_open", "decide", "frameworks", "agents", "skip")
+    kept = {name: value for name, value in chosen.items() if name not in fixed}
+    saved = {name: value for name, value in saved_settings(home_folder()).items() if name in fixed}
+    return kept | saved | {name: launched[name] for name in (*fixed, "agent") if name in launched} | {"mode": "enforce"}
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if isinstance(value, str) and value.strip().lower() in choices:
+            return value.strip().lower()
+        raise ValueError(" or ".join(choices))
+
+    return read
+
+
+def _switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise ValueError("true or false")
+    return word in ("true", "1", "yes", "on")
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError("a number of seconds")
+    return min(seconds, 1e6)  # longer than anything waits, and within what every platform's timers take
+
+
+def _timeout(value: object) -> float:
+    if _seconds(value) == 0:
+        raise ValueError("more than 0 seconds")
+    return _seconds(value)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("text")
+    return value.strip()
+
+
+def _path(value: object) -> str:
+    return os.path.abspath(os.path.expanduser(_text(os.fspath(value) if isinstance(value, os.PathLike) else value)))
+
+
+def _key(value: object) -> str:
+    if not re.fullmatch(r"xb_[\w-]+", _text(value), re.ASCII):
+        raise ValueError("a key that starts with xb_")
+    return _text(value)
+
+
+def _list(value: object) -> tuple[str, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple | set | frozenset) or not all(isinstance(item, str) for item in items):
+        raise ValueError("a list of names, or names between commas")
+    return tuple(item.strip() for item in items if item.strip())
+
+
+def _selection(value: object) -> tuple[str, ...]:
+    if not _list(value):
+        raise ValueError("at least one name (leave it out for all)")
+    return _list(value)
+
+
+def _callback(value: object) -> object:
+    if not callable(value):
+        raise ValueError("a function")
+    return value
+
+
+_OTHER_VARIABLES = ("XYBERN_HOME", RUN_VARIABLE)
+_OPTIONS: dict[str, Callable[[Any], Any]] = {
+    "mode": _one_of("observe", "enforce"),
+    "api_key": _key,
+    "base_url": _text,
+    "charter": _path,
+    "fail_open": _switch,
+    "timeout": _timeout,
+    "redact": _switch,
+    "decide": _one_of("server", "edge"),
+    "frameworks": _selection,
+    "agent": _text,
+    "agents": _selection,
+    "skip": _list,
+    "escalation_wait": _seconds,
+    "on_escalation": _callback,
+    "on_refusal": _one_of("raise", "tell"),
+    "trace": _switch,
+}

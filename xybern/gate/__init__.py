@@ -1,0 +1,1 @@
+"""The one path that every tool call and hand-off takes inside a process."""

@@ -1,0 +1,61 @@
+"""What an adapter hands to the gate: a tool call, or the start of an agent's run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from xybern.gate.context import Scope
+from xybern.model.agents import Tool
+
+Ending = Literal["ran", "failed", "paused"]
+Parameters = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Call(Struct, kw_only=True):
+    """What both kinds have in common. Everything but the names is optional."""
+
+    # The framework's own id for it. With `ending`, one that pauses and is entered again is decided once.
+    id: str | None = None
+    # The framework's conversation or thread id, which becomes the session.
+    conversation: str | None = None
+    # Where it stands, if context variables do not reach this point.
+    scope: Scope | None = None
+    # Turns the text of a refusal into what the patched function returns (or raises) to tell the model.
+    # Leave it out when no model asked for the call.
+    tell: Callable[[str], Any] | None = None
+    # Raising here would hang, be retried or kill a server, so always tell.
+    must_tell: bool = False
+    # How it ended, given its result or its exception. By default, any exception but a cancellation is a failure.
+    ending: Callable[[Any], Ending | None] | None = None
+
+
+class ToolCall(Call):
+    action: str
+    arguments: Any  # as the tool will receive them: the live objects, without injected context
+    agent: str | None = None  # by default, the agent whose run this is
+    # Set for a framework's own transfer tool, which is then a hand-off and not an action.
+    target: str | None = None
+    # The tool's description and schema. Asked for once.
+    describe: Callable[[], Tool] | None = None
+    # Asked before a person is: the framework's own error if it would reject these arguments, to raise or to tell.
+    validate: Callable[[], Exception | str | None] | None = None
+    # The patched function's parameters with these arguments instead. Without it, a call whose arguments change
+    # while it waits is refused.
+    rebuild: Callable[[Any], Parameters] | None = None
+    # Applies a function to each text of a result, where the default (text, lists, mappings, models) would not do.
+    reshape: Callable[[Any, Callable[[str], str]], Any] | None = None
+
+
+class AgentRun(Call):
+    """It is a hand-off if another agent caused it."""
+
+    agent: str | None  # None for an unnamed agent, which acts as its caller
+    # The text that it is given: at the top the person's request, further down the hand-off's instruction.
+    request: Callable[[], str | None] | None = None
+    # Members of the same team that pass control to it. By default that is the agent whose run encloses it.
+    after: Sequence[Scope] = ()
+    # It goes on with the conversation's paused run.
+    resumes: bool = False
+    # Given the run's scope, returns the adapter's own `Scope.state` for it.
+    begin: Callable[[Scope], Any] | None = None

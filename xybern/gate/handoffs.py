@@ -1,0 +1,143 @@
+"""Following control as it passes between agents, and having each new hand-off judged."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from xybern.gate.calls import AgentRun, Call, ToolCall
+from xybern.gate.context import Chain, Scope, Team
+from xybern.gate.judge import Judge
+from xybern.gate.repeats import Recent
+from xybern.gate.roster import Roster
+from xybern.gate.ruling import Ruling
+from xybern.gate.steps import Blocking, Steps
+from xybern.model.action import Hop, Trail
+from xybern.model.authority import Authority
+from xybern.model.names import agent_key
+from xybern.model.values import clean_text
+
+Hops = tuple[Hop, ...]
+Rulings = tuple[Ruling, ...]
+
+_MAX_INSTRUCTION = 100_000  # characters; no rule reads it, so it is only for people
+
+
+class Handoffs:
+    def __init__(self, judge: Judge, roster: Roster, authority: Authority, default_agent: str) -> None:
+        self._judge = judge
+        self._roster = roster
+        self._authority = authority
+        self._default_agent = default_agent
+        self._last_runs = Recent()  # by conversation
+
+    def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Rulings]:
+        """A framework's own transfer tool. Its target starts later, so the team remembers what was authorised."""
+        hops, rulings = yield from self._pass(call.action, call.arguments, source, target, call)
+        if source.team is not None:
+            source.team.hops[agent_key(target)] = hops
+            source.team.transfers.append((agent_key(source.agent or ""), agent_key(target), hops))
+        return rulings
+
+    def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Rulings]]:
+        """The scope that a run takes place in."""
+        at_top = outer.team is None
+        scope = (yield from self._resumed(run, outer)) if at_top and run.resumes else None
+        if scope is None:
+            started_by_tool = outer.frame is not None and outer.frame.call.target is None
+            team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool else outer.team
+            scope = Scope(outer.agent, outer.hops, outer.session, outer.chain or Chain(), team)
+        assert scope.chain is not None
+        if at_top and outer.agent is None and scope.chain.prompt is None and run.request is not None:
+            scope.chain.prompt = clean_text(run.request() or "") or None
+
+        rulings: Rulings = ()
+        if run.agent is not None:
+            hops, rulings = yield from self._take_control(run, run.agent, scope)
+            scope = replace(scope, agent=run.agent, hops=hops)
+        elif run.after:
+            scope = replace(scope, agent=run.after[0].agent, hops=_merged([source.hops for source in run.after]))
+        if run.begin is not None:
+            scope = replace(scope, state=run.begin(scope))
+        if at_top and run.conversation is not None:
+            self._last_runs.keep(run.conversation, scope)
+        return scope, rulings
+
+    def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
+        team, key = scope.team, agent_key(agent)
+        assert team is not None
+        sources = run.after or ([scope] if scope.agent is not None else [])
+        transferred = _claim_transfer(team, key, {agent_key(s.agent or self._default_agent) for s in run.after})
+        paths, rulings = [transferred[1]] if transferred else [], Rulings()
+        for source in sources:
+            name = source.agent or self._default_agent
+            if transferred is None or (run.after and agent_key(name) != transferred[0]):
+                text = run.request() if run.request else None
+                instruction = {"instruction": text[:_MAX_INSTRUCTION]} if text else {}
+                giver = replace(scope, agent=name, hops=source.hops)
+                hops, judged = yield from self._pass("handoff", instruction, giver, agent, run)
+                paths.append(hops)
+                rulings += judged
+        hops = team.hops[key] = _merged(paths) if paths else team.hops.get(key, scope.hops)
+        return hops, rulings
+
+    def _pass(
+        self, name: str, arguments: object, source: Scope, target: str, call: Call
+    ) -> Steps[tuple[Hops, Rulings]]:
+        """The hops under which `target` goes on, with the ruling if this is a new hand-off."""
+        giver = source.agent or self._default_agent
+        if (kept := _kept_or_returned(source, agent_key(giver), agent_key(target))) is not None:
+            return kept, ()
+        if not self._roster.governs(giver) and not self._roster.governs(target):
+            return source.hops, ()
+        ruling = yield from self._judge.decide(name, arguments, target, source, call)
+        action = ruling.action
+        since = ruling.chain.first_handed.setdefault((agent_key(giver), agent_key(target)), action.time)
+        return (*source.hops, Hop(action.id, action.agent, clean_text(target), since)), (ruling,)
+
+    def _resumed(self, run: AgentRun, outer: Scope) -> Steps[Scope | None]:
+        """Resuming must not shed grants, so a run goes on with its chain and team, from the ledger if need be."""
+        earlier: Scope | None = self._last_runs.get(run.conversation)
+        if earlier is None and run.conversation is not None:
+            trail: Trail | None = yield Blocking(self._authority.trail, run.conversation)
+            earlier = _scope_from(trail) if trail else None
+        if earlier is None or earlier.team is None:
+            return None
+        earlier.team.ended = None  # the next action finds out for itself
+        return Scope(
+            outer.agent, outer.hops, outer.session, outer.chain or earlier.chain, earlier.team, None, earlier.state
+        )
+
+
+def _kept_or_returned(source: Scope, giver: str, target: str) -> Hops | None:
+    """The target's hops if an agent only goes on itself, or returns control to one that handed it over."""
+    if giver == target:
+        return source.hops
+    for index in reversed(range(source.team.depth if source.team else 0, len(source.hops))):
+        if agent_key(source.hops[index].source) == target:
+            return source.hops[:index]
+    return None
+
+
+def _claim_transfer(team: Team, target: str, sources: set[str]) -> tuple[str, Hops] | None:
+    for transfer in list(team.transfers):
+        source, to, hops = transfer
+        if to == target and (not sources or source in sources):
+            try:
+                team.transfers.remove(transfer)
+            except ValueError:  # a parallel run of the same target has claimed it
+                continue
+            return source, hops
+    return None
+
+
+def _merged(paths: Sequence[Hops]) -> Hops:
+    """Work that several agents pass on together is under all of their grants."""
+    return tuple({hop: None for path in paths for hop in path})
+
+
+def _scope_from(trail: Trail) -> Scope:
+    chain, team = Chain(trail.prompt, trail.chain, trail.steps), Team(None, 0)
+    team.hops.update(trail.hops)
+    for hop in _merged(list(trail.hops.values())):
+        chain.first_handed[agent_key(hop.source), agent_key(hop.target)] = hop.since
+    return Scope(chain=chain, team=team)

@@ -1,0 +1,195 @@
+"""From an action to its verdict: match it, settle it if shared state matters, hold it if a person does."""
+
+import time
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from xybern.config import Settings
+from xybern.exceptions import (
+    ApprovalRejected,
+    PolicyBlocked,
+    PolicyEscalated,
+    SessionTerminated,
+    XybernUnavailable,
+)
+from xybern.gate import faults, report
+from xybern.gate.calls import Call, ToolCall
+from xybern.gate.context import Scope
+from xybern.gate.rules import Rules
+from xybern.gate.ruling import Ruling
+from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
+from xybern.ledger.courier import Courier
+from xybern.model.authority import Authority, EscalationStatus
+from xybern.model.decision import Decision
+from xybern.model.desk import Conflict, Desk
+from xybern.model.match import Match, Verdict
+from xybern.model.record import Content, content_of, entry_of, sha256
+from xybern.model.values import OverLimit, oversize_sha256, snapshot
+
+
+class Invalid(Exception):
+    """The framework would reject this call, so no person was asked. Holds its error, or the text to tell."""
+
+
+class Judge:
+    """`desk` lets the application's `on_escalation` answer, and is given only for an embedded workspace."""
+
+    def __init__(self, settings: Settings, rules: Rules, authority: Authority, courier: Courier, desk: Desk | None):
+        self._settings = settings
+        self._rules = rules
+        self._authority = authority
+        self._courier = courier
+        self._desk = desk
+
+    def decide(self, name: str, arguments: object, target: str | None, scope: Scope, call: Call) -> Steps[Ruling]:
+        """Returns if the action may run, and raises if not."""
+        rules = self._rules
+        ruling = Ruling(name, target, scope, rules.enforcing)
+        action = ruling.action
+        try:
+            action.arguments, ruling.encoded = snapshot(arguments)
+        except OverLimit as limit:
+            # Only observing needs the hash, and a refusal should be quick.
+            ruling.content = Content(arguments_sha256=None if action.enforced else oversize_sha256(arguments))
+            return self.conclude(ruling, Match("block", "limits", str(limit)))
+        content = ruling.content = content_of(action, ruling.encoded)
+        if not self._settings.keeps_arguments(action.enforced):
+            ruling.content = Content(arguments_sha256=sha256(content.arguments))
+        if stop := rules.stop(action):
+            return self.conclude(ruling, stop)
+        if rules.charter is not None and rules.charter.reads_history(action):
+            ruling.keep(arguments)
+            action.history = yield Blocking(self._authority.history, action)
+        match = ruling.match = rules.match(action, ruling.encoded)
+        if not match.needs_workspace(action.enforced):
+            return self.conclude(ruling, match)
+
+        ruling.keep(arguments)
+        if action.enforced and type(call) is ToolCall:
+            self._refuse_if_invalid(ruling, call)
+        yield from self._settle(ruling)
+        if ruling.decision.verdict == "escalate" and action.enforced:
+            yield from self._hold(ruling)
+        return self._act_on(ruling, ruling.decision.verdict)
+
+    def conclude(self, ruling: Ruling, match: Match) -> Ruling:
+        """Record a verdict that needs no shared state, and act on it."""
+        ruling.match = match
+        self._record(ruling, match)
+        return self._act_on(ruling, match.verdict)
+
+    def _record(self, ruling: Ruling, match: Match) -> None:
+        entry = ruling.answer = entry_of(ruling.action, ruling.content, match.verdict, match.rule, match.reason)
+        try:
+            self._courier.send(entry)
+        except Exception as error:
+            if ruling.action.enforced and match.verdict == "allow":
+                raise  # nothing runs without its record
+            faults.note(error, "Records are being dropped")
+
+    def _act_on(self, ruling: Ruling, verdict: Verdict) -> Ruling:
+        if report.listeners or self._settings.trace:
+            self._report(ruling)
+        if verdict != "allow" and ruling.action.enforced:
+            raise _refusal(ruling.decision)
+        return ruling
+
+    def _report(self, ruling: Ruling, waiting: bool = False) -> None:
+        if self._settings.trace:
+            report.trace(ruling.decision, time.time() - ruling.action.time, waiting)
+        report.notify(ruling.decision)
+
+    def _refuse_if_invalid(self, ruling: Ruling, call: ToolCall) -> None:
+        verdicts = [ruling.match.verdict, *(charge.verdict for charge in ruling.match.charges)]
+        may_ask = "escalate" in verdicts and ruling.match.verdict != "terminate"
+        if may_ask and call.validate is not None and (problem := call.validate()) is not None:
+            self._record(ruling, Match("block", "invalid-arguments", "The tool would not accept these arguments"))
+            self._report(ruling)
+            raise Invalid(problem)
+
+    def _settle(self, ruling: Ruling) -> Steps[None]:
+        action, match = ruling.action, ruling.match
+        try:
+            ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
+        except Exception as error:
+            faults.note(error, "The workspace could not settle an action")
+            if not action.enforced:
+                self._record(ruling, match)
+            elif match.verdict == "terminate":
+                self._rules.end_here(action.session, match.reason)
+                self._record(ruling, match)
+            else:
+                self._record(ruling, Match("block", "unavailable", faults.describe(error)))
+        if ruling.decision.verdict == "terminate":
+            self._rules.expire()
+
+    def _hold(self, ruling: Ruling) -> Steps[None]:
+        """Wait for people. An approval may go to a twin of this call, and then this one asks again."""
+        deadline = time.monotonic() + self._settings.escalation_wait
+        while ruling.decision.verdict == "escalate":
+            seconds = deadline - time.monotonic()
+            if seconds <= 0 and self._settings.on_escalation is None:
+                return
+            self._report(ruling, waiting=True)
+            status = yield from self._ask_application(ruling)
+            if status == "pending" and seconds > 0:
+                watch = self._authority.watch(ruling.decision.escalation_id or "")
+                status = (yield Waiting(watch, deadline - time.monotonic())) or "pending"
+            if status == "pending":
+                raise _refusal(ruling.decision)
+            yield from self._judge_again(ruling, status)
+
+    def _ask_application(self, ruling: Ruling) -> Steps[EscalationStatus]:
+        callback, desk, id = self._settings.on_escalation, self._desk, ruling.decision.escalation_id or ""
+        if callback is None or desk is None:
+            return "pending"
+        escalation = yield Blocking(desk.escalation, id)
+        try:
+            answer = yield Blocking(callback, replace(escalation, prompt=escalation.prompt or ruling.action.prompt))
+            if isinstance(answer, Awaitable):
+                answer = yield Awaiting(answer)
+            if not isinstance(answer, bool | None):
+                raise TypeError(f"it must return True, False or None, not {type(answer).__name__}")
+        except Exception as error:
+            report.log_failure("on_escalation", error)
+            answer = None
+        try:
+            escalation = (
+                yield Blocking(desk.escalation, id) if answer is None else Blocking(desk.answer, id, answer, None)
+            )
+        except Conflict:
+            escalation = yield Blocking(desk.escalation, id)
+        return escalation.status  # type: ignore[no-any-return]
+
+    def _judge_again(self, ruling: Ruling, status: EscalationStatus) -> Steps[None]:
+        """The rules may have changed during the wait. Only stricter ones count: a person's answer still stands."""
+        action, rules, held = ruling.action, self._rules, ruling.decision
+        ruling.renew()
+        if status == "expired":
+            self._record(ruling, Match("block", held.rule, f"Nobody answered {held.escalation_id} before it expired"))
+            self._report(ruling)
+            raise ApprovalRejected(action.name, ruling.decision.reason, ruling.decision)
+        rules.expire()
+        rules.refresh()
+        if rules.charter is not None and rules.charter.reads_history(action):
+            action.history = yield Blocking(self._authority.history, action)
+        match = rules.match(action, ruling.encoded)
+        if match.verdict == "allow":
+            match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
+        ruling.match = match
+        yield from self._settle(ruling)
+
+
+def _refusal(decision: Decision) -> PolicyBlocked:
+    kind: type[PolicyBlocked] = PolicyBlocked
+    if decision.verdict == "terminate":
+        kind = SessionTerminated
+    elif decision.verdict == "escalate":
+        kind = PolicyEscalated
+    elif decision.escalation_id:
+        kind = ApprovalRejected
+    elif decision.rule in ("unavailable", "no-charter"):
+        kind = XybernUnavailable
+    name = decision.action if decision.target is None else f"The hand-off to {decision.target}"
+    return kind(name or "", decision.reason, decision)

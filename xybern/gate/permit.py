@@ -1,0 +1,101 @@
+"""The gate's answer to a call, which then follows the call to its end."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
+from xybern.gate import faults
+from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
+from xybern.gate.context import SCOPE, Scope, raise_if_ended
+from xybern.gate.results import map_texts
+from xybern.model.record import Finished
+
+if TYPE_CHECKING:
+    from xybern.gate.gate import Gate
+    from xybern.gate.ruling import Ruling
+
+
+class Permit:
+    """Unless `refused`, run the call (or each step of it) in `with permit`, then call `returned` or `raised`."""
+
+    __slots__ = ("_inside", "_outside", "call", "gate", "parameters", "refused", "reply", "rulings", "scope")
+
+    def __init__(self, gate: Gate, call: Call | None, scope: Scope, rulings: tuple[Ruling, ...] = ()) -> None:
+        self.gate = gate
+        self.call = call
+        self.scope = self._inside = scope
+        self.rulings = rulings  # none for a call that is skipped, or that an outer layer has had decided
+        self.parameters: Parameters | None = None  # to run with, where the caller's own changed during a wait
+        self.refused = False
+        self.reply: Any = None  # to give the model in place of a result
+
+    def __enter__(self) -> None:
+        self._outside = SCOPE.get()
+        SCOPE.set(self._inside)
+
+    def __exit__(self, *_: object) -> None:
+        self._inside = SCOPE.get()  # a generator may have opened a session, which its next step is still in
+        SCOPE.set(self._outside)
+
+    def returned(self, result: Any) -> Any:
+        """What the caller gets: the result, masked and shortened as the Charter says."""
+        cleaned = self.cleaned(result)
+        self._finish(result, "ran", filtered=cleaned is not result)
+        if type(self.call) is AgentRun:
+            raise_if_ended(self.scope)
+        return cleaned if self.rulings and self.rulings[0].action.enforced else result
+
+    def yielded(self, item: Any) -> Any:
+        """Like `returned`, for one item of a stream."""
+        if type(self.call) is AgentRun:
+            raise_if_ended(self.scope)
+        return self.cleaned(item) if self.rulings and self.rulings[0].action.enforced else item
+
+    def raised(self, error: BaseException) -> bool:
+        """True if the error was a refusal further in, and `reply` tells the model of it instead."""
+        self._finish(error, "failed" if isinstance(error, Exception) else None)
+        return isinstance(error, PolicyBlocked) and type(self.call) is ToolCall and self.tells(error)
+
+    def tells(self, refusal: PolicyBlocked) -> bool:
+        """Put the refusal in `reply` if the model is to be told of it, rather than the caller."""
+        call, ends = self.call, isinstance(refusal, SessionTerminated)
+        if isinstance(refusal, SessionTerminated) and self.scope.team is not None:
+            self.scope.team.end(refusal)
+        if call is None or call.tell is None:
+            return False
+        if call.must_tell or (self.gate.settings.on_refusal == "tell" and not ends):
+            self.refused, self.reply = True, call.tell(str(refusal))
+        return self.refused
+
+    def cleaned(self, result: Any) -> Any:
+        """`result` itself when there is nothing to change."""
+        call, charter = self.call, self.gate.rules.charter
+        if not self.rulings or charter is None or type(call) is not ToolCall or call.target is not None:
+            return result
+        action = self.rulings[0].action
+        try:
+            change = charter.result_filter(action.agent, action.name)
+            return result if change is None else (call.reshape or map_texts)(result, change)
+        except Exception as error:
+            faults.note(error, "A result could not be masked")
+            if action.enforced:
+                self._finish(result, "ran")
+                raise XybernUnavailable(action.name, "It ran, but its result could not be masked") from error
+            return result
+
+    def _finish(self, end: Any, ending: Ending | None, filtered: bool = False) -> None:
+        call, frame = self.call, self.scope.frame
+        if frame is not None and frame.call is call:
+            frame.sites.clear()
+        try:
+            if call is not None and call.ending is not None:
+                ending = call.ending(end) or ending
+            if ending == "paused":
+                assert call is not None
+                self.gate.paused.remember(call, self.scope, self.rulings)
+            elif ending is not None:
+                for ruling in self.rulings:
+                    self.gate.courier.send(Finished(ruling.action.id, ending, filtered))
+        except Exception as error:
+            faults.note(error, "Outcomes are being dropped")

@@ -1,0 +1,99 @@
+"""One call is one decision, however many layers see it, and also when it pauses and is entered again."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from xybern.gate.calls import AgentRun, Call, ToolCall
+from xybern.gate.context import Scope
+from xybern.gate.rules import Rules
+from xybern.gate.ruling import Ruling
+from xybern.model.match import STRICTNESS
+from xybern.model.names import action_key, agent_key
+from xybern.model.values import OverLimit, encode, snapshot
+
+_REMEMBERED = 10_000
+
+
+class Recent(dict[Any, Any]):
+    """Forgets its oldest entries. Whatever is forgotten is simply decided again."""
+
+    def keep(self, key: Any, value: Any) -> None:
+        self.pop(key, None)
+        self[key] = value
+        if len(self) > _REMEMBERED:
+            for oldest in list(self)[: _REMEMBERED // 10]:
+                self.pop(oldest, None)
+
+
+class Paused(Recent):
+    def remember(self, call: Call, scope: Scope, rulings: tuple[Ruling, ...]) -> None:
+        if call.id is not None:
+            self.keep(_key(call, scope), (scope, rulings))
+
+    def resume(self, call: Call, scope: Scope, rules: Rules) -> tuple[Scope, tuple[Ruling, ...]] | None:
+        """What this call paused with, if it is unchanged and today's rules are no stricter with it."""
+        earlier, rulings = self.pop(_key(call, scope), (None, ()))
+        if earlier is None or not all(_still_stands(ruling, rules) for ruling in rulings):
+            return None
+        if isinstance(call, ToolCall):
+            same_caller = (earlier.agent, earlier.hops) == (scope.agent, scope.hops)
+            if not rulings or not same_caller or _arguments(call) != rulings[0].action.arguments:
+                return None
+        return earlier, rulings
+
+
+def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> bool:
+    """Whether `call` is the call in progress, seen further in. A tool that calls itself passes one site twice."""
+    frame = scope.frame
+    if frame is None or not frame.sites or site in frame.sites:
+        return False
+    if frame.call.target != call.target or action_key(frame.call.action) != action_key(call.action):
+        return False
+    if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
+        return False
+    if frame.ruling is None:
+        return True
+    ruling, arguments = frame.ruling, _arguments(call)
+    if arguments is None:
+        return ruling.match.rule == "limits"
+    judged, encoded = ruling.action.arguments, encode(arguments)
+    if encoded == ruling.encoded:
+        return True
+    # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
+    return (
+        _alike(judged, arguments) and rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
+    )
+
+
+def _arguments(call: ToolCall) -> dict[str, Any] | None:
+    try:
+        return snapshot(call.arguments)[0]
+    except OverLimit:
+        return None
+
+
+def _alike(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_alike(one[name], other[name]) for name in one.keys() & other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_alike, one, other))
+    if isinstance(one, str) and isinstance(other, str):
+        return one == other
+    return bool(one == other) or _written(one) == _written(other)  # "22" and 22, '["a"]' and ["a"]
+
+
+def _written(value: Any) -> str:
+    return (value if isinstance(value, str) else encode(value).decode()).replace(" ", "").removesuffix(".0")
+
+
+def _still_stands(ruling: Ruling, rules: Rules) -> bool:
+    action = ruling.action
+    if action.enforced != rules.enforcing or rules.stop(action):
+        return False
+    return STRICTNESS[rules.match(action, ruling.encoded).verdict] <= STRICTNESS[ruling.match.verdict]
+
+
+def _key(call: Call, scope: Scope) -> tuple[object, ...]:
+    name = call.agent if isinstance(call, AgentRun) else getattr(call, "action", None)
+    return scope.chain and scope.chain.id, call.id, type(call), name

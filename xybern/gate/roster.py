@@ -1,0 +1,55 @@
+"""Which agents and tools this process governs, and telling the workspace of each once."""
+
+import warnings
+from collections.abc import Callable, Mapping
+
+from xybern.config import Settings, glob_test
+from xybern.gate.repeats import Recent
+from xybern.ledger.courier import Courier
+from xybern.model.agents import CUSTOM, Profile, Tool
+from xybern.model.masking import mask_text
+from xybern.model.names import action_key, agent_key
+from xybern.model.values import clean_text, plain
+
+Describe = Callable[[], Tool] | None
+
+
+class Roster:
+    def __init__(self, settings: Settings, courier: Courier) -> None:
+        self.introduced = Recent()  # by (agent, tool), and by (agent, None)
+        self._courier = courier
+        self._frameworks = settings.frameworks
+        self._is_chosen = glob_test(settings.agents, agent_key) if settings.agents else None
+        self._is_skipped = glob_test(settings.skip, action_key) if settings.skip else None
+
+    def covers(self, framework: str) -> bool:
+        return self._frameworks is None or framework in self._frameworks or framework == CUSTOM
+
+    def governs(self, agent: str, action: str | None = None) -> bool:
+        if self._is_skipped is not None and action is not None and self._is_skipped(action):
+            return False
+        return self._is_chosen is None or self._is_chosen(agent)
+
+    def introduce(self, agent: str, framework: str, tools: Mapping[str, Describe]) -> None:
+        new = [name for name in (None, *tools) if (agent, name) not in self.introduced]
+        if new and self.governs(agent):
+            described = [_described(name, tools[name]) for name in new if name is not None]
+            for name in new:
+                self.introduced.keep((agent, name), framework)
+            try:
+                self._courier.send(Profile(clean_text(agent), framework, described))
+            except Exception:  # the action's own record meets the same fault, and answers for it
+                for name in new:
+                    self.introduced.pop((agent, name), None)
+
+
+def _described(name: str, describe: Describe) -> Tool:
+    """A tool whose framework cannot give its schema is still a tool."""
+    try:
+        if describe is not None:
+            with warnings.catch_warnings(action="ignore"):  # the program itself never asked for the schema
+                tool = describe()
+            return Tool(clean_text(name), tool.description and mask_text(plain(tool.description)), plain(tool.schema))
+    except Exception:
+        pass
+    return Tool(clean_text(name))

@@ -1,0 +1,70 @@
+"""The mode and the Charter that are in force in this process, kept up to date."""
+
+import time
+from collections.abc import Sequence
+
+from xybern.charter import Charter
+from xybern.config import Settings, machine_enforces
+from xybern.gate.self_protection import SelfProtection
+from xybern.model.action import Action
+from xybern.model.authority import Authority, Standing
+from xybern.model.match import Match
+
+_FRESH_FOR = 0.2
+_NOTHING_TO_CHECK = Match("allow", "no-charter", "There is no Charter")
+NO_CHARTER = "Enforcing needs a Charter. Write one with `xybern charter init`, or name one with charter= or --charter."
+
+
+class Rules:
+    """`file` is the Charter that the settings name, or else the one found in the working folder.
+
+    `gaps` are the hooks that do not fit their framework, and may grow as frameworks are imported.
+    """
+
+    def __init__(
+        self, settings: Settings, authority: Authority, file: Charter | None, gaps: Sequence[str] = ()
+    ) -> None:
+        self.enforcing = settings.mode == "enforce"
+        self.charter = file
+        self.standing = Standing()
+        self.protection = SelfProtection([settings.home, *([file.origin] if file else [])])
+        self.gaps = gaps
+        self._settings = settings
+        self._authority = authority
+        self._ended: dict[str, str] = {}
+        self._stale_at = 0.0
+
+    def refresh(self) -> None:
+        """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
+        now = time.monotonic()
+        if now < self._stale_at:
+            return
+        settings, standing = self._settings, self._authority.standing()
+        if settings.mode is None:
+            self.enforcing = standing.mode == "enforce" or machine_enforces(settings.home)
+        if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
+            self.charter = Charter.parse(standing.charter, f"Charter version {standing.charter_version}")
+        self.standing = standing
+        self._stale_at = now + _FRESH_FOR
+
+    def expire(self) -> None:
+        self._stale_at = 0.0
+
+    def end_here(self, session: str, reason: str) -> None:
+        """End a session that the workspace could not be told about."""
+        self._ended[session] = reason
+
+    def stop(self, action: Action) -> Match | None:
+        if self._ended and action.session in self._ended:
+            return Match("terminate", "killed", self._ended[action.session])
+        return self.standing.stop(action)
+
+    def match(self, action: Action, encoded: bytes) -> Match:
+        if self.charter is None:
+            return Match("block", "no-charter", NO_CHARTER) if action.enforced else _NOTHING_TO_CHECK
+        if self.gaps and action.enforced:
+            return Match("block", "unavailable", self.gaps[0])
+        match = self.charter.match(action)
+        if action.target is None and match.verdict != "terminate":
+            return self.protection.check(action.arguments, encoded) or match
+        return match

@@ -1,0 +1,47 @@
+"""The arguments of a call to a plain Python function, by name."""
+
+import inspect
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+from xybern.gate.calls import Parameters
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        first = next(iter(parameters), None)
+        self._receiver = first.name if first and first.name in ("self", "cls") else None
+        self._more = next((p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
+
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """With defaults filled in, `**kwargs` spread out, and no `self`."""
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError:  # the function will say so itself, unless a decorator lets it take more than it declares
+            return ({"args": args} if args else {}) | kwargs
+        bound.apply_defaults()
+        named = bound.arguments
+        named.pop(self._receiver or "", None)
+        more = named.pop(self._more or "", {})
+        return named | {f"**{name}" if name in named else name: value for name, value in more.items()}
+
+    def rebuild(self, args: tuple[Any, ...], kwargs: dict[str, Any], arguments: dict[str, Any]) -> Parameters:
+        """The same call with other values for its arguments."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        more = bound.arguments.get(self._more or "", {})
+        for name, value in arguments.items():
+            (bound.arguments if name in bound.arguments and name != self._more else more)[name.lstrip("*")] = value
+        return bound.args, bound.kwargs
+
+    def schema(self) -> dict[str, Any]:
+        named = [p for p in self._signature.parameters.values() if p.name not in (self._receiver, self._more)]
+        return {
+            "type": "object",
+            "properties": {p.name: {} for p in named},
+            "required": [p.name for p in named if p.default is p.empty and p.kind is not Parameter.VAR_POSITIONAL],
+            "additionalProperties": self._more is not None,
+        }

@@ -1,0 +1,43 @@
+"""What happens inside each interpreter that `xybern run` starts."""
+
+import os
+import sys
+from types import TracebackType
+
+from xybern import config, connection
+from xybern.adapters import catalog
+from xybern.exceptions import PolicyBlocked, PolicyEscalated
+from xybern.launch import ATTACHED
+from xybern.model.text import say, visible
+
+REFUSED = 3  # the exit code
+
+
+def start(role: str | None) -> None:
+    """`role` is "probe", "quiet" or "announce" for the command itself, and None for its children."""
+    if role == "probe":
+        print(ATTACHED, flush=True)
+        os._exit(0)
+    connected = connection.connect({})
+    os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
+    if connected.mode == "enforce":
+        os.environ["XYBERN_RUN_ENFORCED"] = ",".join(framework.package for framework in catalog.frameworks())
+    if role == "announce":
+        say(connected.summary())
+    _exit_on_uncaught_refusals()
+
+
+def _exit_on_uncaught_refusals() -> None:
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        refusal = PolicyBlocked.behind(error)
+        if refusal is None or hasattr(sys, "ps1"):
+            previous(kind, error, traceback)
+            return
+        say(visible(f"xybern: {refusal}"))
+        if isinstance(refusal, PolicyEscalated):
+            say(f"xybern: run `xybern approvals approve {refusal.escalation_id}`, then start the program again")
+        sys.exit(REFUSED)
+
+    sys.excepthook = hook

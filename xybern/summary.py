@@ -1,0 +1,32 @@
+"""What `connect()` found."""
+
+from msgspec import Struct
+
+from xybern.model.match import Mode
+from xybern.model.text import visible
+
+
+class Connection(Struct, frozen=True):
+    mode: Mode
+    workspace: str
+    charter: str | None
+    frameworks: dict[str, str]  # those installed, with their versions
+    out_of_reach: list[str]  # what those frameworks can do that no code in the process sees
+    agents: dict[str, list[str]]  # those found so far, with their tools
+
+    def summary(self) -> str:
+        tools = {tool for names in self.agents.values() for tool in names}
+        found = f"{_some(list(self.agents))}, with {len(tools)} tool{'s' * (len(tools) != 1)}" if self.agents else None
+        rows = {
+            "mode": "enforce" if self.mode == "enforce" else "observe (records everything, refuses nothing)",
+            "workspace": self.workspace,
+            "charter": self.charter or "none yet (`xybern charter init` writes one)",
+            "frameworks": ", ".join(f"{name} {version}" for name, version in self.frameworks.items()) or "none found",
+            "agents": found or "none so far; each is registered as it appears",
+            "not seen": "; ".join(self.out_of_reach),
+        }
+        return "\n".join(visible(f"xybern  {label:<10}  {text}") for label, text in rows.items() if text)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

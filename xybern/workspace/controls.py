@@ -1,0 +1,73 @@
+"""The switches that running processes follow: the mode, the Charter, killed sessions and revoked agents."""
+
+from typing import Any, Literal
+
+from xybern.model.authority import Standing
+from xybern.model.desk import CharterVersion, NotFound
+from xybern.model.match import Mode
+from xybern.model.names import agent_key
+from xybern.model.record import admin_entry, sha256
+from xybern.workspace.store import to_datetime
+from xybern.workspace.transaction import Transaction
+
+StopKind = Literal["session", "agent"]
+
+
+def revision(tx: Transaction) -> int:
+    return int(tx.sql.value("SELECT revision FROM workspaces WHERE id = ?", tx.workspace))
+
+
+def standing(tx: Transaction) -> Standing:
+    mode = tx.sql.value("SELECT mode FROM workspaces WHERE id = ?", tx.workspace)
+    latest = "SELECT text, version FROM charters WHERE workspace = ? ORDER BY version DESC LIMIT 1"
+    charter, version = tx.sql.row(latest, tx.workspace) or (None, 0)
+    stops = "SELECT name, reason FROM stops WHERE workspace = ? AND kind = ?"
+    killed: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "session"))
+    revoked: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "agent"))
+    return Standing(revision(tx), mode, charter, version, killed, revoked)
+
+
+def set_mode(tx: Transaction, mode: Mode, by: str) -> None:
+    tx.sql.run("UPDATE workspaces SET mode = ? WHERE id = ?", mode, tx.workspace)
+    _changed(tx, "mode.set", mode, by)
+
+
+def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str) -> None:
+    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason)
+    tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
+    _changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason)
+
+
+def restore(tx: Transaction, name: str, by: str) -> None:
+    for kind, key in (("agent", agent_key(name)), ("session", name)):
+        if tx.sql.run("DELETE FROM stops WHERE workspace = ? AND kind = ? AND name = ?", tx.workspace, kind, key):
+            _changed(tx, f"{kind}.restore", name, by)
+            return
+    raise NotFound(f"{name} is neither a revoked agent nor a killed session")
+
+
+def apply_charter(tx: Transaction, text: str, note: str | None, by: str) -> CharterVersion:
+    """Put a Charter in force. The caller has checked that it loads."""
+    version = 1 + tx.sql.value("SELECT coalesce(max(version), 0) FROM charters WHERE workspace = ?", tx.workspace)
+    digest = sha256(text.encode())
+    tx.sql.insert("charters", [(tx.workspace, version, text, digest, tx.now, by, note)])
+    _changed(tx, "charter.apply", f"version {version}", by, sha256=digest, note=note)
+    return CharterVersion(version, to_datetime(tx.now), by, note, digest)
+
+
+def charter_text(tx: Transaction, version: int | None) -> str:
+    find = "SELECT text FROM charters WHERE workspace = ? AND version = coalesce(?, version) ORDER BY version DESC"
+    text: str | None = tx.sql.value(find + " LIMIT 1", tx.workspace, version)
+    if text is None:
+        raise NotFound("No Charter has been applied" if version is None else f"There is no Charter version {version}")
+    return text
+
+
+def charter_history(tx: Transaction) -> list[CharterVersion]:
+    find = "SELECT version, applied, author, note, sha256 FROM charters WHERE workspace = ? ORDER BY version"
+    return [CharterVersion(version, to_datetime(at), *rest) for version, at, *rest in tx.sql.rows(find, tx.workspace)]
+
+
+def _changed(tx: Transaction, change: str, target: str, by: str, **detail: Any) -> None:
+    tx.sql.run("UPDATE workspaces SET revision = revision + 1 WHERE id = ?", tx.workspace)
+    tx.entries.append(admin_entry(change, target, by, detail))

@@ -1,0 +1,41 @@
+"""Counting against budgets and grants. Each spend stores a running total, so a check costs two look-ups."""
+
+from decimal import Context, Decimal
+
+from xybern.model.match import Charge
+from xybern.workspace.transaction import Transaction
+
+_EXACT = Context(prec=200)
+
+
+class Counter:
+    """Where one charge stands, and the means to spend it."""
+
+    def __init__(self, tx: Transaction, charge: Charge, enforced: bool) -> None:
+        self.charge = charge
+        self._tx = tx
+        self._key = (tx.workspace, ("enforced " if enforced else "observed ") + charge.counter)
+        spends = "FROM spends WHERE workspace = ? AND counter = ?"
+        at, total = tx.sql.row(f"SELECT at, total_after {spends} ORDER BY at DESC LIMIT 1", *self._key) or (0, 0)
+        self._at = max(tx.now, at + 1)  # a clock set back refills nothing
+        self.used = self._total = Decimal(total)
+        self._oldest = self._at
+        if charge.window is not None:
+            self._oldest = max(0, self._at - int(charge.window * 1e6))
+            first = f"SELECT total_before {spends} AND at >= ? ORDER BY at LIMIT 1"
+            self.used = _EXACT.subtract(self._total, Decimal(tx.sql.value(first, *self._key, self._oldest) or total))
+
+    @property
+    def would_go_over(self) -> bool:
+        return self.charge.amount is None or _EXACT.add(self.used, self.charge.amount) > self.charge.limit
+
+    @property
+    def usage(self) -> str:
+        return f"{self.used:f} of {self.charge.limit:f} used"
+
+    def spend(self) -> None:
+        amount = self.charge.amount or 0
+        sql, total = self._tx.sql, _EXACT.add(self._total, amount)
+        sql.run("DELETE FROM spends WHERE workspace = ? AND counter = ? AND at < ?", *self._key, self._oldest)
+        sql.insert("spends", [(*self._key, self._at, str(self._total), str(total))])
+        self.used = _EXACT.add(self.used, amount)

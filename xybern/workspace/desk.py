@@ -1,0 +1,88 @@
+"""What people do with a workspace. The command line, the API and the dashboard all come through here."""
+
+from xybern.charter import Charter
+from xybern.model.agents import Agent
+from xybern.model.decision import Decision
+from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
+from xybern.model.masking import mask_text
+from xybern.model.match import Mode
+from xybern.workspace import agents, controls, escalations, processes, records, tree
+from xybern.workspace.workspace import Workspace
+
+
+class WorkspaceDesk:
+    """`person` is who the ledger says made each change."""
+
+    def __init__(self, workspace: Workspace, person: str) -> None:
+        self.workspace = workspace
+        self.person = person
+
+    def status(self) -> Status:
+        with self.workspace.reading() as tx:
+            return Status(
+                workspace=self.workspace.name,
+                mode=self.workspace.standing(tx).mode,
+                charter=next(reversed(controls.charter_history(tx)), None),
+                agents=agents.count(tx),
+                records=tree.size(tx),
+                pending=len(escalations.pending_ids(tx)),
+                processes=processes.live(tx),
+            )
+
+    def set_mode(self, mode: Mode) -> None:
+        with self.workspace.writing() as tx:
+            controls.set_mode(tx, mode, self.person)
+
+    def agents(self) -> list[Agent]:
+        with self.workspace.reading() as tx:
+            return agents.listing(tx)
+
+    def log(self, query: LogQuery) -> list[Decision]:
+        with self.workspace.reading() as tx:
+            return records.decisions(tx, query)
+
+    def tail(self, query: LogQuery, position: int | None) -> Tail:
+        with self.workspace.reading() as tx:
+            return records.tail(tx, query, position)
+
+    def pending(self) -> list[Escalation]:
+        with self.workspace.reading() as tx:
+            return escalations.pending(tx)
+
+    def escalation(self, id: str) -> Escalation:
+        with self.workspace.reading() as tx:
+            return escalations.find(tx, id)
+
+    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
+        with self.workspace.writing() as tx:
+            return escalations.answer(tx, id, approved, reason and mask_text(reason), self.person)
+
+    def kill(self, session: str, reason: str | None) -> None:
+        with self.workspace.writing() as tx:
+            controls.stop(tx, "session", session, self._why("The session was killed", reason), self.person)
+            escalations.cancel(tx, session=session)
+
+    def revoke(self, agent: str, reason: str | None) -> None:
+        with self.workspace.writing() as tx:
+            controls.stop(tx, "agent", agent, self._why(f"{agent} was revoked", reason), self.person)
+            escalations.cancel(tx, agent=agent)
+
+    def restore(self, name: str) -> None:
+        with self.workspace.writing() as tx:
+            controls.restore(tx, name, self.person)
+
+    def charter_text(self, version: int | None) -> str:
+        with self.workspace.reading() as tx:
+            return controls.charter_text(tx, version)
+
+    def charter_history(self) -> list[CharterVersion]:
+        with self.workspace.reading() as tx:
+            return controls.charter_history(tx)
+
+    def apply_charter(self, text: str, note: str | None) -> CharterVersion:
+        Charter.parse(text)  # a bad Charter never replaces a good one
+        with self.workspace.writing() as tx:
+            return controls.apply_charter(tx, text, note, self.person)
+
+    def _why(self, what: str, reason: str | None) -> str:
+        return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")

@@ -1,0 +1,96 @@
+"""The workspace under XYBERN_HOME, as the gate in the same process uses it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from xybern.exceptions import ConfigError
+from xybern.ledger.delivery import catch_up
+from xybern.ledger.journal import Journal
+from xybern.ledger.keys import agent_signer, seed_at
+from xybern.model import forks
+from xybern.model.action import Action, History, Trail
+from xybern.model.agents import Process, Profile
+from xybern.model.authority import EscalationStatus, Standing
+from xybern.model.decision import Decision
+from xybern.model.files import private_folder
+from xybern.model.match import Match
+from xybern.model.record import Content, Line
+from xybern.workspace import agents, chains, history, intake, processes
+from xybern.workspace.settle import settle
+from xybern.workspace.sqlite import SqliteStore
+from xybern.workspace.store import PATIENCE
+from xybern.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from xybern.workspace.watcher import Watcher
+
+DATABASE = "workspace.db"
+_OBSERVERS_PATIENCE = 0.5
+
+
+def signing_seed(home: str) -> bytes:
+    return seed_at(os.path.join(private_folder(home, "keys"), "workspace.key"))
+
+
+def open_embedded(home: str, durable: bool = False) -> Workspace:
+    try:
+        return Workspace(SqliteStore(os.path.join(private_folder(home), DATABASE), durable), signing_seed(home))
+    except OSError as error:
+        raise ConfigError(f"The workspace in {home} cannot be opened: {error}. Set XYBERN_HOME to move it.") from error
+
+
+class EmbeddedAuthority:
+    def __init__(self, workspace: Workspace, home: str) -> None:
+        self.workspace = workspace
+        self.journal = Journal(os.path.join(home, "journal", "embedded"))
+        self._home = home
+
+    def standing(self) -> Standing:
+        with self.workspace.reading() as tx:
+            return self.workspace.standing(tx)
+
+    def trail(self, session: str) -> Trail | None:
+        self.catch_up()
+        with self.workspace.reading() as tx:
+            return chains.latest_trail(tx, session)
+
+    def history(self, action: Action) -> History:
+        with self.workspace.reading() as tx:
+            return history.of(tx, action)
+
+    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+        with self.workspace.writing(PATIENCE if action.enforced else _OBSERVERS_PATIENCE) as tx:
+            return settle(tx, self.workspace.standing(tx), action, content, match)
+
+    def watch(self, escalation_id: str) -> Future[EscalationStatus]:
+        return self._watcher.watch(escalation_id)
+
+    def ingest(self, lines: Sequence[Line]) -> None:
+        keys = self._public_keys({line.name for line in lines if type(line) is Profile})
+        with self.workspace.writing() as tx:
+            for name, public_key in keys.items():
+                agents.enrol(tx, name, public_key, by="this machine")
+            intake.ingest(tx, lines)
+
+    def announce(self, process: Process) -> None:
+        with self.workspace.writing() as tx:
+            processes.announce(tx, process)
+
+    def catch_up(self) -> None:
+        catch_up(self.journal, self.ingest)
+
+    def _public_keys(self, names: set[str]) -> dict[str, bytes]:
+        with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
+            return {name: agent_signer(self._home, name).public for name in names}
+
+    @cached_property
+    def _watcher(self) -> Watcher:
+        from xybern.workspace.watcher import Watcher
+
+        return Watcher(self.workspace)

@@ -1,0 +1,150 @@
+"""Held actions: opened by a call, answered by people, and spent by the same call asked again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xybern.model.action import Action
+from xybern.model.authority import EscalationStatus
+from xybern.model.desk import Answer, Conflict, Escalation, NotFound
+from xybern.model.match import Match
+from xybern.model.names import action_key, agent_key, random_id
+from xybern.model.record import admin_entry
+from xybern.model.values import encode
+from xybern.workspace import records
+from xybern.workspace.store import to_datetime
+from xybern.workspace.transaction import Transaction
+
+# Expiry is never written down, so nothing has to be running when it comes.
+_STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
+
+
+class Asked(NamedTuple):
+    id: str
+    status: EscalationStatus  # pending, rejected, or spent by this very call
+
+
+def ask(tx: Transaction, action: Action, match: Match) -> Asked:
+    """Find the answer to this exact call and spend it, or join the question, or open one."""
+    fingerprint = _fingerprint(tx, action)
+    same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint = ? AND status = ?"
+    this_session = (
+        " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
+    )
+    if id := tx.sql.value(same_call + this_session, tx.workspace, fingerprint, "rejected", action.session):
+        return Asked(id, "rejected")
+
+    still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
+    if id := tx.sql.value(still_good, tx.workspace, fingerprint, "approved", tx.now, match.approvers):
+        _set_status(tx, id, "spent")
+        return Asked(id, "spent")
+
+    id = tx.sql.value(still_good, tx.workspace, fingerprint, "pending", tx.now, match.approvers)
+    if id is None:
+        id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
+        tx.sql.insert("escalations", [(tx.workspace, id, fingerprint, "pending", action.id, match.approvers, expires)])
+    tx.sql.insert("askers", [(tx.workspace, id, action.session)], "ON CONFLICT DO NOTHING")
+    return Asked(id, "pending")
+
+
+def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str) -> Escalation:
+    """One rejection is final. Approval takes as many different people as the rule asks for."""
+    escalation = find(tx, id)
+    if escalation.status != "pending":
+        raise Conflict(f"{id} is no longer pending: {summary(escalation)}")
+    if approved and any(earlier.by == by for earlier in escalation.answers):
+        raise Conflict(f"{by} has already approved {id}; it needs {escalation.approvers} different people")
+    tx.sql.run("DELETE FROM answers WHERE workspace = ? AND escalation = ? AND person = ?", tx.workspace, id, by)
+    tx.sql.insert("answers", [(tx.workspace, id, by, int(approved), reason, tx.now)])
+    if not approved:
+        _set_status(tx, id, "rejected")
+    elif len(escalation.answers) + 1 >= escalation.approvers:
+        _set_status(tx, id, "approved")
+    tx.entries.append(
+        admin_entry("escalation.approve" if approved else "escalation.reject", id, by, {"reason": reason})
+    )
+    return find(tx, id)
+
+
+def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None) -> None:
+    """Withdraw what a killed session or a revoked agent is waiting for, which wakes it."""
+    for escalation in pending(tx):
+        involved = {agent_key(name) for name in (escalation.agent, escalation.on_behalf_of, escalation.target) if name}
+        asked = "SELECT 1 FROM askers WHERE workspace = ? AND escalation = ? AND session = ?"
+        if (agent and agent_key(agent) in involved) or tx.sql.row(asked, tx.workspace, escalation.id, session):
+            _set_status(tx, escalation.id, "cancelled")
+
+
+def find(tx: Transaction, id: str) -> Escalation:
+    statement = f"SELECT {_STATUS}, decision, approvers, expires FROM escalations WHERE workspace = ? AND id = ?"
+    row = tx.sql.row(statement, tx.now, tx.workspace, id)
+    if row is None:
+        raise NotFound(f"There is no escalation {id}. `xybern approvals list` shows those that are pending.")
+    status, decision_id, approvers, expires = row
+    entry = records.find(tx, decision_id)
+    decision = entry.decision()
+    return Escalation(
+        id=id,
+        status=status,
+        agent=decision.agent or "",
+        action=decision.action or "",
+        target=decision.target,
+        arguments=decision.arguments,
+        rule=decision.rule,
+        reason=decision.reason,
+        on_behalf_of=decision.on_behalf_of,
+        user=decision.user,
+        prompt=records.prompt_of(tx, decision.chain),
+        session=decision.session,
+        chain=decision.chain,
+        decision_id=decision_id,
+        created=entry.record.time,
+        expires=to_datetime(expires),
+        approvers=approvers,
+        answers=answers(tx, id),
+    )
+
+
+def answers(tx: Transaction, id: str) -> list[Answer]:
+    statement = "SELECT person, approved, reason, at FROM answers WHERE workspace = ? AND escalation = ? ORDER BY at"
+    rows = tx.sql.rows(statement, tx.workspace, id)
+    return [Answer(person, bool(approved), reason, to_datetime(at)) for person, approved, reason, at in rows]
+
+
+def pending_ids(tx: Transaction) -> list[str]:
+    statement = (
+        "SELECT id FROM escalations WHERE workspace = ? AND status = 'pending' AND expires > ? ORDER BY decision"
+    )
+    return [id for (id,) in tx.sql.rows(statement, tx.workspace, tx.now)]
+
+
+def pending(tx: Transaction) -> list[Escalation]:
+    return [find(tx, id) for id in pending_ids(tx)]
+
+
+def resolved(tx: Transaction, ids: Sequence[str]) -> dict[str, EscalationStatus]:
+    """Those of `ids` that are no longer pending."""
+    statement = f"SELECT id, {_STATUS} FROM escalations WHERE workspace = ? AND id IN "
+    rows = tx.sql.rows_among(statement, tx.now, tx.workspace, among=ids)
+    return {id: status for id, status in rows if status != "pending"}
+
+
+def summary(escalation: Escalation) -> str:
+    if escalation.status in ("expired", "cancelled"):
+        return "it has expired" if escalation.status == "expired" else "its session or agent was stopped"
+    return describe_answers(escalation.answers)
+
+
+def describe_answers(given: Sequence[Answer]) -> str:
+    """ "Approved by ana and bo", or "Rejected by ana: not during the freeze"."""
+    last = given[-1]
+    people = " and ".join(answer.by for answer in given if answer.approved == last.approved)
+    return f"{'Approved' if last.approved else 'Rejected'} by {people}" + (f": {last.reason}" if last.reason else "")
+
+
+def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
+    tx.sql.run("UPDATE escalations SET status = ? WHERE workspace = ? AND id = ?", status, tx.workspace, id)
+
+
+def _fingerprint(tx: Transaction, action: Action) -> bytes:
+    names = [name and agent_key(name) for name in (action.agent, action.on_behalf_of, action.target)]
+    return tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))

@@ -1,0 +1,22 @@
+"""The marks that allowed actions leave on their session and chain, for rules on history."""
+
+from collections.abc import Sequence
+
+from xybern.model.action import Action, History
+from xybern.workspace.transaction import Transaction
+
+
+def of(tx: Transaction, action: Action) -> History:
+    find = "SELECT mark FROM marks WHERE workspace = ? AND scope = ?"
+    session, chain = (frozenset(mark for (mark,) in tx.sql.rows(find, tx.workspace, s)) for s in _scopes(action))
+    return History(session, chain)
+
+
+def leave(tx: Transaction, action: Action, marks: Sequence[str]) -> None:
+    rows = [(tx.workspace, scope, mark) for scope in _scopes(action) for mark in marks]
+    tx.sql.insert("marks", rows, "ON CONFLICT DO NOTHING")
+
+
+def _scopes(action: Action) -> tuple[str, str]:
+    # Not kept apart by mode: what a session read while it was observed, it has still read.
+    return f"session {action.session}", f"chain {action.chain}"

@@ -1,0 +1,38 @@
+"""Taking journal lines into the workspace, each exactly once."""
+
+from collections.abc import Sequence
+
+from xybern.model.agents import Profile
+from xybern.model.names import record_id
+from xybern.model.record import Entry, Finished, Line, Record
+from xybern.workspace import agents
+from xybern.workspace.store import to_datetime
+from xybern.workspace.transaction import Transaction
+
+
+def ingest(tx: Transaction, lines: Sequence[Line]) -> None:
+    fresh = {line.record.id: line for line in lines if type(line) is Entry}
+    known = "SELECT id FROM ledger WHERE workspace = ? AND id IN "
+    for (id,) in tx.sql.rows_among(known, tx.workspace, among=list(fresh)):
+        del fresh[id]
+    tx.entries.extend(fresh.values())
+
+    for line in lines:
+        if type(line) is Finished:
+            entry = fresh.get(line.id)
+            if entry is None:
+                _record_late_outcome(tx, line)
+            else:  # the usual case: one record holds both the decision and how it ended
+                entry.record.outcome, entry.record.result_filtered = line.outcome, line.result_filtered
+        elif type(line) is Profile:
+            agents.describe(tx, line)
+    agents.touch(tx, {entry.record.agent for entry in fresh.values() if entry.record.agent})
+
+
+def _record_late_outcome(tx: Transaction, end: Finished) -> None:
+    """The decision is already a leaf of the tree, so its outcome becomes a leaf of its own."""
+    update = "UPDATE ledger SET outcome = ?, result_filtered = ? WHERE workspace = ? AND id = ? AND outcome IS NULL"
+    if tx.sql.run(update, end.outcome, int(end.result_filtered), tx.workspace, end.id):
+        record = Record(record_id(), to_datetime(tx.now), "outcome", target=end.id, outcome=end.outcome)
+        record.result_filtered = end.result_filtered
+        tx.entries.append(Entry(record))

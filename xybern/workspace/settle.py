@@ -1,0 +1,55 @@
+"""The second stage of a decision: stops, budgets, grants, escalations and the record, in one transaction."""
+
+from msgspec.structs import replace
+
+from xybern.model.action import Action
+from xybern.model.authority import Standing
+from xybern.model.decision import Decision
+from xybern.model.match import STRICTNESS, Match
+from xybern.model.record import Content, entry_of
+from xybern.workspace import agents, controls, escalations, history
+from xybern.workspace.counters import Counter
+from xybern.workspace.transaction import Transaction
+
+
+def settle(tx: Transaction, standing: Standing, action: Action, content: Content, match: Match) -> Decision:
+    stop = standing.stop(action)
+    match = stop or match
+    counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
+    match = _after_limits(match, counters)
+
+    escalation_id = None
+    if match.verdict == "escalate" and action.enforced:
+        escalation_id, match = _after_asking(tx, action, match)
+
+    entry = entry_of(action, content, match.verdict, match.rule, match.reason)
+    entry.record.escalation_id = escalation_id
+    tx.entries.append(entry)
+    agents.touch(tx, [action.agent])
+
+    if match.verdict == "terminate" and action.enforced and stop is None:
+        controls.stop(tx, "session", action.session, match.reason, by=match.rule)
+        escalations.cancel(tx, session=action.session)
+    if match.verdict != "allow":
+        return entry.decision()
+    history.leave(tx, action, match.marks)
+    for counter in counters:
+        counter.spend()
+    tightest = max(counters, key=lambda counter: counter.used / (counter.charge.limit or 1), default=None)
+    return entry.decision(usage=tightest.usage if tightest else None)
+
+
+def _after_limits(match: Match, counters: list[Counter]) -> Match:
+    for counter in counters:
+        charge = counter.charge
+        if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
+            match = replace(match, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
+    return match
+
+
+def _after_asking(tx: Transaction, action: Action, match: Match) -> tuple[str, Match]:
+    asked = escalations.ask(tx, action, match)
+    if asked.status == "pending":
+        return asked.id, match
+    reason = escalations.describe_answers(escalations.answers(tx, asked.id))
+    return asked.id, replace(match, verdict="allow" if asked.status == "spent" else "block", reason=reason)

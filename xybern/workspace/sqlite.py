@@ -1,0 +1,144 @@
+"""The store on SQLite, shared safely by threads, processes and forks."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from xybern.model import forks
+from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError
+
+IN_MEMORY = ":memory:"
+
+
+class _Connection(Sql):
+    def __init__(self, path: str, durable: bool) -> None:
+        self.raw = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+        self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+
+    def rows(self, statement: str, *parameters: Any) -> list[Row]:
+        return self.raw.execute(statement, parameters).fetchall()
+
+    def run(self, statement: str, *parameters: Any) -> int:
+        return self.raw.execute(statement, parameters).rowcount
+
+    def script(self, statements: str) -> None:
+        statement = ""  # executescript() would commit the transaction
+        for line in statements.splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                self.raw.execute(statement)
+                statement = ""
+
+    def has_table(self, name: str) -> bool:
+        return self.row("SELECT 1 FROM sqlite_master WHERE name = ?", name) is not None
+
+    def when_free(self, statement: str, deadline: float) -> None:
+        """SQLite's own waiting backs off to 100 ms, which lets busy processes starve a quiet one."""
+        self.raw.execute("PRAGMA busy_timeout = 0")
+        while True:
+            try:
+                self.raw.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.002)
+
+
+class SqliteStore(Store):
+    """`durable` syncs each commit to the disk. Without it a commit survives any crash but the machine's own."""
+
+    def __init__(self, path: str, durable: bool = False) -> None:
+        self.path = path
+        self._durable = durable
+        self._readers: list[_Connection] = []
+        self._writer: _Connection | None = None
+        self._write_lock = threading.RLock()
+        if path != IN_MEMORY:
+            _open_stores.add(self)
+            with self._errors_named():
+                _create(path)
+        self.migrate()
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        if self.path == IN_MEMORY:  # a second connection would be a second database
+            with self.writing(None) as sql:
+                yield sql
+            return
+        with self._errors_named():
+            try:
+                connection = self._readers.pop()
+            except IndexError:
+                connection = _Connection(self.path, self._durable)
+            connection.run("BEGIN")
+            try:
+                yield connection
+            finally:
+                connection.raw.rollback()
+                self._readers.append(connection)
+
+    @contextmanager
+    def writing(self, workspace: int | None, patience: float = PATIENCE) -> Iterator[Sql]:
+        deadline = time.monotonic() + patience
+        with self._errors_named():
+            if not self._write_lock.acquire(timeout=patience):
+                raise sqlite3.OperationalError("database is locked")
+            try:
+                connection = self._writer = self._writer or _Connection(self.path, self._durable)
+                connection.when_free("BEGIN IMMEDIATE", deadline)
+                with connection.raw:  # commits, or rolls back
+                    yield connection
+            finally:
+                self._write_lock.release()
+
+    def close(self) -> None:
+        while self._readers:
+            self._readers.pop().raw.close()
+        if self._write_lock.acquire(blocking=False):
+            if self._writer is not None and not self._writer.raw.in_transaction:
+                self._writer.raw.close()
+                self._writer = None
+            self._write_lock.release()
+
+    @contextmanager
+    def _errors_named(self) -> Iterator[None]:
+        try:
+            with forks.delayed():
+                yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.path}: {error}") from error
+
+    def _forget_connections(self) -> None:
+        """In a child. Closing what it inherited could damage the parent's database, so that is left open."""
+        _inherited.extend([*self._readers, self._writer])
+        self._readers, self._writer, self._write_lock = [], None, threading.RLock()
+
+
+def _create(path: str) -> None:
+    if not os.path.exists(path):
+        # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    with closing((connection := _Connection(path, durable=False)).raw):
+        connection.when_free("PRAGMA journal_mode = WAL", time.monotonic() + PATIENCE)
+
+
+def _close_all() -> None:
+    for store in _open_stores:
+        store.close()
+
+
+def _forget_all() -> None:
+    for store in _open_stores:
+        store._forget_connections()
+
+
+_open_stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
+_inherited: list[_Connection | None] = []
+forks.before(_close_all)
+forks.in_child(_forget_all)

@@ -1,0 +1,64 @@
+"""A workspace in a store, and the transactions that all its other modules work in."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xybern.model.authority import Standing
+from xybern.model.names import random_id
+from xybern.workspace import controls, tree
+from xybern.workspace.secrets import Secrets
+from xybern.workspace.sqlite import IN_MEMORY, SqliteStore
+from xybern.workspace.store import PATIENCE, Store
+from xybern.workspace.transaction import Transaction
+
+DEFAULT = "default"
+
+
+class Workspace:
+    """The workspace of this name, which is made if the store has none."""
+
+    def __init__(self, store: Store, seed: bytes, name: str = DEFAULT) -> None:
+        self.store = store
+        self.name = name
+        self.id, self.origin = _find_or_create(store, name)
+        self.secrets = Secrets(seed, self.origin)
+        self._standing = Standing(revision=-1)
+
+    @classmethod
+    def in_memory(cls) -> "Workspace":
+        return cls(SqliteStore(IN_MEMORY), os.urandom(32))
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        with self.store.reading() as sql:
+            yield Transaction(sql, self.id, self.secrets)
+
+    @contextmanager
+    def writing(self, patience: float = PATIENCE) -> Iterator[Transaction]:
+        """Changes and their records are committed together, under one new checkpoint."""
+        with self.store.writing(self.id, patience) as sql:
+            tx = Transaction(sql, self.id, self.secrets)
+            yield tx
+            tree.append(tx, tx.entries)
+
+    def standing(self, tx: Transaction) -> Standing:
+        """Read again only when it has changed."""
+        standing = self._standing
+        if controls.revision(tx) != standing.revision:
+            standing = self._standing = controls.standing(tx)
+        return standing
+
+
+def _find_or_create(store: Store, name: str) -> tuple[int, str]:
+    find = "SELECT id, origin FROM workspaces WHERE name = ?"
+    with store.reading() as sql:
+        found = sql.row(find, name)
+    if found is None:
+        with store.writing(None) as sql:
+            found = sql.row(find, name)
+            if found is None:
+                found = sql.value("SELECT coalesce(max(id), 0) + 1 FROM workspaces"), "xybern/" + random_id("ws", 20)
+                columns = "workspaces (id, origin, name, mode, revision)"
+                sql.insert(columns, [(*found, name, "observe", 0)])
+    return found[0], found[1]
