@@ -14,6 +14,7 @@ _MAX_REPEATED = 500_000  # values that aliases may add, in all
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_ESCAPES = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _QUOTING = "a glob that starts with `*` needs quotes, and so does a path that ends in `?` inside `{}`"
 
 
@@ -36,6 +37,8 @@ class Unparsable(Exception):
 
 
 def parse(text: str, faults: list[Fault]) -> Node:
+    if text.lstrip("\ufeff \t\r\n").startswith("{"):  # JSON spells an emoji as two escapes, which YAML does not take
+        text = _ESCAPES.sub(lambda escape: _joined_pair(*escape.groups()) if escape[1] else escape[0], text)
     try:
         documents = _Builder(faults).build(_Parser(text))
     except yaml.MarkedYAMLError as error:
@@ -52,6 +55,10 @@ def parse(text: str, faults: list[Fault]) -> Node:
     if len(documents) > 1:
         faults.append((documents[1].line, "a second YAML document starts here; remove the `---` above it"))
     return documents[0]
+
+
+def _joined_pair(high: str, low: str) -> str:
+    return bytes.fromhex(high + low).decode("utf-16-be")
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, line: int) -> str:

@@ -34,6 +34,7 @@ class Ruling(Struct, frozen=True):
 
     match: Match
     decision: Decision
+    doubt: str | None = None  # the path that could not be read, if it was only reached for that
 
     @classmethod
     def of(
@@ -42,14 +43,14 @@ class Ruling(Struct, frozen=True):
         return cls(Match(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
 
     def doubting(self, path: str) -> "Ruling":
-        match = self.match
-        return Ruling.of(match.verdict, match.rule, _doubting(match.reason, path), match.approvers, match.expires)
+        match = replace(self.match, reason=_doubting(self.match.reason, path))
+        return Ruling(match, Decision(match.verdict, match.rule, match.reason), path)
 
     def joined(self, other: "Ruling") -> "Ruling":
         """Two escalations as one: the most approvers, and the shortest time."""
         first, second = (other, self) if other.match.approvers > self.match.approvers else (self, other)
         expires = min(first.match.expires, second.match.expires)
-        return Ruling(replace(first.match, expires=expires), first.decision)
+        return Ruling(replace(first.match, expires=expires), first.decision, second.doubt and first.doubt)
 
 
 def _doubting(reason: str, path: str) -> str:

@@ -34,7 +34,7 @@ def explain(charter: Charter, action: Action) -> list[str]:
             lines.append(_budget(entry, action))
     match = charter.match(action)
     if match.rule == "default":
-        lines.append(f"default: no rule matches, so {match.verdict}")
+        lines.append(f"default: no rule matches for certain, so {match.verdict}")
     return lines
 
 

@@ -30,7 +30,10 @@ class Plan(Struct, frozen=True):
                 if ruling.match.verdict != "escalate":
                     return held or ruling
                 held = held.joined(ruling) if held else ruling
-        return held or self.default
+        if held is None:
+            return self.default
+        # With nothing else between a call and a default of `block`, escalating it in doubt would widen access.
+        return self.default.doubting(held.doubt) if held.doubt and self.default.match.verdict == "block" else held
 
 
 class Planner:

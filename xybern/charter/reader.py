@@ -1,7 +1,7 @@
 """Typed values out of a document. A fault is noted and a stand-in returned, so one pass finds them all."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from decimal import Decimal
 from typing import TypeVar
 
@@ -12,12 +12,17 @@ Choice = TypeVar("Choice", bound=str)
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdwSHDW])")  # `M` might mean months
+_ELSEWHERE = {  # what other policy languages call our words
+    "deny": "block", "ask": "escalate", "tool": "action", "if": "when", "effect": "then", "and": "all", "or": "any",
+    "eq": "is", "equals": "is", "gte": "ge", "lte": "le", "regex": "matches", "domain": "host",
+}
 
 
-def closest(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Collection[str]) -> str | None:
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(word.lower()[:100], list(known), n=1)), None)
+    word = _ELSEWHERE[word] if _ELSEWHERE.get(word) in known else word.lower()[:100]
+    return next(iter(get_close_matches(word, known, n=1)), None)
 
 
 def suggest(word: str, known: Collection[str]) -> str:

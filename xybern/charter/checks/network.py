@@ -24,12 +24,11 @@ def host(operand: Operand) -> Check:
             names.add(name)
     endings, across = tuple(suffixes), operand.across
 
-    def is_listed(name: str | None) -> Truth:
-        return None if name is None else name in names or name.endswith(endings)
-
     def check(text: str) -> Truth:
-        found = hosts(text)
-        return is_listed(found[0]) if len(found) == 1 else across(map(is_listed, found))
+        truths = []
+        for name in hosts(text):
+            truths.append(None if name is None else name in names or name.endswith(endings))
+        return truths[0] if len(truths) == 1 else across(truths)
 
     return on_text(check)
 
@@ -44,7 +43,7 @@ def cidr(operand: Operand) -> Check:
 
     def check(text: str) -> Truth:
         try:
-            value = _unmapped(ip_network(text.strip()[:100], strict=False))
+            value = _unmapped(ip_network(text.strip(), strict=False))
         except ValueError:
             return None
         return some(_within(value, network) for network in networks)

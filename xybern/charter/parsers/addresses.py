@@ -5,16 +5,15 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-_HOST = r"(?P<host>[\w.-]++|\[[0-9A-Fa-f:.]++\])"
-_PORT = r"(?::[0-9]{0,5})?"
-_MAILBOX = r"[\w.+'=&-]++@"  # no `%` or `!`, which ask for relaying
-_ADDRESS = re.compile(
-    rf"(?:(?:(?!(?i:file):)[A-Za-z][A-Za-z0-9+.-]*+:)?//(?:[\w.~%!$&'()*+=:-]*+@)?(?=(?P<url>))"
-    rf"|(?i:mailto:)?{_MAILBOX}(?P<mail>))?{_HOST}"
-    rf"(?(url){_PORT}(?:[/?#]\S*+)?|(?(mail)(?::[\w./~-]++)?|{_PORT}(?:[/?#][^\s@]*+)?))"
-)
-_PLAIN_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}+\.)*+(?!0x|[0-9]++$)[a-z0-9_-]{1,63}+")
-_SEPARATOR = re.compile(r"[\s,;]")
+_PLAIN = r"(?:[a-z0-9_-]{1,63}+\.)*+(?!0x|[0-9]++(?![\w-]))[a-z0-9_-]{1,63}+"  # ending in a number, it is an IP address
+_HOST = r"([\w.-]++|\[[0-9A-Fa-f:.]++\])"
+_PORT = r"(?::[0-9]{1,5})?"
+_URL = rf"(?:(?!(?i:file):)[A-Za-z][A-Za-z0-9+.-]*+:)?//(?:[\w.~%!$&'()*+=:-]*+@)?{_HOST}{_PORT}(?:[/?#]\S*+)?"
+_MAILBOX = rf"(?i:mailto:)?[\w.+'=&-]++@{_HOST}(?::[\w./~-]++)?"  # no `%` or `!`, which ask for relaying
+_WITHOUT_SCHEME = rf"{_HOST}{_PORT}(?:[/?#][^\s@]*+)?"
+_ADDRESS = re.compile(f"{_URL}|{_MAILBOX}|{_WITHOUT_SCHEME}")
+_USUAL = re.compile(rf"(?:https?://|[a-z0-9.+_-]++@(?=[^/]*+$))?({_PLAIN})(?:/[^\s,;@]*+)?")
+_PLAIN_NAME = re.compile(_PLAIN)
 _NAMED = re.compile(r"""\s*+(?:"(?P<quoted>[^"\\\r\n]*+)"|[\w .'()-]*+) *+<(?P<address>[^\s<>,;]++)>\s*+(?:[,;]|\Z)""")
 _LINK = re.compile(r"(?:[A-Za-z][\w+.-]*+://)?[^\s,;/?#]++[/?#]\S*+")
 _NEXT_IN_PATH = re.compile(r"[,;](?=[\w+.-]++(?:://|@)|[\w-]++\.[A-Za-z])")
@@ -25,8 +24,8 @@ _MOST_ADDRESSES = 10_000
 
 
 def hosts(text: str) -> list[str | None]:
-    if _SEPARATOR.search(text) is None:
-        return [_host_of(text[1:-1] if text[:1] == "<" and text[-1:] == ">" else text)]
+    if usual := _USUAL.fullmatch(text):  # one address, with its host already in canonical form
+        return [usual[1]]
     found: list[str | None] = []
     for address in _addresses(text):
         if len(found) == _MOST_ADDRESSES:
@@ -62,7 +61,7 @@ def _punycode(name: str) -> str:
 
 def _host_of(address: str) -> str | None:
     if match := _ADDRESS.fullmatch(address):
-        return canonical(match["host"])
+        return canonical(match[match.lastindex or 0])
     return canonical(address) if address.count(":") > 1 and "%" not in address else None
 
 

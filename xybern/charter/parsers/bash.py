@@ -42,7 +42,7 @@ class Line(Struct):
 
 def read_line(text: str, deadline: float) -> Line:
     """`deadline` is in this thread's CPU time: recovering from syntax errors can take the parser minutes."""
-    source = text.strip(" \t\r\n").encode()
+    source = text.encode()
     if b"\0" in source or source.count(b"<<") > _MOST_HEREDOCS:
         return Line(incomplete=True)
     ascii_only = source.translate(_ASCII)
@@ -59,7 +59,7 @@ class _Walk:
         self._deadline = deadline
         self._line = Line(incomplete=_SPLIT_WORD.search(source) is not None)
         self._covered = 0  # how far the source is accounted for
-        self._last_command: list[Word] = []
+        self._ending_at: dict[int, list[Word]] = {}  # the words of each command, by where it ends so far
 
     def line(self, root: Node) -> Line:
         self._require(not root.has_error)
@@ -140,7 +140,7 @@ class _Walk:
                 words.append(self._word(child))
             end = child.end_byte
         self._line.commands.append(words)
-        self._last_command = words
+        self._ending_at[node.end_byte] = words
 
     def _word(self, node: Node) -> Word:
         while node.type == "command_name" and node.child_count:
@@ -171,10 +171,18 @@ class _Walk:
         else:
             is_descriptor = operator in (">&", "<&") and target is not None and target.isdigit()
             self._line.altered |= not is_descriptor and target != "/dev/null"
-        self._last_command += arguments  # the grammar takes `push` in `git >log push` for a second file
+        self._give_back(node, arguments)
+
+    def _give_back(self, redirect: Node, arguments: list[Word]) -> None:
+        """The grammar takes `push` in `git >log push` for a part of the redirection."""
+        if self._covered in self._ending_at:
+            words = self._ending_at[redirect.end_byte] = self._ending_at[self._covered]
+            words += arguments
+        else:
+            self._require(not arguments)
 
     def _heredoc(self, node: Node, children: list[Node]) -> None:
-        self._last_command += map(self._word, node.children_by_field_name("argument"))
+        self._give_back(node, [*map(self._word, node.children_by_field_name("argument"))])
         parts = {child.type: child for child in children}
         start, body, end = (parts.get(f"heredoc_{part}") for part in ("start", "body", "end"))
         delimiter = start and _DELIMITER.fullmatch(self._text(start))

@@ -1,0 +1,164 @@
+"""The language, evaluated slowly and literally on a Charter given as plain data. It shares no code with the engine."""
+
+import json
+import operator
+import re
+from fractions import Fraction
+
+ORDER = ["allow", "escalate", "block", "terminate"]
+UNREADABLE = {"$unreadable": "?"}
+WRONG_SHAPE = object()
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def glob(pattern, text):
+    if not pattern:
+        return not text
+    if pattern[0] == "*":
+        return any(glob(pattern[1:], text[start:]) for start in range(len(text) + 1))
+    return bool(text) and pattern[0] in ("?", text[0]) and glob(pattern[1:], text[1:])
+
+
+def action_in(patterns, name):
+    return any(glob(pattern.lower(), name.lower()) for pattern in listed(patterns))
+
+
+def agent_in(patterns, name):
+    return action_in([re.sub("[ _]", "-", pattern) for pattern in listed(patterns)], re.sub("[ _]", "-", name))
+
+
+def verdict(charter, agent, action, arguments):
+    def matches(rule, in_doubt):
+        permits = rule["then"] == "allow"
+        return (
+            action_in(rule.get("action", "*"), action)
+            and agent_in(rule.get("agent", "*"), agent)
+            and ("when" not in rule or holds(rule["when"], arguments, strict=permits, unknown=in_doubt))
+            and ("unless" not in rule or not holds(rule["unless"], arguments, strict=not permits, unknown=not in_doubt))
+        )
+
+    verdicts = [rule["then"] for rule in charter["rules"] if matches(rule, in_doubt=rule["then"] != "allow")]
+    if not any(matches(rule, in_doubt=False) for rule in charter["rules"]):
+        verdicts.append(charter["default"])
+    for pattern, entry in charter["agents"].items():
+        if agent_in(pattern, agent) and not action_in(entry["can"], action):
+            verdicts.append("block")
+    return max(verdicts, key=ORDER.index)
+
+
+def holds(condition, arguments, strict, unknown):
+    def entry(key, body):
+        if key in ("any", "all"):
+            return (any if key == "any" else all)(holds(part, arguments, strict, unknown) for part in body)
+        return clause(key, body if isinstance(body, dict) else {"in": body}, arguments, strict, unknown)
+
+    return all(entry(key, body) for key, body in condition.items())
+
+
+def clause(path, tests, arguments, strict, unknown):
+    optional = path.endswith("?")
+    steps = path.rstrip("?").split(".")[1:]
+    found = follow(arguments, steps) if steps else [leaves(arguments)]
+    whole = tests.keys() & {"exists", "has"}
+    values = (found or [None]) if whole else flat(found)
+    if optional:
+        values = [value for value in values if opened(value) not in (None, "", [], {})]
+    if not values:
+        return strict and optional
+    answers = [[test(name, operand, value, strict) for name, operand in tests.items()] for value in values]
+    passed = [all(unknown if answer is None else answer for answer in row) for row in answers]
+    if list(tests) == ["longer_than"] and steps and not strict:
+        passed += [isinstance(value, str) and len(value) > tests["longer_than"] for value in found]
+    return all(passed) if strict else any(passed)
+
+
+def opened(value):
+    try:
+        return inner if isinstance(inner := json.loads(value), list) else value
+    except (TypeError, ValueError):
+        return value
+
+
+def flat(value):
+    value = opened(value)
+    return [item for part in value for item in flat(part)] if isinstance(value, list) else [value]
+
+
+def leaves(value):
+    value = opened(value)
+    if isinstance(value, list | dict) and value != UNREADABLE:
+        return [leaf for part in (value.values() if isinstance(value, dict) else value) for leaf in leaves(part)]
+    return [] if value is None or isinstance(value, bool) else [value]
+
+
+def follow(value, steps):
+    if not steps:
+        return [value]
+    value = opened(value)
+    if isinstance(value, list):
+        return [item for part in value for item in follow(part, steps)]
+    if value == UNREADABLE:
+        return [value]
+    if isinstance(value, dict):
+        return follow(value.get(steps[0]), steps[1:])
+    return [None if value in (None, "") else WRONG_SHAPE]
+
+
+def text_of(value):
+    if type(value) is float and value == int(value):
+        value = int(value)
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def number_of(value):
+    try:
+        return Fraction(text_of(value))
+    except (TypeError, ValueError):
+        return None
+
+
+def boolean_of(value):
+    if isinstance(value, bool):
+        return value
+    words = {"true": True, "yes": True, "false": False, "no": False}
+    return words.get(str(value).strip().lower(), {0: False, 1: True}.get(number_of(value)))
+
+
+def equal(operands, value):
+    answers = []
+    for operand in listed(operands):
+        if isinstance(operand, bool):
+            wanted, got = operand, boolean_of(value)
+        elif isinstance(operand, str):
+            wanted, got = operand.strip().lower(), text_of(value) and text_of(value).strip().lower()
+        else:
+            wanted, got = number_of(operand), number_of(value)
+        if got is not None:
+            answers.append(got == wanted)
+    return any(answers) if answers else None
+
+
+def test(name, operand, value, strict):
+    if value == UNREADABLE:
+        return None
+    if name == "exists":
+        return (value is not None and value is not WRONG_SHAPE) == operand
+    if name == "has":
+        answers = [equal(operand, item) for item in flat(value)] if isinstance(opened(value), list) else [None]
+        return True if True in answers else None if None in answers else False
+    if name in ("is", "in"):
+        return equal(operand, value)
+    if name in ("gt", "ge", "lt", "le"):
+        number = number_of(value)
+        return None if number is None else getattr(operator, name)(number, number_of(operand))
+    if (text := text_of(value)) is None:
+        return None
+    if name == "longer_than":
+        return len(text) > operand
+    if name == "matches":
+        return bool((re.fullmatch if strict else re.search)(operand, text))
+    fits = glob if name == "like" else lambda part, whole: part in whole
+    return any(fits(pattern.strip().lower(), text.strip().lower()) for pattern in listed(operand))

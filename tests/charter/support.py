@@ -1,0 +1,34 @@
+import json
+
+from hypothesis import HealthCheck, settings
+
+from xybern.charter import Charter
+from xybern.model.action import Action
+
+seeded = settings(
+    max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+
+
+def charter(body="", default="allow"):
+    """`body` starts on line 3."""
+    return Charter.parse(f"charter: 1\ndefault: {default}\n{body}")
+
+
+def from_data(**sections):
+    return Charter.parse(json.dumps({"charter": 1, "default": "allow", **sections}, ensure_ascii=False, indent=1))
+
+
+def readings(tests, value, path="args.x", **context):
+    """Whether the tests hold in the suspicious reading, and in the strict one."""
+    rules = charter(
+        f"rules:\n- {{action: suspicious, when: {{'{path}': {tests}}}, then: block}}\n"
+        f"- {{action: strict, unless: {{'{path}': {tests}}}, then: block}}"
+    )
+    suspicious, strict = (
+        rules.match(Action("agent", name, {"x": value}, **context)).verdict for name in ("suspicious", "strict")
+    )
+    return suspicious == "block", strict == "allow"
+
+
+YES, NO, DOUBT = (True, True), (False, False), (True, False)
