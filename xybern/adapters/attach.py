@@ -42,6 +42,16 @@ def adapter_of(framework: Framework) -> Adapter:
     return adapter
 
 
+def hooks_of(framework: Framework) -> list[Guard | Patch | Discovery]:
+    """Those for the version that is installed."""
+    adapter, found = adapter_of(framework), distributions.find(framework.distributions)
+    if not adapter.by_major:
+        return list(adapter.hooks)
+    major = found.version.partition(".")[0] if found else ""
+    reached = [first for first in adapter.by_major if not major.isdigit() or first <= int(major)]
+    return [*adapter.hooks, *adapter.by_major[max(reached, default=min(adapter.by_major))]]
+
+
 def name_of(hook: Hook) -> str:
     return f"{hook.module}.{hook.path}"
 
@@ -50,7 +60,7 @@ def _attach(framework: Framework, package: ModuleType) -> None:
     if framework.name not in states and _is_the_framework(framework, package):
         states[framework.name] = {}
         try:
-            hooks = adapter_of(framework).hooks
+            hooks = hooks_of(framework)
         except Exception as error:
             _note_gap(framework, framework.adapter, error)
             hooks = []

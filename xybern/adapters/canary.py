@@ -45,7 +45,7 @@ def examine(framework: Framework) -> Iterator[tuple[State, str]]:
     import_module(framework.package)
     adapter = attach.adapter_of(framework)
     yield "note", f"tested with {adapter.tested}"
-    for hook in adapter.hooks:
+    for hook in attach.hooks_of(framework):
         with suppress(ImportError):  # an optional part that is not installed cannot run a tool either
             import_module(hook.module)
     for name, state in attach.states.get(framework.name, {}).items():

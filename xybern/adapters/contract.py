@@ -53,6 +53,8 @@ class Adapter(Struct, frozen=True):
     hooks: Sequence[Guard | Patch | Discovery]
     # Given a name and a function, makes them a tool in the framework, and calls it as a model would. For `doctor`.
     canary: Callable[[str, Callable[[], str]], object]
+    # Further hooks, by the major version from which they apply, until the next one listed.
+    by_major: Mapping[int, Sequence[Guard | Patch | Discovery]] = {}
 
 
 class Framework(Struct, frozen=True):

@@ -45,6 +45,10 @@ class ToolCall(Call):
     rebuild: Callable[[Any], Parameters] | None = None
     # Applies a function to each text of a result, where the default (text, lists, mappings, models) would not do.
     reshape: Callable[[Any, Callable[[str], str]], Any] | None = None
+    # The id() of the client, server or mount that passes the call on. Behind it, any layer may see the call again.
+    through: int | None = None
+    # False if an agent that it starts is handed work only by the call's own agent, never by the default one.
+    hands_off: bool = True
 
 
 class AgentRun(Call):

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import custody, faults
@@ -11,7 +13,7 @@ from xybern.gate.context import SCOPE, Chain, Frame, Scope
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.judge import Invalid, Judge
 from xybern.gate.permit import Permit
-from xybern.gate.repeats import Paused, is_inner_layer
+from xybern.gate.repeats import Paused, inner_scope, is_inner_layer
 from xybern.gate.roster import Roster
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
@@ -91,13 +93,12 @@ class Gate:
 
     def _admit_tool(self, call: ToolCall, site: Site, outer: Scope) -> Steps[Permit]:
         if outer.frame is not None and is_inner_layer(call, site, outer, self.rules):
-            outer.frame.sites.append(site)
-            return Permit(self, call, outer)
+            return Permit(self, call, inner_scope(call, site, outer))
 
         agent, hops = call.agent or outer.agent or self.settings.agent, outer.hops
         if outer.team is not None and agent != outer.agent:
             hops = outer.team.hops.get(agent_key(agent), hops)
-        frame = Frame(call, None, [site])
+        frame = Frame(call, None, [call.through or site])
         scope = Scope(agent, hops, outer.session, outer.chain or Chain(), outer.team, frame)
 
         rulings: tuple[Ruling, ...] = ()
@@ -111,6 +112,8 @@ class Gate:
                 self.roster.introduce(agent, site.framework, {call.action: call.describe})
             rulings = ((yield from self._judge.decide(call.action, call.arguments, None, scope, call)),)
         frame.ruling = rulings[0] if rulings else None
+        if not call.hands_off:
+            scope = replace(scope, agent=call.agent or outer.agent)
         return Permit(self, call, scope, rulings)
 
     def _admit_run(self, run: AgentRun, site: Site, outer: Scope) -> Steps[Permit]:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
-from xybern.gate.context import Scope
+from xybern.gate.context import Frame, Scope
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
 from xybern.model.match import STRICTNESS
@@ -46,7 +46,7 @@ class Paused(Recent):
 def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> bool:
     """Whether `call` is the call in progress, seen further in. A tool that calls itself passes one site twice."""
     frame = scope.frame
-    if frame is None or not frame.sites or site in frame.sites:
+    if frame is None or not frame.sites or site in frame.sites or call.through in frame.sites:
         return False
     if frame.call.target != call.target or action_key(frame.call.action) != action_key(call.action):
         return False
@@ -64,6 +64,17 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
     return (
         _alike(judged, arguments) and rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
     )
+
+
+def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
+    """Note that the call in progress has reached this layer, and give the scope behind it."""
+    frame = scope.frame
+    assert frame is not None
+    frame.sites.append(site)
+    if call.through is None:
+        return scope
+    relays = [layer for layer in frame.sites if isinstance(layer, int)]
+    return replace(scope, frame=Frame(call, frame.ruling, [*relays, call.through]))
 
 
 def _arguments(call: ToolCall) -> dict[str, Any] | None:
