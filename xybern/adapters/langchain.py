@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from operator import is_not
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Adapter, Guard, Tool, ToolCall, parameters
+from xybern.adapters import Adapter, Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending, Parameters
+from xybern.gate.gate import Site
 from xybern.gate.results import map_texts
+from xybern.gate.wrapping import guarded
 
 _by_schema: WeakKeyDictionary[type, ToolParameters] = WeakKeyDictionary()
 
@@ -64,7 +66,7 @@ def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: 
 
 def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolCall:
     declared = _parameters(tool)
-    if isinstance(tool_input, dict) and len(tool_input) == 1 and _is_single_input(tool):
+    if _is_single_input(tool) and isinstance(tool_input, dict) and len(tool_input) == 1:
         arguments = {declared.first: next(iter(tool_input.values()))}  # a plain Tool takes its value under any key
     else:
         arguments = declared.received(tool_input, as_declared=not _reads_raw_input(tool.__class__))
@@ -82,8 +84,29 @@ def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolC
     )
 
 
+def _judging_again(parse: Callable[..., Any]) -> Callable[..., Any]:
+    """Validators are the tool's own code, so they run once, in their usual place, and then their result is checked."""
+
+    @wraps(parse)
+    def parse_and_check(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        parsed = parse(tool, *args, **kwargs)
+        known = _by_schema.get(tool.args_schema) if isinstance(tool.args_schema, type) else None
+        if known is not None and known.rewritten and parsed[1]:
+            _check_parsed(tool, {name: value for name, value in parsed[1].items() if name not in known.injected})
+        return parsed
+
+    return parse_and_check
+
+
+def _read_parsed(tool: Any, arguments: dict[str, Any]) -> ToolCall:
+    return ToolCall(tool.name, arguments, target=transfer_target(tool), refines=True)
+
+
+_check_parsed = guarded(lambda tool, arguments: None, Site(_read_parsed, "langchain"))
+
+
 def _is_single_input(tool: Any) -> bool:
-    return type(tool).__module__ == "langchain_core.tools.simple" and tool.args_schema is None
+    return tool.args_schema is None and type(tool).__module__ == "langchain_core.tools.simple"
 
 
 @lru_cache(maxsize=1024)
@@ -167,6 +190,7 @@ ADAPTER = Adapter(
         Guard(_TOOLS, "BaseTool.arun", _read_run, subclasses="also"),
         Guard(_TOOLS, "BaseTool.invoke", _read_invoke, subclasses="only"),
         Guard(_TOOLS, "BaseTool.ainvoke", _read_invoke, subclasses="only"),
+        Patch(_TOOLS, "BaseTool._to_args_and_kwargs", _judging_again),
     ],
     canary=_canary,
 )

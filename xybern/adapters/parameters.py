@@ -1,6 +1,7 @@
 """From the arguments that a model sent to those that the tool will receive, without running any of the tool's code."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ class ToolParameters(Struct, frozen=True):
     declared: tuple[Parameter, ...] = ()
     injected: frozenset[str] = frozenset()  # context from the framework, which is no argument
     closed: bool = False  # whether keys that are not declared are dropped on the way to the tool
+    rewritten: bool = False  # whether validators of the tool's own may change values on the way
 
     @property
     def first(self) -> str:
@@ -62,7 +64,9 @@ def of_model(model: Any, injected: Collection[str] = ()) -> ToolParameters:
         rewrites = config.extra == "allow" or bool(model.__pre_root_validators__)
         declared = [_field(name, [f.alias], config.allow_population_by_field_name, f) for name, f in fields.items()]
     closed = not rewrites and all(parameter.keys for parameter in declared)
-    return ToolParameters(tuple(p for p in declared if p.name not in injected), frozenset(injected), closed)
+    return ToolParameters(
+        tuple(p for p in declared if p.name not in injected), frozenset(injected), closed, _has_validators(model)
+    )
 
 
 def of_function(function: Callable[..., Any], injected: Collection[str] = ()) -> ToolParameters:
@@ -85,6 +89,12 @@ def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] =
         if name not in injected
     ]
     return ToolParameters(tuple(declared), frozenset(injected))
+
+
+def _has_validators(model: Any) -> bool:
+    if hasattr(model, "model_fields"):
+        return re.search(r"'function-|'str_(to|strip)_|'(to_|strip_)", repr(model.__pydantic_core_schema__)) is not None
+    return bool(model.__validators__ or model.__pre_root_validators__ or model.__post_root_validators__)
 
 
 def _aliases(alias: Any, name: str) -> list[str] | None:

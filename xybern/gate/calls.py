@@ -43,6 +43,8 @@ class ToolCall(Call):
     # The patched function's parameters with these arguments instead. Without it, a call whose arguments change
     # while it waits is refused.
     rebuild: Callable[[Any], Parameters] | None = None
+    # It is the call in progress, after the tool's own validators: the same call unless the rules now see it otherwise.
+    refines: bool = False
     # Applies a function to each text of a result, where the default (text, lists, mappings, models) would not do.
     reshape: Callable[[Any, Callable[[str], str]], Any] | None = None
     # The id() of the client, server or mount that passes the call on. Behind it, any layer may see the call again.

@@ -1,21 +1,30 @@
 """Our own failures. The gate decides what follows from one; here it is counted, and shown once."""
 
+import atexit
 from collections import Counter
 
 from xybern.model.masking import mask_text
 from xybern.model.text import visible, warn
 
-counted: Counter[str] = Counter()
+counted: Counter[str] = Counter()  # by consequence
+_shown: set[tuple[type, str]] = set()
 
 
 def note(error: Exception, consequence: str) -> None:
-    kind = f"{type(error).__name__}, {consequence}"
-    counted[kind] += 1
-    if counted[kind] == 1:
+    counted[consequence] += 1
+    if (type(error), consequence) not in _shown:
         import logging
 
+        _shown.add((type(error), consequence))
         warn(f"{consequence}: {describe(error)}")
         logging.getLogger("xybern").debug("Where that came from", exc_info=error)
+
+
+@atexit.register
+def summarise() -> None:
+    for consequence, times in counted.items():
+        if times > 1:
+            warn(f"{consequence} ({times} times in all)")
 
 
 def describe(error: Exception) -> str:

@@ -61,9 +61,9 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
     if encoded == ruling.encoded:
         return True
     # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
-    return (
-        _alike(judged, arguments) and rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
-    )
+    if not call.refines and not _alike(judged, arguments):
+        return False
+    return rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
 
 
 def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:

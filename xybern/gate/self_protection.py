@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 from xybern.model.match import Match
@@ -13,6 +14,10 @@ _CHANGING = (
 )
 _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
 _COMMAND = rf"(?i){_PROGRAM}(?:\s+-[\w=-]*+){{0,8}}\s+(?:{_CHANGING})(?![\w-])"
+_LOWER_CASE = bytes(range(256)).lower()
+_SEPARATOR = os.sep.encode()
+_LONGEST_PATH = 1024
+_MOST_PATHS = 256  # resolved in one call
 _QUOTING = str.maketrans("", "", "\"'\\")
 
 _RUNS_OUR_COMMAND = Match("block", "self-protection", "Agents may not approve calls or change Xybern's rules")
@@ -29,39 +34,44 @@ class SelfProtection:
     def protect(self, path: str) -> None:
         """Add a file, or a folder with everything in it."""
         self._paths.append(_comparable(path))
-        self._names |= {os.path.basename(spelling).lower() for spelling in (path, self._paths[-1])}
-        # Without one of these in its encoded arguments, a call is not looked at. Any path could be a link to ours.
-        clues = [*self._names, ":/", ":./", ":../", ":~", "[/"]
-        self._clues = [clue.encode() for clue in clues]
+        self._names |= {os.path.basename(spelling).lower() for spelling in (path, self._paths[-1])} - {""}
+        self._clues = [os.fsencode(name) for name in self._names if name == "xybern" or "xybern" not in name]
 
     def check(self, arguments: dict[str, Any], encoded: bytes) -> Match | None:
-        bare = encoded.replace(b"://", b"").translate(None, b"\"'\\").lower()
-        for clue in self._clues:
-            if clue in bare:
-                return self._inspect(list(_texts(arguments)))
-        return None
+        """Most calls hold none of our names and no path, and are not looked at."""
+        if any(map(encoded.translate(_LOWER_CASE, b"\"'\\").__contains__, self._clues)):
+            return self._check_mentions(list(_texts(arguments))) or self._check_paths(arguments)
+        return self._check_paths(arguments) if _SEPARATOR in encoded else None
 
-    def _inspect(self, texts: list[str]) -> Match | None:
+    def _check_mentions(self, texts: list[str]) -> Match | None:
         line = " ".join(texts).replace("\\\n", " ")
-        # The program may come after its own arguments: {"args": ["enforce", "off"], "command": "xybern"}.
-        programs = [text for text in texts if re.search(rf"(?i){_PROGRAM}$", text[-20:])]
-        after = " ".join(f"xybern {first} {second}" for first, second in zip(texts, [*texts[1:], ""], strict=False))
-        if re.search(_COMMAND, (f"{line} {after}" if programs else line).translate(_QUOTING)):
+        commands = line
+        if any(re.search(rf"(?i){_PROGRAM}$", text[-20:]) for text in texts):
+            # The program may come after its own arguments: {"args": ["enforce", "off"], "command": "xybern"}.
+            commands += "".join(f" xybern {first} {second}" for first, second in pairwise([*texts, ""]))
+        if re.search(_COMMAND, commands.translate(_QUOTING)):
             return _RUNS_OUR_COMMAND
         words = re.split(r"[\s=;|&<>(),`]+", line.translate(_QUOTING) + " " + re.sub("[\"']", " ", line))
         named = {word for word in words if any(name in word.lower() for name in self._names)}
-        whole = {text for text in texts[:256] if len(text) < 4096 and "\n" not in text and os.sep in text}
-        return _NAMES_OUR_FILES if any(map(self._is_ours, named | whole)) else None
+        return _NAMES_OUR_FILES if any(map(self._is_ours, named)) else None
+
+    def _check_paths(self, arguments: dict[str, Any]) -> Match | None:
+        """An argument that is a path may hold spaces, or lead to ours through a link."""
+        texts = (text for text in _texts(arguments) if len(text) < _LONGEST_PATH and os.sep in text)
+        paths = (text for text in texts if "://" not in text and "\n" not in text and "\0" not in text)
+        return _NAMES_OUR_FILES if any(map(self._is_inside, islice(paths, _MOST_PATHS))) else None
 
     def _is_ours(self, word: str) -> bool:
         if re.search(r"\$\{?XYBERN_(?:HOME|CHARTER)\b", word):
             return True
-        if "\0" in word or len(word) > 4096:
+        if "\0" in word or len(word) > _LONGEST_PATH:
             return False
-        spelled = os.path.expandvars(word.removeprefix("file://").removeprefix("sqlite:///").lstrip("@"))
-        # A relative path may be meant from the home folder, after a `cd`.
-        readings = {_comparable(spelled), _comparable(os.path.join("~", spelled))}
-        return any(path == ours or path.startswith(ours + os.sep) for path in readings for ours in self._paths)
+        path = os.path.expandvars(word.removeprefix("file://").removeprefix("sqlite:///").lstrip("@"))
+        return self._is_inside(path) or self._is_inside(os.path.join("~", path))  # as after a bare `cd`
+
+    def _is_inside(self, path: str) -> bool:
+        resolved = _comparable(path)
+        return any(resolved == ours or resolved.startswith(ours + os.sep) for ours in self._paths)
 
 
 def _comparable(path: str) -> str:

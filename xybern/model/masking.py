@@ -38,6 +38,7 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     ),
     (_NAME_HINTS, rf"""(?i)(?<![\w-])--[\w-]{{0,30}}?{_NAME} +["']?+(?!-){_VALUE}"""),
     (("password", "identified by"), rf"""(?i)(?:password|identified by) +["']{_VALUE}"""),
+    (("pass",), rf"""(?i)pass(?:word|phrase) is:? +["']?+(?=[a-z]*+[\d_!@#$%^*+=-]){_VALUE}"""),
     (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
     (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
     (("mysql", "sshpass"), rf"""(?:mysql\w*+[^\n;|&]{{0,200}}? -p|sshpass +-p *+)["']?+{_VALUE}"""),
@@ -52,7 +53,8 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     ),
     (("ghp_", "gho_", "ghs_", "ghu_", "ghr_"), r"(?<![\w-])(?P<secret>gh[posur]_[A-Za-z0-9]{20,}+)" + _NOT_A_DOMAIN),
 )
-_HINTS = tuple({hint: None for hints, _ in _SHAPES for hint in hints})
+_ALL_HINTS = {hint for hints, _ in _SHAPES for hint in hints}
+_HINTS = tuple(hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint}))
 
 _compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
@@ -99,10 +101,7 @@ def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
 
 
 def _has_hint(lowered: str, hints: tuple[str, ...]) -> bool:
-    for hint in hints:  # noqa: SIM110 (any() takes three times as long, on every call)
-        if hint in lowered:
-            return True
-    return False
+    return any(map(lowered.__contains__, hints))
 
 
 @lru_cache(maxsize=4096)

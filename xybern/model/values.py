@@ -55,8 +55,9 @@ def plain(value: object) -> Any:
 
 def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
     """The arguments as they are now, and encoded. A value that is not a mapping is named `input`."""
-    copy = {} if arguments is None else _copy(arguments, [], [MAX_BYTES])
-    if type(copy) is not dict:
+    if type(arguments) is dict:
+        copy = _copy_parts(arguments, id(arguments), [], [MAX_BYTES])
+    elif type(copy := {} if arguments is None else plain(arguments)) is not dict:
         copy = {"input": copy}
     encoded = encode(copy)
     if len(encoded) > MAX_BYTES:
@@ -96,26 +97,28 @@ def _copy(value: Any, parents: list[int], room: list[int]) -> Any:
         raise OverLimit(_TOO_LARGE)
     if kind is str:
         return value if value.isascii() else clean_text(value)
+    if kind is dict or kind is list:
+        return _copy_parts(value, id(value), parents, room)
     if value is None or kind is bool:
         return value
     if kind is int:
         return value if value.bit_length() <= _MAX_INTEGER_BITS else unreadable("a huge integer")
     if kind is float:
         return value if math.isfinite(value) else unreadable(repr(value))
+    simpler = _simplify(value)
+    if type(simpler) is dict or type(simpler) is list:
+        return _copy_parts(simpler, id(value), parents, room)
+    return _copy(simpler, parents, room)
 
-    identity = id(value)
+
+def _copy_parts(value: Any, identity: int, parents: list[int], room: list[int]) -> Any:
     if identity in parents:
         return unreadable("a cycle")
-    if kind is not dict and kind is not list:
-        value = _simplify(value)
-        kind = type(value)
-        if kind is not dict and kind is not list:
-            return _copy(value, parents, room)
     if len(parents) >= MAX_DEPTH:
         raise OverLimit(_TOO_DEEP)
     parents.append(identity)
     copy: Any
-    if kind is list:
+    if type(value) is list:
         copy = [_copy(item, parents, room) for item in value]
     else:
         copy = {}

@@ -1,0 +1,118 @@
+"""No record is lost, and none arrives twice."""
+
+import signal
+import sqlite3
+from collections import Counter
+
+import pytest
+
+import xybern
+from tests.support import ALLOW_ALL, eventually, listed, python
+from xybern import XybernUnavailable, connection
+from xybern.gate import faults
+
+CALLS = """
+    import os, sys, xybern
+    from xybern import auto
+    auto.connect()
+"""
+
+
+def numbers():
+    return Counter(decision["arguments"]["n"] for decision in listed("log"))
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM])
+def test_a_kill_after_20000_calls_loses_no_record(death):
+    source = (
+        CALLS
+        + """
+    for n in range(20_000):
+        xybern.authorize("count", {"n": n})
+    os.kill(os.getpid(), int(sys.argv[1]))
+    """
+    )
+    assert python(source, int(death), check=False).returncode == -death
+    assert numbers() == Counter(range(20_000))
+
+
+def test_forked_workers_each_keep_their_own_journal_and_session():
+    source = (
+        CALLS
+        + """
+    for worker in range(8):
+        for n in range(300):
+            xybern.authorize("count", {"n": f"parent {worker} {n}"})
+        if os.fork() == 0:
+            for n in range(300):
+                xybern.authorize("count", {"n": f"child {worker} {n}"})
+            os._exit(0) if worker % 2 else sys.exit(0)
+    assert [os.wait()[1] for _ in range(8)] == [0] * 8
+    """
+    )
+    python(source)
+    assert list(numbers().values()) == [1] * 4800
+    assert len({decision["session"] for decision in listed("log")}) == 9
+
+
+def test_a_torn_tail_and_a_damaged_line_hold_nothing_up(home):
+    python(
+        CALLS
+        + """
+    from xybern import connection
+    connection._wiring.courier.stop()
+    for n in range(3):
+        xybern.authorize("count", {"n": n})
+    """
+    )
+    [segment] = home.glob("journal/embedded/*.v1.jsonl")
+    *lines, last = segment.read_bytes().splitlines(keepends=True)
+    segment.write_bytes(b"".join([*lines, b"\xff not json\n", last, last[:40]]))
+    assert numbers() == Counter(range(3))
+    assert (segment.parent / "rejected.jsonl").read_bytes() == b"\xff not json\n"
+    assert not segment.exists()
+
+
+def test_an_outcome_that_comes_after_its_record_was_sealed_is_a_record_of_its_own(govern, home):
+    govern()
+
+    @xybern.protected
+    def slow():
+        assert [decision.outcome for decision in govern.log()] == [None]
+
+    slow()
+    assert [decision.outcome for decision in govern.log()] == ["ran"]
+    eventually(lambda: not list(home.glob("journal/embedded/*.jsonl")))
+    with sqlite3.connect(home / "workspace.db") as database:
+        assert database.execute("SELECT count(*) FROM ledger WHERE kind = 'outcome'").fetchone() == (1,)
+
+
+@pytest.mark.faulty
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_at_the_cap_enforce_refuses_and_observe_says_what_it_drops(govern, mode, capsys):
+    govern(ALLOW_ALL, mode=mode)
+    courier, ran = connection._wiring.courier, []
+    courier.stop()
+    courier.journal.rotate()
+    courier.journal._cap = 5000
+    tool = xybern.protected("tool")(lambda: ran.append(1))
+    if mode == "enforce":
+        with pytest.raises(XybernUnavailable, match="cap"):
+            for _ in range(100):
+                tool()
+        assert 0 < len(ran) == len(govern.log()) < 100
+    else:
+        for _ in range(100):
+            tool()
+        assert len(ran) == 100
+        faults.summarise()
+        assert f"Records are being dropped ({100 - len(govern.log())} times in all)" in capsys.readouterr().err
+
+
+def test_the_home_folder_and_its_secrets_are_private(govern, home):
+    govern()
+    xybern.authorize("tool")
+    govern.log()
+    modes = {path: path.stat().st_mode & 0o777 for path in [home, *home.rglob("*.key"), home / "workspace.db"]}
+    assert len(modes) == 4
+    assert all(mode & 0o077 == 0 for mode in modes.values())
