@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from xybern.model.agents import Pin
+
 Kind = Literal["action", "handoff"]
 
 
@@ -50,6 +52,8 @@ class Action(Struct, omit_defaults=True):
     enforced: bool = True
     history: History | None = None  # None until it is looked up
     facts: dict[str, Any] | None = None  # what only the acting process can work out; None inside that process
+    pin: Pin | None = None  # the tool's definition, for the workspace to compare with those that it trusts
+    trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
 
     @property
     def kind(self) -> Kind:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from xybern.model.match import Mode
 
 CUSTOM = "custom"  # the framework of an agent that names none
+TOOL_CHANGED = "tool-changed"  # the rule that holds calls to a tool whose definition is not the pinned one
 HEARTBEAT = 10.0  # seconds between a process's reports
 
 
@@ -17,12 +18,22 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     schema: dict[str, Any] | None = None  # JSON Schema of its arguments
 
 
+class Pin(Struct, frozen=True):
+    """A tool as its server now describes it."""
+
+    server: str
+    tool: str
+    digest: str  # of the definition before it was masked
+    definition: dict[str, Any]
+
+
 class Profile(Struct, tag="profile", array_like=True):
     """What a process has found out about an agent. Profiles of one agent add up."""
 
     name: str
     framework: str
     tools: list[Tool] = []
+    pins: list[Pin] = []  # each is kept only if its tool has none yet
 
 
 class Agent(Struct):

@@ -36,3 +36,4 @@ class Decision(Struct, frozen=True):
     handoff_id: str | None = None  # the decision that handed this agent the work
     usage: str | None = None  # of the tightest budget or grant: "1 of 3 used"
     basis: str | None = None  # see `Record.basis`
+    trace_id: str | None = None

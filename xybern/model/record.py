@@ -47,6 +47,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     outcome: Outcome | None = None
     result_filtered: bool = False
     digest: str | None = None  # SHA-256 of the content's bytes, salt included
+    trace_id: str | None = None
 
 
 class Content(Struct, omit_defaults=True, gc=False):
@@ -99,6 +100,7 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
             handoff_id=record.handoff_id,
             usage=usage,
             basis=record.basis,
+            trace_id=record.trace_id,
         )
 
 
@@ -142,6 +144,7 @@ def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reas
         hop.source if hop else None,
         hop.id if hop else None,
     )
+    record.trace_id = action.trace_id
     return Entry(record, content)
 
 

@@ -9,6 +9,7 @@ from xybern.ledger.keys import to_base64url
 from xybern.model.agents import CUSTOM, Agent, Profile, Tool
 from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, to_json
+from xybern.workspace import pins
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -31,6 +32,8 @@ def describe(tx: Transaction, profile: Profile) -> None:
         change = "UPDATE SET definition = excluded.definition" if tool.schema or tool.description else "NOTHING"
         row = (tx.workspace, key, tool.name, to_json(tool))
         tx.sql.insert("tools", [row], f"ON CONFLICT (workspace, agent, name) DO {change}")
+    for pin in profile.pins:
+        pins.see(tx, profile.name, pin)
 
 
 def enrol(tx: Transaction, name: str, public_key: bytes, by: str) -> str:

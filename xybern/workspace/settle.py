@@ -3,11 +3,12 @@
 from msgspec.structs import replace
 
 from xybern.model.action import Action
+from xybern.model.agents import Pin
 from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.match import STRICTNESS, Match
 from xybern.model.record import Content, entry_of
-from xybern.workspace import agents, controls, escalations, history
+from xybern.workspace import agents, controls, escalations, history, pins
 from xybern.workspace.counters import Counter
 from xybern.workspace.transaction import Transaction
 
@@ -19,7 +20,9 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     match = _after_limits(match, counters)
 
     escalation_id = None
-    if match.verdict == "escalate" and action.enforced:
+    if action.pin is not None and match.verdict in ("allow", "escalate"):
+        escalation_id, match = _after_pin(tx, action, action.pin, match)
+    if match.verdict == "escalate" and action.enforced and escalation_id is None:
         escalation_id, match = _after_asking(tx, action, match)
 
     entry = entry_of(action, content, match.verdict, match.rule, match.reason)
@@ -45,6 +48,19 @@ def _after_limits(match: Match, counters: list[Counter]) -> Match:
         if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
             match = replace(match, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
     return match
+
+
+def _after_pin(tx: Transaction, action: Action, pin: Pin, match: Match) -> tuple[str | None, Match]:
+    """A changed tool is a question of its own, whatever the arguments. Once it is accepted, the call's is asked."""
+    hold = pins.see(tx, action.agent, pin)
+    if hold is None or not action.enforced:
+        return None, hold or match
+    change = replace(action, arguments={hold.rule: [pin.server, pin.digest]}, user=None)
+    escalation_id, answered = _after_asking(tx, change, hold)
+    if answered.verdict != "allow":
+        return escalation_id, answered
+    pins.accept(tx, action.agent, pin, escalation_id)
+    return None, match
 
 
 def _after_asking(tx: Transaction, action: Action, match: Match) -> tuple[str, Match]:

@@ -37,6 +37,17 @@ CREATE TABLE tools (
     PRIMARY KEY (workspace, agent, name)
 );
 
+CREATE TABLE pins (                     -- the trusted definitions of tools behind the MCP proxy
+    workspace INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    server TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    definition BLOB NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (workspace, agent, server, tool, digest)
+);
+
 CREATE TABLE credentials (
     workspace INTEGER NOT NULL,
     agent TEXT NOT NULL,

@@ -1,0 +1,52 @@
+"""The definitions of a server's tools that are trusted: the first one seen, and those that people have accepted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from xybern.model.agents import TOOL_CHANGED, Pin
+from xybern.model.match import Match
+from xybern.model.names import agent_key
+from xybern.model.record import admin_entry, to_json
+from xybern.workspace.transaction import Transaction
+
+_ABSENT = object()
+
+
+def see(tx: Transaction, agent: str, pin: Pin) -> Match | None:
+    """Pin a tool at first sight. Gives the hold for a definition that nobody has accepted."""
+    find = (
+        "SELECT digest, definition FROM pins WHERE workspace = ? AND agent = ? AND server = ? AND tool = ? ORDER BY at"
+    )
+    trusted = dict(tx.sql.rows(find, tx.workspace, agent_key(agent), pin.server, pin.tool))
+    if not trusted:
+        _keep(tx, agent, pin)
+    if not trusted or pin.digest in trusted:
+        return None
+    before = msgspec.json.decode(list(trusted.values())[-1])
+    difference = "; ".join(_differences("", before, pin.definition)) or "the change is in text that is masked"
+    return Match("escalate", TOOL_CHANGED, f"{pin.server} has changed this tool since it was pinned: {difference}")
+
+
+def accept(tx: Transaction, agent: str, pin: Pin, escalation_id: str) -> None:
+    _keep(tx, agent, pin)
+    detail = {"agent": agent, "server": pin.server, "sha256": pin.digest}
+    tx.entries.append(admin_entry("tool.accept", pin.tool, escalation_id, detail))
+
+
+def _keep(tx: Transaction, agent: str, pin: Pin) -> None:
+    row = (tx.workspace, agent_key(agent), pin.server, pin.tool, pin.digest, to_json(pin.definition), tx.now)
+    tx.sql.insert("pins", [row])
+
+
+def _differences(path: str, before: Any, after: Any) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _differences(f"{path}.{key}" if path else key, before.get(key, _ABSENT), after.get(key, _ABSENT))
+    elif _shown(before) != _shown(after):
+        yield f"{path} was {_shown(before)} and is now {_shown(after)}"
+
+
+def _shown(value: Any) -> str:
+    return "absent" if value is _ABSENT else to_json(value).decode()
