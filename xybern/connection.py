@@ -14,7 +14,7 @@ from xybern.adapters import attach, catalog
 from xybern.charter import Charter
 from xybern.config import Settings
 from xybern.exceptions import ConfigError, XybernError
-from xybern.gate import active
+from xybern.gate import active, tracing
 from xybern.gate.context import process_session
 from xybern.gate.gate import Gate
 from xybern.gate.rules import NO_CHARTER, Rules
@@ -70,6 +70,7 @@ def connect(options: Mapping[str, Any]) -> Connection:
         _wiring.gate = Gate(settings, rules, link.authority, courier, link.desk)
         _wiring.options, _wiring.file, _wiring.link, _wiring.courier = named, file, link, courier
         follow_into_threads()
+        tracing.follow()
         attach.attach_all()
         courier.start()
         return _describe(_wiring.gate, link)

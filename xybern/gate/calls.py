@@ -6,7 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from xybern.gate.context import Scope
-from xybern.model.agents import Tool
+from xybern.model.agents import Pin, Tool
+from xybern.model.match import Match
 
 Ending = Literal["ran", "failed", "paused"]
 Parameters = tuple[tuple[Any, ...], dict[str, Any]]
@@ -51,6 +52,10 @@ class ToolCall(Call):
     through: int | None = None
     # False if an agent that it starts is handed work only by the call's own agent, never by the default one.
     hands_off: bool = True
+    # The caller's own reason to block it, which stands unless the Charter refuses it too.
+    objection: Match | None = None
+    # The tool's definition, if the workspace has yet to say that it trusts it.
+    pin: Pin | None = None
 
 
 class AgentRun(Call):

@@ -46,7 +46,7 @@ class Chain:
     def __init__(self, prompt: str | None = None, id: str | None = None, steps_taken: int = 0) -> None:
         self.id = id or chain_id()
         self.prompt = prompt
-        self.steps = itertools.count(steps_taken + 1)
+        self.steps: Iterator[int] = itertools.count(steps_taken + 1)
         self.first_handed: dict[tuple[str, str], float] = {}
 
 

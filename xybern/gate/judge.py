@@ -13,13 +13,15 @@ from xybern.exceptions import (
     SessionTerminated,
     XybernUnavailable,
 )
-from xybern.gate import faults, report
+from xybern.gate import faults, report, tracing
 from xybern.gate.calls import Call, ToolCall
 from xybern.gate.context import Scope
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
 from xybern.ledger.courier import Courier
+from xybern.ledger.delivery import catch_up
+from xybern.model.agents import TOOL_CHANGED
 from xybern.model.authority import Authority, EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict, Desk
@@ -44,9 +46,12 @@ class Judge:
 
     def decide(self, name: str, arguments: object, target: str | None, scope: Scope, call: Call) -> Steps[Ruling]:
         """Returns if the action may run, and raises if not."""
-        rules = self._rules
-        ruling = Ruling(name, target, scope, rules.enforcing)
-        action = ruling.action
+        ruling = Ruling(name, target, scope, self._rules.enforcing)
+        steps = self._decide(ruling, arguments, call)
+        return steps if tracing.api is None else tracing.traced(steps, ruling, scope, call)
+
+    def _decide(self, ruling: Ruling, arguments: object, call: Call) -> Steps[Ruling]:
+        rules, action = self._rules, ruling.action
         try:
             action.arguments, ruling.encoded = snapshot(arguments)
         except OverLimit as limit:
@@ -62,7 +67,11 @@ class Judge:
             ruling.keep(arguments)
             action.history = yield Blocking(self._authority.history, action)
         match = ruling.match = rules.match(action, ruling.encoded)
-        if not match.needs_workspace(action.enforced):
+        if type(call) is ToolCall and (call.objection or call.pin) and match.verdict in ("allow", "escalate"):
+            if call.objection is not None:
+                return self.conclude(ruling, call.objection)
+            action.pin = call.pin
+        if action.pin is None and not match.needs_workspace(action.enforced):
             return self.conclude(ruling, match)
 
         ruling.keep(arguments)
@@ -111,6 +120,8 @@ class Judge:
     def _settle(self, ruling: Ruling) -> Steps[None]:
         action, match = ruling.action, ruling.match
         try:
+            if action.pin is not None and action.enforced:  # an earlier sight of the tool may be in the journal
+                yield Blocking(catch_up, self._courier.journal, self._authority.ingest)
             ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
         except Exception as error:
             faults.note(error, "The workspace could not settle an action")
@@ -175,7 +186,7 @@ class Judge:
         if rules.charter is not None and rules.charter.reads_history(action):
             action.history = yield Blocking(self._authority.history, action)
         match = rules.match(action, ruling.encoded)
-        if match.verdict == "allow":
+        if match.verdict == "allow" and held.rule != TOOL_CHANGED:
             match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
         ruling.match = match
         yield from self._settle(ruling)

@@ -9,7 +9,7 @@ from typing import Any
 from xybern.model.match import Match
 
 _CHANGING = (
-    r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook\s+install"
+    r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
     r"|ledger\s+(?:erase|retain|rotate)|enforce|kill|revoke|restore|login|logout|serve|run"
 )
 _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
@@ -27,14 +27,17 @@ _NAMES_OUR_FILES = Match("block", "self-protection", "Agents may not touch Xyber
 class SelfProtection:
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths: list[str] = []
+        self._folders: set[str] = set()
         self._names = {"xybern"}
+        self.working_folders = ["~"]  # where else a relative path may be meant from, as after a `cd`
         for path in paths:
             self.protect(path)
 
-    def protect(self, path: str) -> None:
-        """Add a file, or a folder with everything in it."""
-        self._paths.append(_comparable(path))
-        self._names |= {os.path.basename(spelling).lower() for spelling in (path, self._paths[-1])} - {""}
+    def protect(self, path: str, contents: bool = True) -> None:
+        """Add a file, or a folder with everything in it. Without `contents`, only the folder itself."""
+        resolved = _comparable(path)
+        (self._paths.append if contents else self._folders.add)(resolved)
+        self._names |= {os.path.basename(spelling).lower() for spelling in (path, resolved)} - {""}
         self._clues = [os.fsencode(name) for name in self._names if name == "xybern" or "xybern" not in name]
 
     def check(self, arguments: dict[str, Any], encoded: bytes) -> Match | None:
@@ -67,11 +70,13 @@ class SelfProtection:
         if "\0" in word or len(word) > _LONGEST_PATH:
             return False
         path = os.path.expandvars(word.removeprefix("file://").removeprefix("sqlite:///").lstrip("@"))
-        return self._is_inside(path) or self._is_inside(os.path.join("~", path))  # as after a bare `cd`
+        return any(self._is_inside(os.path.join(folder, path)) for folder in ("", *self.working_folders))
 
     def _is_inside(self, path: str) -> bool:
         resolved = _comparable(path)
-        return any(resolved == ours or resolved.startswith(ours + os.sep) for ours in self._paths)
+        return resolved in self._folders or any(
+            resolved == ours or resolved.startswith(ours + os.sep) for ours in self._paths
+        )
 
 
 def _comparable(path: str) -> str:

@@ -1,0 +1,90 @@
+"""Showing decisions on the application's OpenTelemetry traces. We never import it first, and export nothing."""
+
+from __future__ import annotations
+
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from xybern import __version__
+from xybern.exceptions import PolicyBlocked
+from xybern.gate import faults
+from xybern.gate.context import Origin, Scope
+from xybern.gate.imports import when_imported
+
+if TYPE_CHECKING:
+    from xybern.gate.calls import Call
+    from xybern.gate.ruling import Ruling
+    from xybern.gate.steps import Steps
+
+api: Any = None  # `opentelemetry.trace`, once the application has imported it
+
+_DECISION_FIELDS = ("id", "verdict", "enforced", "rule", "reason", "chain", "on_behalf_of", "escalation_id")
+
+
+@cache
+def follow() -> None:
+    when_imported("opentelemetry.trace", _found)
+
+
+def traced(steps: Steps[Ruling], ruling: Ruling, scope: Scope, call: Call) -> Steps[Ruling]:
+    """`steps`, under a span if the application has a tracer. Tracing that fails changes no verdict."""
+    try:
+        span = _start(ruling, scope, call)
+    except Exception as error:
+        faults.note(error, "Decisions are missing from traces")
+        return steps
+    return steps if span is None else _until_decided(steps, ruling, span)
+
+
+def _found(module: ModuleType) -> None:
+    global api
+    api = module
+
+
+def _start(ruling: Ruling, scope: Scope, call: Call) -> Any:
+    provider, action = api.get_tracer_provider(), ruling.action
+    if isinstance(provider, api.ProxyTracerProvider | api.NoOpTracerProvider):  # libraries import the API unasked
+        return None
+    in_conversation = scope.session is not None and scope.session.origin >= Origin.CONVERSATION
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": action.name,
+        "gen_ai.tool.call.id": call.id,
+        "gen_ai.agent.name": action.agent,
+        "gen_ai.conversation.id": action.session if in_conversation else None,
+        "gen_ai.transfer.target.name": action.target,
+    }
+    tracer = provider.get_tracer("xybern", __version__)
+    span = tracer.start_span(f"execute_tool {action.name}", attributes=_present(attributes))
+    if (context := span.get_span_context()).is_valid:
+        action.trace_id = api.format_trace_id(context.trace_id)
+    return span
+
+
+def _until_decided(steps: Steps[Ruling], ruling: Ruling, span: Any) -> Steps[Ruling]:
+    ended_by: BaseException | None = None
+    try:
+        return (yield from steps)
+    except BaseException as error:
+        ended_by = error
+        raise
+    finally:
+        try:
+            _end(span, ruling, ended_by)
+        except Exception as error:
+            faults.note(error, "Decisions are missing from traces")
+
+
+def _end(span: Any, ruling: Ruling, error: BaseException | None) -> None:
+    if span.is_recording() and hasattr(ruling, "answer"):
+        decision = ruling.decision
+        span.set_attributes(_present({f"xybern.decision.{name}": getattr(decision, name) for name in _DECISION_FIELDS}))
+    if error is not None:
+        span.set_attribute("error.type", type(error).__name__)
+        span.set_status(api.StatusCode.ERROR, error.reason if isinstance(error, PolicyBlocked) else None)
+    span.end()
+
+
+def _present(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value is not None}
