@@ -7,7 +7,7 @@ from types import TracebackType
 from xybern import config, connection
 from xybern.adapters import catalog
 from xybern.exceptions import PolicyBlocked, PolicyEscalated
-from xybern.launch import ATTACHED
+from xybern.launch import ATTACHED, terminal
 from xybern.model.text import say, visible
 
 REFUSED = 3  # the exit code
@@ -24,6 +24,8 @@ def start(role: str | None) -> None:
         os.environ["XYBERN_RUN_ENFORCED"] = ",".join(framework.package for framework in catalog.frameworks())
     if role == "announce":
         say(connected.summary())
+    if role is not None:
+        terminal.offer()
     _exit_on_uncaught_refusals()
 
 

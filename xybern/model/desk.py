@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from xybern.exceptions import XybernError
 from xybern.model.agents import Agent, Process
@@ -48,6 +48,24 @@ class Escalation(Struct):
     expires: datetime
     approvers: int
     answers: list[Answer]
+
+    @property
+    def subject(self) -> str:
+        what = self.action if self.target is None else f"hand-off to {self.target}"
+        return f"{what}, by {self.agent}" + (f" for {self.on_behalf_of}" if self.on_behalf_of else "")
+
+    def described(self) -> list[str]:
+        """Lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
+        arguments = json.format(json.encode(self.arguments), indent=0).decode()
+        rows = {
+            "arguments": "cannot be shown (redacted)" if self.arguments is None else arguments,
+            "reason": f"{self.reason} ({self.rule})",
+            "request": self.prompt,
+            "user": self.user,
+            "approvals": f"{len(self.answers)} of {self.approvers}" if self.approvers > 1 else None,
+            "expires": f"{self.expires.astimezone():%Y-%m-%d %H:%M}",
+        }
+        return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in rows.items() if text)]
 
 
 class CharterVersion(Struct):

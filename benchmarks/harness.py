@@ -1,0 +1,39 @@
+"""What the benchmarks share: a scratch workspace, interleaved timing, and tables."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from xybern.adapters.canary import NO_TELEMETRY
+
+ROOT = Path(__file__).parent.parent
+
+# Ten rules, one of which reads the arguments of the tool that is called, whatever its name.
+CHARTER = "charter: 1\ndefault: allow\nrules:\n" + "".join(
+    [
+        *(f"  - {{action: tool_{n}, when: {{args.amount: {{gt: {n}00}}}}, then: block}}\n" for n in range(9)),
+        '  - {when: {"args.ip?": {like: "10.*"}}, then: block}\n',
+    ]
+)
+
+
+@contextmanager
+def scratch() -> Iterator[dict[str, str]]:
+    """An environment for a child process, with an empty XYBERN_HOME whose parent holds charter.yaml."""
+    with tempfile.TemporaryDirectory(prefix="xybern-bench-") as folder:
+        Path(folder, "charter.yaml").write_text(CHARTER)
+        dropped = ("XYBERN_", "PYTHONDONTWRITEBYTECODE")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+        yield inherited | NO_TELEMETRY | {"XYBERN_HOME": f"{folder}/home", "XYBERN_CHARTER": f"{folder}/charter.yaml"}
+
+
+def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headings))]
+    print(f"\n{title}")
+    for row in cells:
+        print(
+            "  " + "  ".join(c.rjust(w) if n else c.ljust(w) for n, (c, w) in enumerate(zip(row, widths, strict=True)))
+        )

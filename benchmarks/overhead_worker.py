@@ -1,0 +1,60 @@
+"""One variant for benchmarks.overhead. It imports nothing of ours but `auto`, so a peer's environment can run it."""
+
+import asyncio
+import runpy
+import sys
+import threading
+import time
+from pathlib import Path
+
+ROUND_SECONDS = 0.04
+BACKGROUND_SECONDS = 1.5
+
+
+def background_cpu() -> float:
+    """Of daemon threads. Those of a framework's own pool are not daemons, and count as part of the call."""
+    daemons = [thread.ident for thread in threading.enumerate() if thread.daemon and "AnyIO" not in thread.name]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in daemons)
+
+
+def main(framework: str, way: str, variant: str) -> None:
+    if variant != "bare":
+        from xybern import auto
+
+        auto.connect(mode=variant)
+    call = runpy.run_path(str(Path(__file__).with_name("calls") / f"{framework}.py"))[f"{way}_call"]()
+    loop = asyncio.new_event_loop()
+
+    async def repeat(seconds: float) -> int:
+        calls, end = 0, time.monotonic() + seconds
+        while time.monotonic() < end:
+            await call()
+            calls += 1
+        return calls
+
+    def run_for(seconds: float) -> int:
+        if way == "async":
+            return loop.run_until_complete(repeat(seconds))
+        calls, end = 0, time.monotonic() + seconds
+        while time.monotonic() < end:
+            call()
+            calls += 1
+        return calls
+
+    run_for(0.3)
+    for question in sys.stdin:
+        if question.strip() == "round":
+            before = time.process_time() - background_cpu()
+            calls = run_for(ROUND_SECONDS)
+            seconds = time.process_time() - background_cpu() - before
+        else:
+            time.sleep(0.4)
+            before = background_cpu()
+            calls = run_for(BACKGROUND_SECONDS if variant != "bare" else ROUND_SECONDS)
+            time.sleep(0.4)
+            seconds = background_cpu() - before
+        print("answer", seconds / calls * 1e6, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
