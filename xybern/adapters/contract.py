@@ -6,9 +6,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from xybern.gate.calls import Call
+from xybern.gate.gate import Site
 from xybern.gate.roster import Describe
+from xybern.gate.wrapping import guarded
 
 Function = Callable[..., Any]
+# Whether a hook covers overrides, present and future. "own" is "only", for a method that the base class lacks.
+Subclasses = Literal["no", "also", "only", "own"]
 
 
 class Hook(Struct):
@@ -23,15 +27,16 @@ class Guard(Hook):
     """
 
     read: Callable[..., Call | None]
-    subclasses: Literal["no", "also", "only"] = "no"  # whether to guard overrides, present and future
+    subclasses: Subclasses = "no"
     optional: bool = False  # some versions lack it, and are whole without it
+    wrap: Callable[[Function, Site], Function] = guarded  # for work that is put off; see `wrappers`
 
 
 class Patch(Hook):
     """Replaces a function with what `wrap` makes of it, for what a `Guard` cannot say."""
 
     wrap: Callable[[Function], Function]
-    subclasses: Literal["no", "also", "only"] = "no"
+    subclasses: Subclasses = "no"
     optional: bool = False
 
 

@@ -11,7 +11,6 @@ from weakref import WeakKeyDictionary
 from xybern.adapters.contract import Discovery, Function, Guard, Patch
 from xybern.gate import active, faults
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
 
 Wrap = Callable[[Function], Function]
 
@@ -24,22 +23,24 @@ def install(hook: Guard | Patch | Discovery, module: ModuleType, framework: str,
     if isinstance(hook, Discovery):
         _install_discovery(hook, module, framework, find_existing)
         return
-    owner, name = _locate(module, hook.path)
+    owner, name = _locate(module, hook.path, present=hook.subclasses != "own")
     if isinstance(hook, Guard):
-        _check_parameters(hook.read, getattr(owner, name))
-        wrap: Wrap = lambda function: guarded(function, Site(hook.read, framework))  # noqa: E731
+        if hook.subclasses != "own":
+            _check_parameters(hook.read, getattr(owner, name))
+        wrap: Wrap = lambda function: hook.wrap(function, Site(hook.read, framework))  # noqa: E731
     else:
         wrap = hook.wrap
-    if hook.subclasses != "only":
+    if hook.subclasses in ("no", "also"):
         _replace(owner, name, wrap, hook)
     if hook.subclasses != "no":
         _for_each_subclass(owner, partial(_replace_override, base=owner, name=name, wrap=wrap, hook=hook))
 
 
-def _locate(module: ModuleType, path: str) -> tuple[Any, str]:
+def _locate(module: ModuleType, path: str, present: bool = True) -> tuple[Any, str]:
     *owners, name = path.split(".")
     owner = reduce(getattr, owners, module)
-    getattr(owner, name)
+    if present:
+        getattr(owner, name)
     return owner, name
 
 
@@ -74,7 +75,7 @@ def _unbound(descriptor: Any) -> Function:
 
 def _replace_override(subclass: type, base: type, name: str, wrap: Wrap, hook: object) -> None:
     """Also where the override comes from a mixin, which is itself no subclass."""
-    definer = next(ancestor for ancestor in subclass.__mro__ if name in vars(ancestor))
+    definer = next((ancestor for ancestor in subclass.__mro__ if name in vars(ancestor)), base)
     if definer not in base.__mro__ and callable(getattr(subclass, name)):
         _replace(subclass, name, wrap, hook)
 

@@ -27,6 +27,8 @@ class Call(Struct, kw_only=True):
     tell: Callable[[str], Any] | None = None
     # Raising here would hang, be retried or kill a server, so always tell.
     must_tell: bool = False
+    # The framework catches whatever is raised here, so a refusal that is to be raised ends the enclosing run instead.
+    swallowed: bool = False
     # How it ended, given its result or its exception. By default, any exception but a cancellation is a failure.
     ending: Callable[[Any], Ending | None] | None = None
 
@@ -37,6 +39,10 @@ class ToolCall(Call):
     agent: str | None = None  # by default, the agent whose run this is
     # Set for a framework's own transfer tool, which is then a hand-off and not an action.
     target: str | None = None
+    # True for a framework's own tool that runs a sub-agent. It is no action: the run that it starts is the hand-off.
+    delegates: bool = False
+    # Picks out the item of a stream that is the call's result, where the framework stops reading at it.
+    is_result: Callable[[Any], bool] | None = None
     # The tool's description and schema. Asked for once.
     describe: Callable[[], Tool] | None = None
     # Asked before a person is: the framework's own error if it would reject these arguments, to raise or to tell.

@@ -107,7 +107,7 @@ class Gate:
         elif call.target is not None:
             self.roster.introduce(agent, site.framework, {})
             rulings = yield from self._handoffs.transfer(call, call.target, scope)
-        elif self.roster.governs(agent, call.action):
+        elif not call.delegates and self.roster.governs(agent, call.action):
             if (agent, call.action) not in self.roster.introduced:
                 self.roster.introduce(agent, site.framework, {call.action: call.describe})
             rulings = ((yield from self._judge.decide(call.action, call.arguments, None, scope, call)),)

@@ -50,21 +50,28 @@ class Permit:
         """Like `returned`, for one item of a stream."""
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
+        elif type(self.call) is ToolCall and self.call.is_result is not None and self.call.is_result(item):
+            item, self.call, self.rulings = self.returned(item), None, ()
         return self.cleaned(item) if self.rulings and self.rulings[0].action.enforced else item
 
     def raised(self, error: BaseException) -> bool:
         """True if the error was a refusal further in, and `reply` tells the model of it instead."""
         self._finish(error, "failed" if isinstance(error, Exception) else None)
-        return isinstance(error, PolicyBlocked) and type(self.call) is ToolCall and self.tells(error)
+        return isinstance(error, PolicyBlocked) and self.tells(error, within=True)
 
-    def tells(self, refusal: PolicyBlocked) -> bool:
+    def tells(self, refusal: PolicyBlocked, within: bool = False) -> bool:
         """Put the refusal in `reply` if the model is to be told of it, rather than the caller."""
         call, ends = self.call, isinstance(refusal, SessionTerminated)
         if isinstance(refusal, SessionTerminated) and self.scope.team is not None:
             self.scope.team.end(refusal)
-        if call is None or call.tell is None:
+        if call is None:
             return False
-        if call.must_tell or (self.gate.settings.on_refusal == "tell" and not ends):
+        direct = call.tell is None and type(call) is ToolCall
+        raises = ends or direct or self.gate.settings.on_refusal == "raise"
+        left_to_run = raises and _leave_to_run(call, refusal)
+        if call.tell is None or (within and type(call) is AgentRun):
+            return False
+        if call.must_tell or left_to_run or not raises:
             self.refused, self.reply = True, call.tell(str(refusal))
         return self.refused
 
@@ -99,3 +106,13 @@ class Permit:
                     self.gate.courier.send(Finished(ruling.action.id, ending, filtered))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
+
+
+def _leave_to_run(call: Call, refusal: PolicyBlocked) -> bool:
+    """Where raising would not reach the caller, have the enclosing run raise it at its next step."""
+    outer = SCOPE.get()
+    delegated = type(call) is AgentRun and outer.frame is not None and outer.frame.call.delegates
+    if outer.team is None or not (call.swallowed or delegated):
+        return False
+    outer.team.ended = outer.team.ended or refusal
+    return True

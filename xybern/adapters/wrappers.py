@@ -1,0 +1,75 @@
+"""Guards for functions that return before their work is done."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import wraps
+from typing import Any
+
+from xybern.adapters.contract import Function
+from xybern.gate import active
+from xybern.gate.context import raise_if_ended
+from xybern.gate.gate import Site
+from xybern.gate.steps import adrive
+from xybern.gate.wrapping import guarded
+
+
+def guarded_context(function: Function, site: Site) -> Function:
+    """For a run that is an async context manager. The whole block is inside the run."""
+
+    @wraps(function)
+    @asynccontextmanager
+    async def guard(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        permit = await adrive(active.gate().admit(site, args, kwargs))
+        try:
+            with permit:
+                async with function(*args, **kwargs) as entered:
+                    yield entered
+        except BaseException as error:
+            permit.raised(error)
+            raise
+        permit.returned(None)
+
+    return guard
+
+
+async def guarded_coroutine(pending: Coroutine[Any, Any, Any], site: Site, /, *args: Any, **kwargs: Any) -> Any:
+    """For a coroutine that a plain function has returned, given the function's parameters."""
+
+    async def finish(*_: Any, **__: Any) -> Any:
+        return await pending
+
+    try:
+        return await guarded(finish, site)(*args, **kwargs)
+    finally:
+        pending.close()  # if it was refused, Python would warn that nobody awaited it
+
+
+def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, Site], Function]:
+    """For a tool's `__call__`, which has to be awaited if the tool's function does."""
+
+    def wrap(method: Function, site: Site) -> Function:
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await method(*args, **kwargs)
+
+        now, later = guarded(method, site), guarded(awaited, site)
+
+        @wraps(method)
+        def guard(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return (later if inspect.iscoroutinefunction(function_of(tool)) else now)(tool, *args, **kwargs)
+
+        return guard
+
+    return wrap
+
+
+def then_raise_if_ended(function: Function) -> Function:
+    """For a coroutine function that has swallowed a tool's errors, in a loop that would otherwise go on."""
+
+    @wraps(function)
+    async def checked(*args: Any, **kwargs: Any) -> Any:
+        result = await function(*args, **kwargs)
+        raise_if_ended()
+        return result
+
+    return checked
