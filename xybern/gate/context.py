@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.exceptions import SessionTerminated
+from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.model import forks
 from xybern.model.action import Hop
 from xybern.model.names import chain_id, random_id
@@ -58,7 +58,7 @@ class Team:
         self.depth = depth  # hops made outside this team, which none of its members can return through
         self.hops: dict[str, tuple[Hop, ...]] = {}  # under which each member was last handed control
         self.transfers: list[tuple[str, str, tuple[Hop, ...]]] = []  # authorised, but the target has yet to start
-        self.ended: SessionTerminated | None = None
+        self.ended: PolicyBlocked | None = None
 
     def end(self, refusal: SessionTerminated) -> None:
         self.ended = refusal
@@ -118,7 +118,7 @@ def new_session(origin: Origin, prompt: str | None = None, user: str | None = No
 
 
 def raise_if_ended(scope: Scope | None = None) -> None:
-    """End a run whose framework swallowed a `SessionTerminated`."""
+    """End a run whose framework swallowed the refusal that should have ended it."""
     team = (scope or SCOPE.get()).team
     if team is not None and team.ended is not None:
         raise team.ended
