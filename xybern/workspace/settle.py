@@ -17,7 +17,7 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     stop = standing.stop(action)
     match = stop or match
     counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
-    match = _after_limits(match, counters)
+    match = after_limits(match, counters)
 
     escalation_id = None
     if action.pin is not None and match.verdict in ("allow", "escalate"):
@@ -42,7 +42,7 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     return entry.decision(usage=tightest.usage if tightest else None)
 
 
-def _after_limits(match: Match, counters: list[Counter]) -> Match:
+def after_limits(match: Match, counters: list[Counter]) -> Match:
     for counter in counters:
         charge = counter.charge
         if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
