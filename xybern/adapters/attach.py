@@ -32,6 +32,8 @@ def attach_all() -> None:
             if framework.name not in _watched and active.gate().roster.covers(framework.name):
                 _watched.add(framework.name)
                 when_imported(framework.package, partial(_attach, framework))
+                for companion in framework.companions:
+                    when_imported(companion, partial(_import_early, framework))
     finally:
         _connecting = False
     _stop_if_enforcing()
@@ -54,6 +56,11 @@ def hooks_of(framework: Framework) -> list[Guard | Patch | Discovery]:
 
 def name_of(hook: Hook) -> str:
     return f"{hook.module}.{hook.path}"
+
+
+def _import_early(framework: Framework, _: ModuleType) -> None:
+    if distributions.find(framework.distributions):
+        import_module(framework.package)
 
 
 def _attach(framework: Framework, package: ModuleType) -> None:

@@ -71,3 +71,5 @@ class Framework(Struct, frozen=True):
     adapter: str  # the module whose `ADAPTER` it is. Importing that must not import the framework.
     out_of_reach: tuple[str, ...] = ()
     goes_with: tuple[str, ...] = ()  # frameworks that are selected whenever this one is
+    # Packages built on it that hooks name. They would be only half imported by the time that they import it.
+    companions: tuple[str, ...] = ()

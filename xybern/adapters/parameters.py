@@ -1,6 +1,7 @@
 """From the arguments that a model sent to those that the tool will receive, without running any of the tool's code."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -42,6 +43,16 @@ class ToolParameters(Struct, frozen=True):
             if value is not _MISSING and (as_declared or parameter.name not in arguments):
                 arguments[parameter.name] = value
         return arguments
+
+    def bound(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        """Like `received`, for a call that may give arguments by position."""
+        if not args:
+            return self.received(kwargs)
+        names = [parameter.name for parameter in self.declared] or [self.first]
+        named = dict(zip(names, args, strict=False))
+        rest = {"args": args[len(names) :]} if len(args) > len(names) else {}
+        taken = {*named, *rest}
+        return self.received(named | rest | {f"**{k}" if k in taken else k: v for k, v in kwargs.items()})
 
     def given(self, received: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
         """The reverse: input that leads to `received`, with the injected context of `original`."""
@@ -89,6 +100,15 @@ def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] =
         if name not in injected
     ]
     return ToolParameters(tuple(declared), frozenset(injected))
+
+
+def from_json(text: str | None) -> dict[str, Any]:
+    """What a model sent as text. Anything but a JSON object is kept whole, for a tool that reads it in its own way."""
+    try:
+        given = json.loads(text or "{}")
+    except ValueError:
+        given = None
+    return given if isinstance(given, dict) else {"input": text}
 
 
 def _has_validators(model: Any) -> bool:

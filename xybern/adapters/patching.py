@@ -4,7 +4,7 @@ import gc
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial, reduce, wraps
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -58,7 +58,8 @@ def _replace(owner: Any, name: str, wrap: Wrap, hook: object) -> None:
     function = original.__func__ if descriptor else original
     earlier = _hooks_in.get(function, []) if inspect.isfunction(function) else []
     if not any(hook is other for other in earlier):
-        wrapped = wrap(function if inspect.isfunction(function) or inspect.ismodule(owner) else _unbound(function))
+        plain = type(function) is FunctionType or inspect.ismodule(owner)  # a proxy passes for one with isinstance
+        wrapped = wrap(function if plain or descriptor else _unbound(function))
         _hooks_in[wrapped] = [*earlier, hook]
         setattr(owner, name, descriptor(wrapped) if descriptor else wrapped)
 
@@ -70,7 +71,10 @@ def _unbound(descriptor: Any) -> Function:
         bound = descriptor.__get__(self, type(self)) if hasattr(type(descriptor), "__get__") else descriptor
         return bound(*args, **kwargs)
 
-    return wraps(descriptor)(method)
+    async def awaited(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await method(self, *args, **kwargs)
+
+    return wraps(descriptor)(awaited if inspect.iscoroutinefunction(descriptor) else method)
 
 
 def _replace_override(subclass: type, base: type, name: str, wrap: Wrap, hook: object) -> None:

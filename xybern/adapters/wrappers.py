@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 from xybern.adapters.contract import Function
+from xybern.exceptions import PolicyBlocked
 from xybern.gate import active
 from xybern.gate.context import raise_if_ended
 from xybern.gate.gate import Site
@@ -73,3 +74,18 @@ def then_raise_if_ended(function: Function) -> Function:
         return result
 
     return checked
+
+
+def unwrapping(function: Function) -> Function:
+    """For a coroutine function that wraps a tool's errors in one of its own, where a refusal would not be caught."""
+
+    @wraps(function)
+    async def unwrapped(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await function(*args, **kwargs)
+        except Exception as error:
+            if (refusal := PolicyBlocked.behind(error)) is None:
+                raise
+        raise refusal
+
+    return unwrapped

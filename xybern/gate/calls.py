@@ -40,6 +40,7 @@ class ToolCall(Call):
     # Set for a framework's own transfer tool, which is then a hand-off and not an action.
     target: str | None = None
     # True for a framework's own tool that runs a sub-agent. It is no action: the run that it starts is the hand-off.
+    # Also for one that only ends a run or builds its answer.
     delegates: bool = False
     # Picks out the item of a stream that is the call's result, where the framework stops reading at it.
     is_result: Callable[[Any], bool] | None = None

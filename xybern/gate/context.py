@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.model import forks
 from xybern.model.action import Hop
-from xybern.model.names import chain_id, random_id
+from xybern.model.names import agent_key, chain_id, random_id
 from xybern.model.values import clean_text
 
 if TYPE_CHECKING:
@@ -82,6 +82,10 @@ class Scope(Struct, frozen=True):
     team: Team | None = None
     frame: Frame | None = None  # the tool call directly round this code
     state: Any = None  # whatever the adapter keeps for the run directly round this code
+
+    def member(self, agent: str) -> Scope:
+        """Where another agent of this team stands, for a framework that gives only its name."""
+        return Scope(agent, self.team.hops.get(agent_key(agent), self.hops) if self.team else self.hops)
 
     def in_conversation(self, id: str | None) -> Scope:
         if id is None or (self.session is not None and self.session.origin >= Origin.CONVERSATION):

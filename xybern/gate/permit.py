@@ -57,6 +57,8 @@ class Permit:
     def raised(self, error: BaseException) -> bool:
         """True if the error was a refusal further in, and `reply` tells the model of it instead."""
         self._finish(error, "failed" if isinstance(error, Exception) else None)
+        if type(self.call) is AgentRun and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
+            raise_if_ended(self.scope)  # the framework has made an error of its own out of the refusal
         return isinstance(error, PolicyBlocked) and self.tells(error, within=True)
 
     def tells(self, refusal: PolicyBlocked, within: bool = False) -> bool:

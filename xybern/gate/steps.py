@@ -22,7 +22,7 @@ class Blocking:
         return self._function(*self._arguments)
 
     async def arun(self) -> Any:
-        if not _in_asyncio():
+        if not in_asyncio():
             return self.run()
         from xybern.gate.threads import off_the_loop
 
@@ -103,6 +103,6 @@ async def adrive(steps: Steps[T]) -> T:
         return finished.value  # type: ignore[no-any-return]
 
 
-def _in_asyncio() -> bool:
+def in_asyncio() -> bool:
     asyncio = sys.modules.get("asyncio")
     return asyncio is not None and asyncio._get_running_loop() is not None
