@@ -75,7 +75,9 @@ def test_a_wrapper_can_itself_be_forbidden():
     assert readings("{command: [sudo, xargs]}", "ls | xargs cat")[0]
 
 
-@pytest.mark.parametrize("line", ["a=(" * 300_000, "cat <<E " * 100_000, "cat <<" + "E" * 5000], ids=len)
+@pytest.mark.parametrize(
+    "line", ["a=(" * 15_000, "a|" * 400_000 + "a", "cat <<E " * 100_000, "cat <<" + "E" * 5000], ids=len
+)
 def test_a_line_that_defeats_the_parser_is_unknown(line):
     assert readings("{command: rm}", line) == DOUBT
 

@@ -70,6 +70,8 @@ OTHER_FAULTS = [
     ("rules: [{action: *_file, then: block}]", "needs quotes"),
     ("rules: [{action: *.x, then: block}]", "needs quotes"),
     ("rules: [{action: !secret x, then: block}]", "YAML tag"),
+    ("rules: [{action: \u201crefund\u201d, then: block}]", "curly quotes"),
+    ("```", "Markdown fence"),
     ("\trules: []", "spaces, not tabs"),
     ("rules: \x07", "U+0007"),
     ("rules: &loop [*loop]", "alias of nothing"),
@@ -146,6 +148,7 @@ TEXT = "charter: 1\ndefault: allow\nrules:\n  - when: {args.a: 😀}\n    then: 
         "\ufeff" + TEXT,
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("block", "Block"),
+        TEXT + "    reason:\n",
         f"---\n{TEXT}budgets:\n...\n",
         TEXT.replace("then: block", "<<: {then: block}"),
         json.dumps(yaml.safe_load(TEXT), indent="\t"),
@@ -172,3 +175,12 @@ def test_a_small_charter_imports_nothing_heavy():
     code = f"import sys, xybern.charter as c; c.Charter.load({str(PACKAGE / 'template.yaml')!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"re2", "tree_sitter", "sqlglot", "difflib", "importlib.metadata"}.isdisjoint(modules)
+
+
+def test_the_reference_page_opens_with_a_charter_that_works():
+    page = (Path(__file__).parents[2] / "docs/charter.md").read_text()
+    text = page.split("```yaml\n")[1].split("```")[0]
+    loaded = Charter.parse(text)
+    steps = [step for test in loaded.tests for step in test.steps]
+    assert [loaded.decide(s.agent, s.action, s.arguments).verdict for s in steps] == ["allow", "escalate"]
+    jsonschema.validate(yaml.safe_load(text), SCHEMA)

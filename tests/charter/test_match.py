@@ -1,7 +1,7 @@
 """What `match` leaves for the workspace: charges, marks, approvals, hand-offs and grants."""
 
 from collections import Counter
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -75,6 +75,12 @@ def test_a_count_belongs_to_its_owner_alone(per):
 def test_amounts(value, amount):
     (charge,) = charter("budgets: [{sum: args.x, max: 5}]").match(Action("a", "b", {"x": value})).charges
     assert charge.amount == amount
+
+
+def test_an_amount_is_not_rounded_by_the_application_s_context():
+    with localcontext(prec=2):
+        (charge,) = charter("budgets: [{sum: args.x, max: 5}]").match(Action("a", "b", {"x": [1000, 49]})).charges
+    assert charge.amount == 1049
 
 
 def test_only_what_may_run_is_charged():

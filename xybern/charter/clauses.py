@@ -1,11 +1,12 @@
 """One path with its tests: how lists, absence and doubt are read."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
-from xybern.charter.checks import LOCAL, WHOLE, Check
+from xybern.charter.checks import LOCAL, SLOW, WHOLE, Check
 from xybern.charter.document import Node
 from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
@@ -15,9 +16,9 @@ from xybern.model.action import Action
 from xybern.model.values import UNREADABLE
 
 Answer = bool | str  # text means unknown, and is the path that could not be read
-Holds = Callable[[Action], Answer]
 
 _MOST_LOCAL_VALUES = 2000  # each costs system calls or a pass over the prompt
+_CPU_SECONDS = 2.0  # for the slow tests on all the elements of a list; those not reached are unknown
 
 
 class Fact(Struct, frozen=True):
@@ -33,14 +34,73 @@ class Fact(Struct, frozen=True):
         return [truth if type(truth) is bool else None for truth in given]
 
 
-class Clause(Struct, frozen=True):
-    holds: Holds
+class Clause(Struct, frozen=True, gc=False):
     line: int
     path: Path
-    tests: dict[str, Node]
+    tests: dict[str, Node]  # as they were written
     strict: bool
+    each: Check | None = None  # of every element
+    whole: Check | None = None  # of every value found, list or not
     fact: Fact | None = None
+    second_look: Check | None = None
     marks: frozenset[str] = frozenset()  # of history, that it reads
+
+    def holds(self, action: Action) -> Answer:
+        truths = []
+        if self.whole:
+            truths.append(self._across([*map(self.whole, self._found(action))]))
+        if self.each or self.fact:
+            truths.append(self._across(self._of_elements(action)))
+        truth = every(truths)
+        if self.second_look and not truth:
+            found = [action.arguments] if self.path.name == "args" else self.path.find(action)
+            truth = some([truth, *map(self.second_look, found)])
+        return self.path.name if truth is None else truth
+
+    def _found(self, action: Action) -> list[Any]:
+        found = self.path.find(action) or [None]
+        return [value for value in found if not is_empty(unpacked(value))] if self.path.optional else found
+
+    def _of_elements(self, action: Action) -> list[Truth]:
+        values = self.path.elements(action)
+        truths: list[Truth]
+        if self.each is None:
+            truths = [True] * len(values)
+        elif SLOW.isdisjoint(self.tests):
+            truths = list(map(self.each, values))
+        else:
+            deadline = time.thread_time() + _CPU_SECONDS
+            truths = [self.each(value) if time.thread_time() < deadline else None for value in values]
+        if self.fact:
+            return list(map(every, zip(truths, self.fact.answers(action, len(values)), strict=True)))
+        return truths
+
+    def _across(self, truths: list[Truth]) -> Truth:
+        if not truths:
+            return self.strict and self.path.optional
+        return every(truths) if self.strict else some(truths)
+
+
+class ArgumentClause(Clause, frozen=True, gc=False):
+    """Most clauses test one argument that is a single value, and then there is nothing to walk."""
+
+    def holds(self, action: Action) -> Answer:
+        arguments = action.arguments
+        value = arguments.get(self.path.steps[0])
+        kind = type(value)
+        is_single = (value and "[" not in value) if kind is str else (kind is int or kind is float)
+        if is_single and UNREADABLE not in arguments and (check := self.each):
+            truth = check(value)
+            return self.path.name if truth is None else truth
+        return super().holds(action)
+
+
+class HistoryClause(Clause, frozen=True, gc=False):
+    def holds(self, action: Action) -> Answer:
+        history = action.history
+        if history is None:
+            return self.path.name
+        return not self.marks.isdisjoint(history.chain if self.path.name.startswith("chain") else history.session)
 
 
 def operands(node: Node) -> list[str]:
@@ -53,76 +113,8 @@ def compile_clause(
     each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in LOCAL])
     whole = _all_of([check for test, check in checks.items() if test in WHOLE])
     fact = None if LOCAL.isdisjoint(checks) else _fact(path, tests, checks)
-    holds: Holds = _Judge(path, strict, each, whole, fact, second_look).holds
-    if each and not whole and not fact and len(path.steps) == 1:
-        holds = _argument(path, each, holds)
-    return Clause(holds, line, path, tests, strict, fact)
-
-
-def history_clause(line: int, name: str, tests: dict[str, Node], marks: frozenset[str], strict: bool) -> Clause:
-    scope = name.partition(".")[0]
-
-    def holds(action: Action) -> Answer:
-        return name if action.history is None else not marks.isdisjoint(getattr(action.history, scope))
-
-    return Clause(holds, line, Path(name, False, (), lambda action: []), tests, strict, marks=marks)
-
-
-def _argument(path: Path, check: Check, otherwise: Holds) -> Holds:
-    """Most clauses test one argument that is a single value, and then there is nothing to walk."""
-    name, key = path.name, path.steps[0]
-
-    def holds(action: Action) -> Answer:
-        arguments = action.arguments
-        value = arguments.get(key)
-        kind = type(value)
-        if (
-            (kind is str and value and "[" not in value) or kind is int or kind is float
-        ) and UNREADABLE not in arguments:
-            truth = check(value)
-            return name if truth is None else truth
-        return otherwise(action)
-
-    return holds
-
-
-class _Judge(Struct, frozen=True):
-    path: Path
-    strict: bool
-    each: Check | None  # of every element
-    whole: Check | None  # of every value found, list or not
-    fact: Fact | None
-    second_look: Check | None
-
-    def holds(self, action: Action) -> Answer:
-        truth = self._truth(action)
-        if self.second_look and not truth:
-            found = [action.arguments] if self.path.name == "args" else self.path.find(action)
-            truth = some([truth, *map(self.second_look, found)])
-        return self.path.name if truth is None else truth
-
-    def _truth(self, action: Action) -> Truth:
-        truths = []
-        if self.whole:
-            found = self.path.find(action) or [None]
-            if self.path.optional:
-                found = [value for value in found if not is_empty(unpacked(value))]
-            truths.append(self._across(list(map(self.whole, found))))
-        if self.each or self.fact:
-            truths.append(self._across(self._of_elements(action)))
-        return every(truths)
-
-    def _of_elements(self, action: Action) -> list[Truth]:
-        values = self.path.elements(action)
-        truths: list[Truth] = list(map(self.each, values)) if self.each else [True] * len(values)
-        if self.fact:
-            return list(map(every, zip(truths, self.fact.answers(action, len(values)), strict=True)))
-        return truths
-
-    def _across(self, truths: list[Truth]) -> Truth:
-        if not truths:
-            return self.strict and self.path.optional
-        return every(truths) if self.strict else some(truths)
+    kind = ArgumentClause if len(path.steps) == 1 and not whole and not fact else Clause
+    return kind(line, path, tests, strict, each, whole, fact, second_look)
 
 
 def _all_of(checks: list[Check]) -> Check | None:

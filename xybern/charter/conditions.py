@@ -1,13 +1,13 @@
-"""Conditions, compiled to closures."""
+"""Conditions, compiled."""
 
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder
-from xybern.charter.clauses import Answer, Clause, Holds, compile_clause, history_clause
+from xybern.charter.checks import BUILDERS, LOCAL, SECOND_LOOKS, Operand, builder
+from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause
 from xybern.charter.document import Node
-from xybern.charter.paths import HISTORY_PATHS, read_path
+from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
 from xybern.model.action import Action
@@ -16,12 +16,21 @@ from xybern.model.names import action_key, agent_key
 RISKS = ("low", "medium", "high")
 
 
-class Group(Struct, frozen=True):
+class Group(Struct, frozen=True, gc=False):
     """Conditions of which all must hold, or any."""
 
-    holds: Holds
     needs_all: bool
     parts: "tuple[Condition, ...]"
+
+    def holds(self, action: Action) -> Answer:
+        result: Answer = self.needs_all
+        for part in self.parts:
+            answer = part.holds(action)
+            if answer is not self.needs_all:
+                if type(answer) is bool:
+                    return answer
+                result = answer
+        return result
 
 
 Condition = Clause | Group
@@ -39,7 +48,9 @@ class Compiler:
     def __init__(self, reader: Reader, risk_of: Callable[[str], str | None]) -> None:
         self._reader = reader
         self._risk_of = risk_of
+        self._paths: dict[str, Path | None] = {}
         self.marks: set[str] = set()  # all that its conditions read
+        self.asks = False  # whether any needs history or facts
 
     def condition(self, node: Node, what: str, *, strict: bool) -> Condition:
         if not node.value:
@@ -64,7 +75,7 @@ class Compiler:
         tests = self._tests(typed, node)
         if typed.removesuffix("?") in HISTORY_PATHS:
             return self._history(typed, node, tests, strict)
-        path = read_path(typed, node, self._reader, self._risk_of)
+        path = self._paths[typed] = self._paths.get(typed) or read_path(typed, node, self._reader, self._risk_of)
         folding = agent_key if path and path.name == "on_behalf_of" else fold
         checks, second_look = {}, None
         for test, typed_operand in tests.items():
@@ -78,6 +89,7 @@ class Compiler:
             for test in tests.keys() & {"is", "in"}:
                 for level in self._reader.scalars(tests[test], "`risk`"):
                     self._reader.choice(level, "`risk`", RISKS)
+        self.asks |= not LOCAL.isdisjoint(checks)
         return compile_clause(node.line, path, tests, checks, second_look, strict)
 
     def _tests(self, path: str, node: Node) -> dict[str, Node]:
@@ -101,23 +113,9 @@ class Compiler:
         kind = "did" if typed.endswith("did") else "label"
         marks = frozenset(f"{kind}:{action_key(name)}" for name in self._reader.texts(tests["has"], "`has`"))
         self.marks |= marks
-        return history_clause(node.line, typed, tests, marks, strict)
+        self.asks = True
+        return HistoryClause(node.line, Path(typed, False, (), lambda action: []), tests, strict, marks=marks)
 
 
 def _group(parts: list[Condition], *, needs_all: bool) -> Condition:
-    if len(parts) == 1:
-        return parts[0]
-    judges = tuple(part.holds for part in parts)
-    decisive = not needs_all
-
-    def holds(action: Action) -> Answer:
-        result: Answer = needs_all
-        for judge in judges:
-            answer = judge(action)
-            if answer is decisive:
-                return answer
-            if result is needs_all:
-                result = answer
-        return result
-
-    return Group(holds, needs_all, tuple(parts))
+    return parts[0] if len(parts) == 1 else Group(needs_all, tuple(parts))

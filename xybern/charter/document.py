@@ -16,6 +16,14 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _ESCAPES = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _QUOTING = "a glob that starts with `*` needs quotes, and so does a path that ends in `?` inside `{}`"
+_SIGNS = {  # what a line with a syntax error may hold, and the likely cause
+    "```": "remove the Markdown fence",
+    "\xa0": "replace the non-breaking space with a plain one",
+    "*": _QUOTING,
+    "?": _QUOTING,
+    " // ": "a comment starts with `#`",
+    "\t": "indent with spaces, not tabs",
+}
 
 
 class Node(Struct, gc=False):
@@ -62,13 +70,10 @@ def _joined_pair(high: str, low: str) -> str:
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
-    source = "".join(text.split("\n")[line - 1 : line])
-    if "\t" in source:
-        advice = "indent with spaces, not tabs"
-    elif "*" in source or "?" in source:
-        advice = _QUOTING
-    else:
-        advice = "check the indentation, brackets and quotes"
+    source = "".join(text.split("\n")[max(0, line - 2) : line])  # the parser often stops a line late
+    advice = next(
+        (advice for sign, advice in _SIGNS.items() if sign in source), "check indentation, brackets and quotes"
+    )
     opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     return f"this is not valid YAML ({error.problem}{opened}); {advice}"
 

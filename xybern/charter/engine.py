@@ -23,6 +23,7 @@ from xybern.model.values import OverLimit, snapshot
 _NOTHING_YET = History()
 _MOST_PLANS = 50_000
 _LONGEST_KEPT_NAMES = 400
+_FEW, _SHORT = 32, 2000  # so many keys and values of this length fit the limit, even with every character escaped
 
 
 class Charter:
@@ -117,7 +118,7 @@ class Charter:
         return tuple({charge.counter: charge for charge in charges if charge}.values())
 
     def _asking(self, action: Action) -> tuple[Clause, ...]:
-        if action.target is not None:
+        if action.target is not None or not self.contents.asks:
             return ()
         asking = self._plan(action.agent, action.name).asking
         if action.hops:
@@ -126,20 +127,17 @@ class Charter:
 
 
 def _json_form(arguments: object) -> dict[str, Any]:
-    """Arguments that are few, flat and short are their own JSON form, and far below the limit, so need no copy."""
-    if type(arguments) is dict and len(arguments) < 30:
+    """Arguments that are few, flat and short are their own JSON form, and within the limit, so need no copy."""
+    if type(arguments) is dict and len(arguments) <= _FEW:
         for key, value in arguments.items():
             kind = type(value)
             if kind is str:
-                if len(value) > 4000 or not value.isascii():
-                    break
-            elif (
-                not ((kind is int or kind is float) and -1e300 < value < 1e300)
-                and kind is not bool
-                and value is not None
-            ):
-                break
-            if type(key) is not str or len(key) > 1000:
+                is_plain = len(value) <= _SHORT and value.isascii()
+            elif kind is int or kind is float:
+                is_plain = -1e300 < value < 1e300
+            else:
+                is_plain = kind is bool or value is None
+            if not is_plain or type(key) is not str or len(key) > _SHORT:
                 break
         else:
             return arguments

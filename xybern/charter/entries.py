@@ -1,7 +1,7 @@
 """What a Charter is made of, once loaded. Each entry answers for itself."""
 
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 from msgspec import Struct
@@ -19,6 +19,7 @@ from xybern.model.names import action_key, agent_key
 
 _ONE = Decimal(1)
 _MOST_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
+_EXACT = Context(prec=3 * _MOST_DIGITS)  # the application's own context may round
 
 OWNERS: dict[str, Callable[[Action], str | None]] = {
     "agent": lambda action: agent_key(action.agent),
@@ -127,7 +128,7 @@ def _total(values: list[Any], optional: bool) -> Decimal | None:
     for number in map(as_number, values):
         if number is None or number < 0 or abs(number.adjusted()) > _MOST_DIGITS:
             return None
-        total += number
+        total = _EXACT.add(total, number)
     return total if values or optional else None
 
 
@@ -204,3 +205,4 @@ class Contents(Struct, frozen=True):
     results: list[ResultRule]
     tests: tuple[CharterTest, ...]
     marks: frozenset[str]  # of history, that some condition reads
+    asks: bool  # whether any condition needs history or facts

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 Matcher = Callable[[str], bool]
 
@@ -13,6 +13,7 @@ def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
+@lru_cache(maxsize=4096)  # rules that share a glob share its matcher, which keeps a large Charter compact
 def matcher(pattern: str) -> Matcher:
     """Whether a whole text matches. Case is the caller's business."""
     core = pattern.strip("*")

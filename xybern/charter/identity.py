@@ -1,6 +1,6 @@
 """Names for things that must be recognised again after the Charter is edited."""
 
-from xybern.model.values import encode
+from xybern.model.values import clean_text, encode
 
 
 def digest(*parts: object) -> str:
@@ -11,4 +11,4 @@ def digest(*parts: object) -> str:
 
 def counter(*parts: str | None) -> str:
     """As JSON, so no name can be chosen to look like two."""
-    return encode(parts).decode()
+    return encode([part and clean_text(part) for part in parts]).decode()

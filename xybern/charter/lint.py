@@ -8,8 +8,9 @@ from xybern.charter.clauses import Clause, operands
 from xybern.charter.conditions import Condition, Group, clauses
 from xybern.charter.document import Fault
 from xybern.charter.engine import Charter
-from xybern.charter.entries import Budget, Capability, Entry, Rule
+from xybern.charter.entries import Budget, Capability, Rule
 from xybern.charter.globs import is_glob, matcher
+from xybern.charter.index import Index
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
 from xybern.charter.tool_schemas import Schema, absent_step, choices
@@ -78,13 +79,15 @@ def _is_empty_range(clause: Clause) -> bool:
 
 
 def _of_rules(charter: Charter) -> Iterator[Fault]:
+    absolute = [rule for rule in charter.contents.rules if not rule.when and not rule.unless]
+    overruling: Index[Rule | Capability] = Index([*absolute, *charter.contents.capabilities])
     for rule in charter.contents.rules:
         verdict = rule.ruling.match.verdict
         if rule.when and _form(rule.when) == _form(rule.unless):
             yield rule.line, "`when` and `unless` are the same, so no plain value matches this rule; change one"
         if verdict == "allow" == charter.contents.default.match.verdict:
             yield rule.line, "this changes nothing, as `allow` never beats a stricter rule; give that rule `unless`"
-        elif line := _overruled_by(charter, rule):
+        elif line := _overruled_by(overruling, rule):
             yield rule.line, f"this rule never decides, because line {line} is always stricter; narrow that one"
         for name in filter(_LOOK_ALIKES.match, rule.actions + rule.agents):
             yield rule.line, f"{name!a} has a character that only looks like a plain one; type the name again"
@@ -96,24 +99,21 @@ def _form(condition: Condition | None) -> Any:
     return condition and (condition.path.name, {test: operands(node) for test, node in condition.tests.items()})
 
 
-def _overruled_by(charter: Charter, rule: Rule) -> int | None:
+def _overruled_by(overruling: Index[Rule | Capability], rule: Rule) -> int | None:
     """A glob that matches another as if it were a name covers it, so long as it has no `?`."""
     strictness = STRICTNESS[rule.ruling.match.verdict]
 
-    def overrules(entry: Entry, action: str) -> bool:
+    def overrules(entry: Rule | Capability, action: str) -> bool:
         if "?" in "".join(entry.actions + entry.agents):
             return False
         if isinstance(entry, Capability):
             return strictness < STRICTNESS["block"] and not is_glob(action) and not entry.covers(action)
-        if isinstance(entry, Rule) and not entry.when and not entry.unless:
-            return STRICTNESS[entry.ruling.match.verdict] > strictness
-        return False
+        return STRICTNESS[entry.ruling.match.verdict] > strictness
 
     line = None
     for agent in rule.agents:
         for action in rule.actions:
-            entries = charter.planner.index.find(agent, action)
-            line = next((entry.line for entry in entries if overrules(entry, action)), None)
+            line = next((entry.line for entry in overruling.find(agent, action) if overrules(entry, action)), None)
             if line is None:
                 return None
     return line

@@ -111,6 +111,7 @@ class _Loader:
             results=[self._result(node) for node in listed("results")],
             tests=tuple(read_test(node, read) for node in listed("tests")),
             marks=frozenset(self._compiler.marks),
+            asks=self._compiler.asks,
         )
 
     def _traits(self, name: str, node: Node) -> Traits:

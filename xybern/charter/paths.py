@@ -9,6 +9,7 @@ from xybern.charter.document import Node
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, is_unreadable, texts_and_numbers
 from xybern.model.action import Action
+from xybern.model.values import plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 
@@ -16,8 +17,8 @@ MISSHAPEN = object()  # found where a path steps into something that has no fiel
 
 _FINDERS: dict[str, Callable[[Action], list[Any]]] = {
     "args": lambda action: [texts_and_numbers(action.arguments)],
-    "on_behalf_of": lambda action: [action.on_behalf_of],
-    "user": lambda action: [action.user],
+    "on_behalf_of": lambda action: [plain(action.on_behalf_of)],
+    "user": lambda action: [plain(action.user)],
     "chain.depth": lambda action: [len(action.hops)],
 }
 _KNOWN = (*_FINDERS, "risk", *HISTORY_PATHS, "any", "all")

@@ -15,7 +15,7 @@ from xybern.model.match import STRICTNESS
 from xybern.model.names import action_key
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, frozen=True, gc=False):
     rules: tuple[Rule, ...]  # strictest first, and `can` among them
     default: Ruling
     budgets: tuple[Budget, ...]
@@ -53,7 +53,7 @@ class Planner:
         rules: list[Rule] = []
         budgets: list[Budget] = []
         results: list[ResultRule] = []
-        marks = {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
+        marks = self._deeds_of(name) if self._deeds else set()
         for entry in self.index.find(agent, action):
             if isinstance(entry, Rule):
                 rules.append(entry)
@@ -67,6 +67,13 @@ class Planner:
                 marks |= {f"label:{label}" for label in entry.labels} & self._contents.marks
             elif isinstance(entry, ResultRule):
                 results.append(entry)
-        asking = [clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.marks or clause.fact]
+        asking = _asking(rules) if self._contents.asks else ()
         default = self._contents.default
-        return Plan(tuple(rules), default, tuple(budgets), tuple(sorted(marks)), tuple(asking), result_filter(results))
+        return Plan(tuple(rules), default, tuple(budgets), tuple(sorted(marks)), asking, result_filter(results))
+
+    def _deeds_of(self, name: str) -> set[str]:
+        return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
+
+
+def _asking(rules: list[Rule]) -> tuple[Clause, ...]:
+    return tuple(clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.marks or clause.fact)

@@ -12,9 +12,21 @@ Choice = TypeVar("Choice", bound=str)
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdwSHDW])")  # `M` might mean months
+_CURLY_QUOTES = ("\u2018", "\u201c")
 _ELSEWHERE = {  # what other policy languages call our words
-    "deny": "block", "ask": "escalate", "tool": "action", "if": "when", "effect": "then", "and": "all", "or": "any",
-    "eq": "is", "equals": "is", "gte": "ge", "lte": "le", "regex": "matches", "domain": "host",
+    "deny": "block",
+    "ask": "escalate",
+    "tool": "action",
+    "if": "when",
+    "effect": "then",
+    "and": "all",
+    "or": "any",
+    "eq": "is",
+    "equals": "is",
+    "gte": "ge",
+    "lte": "le",
+    "regex": "matches",
+    "domain": "host",
 }
 
 
@@ -76,18 +88,20 @@ class Reader:
         return ""
 
     def optional_text(self, fields: dict[str, Node], key: str) -> str | None:
-        return self.text(fields[key], f"`{key}`") if key in fields else None
+        if key not in fields or (key == "reason" and not fields[key].value):  # leaving it blank changes no verdict
+            return None
+        return self.text(fields[key], f"`{key}`")
 
     def scalars(self, node: Node, what: str, *, may_be_empty: bool = False) -> list[Node]:
         """One value, or a list of them."""
-        if isinstance(node.value, str):
-            return [node]
         items = node.value if isinstance(node.value, list) else [node]
         if not items and not may_be_empty:
             self.fault(node, f"{what} is an empty list, which nothing matches; give it a value")
         for item in items:
             if not isinstance(item.value, str):
                 self.wrong_kind(item, what, "a value or a list of values")
+            elif item.bare and item.value.startswith(_CURLY_QUOTES):
+                self.fault(item, f"the curly quotes of {item.value} would be part of the text; use straight ones")
         return [item for item in items if isinstance(item.value, str)]
 
     def texts(self, node: Node, what: str, *, may_be_empty: bool = False) -> list[str]:
@@ -95,12 +109,14 @@ class Reader:
         return [text for text in texts if text]
 
     def choice(self, node: Node, what: str, choices: tuple[Choice, ...]) -> Choice:
-        typed = self.text(node, what)
+        typed = node.value.strip() if isinstance(node.value, str) else ""
         for choice in choices:
             if choice == typed.lower():
                 return choice
         if typed:
             self.fault(node, f"{what} cannot be `{typed}`; {suggest(typed, choices)}")
+        else:
+            self.wrong_kind(node, what, "one of " + ", ".join(choices))
         return choices[0]
 
     def boolean(self, node: Node, what: str) -> bool:

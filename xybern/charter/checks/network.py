@@ -1,10 +1,14 @@
 """`host` and `cidr`."""
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_network
+from typing import Any
+
+from msgspec import Struct
 
 from xybern.charter.checks import Check, Operand, on_text
-from xybern.charter.logic import Truth, some
+from xybern.charter.logic import Truth, every, some
 from xybern.charter.parsers.addresses import canonical, hosts
+from xybern.charter.readings import as_text
 
 Network = IPv4Network | IPv6Network
 
@@ -12,25 +16,30 @@ _MAPPED = IPv6Network("::ffff:0:0/96")
 _TRANSLATED = (IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))  # may or may not reach the IPv4 address inside
 
 
+class _Hosts(Struct, frozen=True, gc=False):
+    names: frozenset[str]
+    endings: tuple[str, ...]
+    strict: bool
+
+    def check(self, value: Any) -> Truth:
+        text = value if type(value) is str else as_text(value)
+        truths = []
+        for name in [None] if text is None else hosts(text):
+            truths.append(None if name is None else name in self.names or name.endswith(self.endings))
+        return truths[0] if len(truths) == 1 else every(truths) if self.strict else some(truths)
+
+
 def host(operand: Operand) -> Check:
-    names, suffixes = set(), []
+    names, endings = [], []
     for typed in operand.texts():
         name = canonical(typed.removeprefix("*."))
         if name is None:
             operand.reject(typed, "write a host alone, as `corp.example`, or `*.corp.example` for its subdomains")
         elif typed.startswith("*."):
-            suffixes.append("." + name)
+            endings.append("." + name)
         else:
-            names.add(name)
-    endings, across = tuple(suffixes), operand.across
-
-    def check(text: str) -> Truth:
-        truths = []
-        for name in hosts(text):
-            truths.append(None if name is None else name in names or name.endswith(endings))
-        return truths[0] if len(truths) == 1 else across(truths)
-
-    return on_text(check)
+            names.append(name)
+    return _Hosts(frozenset(names), tuple(endings), operand.strict).check
 
 
 def cidr(operand: Operand) -> Check:

@@ -1,23 +1,31 @@
 """`gt`, `ge`, `lt` and `le`."""
 
 import operator
+from decimal import Decimal
 from typing import Any
+
+from msgspec import Struct
 
 from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth
 from xybern.charter.readings import as_number
 
-_EXACT_IN_A_FLOAT = 10**15  # below this, and up to 15 digits, floats compare as their decimal forms do
+_FLOAT_DIGITS = 15  # up to so many, floats compare as their decimal forms do
+
+
+class _Comparison(Struct, frozen=True, gc=False):
+    holds: Check
+    bound: Decimal
+    as_float: float | None
+
+    def check(self, value: Any) -> Truth:
+        holds = self.holds
+        if (type(value) is int or type(value) is float) and self.as_float is not None:
+            return holds(value, self.as_float)
+        return None if (number := as_number(value)) is None else holds(number, self.bound)
 
 
 def compare(operand: Operand) -> Check:
-    holds: Check = getattr(operator, operand.test)
     bound = operand.reader.number(operand.node, operand.what)
-    quick = float(bound) if abs(bound) < _EXACT_IN_A_FLOAT and len(bound.as_tuple().digits) <= 15 else None
-
-    def check(value: Any) -> Truth:
-        if quick is not None and (type(value) is int or type(value) is float):
-            return holds(value, quick)
-        return None if (number := as_number(value)) is None else holds(number, bound)
-
-    return check
+    fits_float = bound.adjusted() < _FLOAT_DIGITS and len(bound.as_tuple().digits) <= _FLOAT_DIGITS
+    return _Comparison(getattr(operator, operand.test), bound, float(bound) if fits_float else None).check

@@ -1,13 +1,27 @@
 """`like`, `contains`, `matches` and `longer_than`."""
 
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
 from xybern.charter.checks import Check, Operand, on_text
-from xybern.charter.globs import any_matcher
+from xybern.charter.globs import Matcher, any_matcher
+from xybern.charter.logic import Truth
+from xybern.charter.readings import as_text
+
+
+class _Like(Struct, frozen=True, gc=False):
+    fits: Matcher
+    fold: Callable[[str], str]
+
+    def check(self, value: Any) -> Truth:
+        fits, fold = self.fits, self.fold
+        return None if (text := value if type(value) is str else as_text(value)) is None else fits(fold(text))
 
 
 def like(operand: Operand) -> Check:
-    fold = operand.fold
-    fits = any_matcher(map(fold, operand.texts()))
-    return on_text(lambda text: fits(fold(text)))
+    return _Like(any_matcher(map(operand.fold, operand.texts())), operand.fold).check
 
 
 def contains(operand: Operand) -> Check:

@@ -17,6 +17,7 @@ _BASH = Language(tree_sitter_bash.language())
 _ASCII = bytes(range(128)) + b"%" * 128  # the grammar's scanner takes some other characters for spaces or digits
 _CHUNK = 512
 _MOST_HEREDOCS = 50
+_MOST_OPERATORS = 20_000  # each can cost the parser kilobytes
 
 _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)*+")
@@ -24,7 +25,7 @@ _SPLIT_WORD = re.compile(rb"[^\s;]\\\n(?![ \t])")
 _RUNS_CODE = re.compile(rb"`|\$[(\[]|[<>]\(|\$\{[\s|]")
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_ONE_WORD = re.compile(rb"""[\s;&|<>()'"\\]""")
-_EXPANDS = re.compile(rb"[*?$]|\[.|\{.*(?:,|\.\.)|^=.", re.DOTALL)
+_EXPANDS = re.compile(rb"[*?$]|\[.|^[^{]*+\{.*(?:,|\.\.)|^=.", re.DOTALL)
 _DELIMITER = re.compile(rb"""\\?([\w.-]++)|'([\w .-]++)'|"([\w .-]++)\"""")
 _HARMLESS_VARIABLE = re.compile(rb"(?!\w*_proxy|path$|npm_)[a-z_][a-z0-9_]*+")
 _PLAIN_EXPANSION = re.compile(rb"\$\{#?\w++(?:\[[@*0-9]++\])?(?:\}|:?[-+?]|[#%/^,])")
@@ -43,7 +44,8 @@ class Line(Struct):
 def read_line(text: str, deadline: float) -> Line:
     """`deadline` is in this thread's CPU time: recovering from syntax errors can take the parser minutes."""
     source = text.encode()
-    if b"\0" in source or source.count(b"<<") > _MOST_HEREDOCS:
+    operators = len(source) - len(source.translate(None, b"|&;({[<>`$"))
+    if b"\0" in source or operators > _MOST_OPERATORS or source.count(b"<<") > _MOST_HEREDOCS:
         return Line(incomplete=True)
     ascii_only = source.translate(_ASCII)
 
@@ -146,7 +148,7 @@ class _Walk:
         while node.type == "command_name" and node.child_count:
             node = node.children[0]
         parts = node.children if node.type == "concatenation" else [node]
-        pieces, unquoted = [], b""
+        pieces, unquoted = [], bytearray()
         for part in parts:
             text, kind = self._text(part), part.type
             if kind == "raw_string":

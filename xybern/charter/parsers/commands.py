@@ -50,7 +50,8 @@ _WRAPPERS = {
     "xargs": _Wrapper("-[0rtx]+|--null|--no-run-if-empty|--verbose", "-[adEILnPs]|--max-args|--max-procs|--delimiter"),
 }
 _SHELL = _Wrapper(r"[-+][cefluvxn]+|--login|--norc|--noprofile|--posix", r"[-+][ceux]*o")
-_SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"})
+_FOREIGN_SHELLS = frozenset({"fish", "csh", "tcsh"})  # bash's grammar only approximates theirs
+_SHELLS = _FOREIGN_SHELLS | {"sh", "bash", "dash", "ash", "zsh", "ksh"}
 _LAUNCHERS = re.compile(
     r"(?:alias|caffeinate|chroot|chrt|fakeroot|flock|hash|ltrace|npx|nsenter|parallel|pkexec|prlimit|runuser|script"
     r"|setpriv|sg|ssh|strace|su|systemd-run|taskset|toybox|trap|unbuffer|unshare|uvx|valgrind|xvfb-run"
@@ -95,7 +96,7 @@ class _Unwrapper:
         if name in _WRAPPERS:
             self._unwrap(command, name, doubtful, layer)
         elif name in _SHELLS:
-            self._shell(command, doubtful, layer)
+            self._shell(command, doubtful or name in _FOREIGN_SHELLS, layer)
         elif name == "eval":
             command.inner, command.transparent = self.line(_joined(words[1:]), doubtful, layer), True
         elif name == "find":
@@ -105,7 +106,7 @@ class _Unwrapper:
             command.inner = (UNKNOWN,)
         elif name in _TAKE_VARIABLES:  # bash runs what is in the subscript of a variable's name
             command.inner = (
-                (UNKNOWN,) if any(word and re.match(r"[^\[]*\[.*(?:`|\$\()", word) for word in words) else ()
+                (UNKNOWN,) if any(word and re.match(r"[^\[]*+\[.*(?:`|\$\()", word) for word in words) else ()
             )
             command.doubtful |= name == "printf" and (words[1:2] == [None] or "-v" in str(words[1:2]))
         elif _LAUNCHERS.fullmatch(" ".join([name, *map(str, words[1:2])])):
@@ -134,7 +135,7 @@ class _Unwrapper:
     def _shell(self, command: Command, doubtful: bool, layer: int) -> None:
         words = command.words
         start = _after_options(words, _SHELL)
-        if start and start < len(words) and any(re.fullmatch(r"[-+]\w*c\w*", word or "") for word in words[1:start]):
+        if start and start < len(words) and any(re.fullmatch(r"[-+][^c-]*+c.*", word or "") for word in words[1:start]):
             command.inner, command.transparent = self.line(words[start], doubtful, layer), True
         elif words[1:] != ["--version"] and not (start and _is_file(words[start : start + 1])):
             command.inner = (UNKNOWN,)  # it runs its input
@@ -176,7 +177,7 @@ def _with_input(options: list[Word], words: list[Word]) -> list[Word]:
     marks = [
         word[2:] or after or "" for word, after in zip(options, following, strict=True) if word and word[:2] == "-I"
     ]
-    return [*_filled(words or ["echo"], marks), None]
+    return [*_filled(words or ["echo"], marks), None] if len(marks) < 2 else [None]
 
 
 def _filled(words: list[Word], marks: list[str]) -> list[Word]:

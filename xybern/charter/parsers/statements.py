@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from sqlglot import exp
@@ -18,6 +18,7 @@ _UNKNOWN: Kinds = frozenset({None})
 _DIALECTS = ("postgres", "mysql", "sqlite", "tsql", "snowflake", "bigquery")
 _CPU_SECONDS = 1.0
 _MOST_WORDS = 50_000
+_MOST_NODES = 60_000  # abandoned ones count too, which stops the nestings that make the parser backtrack without end
 
 _KINDS = {
     **{kind: kind for kind in ("select", "insert", "update", "delete", "merge", "create", "alter", "drop", "grant")},
@@ -61,12 +62,10 @@ def _kinds(text: str) -> Kinds:
         return _UNKNOWN
     quiet = _parsing.set(True)
     try:
-        found, spare = _UNKNOWN, _CPU_SECONDS
-        for dialect in map(Dialect.get_or_raise, _DIALECTS):
-            started = time.thread_time()
-            found = _parsed(text, dialect, started + spare)
-            spare -= time.thread_time() - started
-            if None not in found or spare <= 0:
+        deadline = time.thread_time() + _CPU_SECONDS
+        for dialect in _DIALECTS:
+            found = _parsed(text, Dialect.get_or_raise(dialect))
+            if None not in found or time.thread_time() > deadline:
                 break
         return found
     finally:
@@ -95,31 +94,14 @@ def _dialects_agree(text: str) -> bool:
     return len(outlines) == 1
 
 
-def _parsed(text: str, dialect: Dialect, deadline: float) -> Kinds:
+def _parsed(text: str, dialect: Dialect) -> Kinds:
     found: set[str | None] = set()
     try:
-        for statement in _hurried(dialect.parser_class)(deadline, dialect).parse(dialect.tokenize(text), text):
+        for statement in dialect.parse(text, max_nodes=_MOST_NODES):
             found.update(_of_statement(statement))
     except Exception:  # on odd input sqlglot raises many kinds, RecursionError among them
         return _UNKNOWN
     return frozenset(found) or _UNKNOWN
-
-
-@cache
-def _hurried(parser: Any) -> Any:
-    """A parser that gives up at a deadline, because some nestings make it backtrack without end."""
-
-    class Hurried(parser):  # type: ignore[misc]
-        def __init__(self, deadline: float, dialect: Dialect) -> None:
-            self.deadline = deadline
-            super().__init__(dialect=dialect)
-
-        def _advance(self, times: int = 1) -> None:
-            if time.thread_time() > self.deadline:
-                raise TimeoutError
-            super()._advance(times)
-
-    return Hurried
 
 
 def _of_statement(statement: Any) -> Iterator[str | None]:
