@@ -15,6 +15,8 @@ _BUILT_IN = (
         "langchain", "langchain_core", ("langchain-core",), "xybern.adapters.langchain", (_HOSTED,), ("langgraph",)
     ),
     Framework("langgraph", "langgraph", ("langgraph",), "xybern.adapters.langgraph", (), ("langchain",)),
+    Framework("mcp", "mcp", ("mcp",), "xybern.adapters.mcp", ("MCP resources and prompts",), ("fastmcp",)),
+    Framework("fastmcp", "fastmcp", ("fastmcp", "fastmcp-slim"), "xybern.adapters.fastmcp", (), ("mcp",)),
 )
 
 

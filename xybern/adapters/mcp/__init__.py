@@ -1,0 +1,56 @@
+"""The MCP SDK, 1.x and 2.x: its clients, its servers, and the tools of its high-level server."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+from xybern.adapters import Adapter, Discovery, Found, Guard, ToolCall
+from xybern.adapters.mcp import calls, v1, v2
+
+
+def find(tool: Any) -> Iterator[Found]:
+    yield Found(None, {tool.name: partial(calls.describe, tool)})
+
+
+def _high_level(package: str) -> list[Guard | Discovery]:
+    @cache
+    def error() -> Any:
+        return import_module(f"{package}.exceptions").ToolError
+
+    def read_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCall:
+        return calls.at_tool(tool, arguments, args, kwargs, error())
+
+    return [
+        Guard(f"{package}.tools.base", "Tool.run", read_run, subclasses="also"),
+        Discovery(f"{package}.tools.base", "Tool", find, built_by="Tool.from_function"),
+    ]
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import asyncio
+
+    import mcp.server
+
+    server = (getattr(mcp.server, "MCPServer", None) or mcp.server.FastMCP)("canary")
+    server.add_tool(body, name=name)
+
+    async def call() -> object:
+        connect = getattr(mcp, "Client", None)
+        if connect is None:
+            connect = import_module("mcp.shared.memory").create_connected_server_and_client_session
+        async with connect(server if hasattr(mcp, "Client") else server._mcp_server) as client:
+            return await client.call_tool(name, {})
+
+    return asyncio.run(call())
+
+
+ADAPTER = Adapter(
+    tested="mcp 1.12 to 1.30, and 2.0 to 2.4",
+    hooks=[],
+    canary=_canary,
+    by_major={
+        1: [*v1.HOOKS, *_high_level("mcp.server.fastmcp")],
+        2: [*v2.HOOKS, *_high_level("mcp.server.mcpserver")],
+    },
+)

@@ -1,0 +1,111 @@
+"""What a call is, at the three places that see it: a client, a server, and the tool object behind the server."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters.mcp import results
+from xybern.gate.calls import Ending
+from xybern.gate.context import SCOPE
+
+Tell = Callable[[str], Any]
+
+_ROUND = "round"
+
+_listed: WeakKeyDictionary[object, dict[str, Tool]] = WeakKeyDictionary()  # by client
+
+
+def note_listing(client: object, tools: Iterable[Tool]) -> None:
+    _listed.setdefault(client, {}).update({tool.name: tool for tool in tools})
+
+
+def describe(tool: Any) -> Tool:
+    return Tool(tool.name, tool.description, tool.parameters)
+
+
+def at_client(client: object, name: str, given: Any, tell: Tell) -> ToolCall:
+    """The defaults are those that the server has listed, if it has been asked."""
+    listed = _listed.get(client, {}).get(name)
+    return ToolCall(
+        name,
+        _with_defaults(given, listed and listed.schema),
+        describe=None if listed is None else lambda: listed,
+        reshape=results.reshape_message,
+        through=id(client),
+        tell=tell,
+        ending=results.ending,
+    )
+
+
+def at_server(owner: Any, name: str, given: Any, tell: Tell) -> ToolCall:
+    """`owner` is the high-level server, if there is one."""
+    tool = _tool_of(owner, name)
+    call = ToolCall(name, given or {}, reshape=results.reshape_message, tell=tell, must_tell=True)
+    if tool is not None:
+        call.arguments, call.describe = _received(tool, given), partial(describe, tool)
+        call.validate = lambda: (error := _rejection(tool, given)) and str(error)
+    return _following_rounds(call)
+
+
+def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: type[Exception]) -> ToolCall:
+    """`error` is the kind whose text the tool's server shows to its client."""
+    call = ToolCall(
+        tool.name,
+        _received(tool, given),
+        describe=partial(describe, tool),
+        validate=partial(_rejection, tool, given),
+        rebuild=lambda judged: ((tool, {name: judged[name] for name in given or ()}, *args), kwargs),
+        reshape=results.reshape,
+    )
+    frame = SCOPE.get().frame
+    if frame is not None and frame.sites and frame.call.must_tell:
+        call.tell, call.must_tell = partial(_raise, error), True
+    return _following_rounds(call)
+
+
+def _following_rounds(call: ToolCall) -> ToolCall:
+    """A call that was decided here, under another name than on the wire, goes on when the one on the wire does."""
+    frame = SCOPE.get().frame
+    if frame is not None and frame.call.must_tell and frame.call.id is not None:
+        call.id = _ROUND
+
+    def ending(result: Any) -> Ending | None:
+        call.id = _ROUND if results.asks_for_input(result) else None
+        return results.ending(result)
+
+    call.ending = ending
+    return call
+
+
+def _raise(error: type[Exception], text: str) -> None:
+    raise error(text)
+
+
+def _tool_of(owner: Any, name: str) -> Any:
+    """Only where that takes none of the program's code. Otherwise the tool object has its say further in."""
+    if (manager := getattr(owner, "_tool_manager", None)) is not None:
+        return None if getattr(manager, "transformations", None) else getattr(manager, "_tools", {}).get(name)
+    if (provider := getattr(owner, "_local_provider", None)) is not None and not getattr(owner, "_transforms", None):
+        return getattr(provider, "_components", {}).get(f"tool:{name}@")
+    return None
+
+
+def _received(tool: Any, given: Any) -> Any:
+    if isinstance(given, dict) and (metadata := vars(tool).get("fn_metadata")) is not None:
+        given = metadata.pre_parse_json(given)  # the SDK reads '["a"]' as a list
+    return _with_defaults(given, tool.parameters)
+
+
+def _with_defaults(given: Any, schema: Mapping[str, Any] | None) -> Any:
+    return parameters.of_json_schema(schema).received(given or {})
+
+
+def _rejection(tool: Any, given: Any) -> Exception | None:
+    if (metadata := vars(tool).get("fn_metadata")) is not None:
+        try:
+            metadata.arg_model.model_validate(metadata.pre_parse_json(given or {}))
+        except ValueError as error:
+            return error
+    return None
