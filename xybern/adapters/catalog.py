@@ -15,6 +15,26 @@ _BUILT_IN = (
         "langchain", "langchain_core", ("langchain-core",), "xybern.adapters.langchain", (_HOSTED,), ("langgraph",)
     ),
     Framework("langgraph", "langgraph", ("langgraph",), "xybern.adapters.langgraph", (), ("langchain",)),
+    Framework("crewai", "crewai", ("crewai",), "xybern.adapters.crewai", (_HOSTED, "what remote A2A agents do")),
+    Framework("openai-agents", "agents", ("openai-agents",), "xybern.adapters.openai_agents", (_HOSTED,)),
+    Framework(
+        "autogen",
+        "autogen_core",
+        ("autogen-core",),
+        "xybern.adapters.autogen",
+        (_HOSTED, "the built-in actions of the web and file surfer agents"),
+        companions=("autogen_agentchat",),
+    ),
+    Framework(
+        "semantic-kernel", "semantic_kernel", ("semantic-kernel",), "xybern.adapters.semantic_kernel", (_HOSTED,)
+    ),
+    Framework(
+        "llamaindex",
+        "llama_index.core",
+        ("llama-index-core",),
+        "xybern.adapters.llamaindex",
+        (_HOSTED, "functions that a CodeActAgent's code calls"),
+    ),
     Framework("mcp", "mcp", ("mcp",), "xybern.adapters.mcp", ("MCP resources and prompts",), ("fastmcp",)),
     Framework("fastmcp", "fastmcp", ("fastmcp", "fastmcp-slim"), "xybern.adapters.fastmcp", (), ("mcp",)),
 )

@@ -1,0 +1,26 @@
+"""AutoGen: autogen-core, and AgentChat where it is installed."""
+
+from collections.abc import Callable
+
+from xybern.adapters import Adapter, actors
+from xybern.adapters.autogen import agents, tools
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import asyncio
+
+    from autogen_core import CancellationToken
+    from autogen_core.tools import FunctionTool
+
+    return asyncio.run(FunctionTool(body, "A canary", name).run_json({}, CancellationToken()))
+
+
+ADAPTER = Adapter(
+    tested="autogen-core and autogen-agentchat 0.7",
+    hooks=[
+        *tools.HOOKS,
+        *agents.HOOKS,
+        *actors.hooks("autogen_core._single_threaded_agent_runtime", "SingleThreadedAgentRuntime"),
+    ],
+    canary=_canary,
+)

@@ -1,0 +1,157 @@
+"""AgentChat. A member of a team is handed work by the member who spoke before it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall, parameters
+from xybern.adapters.autogen.tools import answering, describe, read_named, runs_agents
+from xybern.adapters.contract import Function
+from xybern.exceptions import PolicyBlocked
+from xybern.gate.context import SCOPE, Scope
+
+
+class _Chat:
+    """The state of a team's run."""
+
+    def __init__(self, team: Any, outer: Scope) -> None:
+        self.members: set[str] = {*_members(team), *(outer.state.members if isinstance(outer.state, _Chat) else ())}
+        graph = getattr(team, "_graph", None)
+        self._parents = graph.get_parents() if graph is not None else {}
+
+    def senders(self, agent: str, messages: Any) -> list[str]:
+        """In a graph, the parents that have spoken. Otherwise the last speaker, unless that was a person."""
+        spoke = [message.source for message in messages]
+        parents = [name for name in self._parents.get(agent, ()) if name in spoke]
+        return [name for name in dict.fromkeys(parents or spoke[-1:]) if name in self.members]
+
+
+class _Turn:
+    """The state of an agent's run."""
+
+    def __init__(self, agent: Any) -> None:
+        self.agent = agent
+        self.refused: set[str] = set()  # hand-off tools
+
+
+def _members(team: Any) -> Iterator[str]:
+    for member in team._participants:
+        if hasattr(member, "_participants"):
+            yield from _members(member)
+        elif not _is_person(member):
+            yield member.name
+
+
+def _is_person(agent: Any) -> bool:
+    return type(agent).__name__ == "UserProxyAgent"
+
+
+def _text(task: Any) -> str | None:
+    last = task[-1] if isinstance(task, list | tuple) and task else task
+    return last.to_text() if hasattr(last, "to_text") else last if isinstance(last, str) else None
+
+
+def _read_team(team: Any, /, *, task: Any = None, **_: Any) -> AgentRun:
+    chat = _Chat(team, SCOPE.get())
+    return AgentRun(None, request=partial(_text, task), begin=lambda _: chat)
+
+
+def _read_agent(agent: Any, /, *args: Any, **kwargs: Any) -> AgentRun | None:
+    if _is_person(agent):
+        return None
+    outer, messages = SCOPE.get(), args[0] if args else kwargs.get("messages", ())
+    senders = outer.state.senders(agent.name, messages) if isinstance(outer.state, _Chat) else []
+    return AgentRun(
+        agent.name,
+        request=partial(_text, messages),
+        after=[outer.member(sender) for sender in senders],
+        begin=lambda _: _Turn(agent),
+    )
+
+
+def _read_call(*, tool_call: Any, workbench: Any, handoff_tools: Any, agent_name: str, **_: Any) -> ToolCall:
+    """An exception from here would leave the agent waiting for ever, so the model is always told."""
+    name, given, turn = tool_call.name, parameters.from_json(tool_call.arguments), SCOPE.get().state
+    is_transfer = any(tool.name == name for tool in handoff_tools)
+    if is_transfer:
+        target = turn.agent._handoffs[name].target
+        call = ToolCall(name, given, delegates=True) if target == "user" else ToolCall(name, given, target=target)
+    else:
+        call = read_named(workbench, name, given)
+    answering(call, tool_call)
+    answer, ending, reshape = call.tell, call.ending, call.reshape
+    assert answer and ending and reshape
+
+    def tell(text: str) -> tuple[Any, Any]:
+        if is_transfer:
+            turn.refused.add(name)
+        return tool_call, answer(text)
+
+    def reshape_pair(pair: tuple[Any, Any], change: Callable[[str], str]) -> tuple[Any, Any]:
+        result = reshape(pair[1], change)
+        return pair if result is pair[1] else (tool_call, result)
+
+    call.agent, call.must_tell, call.tell, call.reshape = agent_name, True, tell, reshape_pair
+    call.ending = lambda end: ending(end[1]) if isinstance(end, tuple) else None
+    return call
+
+
+def _closing_the_stream(execute: Function) -> Function:
+    """For a call that could not even be read, and so cannot be answered."""
+
+    @wraps(execute)
+    async def execute_or_close(*, stream: Any, **options: Any) -> Any:
+        try:
+            return await execute(stream=stream, **options)
+        except PolicyBlocked:
+            stream.put_nowait(None)
+            raise
+
+    return execute_or_close
+
+
+def _without_refused(check: Function) -> Function:
+    """AutoGen hands off if the tool was called, whatever it answered."""
+
+    @wraps(check)
+    def check_allowed(*, handoffs: dict[str, Any], **options: Any) -> Any:
+        turn = SCOPE.get().state
+        if isinstance(turn, _Turn) and turn.refused:
+            handoffs = {name: handoff for name, handoff in handoffs.items() if name not in turn.refused}
+            turn.refused.clear()
+        return check(handoffs=handoffs, **options)
+
+    return check_allowed
+
+
+def _keeping_refusals(serialise: Function) -> Function:
+    """A team passes on only the text of a member's exception."""
+
+    @wraps(serialise)
+    def note_and_serialise(cls: type, exc: BaseException) -> Any:
+        team = SCOPE.get().team
+        if isinstance(exc, PolicyBlocked) and team is not None:
+            team.ended = exc
+        return serialise(cls, exc)
+
+    return note_and_serialise
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    static = [bench for bench in agent._workbench if type(bench).__module__.startswith("autogen_core.")]
+    tools = [tool for bench in static for tool in bench._tools if not runs_agents(tool)]
+    yield Found(agent.name, {tool.name: partial(describe, tool) for tool in tools})
+
+
+_BASE, _ASSISTANT = "autogen_agentchat.agents._base_chat_agent", "autogen_agentchat.agents._assistant_agent"
+_TEAMS = "autogen_agentchat.teams._group_chat"
+HOOKS: list[Guard | Patch | Discovery] = [
+    Guard(_BASE, "BaseChatAgent.on_messages", _read_agent, subclasses="only"),
+    Guard(_BASE, "BaseChatAgent.on_messages_stream", _read_agent, subclasses="also"),
+    Guard(_ASSISTANT, "AssistantAgent._execute_tool_call", _read_call),
+    Patch(_ASSISTANT, "AssistantAgent._execute_tool_call", _closing_the_stream),
+    Patch(_ASSISTANT, "AssistantAgent._check_and_handle_handoff", _without_refused),
+    Guard(f"{_TEAMS}._base_group_chat", "BaseGroupChat.run_stream", _read_team),
+    Patch(f"{_TEAMS}._events", "SerializableException.from_exception", _keeping_refusals),
+    Discovery(_ASSISTANT, "AssistantAgent", _find),
+]

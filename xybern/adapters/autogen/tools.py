@@ -1,0 +1,149 @@
+"""autogen-core's tools, workbenches and code executors."""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from functools import lru_cache, partial
+from typing import Any
+
+from xybern.adapters import Guard, Tool, ToolCall, parameters
+from xybern.gate.calls import Ending
+from xybern.gate.context import SCOPE
+from xybern.gate.results import map_texts
+
+_declared = lru_cache(maxsize=1024)(parameters.of_model)
+
+
+def describe(tool: Any) -> Tool:
+    return Tool(tool.name, tool.description, dict(tool.schema.get("parameters", {})))
+
+
+def runs_agents(tool: Any) -> bool:
+    return type(tool).__module__.startswith("autogen_agentchat.tools.")
+
+
+def read_named(workbenches: Iterable[Any], name: str, given: Any) -> ToolCall:
+    """A call by name. Only a static workbench says what its tools are without being awaited."""
+    for workbench in workbenches:
+        own_name = getattr(workbench, "_override_name_to_original", {}).get(name, name)
+        tools = getattr(workbench, "_tools", None) if type(workbench).__module__.startswith("autogen_core.") else None
+        for tool in tools or ():
+            if tool.name == own_name:
+                return _read(tool, given)
+        if own_name != name:
+            return ToolCall(own_name, given)
+    return ToolCall(name, given)
+
+
+def answering(call: ToolCall, asked: Any) -> ToolCall:
+    """For a layer that answers the model's `FunctionCall` with a `FunctionExecutionResult`."""
+
+    def tell(text: str) -> Any:
+        from autogen_core.models import FunctionExecutionResult
+
+        return FunctionExecutionResult(content=text, call_id=asked.id, name=asked.name, is_error=True)
+
+    call.tell, call.ending, call.reshape = tell, _ending, partial(_reshape, "content")
+    return call
+
+
+def _read(tool: Any, given: Any) -> ToolCall:
+    model = tool.args_type()
+    if not type(tool).run_json.__module__.startswith("autogen_core."):  # its own may read what the model drops
+        return ToolCall(
+            tool.name, _declared(model).received(given, as_declared=False), describe=partial(describe, tool)
+        )
+    return ToolCall(
+        tool.name,
+        _declared(model).received(given),
+        delegates=runs_agents(tool),
+        describe=partial(describe, tool),
+        validate=partial(_validate, model, given),
+    )
+
+
+def _validate(model: Any, given: Any) -> str | None:
+    try:
+        model.model_validate(given)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _read_json(
+    tool: Any, /, args: Any, cancellation_token: Any = None, call_id: str | None = None, **_: Any
+) -> ToolCall:
+    """Only a call that a model asked for has an id."""
+    call = _read(tool, args)
+    call.rebuild = lambda judged: (
+        (tool, _declared(tool.args_type()).given(judged, {}), cancellation_token, call_id),
+        {},
+    )
+    call.tell = None if call_id is None else str
+    return call
+
+
+def _read_run(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
+    model = next(iter((*args, *kwargs.values())), {}) if args or "args" not in kwargs else kwargs["args"]
+    given = dict(model) if isinstance(model, Iterable) and not isinstance(model, str) else {"input": model}
+    return ToolCall(tool.name, given, delegates=runs_agents(tool), refines=True, describe=partial(describe, tool))
+
+
+def _read_workbench(workbench: Any, /, name: str, arguments: Any = None, *rest: Any, **options: Any) -> ToolCall:
+    def tell(text: str) -> Any:
+        from autogen_core.tools import TextResultContent, ToolResult
+
+        return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=True)
+
+    call = read_named([workbench], name, arguments or {})
+    call.ending, call.reshape, call.through = _ending, partial(_reshape, "result"), id(workbench)
+    call.tell = tell if options.get("call_id") or any(rest[1:]) else None
+    return call
+
+
+def _read_tool_agent(agent: Any, /, message: Any, ctx: Any) -> ToolCall | None:
+    if type(message).__name__ != "FunctionCall":
+        return None
+    tool = next((tool for tool in agent._tools if tool.name == message.name), None)
+    return None if tool is None else answering(_read(tool, parameters.from_json(message.arguments)), message)
+
+
+def _read_code(executor: Any, /, code_blocks: Any, *_: Any, **__: Any) -> ToolCall:
+    """Named as AutoGen names the tool that wraps an executor, so that one rule covers both."""
+
+    def tell(text: str) -> Any:
+        from autogen_core.code_executor import CodeResult
+
+        return CodeResult(exit_code=1, output=text)
+
+    arguments: Mapping[str, Any] = {
+        part: [getattr(block, part) for block in code_blocks] for part in ("code", "language")
+    }
+    if len(code_blocks) == 1:
+        arguments = {part: values[0] for part, values in arguments.items()}
+    scope = SCOPE.get()
+    return ToolCall("CodeExecutor", arguments, tell=tell if scope.agent and not scope.frame else None)
+
+
+def _ending(end: Any) -> Ending | None:
+    return "failed" if getattr(end, "is_error", False) else None
+
+
+def _reshape(field: str, result: Any, change: Callable[[str], str]) -> Any:
+    content = getattr(result, field)
+    changed = map_texts(content, change)
+    if changed is not content:
+        result = copy(result)
+        setattr(result, field, changed)
+    return result
+
+
+_TOOLS = "autogen_core.tools._base"
+HOOKS = [
+    Guard(_TOOLS, "BaseTool.run_json", _read_json, subclasses="also"),
+    Guard(_TOOLS, "BaseStreamTool.run_json_stream", _read_json, subclasses="also"),
+    Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="only"),
+    Guard(_TOOLS, "BaseStreamTool.run_stream", _read_run, subclasses="only"),
+    Guard("autogen_core.tools._workbench", "Workbench.call_tool", _read_workbench, subclasses="only"),
+    Guard("autogen_core.tool_agent._tool_agent", "ToolAgent.on_message_impl", _read_tool_agent),
+    Guard("autogen_core.code_executor._base", "CodeExecutor.execute_code_blocks", _read_code, subclasses="only"),
+]

@@ -1,0 +1,110 @@
+"""CrewAI's agents. Delegating is a hand-off, and so is a task that is given another agent's output as its context."""
+
+from collections.abc import Iterator
+from functools import partial, wraps
+from itertools import takewhile
+from typing import Any
+
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
+from xybern.adapters.contract import Function
+from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
+from xybern.adapters.messages import last_request
+from xybern.gate.context import SCOPE, raise_if_ended
+from xybern.gate.steps import in_asyncio
+
+
+def _name(agent: Any) -> str | None:
+    is_own_checker = agent.role == "Guardrail Agent" and not agent.tools
+    return None if is_own_checker else agent.role.strip() or None
+
+
+def _read_tasks(crew: Any, /, tasks: Any, *_: Any, **__: Any) -> AgentRun:
+    """By now the kickoff's inputs are in the descriptions."""
+    return AgentRun(None, request=lambda: "\n".join(task.description for task in tasks), begin=lambda _: list(tasks))
+
+
+def _read_task(agent: Any, /, task: Any, context: str | None = None, *_: Any, **__: Any) -> AgentRun:
+    outer = SCOPE.get()
+    feeding = _feeding(task, outer.state) if context and isinstance(outer.state, list) else []
+    roles = {done.output.agent.strip(): None for done in feeding if done.output is not None}
+    return AgentRun(
+        _name(agent),
+        request=lambda: f"{task.description}\n{context or ''}".strip(),
+        after=[outer.member(role) for role in roles],
+        begin=lambda _: AGENT_LOOP,
+    )
+
+
+def _feeding(task: Any, tasks: list[Any]) -> list[Any]:
+    """The tasks that it names as its context, or else those that ran last before it."""
+    if isinstance(task.context, list) or not task.context:
+        return task.context or []
+    before = takewhile(lambda other: other is not task, tasks)
+    done = [other for other in before if other.output is not None and other.output.raw][::-1]
+    if task.async_execution:
+        return [other for other in done if not other.async_execution][:1]
+    return list(takewhile(lambda other: other.async_execution, done)) or done[:1]
+
+
+def _read_messages(agent: Any, /, messages: Any, *_: Any, **__: Any) -> AgentRun:
+    return AgentRun(_name(agent), request=partial(last_request, messages), begin=lambda _: AGENT_LOOP)
+
+
+def _read_kickoff(agent: Any, /, messages: Any, *_: Any, **__: Any) -> AgentRun | None:
+    """On an event loop it only returns the coroutine of `kickoff_async`."""
+    return None if in_asyncio() else _read_messages(agent, messages)
+
+
+def _read_a2a_task(self: Any, task: Any, context: str | None, **_: Any) -> AgentRun:
+    """With remote agents to turn to, one run is several of the plain kind, and the delegations between them."""
+    return _read_task(self, task, context)
+
+
+def _read_a2a_messages(self: Any, messages: Any, **_: Any) -> AgentRun:
+    return _read_messages(self, messages)
+
+
+def _read_delegation(endpoint: str, task_description: str, conversation_history: Any, **_: Any) -> ToolCall:
+    """A remote agent is known by its address: the name on its card is only what it says of itself."""
+
+    def tell(text: str) -> dict[str, Any]:
+        from a2a.types import TaskState
+
+        return {"status": TaskState.failed, "error": text, "history": conversation_history}
+
+    return ToolCall("handoff", {"instruction": task_description}, target=endpoint, tell=tell, must_tell=True)
+
+
+def _unless_ended(prepare: Function) -> Function:
+    @wraps(prepare)
+    def prepare_unless_ended(*args: Any, **kwargs: Any) -> Any:
+        raise_if_ended()
+        return prepare(*args, **kwargs)
+
+    return prepare_unless_ended
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    tools = [tool for tool in agent.tools or () if not delegates(tool)]
+    yield Found(_name(agent), {name_of(tool): partial(describe, tool) for tool in tools})
+
+
+_AGENT, _BASE, _LITE = "crewai.agent.core", "crewai.agents.agent_builder.base_agent", "crewai.lite_agent"
+_A2A = "crewai.a2a.wrapper"
+HOOKS: list[Guard | Patch | Discovery] = [
+    Guard("crewai.crew", "Crew._execute_tasks", _read_tasks),
+    Guard("crewai.crew", "Crew._aexecute_tasks", _read_tasks),
+    Guard(_BASE, "BaseAgent.execute_task", _read_task, subclasses="only"),
+    Guard(_BASE, "BaseAgent.aexecute_task", _read_task, subclasses="only"),
+    Guard(_AGENT, "Agent.kickoff", _read_kickoff),
+    Guard(_AGENT, "Agent.kickoff_async", _read_messages),
+    Guard(_LITE, "LiteAgent.kickoff", _read_messages, optional=True),
+    Guard(_A2A, "_execute_task_with_a2a", _read_a2a_task),
+    Guard(_A2A, "_aexecute_task_with_a2a", _read_a2a_task),
+    Guard(_A2A, "_kickoff_with_a2a", _read_a2a_messages),
+    Guard(_A2A, "_akickoff_with_a2a", _read_a2a_messages),
+    Guard("crewai.a2a.utils.delegation", "_aexecute_a2a_delegation_impl", _read_delegation),
+    Patch("crewai.utilities.agent_utils", "_setup_before_llm_call_hooks", _unless_ended),
+    Discovery(_BASE, "BaseAgent", _find),
+    Discovery(_LITE, "LiteAgent", _find, optional=True),
+]

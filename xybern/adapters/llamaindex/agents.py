@@ -1,0 +1,104 @@
+"""Agents and `AgentWorkflow`.
+
+`run` is a plain function, where a held hand-off would block the loop, so it only begins the chain. An agent takes
+control when its tools are first fetched, which is before its model reads anything, however control came to it.
+"""
+
+from collections.abc import Iterator
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
+from xybern.adapters.contract import Function
+from xybern.adapters.llamaindex.tools import describe, read_asked
+from xybern.adapters.messages import last_request
+from xybern.exceptions import PolicyBlocked
+from xybern.gate.context import SCOPE, Scope
+
+_UNNAMED = "Agent"
+
+
+class _Run:
+    def __init__(self, workflow: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        self.workflow = workflow
+        given = [*args, *(options.get(name) for name in ("user_msg", "chat_history", "ctx"))]
+        self._given = [*given, getattr(options.get("start_event"), "user_msg", None)]
+        self.resumed = any(getattr(part, "is_running", False) for part in given)
+        self.in_control: Scope | None = None
+
+    def request(self) -> str | None:
+        return next(filter(None, map(last_request, self._given)), None)
+
+    def note(self, scope: Scope) -> None:
+        self.in_control = scope
+
+
+def _name(name: str) -> str | None:
+    return None if name == _UNNAMED else name
+
+
+def _read_run(workflow: Any, /, *args: Any, **options: Any) -> AgentRun:
+    run = _Run(workflow, args, options)
+    return AgentRun(None, request=run.request, begin=lambda _: run)
+
+
+def _read_own_turn(agent: Any, /, *_: Any, **__: Any) -> AgentRun | None:
+    return _read_turn(agent, agent.name)
+
+
+def _read_turn(workflow: Any, /, agent_name: str, *_: Any, **__: Any) -> AgentRun | None:
+    outer, name = SCOPE.get(), _name(agent_name)
+    run = outer.state
+    if not isinstance(run, _Run) or run.workflow is not workflow or name is None:
+        return None
+    if run.in_control is not None:
+        return None if run.in_control.agent == name else AgentRun(name, after=[run.in_control], begin=run.note)
+    # A saved context does not say who handed over, and resuming must not shed a grant.
+    root = getattr(workflow, "root_agent", name) if run.resumed else name
+    return AgentRun(name, request=run.request, after=[outer.member(root)] if root != name else [], begin=run.note)
+
+
+def _read_call(workflow: Any, /, ctx: Any, tool: Any, tool_input: Any) -> ToolCall:
+    call, run = read_asked(tool, tool_input), SCOPE.get().state
+    if isinstance(run, _Run) and run.in_control is not None:
+        call.agent = run.in_control.agent
+    if call.delegates and call.action == "handoff" and _accepts(workflow, call.agent, tool_input.get("to_agent")):
+        call.delegates, call.target = False, tool_input["to_agent"]
+    return call
+
+
+def _accepts(workflow: Any, source: str | None, target: Any) -> bool:
+    """Whether the workflow itself would let this hand-off happen."""
+    allowed = workflow.agents[source].can_handoff_to if source in workflow.agents else None
+    return isinstance(target, str) and target in workflow.agents and (allowed is None or target in allowed)
+
+
+def _keeping_refusals(call_tool: Function) -> Function:
+    """One from inside the tool has been made into its output."""
+
+    @wraps(call_tool)
+    async def call_or_raise(*args: Any, **kwargs: Any) -> Any:
+        output = await call_tool(*args, **kwargs)
+        if isinstance(refusal := getattr(output, "exception", None), PolicyBlocked):
+            raise refusal
+        return output
+
+    return call_or_raise
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    yield Found(_name(agent.name), {tool.metadata.name: partial(describe, tool) for tool in agent.tools or ()})
+
+
+_AGENT, _WORKFLOW = "llama_index.core.agent.workflow.base_agent", "llama_index.core.agent.workflow.multi_agent_workflow"
+HOOKS: list[Guard | Patch | Discovery] = [
+    Guard(_AGENT, "BaseWorkflowAgent.run", _read_run),
+    Guard(_AGENT, "BaseWorkflowAgent.get_tools", _read_own_turn, subclasses="also"),
+    Patch(_AGENT, "BaseWorkflowAgent._call_tool", _keeping_refusals),
+    Guard(_AGENT, "BaseWorkflowAgent._call_tool", _read_call, subclasses="also"),
+    Guard(_WORKFLOW, "AgentWorkflow.run", _read_run),
+    Guard(_WORKFLOW, "AgentWorkflow.get_tools", _read_turn, subclasses="also"),
+    Patch(_WORKFLOW, "AgentWorkflow._call_tool", _keeping_refusals),
+    Guard(_WORKFLOW, "AgentWorkflow._call_tool", _read_call, subclasses="also"),
+    Discovery(_AGENT, "BaseWorkflowAgent", _find),
+]

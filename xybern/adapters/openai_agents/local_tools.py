@@ -1,0 +1,130 @@
+"""Custom, shell, patch and computer tools, each of which the SDK runs in a way of its own.
+
+The SDK may first pause for its own approval, so the gate goes round the application's handler, on a copy of the tool.
+"""
+
+import inspect
+from collections.abc import Callable
+from copy import copy
+from functools import partial, wraps
+from types import SimpleNamespace
+from typing import Any
+
+from xybern.adapters import Guard, Patch, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.openai_agents.tools import NAME, describe
+from xybern.exceptions import PolicyBlocked
+from xybern.gate.gate import Site
+from xybern.gate.wrapping import guarded
+
+
+class _Use:
+    """One call of a tool by an agent."""
+
+    def __init__(self, agent: Any, tool: Any) -> None:
+        self.agent = agent
+        self.tool = copy(tool)
+        self.refusal: PolicyBlocked | None = None
+
+    def governed(self, handler: Function, arguments: Function, tell: Callable[[str], Any]) -> Function:
+        def read(*args: Any) -> ToolCall:
+            tool = self.tool
+            return ToolCall(
+                tool.name, arguments(*args), agent=self.agent.name, describe=partial(describe, tool), tell=tell
+            )
+
+        async def handle(*args: Any) -> Any:
+            try:
+                return await _handle_if_allowed(read, handler, *args)
+            except PolicyBlocked as refusal:
+                self.refusal = refusal
+                raise
+
+        return handle
+
+
+async def _handle(read: Function, handler: Function, *args: Any) -> Any:
+    result = handler(*args)
+    return await result if inspect.isawaitable(result) else result
+
+
+_handle_if_allowed = guarded(_handle, Site(lambda read, _, *args: read(*args), NAME))
+
+
+def _governing(field: str, adapt: Callable[[_Use], None], execute: Function) -> Function:
+    """`field` is where a call keeps its tool, and `adapt` puts the gate in front of the tool's handlers."""
+
+    @wraps(execute)
+    async def execute_governed(cls: type, *, agent: Any, call: Any, **options: Any) -> Any:
+        call, use = copy(call), _Use(agent, getattr(call, field))
+        adapt(use)
+        setattr(call, field, use.tool)
+        output = await execute(cls, agent=agent, call=call, **options)
+        if use.refusal is not None:  # the SDK has made text of it
+            raise use.refusal
+        return output
+
+    return execute_governed
+
+
+def _custom(use: _Use) -> None:
+    """Its text is always `input`. If that is a JSON object, rules can name its keys as well."""
+
+    def arguments(_: Any, text: str) -> dict[str, Any]:
+        return parameters.from_json(text) | {"input": text}
+
+    use.tool.on_invoke_tool = use.governed(use.tool.on_invoke_tool, arguments, str)
+
+
+def _shell(use: _Use) -> None:
+    def tell(text: str) -> Any:
+        from agents import ShellCallOutcome, ShellCommandOutput, ShellResult
+
+        return ShellResult([ShellCommandOutput(stderr=text, outcome=ShellCallOutcome("exit", 1))])
+
+    if use.tool.executor is not None:
+        use.tool.executor = use.governed(use.tool.executor, lambda request: _given(request.data.action), tell)
+
+
+def _local_shell(use: _Use) -> None:
+    use.tool.executor = use.governed(use.tool.executor, lambda request: _given(request.data.action), str)
+
+
+def _patch(use: _Use) -> None:
+    """Each file is an action of its own."""
+    editor = use.tool.editor
+
+    def edit(operation: Any) -> Any:
+        return getattr(editor, operation.type)(operation)
+
+    governed = use.governed(edit, _given, lambda text: {"status": "failed", "output": text})
+    use.tool.editor = SimpleNamespace(create_file=governed, update_file=governed, delete_file=governed)
+
+
+def _given(request: Any) -> dict[str, Any]:
+    fields = (
+        request.model_dump()
+        if hasattr(request, "model_dump")
+        else {name: getattr(request, name) for name in request.__dataclass_fields__}
+    )
+    return {
+        name: value for name, value in fields.items() if value is not None and name not in ("ctx_wrapper", "call_id")
+    }
+
+
+def _read_computer(cls: type, /, *, agent: Any, action: Any, **_: Any) -> ToolCall:
+    """Its only answer to the model is a screenshot, so a refusal always raises."""
+    steps = action.tool_call.actions or filter(None, [action.tool_call.action])
+    return ToolCall(
+        "computer", {"actions": [_given(step) for step in steps]}, agent=agent.name, reshape=lambda shot, _: shot
+    )
+
+
+_ACTIONS = "agents.run_internal.tool_actions"
+HOOKS: list[Guard | Patch] = [
+    Patch(_ACTIONS, "CustomToolAction.execute", partial(_governing, "custom_tool", _custom)),
+    Patch(_ACTIONS, "ShellAction.execute", partial(_governing, "shell_tool", _shell)),
+    Patch(_ACTIONS, "LocalShellAction.execute", partial(_governing, "local_shell_tool", _local_shell)),
+    Patch(_ACTIONS, "ApplyPatchAction.execute", partial(_governing, "apply_patch_tool", _patch)),
+    Guard(_ACTIONS, "ComputerAction.execute", _read_computer),
+]

@@ -1,0 +1,102 @@
+"""Function tools: decorated, built by hand, from an MCP server, or an agent's `as_tool()`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.wrappers import unwrapping
+from xybern.exceptions import PolicyBlocked
+from xybern.gate.context import SCOPE
+from xybern.gate.results import map_texts
+
+NAME = "openai-agents"
+
+
+def name_of(tool: Any) -> str:
+    """An MCP tool's name on its server, where the model is given one with a prefix."""
+    binding = getattr(tool, "_mcp_tool_binding", None)
+    return str(binding[1] if binding else tool.name)
+
+
+def describe(tool: Any) -> Tool:
+    return Tool(tool.name, getattr(tool, "description", None), getattr(tool, "params_json_schema", None))
+
+
+def _read(tool: Any, context: Any, text: str) -> ToolCall:
+    agent = getattr(context, "agent", None)
+    return ToolCall(
+        name_of(tool),
+        parameters.of_json_schema(tool.params_json_schema).received(parameters.from_json(text)),
+        agent=agent.name if agent is not None else None,
+        delegates=tool._is_agent_tool,
+        describe=partial(describe, tool),
+    )
+
+
+def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -> ToolCall:
+    call = _read(function_tool, context, arguments)
+    call.reshape = _reshape
+    if call.agent is not None:  # otherwise the application made the context itself
+        call.tell, call.validate = _error, partial(_validate, function_tool, arguments)
+    return call
+
+
+def _read_direct(invoker: Any, /, ctx: Any, input: str) -> ToolCall:
+    """`tool.on_invoke_tool(...)`. A tool that passes its own context on to another is still the caller."""
+    return _read(invoker._function_tool, ctx if SCOPE.get().frame is None else None, input)
+
+
+def _validate(tool: Any, arguments: str) -> str | None:
+    """Only a decorated tool has a schema that is enforced."""
+    from agents.function_schema import function_schema
+
+    if (function := getattr(tool, "__wrapped__", None)) is None:
+        return None
+    try:
+        model = function_schema(function, use_docstring_info=False, strict_json_schema=False).params_pydantic_model
+    except Exception:  # a callable that the SDK had to adapt first
+        return None
+    try:
+        model.model_validate(parameters.from_json(arguments))
+    except ValueError as error:
+        return f"Invalid JSON input for tool {tool.name}: {error}"
+    return None
+
+
+def _error(text: str) -> Any:
+    from agents.tool import _FunctionToolInvocationResult
+
+    return _FunctionToolInvocationResult(text, is_sdk_generated_error=True)
+
+
+def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+    output = map_texts(result.output, change)
+    return result if output is result.output else replace(result, output=output)
+
+
+def _keeping_refusals(explain: Function) -> Function:
+    """The SDK turns a tool's exception into a stock text. That would lose a refusal's reason, and hide a failure."""
+
+    @wraps(explain)
+    async def explain_unless_refused(*, function_tool: Any, context: Any, error: BaseException) -> Any:
+        if isinstance(error, PolicyBlocked):
+            return None
+        frame = SCOPE.get().frame
+        if frame is not None and frame.call.action == name_of(function_tool):
+            frame.call.ending = lambda _: "failed"
+        return await explain(function_tool=function_tool, context=context, error=error)
+
+    return explain_unless_refused
+
+
+_TOOL, _EXECUTION = "agents.tool", "agents.run_internal.tool_execution"
+HOOKS: list[Guard | Patch] = [
+    Guard(_EXECUTION, "_invoke_function_tool_with_metadata", _read_asked),
+    Guard(_TOOL, "_invoke_function_tool_with_metadata", _read_asked),
+    Guard(_TOOL, "_FailureHandlingFunctionToolInvoker.__call__", _read_direct),
+    Patch(_TOOL, "maybe_invoke_function_tool_failure_error_function", _keeping_refusals),
+    Patch(_EXECUTION, "_FunctionToolBatchExecutor._run_single_tool", unwrapping),
+]

@@ -1,0 +1,168 @@
+"""Native functions, judged after the kernel's filters. A prompt function only asks a model, and is no action."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters.contract import Function
+from xybern.adapters.wrappers import unwrapping
+from xybern.exceptions import PolicyBlocked
+from xybern.gate.gate import Site
+from xybern.gate.results import map_texts
+from xybern.gate.wrapping import guarded
+
+REFUSED = "xybern_refused"  # in the metadata of a result that is a refusal
+
+_INJECTED = ("kernel", "service", "execution_settings", "arguments")
+_PLUMBING = ("_as_kernel_function", "_complete_task")
+
+
+class _Asked:
+    """A call that a model asked for. The kernel makes text of any exception, so a refusal is carried out here."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.refusal: PolicyBlocked | None = None
+
+
+_asked: ContextVar[_Asked | None] = ContextVar("xybern_asked", default=None)
+
+
+def name_of(function: Any) -> str:
+    """An MCP tool's name on its server, which the kernel may have had to change."""
+    return _bound_to(function, "call_tool") or str(function.name)
+
+
+def is_plumbing(function: Any) -> bool:
+    method = function.method
+    return getattr(method, "__name__", None) in _PLUMBING and method.__module__.startswith("semantic_kernel.")
+
+
+def describe(function: Any) -> Tool:
+    offered = [parameter for parameter in function.parameters if parameter.name not in _INJECTED]
+    schema = {
+        "type": "object",
+        "properties": {parameter.name: parameter.schema_data or {} for parameter in offered},
+        "required": [parameter.name for parameter in offered if parameter.is_required],
+    }
+    return Tool(function.name, function.description, schema)
+
+
+def _bound_to(function: Any, name: str) -> str | None:
+    """The kernel makes some functions by binding a name to a method of its own."""
+    method = function.method
+    if type(method) is partial and method.args and getattr(method.func, "__name__", None) == name:
+        return str(method.args[0]) if method.func.__module__.startswith("semantic_kernel.") else None
+    return None
+
+
+def _read(function: Any, given: Any) -> ToolCall:
+    """`given` also holds whatever else is about in the kernel, which a function sees only if it asks for all of it."""
+    arguments = {}
+    for parameter in function.parameters:
+        if parameter.name == "arguments":
+            arguments.update(given)
+        elif parameter.name in _INJECTED:
+            continue
+        elif parameter.name in given:
+            arguments[parameter.name] = given[parameter.name]
+        elif parameter.default_value is not None:
+            arguments[parameter.name] = parameter.default_value
+    return ToolCall(
+        name_of(function),
+        arguments,
+        target=_bound_to(function, "_handoff_to_agent"),
+        delegates=is_plumbing(function),
+        describe=partial(describe, function),
+        reshape=_reshape,
+    )
+
+
+def _read_context(function: Any, /, context: Any) -> ToolCall:
+    def rebuild(judged: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        context.arguments = type(context.arguments)(
+            context.arguments.execution_settings, **{**context.arguments, **judged}
+        )
+        return (function, context), {}
+
+    call, asked = _read(function, context.arguments), _asked.get()
+    call.rebuild, call.validate = rebuild, partial(_validate, function, context)
+    if asked is not None and asked.function is function:
+        call.tell = partial(_refusal, function)
+    return call
+
+
+def _read_stream(function: Any, /, kernel: Any, arguments: Any = None, metadata: Any = None, **kwargs: Any) -> ToolCall:
+    """A streaming function's body runs here, after `_invoke_internal_stream` has returned its generator."""
+    return _read(function, kwargs if arguments is None else arguments)
+
+
+def _validate(function: Any, context: Any) -> Exception | str | None:
+    from semantic_kernel.exceptions import FunctionExecutionException
+
+    try:
+        function.gather_function_parameters(context)
+    except FunctionExecutionException as error:
+        return error  # type: ignore[no-any-return]
+    return None
+
+
+def _refusal(function: Any, text: str) -> Any:
+    from semantic_kernel.functions import FunctionResult
+
+    return FunctionResult(function=function.metadata, value=text, metadata={REFUSED: True})
+
+
+def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+    if type(result).__name__ != "FunctionResult":
+        return map_texts(result, change)
+    value = map_texts(result.value, change)
+    return result if value is result.value else result.model_copy(update={"value": value})
+
+
+def _governing(invoke: Function) -> Function:
+    """The kernel leaves a result in the context, and the gate needs it returned."""
+
+    async def result_of(function: Any, context: Any) -> Any:
+        await invoke(function, context)
+        return context.result
+
+    result_if_allowed = guarded(result_of, Site(_read_context, "semantic-kernel"))
+
+    @wraps(invoke)
+    async def invoke_governed(function: Any, context: Any) -> None:
+        try:
+            context.result = await result_if_allowed(function, context)
+        except PolicyBlocked as refusal:
+            if (asked := _asked.get()) is not None and asked.function is function:
+                asked.refusal = refusal
+            raise
+
+    return invoke_governed
+
+
+def _noting_the_request(handle: Function) -> Function:
+    @wraps(handle)
+    async def handle_request(kernel: Any, context: Any) -> None:
+        asked = _Asked(context.function)
+        token = _asked.set(asked)
+        try:
+            await handle(kernel, context)
+        finally:
+            _asked.reset(token)
+        if asked.refusal is not None:
+            raise asked.refusal
+
+    return handle_request
+
+
+_METHOD, _KERNEL = "semantic_kernel.functions.kernel_function_from_method", "semantic_kernel.kernel"
+HOOKS: list[Guard | Patch] = [
+    Patch(_METHOD, "KernelFunctionFromMethod._invoke_internal", _governing, subclasses="also"),
+    Guard(_METHOD, "KernelFunctionFromMethod.invoke_stream", _read_stream),
+    Guard(_METHOD, "KernelFunctionFromMethod._invoke_internal_stream", _read_context, subclasses="also"),
+    Patch(_KERNEL, "Kernel._inner_auto_function_invoke_handler", _noting_the_request),
+    Patch(_KERNEL, "Kernel.invoke", unwrapping),
+]
