@@ -80,6 +80,13 @@ class Charter:
             return match
         return replace(match, charges=self._charges(plan, action), marks=plan.marks)
 
+    def stakes(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
+        """The charges and marks of an action that was matched elsewhere. Only the amounts depend on its arguments."""
+        if action.target is not None:
+            return (), ()
+        plan = self._plan(action.agent, action.name)
+        return self._charges(plan, action), plan.marks
+
     def reads_history(self, action: Action) -> bool:
         """Whether `match` needs `action.history`. Without it, conditions on history are unknown."""
         return bool(self.contents.marks) and any(clause.marks for clause in self._asking(action))

@@ -54,6 +54,7 @@ class Action(Struct, omit_defaults=True):
     facts: dict[str, Any] | None = None  # what only the acting process can work out; None inside that process
     pin: Pin | None = None  # the tool's definition, for the workspace to compare with those that it trusts
     trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
+    held: str | None = None  # the escalation that it has waited on
 
     @property
     def kind(self) -> Kind:

@@ -60,3 +60,4 @@ class Process(Struct):
     gaps: list[str]  # hooks that did not fit their framework
     alive: bool = True  # False in its last report
     seen: datetime | None = None
+    sender: str | None = None  # as in `Record`

@@ -29,6 +29,7 @@ class Standing(Struct, frozen=True):
     charter_version: int = 0
     killed: dict[str, str] = {}  # session -> why
     revoked: dict[str, str] = {}  # agent key -> why
+    edge: bool = True  # whether a server lets processes match for themselves
 
     def stop(self, action: Action) -> Match | None:
         """The end of `action` if its session is killed, or an agent that it involves is revoked."""

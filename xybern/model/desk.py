@@ -1,11 +1,12 @@
 """The workspace as people see it, whether it is embedded or on a server."""
 
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from msgspec import Struct, json
+from msgspec import Meta, Struct, json
 
 from xybern.exceptions import XybernError
+from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent, Process
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
@@ -84,6 +85,7 @@ class Status(Struct):
     records: int
     pending: int
     processes: list[Process]
+    edge: bool
 
 
 class LogQuery(Struct, frozen=True, omit_defaults=True):
@@ -97,7 +99,8 @@ class LogQuery(Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     before: str | None = None
     newest_first: bool = False
-    limit: int = 1000
+    limit: Annotated[int, Meta(ge=0)] = 1000
+    sender: str | None = None
 
 
 class Tail(Struct):
@@ -111,6 +114,9 @@ class Desk(Protocol):
     def status(self) -> Status: ...
 
     def set_mode(self, mode: Mode) -> None: ...
+
+    def set_edge(self, allowed: bool) -> None:
+        """Whether processes may match for themselves, as `decide="edge"` and `redact` have them do."""
 
     def agents(self) -> list[Agent]: ...
 
@@ -138,3 +144,16 @@ class Desk(Protocol):
     def charter_history(self) -> list[CharterVersion]: ...
 
     def apply_charter(self, text: str, note: str | None) -> CharterVersion: ...
+
+    def keys(self) -> list[ApiKey]: ...
+
+    def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey: ...
+
+    def revoke_key(self, id: str) -> None: ...
+
+    def people(self) -> list[Member]: ...
+
+    def invite(self, role: Role) -> str:
+        """The path, on the server, of a link that lets one person join."""
+
+    def remove_person(self, name: str) -> None: ...

@@ -16,11 +16,20 @@ from xybern.model.match import Verdict
 from xybern.model.names import record_id
 from xybern.model.values import encode
 
-RecordKind = Literal["action", "handoff", "outcome", "admin"]
+RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
 MAX_PROMPT = 100_000  # characters kept in the ledger
 
 to_json = msgspec.json.Encoder().encode
 _NOTHING = Raw(b"null")
+
+
+class Signature(Struct, omit_defaults=True, gc=False):
+    """An agent's, over the statement that `ledger/statements.py` defines."""
+
+    key: str  # its public key, in base64url like the value
+    value: str
+    request: str  # SHA-256 of the request's body
+    content: str | None = None  # the digest that was signed, where the server had to mask that content further
 
 
 class Record(Struct, omit_defaults=True, gc=False):
@@ -43,11 +52,14 @@ class Record(Struct, omit_defaults=True, gc=False):
     on_behalf_of: str | None = None
     handoff_id: str | None = None
     escalation_id: str | None = None
-    basis: str | None = None  # how the verdict came about, where the workspace did not reach it itself
+    basis: str | None = None  # on a server: matched by the "client", run in an "outage", or asked "unsigned"
     outcome: Outcome | None = None
     result_filtered: bool = False
     digest: str | None = None  # SHA-256 of the content's bytes, salt included
     trace_id: str | None = None
+    other_handoffs: tuple[str, ...] = ()  # above a hand-off, before `handoff_id`: work can fan in from several
+    sender: str | None = None  # the holder of the API key that it came with
+    signature: Signature | None = None
 
 
 class Content(Struct, omit_defaults=True, gc=False):
@@ -110,6 +122,7 @@ class Finished(Struct, tag="finished", array_like=True, gc=False):
     id: str
     outcome: Outcome
     result_filtered: bool = False
+    agent: str = ""  # who signs for it on the way to a server
 
 
 Line = Entry | Finished | Profile
@@ -145,6 +158,8 @@ def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reas
         hop.id if hop else None,
     )
     record.trace_id = action.trace_id
+    if hop and action.target is not None:
+        record.other_handoffs = tuple(earlier.id for earlier in action.hops[:-1])
     return Entry(record, content)
 
 

@@ -18,30 +18,35 @@ def revision(tx: Transaction) -> int:
 
 
 def standing(tx: Transaction) -> Standing:
-    mode = tx.sql.value("SELECT mode FROM workspaces WHERE id = ?", tx.workspace)
+    [(mode, edge)] = tx.sql.rows("SELECT mode, edge FROM workspaces WHERE id = ?", tx.workspace)
     latest = "SELECT text, version FROM charters WHERE workspace = ? ORDER BY version DESC LIMIT 1"
     charter, version = tx.sql.row(latest, tx.workspace) or (None, 0)
     stops = "SELECT name, reason FROM stops WHERE workspace = ? AND kind = ?"
     killed: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "session"))
     revoked: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "agent"))
-    return Standing(revision(tx), mode, charter, version, killed, revoked)
+    return Standing(revision(tx), mode, charter, version, killed, revoked, bool(edge))
 
 
 def set_mode(tx: Transaction, mode: Mode, by: str) -> None:
     tx.sql.run("UPDATE workspaces SET mode = ? WHERE id = ?", mode, tx.workspace)
-    _changed(tx, "mode.set", mode, by)
+    changed(tx, "mode.set", mode, by)
+
+
+def set_edge(tx: Transaction, allowed: bool, by: str) -> None:
+    tx.sql.run("UPDATE workspaces SET edge = ? WHERE id = ?", int(allowed), tx.workspace)
+    changed(tx, "edge.set", "allowed" if allowed else "forbidden", by)
 
 
 def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str) -> None:
     row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason)
     tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
-    _changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason)
+    changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason)
 
 
 def restore(tx: Transaction, name: str, by: str) -> None:
     for kind, key in (("agent", agent_key(name)), ("session", name)):
         if tx.sql.run("DELETE FROM stops WHERE workspace = ? AND kind = ? AND name = ?", tx.workspace, kind, key):
-            _changed(tx, f"{kind}.restore", name, by)
+            changed(tx, f"{kind}.restore", name, by)
             return
     raise NotFound(f"{name} is neither a revoked agent nor a killed session")
 
@@ -51,7 +56,7 @@ def apply_charter(tx: Transaction, text: str, note: str | None, by: str) -> Char
     version = 1 + tx.sql.value("SELECT coalesce(max(version), 0) FROM charters WHERE workspace = ?", tx.workspace)
     digest = sha256(text.encode())
     tx.sql.insert("charters", [(tx.workspace, version, text, digest, tx.now, by, note)])
-    _changed(tx, "charter.apply", f"version {version}", by, sha256=digest, note=note)
+    changed(tx, "charter.apply", f"version {version}", by, sha256=digest, note=note)
     return CharterVersion(version, to_datetime(tx.now), by, note, digest)
 
 
@@ -68,6 +73,7 @@ def charter_history(tx: Transaction) -> list[CharterVersion]:
     return [CharterVersion(version, to_datetime(at), *rest) for version, at, *rest in tx.sql.rows(find, tx.workspace)]
 
 
-def _changed(tx: Transaction, change: str, target: str, by: str, **detail: Any) -> None:
+def changed(tx: Transaction, change: str, target: str, by: str, **detail: Any) -> None:
+    """Record a change that running processes and servers must notice."""
     tx.sql.run("UPDATE workspaces SET revision = revision + 1 WHERE id = ?", tx.workspace)
     tx.entries.append(admin_entry(change, target, by, detail))

@@ -1,12 +1,13 @@
 """What people do with a workspace. The command line, the API and the dashboard all come through here."""
 
 from xybern.charter import Charter
+from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
 from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
 from xybern.model.masking import mask_text
 from xybern.model.match import Mode
-from xybern.workspace import agents, controls, escalations, processes, records, tree
+from xybern.workspace import agents, controls, escalations, keys, people, processes, records, tree
 from xybern.workspace.workspace import Workspace
 
 
@@ -27,11 +28,16 @@ class WorkspaceDesk:
                 records=tree.size(tx),
                 pending=len(escalations.pending_ids(tx)),
                 processes=processes.live(tx),
+                edge=self.workspace.standing(tx).edge,
             )
 
     def set_mode(self, mode: Mode) -> None:
         with self.workspace.writing() as tx:
             controls.set_mode(tx, mode, self.person)
+
+    def set_edge(self, allowed: bool) -> None:
+        with self.workspace.writing() as tx:
+            controls.set_edge(tx, allowed, self.person)
 
     def agents(self) -> list[Agent]:
         with self.workspace.reading() as tx:
@@ -83,6 +89,30 @@ class WorkspaceDesk:
         Charter.parse(text)  # a bad Charter never replaces a good one
         with self.workspace.writing() as tx:
             return controls.apply_charter(tx, text, note, self.person)
+
+    def keys(self) -> list[ApiKey]:
+        with self.workspace.reading() as tx:
+            return keys.listing(tx)
+
+    def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey:
+        with self.workspace.writing() as tx:
+            return keys.create(tx, role, self.person, name=name, agents=tuple(agents or ()), seconds=seconds)
+
+    def revoke_key(self, id: str) -> None:
+        with self.workspace.writing() as tx:
+            keys.revoke(tx, id, self.person)
+
+    def people(self) -> list[Member]:
+        with self.workspace.reading() as tx:
+            return people.listing(tx)
+
+    def invite(self, role: Role) -> str:
+        with self.workspace.writing() as tx:
+            return people.invite(tx, role, self.person)
+
+    def remove_person(self, name: str) -> None:
+        with self.workspace.writing() as tx:
+            people.remove(tx, name, self.person)
 
     def _why(self, what: str, reason: str | None) -> str:
         return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")

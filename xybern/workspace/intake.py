@@ -26,7 +26,6 @@ def ingest(tx: Transaction, lines: Sequence[Line]) -> None:
                 entry.record.outcome, entry.record.result_filtered = line.outcome, line.result_filtered
         elif type(line) is Profile:
             agents.describe(tx, line)
-    agents.touch(tx, {entry.record.agent for entry in fresh.values() if entry.record.agent})
 
 
 def _record_late_outcome(tx: Transaction, end: Finished) -> None:

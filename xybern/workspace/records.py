@@ -1,5 +1,6 @@
 """Reading decisions back from the ledger."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -21,9 +22,15 @@ _read_content = msgspec.json.Decoder(Content).decode
 
 def find(tx: Transaction, id: str) -> Entry:
     row = tx.sql.row(_SELECT + " AND id = ?", tx.workspace, id)
-    if row is None:
+    entry = _entry(row) if row else next((entry for entry in tx.entries if entry.record.id == id), None)
+    if entry is None:
         raise NotFound(f"There is no record {id}")
-    return _entry(row)
+    return entry
+
+
+def find_among(tx: Transaction, ids: Sequence[str]) -> dict[str, Entry]:
+    entries = map(_entry, tx.sql.rows_among(_SELECT + " AND id IN ", tx.workspace, among=ids))
+    return {entry.record.id: entry for entry in entries}
 
 
 def prompt_of(tx: Transaction, chain: str | None) -> str | None:
@@ -67,6 +74,7 @@ def _filter(query: LogQuery) -> tuple[str, list[Any]]:
         "verdict = ?": query.verdict,
         "chain = ?": query.chain,
         "session = ?": query.session,
+        "sender = ?": query.sender,
         "id > ?": query.after,
         "id < ?": query.before,
     }

@@ -8,7 +8,7 @@ from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.match import STRICTNESS, Match
 from xybern.model.record import Content, entry_of
-from xybern.workspace import agents, controls, escalations, history, pins
+from xybern.workspace import controls, escalations, history, pins
 from xybern.workspace.counters import Counter
 from xybern.workspace.transaction import Transaction
 
@@ -28,7 +28,6 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     entry = entry_of(action, content, match.verdict, match.rule, match.reason)
     entry.record.escalation_id = escalation_id
     tx.entries.append(entry)
-    agents.touch(tx, [action.agent])
 
     if match.verdict == "terminate" and action.enforced and stop is None:
         controls.stop(tx, "session", action.session, match.reason, by=match.rule)

@@ -12,7 +12,7 @@ from xybern.workspace.transaction import Transaction
 _LOWEST_STORED = 8  # lower nodes are recomputed from at most 256 leaves
 _LEDGER = (
     "ledger (workspace, position, id, kind, agent, action, verdict, chain, session, outcome, result_filtered,"
-    " leaf, envelope, content)"
+    " leaf, envelope, content, sender)"
 )
 
 
@@ -42,6 +42,7 @@ def append(tx: Transaction, entries: Sequence[Entry]) -> None:
                 leaf,
                 envelope,
                 content,
+                record.sender,
             )
         )
     tx.sql.insert(_LEDGER, rows)

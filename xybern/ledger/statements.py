@@ -1,0 +1,48 @@
+"""What agents and workspaces sign, defined so that a record alone is enough to check it.
+
+A decision that was asked of a server carries its agent's signature. Records that came from a journal are vouched for
+by a record of the kind `batch`, which carries the signature, and whose content lists their claims.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Raw
+
+from xybern.ledger.keys import from_base64url, is_signed
+from xybern.model.record import Content, Record, sha256, to_json
+
+
+def statement(origin: str, record: Record, content_digest: str | None, request_digest: str) -> bytes:
+    """What an agent signs. The id holds the time, and the request's digest covers whatever else was sent."""
+    return to_json(("xybern-request-v1", origin, *_question(record), content_digest, request_digest))
+
+
+def is_signed_by_agent(origin: str, record: Record) -> bool:
+    """Whether the key in the record signed it. That the key is the agent's is shown by an `agent.enrol` record."""
+    signature = record.signature
+    if signature is None:
+        return False
+    message = statement(origin, record, signature.content or record.digest, signature.request)
+    try:
+        return is_signed(from_base64url(signature.key), from_base64url(signature.value), message)
+    except ValueError:
+        return False
+
+
+def claim(record: Record) -> str:
+    """What a process says of a record that it made itself. The record's digest must be set."""
+    return sha256(to_json((*_question(record), record.verdict, record.rule, record.enforced, record.digest)))
+
+
+def batch_content(claims: Iterable[str]) -> Content:
+    """Salted with a constant, since each claim is salted already."""
+    return Content(Raw(to_json({"claims": list(claims)})), salt="batch")
+
+
+def charter_statement(origin: str, version: int, text: str) -> bytes:
+    """What a workspace signs when it hands its Charter to a process."""
+    return to_json(("xybern-charter-v1", origin, version, sha256(text.encode())))
+
+
+def _question(r: Record) -> tuple[object, ...]:
+    return r.id, r.kind, r.agent, r.action, r.target, r.session, r.chain, r.step, r.user

@@ -1,0 +1,105 @@
+"""API keys: making and revoking them, and which agents' names each may use."""
+
+import os
+from functools import lru_cache
+
+import msgspec
+
+from xybern.config import glob_test
+from xybern.exceptions import ConfigError
+from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, NewKey, Role, Unauthenticated
+from xybern.model.desk import NotFound
+from xybern.model.names import agent_key, random_id
+from xybern.model.record import sha256, to_json
+from xybern.workspace import controls
+from xybern.workspace.store import Sql, to_datetime
+from xybern.workspace.transaction import Transaction
+
+_LONGEST_LIFE = 100 * 365 * 86400
+
+
+class Keyring:
+    """A workspace's keys at one revision."""
+
+    def __init__(self, tx: Transaction, revision: int) -> None:
+        self.revision = revision
+        self._keys = {key.id: key for key in listing(tx)}
+        limited = (key for key in self._keys.values() if key.agents and not key.revoked)
+        self._limits = {key.id: glob_test(key.agents, agent_key) for key in limited}
+        self.may_use = lru_cache(maxsize=4096)(self._may_use)
+
+    def valid(self, id: str, now: int) -> ApiKey:
+        key = self._keys[id]
+        if key.revoked:
+            raise Unauthenticated("This API key has been revoked. Run `xybern login`, or ask an admin for another.")
+        if key.expires is not None and key.expires <= to_datetime(now):
+            raise Unauthenticated("This API key has expired. Run `xybern login`, or ask an admin for another.")
+        return key
+
+    def require(self, id: str, agent: str) -> None:
+        if not self.may_use(id, agent):
+            globs = self._keys[id].agents
+            why = f"it is limited to {', '.join(globs)}" if globs else "that name is reserved to another key"
+            raise Forbidden(f"This API key may not act as {agent}: {why}")
+
+    def _may_use(self, id: str, agent: str) -> bool:
+        if id in self._limits:
+            return self._limits[id](agent)
+        return not any(reserves(agent) for reserves in self._limits.values())
+
+
+def create(
+    tx: Transaction,
+    role: Role,
+    by: str,
+    *,
+    name: str | None = None,
+    agents: tuple[str, ...] = (),
+    seconds: float | None = None,
+    person: str | None = None,
+) -> NewKey:
+    if agents and role != "agent":
+        raise ConfigError("Only a key with the role agent can be limited to some agents")
+    if not all(glob.strip() for glob in agents):
+        raise ConfigError("A key cannot be limited to an empty name")
+    if seconds is not None and not 0 < seconds <= _LONGEST_LIFE:
+        raise ConfigError("A key must last more than no time, and at most 100 years")
+    # The tag lets a machine keep one journal for a workspace through changes of key, without asking the server.
+    tag = sha256(to_json([tx.secrets.origin, sorted(map(agent_key, agents))]))
+    secret = f"xb_{tag}"[:KEY_TAG_END] + os.urandom(24).hex()
+    id, expires = random_id("key"), None if seconds is None else tx.now + int(seconds * 1e6)
+    row = (tx.workspace, id, digest(secret), role, name, to_json(agents), person, tx.now, expires, 0)
+    tx.sql.insert("api_keys", [row])
+    key = next(key for key in listing(tx) if key.id == id)
+    controls.changed(tx, "key.create", id, by, role=role, label=name, agents=list(agents), expires=key.expires)
+    return NewKey(secret, key)
+
+
+def revoke(tx: Transaction, id: str, by: str) -> None:
+    if not tx.sql.run("UPDATE api_keys SET revoked = 1 WHERE workspace = ? AND id = ?", tx.workspace, id):
+        raise NotFound("There is no key with that id. `xybern keys list` shows them.")
+    controls.changed(tx, "key.revoke", id, by)
+
+
+def listing(tx: Transaction) -> list[ApiKey]:
+    find = "SELECT id, role, name, agents, person, created, expires, revoked FROM api_keys WHERE workspace = ?"
+    rows = tx.sql.rows(find + " ORDER BY created, id", tx.workspace)
+    return [
+        ApiKey(
+            *(id, role, name, tuple(msgspec.json.decode(agents)), person, to_datetime(created)),
+            expires=None if expires is None else to_datetime(expires),
+            revoked=bool(revoked),
+        )
+        for id, role, name, agents, person, created, expires, revoked in rows
+    ]
+
+
+def locate(sql: Sql, hashed: str) -> tuple[str, str] | None:
+    """The workspace's name and the key's id, for the key with this digest."""
+    find = "SELECT w.name, k.id FROM api_keys k JOIN workspaces w ON w.id = k.workspace WHERE k.digest = ?"
+    return sql.row(find, hashed)
+
+
+def digest(secret: str) -> str:
+    """Our secrets are long and random, so a fast hash is enough."""
+    return sha256(secret.encode())

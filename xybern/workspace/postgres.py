@@ -1,0 +1,108 @@
+"""The store on PostgreSQL, which any number of servers can share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg_pool import ConnectionPool
+
+from xybern.exceptions import ConfigError
+from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError
+
+_LOCK_CLASS = 0x78796272  # keeps our advisory locks apart from other applications'
+_CONNECT_SECONDS = 4
+_MOST_CONNECTIONS = 12
+
+# PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
+_ESCAPE = "\uffff"
+_ESCAPED = re.compile(_ESCAPE + "([01])")
+
+
+class _Connection(Sql):
+    def __init__(self, raw: psycopg.Connection[Row]) -> None:
+        self._cursor = psycopg.RawCursor(raw)
+
+    def rows(self, statement: str, *parameters: Any) -> list[Row]:
+        self.run(statement, *parameters)
+        return self._cursor.fetchall()
+
+    def run(self, statement: str, *parameters: Any) -> int:
+        values = [v.replace(_ESCAPE, "\uffff1").replace("\0", "\uffff0") if type(v) is str else v for v in parameters]
+        return self._cursor.execute(_numbered(statement), values).rowcount
+
+    def script(self, statements: str) -> None:
+        # Ids sort by time only if text sorts by its bytes, as it does in SQLite.
+        self._cursor.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', re.sub(r"\bBLOB\b", "BYTEA", statements)).encode())
+
+    def has_table(self, name: str) -> bool:
+        find = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
+        return self.row(find, name) is not None
+
+
+class _TextLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        return _ESCAPED.sub(lambda found: "\0" if found[1] == "0" else _ESCAPE, str(data, "utf-8"))
+
+
+class PostgresStore(Store):
+    def __init__(self, url: str) -> None:
+        options = {"autocommit": True, "connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"}
+        try:
+            psycopg.connect(url, connect_timeout=_CONNECT_SECONDS).close()  # a pool would not say why it has none
+        except psycopg.ProgrammingError:  # its message would quote the password
+            raise ConfigError("The database's URL is malformed: write postgresql://user:password@host/name") from None
+        except psycopg.Error as error:
+            raise ConfigError(f"PostgreSQL cannot be reached: {error}") from None
+        self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
+            url,
+            kwargs=options,
+            configure=_configure,
+            min_size=1,
+            max_size=_MOST_CONNECTIONS,
+            timeout=_CONNECT_SECONDS,
+            reconnect_timeout=_CONNECT_SECONDS,  # its pauses double, and would outlast a long outage by minutes
+            open=True,
+        )
+        self.migrate()
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def writing(self, workspace: int | None, patience: float = PATIENCE) -> AbstractContextManager[Sql]:
+        # Each statement after the lock must see what the last holder committed, so no snapshot is kept.
+        return self._transaction(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {int(patience * 1000)};"
+            f" SELECT pg_advisory_xact_lock({_LOCK_CLASS}, {workspace or 0})"
+        )
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Sql]:
+        try:
+            with self._pool.connection() as raw:  # commits, or rolls back
+                raw.execute(begin.encode(), prepare=False)
+                yield _Connection(raw)
+        except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
+            raise ConfigError(f"A value cannot be stored: {error.diag.message_primary or error}") from error
+        except psycopg.Error as error:
+            self._pool.check()  # after a restart, every connection is as dead as this one
+            raise StoreError(f"PostgreSQL: {error}") from error
+
+
+def _configure(raw: psycopg.Connection[Row]) -> None:
+    raw.adapters.register_loader("text", _TextLoader)
+    # A server that freezes must not keep a workspace's lock from the others.
+    raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))
+
+
+@lru_cache(maxsize=512)
+def _numbered(statement: str) -> bytes:
+    first, *rest = statement.split("?")
+    return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
