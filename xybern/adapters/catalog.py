@@ -9,6 +9,7 @@ from xybern.exceptions import ConfigError
 
 _ENTRY_POINTS = "xybern.adapters"
 _HOSTED = "tools that the model's provider runs"
+_REMOTE = "the tools of remote agents"
 
 _BUILT_IN = (
     Framework(
@@ -37,6 +38,37 @@ _BUILT_IN = (
     ),
     Framework("mcp", "mcp", ("mcp",), "xybern.adapters.mcp", ("MCP resources and prompts",), ("fastmcp",)),
     Framework("fastmcp", "fastmcp", ("fastmcp", "fastmcp-slim"), "xybern.adapters.fastmcp", (), ("mcp",)),
+    Framework(
+        "pydantic-ai",
+        "pydantic_ai",
+        ("pydantic-ai-slim",),
+        "xybern.adapters.pydantic_ai",
+        (_HOSTED, "external tools, which the program runs itself"),
+    ),
+    Framework("google-adk", "google.adk", ("google-adk",), "xybern.adapters.google_adk", (_HOSTED, _REMOTE)),
+    Framework(
+        "agent-framework",
+        "agent_framework",
+        ("agent-framework-core",),
+        "xybern.adapters.agent_framework",
+        (_HOSTED, _REMOTE, "declaration-only tools, which the program runs itself"),
+    ),
+    Framework(
+        "smolagents",
+        "smolagents",
+        ("smolagents",),
+        "xybern.adapters.smolagents",
+        ("remote executors", "what generated code does without a tool"),
+    ),
+    Framework("strands", "strands", ("strands-agents",), "xybern.adapters.strands", (_HOSTED, _REMOTE)),
+    Framework(
+        "agno",
+        "agno",
+        ("agno",),
+        "xybern.adapters.agno",
+        (_HOSTED, _REMOTE, "tools marked for external execution, which the program runs itself"),
+    ),
+    Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "who sent a message over a network hub")),
 )
 
 

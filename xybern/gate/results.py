@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from enum import Enum
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from xybern.model.values import MAX_DEPTH
@@ -18,6 +19,10 @@ def map_texts(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
     if isinstance(value, bytes):
         text = value.decode(errors="surrogateescape")
         return value if (changed := change(text)) == text else changed.encode(errors="surrogateescape")
+    if isinstance(value, GeneratorType):
+        return (map_texts(item, change, depth + 1) for item in value)
+    if isinstance(value, AsyncGeneratorType):
+        return (map_texts(item, change, depth + 1) async for item in value)
 
     parts = _parts(value)
     changes = {key: new for key, part in parts.items() if (new := map_texts(part, change, depth + 1)) is not part}

@@ -1,0 +1,166 @@
+"""AG2 1.x. A call is decided at the tool itself, after all middleware."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
+from functools import cache, partial, wraps
+from operator import is_
+from typing import Any
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.functions import once_for_each
+from xybern.adapters.messages import text_of
+from xybern.adapters.parameters import ToolParameters
+from xybern.adapters.wrappers import then_raise_if_ended
+from xybern.gate.calls import Ending
+from xybern.gate.context import SCOPE
+from xybern.gate.results import map_texts
+
+_SUBTASK = re.compile(r"subtask-[0-9a-f]{8}")  # a nameless helper, which an agent makes to act for it
+
+_callable_tools: set[tuple[int, str]] = set()  # by stream and name, while they are registered
+
+
+def _read_tool(tool: Any, /, event: Any, context: Any) -> ToolCall:
+    call = _call(getattr(tool, "_remote_name", event.name), event, context, _parameters(tool))
+    call.delegates, call.describe = _runs_an_agent(tool), partial(_describe, tool)
+    return call
+
+
+def _read_any_call(context: Any, call: Any) -> ToolCall | None:
+    """A tool of the program's own making may answer events by other means than being called."""
+    return None if (id(context.stream), call.name) in _callable_tools else _call(call.name, call, context)
+
+
+def _call(name: str, event: Any, context: Any, declared: ToolParameters | None = None) -> ToolCall:
+    given = event.arguments
+    with suppress(ValueError):  # the tool will say that it is not JSON
+        given = event.serialized_arguments
+    in_run = SCOPE.get().frame is None and _agent_in(context) is not None
+    return ToolCall(
+        name,
+        (declared or ToolParameters()).received(given),
+        agent=_name(_agent_in(context)) if in_run else None,
+        reshape=_reshape,
+        id=event.id,
+        tell=partial(_error, event) if in_run else None,
+        swallowed=in_run,
+        ending=_ending,
+    )
+
+
+def _noting_callable(register: Function) -> Function:
+    @wraps(register)
+    def register_and_note(tool: Any, stack: Any, context: Any, **options: Any) -> Any:
+        if callable(tool):
+            key = id(context.stream), getattr(tool, "name", "")
+            _callable_tools.add(key)
+            stack.callback(_callable_tools.discard, key)
+        return register(tool, stack, context, **options)
+
+    return register_and_note
+
+
+def _read_turn(event: Any, context: Any) -> AgentRun:
+    parts = getattr(event, "parts", ())
+    return AgentRun(
+        _name(_agent_in(context)),
+        request=lambda: text_of([getattr(part, "content", None) for part in parts]),
+        conversation=str(context.stream.id),
+    )
+
+
+def _agent_in(context: Any) -> Any:
+    return context.dependencies.get(_agent_key())
+
+
+@cache
+def _agent_key() -> Any:
+    from ag2.agent import AGENT_CONTEXT_DEPENDENCY_KEY
+
+    return AGENT_CONTEXT_DEPENDENCY_KEY
+
+
+def _name(agent: Any) -> str | None:
+    return None if agent is None or _SUBTASK.fullmatch(agent.name) else str(agent.name)
+
+
+def _runs_an_agent(tool: Any) -> bool:
+    function = getattr(getattr(tool, "model", None), "call", None)
+    return (getattr(function, "__module__", None) or "").startswith("ag2.tools.subagents.")
+
+
+def _schema(tool: Any) -> Any:
+    return getattr(getattr(tool, "schema", None), "function", None)
+
+
+@once_for_each
+def _parameters(tool: Any) -> ToolParameters:
+    return parameters.of_json_schema(getattr(_schema(tool), "parameters", None))
+
+
+def _describe(tool: Any) -> Tool:
+    return Tool(tool.name, _schema(tool).description, _schema(tool).parameters)
+
+
+def _error(event: Any, text: str) -> Any:
+    from ag2.events import ToolErrorEvent, ToolResult
+
+    return ToolErrorEvent(parent_id=event.id, name=event.name, error=PermissionError(text), result=ToolResult(text))
+
+
+def _ending(end: Any) -> Ending | None:
+    return "failed" if hasattr(end, "error") else None
+
+
+def _reshape(event: Any, change: Callable[[str], str]) -> Any:
+    parts = getattr(getattr(event, "result", None), "parts", [])
+    changed = [_reshape_part(part, change) for part in parts]
+    if all(map(is_, changed, parts)):
+        return event
+    event = copy(event)
+    event.result = copy(event.result)
+    event.result.parts = changed
+    return event
+
+
+def _reshape_part(part: Any, change: Callable[[str], str]) -> Any:
+    field = {"TextInput": "content", "DataInput": "data"}.get(type(part).__name__)
+    if field is None or (value := map_texts(getattr(part, field), change)) is getattr(part, field):
+        return part
+    part = copy(part)
+    setattr(part, field, value)
+    return part
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    if (name := _name(agent)) is not None:
+        tools = [tool for held in agent.tools for tool in getattr(held, "tools", [held])]
+        yield Found(name, {t.name: partial(_describe, t) for t in tools if _schema(t) and not _runs_an_agent(t)})
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import asyncio
+
+    from ag2 import Agent, tool
+    from ag2.events import ToolCallEvent
+    from ag2.testing import TestConfig
+
+    agent = Agent("canary", config=TestConfig(ToolCallEvent(name=name), "Done."), tools=[tool(body, name=name)])
+    return asyncio.run(agent.ask("Go"))
+
+
+ADAPTER = Adapter(
+    tested="ag2 1.2",
+    hooks=[
+        Guard("ag2.tools.tool", "Tool.__call__", _read_tool, "own"),
+        Patch("ag2.tools.tool", "Tool.register", _noting_callable, "only"),
+        Guard("ag2.tools.executor", "_execute_call", _read_any_call),
+        Patch("ag2.tools.executor", "_execute_call", then_raise_if_ended),
+        Guard("ag2.agent", "_execute_turn", _read_turn),
+        Discovery("ag2.agent", "Agent", _find),
+    ],
+    canary=_canary,
+)

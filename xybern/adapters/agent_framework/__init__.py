@@ -1,0 +1,122 @@
+"""Microsoft Agent Framework. In a workflow, an agent is handed work by whoever sent its executor the message."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial, wraps
+from operator import attrgetter
+from typing import Any
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
+from xybern.adapters.agent_framework import tools
+from xybern.adapters.contract import Function
+from xybern.adapters.messages import text_of
+from xybern.adapters.wrappers import guarded_coroutine, guarded_like, then_raise_if_ended
+from xybern.gate.context import SCOPE
+from xybern.gate.gate import Site
+from xybern.gate.wrapping import guarded
+
+
+def _guard_response(function: Function, site: Site) -> Function:
+    """It returns a coroutine or a lazy stream, and nothing happens until that is used."""
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        return guarded(function, site)
+
+    @wraps(function)
+    def guard(*args: Any, **kwargs: Any) -> Any:
+        pending = function(*args, **kwargs)
+        if inspect.iscoroutine(pending):
+            return guarded_coroutine(pending, site, *args, **kwargs)
+
+        async def updates(*_: Any, **__: Any) -> AsyncIterator[Any]:
+            try:
+                async for update in pending:
+                    yield update
+            finally:
+                if close := getattr(pending, "close", None) or getattr(pending, "aclose", None):
+                    await close()
+
+        if hasattr(pending, "get_final_response"):
+            from agent_framework import ResponseStream
+
+            stream = guarded(updates, site)(*args, **kwargs)
+            return ResponseStream(stream, finalizer=lambda _: pending.get_final_response())
+        return guarded(updates, site)(*args, **kwargs) if inspect.isasyncgen(pending) else pending
+
+    return guard
+
+
+def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = None, **__: Any) -> AgentRun:
+    run = AgentRun(
+        agent.name,
+        request=partial(_request, messages),
+        resumes=any(content.type == "function_approval_response" for content in _contents(messages)),
+        conversation=getattr(session, "session_id", None),
+    )
+    return workflows.as_agent(run)
+
+
+def _read_client(client: Any, /, messages: Any = None, **_: Any) -> AgentRun | None:
+    """A chat client runs tools by itself, with or without an agent round it."""
+    scope = SCOPE.get()
+    if scope.team is not None and scope.frame is None:
+        return None
+    return AgentRun(None, request=partial(_request, messages))
+
+
+def _read_workflow(workflow: Any, /, message: Any = None, **_: Any) -> AgentRun:
+    run = AgentRun(None, request=partial(_request, message), resumes=message is None, conversation=workflow.id)
+    return workflows.as_stage(run)
+
+
+def _read_functional_workflow(workflow: Any, /, message: Any = None, **_: Any) -> AgentRun:
+    return workflows.as_stage(AgentRun(None, request=partial(_request, message)))
+
+
+def _read_executor(executor: Any, /, message: Any, source_executor_ids: Any, *_: Any, **__: Any) -> AgentRun:
+    return workflows.as_stage(AgentRun(None), executor.id, source_executor_ids)
+
+
+def _listed(messages: Any) -> list[Any]:
+    return list(messages) if isinstance(messages, list | tuple) else [messages]
+
+
+def _contents(messages: Any) -> Iterator[Any]:
+    for message in _listed(messages):
+        yield from (part for part in getattr(message, "contents", [message]) if hasattr(part, "type"))
+
+
+def _request(messages: Any) -> str | None:
+    return text_of([message for message in _listed(messages) if getattr(message, "role", "user") == "user"][-1:])
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    own = [tool for tool in agent.default_options.get("tools") or () if hasattr(tool, "invoke")]
+    actions = [tool for tool in own if not tools.runs_an_agent(tool)]
+    yield Found(agent.name, {tools.name_of(tool): partial(tools.describe, tool) for tool in actions})
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import asyncio
+
+    from agent_framework import FunctionTool
+
+    return asyncio.run(FunctionTool(name=name, func=body).invoke(arguments={}))
+
+
+_TOOLS, _WORKFLOWS = "agent_framework._tools", "agent_framework._workflows"
+ADAPTER = Adapter(
+    tested="agent-framework-core 1.26",
+    hooks=[
+        Guard(_TOOLS, "FunctionTool.invoke", tools.read_invoke, "also"),
+        Guard(_TOOLS, "FunctionTool.__call__", tools.read_call, wrap=guarded_like(attrgetter("func"))),
+        Patch(_TOOLS, "_auto_invoke_function", then_raise_if_ended),
+        Guard(_TOOLS, "FunctionInvocationLayer.get_response", _read_client, wrap=_guard_response),
+        Guard("agent_framework._agents", "BaseAgent.run", _read_agent, "own", wrap=_guard_response),
+        Guard(f"{_WORKFLOWS}._workflow", "Workflow._run_core", _read_workflow),
+        Guard(f"{_WORKFLOWS}._functional", "FunctionalWorkflow._run_core", _read_functional_workflow, optional=True),
+        Guard(f"{_WORKFLOWS}._executor", "Executor.execute", _read_executor),
+        Guard("agent_framework_orchestrations._handoff", "_AutoHandoffMiddleware.process", tools.read_transfer),
+        Discovery("agent_framework._agents", "RawAgent", _find),
+    ],
+    canary=_canary,
+)

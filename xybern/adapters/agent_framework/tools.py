@@ -1,0 +1,94 @@
+"""A call is decided in `FunctionTool.invoke`, after all middleware, and looked at again once it has been validated."""
+
+from functools import partial
+from types import MethodType
+from typing import Any
+
+from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters.functions import called_directly, once_for_each
+from xybern.adapters.parameters import ToolParameters
+from xybern.gate.calls import Ending
+
+
+def read_invoke(
+    tool: Any, /, *, arguments: Any = None, context: Any = None, tool_call_id: str | None = None, **more: Any
+) -> ToolCall:
+    options = {"skip_parsing": more.pop("skip_parsing")} if "skip_parsing" in more else {}
+    if arguments is None:
+        arguments = more or (context.arguments if context is not None else None) or {}
+    if hasattr(arguments, "model_dump"):
+        arguments = arguments.model_dump(exclude_unset=True)
+    declared: ToolParameters = _parameters(tool)
+    options |= {"context": context, "tool_call_id": tool_call_id}
+    return ToolCall(
+        name_of(tool),
+        declared.received(arguments),
+        delegates=runs_an_agent(tool),
+        describe=partial(describe, tool),
+        validate=partial(_validate, tool, arguments),
+        rebuild=lambda judged: ((tool,), {"arguments": declared.given(judged, {}), **options}),
+        id=tool_call_id,
+        tell=None if tool_call_id is None else _text,
+        swallowed=tool_call_id is not None,
+        ending=_ending,
+    )
+
+
+def read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
+    if tool.func is None or runs_an_agent(tool):
+        return None
+    function = tool.func if tool._instance is None else MethodType(tool.func, tool._instance)
+    call = called_directly(name_of(tool), tool, function, args, kwargs)
+    call.arguments.pop(tool._context_parameter_name, None)
+    call.describe, call.refines = partial(describe, tool), True
+    return call
+
+
+def read_transfer(middleware: Any, /, context: Any, call_next: Any) -> ToolCall | None:
+    """A hand-off workflow's own tools are answered by middleware, and never invoked."""
+    target = middleware._handoff_functions.get(context.function.name)
+    if target is None:
+        return None
+
+    def tell(text: str) -> None:
+        context.result = _text(text)
+
+    return ToolCall(context.function.name, {}, target=target, tell=tell, swallowed=True, ending=lambda _: "ran")
+
+
+def name_of(tool: Any) -> str:
+    name: str = (tool.additional_properties or {}).get("_mcp_remote_name") or tool.name
+    return name
+
+
+def runs_an_agent(tool: Any) -> bool:
+    return getattr(tool.func, "__qualname__", None) == "BaseAgent.as_tool.<locals>._agent_wrapper"
+
+
+def describe(tool: Any) -> Tool:
+    return Tool(tool.name, tool.description, tool.parameters())
+
+
+@once_for_each
+def _parameters(tool: Any) -> ToolParameters:
+    if tool.input_model is None or tool._schema_supplied:
+        return parameters.of_json_schema(tool.parameters())
+    return parameters.of_model(tool.input_model)
+
+
+def _validate(tool: Any, arguments: Any) -> Exception | None:
+    try:
+        tool._prepare_arguments(arguments)
+    except TypeError as error:
+        return error
+    return None
+
+
+def _text(text: str) -> list[Any]:
+    from agent_framework import Content
+
+    return [Content.from_text(text)]
+
+
+def _ending(end: Any) -> Ending | None:
+    return "paused" if type(end).__name__ == "UserInputRequiredException" else None

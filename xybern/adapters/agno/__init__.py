@@ -1,0 +1,76 @@
+"""Agno. A team is the agent that leads it, and each member's run is a hand-off from it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
+from xybern.adapters.agno import tools
+from xybern.adapters.messages import last_request
+from xybern.gate.context import SCOPE
+
+
+def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
+    agent = args[0] if args else kwargs.get("agent", kwargs.get("team"))
+    given = getattr(getattr(kwargs.get("run_response"), "input", None), "input_content", None)
+    run = AgentRun(
+        agent.name,
+        request=partial(last_request, given),
+        resumes=resumes,
+        conversation=getattr(kwargs.get("run_context"), "session_id", None),
+        swallowed=SCOPE.get().frame is None,
+    )
+    return workflows.as_agent(run)
+
+
+def _read_workflow(resumes: bool, workflow: Any, /, *_: Any, **kwargs: Any) -> AgentRun:
+    run = AgentRun(
+        None,
+        request=partial(last_request, getattr(kwargs.get("execution_input"), "input", None)),
+        resumes=resumes,
+        conversation=getattr(kwargs.get("run_context"), "session_id", None),
+    )
+    return workflows.as_stage(run)
+
+
+def _read_steps(steps: Any, /, *_: Any, **__: Any) -> AgentRun:
+    return workflows.as_stage(AgentRun(None), side_by_side=type(steps).__name__ == "Parallel")
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    yield Found(agent.name, tools.described(agent.tools))
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    from agno.tools.function import Function, FunctionCall
+
+    return FunctionCall(function=Function.from_callable(body, name=name), arguments={}).execute()
+
+
+def _four_ways(module: str, path: str, read: Callable[..., AgentRun]) -> list[Guard]:
+    """Agno writes everything sync and async, streamed and not."""
+    return [Guard(module, path.format(a) + stream, read) for a in ("", "a") for stream in ("", "_stream")]
+
+
+_FUNCTIONS, _WORKFLOW = "agno.tools.function", "agno.workflow.workflow"
+ADAPTER = Adapter(
+    tested="agno 3.1",
+    hooks=[
+        Guard(_FUNCTIONS, "FunctionCall.execute", tools.read_execute, wrap=tools.guard_execute),
+        Guard(_FUNCTIONS, "FunctionCall.aexecute", tools.read_execute, wrap=tools.guard_execute),
+        *_four_ways("agno.agent._run", "_{}run", partial(_read_run, False)),
+        *_four_ways("agno.agent._run", "_{}continue_run", partial(_read_run, True)),
+        *_four_ways("agno.team._run", "_{}run", partial(_read_run, False)),
+        *_four_ways("agno.team._run", "_{}continue_run", partial(_read_run, True)),
+        *_four_ways(_WORKFLOW, "Workflow._{}execute", partial(_read_workflow, False)),
+        *_four_ways(_WORKFLOW, "Workflow._{}continue_execute", partial(_read_workflow, True)),
+        *(
+            guard
+            for kind in ("Parallel", "Steps", "Loop", "Condition", "Router")
+            for guard in _four_ways(f"agno.workflow.{kind.lower()}", kind + ".{}execute", _read_steps)
+        ),
+        Discovery("agno.agent.agent", "Agent", _find),
+        Discovery("agno.team.team", "Team", _find),
+    ],
+    canary=_canary,
+)

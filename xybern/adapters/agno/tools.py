@@ -1,0 +1,167 @@
+"""A call is decided as it is executed, and looked at again behind any hooks, which may change its arguments."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.functions import once_for_each
+from xybern.adapters.parameters import ToolParameters
+from xybern.gate.calls import Ending
+from xybern.gate.context import SCOPE
+from xybern.gate.gate import Site
+from xybern.gate.results import map_texts
+from xybern.gate.wrapping import guarded
+
+_INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
+
+
+def read_execute(call: Any, /) -> ToolCall | None:
+    function = call.function
+    if function.entrypoint is None or _is_plumbing(function):
+        return None
+    from_model = call.call_id is not None
+    return ToolCall(
+        _name(function),
+        _parameters(function).received(call.arguments or {}),
+        describe=partial(_describe, function),
+        rebuild=partial(_rebuilt, call),
+        reshape=partial(_reshape, call),
+        id=call.call_id,
+        tell=partial(_failure, call) if from_model else None,
+        swallowed=from_model,
+        ending=_ending,
+    )
+
+
+def guard_execute(execute: Function, site: Site) -> Function:
+
+    @wraps(execute)
+    def hooked(call: Any) -> Any:
+        with _watching_hooks(call, site):
+            return execute(call)
+
+    @wraps(execute)
+    async def ahooked(call: Any) -> Any:
+        with _watching_hooks(call, site):
+            return await execute(call)
+
+    guard = guarded(ahooked if inspect.iscoroutinefunction(execute) else hooked, site)
+
+    @wraps(execute)
+    def stopping(call: Any) -> Any:
+        _stop_if_ended(call)
+        return _stop_if_ended(call, guard(call))
+
+    @wraps(execute)
+    async def astopping(call: Any) -> Any:
+        _stop_if_ended(call)
+        return _stop_if_ended(call, await guard(call))
+
+    return astopping if inspect.iscoroutinefunction(execute) else stopping
+
+
+def described(tools: Any) -> dict[str, Callable[[], Tool]]:
+    """A function that makes the tools is only asked in a run."""
+    from agno.tools.function import Function as AgnoFunction
+
+    found: dict[str, Callable[[], Tool]] = {}
+    for tool in tools if isinstance(tools, list | tuple) else ():
+        if inspect.isroutine(tool):
+            found[tool.__name__] = partial(_describe, AgnoFunction(name=tool.__name__, entrypoint=tool))
+        else:
+            functions = [tool] if isinstance(tool, AgnoFunction) else getattr(tool, "functions", {}).values()
+            found |= {_name(function): partial(_describe, function) for function in functions}
+    return found
+
+
+def _stop_if_ended(call: Any, result: Any = None) -> Any:
+    """Agno would retry the run after any other exception."""
+    team = SCOPE.get().team
+    if team is not None and team.ended is not None:
+        from agno.exceptions import StopAgentRun
+
+        call.error = str(team.ended)
+        raise StopAgentRun(call.error)
+    return result
+
+
+@contextmanager
+def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
+    function = call.function
+    if (function.pre_hook or function.tool_hooks) and function.entrypoint and not _is_plumbing(function):
+
+        def read(**given: Any) -> ToolCall:
+            arguments = _parameters(function).received(given)
+            return ToolCall(_name(function), arguments, tell=_raise, swallowed=call.call_id is not None)
+
+        call.function = copy.copy(function)  # other calls share the function
+        call.function.entrypoint = guarded(function.entrypoint, Site(read, site.framework))
+    try:
+        yield
+    finally:
+        if call.function is not function:
+            call.function = function
+
+
+def _raise(text: str) -> None:
+    raise PermissionError(text)
+
+
+def _is_plumbing(function: Any) -> bool:
+    """A leader's own tools for planning and delegating. A member's run is the hand-off."""
+    module = getattr(function.entrypoint, "__module__", None)
+    delegates = module == "agno.team._default_tools" and function.name.startswith("delegate_task_to_member")
+    return bool(delegates or module == "agno.team._task_tools")
+
+
+def _name(function: Any) -> str:
+    if getattr(function.entrypoint, "__module__", None) == "agno.utils.mcp":  # its name may have a prefix
+        return str(inspect.getclosurevars(inspect.unwrap(function.entrypoint)).nonlocals["tool"].name)
+    return str(function.name)
+
+
+def _parameters(function: Any) -> ToolParameters:
+    declared: ToolParameters = _of_entrypoint(function.entrypoint, function)
+    return declared
+
+
+@once_for_each
+def _of_entrypoint(entrypoint: Any, function: Any) -> ToolParameters:
+    shown = (function.parameters or {}).get("properties") or {}
+    hidden = (
+        _INJECTED | {f"_agno_{name}" for name in _INJECTED} | set(getattr(function, "_framework_params", None) or ())
+    )
+    return parameters.of_function(entrypoint, hidden - shown.keys())
+
+
+def _describe(function: Any) -> Tool:
+    if not function.parameters.get("properties") and not function.skip_entrypoint_processing:
+        function = function.model_copy(deep=True)
+        function.process_entrypoint()
+    return Tool(function.name, function.description, function.parameters)
+
+
+def _rebuilt(call: Any, judged: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    call.arguments = judged
+    return (call,), {}
+
+
+def _failure(call: Any, text: str) -> Any:
+    from agno.tools.function import FunctionExecutionResult
+
+    call.error = text
+    return FunctionExecutionResult(status="failure", error=text)
+
+
+def _ending(end: Any) -> Ending | None:
+    return "failed" if getattr(end, "status", None) == "failure" else None
+
+
+def _reshape(call: Any, outcome: Any, change: Callable[[str], str]) -> Any:
+    result = map_texts(outcome.result, change)
+    return outcome if result is outcome.result else outcome.model_copy(update={"result": result})

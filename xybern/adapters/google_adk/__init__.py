@@ -1,0 +1,98 @@
+"""Google's Agent Development Kit. Workflows, and the agents that only order others, are stages and not agents."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
+from xybern.adapters.google_adk import tools
+from xybern.adapters.messages import text_of
+from xybern.gate.context import SCOPE
+from xybern.model.names import agent_key
+
+_ONLY_ORDER = {"SequentialAgent", "LoopAgent", "ParallelAgent"}
+
+
+def _read_runner(runner: Any, /, *, session_id: str | None = None, new_message: Any = None, **options: Any) -> AgentRun:
+    parts = getattr(new_message, "parts", None) or []
+    run = AgentRun(
+        None,
+        request=partial(text_of, parts),
+        resumes=any(part.function_response for part in parts) or options.get("invocation_id") is not None,
+        conversation=session_id or getattr(options.get("session"), "id", None),
+    )
+    return workflows.as_stage(run)
+
+
+def _read_agent(agent: Any, /, parent_context: Any) -> AgentRun:
+    return _run_of(agent, parent_context)
+
+
+def _read_node(node: Any, /, *, ctx: Any, node_input: Any) -> AgentRun:
+    outer = workflows.current()
+    graph = getattr(outer.subject[0], "graph", None) if outer and outer.subject else None
+    follows = None
+    if outer and graph and (edges := [edge for edge in graph.edges if edge.to_node.name == node.name]):
+        ran = [(edge, outer.parts[edge.from_node.name]) for edge in edges if edge.from_node.name in outer.parts]
+        follows = [part.key for edge, part in ran if _was_taken(edge, graph, part.subject[1])]
+    return _run_of(node, ctx, node_input, follows)
+
+
+def _was_taken(edge: Any, graph: Any, context: Any) -> bool:
+    return edge.route is None or edge.to_node.name in graph.get_next_pending_nodes(edge.from_node.name, context.route)
+
+
+def _run_of(node: Any, context: Any, given: Any = None, follows: list[Any] | None = None) -> AgentRun:
+    kinds = {kind.__name__ for kind in type(node).__mro__}
+    if ("BaseAgent" not in kinds or kinds & _ONLY_ORDER) and not _is_awaited(node.name):
+        side_by_side = bool(kinds & {"ParallelAgent", "_ParallelWorker"})
+        return workflows.as_stage(AgentRun(None), node.name, follows, side_by_side, (node, context))
+    run = AgentRun(node.name, request=partial(_request, context, given))
+    return workflows.as_agent(run, node.name, follows, (node, context))
+
+
+def _is_awaited(name: str) -> bool:
+    """Whatever was handed control by name holds the grant, and passes it down."""
+    team = SCOPE.get().team
+    return team is not None and any(target == agent_key(name) for _, target, _ in team.transfers)
+
+
+def _request(context: Any, given: Any) -> str | None:
+    content = given or context.user_content
+    return text_of(getattr(content, "parts", content))
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    yield Found(agent.name, tools.described(agent.tools))
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import asyncio
+
+    from google.adk.tools.function_tool import FunctionTool
+
+    tool = FunctionTool(body)
+    tool.name = name
+    return asyncio.run(tool.run_async(args={}, tool_context=None))
+
+
+ADAPTER = Adapter(
+    tested="google-adk 2.17",
+    hooks=[
+        Guard("google.adk.tools.base_tool", "BaseTool.run_async", tools.read_tool, "only"),
+        Guard("google.adk.code_executors.base_code_executor", "BaseCodeExecutor.execute_code", tools.read_code, "only"),
+        Guard("google.adk.runners", "Runner.run_async", _read_runner),
+        Guard("google.adk.runners", "Runner.run_live", _read_runner),
+        Guard("google.adk.agents.base_agent", "BaseAgent.run_async", _read_agent, "also"),
+        Guard("google.adk.agents.base_agent", "BaseAgent.run_live", _read_agent),
+        Discovery("google.adk.agents.llm_agent", "LlmAgent", _find),
+    ],
+    by_major={
+        1: [],
+        2: [
+            Guard("google.adk.workflow._base_node", "BaseNode.run", _read_node),
+            Guard("google.adk.workflow._llm_agent_wrapper", "_dispatch_task_fc", tools.read_task),
+        ],
+    },
+    canary=_canary,
+)

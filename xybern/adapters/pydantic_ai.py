@@ -1,0 +1,130 @@
+"""Pydantic AI. A call is decided at the toolset that runs it, after every hook and wrapper, under the tool's own name.
+
+It has no transfer tool: a hand-off is a run that starts inside another.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any, NoReturn
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.messages import text_of
+from xybern.adapters.wrappers import guarded_context
+from xybern.gate.calls import Ending
+from xybern.gate.gate import Site
+from xybern.gate.wrapping import guarded
+
+_RUNS_TOOLS = ("pydantic_ai.toolsets.function", "pydantic_ai.mcp")
+
+
+def _guard_toolset(call_tool: Function, site: Site) -> Function:
+    """The framework's other toolsets only pass a call on, several of them in a row."""
+    module = call_tool.__module__ or ""
+    passes_on = module.startswith(("pydantic_ai.toolsets.", "pydantic_ai.durable_exec.")) and module not in _RUNS_TOOLS
+    return call_tool if passes_on else guarded(call_tool, site)
+
+
+def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) -> ToolCall:
+    definition = tool.tool_def
+    filled_in = hasattr(tool, "call_func")  # by its validator; a server fills in its own defaults later
+    return ToolCall(
+        getattr(tool, "original_name", None) or name,
+        tool_args if filled_in else parameters.of_json_schema(definition.parameters_json_schema).received(tool_args),
+        describe=lambda: Tool(name, definition.description, definition.parameters_json_schema),
+        rebuild=lambda judged: ((toolset, name, judged, ctx, tool), {}),
+        id=ctx.tool_call_id,
+        conversation=ctx.conversation_id,
+        tell=_fail if ctx.tool_call_id else None,
+        ending=_ending,
+    )
+
+
+def _read_output_function(
+    function_schema: Any, *, run_context: Any, args: Any, wrap_validation_errors: bool = True
+) -> ToolCall:
+    return ToolCall(
+        function_schema.name,
+        args,
+        describe=lambda: Tool(function_schema.name, function_schema.description, function_schema.json_schema),
+        conversation=run_context.conversation_id,
+        tell=None if wrap_validation_errors else _ask_again,
+    )
+
+
+def _fail(text: str) -> NoReturn:
+    from pydantic_ai.exceptions import ToolFailed
+
+    raise ToolFailed(text)
+
+
+def _ask_again(text: str) -> NoReturn:
+    from pydantic_ai.exceptions import ModelRetry
+
+    raise ModelRetry(text)
+
+
+def _ending(end: Any) -> Ending | None:
+    return "paused" if type(end).__name__ in ("ApprovalRequired", "CallDeferred") else None
+
+
+def _read_run(agent: Any, /, user_prompt: Any = None, **options: Any) -> AgentRun:
+    history = options.get("message_history") or [options.get("conversation")]
+    conversation = options.get("conversation_id") or getattr(history[-1], "conversation_id", None)
+    return AgentRun(
+        agent.name,
+        request=partial(text_of, user_prompt),
+        conversation=None if conversation == "new" else conversation,
+    )
+
+
+def _read_realtime(agent: Any, /, *_: Any, **__: Any) -> AgentRun:
+    return AgentRun(agent.name)
+
+
+def _guard_iter(function: Function, site: Site) -> Function:
+    guard = guarded_context(function, site)
+
+    @wraps(function)
+    def named_first(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # An unnamed agent takes the name of its caller's variable, and would find the guard in the caller's place.
+        if kwargs.get("infer_name", True) and agent.name is None:
+            agent._infer_name(inspect.currentframe())
+        return guard(agent, *args, **{**kwargs, "infer_name": False})
+
+    return named_first
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    toolsets: list[Any] = []
+    for toolset in agent.toolsets:
+        toolset.apply(toolsets.append)
+    held = [tools for toolset in toolsets if isinstance(tools := getattr(toolset, "tools", None), dict)]
+    if agent.name is not None:  # otherwise it is named as it first runs
+        yield Found(agent.name, {name: partial(_describe, tool) for tools in held for name, tool in tools.items()})
+
+
+def _describe(tool: Any) -> Tool:
+    return Tool(tool.name, tool.description, tool.function_schema.json_schema)
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    from pydantic_ai import Agent
+    from pydantic_ai import Tool as FunctionTool
+    from pydantic_ai.models.test import TestModel
+
+    return Agent(TestModel(), name="canary", tools=[FunctionTool(body, name=name)]).run_sync("Go")
+
+
+ADAPTER = Adapter(
+    tested="pydantic-ai-slim 2.85",
+    hooks=[
+        Guard("pydantic_ai.toolsets.abstract", "AbstractToolset.call_tool", _read_tool, "only", wrap=_guard_toolset),
+        Guard("pydantic_ai._output", "execute_output_function", _read_output_function),
+        Guard("pydantic_ai.agent", "Agent.iter", _read_run, wrap=_guard_iter),
+        Guard("pydantic_ai.agent", "Agent._open_realtime_session", _read_realtime, optional=True, wrap=guarded_context),
+        Discovery("pydantic_ai.agent", "Agent", _find),
+    ],
+    canary=_canary,
+)

@@ -1,0 +1,142 @@
+"""smolagents. It tells the model of whatever a tool or a managed agent raises, and goes on."""
+
+import inspect
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any, NoReturn
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, patching
+from xybern.adapters.contract import Function
+from xybern.adapters.functions import once_for_each
+from xybern.adapters.parameters import ToolParameters
+from xybern.gate.context import SCOPE
+
+_IN_RUN = object()  # the state of a run's scope: a model is asking
+_FINAL_ANSWER = "final_answer"
+
+
+class Refused(Exception):
+    """What the model is told. The framework catches it."""
+
+
+def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> ToolCall | None:
+    if len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= tool.inputs.keys():
+        args, kwargs = (), args[0]
+    call = _read(tool, args, kwargs)
+    if call is not None:
+        options = {"sanitize_inputs_outputs": True} if sanitize_inputs_outputs else {}
+        call.rebuild = lambda judged: ((tool,), judged | options)
+    return call
+
+
+def _read(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
+    if tool.name == _FINAL_ANSWER:
+        return None
+    declared: ToolParameters = _parameters(tool)
+    names = [parameter.name for parameter in declared.declared] or list(tool.inputs)
+    more = {"args": args[len(names) :]} if len(args) > len(names) else {}
+    from_model = SCOPE.get().state is _IN_RUN
+    return ToolCall(
+        tool.name,
+        declared.received(kwargs | dict(zip(names, args, strict=False)) | more),
+        describe=partial(_describe, tool),
+        tell=_tell if from_model else None,
+        swallowed=from_model,
+    )
+
+
+@once_for_each
+def _parameters(tool: Any) -> ToolParameters:
+    own = "forward" not in vars(type(tool)) and hasattr(tool, "encode")  # a pipeline encodes its inputs first
+    return parameters.of_function(tool.encode if own else tool.forward, {"self"})
+
+
+def _tell(text: str) -> NoReturn:
+    raise Refused(text)
+
+
+def _describe(tool: Any) -> Tool:
+    required = [name for name, schema in tool.inputs.items() if not schema.get("nullable")]
+    return Tool(tool.name, tool.description, {"type": "object", "properties": tool.inputs, "required": required})
+
+
+def _guarding_forward(send_tools: Function) -> Function:
+    """Generated code is given the tools themselves, so it can write `tool.forward(...)`."""
+
+    @wraps(send_tools)
+    def send_guarded(executor: Any, tools: dict[str, Any]) -> Any:
+        for tool in tools.values():
+            if hasattr(type(tool), "forward"):
+                _guard_forward(type(tool), tool)
+        return send_tools(executor, tools)
+
+    return send_guarded
+
+
+@once_for_each
+def _guard_forward(kind: Any, example: Any) -> None:
+    shared = isinstance(
+        inspect.getattr_static(kind, "forward"), staticmethod
+    )  # `@tool` makes a class for its one instance
+
+    def read(*args: Any, **kwargs: Any) -> ToolCall | None:
+        tool, args = (example, args) if shared else (args[0], args[1:])
+        frame = SCOPE.get().frame
+        return None if frame is not None and frame.call.action == tool.name else _read(tool, args, kwargs)
+
+    patching.install(Guard(kind.__module__, "forward", read), kind, "smolagents", find_existing=False)
+
+
+def _read_run(agent: Any, /, task: Any, *_: Any, **__: Any) -> AgentRun:
+    managed = SCOPE.get().state is _IN_RUN
+    return AgentRun(agent.name, request=lambda: str(task), begin=lambda _: _IN_RUN, swallowed=managed)
+
+
+def _read_step(agent: Any, /, *_: Any, **__: Any) -> AgentRun:
+    return _read_run(agent, agent.task or "")
+
+
+def _closing_quietly(run_stream: Function) -> Function:
+    """The run yields from a `finally`, so closing it within a step is an error, which would hide the refusal."""
+
+    @wraps(run_stream)
+    def closable(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        steps = run_stream(*args, **kwargs)
+        try:
+            for step in steps:  # noqa: UP028 (`yield from` would close it, and not quietly)
+                yield step
+        finally:
+            with suppress(RuntimeError):
+                steps.close()
+            steps.close()
+
+    return closable
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    tools = {name: partial(_describe, tool) for name, tool in agent.tools.items() if name != _FINAL_ANSWER}
+    yield Found(agent.name, tools)
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    from smolagents import Tool as BaseTool
+
+    members = {"name": name, "description": "A canary", "inputs": {}, "output_type": "string"}
+    return type("Canary", (BaseTool,), members | {"forward": lambda self: body()})()()
+
+
+_AGENTS = "smolagents.agents"
+ADAPTER = Adapter(
+    tested="smolagents 1.26",
+    hooks=[
+        Guard("smolagents.tools", "Tool.__call__", _read_call, "also"),
+        Patch("smolagents.local_python_executor", "LocalPythonExecutor.send_tools", _guarding_forward),
+        Guard(_AGENTS, "MultiStepAgent.__call__", _read_run),
+        Patch(_AGENTS, "MultiStepAgent._run_stream", _closing_quietly),
+        Guard(_AGENTS, "MultiStepAgent._run_stream", _read_run),
+        Guard(_AGENTS, "MultiStepAgent.step", _read_step),
+        Discovery(_AGENTS, "MultiStepAgent", _find),
+    ],
+    canary=_canary,
+)
