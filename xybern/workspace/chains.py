@@ -22,14 +22,12 @@ class Paths:
             self.add(record)
 
     def add(self, record: Record) -> None:
-        if last is not None and record.id > last:
-            break
         source, target = record.agent or "", record.target or ""
         since = self._first_handed.setdefault((agent_key(source), agent_key(target)), record.time.timestamp())
         self.hops[record.id] = (*self.hops.get(record.handoff_id or "", ()), Hop(record.id, source, target, since))
 
 
-def hops_by_handoff(tx: Transaction, chain: str, last: str | None = None) -> dict[str, tuple[Hop, ...]]:
+def hops_by_handoff(tx: Transaction, chain: str) -> dict[str, tuple[Hop, ...]]:
     return Paths(records.handoffs(tx, chain)).hops
 
 
