@@ -27,6 +27,7 @@ FORBIDDEN, PERMITTED = "{command: [rm, git push]}", "{command: [ls, cat, echo, f
             "ls 'unclosed",
             "env " * 99 + "ls",
         ),
+        *("git <<'E'x push\nE", "ls; x=[ ]]", "git <<<$  push", "ls & -2>&1"),
         ["git", "push"],
     ],
     ids=lambda line: str(line)[:40],

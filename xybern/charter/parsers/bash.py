@@ -6,6 +6,7 @@ checked as it is walked, and a line with anything unaccounted for is marked inco
 
 import re
 import time
+from itertools import pairwise
 
 import tree_sitter_bash
 from msgspec import Struct, field
@@ -65,9 +66,9 @@ class _Walk:
 
     def line(self, root: Node) -> Line:
         self._require(not root.has_error)
-        waiting = [(root, False)]
+        waiting = [(root, "")]
         while waiting and time.thread_time() < self._deadline:
-            node, is_data = waiting.pop()
+            node, within = waiting.pop()
             kind, children = node.type, node.children
             self._visit(node, kind, children)
             if kind == "heredoc_body":
@@ -75,10 +76,10 @@ class _Walk:
                 self._covered = node.end_byte
                 children = [child for child in children if child.type != "heredoc_content"]
             elif not children:
-                self._token(node, kind, is_data)
+                self._token(node, kind, within)
             if kind not in ("string", "concatenation"):
-                is_data = kind in ("command", "herestring_redirect")
-            waiting += [(child, is_data) for child in reversed(children)]
+                within = kind
+            waiting += [(child, within) for child in reversed(children)]
         self._require(time.thread_time() < self._deadline and _BLANKS.fullmatch(self._source, self._covered))
         return self._line
 
@@ -95,6 +96,8 @@ class _Walk:
         elif kind in _NAMED_BY_KEYWORD:
             self._line.commands.append([children[0].type, *map(self._word, children[1:])])
             self._line.altered |= kind != "test_command" or b"$" in self._text(node)
+        elif kind in ("concatenation", "simple_expansion"):
+            self._require(all(left.end_byte == right.start_byte for left, right in pairwise(children)))
         elif kind == "file_redirect":
             self._redirect(node, children)
         elif kind == "heredoc_redirect":
@@ -110,7 +113,7 @@ class _Walk:
         elif not _ARITHMETIC.isdisjoint(child.type for child in children[:2]):
             self._line.altered |= re.search(rb"[A-Za-z_]", self._text(node)) is not None
 
-    def _token(self, node: Node, kind: str, is_data: bool) -> None:
+    def _token(self, node: Node, kind: str, within: str) -> None:
         start, text = node.start_byte, self._text(node)
         if node.end_byte <= self._covered:  # inside a here-document
             self._require(not node.is_named or not _RUNS_CODE.search(text))
@@ -119,13 +122,14 @@ class _Walk:
         self._covered = node.end_byte
         if kind == "comment":
             self._require(self._source[max(0, start - 1) : start] in b" \t\n;" or not start)
-        elif kind in _QUOTED and is_data:
+        elif kind in _QUOTED and within in ("command", "herestring_redirect"):  # elsewhere bash may evaluate it
             bare = _ESCAPE.sub(b"", text)
             self._require(kind != "string_content" or not re.search(rb'`|\$[(\[]|"', bare))
             self._require(kind != "ansi_c_string" or bare.count(b"'") == 2)
         elif node.is_named and kind not in ("heredoc_start", "heredoc_end"):
             self._require(not _RUNS_CODE.search(text))
-            self._require(kind in _QUOTED or not is_data or not _NOT_ONE_WORD.search(_ESCAPE.sub(b"", text)))
+            self._require(kind != "word" or within == "expansion" or not _NOT_ONE_WORD.search(_ESCAPE.sub(b"", text)))
+            self._require(kind != "file_descriptor" or text.isdigit())
             self._require(b"\n" not in text or kind in _QUOTED)
         else:
             self._require(kind != "``")
@@ -191,6 +195,7 @@ class _Walk:
         if not (start and body and end and delimiter):
             self._line.incomplete = True
             return
+        self._require(self._source[start.end_byte : start.end_byte + 1] in b" \t\n;&|<>)")
         word = delimiter[delimiter.lastindex or 0]
         first = self._source.find(b"\n", start.end_byte) + 1
         last = self._source.find(b"\n", end.end_byte)
