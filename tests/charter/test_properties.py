@@ -155,12 +155,13 @@ odd_values = json_values(
 )
 OPERANDS = dict.fromkeys(BUILDERS, "1") | {"exists": True, "in_prompt": True, "cidr": "10.0.0.0/8"}
 OPERANDS |= {"host": "a.example", "sql": "select", "detect": ["secret", "pii", "injection"]}
+OPERANDS["either"] = {"host": "a.example", "gt": 1, "in_prompt": True}
 EVERY_TEST = from_data(
     rules=[
         {key: {path: {name: operand}}, "then": "escalate"}
         for name, operand in OPERANDS.items()
         for key in ("when", "unless")
-        for path in ("args", "args.x", "args.x.y?")
+        for path in ("args", "args.x", "args.x.y?", "links?", "emails")
     ],
     budgets=[{"sum": "args.x", "max": 5}],
 )

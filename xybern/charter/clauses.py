@@ -25,12 +25,20 @@ class Fact(Struct, frozen=True):
     """What only the acting process can work out: an answer for each of a path's elements."""
 
     key: str
-    work_out: Callable[[Action], list[Truth]]
+    check: Check
 
-    def answers(self, action: Action, count: int) -> list[Truth]:
-        given = self.work_out(action) if action.facts is None else action.facts.get(self.key)
-        if type(given) is not list or len(given) != count:
-            return [None] * count
+    def work_out(self, values: list[Any], action: Action) -> list[Truth]:
+        if len(values) == 1:
+            return [self.check(values[0], action)]
+        if len(values) > _MOST_LOCAL_VALUES:
+            return []
+        deadline = time.thread_time() + _CPU_SECONDS
+        return [self.check(value, action) if time.thread_time() < deadline else None for value in values]
+
+    def answers(self, values: list[Any], action: Action) -> list[Truth]:
+        given = self.work_out(values, action) if action.facts is None else action.facts.get(self.key)
+        if type(given) is not list or len(given) != len(values):
+            return [None] * len(values)
         return [truth if type(truth) is bool else None for truth in given]
 
 
@@ -63,16 +71,15 @@ class Clause(Struct, frozen=True, gc=False):
 
     def _of_elements(self, action: Action) -> list[Truth]:
         values = self.path.elements(action)
-        truths: list[Truth]
-        if self.each is None:
-            truths = [True] * len(values)
-        elif SLOW.isdisjoint(self.tests):
+        if self.each is None or not values:
+            return self.fact.answers(values, action) if self.fact and values else []
+        if SLOW.isdisjoint(self.tests):
             truths = list(map(self.each, values))
         else:
             deadline = time.thread_time() + _CPU_SECONDS
             truths = [self.each(value) if time.thread_time() < deadline else None for value in values]
         if self.fact:
-            return list(map(every, zip(truths, self.fact.answers(action, len(values)), strict=True)))
+            return list(map(every, zip(truths, self.fact.answers(values, action), strict=True)))
         return truths
 
     def _across(self, truths: list[Truth]) -> Truth:
@@ -104,6 +111,8 @@ class HistoryClause(Clause, frozen=True, gc=False):
 
 
 def operands(node: Node) -> list[str]:
+    if isinstance(node.value, dict):  # the tests of `either`
+        return [" or ".join(f"{test} {', '.join(operands(inner))}" for test, inner in node.value.items())]
     return [str(item.value) for item in (node.value if isinstance(node.value, list) else [node])]
 
 
@@ -125,11 +134,6 @@ def _all_of(checks: list[Check]) -> Check | None:
 
 def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check]) -> Fact:
     local = sorted(LOCAL & checks.keys())
-
-    def work_out(action: Action) -> list[Truth]:
-        values: list[Any] = path.elements(action)
-        if len(values) > _MOST_LOCAL_VALUES:
-            return []
-        return [every(checks[test](value, action) for test in local) for value in values]
-
-    return Fact(f"{path.name}:{digest(path.optional, {test: operands(tests[test]) for test in local})}", work_out)
+    check = _all_of([checks[test] for test in local])
+    assert check is not None
+    return Fact(f"{path.name}:{digest(path.optional, {test: operands(tests[test]) for test in local})}", check)

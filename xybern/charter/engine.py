@@ -80,6 +80,11 @@ class Charter:
             return match
         return replace(match, charges=self._charges(plan, action), marks=plan.marks)
 
+    def if_allowed(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
+        """The charges and marks of a call that takes place, whatever the rules make of it."""
+        plan = self._plan(action.agent, action.name)
+        return self._charges(plan, action), plan.marks
+
     def stakes(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
         """The charges and marks of an action that was matched elsewhere. Only the amounts depend on its arguments."""
         if action.target is not None:
@@ -93,7 +98,11 @@ class Charter:
 
     def facts(self, action: Action) -> dict[str, Any]:
         """What another process would need as `action.facts` to match this action. It holds no argument's value."""
-        return {clause.fact.key: clause.fact.work_out(action) for clause in self._asking(action) if clause.fact}
+        return {
+            clause.fact.key: clause.fact.work_out(clause.path.elements(action), action)
+            for clause in self._asking(action)
+            if clause.fact
+        }
 
     def result_filter(self, agent: str, action_name: str) -> Callable[[str], str] | None:
         """What `results` does to each text that this tool returns, if anything."""

@@ -50,7 +50,7 @@ class Routes:
         entries = self.naming(target)
         admitting = [entry for entry in entries if entry.admits(agent_key(source))]
         if not admitting:
-            return Route(entries[0].refusal) if entries else self._default
+            return Route(reduce(stricter, (entry.refusal for entry in entries))) if entries else self._default
         grants = tuple(entry.grant for entry in admitting if entry.grant)
         return Route(reduce(stricter, (entry.admission for entry in admitting)), grants)
 

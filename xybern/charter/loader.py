@@ -41,7 +41,7 @@ KEYS = {
     "an action": ("labels", "risk"),
     "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires"),
     "a budget": ("id", "action", "agent", "max", "sum", "per", "window", "then", "reason"),
-    "a hand-off": ("id", "to", "from", "then", "reason", "lend", "approvers", "expires"),
+    "a hand-off": ("id", "to", "from", "then", "otherwise", "reason", "lend", "approvers", "expires"),
     "`lend`": ("actions", "max_actions", "when", "for"),
     "a result rule": ("action", "agent", "mask", "max_length"),
 }
@@ -186,7 +186,8 @@ class _Loader:
         if "lend" in fields:
             identity = f"id:{name}" if "id" in fields else digest(sorted(targets), sorted(sources))
             grant = self._grant(fields["lend"], name, self._unique(identity))
-        refusal = Ruling.of("block", name, reason)
+        turned_away = fields.get("otherwise", Node(node.line, "block"))
+        refusal = Ruling.of(self._reader.choice(turned_away, "`otherwise`", VERDICTS[1:3]), name, reason)
         return Handoff(node.line, targets, sources, any_matcher(sources), admission, refusal, grant)
 
     def _grant(self, node: Node, rule: str, identity: str) -> Grant:

@@ -17,6 +17,8 @@ MISSHAPEN = object()  # found where a path steps into something that has no fiel
 
 _FINDERS: dict[str, Callable[[Action], list[Any]]] = {
     "args": lambda action: [texts_and_numbers(action.arguments)],
+    "links": lambda action: _inside_texts("links", action),
+    "emails": lambda action: _inside_texts("emails", action),
     "on_behalf_of": lambda action: [plain(action.on_behalf_of)],
     "user": lambda action: [plain(action.user)],
     "chain.depth": lambda action: [len(action.hops)],
@@ -29,6 +31,10 @@ class Path(Struct, frozen=True):
     optional: bool
     steps: tuple[str, ...]  # into the arguments
     find: Callable[[Action], list[Any]]  # one value, unless a step went through a list
+
+    @property
+    def reads_arguments(self) -> bool:
+        return bool(self.steps) or self.name in ("args", "links", "emails")
 
     def elements(self, action: Action) -> list[Any]:
         """What is found, with lists opened. An optional path leaves out what is absent, null or empty."""
@@ -60,6 +66,13 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
         advice = suggest(name, _KNOWN) if closest(name, _KNOWN) else f"for an argument write `args.{typed}`"
     reader.fault(node, f"`{typed}` is not a path; {advice}")
     return None
+
+
+def _inside_texts(kind: str, action: Action) -> list[Any]:
+    from xybern.charter.parsers import links
+
+    text, unreadable = links.text_of(action.arguments)
+    return [[*getattr(links, kind)(text), *unreadable]]
 
 
 def _follow(arguments: dict[str, Any], steps: list[str]) -> list[Any]:

@@ -34,12 +34,13 @@ BUILDERS = {
     "command": "shell.command",
     "sql": "sql.sql",
     "detect": "detect.detect",
+    "either": "either.either",
 }
 # In the suspicious reading these also look at a value whole, where taking it apart would hide what they look for.
 SECOND_LOOKS = {"command": "shell.as_arguments", "detect": "detect.by_name", "longer_than": "text.long_as_typed"}
 WHOLE = frozenset({"exists", "has"})  # judge a list itself, where the others judge its elements
 SLOW = frozenset({"command", "sql"})  # one value can keep their parsers busy for a second
-LOCAL = frozenset({"under", "in_prompt"})  # need the file system or the prompt of the acting process
+LOCAL = frozenset({"under", "in_prompt", "either"})  # may need the file system or the prompt of the acting process
 
 
 class Operand(Struct):

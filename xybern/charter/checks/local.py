@@ -57,10 +57,7 @@ def in_prompt(operand: Operand) -> Check:
     wanted = operand.reader.boolean(operand.node, operand.what)
 
     def check(value: Any, action: Action) -> Truth:
-        word = fold(as_text(value) or "")
-        if not word or action.prompt is None:
-            return None
-        found = _appears(word, _folded(action.prompt))
+        found = None if action.prompt is None else is_named(as_text(value) or "", action.prompt)
         return None if found is None else found == wanted
 
     return check
@@ -69,8 +66,10 @@ def in_prompt(operand: Operand) -> Check:
 _folded = lru_cache(maxsize=1)(fold)
 
 
-def _appears(word: str, prompt: str) -> Truth:
-    start = -1
+def is_named(text: str, request: str) -> Truth:
+    word, prompt, start = fold(text), _folded(request), -1
+    if not word:
+        return None
     for _ in range(_MOST_OCCURRENCES):
         start = prompt.find(word, start + 1)
         if start < 0:

@@ -1,0 +1,29 @@
+"""`either`: where `any` asks one condition of a whole list, this lets each element pass a test of its own."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from xybern.charter.checks import BUILDERS, LOCAL, WHOLE, Check, Operand, builder
+from xybern.charter.logic import Truth, some
+from xybern.charter.reader import suggest
+from xybern.model.action import Action
+
+_OF_ONE_VALUE = BUILDERS.keys() - WHOLE - {"either"}
+
+
+def either(operand: Operand) -> Check:
+    reader, node = operand.reader, operand.node
+    if not node.value:
+        reader.fault(node, "`either` is empty; give it tests, as `{host: corp.example, in_prompt: true}`")
+    checks = []
+    for test, inner in reader.mapping(node, operand.what).items() if node.value else ():
+        if test in _OF_ONE_VALUE:
+            checks.append((builder(BUILDERS[test])(replace(operand, test=test, node=inner)), test in LOCAL))
+        else:
+            reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
+
+    def check(value: Any, action: Action) -> Truth:
+        return some(test(value, action) if is_local else test(value) for test, is_local in checks)
+
+    return check

@@ -1,0 +1,42 @@
+"""The links and e-mail addresses inside free text, as a chat or mail program would make them clickable."""
+
+import re
+from typing import Any
+
+from xybern.charter.readings import texts_and_numbers
+
+_TOP_LEVEL = (  # of a bare host name. Those that more often end a file's name (.py, .sh, .md, .zip) are left out.
+    "com|org|net|edu|gov|mil|biz|info|io|co|ai|app|dev|xyz|me|ly|gg|tv|cloud|online|site|website|top|tech|shop|club|icu"
+    "|example|invalid|onion|us|uk|eu|de|fr|nl|be|ch|se|dk|fi|es|pt|cz|ro|ua|ru|su|cn|hk|tw|jp|kr|sg|vn|ir|br|mx|ca|au"
+    "|nz|za|tk|ga|cf|gq|pw|ws"
+)
+_LABELS = r"(?:[\w-]++\.(?=\w))++"
+_REST = r"""[^\s<>"`]"""
+_LINK = re.compile(
+    rf"[a-z][a-z0-9+]{{1,15}}+://{_REST}++"
+    rf"|(?<![\w@-])(?<![\w-]\.)(?:www\.{_REST}++"
+    rf"|{_LABELS}(?:(?:{_TOP_LEVEL})(?![\w(@-])|[a-z]{{2,24}}+(?=/\w))(?:[:/?#]{_REST}*+)?)",
+    re.IGNORECASE,
+)
+_MAY_LINK = re.compile(r"://|\.[^\W\d]{2}")
+_NEXT_LINK = re.compile(r"\]\(|\|")  # [shown](followed), and <followed|shown>
+_EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
+_CLOSING = ".,;:!?)]}'*_"
+
+
+def text_of(arguments: dict[str, Any]) -> tuple[str, list[Any]]:
+    """All their texts as one, and the unreadable values, which might hold anything."""
+    values = texts_and_numbers(arguments)
+    return "\n".join([text for text in values if type(text) is str]), [odd for odd in values if type(odd) is dict]
+
+
+def links(text: str) -> list[str]:
+    if _MAY_LINK.search(text) is None:
+        return []
+    if "](" in text or "|" in text:
+        text = _NEXT_LINK.sub(" ", text)
+    return [link.rstrip(_CLOSING) for link in _LINK.findall(text)]
+
+
+def emails(text: str) -> list[str]:
+    return _EMAIL.findall(text) if "@" in text else []
