@@ -12,6 +12,7 @@ from xybern import config
 from xybern.charter import Charter
 from xybern.charter.lint import warnings
 from xybern.cli.common import compact, counted, desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli.learn import learn, replay
 from xybern.exceptions import CharterError, ConfigError
 from xybern.model.action import Action, History, Hop
 from xybern.model.desk import NotFound
@@ -26,6 +27,10 @@ _file = click.argument("file", default=DEFAULT_FILE, envvar="XYBERN_CHARTER")
 @click.group()
 def charter() -> None:
     """Write, check, test and apply your rules."""
+
+
+charter.add_command(learn)
+charter.add_command(replay)
 
 
 @charter.command()

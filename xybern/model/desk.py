@@ -11,6 +11,7 @@ from xybern.model.agents import Agent, Process
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.match import Mode, Verdict
+from xybern.model.past import Draft, Replay
 
 
 class NotFound(XybernError):
@@ -144,6 +145,12 @@ class Desk(Protocol):
     def charter_history(self) -> list[CharterVersion]: ...
 
     def apply_charter(self, text: str, note: str | None) -> CharterVersion: ...
+
+    def learn(self, after: str | None) -> Draft:
+        """Draft a Charter from the ledger, or from the records whose ids come after `after`. May take seconds."""
+
+    def replay(self, text: str, after: str | None) -> Replay:
+        """What this Charter would have changed among those records. May take seconds."""
 
     def keys(self) -> list[ApiKey]: ...
 

@@ -7,6 +7,7 @@ from xybern.model.decision import Decision
 from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
 from xybern.model.masking import mask_text
 from xybern.model.match import Mode
+from xybern.model.past import Draft, Progress, Replay
 from xybern.workspace import agents, controls, escalations, keys, people, processes, records, tree
 from xybern.workspace.workspace import Workspace
 
@@ -17,6 +18,7 @@ class WorkspaceDesk:
     def __init__(self, workspace: Workspace, person: str) -> None:
         self.workspace = workspace
         self.person = person
+        self.progress: Progress | None = None  # of `learn` and `replay`
 
     def status(self) -> Status:
         with self.workspace.reading() as tx:
@@ -113,6 +115,21 @@ class WorkspaceDesk:
     def remove_person(self, name: str) -> None:
         with self.workspace.writing() as tx:
             people.remove(tx, name, self.person)
+
+    def learn(self, after: str | None) -> Draft:
+        from xybern.learning import learn
+        from xybern.workspace.past import calls
+
+        with self.workspace.reading() as tx:
+            return learn(calls(tx, after, self.progress), agents.listing(tx))
+
+    def replay(self, text: str, after: str | None) -> Replay:
+        from xybern.workspace.past import calls
+        from xybern.workspace.replay import replay
+
+        charter = Charter.parse(text)
+        with self.workspace.reading() as tx:
+            return replay(charter, calls(tx, after, self.progress))
 
     def _why(self, what: str, reason: str | None) -> str:
         return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")

@@ -1,0 +1,151 @@
+"""What another Charter would have made of past calls, with budgets, grants and history kept on a scratch workspace."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from xybern.charter import Charter
+from xybern.charter.conditions import Condition, clauses
+from xybern.charter.paths import Path
+from xybern.model.action import Action
+from xybern.model.masking import MASK
+from xybern.model.match import Charge, Match, Verdict
+from xybern.model.past import Change, Example, PastCall, Replay
+from xybern.model.record import Content, Entry
+from xybern.workspace import history
+from xybern.workspace.counters import Counter
+from xybern.workspace.settle import after_limits
+from xybern.workspace.sqlite import SqliteStore
+from xybern.workspace.transaction import Transaction
+from xybern.workspace.workspace import Workspace
+
+_EXAMPLES = 3
+_read_arguments = msgspec.json.Decoder(dict).decode
+
+
+def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
+    result = Replay()
+    changes: dict[tuple[str, Verdict, Verdict], Change] = {}
+    with _scratch() as tx:
+        rerun = _Rerun(charter, tx)
+        for call in calls:
+            result.total += 1
+            match, was = rerun.judge(call), call.record.verdict or "allow"
+            if match is None:
+                result.hashed += call.arguments is None
+                result.masked += call.arguments is not None
+            elif match.verdict == was:
+                result.unchanged += 1
+            else:
+                result.changed += 1
+                key = (match.rule, was, match.verdict)
+                change = changes.get(key) or changes.setdefault(key, Change(*key, 0, []))
+                change.count += 1
+                if change.count <= _EXAMPLES:
+                    content = None if call.arguments is None else Content(call.arguments)
+                    change.examples.append(Example(Entry(call.record, content).decision(), match.reason))
+    result.changes = sorted(changes.values(), key=lambda change: -change.count)
+    return result
+
+
+class _Rerun:
+    def __init__(self, charter: Charter, tx: Transaction) -> None:
+        self._charter = charter
+        self._tx = tx
+        self._ended: dict[str, Match] = {}
+        self._paths = lru_cache(maxsize=4096)(self._paths_of)
+
+    def judge(self, call: PastCall) -> Match | None:
+        """The call's new verdict, or None if the ledger lacks something that the Charter reads."""
+        charter, record = self._charter, call.record
+        if record.session in self._ended:
+            return self._ended[record.session]
+        action = _action_of(call)
+        paths = self._paths(action.agent, action.name) if action.target is None else ()
+        if action.hops and action.target is None:
+            paths += _argument_paths(grant.when for grant, _ in charter.routes.grants_above(action))
+        if paths and not _restore_arguments(action, call, paths):
+            self._count_if_permitted(call, action)
+            return None
+
+        if charter.reads_history(action):
+            action.history = history.of(self._tx, action)
+        match = charter.match(action)
+        if match.charges or match.marks:
+            counters = self._counters(action, match.charges)
+            match = after_limits(match, counters)
+            approved = call.permitted and match.verdict == record.verdict == "escalate"
+            if match.verdict == "allow" or approved:
+                self._spend(action, match.marks, counters)
+        if match.verdict == "terminate" != record.verdict:
+            self._ended[action.session] = replace(match, reason=f"The session had been ended: {match.reason}")
+        return match
+
+    def _paths_of(self, agent: str, action: str) -> tuple[Path, ...]:
+        plan = self._charter.planner.plan(agent, action)
+        summed = (budget.sum for budget in plan.budgets if budget.sum)
+        return (*_argument_paths(part for rule in plan.rules for part in (rule.when, rule.unless)), *summed)
+
+    def _count_if_permitted(self, call: PastCall, action: Action) -> None:
+        """A call that cannot be judged again keeps its verdict, so later calls still find it in their past."""
+        if call.permitted:
+            charges, marks = self._charter.if_allowed(action)
+            self._spend(action, marks, self._counters(action, charges))
+
+    def _counters(self, action: Action, charges: Sequence[Charge]) -> list[Counter]:
+        self._tx.now = round(action.time * 1e6)
+        return [Counter(self._tx, charge, action.enforced) for charge in charges]
+
+    def _spend(self, action: Action, marks: Sequence[str], counters: list[Counter]) -> None:
+        if marks:
+            history.leave(self._tx, action, marks)
+        for counter in counters:
+            counter.spend()
+
+
+def _action_of(call: PastCall) -> Action:
+    record = call.record
+    return Action(
+        record.agent or "",
+        record.action or "",
+        {},
+        record.id,
+        record.time.timestamp(),
+        record.session or "",
+        record.chain or "",
+        record.step or 1,
+        record.user,
+        call.hops,
+        record.target,
+        call.prompt,
+        record.enforced,
+    )
+
+
+def _argument_paths(conditions: Iterable[Condition | None]) -> tuple[Path, ...]:
+    return tuple(clause.path for clause in clauses(*conditions) if clause.path.reads_arguments)
+
+
+def _restore_arguments(action: Action, call: PastCall, paths: Sequence[Path]) -> bool:
+    """Whether the ledger still has everything that these paths lead to."""
+    if call.arguments is None:
+        return False
+    encoded = bytes(call.arguments)
+    action.arguments = _read_arguments(encoded)
+    return MASK.encode() not in encoded or not any(MASK in repr(path.find(action)) for path in paths)
+
+
+@contextmanager
+def _scratch() -> Iterator[Transaction]:
+    """In a file, since what a million calls have spent should not be held in memory."""
+    with (
+        tempfile.TemporaryDirectory(prefix="xybern-") as folder,
+        closing(SqliteStore(os.path.join(folder, "replay.db"))) as store,
+        Workspace(store, os.urandom(32)).writing() as tx,
+    ):
+        yield tx
