@@ -136,7 +136,7 @@ CREATE TABLE ledger (
     PRIMARY KEY (workspace, position)
 );
 CREATE UNIQUE INDEX ledger_by_id ON ledger (workspace, id);
-CREATE INDEX ledger_by_chain ON ledger (workspace, chain);
+CREATE INDEX ledger_by_chain ON ledger (workspace, chain, id);
 CREATE INDEX ledger_by_caller ON ledger (workspace, agent, action, verdict, id);
 CREATE INDEX ledger_by_session ON ledger (workspace, session, id);
 
