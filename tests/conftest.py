@@ -11,6 +11,8 @@ from xybern.gate import faults, report
 from xybern.links import open_desk
 from xybern.model.desk import LogQuery
 
+pytest_plugins = ["tests.server.fixtures"]
+
 os.environ.update(NO_TELEMETRY)
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

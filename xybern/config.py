@@ -121,6 +121,10 @@ def program_name() -> str:
     return os.environ.get(PROGRAM_VARIABLE, "python") if not name or name.startswith("-") else name
 
 
+def is_loopback(host: str) -> bool:
+    return re.fullmatch(r"localhost|::1|127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})){3}", host) is not None
+
+
 def glob_test(globs: Iterable[str], key: Callable[[str], str]) -> Callable[[str], bool]:
     pattern = re.compile("|".join(fnmatch.translate(key(glob)) for glob in globs))
     return lambda name: pattern.match(key(name)) is not None
@@ -199,6 +203,22 @@ def _key(value: object) -> str:
     return _text(value)
 
 
+def _url(value: object) -> str:
+    """In one spelling, with no /api/v1 at its end."""
+    found = re.fullmatch(
+        r"(?i)(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?((?:/[\w.~%-]+)*?)(?:/api/v1)?/*",
+        _text(value),
+        re.ASCII,
+    )
+    if found is None or int(found[3] or 0) > 65535:
+        raise ValueError("a URL such as https://xybern.corp.example")
+    scheme, host = found[1].lower(), found[2].lower()
+    if scheme == "http" and not is_loopback(host.strip("[]")):
+        raise ValueError("HTTPS, except on this machine's loopback")
+    port = "" if found[3] in (None, "443" if scheme == "https" else "80") else f":{found[3]}"
+    return f"{scheme}://{host}{port}{found[4]}"
+
+
 def _list(value: object) -> tuple[str, ...]:
     items = value.split(",") if isinstance(value, str) else value
     if not isinstance(items, list | tuple | set | frozenset) or not all(isinstance(item, str) for item in items):
@@ -222,7 +242,7 @@ _OTHER_VARIABLES = ("XYBERN_HOME", RUN_VARIABLE)
 _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "mode": _one_of("observe", "enforce"),
     "api_key": _key,
-    "base_url": _text,
+    "base_url": _url,
     "charter": _path,
     "fail_open": _switch,
     "timeout": _timeout,

@@ -15,6 +15,7 @@ _SECTIONS = {
     "Govern a program": {"run": "run", "charter": "charter", "enforce": "controls"},
     "See what happened": {"status": "status", "log": "log", "agents": "agents", "doctor": "doctor"},
     "Step in": {"approvals": "approvals", "kill": "controls", "revoke": "controls", "restore": "controls"},
+    "Work as a team": {"serve": "serve", "keys": "keys", "people": "keys"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 

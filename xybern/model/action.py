@@ -1,5 +1,6 @@
 """The question: who wants to do what, for whom."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -16,6 +17,11 @@ class Hop(Struct, frozen=True, gc=False):
     source: str
     target: str
     since: float  # when `source` first handed to `target` in this chain, so handing off again extends no grant
+
+
+def merged(paths: Iterable[tuple[Hop, ...]]) -> tuple[Hop, ...]:
+    """Work that several agents pass on together is under all of their grants."""
+    return tuple({hop: None for path in paths for hop in path})
 
 
 class History(Struct, frozen=True):

@@ -57,7 +57,9 @@ class DeskRoute:
         """And back again."""
         kinds = {name: self._hints[name] for name in self._parameters}
         return {
-            name: kind(**{field: fields[field] for field in kind.__struct_fields__}) if _is_struct(kind) else fields[name]
+            name: kind(**{field: fields[field] for field in kind.__struct_fields__})
+            if _is_struct(kind)
+            else fields[name]
             for name, kind in kinds.items()
         }
 

@@ -38,13 +38,18 @@ def describe(tx: Transaction, profile: Profile) -> None:
 
 def enrol(tx: Transaction, name: str, public_key: bytes, by: str) -> str:
     """The credential for this name and key, issued and recorded at first sight."""
-    find = "SELECT credential FROM credentials WHERE workspace = ? AND agent = ? AND public_key = ?"
-    credential: str | None = tx.sql.value(find, tx.workspace, agent_key(name), public_key)
+    credential = credential_of(tx, name, public_key)
     if credential is None:
         credential = _issue(tx, name, public_key)
         touch(tx, [name])
         tx.sql.insert("credentials", [(tx.workspace, agent_key(name), public_key, credential)])
         tx.entries.append(admin_entry("agent.enrol", name, by, {"public": to_base64url(public_key)}))
+    return credential
+
+
+def credential_of(tx: Transaction, name: str, public_key: bytes) -> str | None:
+    find = "SELECT credential FROM credentials WHERE workspace = ? AND agent = ? AND public_key = ?"
+    credential: str | None = tx.sql.value(find, tx.workspace, agent_key(name), public_key)
     return credential
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 
-from collections.abc import Iterable
-
-from xybern.model.action import Hop, Trail
+from xybern.model.action import Hop, Trail, merged
 from xybern.model.desk import LogQuery
 from xybern.model.names import agent_key
 from xybern.model.record import Record
@@ -24,11 +22,25 @@ class Paths:
     def add(self, record: Record) -> None:
         source, target = record.agent or "", record.target or ""
         since = self._first_handed.setdefault((agent_key(source), agent_key(target)), record.time.timestamp())
-        self.hops[record.id] = (*self.hops.get(record.handoff_id or "", ()), Hop(record.id, source, target, since))
+        above = merged(self.hops.get(id, ()) for id in _parents(record))
+        self.hops[record.id] = (*above, Hop(record.id, source, target, since))
 
 
 def hops_by_handoff(tx: Transaction, chain: str) -> dict[str, tuple[Hop, ...]]:
     return Paths(records.handoffs(tx, chain)).hops
+
+
+def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
+    """The hops above an action taken under this hand-off. There are none if it did not take place."""
+    paths: list[tuple[Hop, ...]] = []
+    wanted = [handoff_id]
+    for id in wanted:  # a session that is opened under a grant begins a new chain, and stays under the grant
+        entry = records.find_among(tx, [id]).get(id)
+        handoffs = {record.id: record for record in records.handoffs(tx, entry.record.chain or "")} if entry else {}
+        paths.append(Paths(handoffs.values()).hops.get(id, ()))
+        parents = {parent: None for hop in paths[-1] for parent in _parents(handoffs[hop.id])}
+        wanted += [parent for parent in parents if parent not in handoffs and parent not in wanted]
+    return merged(reversed(paths))
 
 
 def latest_trail(tx: Transaction, session: str) -> Trail | None:
@@ -37,3 +49,7 @@ def latest_trail(tx: Transaction, session: str) -> Trail | None:
         hops = {agent_key(path[-1].target): path for path in hops_by_handoff(tx, chain).values()}
         return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
     return None
+
+
+def _parents(record: Record) -> tuple[str, ...]:
+    return (*record.other_handoffs, record.handoff_id) if record.handoff_id else ()

@@ -17,6 +17,11 @@ def announce(tx: Transaction, process: Process) -> None:
         tx.sql.insert("processes", [(tx.workspace, process.id, tx.now, to_json(process))])
 
 
+def sender_of(tx: Transaction, id: str) -> str | None:
+    report = tx.sql.value("SELECT report FROM processes WHERE workspace = ? AND id = ?", tx.workspace, id)
+    return None if report is None else msgspec.json.decode(report, type=Process).sender
+
+
 def live(tx: Transaction) -> list[Process]:
     find = "SELECT seen, report FROM processes WHERE workspace = ? AND seen >= ? ORDER BY id"
     return [

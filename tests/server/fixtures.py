@@ -1,0 +1,57 @@
+"""Fixtures with real servers, for any test. Most share a server, and each has a workspace of its own on it."""
+
+import pytest
+
+POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Also run the tests that start a PostgreSQL cluster.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--postgres"):
+        left_out = [item for item in items if item.get_closest_marker("postgres")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("postgres")]
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Imported only when used, since an adapter's environment has no server extra."""
+    from tests.server import servers
+
+    return servers
+
+
+@pytest.fixture(scope="session")
+def cluster(servers):
+    cluster = servers.Cluster()
+    yield cluster
+    cluster.remove()
+
+
+@pytest.fixture(scope="session")
+def sqlite_servers(servers, tmp_path_factory):
+    with servers.running(servers.Server(tmp_path_factory.mktemp("server"))) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def postgres_servers(servers, cluster, tmp_path_factory):
+    home, db = tmp_path_factory.mktemp("server"), cluster.database()
+    with servers.running(servers.Server(home, db), servers.Server(home, db)) as started:
+        yield started
+
+
+@pytest.fixture(params=["sqlite", POSTGRES])
+def team(request, servers):
+    """A new workspace: on one server with SQLite, and again on two with PostgreSQL."""
+    return servers.Team(request.getfixturevalue(f"{request.param}_servers"))
+
+
+@pytest.fixture
+def lone_team(servers, tmp_path):
+    """The default workspace of a server that this test may stop and start."""
+    with servers.running(servers.Server(tmp_path / "server")) as started:
+        yield servers.Team(started, "default")

@@ -1,0 +1,137 @@
+"""`xybern keys` and `xybern people`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from xybern import config
+from xybern.cli.common import desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli.serve import database_options
+from xybern.links import local_user
+from xybern.model.access import ROLES, ApiKey, Role
+from xybern.model.desk import Desk
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_role = click.option("--role", type=click.Choice(ROLES, case_sensitive=False), required=True)
+
+
+def _span(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    span = re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", (text or "").strip().lower())
+    if text is not None and span is None:
+        raise click.BadParameter("give a span such as 12h or 90d")
+    return float(span[1]) * _SECONDS[span[2]] if span else None
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke a server's API keys."""
+
+
+@keys.command()
+@_role
+@click.option("--agents", multiple=True, metavar="GLOBS", help="Limit it to these agents, and reserve their names.")
+@click.option("--name", help="What it is for.")
+@click.option("--expires", callback=_span, metavar="SPAN", help="How long it lasts: 12h, 90d [until it is revoked].")
+@database_options
+def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float | None, **where: Any) -> None:
+    """Print a new key. It is shown only this once."""
+    globs = [glob.strip() for given in agents for glob in given.split(",")]
+    with _desk(**where) as workspace:
+        made = workspace.create_key(role, name, globs, expires)
+    click.echo(made.secret)
+    echo(f"Made {made.key.id}, with the role {role}.", err=True)
+
+
+@keys.command("list")
+@json_option
+@database_options
+def list_keys(as_json: bool, **where: Any) -> None:
+    """Show every key, but not its secret."""
+    with _desk(**where) as workspace:
+        found = workspace.keys()
+    if as_json:
+        print_json(found)
+        return
+    rows = ([k.id, k.role, k.name, k.person, ", ".join(k.agents), local_time(k.created), _state(k)] for k in found)
+    headings = ["id", "role", "name", "person", "agents", "created", "state"]
+    print_table(headings, rows, empty="No keys. `xybern keys create --role agent` makes one.")
+
+
+@keys.command()
+@click.argument("id")
+@database_options
+def revoke(id: str, **where: Any) -> None:
+    """Stop a key from working, at once."""
+    with _desk(**where) as workspace:
+        workspace.revoke_key(id)
+    echo(f"Revoked {id}.")
+
+
+@click.group()
+def people() -> None:
+    """Invite, list and remove the people who can sign in to a server."""
+
+
+@people.command()
+@_role
+@database_options
+def invite(role: Role, **where: Any) -> None:
+    """Print a link that lets one person join, within three days."""
+    with _desk(**where) as workspace:
+        path = workspace.invite(role)
+    server = None if any(where.values()) else config.resolve({}).base_url
+    click.echo((server or "") + path)
+    if server is None:
+        echo("Put the server's address in front of that.", err=True)
+
+
+@people.command("list")
+@json_option
+@database_options
+def list_people(as_json: bool, **where: Any) -> None:
+    """Show who belongs to the workspace."""
+    with _desk(**where) as workspace:
+        found = workspace.people()
+    if as_json:
+        print_json(found)
+        return
+    rows = ([member.name, member.role, local_time(member.joined)] for member in found)
+    print_table(["name", "role", "joined"], rows, empty="Nobody yet. `xybern people invite --role admin` makes a link.")
+
+
+@people.command()
+@click.argument("name")
+@database_options
+def remove(name: str, **where: Any) -> None:
+    """Take someone out of the workspace, and revoke the keys of their logins."""
+    with _desk(**where) as workspace:
+        workspace.remove_person(name)
+    echo(f"Removed {name}.")
+
+
+@contextmanager
+def _desk(db: str | None, signing_key: str | None, workspace: str | None) -> Iterator[Desk]:
+    """Any of the options means the database itself, whatever the login."""
+    if not (db or signing_key or workspace):
+        yield desk()
+        return
+    from xybern.workspace.desk import WorkspaceDesk
+    from xybern.workspace.location import Location
+    from xybern.workspace.workspace import DEFAULT
+
+    location = Location(config.home_folder(), db, signing_key)
+    store = location.open_store()
+    try:
+        yield WorkspaceDesk(location.open_workspace(store, workspace or DEFAULT), local_user())
+    finally:
+        store.close()
+
+
+def _state(key: ApiKey) -> str:
+    if key.revoked or key.expires is None:
+        return "revoked" if key.revoked else "valid"
+    return "expired" if key.expires <= datetime.now(UTC) else f"valid until {local_time(key.expires)}"

@@ -1,0 +1,54 @@
+"""`xybern serve`."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from xybern import config
+from xybern.exceptions import ConfigError
+
+
+def _workspace_name(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,62}", name):
+        raise click.BadParameter("write it in lower-case letters, digits, dots, hyphens and underscores")
+    return name
+
+
+def database_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For the commands that an operator runs on the server's own database."""
+    for option in (
+        click.option("--workspace", metavar="NAME", callback=_workspace_name, help="Made if it is new [default]."),
+        click.option("--signing-key", metavar="FILE", help="The ledgers' key [keys/workspace.key in XYBERN_HOME]."),
+        click.option("--db", metavar="URL", help="postgresql://... or sqlite:///FILE [the embedded workspace's]."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8400, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
+@database_options
+@click.option("--workers", default=1, show_default=True, type=click.IntRange(min=1), help="Processes to serve with.")
+@click.option("--public-url", metavar="URL", help="Where people reach it, if that is through a proxy.")
+@click.option("--trusted-proxies", default="127.0.0.1", show_default=True, help="Whose X-Forwarded headers to believe.")
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain.")
+@click.option("--tls-key", metavar="FILE", help="Its private key.")
+def serve(db: str | None, signing_key: str | None, workspace: str | None, public_url: str | None, **rest: Any) -> None:
+    """Serve the API and the dashboard.
+
+    With no options it serves the embedded workspace, to this machine only. Until the workspace has an admin, it
+    prints a link that makes one.
+    """
+    try:
+        from xybern.server import main
+    except ModuleNotFoundError as error:
+        raise ConfigError(f'The server needs an extra ({error}). In your clone, run: pip install ".[server]"') from None
+    from xybern.workspace.location import Location
+    from xybern.workspace.workspace import DEFAULT
+
+    public_url = config.checked({"base_url": public_url}, lambda name: "--public-url").get("base_url")
+    location = Location(config.home_folder(), db, signing_key)
+    main.serve(main.Options(location, workspace or DEFAULT, public_url=public_url, **rest))

@@ -1,0 +1,1 @@
+"""Workspaces over HTTP: the API for processes and the command line, and pages for people."""

@@ -1,0 +1,46 @@
+"""Taking in what processes have decided for themselves."""
+
+from collections.abc import Sequence
+
+from xybern.charter import Charter
+from xybern.model.action import Action
+from xybern.model.names import agent_key
+from xybern.model.record import Entry, Finished, Line, Record
+from xybern.server.callers import Caller
+from xybern.workspace import history, intake, records
+from xybern.workspace.transaction import Transaction
+
+
+def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | None) -> None:
+    """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
+    tenant = caller.tenant
+    with tenant.workspace.writing() as tx:
+        caller.require_agent(tx, agent)
+        intake.ingest(tx, _without_others_outcomes(tx, agent, lines))
+        fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
+        if fresh and voucher is not None and not records.find_among(tx, [voucher.record.id]):
+            tx.entries.append(voucher)
+        for entry in tx.entries:
+            entry.record.sender = caller.name
+        charter = tenant.charter(tenant.workspace.standing(tx))
+        if charter is not None and charter.contents.marks:
+            _leave_marks(tx, charter, fresh)
+    tenant.metrics.count(fresh)
+
+
+def _without_others_outcomes(tx: Transaction, agent: str, lines: Sequence[Line]) -> list[Line]:
+    own = {line.record.id for line in lines if type(line) is Entry}
+    ended = [line.id for line in lines if type(line) is Finished]
+    stored = records.find_among(tx, ended)  # even of `own`, since a line can claim any id
+    for id, entry in stored.items():
+        is_own = entry.record.verdict is not None and agent_key(entry.record.agent or "") == agent_key(agent)
+        (own.add if is_own else own.discard)(id)
+    return [line for line in lines if type(line) is not Finished or line.id in own]
+
+
+def _leave_marks(tx: Transaction, charter: Charter, fresh: Sequence[Record]) -> None:
+    """What a session read while it was observed, or during an outage, it has still read."""
+    deeds = {(r.agent, r.action, r.session, r.chain) for r in fresh if r.verdict == "allow" and r.target is None}
+    for agent, name, session, chain in deeds:
+        action = Action(agent or "", name or "", {}, session=session or "", chain=chain or "")
+        history.leave(tx, action, charter.stakes(action)[1])

@@ -1,0 +1,63 @@
+"""Who is asking, and the desk at which they sit."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from xybern.model.access import ApiKey, Forbidden, Role, includes
+from xybern.model.agents import Agent
+from xybern.model.decision import Decision
+from xybern.model.desk import LogQuery, Status, Tail
+from xybern.server.tenant import Tenant
+from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace.transaction import Transaction
+
+
+class Caller(NamedTuple):
+    """The holder of an API key, or a person who has signed in."""
+
+    tenant: Tenant
+    name: str
+    role: Role
+    key: ApiKey | None = None
+
+    @property
+    def desk(self) -> WorkspaceDesk:
+        """It checks no role: routes and pages declare the one that they need."""
+        return _OwnDesk(self) if self.role == "agent" else WorkspaceDesk(self.tenant.workspace, self.name)
+
+    def require(self, role: Role) -> None:
+        if not includes(self.role, role):
+            remedy = f" `xybern login --role {role}` gets such a key." if self.key else ""
+            raise Forbidden(f"That needs the role {role}, and {self.name} has the role {self.role}.{remedy}")
+
+    def may_use(self, tx: Transaction, agent: str) -> bool:
+        return self.key is None or self.tenant.keyring(tx).may_use(self.key.id, agent)
+
+    def require_agent(self, tx: Transaction, agent: str) -> None:
+        assert self.key is not None, "only keys act as agents"
+        self.tenant.keyring(tx).require(self.key.id, agent)
+
+
+class _OwnDesk(WorkspaceDesk):
+    """The role agent sees only what it has sent itself."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller.tenant.workspace, caller.name)
+        self._caller = caller
+
+    def status(self) -> Status:
+        status = super().status()
+        return replace(status, processes=[process for process in status.processes if process.sender == self.person])
+
+    def agents(self) -> list[Agent]:
+        known = super().agents()
+        with self.workspace.reading() as tx:
+            keyring, key = self._caller.tenant.keyring(tx), self._caller.key
+        return [agent for agent in known if key is None or keyring.may_use(key.id, agent.name)]
+
+    def log(self, query: LogQuery) -> list[Decision]:
+        return super().log(replace(query, sender=self.person))
+
+    def tail(self, query: LogQuery, position: int | None) -> Tail:
+        return super().tail(replace(query, sender=self.person), position)

@@ -1,0 +1,152 @@
+"""Deciding actions for processes: the same match and settle as embedded, on what the workspace itself knows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.charter import Charter
+from xybern.exceptions import XybernError
+from xybern.model.access import Forbidden
+from xybern.model.action import Action, Hop, merged
+from xybern.model.agents import TOOL_CHANGED
+from xybern.model.authority import Standing
+from xybern.model.decision import Decision
+from xybern.model.desk import Conflict
+from xybern.model.masking import mask_text
+from xybern.model.match import Charge, Match
+from xybern.model.record import Content, Entry, Signature
+from xybern.model.wire import Reported, StaleCharter
+from xybern.workspace import chains, controls, escalations, history, records
+from xybern.workspace.keys import Keyring
+from xybern.workspace.settle import settle
+from xybern.workspace.store import StoreError
+from xybern.workspace.transaction import Transaction
+
+if TYPE_CHECKING:
+    from xybern.server.tenant import Tenant
+
+_NO_CHARTER = Match(
+    "block", "no-charter", "The workspace has no Charter. An admin applies one: `xybern charter apply`."
+)
+_UNKNOWN_HANDOFF = Match("block", "unknown-handoff", "The workspace has no record of a hand-off above this action")
+_MOST_PATHS = 20_000
+
+
+class Asked(Struct):
+    """One request for a decision. The action's time, hops and history are the server's to fill in."""
+
+    key_id: str
+    action: Action  # with `facts`, since a server resolves no path of its own
+    content: Content  # masked
+    handoffs: tuple[str, ...] = ()  # ids of those that it says are above it
+    signature: Signature | None = None  # without one it is recorded as unsigned
+    reported: Reported | None = None
+    charter_version: int | None = None
+
+
+class Decider:
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self._paths: dict[str, tuple[Hop, ...]] = {}  # by hand-off
+
+    def decide_all(self, questions: Sequence[Asked]) -> list[Decision | Exception]:
+        tenant = self._tenant
+        answers: list[Decision | Exception] = []
+        with tenant.workspace.writing() as tx:
+            standing, keyring = tenant.workspace.standing(tx), tenant.keyring(tx)
+            charter = tenant.charter(standing)
+            decided = records.find_among(tx, [asked.action.id for asked in questions])
+            first_new = len(tx.entries)
+            for asked in questions:
+                try:
+                    sender = keyring.valid(asked.key_id, tx.now).holder
+                    keyring.require(asked.key_id, asked.action.agent)
+                    if (earlier := decided.get(asked.action.id)) is not None:
+                        answers.append(_repeated(asked, earlier))
+                        continue
+                    action, match = self._match(tx, standing, keyring, charter, asked)
+                except StoreError:
+                    raise
+                except XybernError as refusal:  # nothing has been written for it yet
+                    answers.append(refusal)
+                    continue
+                decision = settle(tx, standing, action, replace(asked.content), match)
+                entry = decided[action.id] = next(e for e in tx.entries[first_new:] if e.record.id == action.id)
+                entry.record.sender, entry.record.signature = sender, asked.signature
+                entry.record.basis = "unsigned" if asked.signature is None else "client" if asked.reported else None
+                answers.append(decision)
+                first_new = len(tx.entries)
+                if decision.verdict == "terminate":
+                    standing = controls.standing(tx)  # not through the cache, since this may yet be rolled back
+        tenant.metrics.count(entry.record for entry in tx.entries)
+        return answers
+
+    def _match(
+        self, tx: Transaction, standing: Standing, keyring: Keyring, charter: Charter | None, asked: Asked
+    ) -> tuple[Action, Match]:
+        if asked.charter_version not in (None, standing.charter_version):
+            raise StaleCharter(f"Charter version {standing.charter_version} is now in force")
+        if asked.reported is not None and not standing.edge:
+            raise Forbidden("This workspace forbids matching in the process, which redact=True needs")
+        paths = [self._path(tx, id) for id in asked.handoffs]
+        action = replace(asked.action, time=tx.now / 1e6, hops=merged(paths), facts=asked.action.facts or {})
+        if not all(paths):
+            return action, _UNKNOWN_HANDOFF
+        if action.hops:
+            keyring.require(asked.key_id, action.hops[-1].target)  # it may not borrow what was lent to another
+        if charter is None:
+            return action, _NO_CHARTER
+        if asked.reported is not None and action.target is None:
+            match = _as_reported(charter, action, asked.reported)
+        else:
+            if charter.reads_history(action):
+                action.history = history.of(tx, action)
+            match = charter.match(action)
+        if asked.reported is not None:
+            action.arguments = {"$fingerprint": asked.reported.fingerprint}
+        if action.held is not None and match.verdict == "allow":  # a person's answer stands, though the rules loosen
+            held = escalations.find(tx, action.held)
+            if held.rule != TOOL_CHANGED:
+                match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
+        return action, match
+
+    def _path(self, tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
+        path = self._paths.get(handoff_id) or chains.hops_under(tx, handoff_id)
+        if len(self._paths) >= _MOST_PATHS:
+            self._paths.clear()
+        self._paths[handoff_id] = path
+        return path
+
+
+def _repeated(asked: Asked, earlier: Entry) -> Decision:
+    first, again = earlier.record.signature, asked.signature
+    if first is None or again is None or first.value != again.value or earlier.record.verdict is None:
+        raise Conflict(f"{asked.action.id} is already the id of another request")
+    return earlier.decision()
+
+
+def _as_reported(charter: Charter, action: Action, reported: Reported) -> Match:
+    """The verdict is the process's word. Which counters it touches, and their limits, are not."""
+    match = Match(
+        reported.verdict, reported.rule, mask_text(reported.reason), (), (), reported.approvers, reported.expires
+    )
+    if match.verdict in ("block", "terminate"):
+        return match
+    charges, marks = charter.stakes(action)
+    return replace(match, charges=tuple(_with_amount(charge, reported) for charge in charges), marks=marks)
+
+
+def _with_amount(charge: Charge, reported: Reported) -> Charge:
+    if charge.amount == 1:  # it counts calls; with no arguments, a sum is never 1
+        return charge
+    amount = reported.amounts.get(charge.counter)
+    return replace(charge, amount=amount if amount is not None and _is_sensible(amount) else None)
+
+
+def _is_sensible(amount: Decimal) -> bool:
+    return amount.is_finite() and amount >= 0 and abs(amount.adjusted()) <= 200

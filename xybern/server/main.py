@@ -1,0 +1,104 @@
+"""Running the application on uvicorn."""
+
+import gc
+import os
+import socket
+import ssl
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+
+from xybern.exceptions import ConfigError
+from xybern.model.text import say, warn
+from xybern.server import app
+from xybern.server.hub import Hub
+from xybern.workspace import people
+from xybern.workspace.location import Location
+
+_FOR_WORKERS = "XYBERN_SERVING"
+
+
+class Options(msgspec.Struct):
+    location: Location
+    workspace: str  # whose first admin is invited
+    host: str
+    port: int
+    workers: int
+    public_url: str | None
+    tls_cert: str | None
+    tls_key: str | None
+    trusted_proxies: str
+
+
+def serve(options: Options) -> None:
+    _check_tls(options)
+    with _listen(options) as listener:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        url = options.public_url or f"{'https' if options.tls_cert else 'http'}://{address}"
+        _introduce(options, url)
+        if not url.startswith("https") and options.host not in ("127.0.0.1", "::1", "localhost"):
+            warn("Other machines connect only over HTTPS. Give --tls-cert, or run behind a proxy with --public-url.")
+        os.environ[_FOR_WORKERS] = msgspec.json.encode(options).decode()
+        config = uvicorn.Config(
+            f"{__name__}:worker",
+            factory=True,
+            workers=options.workers,
+            ssl_certfile=options.tls_cert,
+            ssl_keyfile=options.tls_key,
+            forwarded_allow_ips=options.trusted_proxies,
+            log_level="warning",
+            access_log=False,  # one-time links are in paths
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=10,
+        )
+        if options.workers == 1:
+            uvicorn.Server(config).run([listener])
+        else:
+            from uvicorn.supervisors import Multiprocess
+
+            Multiprocess(config, sockets=[listener]).run()
+
+
+def worker() -> Starlette:
+    options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=Options)
+    made = app.create(Hub(options.location, options.public_url))
+    gc.freeze()  # what is loaded by now stays, so collections need not walk it
+    return made
+
+
+def _introduce(options: Options, url: str) -> None:
+    store = options.location.open_store()
+    try:
+        with options.location.open_workspace(store, options.workspace).writing() as tx:
+            path = people.invite_first_admin(tx)
+    finally:
+        store.close()
+    where = "the database" if options.location.database else options.location.home
+    say(f"xybern  serving {url} from {where}")
+    if path is not None:
+        say(f"xybern  {options.workspace} has no admin yet. This link makes one, and works once:\n\n  {url}{path}\n")
+
+
+def _listen(options: Options) -> socket.socket:
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family, backlog=2048)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {options.host}:{options.port}: {error}. Try another --port.") from None
+    listener.set_inheritable(True)
+    return listener
+
+
+def _check_tls(options: Options) -> None:
+    if options.tls_cert is None:
+        if options.tls_key is not None:
+            raise ConfigError("--tls-key needs --tls-cert")
+        return
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(options.tls_cert, options.tls_key)
+    except OSError as error:
+        raise ConfigError(f"The TLS certificate or its key cannot be loaded: {error}") from None

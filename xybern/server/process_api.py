@@ -1,0 +1,190 @@
+"""The routes that connected processes use."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+from starlette.concurrency import run_in_threadpool
+
+from xybern.exceptions import ConfigError
+from xybern.ledger.keys import from_base64url, to_base64url
+from xybern.ledger.statements import charter_statement
+from xybern.model import wire
+from xybern.model.access import Forbidden
+from xybern.model.action import Action, History, Trail
+from xybern.model.agents import Process
+from xybern.model.desk import LogQuery, NotFound
+from xybern.model.names import agent_key
+from xybern.model.record import Signature
+from xybern.server import batches
+from xybern.server.callers import Caller
+from xybern.server.endpoints import Call, Endpoint
+from xybern.server.signed import Signed, read_batch, read_question
+from xybern.workspace import agents, chains, escalations, history, processes, records
+from xybern.workspace.transaction import Transaction
+
+T = TypeVar("T")
+
+_SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
+_MAX_REPORT = 64 << 10
+_LATEST = 64  # records that show whose a session or chain is
+
+
+async def identify(call: Call) -> wire.Identity:
+    assert call.caller.key is not None
+    return wire.Identity(call.caller.tenant.workspace.name, call.caller.key, time.time())
+
+
+async def register(call: Call) -> wire.Credential:
+    caller, registration = call.caller, call.read(wire.Registration)
+    workspace, public_key = caller.tenant.workspace, from_base64url(registration.public_key)
+    if len(public_key) != 32:
+        raise ConfigError("public_key must be the 32 bytes of an Ed25519 key, in base64url")
+
+    def enrol() -> str:
+        with workspace.writing() as tx:
+            caller.require_agent(tx, registration.name)
+            return agents.enrol(tx, registration.name, public_key, caller.name)
+
+    return wire.Credential(await run_in_threadpool(enrol), workspace.origin)
+
+
+async def decide(call: Call) -> wire.Reply:
+    caller, signed = call.caller, _signed(call)
+    assert caller.key is not None
+    if len(call.body) <= _SMALL:
+        asked = read_question(signed, caller.key.id)
+    else:
+        asked = await run_in_threadpool(read_question, signed, caller.key.id)
+    await _require_signer(caller, asked.action.agent, asked.signature)
+    made = await caller.tenant.decisions.submit(asked, len(call.body))
+    return wire.Reply(asked.action.id, made.verdict, made.rule, made.reason, made.escalation_id, made.usage)
+
+
+async def deliver(call: Call) -> wire.Receipt:
+    voucher, lines = await run_in_threadpool(read_batch, _signed(call))
+    agent = voucher.record.agent or ""
+    await _require_signer(call.caller, agent, voucher.record.signature)
+    await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
+    return wire.Receipt(voucher.record.id)
+
+
+async def watch(call: Call) -> wire.News:
+    caller, asked = call.caller, call.read(wire.Watch)
+    news = await _reading(caller, lambda tx: _news(tx, caller, asked))
+    if news.standing is not None or news.resolved or not asked.wait:
+        return news
+    hung_up, closing = asyncio.ensure_future(call.request.receive()), asyncio.ensure_future(call.hub.closing.wait())
+    waits: list[asyncio.Future[Any]] = [
+        caller.tenant.lookout.watch(asked.revision, asked.escalations),
+        hung_up,
+        closing,
+    ]
+    try:
+        done, _ = await asyncio.wait(waits, timeout=asked.wait, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
+    return await _reading(caller, lambda tx: _news(tx, caller, asked)) if waits[0] in done else news
+
+
+async def marks(call: Call) -> History:
+    caller, scopes = call.caller, call.read(wire.Scopes)
+
+    def read(tx: Transaction) -> History:
+        _require_own(tx, caller, LogQuery(session=scopes.session))
+        _require_own(tx, caller, LogQuery(chain=scopes.chain))
+        return history.of(tx, Action("", "", {}, session=scopes.session, chain=scopes.chain))
+
+    return await _reading(caller, read)
+
+
+async def trail(call: Call) -> Trail | None:
+    caller, session = call.caller, call.read(wire.Scopes).session
+
+    def read(tx: Transaction) -> Trail | None:
+        _require_own(tx, caller, LogQuery(session=session))
+        found = chains.latest_trail(tx, session)
+        if found is None or found.prompt is None:
+            return found
+        first = records.decisions(tx, LogQuery(chain=found.chain, limit=1))
+        sent_it = first == records.decisions(tx, LogQuery(chain=found.chain, limit=1, sender=caller.name))
+        return found if sent_it else replace(found, prompt=None)  # another may resume the run, but not read its request
+
+    return await _reading(caller, read)
+
+
+async def announce(call: Call) -> None:
+    if len(call.body) > _MAX_REPORT:
+        raise wire.TooLarge(f"A process's report is over the limit of {_MAX_REPORT:,} bytes")
+    caller, process = call.caller, call.read(Process)
+
+    def write() -> None:
+        with caller.tenant.workspace.writing() as tx:
+            if processes.sender_of(tx, process.id) not in (None, caller.name):
+                raise Forbidden("That process was announced with another key")
+            processes.announce(tx, replace(process, sender=caller.name))
+
+    await run_in_threadpool(write)
+
+
+def _signed(call: Call) -> Signed:
+    return Signed(call.caller.tenant.workspace.origin, call.body, call.request.headers.get(wire.SIGNATURE_HEADER))
+
+
+async def _require_signer(caller: Caller, agent: str, signature: Signature | None) -> None:
+    assert signature is not None
+    signer = agent_key(agent), signature.key
+    if signer not in caller.tenant.signers:
+        if await _reading(caller, lambda tx: agents.credential_of(tx, agent, from_base64url(signature.key))) is None:
+            raise wire.UnknownSigner(f"The key that signed this is not registered for {agent}")
+        caller.tenant.signers.add(signer)
+
+
+async def _reading(caller: Caller, read: Callable[[Transaction], T]) -> T:
+    def run() -> T:
+        with caller.tenant.workspace.reading() as tx:
+            return read(tx)
+
+    return await run_in_threadpool(run)
+
+
+def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
+    assert caller.key is not None
+    caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # it may have been revoked during the wait
+    resolved = escalations.resolved(tx, asked.escalations)
+    for id in resolved:
+        if not caller.may_use(tx, escalations.find(tx, id).agent):
+            raise NotFound(f"There is no escalation {id} of this key's agents")
+    signer, standing = tx.secrets.signer, caller.tenant.workspace.standing(tx)
+    news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
+    if standing.revision != asked.revision:
+        news.standing = replace(standing, charter=None)
+        if standing.charter is not None and standing.charter_version != asked.charter_version:
+            signature = signer.sign(charter_statement(news.origin, standing.charter_version, standing.charter))
+            news.standing, news.charter_signature = standing, to_base64url(signature)
+    return news
+
+
+def _require_own(tx: Transaction, caller: Caller, scope: LogQuery) -> None:
+    latest = records.decisions(tx, replace(scope, newest_first=True, limit=_LATEST))
+    if latest and not any(caller.may_use(tx, decision.agent or "") for decision in latest):
+        raise Forbidden("That session or chain belongs to agents that this API key may not act as")
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/me", "agent", identify, "This key, its workspace and the time", None, wire.Identity),
+    Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
+    Endpoint(
+        *("POST", "/decisions", "agent", decide, "Decide one action", wire.Question, wire.Reply),
+        signed=True,
+        rechecks_key=True,
+    ),
+    Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", wire.Batch, wire.Receipt, signed=True),
+    Endpoint("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
+    Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
+    Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),
+    Endpoint("POST", "/processes", "agent", announce, "Say that a process is alive", Process),
+)

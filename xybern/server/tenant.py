@@ -1,0 +1,35 @@
+"""One workspace as a server holds it, with what it keeps in memory between requests."""
+
+from xybern.charter import Charter
+from xybern.model.authority import Standing
+from xybern.server.committer import Committer
+from xybern.server.decisions import Decider
+from xybern.server.lookout import Lookout
+from xybern.server.metrics import Metrics
+from xybern.workspace.keys import Keyring
+from xybern.workspace.transaction import Transaction
+from xybern.workspace.workspace import Workspace
+
+
+class Tenant:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.metrics = Metrics(workspace)
+        self.lookout = Lookout(workspace)
+        self.decisions = Committer(Decider(self).decide_all)
+        self.signers: set[tuple[str, str]] = set()  # agents and public keys that are known to be registered
+        self._keyring: Keyring | None = None
+        self._charter: tuple[int, Charter | None] = 0, None
+
+    def keyring(self, tx: Transaction) -> Keyring:
+        keyring, revision = self._keyring, self.workspace.standing(tx).revision
+        if keyring is None or keyring.revision != revision:
+            keyring = self._keyring = Keyring(tx, revision)
+        return keyring
+
+    def charter(self, standing: Standing) -> Charter | None:
+        version, charter = self._charter
+        if standing.charter is not None and version != standing.charter_version:
+            charter = Charter.parse(standing.charter, f"Charter version {standing.charter_version}")
+            self._charter = standing.charter_version, charter
+        return charter

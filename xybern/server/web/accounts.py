@@ -1,0 +1,121 @@
+"""Joining by a one-time link, signing in and out, and choosing a workspace."""
+
+import re
+import threading
+import time
+from functools import cache
+
+from argon2 import PasswordHasher, profiles
+from argon2.exceptions import VerificationError
+from starlette.responses import Response
+
+from xybern.model.access import Forbidden
+from xybern.server.hub import address_of
+from xybern.server.web import sessions
+from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
+from xybern.workspace import people
+
+SHORTEST_PASSWORD = 12
+_NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")  # nothing that could pass for another person, or for a key's holder
+
+_hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
+_hashing = threading.Lock()  # each hash takes 64 MiB
+
+
+def home(visit: Visit) -> Response:
+    return visit.render("home.html", url=visit.hub.url(visit.request))
+
+
+def sign_in_form(visit: Visit) -> Response:
+    return visit.render("sign_in.html", next=visit.request.query_params.get("next", "/"), name="", problem=None)
+
+
+def sign_in(visit: Visit) -> Response:
+    name = _name(visit)
+    if _verified_hash(visit, name) is None:
+        problem = "That name and password do not match."
+        return visit.render("sign_in.html", 401, next=visit.field("next"), name=name, problem=problem)
+    visit.cookie = sessions.begin(visit.hub.store, name)
+    return redirect(visit.field("next"))
+
+
+def sign_out(visit: Visit) -> Response:
+    sessions.end(visit.hub.store, visit.cookie)
+    visit.cookie = sessions.new_cookie()
+    return redirect(SIGN_IN)
+
+
+def choose_workspace(visit: Visit) -> Response:
+    assert visit.account is not None
+    if visit.field("workspace") not in visit.account.roles:
+        raise Forbidden("You do not belong to that workspace.")
+    sessions.choose(visit.hub.store, visit.cookie, visit.field("workspace"))
+    return redirect("/")
+
+
+def join_form(visit: Visit, problem: str | None = None) -> Response:
+    values = {"invitation": _invitation(visit), "name": _name(visit), "shortest": SHORTEST_PASSWORD}
+    return visit.render("join.html", 400 if problem else 200, problem=problem, **values)
+
+
+def join(visit: Visit) -> Response:
+    invitation, name, password = _invitation(visit), _name(visit), visit.field("password")
+    if not _NAME.fullmatch(name) or name.startswith("key_"):
+        return join_form(visit, "A name is made of letters, digits and . _ @ + -, like an e-mail address.")
+    with visit.hub.store.reading() as sql:
+        is_taken = people.password_of(sql, name) is not None
+    if is_taken:
+        hashed = _verified_hash(visit, name)
+        if hashed is None:
+            return join_form(visit, "That name has an account here. Give its password, or choose another name.")
+    elif len(password) < SHORTEST_PASSWORD:
+        return join_form(visit, f"A password needs at least {SHORTEST_PASSWORD} characters.")
+    else:
+        with _hashing:
+            hashed = _hasher.hash(password)
+    with visit.hub.tenant(invitation.workspace).workspace.writing() as tx:
+        people.join(tx, visit.request.path_params["token"], name, hashed)
+    visit.cookie = sessions.begin(visit.hub.store, name, invitation.workspace)
+    return redirect("/")
+
+
+def _name(visit: Visit) -> str:
+    return visit.field("name").strip().lower()[:200]
+
+
+def _invitation(visit: Visit) -> people.Invitation:
+    with visit.hub.store.reading() as sql:
+        return people.invitation(sql, visit.request.path_params["token"], time.time_ns() // 1000)
+
+
+def _verified_hash(visit: Visit, name: str) -> str | None:
+    """The account's hash, if the form has its password. An unknown name takes as long as a wrong password."""
+    hub, address = visit.hub, address_of(visit.request)
+    hub.sign_ins.spend(address)
+    hub.password_guesses.spend(name)
+    with hub.store.reading() as sql:
+        hashed = people.password_of(sql, name)
+    try:
+        with _hashing:
+            _hasher.verify(hashed or _nobodys_hash(), visit.field("password"))
+    except VerificationError:
+        return None
+    hub.sign_ins.refund(address)
+    hub.password_guesses.refund(name)
+    return hashed
+
+
+@cache
+def _nobodys_hash() -> str:
+    return _hasher.hash(sessions.new_cookie())
+
+
+PAGES = (
+    Page("GET", "/", "agent", home),
+    Page("GET", SIGN_IN, "anyone", sign_in_form),
+    Page("POST", SIGN_IN, "anyone", sign_in),
+    Page("POST", "/sign-out", "agent", sign_out),
+    Page("POST", "/workspace", "agent", choose_workspace),
+    Page("GET", people.JOIN_PATH + "{token}", "anyone", join_form),
+    Page("POST", people.JOIN_PATH + "{token}", "anyone", join),
+)

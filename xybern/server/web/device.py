@@ -1,0 +1,33 @@
+"""Confirming `xybern login`. The code must be typed, so that a link from a stranger cannot log their machine in."""
+
+from starlette.responses import Response
+
+from xybern.model.access import includes
+from xybern.model.desk import NotFound
+from xybern.server import devices
+from xybern.server.web.pages import Page, Visit
+
+
+def ask_for_code(visit: Visit) -> Response:
+    return visit.render("device_code.html", problem=None)
+
+
+def confirm(visit: Visit) -> Response:
+    """First with the code alone, which shows what is asking; then with the answer too."""
+    hub, person = visit.hub, visit.caller.name
+    hub.code_guesses.spend(person)
+    try:
+        device = devices.waiting(hub.store, visit.field("code"))
+    except NotFound as problem:
+        return visit.render("device_code.html", 404, problem=str(problem))
+    hub.code_guesses.refund(person)
+    if not visit.field("answer"):
+        assert visit.account is not None
+        choices = [name for name, role in visit.account.roles.items() if includes(role, device.role)]
+        return visit.render("device_confirm.html", device=device, choices=choices)
+    workspace = visit.field("workspace") if visit.field("answer") == "approve" else None
+    devices.answer(hub.store, device, person, workspace)
+    return visit.render("device_done.html", device=device, workspace=workspace)
+
+
+PAGES = (Page("GET", devices.PAGE, "agent", ask_for_code), Page("POST", devices.PAGE, "agent", confirm))

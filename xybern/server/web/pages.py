@@ -1,0 +1,141 @@
+"""How a page is declared. Each names the role that it needs, and every form is checked against forgery."""
+
+import hmac
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl, urlencode
+
+import jinja2
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from xybern.model.access import Forbidden, Role, includes
+from xybern.model.text import visible
+from xybern.model.wire import MAX_BODY
+from xybern.server.callers import Caller
+from xybern.server.endpoints import explain, read_body
+from xybern.server.hub import hub_of
+from xybern.server.web import sessions
+
+SIGN_IN = "/sign-in"
+_MAX_ANONYMOUS_FORM = 16 << 10
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self';"
+    " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-frame-options": "DENY",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("xybern.server.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["visible"] = visible
+
+
+class Visit:
+    """One request from a browser."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.hub = hub_of(request)
+        self.secure = self.hub.url(request).startswith("https:")
+        # Cookies ignore ports, so two servers on one machine need two names.
+        self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"
+        self.cookie = request.cookies.get(self.cookie_name) or sessions.new_cookie()  # set it to change the browser's
+        self.form = FormData()
+        self.account: sessions.Account | None = None
+        self.known: Caller | None = None
+
+    @property
+    def caller(self) -> Caller:
+        assert self.known is not None, "this page is open to anyone"
+        return self.known
+
+    def may(self, role: Role) -> bool:
+        """For hiding what would be refused."""
+        return self.known is not None and includes(self.known.role, role)
+
+    def field(self, name: str) -> str:
+        return str(self.form.get(name, ""))
+
+    @property
+    def csrf(self) -> str:
+        return sessions.csrf_token(self.cookie)
+
+    def render(self, template: str, status: int = 200, **values: Any) -> Response:
+        return HTMLResponse(templates.get_template(template).render(visit=self, **values), status)
+
+    def recognise(self) -> None:
+        account = self.account = sessions.account(self.hub.store, self.cookie)
+        if account is not None:
+            self.known = Caller(self.hub.tenant(account.workspace), account.name, account.roles[account.workspace])
+
+
+class Page(NamedTuple):
+    method: Literal["GET", "POST"]  # a GET changes nothing
+    path: str
+    role: Role | Literal["anyone"]
+    handle: Callable[[Visit], Response] | Callable[[Visit], Awaitable[Response]]  # a plain function runs on a thread
+
+    def route(self) -> Route:
+        return Route(self.path, self.respond, methods=[self.method])
+
+    async def respond(self, request: Request) -> Response:
+        visit = Visit(request)
+        try:
+            response = await self._admit(visit)
+        except Exception as error:
+            response = error_page(error, visit)
+        response.headers.update(_HEADERS)
+        if visit.cookie != request.cookies.get(visit.cookie_name):
+            response.set_cookie(visit.cookie_name, visit.cookie, secure=visit.secure, httponly=True, samesite="lax")
+        return response
+
+    async def _admit(self, visit: Visit) -> Response:
+        await run_in_threadpool(visit.recognise)
+        if self.role != "anyone":
+            if visit.known is None:
+                url = visit.request.url
+                back = {"next": url.path + (f"?{url.query}" if url.query else "")} if self.method == "GET" else {}
+                return redirect(f"{SIGN_IN}?{urlencode(back)}")
+            visit.known.require(self.role)
+        if self.method == "POST":
+            await _read_form(visit)
+        if inspect.iscoroutinefunction(self.handle):
+            response = await self.handle(visit)
+        else:
+            response = await run_in_threadpool(self.handle, visit)
+        if self.method == "POST" and visit.known is not None:
+            visit.known.tenant.lookout.nudge()
+        assert isinstance(response, Response)
+        return response
+
+
+def redirect(path: str) -> Response:
+    """Only ever within this server."""
+    is_ours = path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()
+    return RedirectResponse(path if is_ours else "/", 303)
+
+
+def error_page(error: Exception, visit: Visit | None = None) -> Response:
+    problem, status, headers = explain(error)
+    page = templates.get_template("error.html").render(visit=visit, message=problem.message, status=status)
+    return HTMLResponse(page, status, _HEADERS | headers)
+
+
+async def _read_form(visit: Visit) -> None:
+    body = await read_body(visit.request, MAX_BODY if visit.known else _MAX_ANONYMOUS_FORM)
+    visit.form = FormData(list(parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=1000)))
+    from_here = visit.request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+    if not from_here or not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+        raise Forbidden("This form has expired, or came from another site. Go back, reload the page and try again.")
