@@ -1,7 +1,6 @@
 """One path with its tests: how lists, absence and doubt are read."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
