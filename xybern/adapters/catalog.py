@@ -37,7 +37,15 @@ _BUILT_IN = (
         (_HOSTED, "functions that a CodeActAgent's code calls"),
     ),
     Framework("mcp", "mcp", ("mcp",), "xybern.adapters.mcp", ("MCP resources and prompts",), ("fastmcp",)),
-    Framework("fastmcp", "fastmcp", ("fastmcp", "fastmcp-slim"), "xybern.adapters.fastmcp", (), ("mcp",)),
+    Framework(
+        "fastmcp",
+        "fastmcp",
+        ("fastmcp", "fastmcp-slim"),
+        "xybern.adapters.fastmcp",
+        ("the results of FastMCP's background tasks",),
+        ("mcp",),
+        ("fastmcp_tasks",),
+    ),
     Framework(
         "pydantic-ai",
         "pydantic_ai",
@@ -69,6 +77,18 @@ _BUILT_IN = (
         (_HOSTED, _REMOTE, "tools marked for external execution, which the program runs itself"),
     ),
     Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "who sent a message over a network hub")),
+    Framework("celery", "celery", ("celery",), "xybern.adapters.celery", ("Celery workers that are not connected",)),
+    Framework("fastapi", "fastapi", ("fastapi", "fastapi-slim"), "xybern.adapters.fastapi"),
+    Framework(
+        "claude-agent-sdk",
+        "claude_agent_sdk",
+        ("claude-agent-sdk",),
+        "xybern.adapters.claude_agent_sdk",
+        ("Claude sessions that were opened before connect()",),
+        ("mcp",),
+    ),
+    Framework("xyodha", "xyodha", ("xyodha",), "xybern.adapters.xyodha"),
+    Framework("xyberos", "xyberos", ("xyberos",), "xybern.adapters.xyberos"),
 )
 
 

@@ -10,7 +10,9 @@ from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall
 from xybern.adapters.contract import Function
 from xybern.adapters.mcp import calls, find
 from xybern.gate.context import SCOPE, within
+from xybern.gate.gate import Site
 from xybern.gate.repeats import Recent
+from xybern.gate.wrapping import guarded
 
 _queued = Recent()  # the scope of each background task, by its key
 
@@ -22,22 +24,39 @@ def _tool_error() -> Any:
     return ToolError
 
 
+def _mounted_from(tool: Any) -> Any:
+    return (tool.__pydantic_private__ or {}).get("_server")
+
+
 def _read_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCall:
     call = calls.at_tool(tool, arguments, args, kwargs, _tool_error())
-    behind = vars(tool).get("parent_tool") or (tool.__pydantic_private__ or {}).get("_server")
+    behind = vars(tool).get("parent_tool") or _mounted_from(tool)
     if behind is not None:  # a transformed or a mounted tool
         call.through = id(behind)
     return call
 
 
-def _read_task(component: Any, docket: Any, /, arguments: Any, **_: Any) -> ToolCall | None:
-    """A background task runs its tool's function directly, so the last place to decide is where it is queued."""
-    if not component.key.startswith("tool:"):
-        return None
-    call = calls.at_tool(component, arguments, (), {}, _tool_error())
-    call.rebuild, call.reshape = None, lambda execution, change: execution
-    call.id, call.ending = None, lambda end: None if isinstance(end, Exception) else "paused"
-    return call
+def _guarding_tasks(create_task: Function) -> Function:
+    """From 4.0 a background task is queued without its tool object being run, and without passing any mount."""
+
+    async def create(real: Any, arguments: Any, tool: Any, context: Any) -> Any:
+        return await create_task(tool, arguments, context)
+
+    create_guarded = guarded(create, Site(_read_run, "fastmcp"))
+
+    @wraps(create_task)
+    async def create_for_real_tool(tool: Any, arguments: Any, context: Any) -> Any:
+        from fastmcp.utilities.versions import VersionSpec
+
+        real = tool
+        while (server := _mounted_from(real)) is not None:
+            version = VersionSpec(eq=real.version) if real.version else None
+            if (inner := await server.get_tool(real._original_name, version)) is None:
+                break
+            real = inner
+        return await create_guarded(real, arguments, tool, context)
+
+    return create_for_real_tool
 
 
 def _remembering(schedule: Function) -> Function:
@@ -82,5 +101,5 @@ ADAPTER = Adapter(
         Discovery("fastmcp.tools", "FunctionTool", find, built_by="FunctionTool.from_function"),
     ],
     canary=_canary,
-    by_major={2: [], 3: _TASKS, 4: [*_TASKS, Guard("fastmcp_tasks.creation", "add_component_to_docket", _read_task)]},
+    by_major={2: [], 3: _TASKS, 4: [*_TASKS, Patch("fastmcp_tasks.extension", "create_task", _guarding_tasks)]},
 )

@@ -30,7 +30,7 @@ def at_client(client: object, name: str, given: Any, tell: Tell) -> ToolCall:
     listed = _listed.get(client, {}).get(name)
     return ToolCall(
         name,
-        _with_defaults(given, listed and listed.schema),
+        _with_defaults(given, listed.schema if listed else None),
         describe=None if listed is None else lambda: listed,
         reshape=results.reshape_message,
         through=id(client),
@@ -60,7 +60,7 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         reshape=results.reshape,
     )
     frame = SCOPE.get().frame
-    if frame is not None and frame.sites and frame.call.must_tell:
+    if frame is not None and frame.sites and frame.call.must_tell:  # a server's client is waiting
         call.tell, call.must_tell = partial(_raise, error), True
     return _following_rounds(call)
 

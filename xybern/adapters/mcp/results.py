@@ -1,5 +1,6 @@
 """Tool results, which are JSON on the wire and models on either side of it, spelt differently in 1.x and 2.x."""
 
+import copy
 from collections.abc import Callable
 from functools import lru_cache
 from operator import is_not
@@ -56,7 +57,9 @@ def reshape_message(message: Any, change: Change) -> Any:
             changes[name] = new
     if not changes:
         return message
-    return message | changes if isinstance(message, dict) else message.model_copy(update=changes)
+    changed = copy.copy(message)
+    _fields(changed).update(changes)
+    return changed
 
 
 def _kind(fields: dict[str, Any]) -> object:
@@ -68,10 +71,10 @@ def _kind(fields: dict[str, Any]) -> object:
 def _fields(thing: Any) -> dict[str, Any]:
     if isinstance(thing, dict):
         return thing
-    return vars(thing) if _is_model(thing.__class__) else {}
+    return getattr(thing, "__dict__", {}) if _is_model(thing.__class__) else {}
 
 
 @lru_cache(maxsize=256)
 def _is_model(kind: type) -> bool:
     """One of the protocol's, and not a tool's own."""
-    return hasattr(kind, "model_copy") and any(base.__module__.startswith(_PACKAGES) for base in kind.__mro__)
+    return any(base.__module__.startswith(_PACKAGES) for base in kind.__mro__)

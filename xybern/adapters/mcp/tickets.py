@@ -7,7 +7,7 @@ instead would let an outside caller ride on a decision that was made for someone
 
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -50,6 +50,10 @@ def issued(name: str) -> Iterator[str]:
         yield ticket
     finally:
         _in_flight.pop((ticket, name), None)
+
+
+def attached(params: Mapping[str, Any], ticket: str) -> dict[str, Any]:
+    return {**params, "_meta": {**(params.get("_meta") or {}), KEY: ticket}}
 
 
 def scope_of(ticket: object, name: object, web_request: Any) -> Scope:

@@ -68,8 +68,7 @@ def _sending(send: Function) -> Function:
     async def send_raw_request(dispatcher: Any, /, method: str, params: Any, *args: Any, **kwargs: Any) -> Any:
         if tickets.serving() and _is_call(method, params):
             with tickets.issued(params["name"]) as ticket:
-                meta = {**(params.get("_meta") or {}), tickets.KEY: ticket}
-                return await send(dispatcher, method, {**params, "_meta": meta}, *args, **kwargs)
+                return await send(dispatcher, method, tickets.attached(params, ticket), *args, **kwargs)
         result = await send(dispatcher, method, params, *args, **kwargs)
         if method == "tools/list" and isinstance(listed := result.get("tools"), list):
             named = (tool for tool in listed if isinstance(tool, dict) and isinstance(tool.get("name"), str))

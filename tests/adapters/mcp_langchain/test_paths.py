@@ -1,0 +1,68 @@
+"""A LangChain tool over MCP. This folder runs only when it is named, since it needs langchain-mcp-adapters."""
+
+import asyncio
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langchain_mcp_adapters.client import MultiServerMCPClient
+from langchain_mcp_adapters.tools import load_mcp_tools
+
+import xybern
+from tests.adapters.mcp.kit import over_http, over_streams, served, server_of
+from tests.adapters.scenario import DROP, IP, Tools
+from tests.support import rules
+
+NO_EXPORT = rules("rules: [{action: export_logs, then: block}]")
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **kwargs):
+        return self
+
+
+async def run_responder(tools, *calls):
+    turns = [AIMessage("", tool_calls=[{"name": name, "args": given, "id": name}]) for name, given in calls]
+    agent = create_agent(Scripted(messages=iter([*turns, "Done."])), tools, name="responder")
+    await agent.ainvoke({"messages": "Handle alert 1042."})
+
+
+@pytest.mark.parametrize("connect", [over_streams, over_http, "a session for each call"])
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+def test_it_is_decided_once_in_one_chain_as_its_agent(govern, connect, mode):
+    govern(NO_EXPORT, mode, on_refusal="tell")
+    tools = Tools()
+
+    def block_ip(ip: str, minutes: int = 5) -> str:
+        tools.ran.append("block_ip")
+        return xybern.authorize("write_rule").verdict
+
+    async def main():
+        server, calls = server_of(block_ip, tools.all[1]), [("block_ip", IP), ("export_logs", DROP)]
+        if callable(connect):
+            async with connect(server) as session:
+                await run_responder(await load_mcp_tools(session), *calls)
+        else:
+            async with served(server.streamable_http_app()) as url:
+                client = MultiServerMCPClient({"soc": {"transport": "streamable_http", "url": url}})
+                await run_responder(await client.get_tools(), *calls)
+
+    asyncio.run(main())
+    log = govern.log()
+    assert tools.ran == ["block_ip", *(["export_logs"] if mode == "observe" else [])]
+    assert govern.verdicts() == [("block_ip", "allow"), ("write_rule", "allow"), ("export_logs", "block")]
+    assert {(decision.agent, decision.chain) for decision in log} == {("responder", log[0].chain)}
+
+
+def test_a_rule_holds_when_the_tools_name_is_prefixed(govern):
+    govern(NO_EXPORT, on_refusal="tell")
+    tools = Tools()
+
+    async def main():
+        async with over_streams(server_of(*tools.all)) as session:
+            prefixed = await load_mcp_tools(session, server_name="soc", tool_name_prefix=True)
+            await run_responder(prefixed, ("soc_export_logs", DROP))
+
+    asyncio.run(main())
+    assert (tools.ran, govern.verdicts(agent="responder")[-1]) == ([], ("export_logs", "block"))

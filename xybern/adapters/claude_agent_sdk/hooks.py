@@ -1,0 +1,166 @@
+"""Our hooks for one connection to the CLI. A hook that raises lets the tool run, so these answer and never raise."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from xybern.adapters import AgentRun, ToolCall
+from xybern.exceptions import PolicyBlocked, SessionTerminated
+from xybern.gate import active
+from xybern.gate.calls import Call
+from xybern.gate.context import SCOPE, Chain, Scope, Team
+from xybern.gate.gate import Site
+from xybern.gate.permit import Permit
+from xybern.gate.repeats import Recent
+from xybern.gate.steps import adrive
+
+Event = dict[str, Any]
+
+_SPAWNERS = ("Agent", "Task")
+_PATHS = ("file_path", "notebook_path", "path")
+
+# Events are read inside the gate's boundary, where a malformed one is a refusal.
+_SITE = Site(lambda read: read(), "claude-agent-sdk")
+
+
+class Hooks:
+    def __init__(self) -> None:
+        self.caller = SCOPE.get()  # whoever last sent a request
+        self.ended: PolicyBlocked | None = None  # to raise in place of the run's result
+        self._run: Scope | None = None
+        self._main: Scope | None = None  # the run's agent, if it has a name
+        self._spawned: dict[str, Scope] = {}  # by the kind of sub-agent, since no event links one to its parent
+        self._sub_agents = Recent()  # by id; in the background they outlast their request
+        self._open = Recent()  # permits, by the id of the tool's use
+        self._events = Recent()  # likewise
+
+    async def on_prompt(self, event: Event, *_: Any) -> Event:
+        self._run, self._main, self._spawned = None, None, {}
+        try:
+            await self._start_run(event)
+        except PolicyBlocked as refusal:  # we have failed, and the first tool would be refused for it too
+            self.ended = refusal
+            return {"decision": "block", "reason": str(refusal)}
+        return {}
+
+    async def before_tool(self, event: Event, use_id: str | None = None, *_: Any) -> Event:
+        """Allowing is silence: an "allow" would skip the program's own permission rules."""
+        if (refusal := await self.refusal_of(event, use_id)) is None:
+            return {}
+        denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": str(refusal)}
+        return {"hookSpecificOutput": denial} | self._stop()
+
+    async def after_tool(self, event: Event, use_id: str | None = None, *_: Any) -> Event:
+        permit, result = self._close(use_id), event.get("tool_response")
+        try:
+            cleaned = result if permit is None else permit.returned(result)
+        except PolicyBlocked as refusal:  # it could not be masked, or a sub-agent has ended the session
+            self.ended = self.ended or refusal
+            cleaned = result
+        if cleaned is result:
+            return self._stop()
+        output = {"hookEventName": "PostToolUse", "updatedToolOutput": cleaned}
+        if event["tool_name"].startswith("mcp__"):
+            output["updatedMCPToolOutput"] = cleaned  # all that older CLIs know
+        return {"hookSpecificOutput": output} | self._stop()
+
+    async def after_failure(self, event: Event, use_id: str | None = None, *_: Any) -> Event:
+        if (permit := self._close(use_id)) is not None:
+            with suppress(PolicyBlocked):  # the session's end, which `_stop` sees too
+                permit.raised(RuntimeError(event.get("error")))
+        return self._stop()
+
+    async def refusal_of(self, event: Event, use_id: str | None) -> PolicyBlocked | None:
+        if self.ended is not None:
+            return self.ended
+        try:
+            scope = await self._scope_of(event)
+            permit = await _admit(lambda: _read_use(event, scope))
+        except PolicyBlocked as refusal:
+            if isinstance(refusal, SessionTerminated) or active.gate().settings.on_refusal == "raise":
+                self.ended = refusal
+            return refusal
+        if isinstance(permit.call, AgentRun) and permit.call.agent is not None:
+            self._spawned[permit.call.agent] = permit.scope
+        if permit.call is not None:
+            self._open.keep(use_id, permit)
+            self._events.keep(use_id, event)
+        return None
+
+    def use_of(self, use_id: str | None, name: str, arguments: object) -> tuple[str | None, Event]:
+        """An open use of a tool, and who asked for it. Older versions give no id when they ask for permission."""
+        for known, event in reversed(self._events.items()):
+            if known == use_id or (use_id is None and (event["tool_name"], event["tool_input"]) == (name, arguments)):
+                return known, event
+        return use_id, {"tool_name": name}
+
+    def scope_for_server(self, name: object, arguments: object) -> Scope:
+        """For a tool that the CLI, once we have allowed it, asks this process to run."""
+        for use_id, event in self._events.items():
+            scope = self._open[use_id].scope
+            unserved = scope.frame is not None and scope.frame.sites == [_SITE]
+            if unserved and own_name(event["tool_name"]) == name and event["tool_input"] == (arguments or {}):
+                scope.frame.sites.append(self)
+                return scope  # type: ignore[no-any-return]
+        return self._main or self._run or self.caller
+
+    def _close(self, use_id: str | None) -> Permit | None:
+        self._events.pop(use_id, None)
+        return self._open.pop(use_id, None)  # type: ignore[no-any-return]
+
+    def _stop(self) -> Event:
+        if self.ended is None and self._run is not None and self._run.team is not None:
+            self.ended = self._run.team.ended
+        return {} if self.ended is None else {"continue_": False, "stopReason": str(self.ended)}
+
+    async def _start_run(self, event: Event) -> Scope:
+        def read() -> AgentRun:
+            return AgentRun(
+                None, request=lambda: event.get("prompt"), conversation=event.get("session_id"), scope=self.caller
+            )
+
+        self._run = (await _admit(read)).scope
+        return self._run
+
+    async def _scope_of(self, event: Event) -> Scope:
+        run = self._run or await self._start_run(event)
+        kind, sub_agent = event.get("agent_type"), event.get("agent_id")
+        if sub_agent is None:
+            if kind and self._main is None:
+                self._main = (await _admit(lambda: AgentRun(kind, scope=run))).scope
+            return self._main or run
+        if sub_agent not in self._sub_agents:
+            # One that no tool call of ours started, as a skill can, is handed its work now.
+            scope = self._spawned.get(kind or "") or (await _admit(lambda: _spawn(kind, None, self._main or run))).scope
+            self._sub_agents.keep(sub_agent, scope)
+        return self._sub_agents[sub_agent]  # type: ignore[no-any-return]
+
+
+async def _admit(read: Callable[[], Call]) -> Permit:
+    return await adrive(active.gate().admit(_SITE, (read,), {}))
+
+
+def _read_use(event: Event, scope: Scope) -> Call:
+    name, arguments = event["tool_name"], event["tool_input"]
+    if name in _SPAWNERS:
+        return _spawn(arguments.get("subagent_type"), arguments.get("prompt"), scope)
+    if not name.startswith("mcp__") and event.get("cwd"):  # rules would read a relative path from our own folder
+        paths = {key: arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)}
+        arguments = arguments | {key: os.path.join(event["cwd"], os.path.expanduser(p)) for key, p in paths.items()}
+    return ToolCall(own_name(name), arguments, scope=scope)
+
+
+def _spawn(kind: str | None, instruction: str | None, parent: Scope) -> AgentRun:
+    """In a team of its own, so that starting one of an ancestor's kind is no return of control."""
+    agent, team = parent.agent or active.gate().settings.agent, Team(parent.team, len(parent.hops))
+    scope = replace(parent, agent=agent, team=team, chain=parent.chain or Chain())
+    return AgentRun(kind or "general-purpose", request=lambda: instruction, scope=scope)
+
+
+def own_name(name: str) -> str:
+    """An MCP tool's name without its server's, as the server and the proxy know it."""
+    parts = name.split("__", 2)
+    return parts[2] if len(parts) == 3 and parts[0] == "mcp" else name

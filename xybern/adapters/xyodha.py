@@ -1,0 +1,74 @@
+"""xyodha's agents and tools. Its loop turns every error of a tool into a message for the model."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any
+
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters.contract import Function
+from xybern.adapters.functions import once_for_each
+from xybern.gate.context import SCOPE, raise_if_ended
+
+_LOOP = object()  # the state of a run, which tells the model's calls from a tool's own
+_NO_CONVERSATION = "default"
+
+_parameters = once_for_each(lambda tool: parameters.of_function(getattr(tool, "fn", None)))
+
+
+def _read_run(agent: Any, /, user_input: Any = None, *_: Any, **__: Any) -> AgentRun:
+    return AgentRun(
+        agent.config.name,
+        request=lambda: user_input if isinstance(user_input, str) else None,
+        begin=lambda scope: _LOOP,
+        conversation=None if agent.session_id == _NO_CONVERSATION else str(agent.session_id),
+    )
+
+
+def _read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
+    call = ToolCall(tool.name, _parameters(tool).bound(args, kwargs), describe=partial(_describe, tool))
+    if not args:
+        call.rebuild = lambda judged: ((tool,), {name: judged[name] for name in kwargs})
+    if SCOPE.get().state is _LOOP:
+        call.tell, call.swallowed = _tell, True
+    return call
+
+
+def _tell(text: str) -> None:
+    raise PermissionError(text)
+
+
+def _describe(tool: Any) -> Tool:
+    return Tool(tool.name, tool.description, tool.input_schema)
+
+
+def _unless_ended(request: Function) -> Function:
+    """Before the model's next turn, and not sooner, so that each of its calls has an answer in the history."""
+
+    @wraps(request)
+    def checked(agent: Any, /) -> Any:
+        raise_if_ended()
+        return request(agent)
+
+    return checked
+
+
+def _find(agent: Any) -> Iterator[Found]:
+    yield Found(agent.config.name, {tool.name: partial(_describe, tool) for tool in agent.tools})
+
+
+def _canary(name: str, body: Callable[[], str]) -> object:
+    import xyodha.tools
+
+    return xyodha.tools.Tool(body, name)()
+
+
+ADAPTER = Adapter(
+    tested="xyodha 0.1",
+    hooks=[
+        Guard("xyodha.tools", "Tool.__call__", _read_call, subclasses="also"),
+        Guard("xyodha.agent", "Agent.run", _read_run, subclasses="also"),
+        Patch("xyodha.agent", "Agent._request", _unless_ended),
+        Discovery("xyodha.agent", "Agent", _find),
+    ],
+    canary=_canary,
+)
