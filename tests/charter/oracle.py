@@ -7,6 +7,7 @@ from fractions import Fraction
 
 ORDER = ["allow", "escalate", "block", "terminate"]
 UNREADABLE = {"$unreadable": "?"}
+INSIDE_UNREADABLE = dict(UNREADABLE)
 WRONG_SHAPE = object()
 
 
@@ -41,8 +42,7 @@ def verdict(charter, agent, action, arguments):
         )
 
     verdicts = [rule["then"] for rule in charter["rules"] if matches(rule, in_doubt=rule["then"] != "allow")]
-    if not any(matches(rule, in_doubt=False) for rule in charter["rules"]):
-        verdicts.append(charter["default"])
+    verdicts = verdicts or [charter["default"]]
     for pattern, entry in charter["agents"].items():
         if agent_in(pattern, agent) and not action_in(entry["can"], action):
             verdicts.append("block")
@@ -101,7 +101,7 @@ def follow(value, steps):
     if isinstance(value, list):
         return [item for part in value for item in follow(part, steps)]
     if value == UNREADABLE:
-        return [value]
+        return [INSIDE_UNREADABLE]
     if isinstance(value, dict):
         return follow(value.get(steps[0]), steps[1:])
     return [None if value in (None, "") else WRONG_SHAPE]
@@ -142,10 +142,10 @@ def equal(operands, value):
 
 
 def test(name, operand, value, strict):
+    if name == "exists" and value is not INSIDE_UNREADABLE:
+        return (value is not None and value is not WRONG_SHAPE) == operand
     if value == UNREADABLE:
         return None
-    if name == "exists":
-        return (value is not None and value is not WRONG_SHAPE) == operand
     if name == "has":
         answers = [equal(operand, item) for item in flat(value)] if isinstance(opened(value), list) else [None]
         return True if True in answers else None if None in answers else False

@@ -71,4 +71,4 @@ def test_no_warning(body, known):
 
 
 def test_the_template_is_clean():
-    assert warnings(Charter.load(Path(xybern.charter.__file__).with_name("template.yaml")), {}) == []
+    assert warnings(Charter.load(Path(xybern.charter.__file__).with_name("templates") / "starter.yaml"), {}) == []

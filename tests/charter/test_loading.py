@@ -104,7 +104,9 @@ def test_the_schema_rejects_what_the_loader_does(body):
     assert not jsonschema.Draft7Validator(SCHEMA).is_valid(yaml.safe_load(f"charter: 1\ndefault: allow\n{body}"))
 
 
-@pytest.mark.parametrize("path", [PACKAGE / "template.yaml", Path(__file__).with_name("cases") / "meaning.yaml"])
+@pytest.mark.parametrize(
+    "path", [PACKAGE / "templates/starter.yaml", Path(__file__).with_name("cases") / "meaning.yaml"]
+)
 def test_the_schema_accepts_what_the_loader_does(path):
     assert list(jsonschema.Draft7Validator(SCHEMA).iter_errors(yaml.safe_load(path.read_text()))) == []
 
@@ -172,7 +174,8 @@ def test_tests_keep_values_as_typed():
 
 
 def test_a_small_charter_imports_nothing_heavy():
-    code = f"import sys, xybern.charter as c; c.Charter.load({str(PACKAGE / 'template.yaml')!r}); print(*sys.modules)"
+    starter = str(PACKAGE / "templates/starter.yaml")
+    code = f"import sys, xybern.charter as c; c.Charter.load({starter!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"re2", "tree_sitter", "sqlglot", "difflib", "importlib.metadata"}.isdisjoint(modules)
 

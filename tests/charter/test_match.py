@@ -14,7 +14,7 @@ from xybern.model.action import Action, History, Hop
 
 EXAMPLES = [
     *sorted(Path(__file__).with_name("cases").iterdir()),
-    Path(xybern.charter.__file__).with_name("template.yaml"),
+    Path(xybern.charter.__file__).with_name("templates") / "starter.yaml",
 ]
 
 

@@ -124,12 +124,12 @@ def test_enforce_kill_revoke_and_status():
     assert "observe" in xybern("status").stdout
 
 
-def test_a_dry_run_shows_agents_and_runs_no_tool(home):
+def test_a_dry_run_shows_agents_and_runs_no_tool():
     script("import xybern; xybern.protected('pay')(lambda amount: open('paid', 'w'))(1)")
     found = [json.loads(line) for line in xybern("agents", "--json", "python", "app.py").stdout.splitlines()]
     assert [(agent["name"], agent["tools"][0]["name"]) for agent in found] == [("app", "pay")]
     assert not Path("paid").exists()
-    assert not home.exists()
+    assert listed("agents") == []
 
 
 def test_doctor_proves_the_installed_frameworks():

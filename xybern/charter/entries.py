@@ -35,7 +35,6 @@ class Ruling(Struct, frozen=True):
 
     match: Match
     decision: Decision
-    doubt: str | None = None  # the path that could not be read, if it was only reached for that
 
     @classmethod
     def of(
@@ -45,13 +44,13 @@ class Ruling(Struct, frozen=True):
 
     def doubting(self, path: str) -> "Ruling":
         match = replace(self.match, reason=_doubting(self.match.reason, path))
-        return Ruling(match, Decision(match.verdict, match.rule, match.reason), path)
+        return Ruling(match, Decision(match.verdict, match.rule, match.reason))
 
     def joined(self, other: "Ruling") -> "Ruling":
         """Two escalations as one: the most approvers, and the shortest time."""
         first, second = (other, self) if other.match.approvers > self.match.approvers else (self, other)
         expires = min(first.match.expires, second.match.expires)
-        return Ruling(replace(first.match, expires=expires), first.decision, second.doubt and first.doubt)
+        return Ruling(replace(first.match, expires=expires), first.decision)
 
 
 def _doubting(reason: str, path: str) -> str:
@@ -198,6 +197,7 @@ class Contents(Struct, frozen=True):
     default: Ruling
     default_line: int
     traits: list[Traits]
+    risk_of: Callable[[str], str | None]  # what `actions` declares for a tool
     capabilities: list[Capability]
     rules: list[Rule]
     budgets: list[Budget]

@@ -99,11 +99,13 @@ class _Loader:
             return read.sequence(sections[key], f"`{key}`") if key in sections else []
 
         traits = [self._traits(*entry) for entry in named("actions")]
-        self._compiler = Compiler(read, _risks(traits))
+        risk_of = _risks(traits)
+        self._compiler = Compiler(read, risk_of)
         return Contents(
             default=Ruling.of(verdict, "default", f"No rule matches, and the default {_DOES[verdict]}"),
             default_line=top.get("default", root).line,
             traits=traits,
+            risk_of=risk_of,
             capabilities=[self._capability(*entry) for entry in named("agents")],
             rules=[self._rule(node) for node in listed("rules")],
             budgets=self._budgets(listed("budgets")),

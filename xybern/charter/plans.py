@@ -30,10 +30,7 @@ class Plan(Struct, frozen=True, gc=False):
                 if ruling.match.verdict != "escalate":
                     return held or ruling
                 held = held.joined(ruling) if held else ruling
-        if held is None:
-            return self.default
-        # With nothing else between a call and a default of `block`, escalating it in doubt would widen access.
-        return self.default.doubting(held.doubt) if held.doubt and self.default.match.verdict == "block" else held
+        return held or self.default
 
 
 class Planner:

@@ -2,12 +2,18 @@
 
 import subprocess
 import sys
+from collections.abc import Iterator
 
 import click
+from msgspec import to_builtins
 
+from xybern.charter import Charter
+from xybern.cli.charter import in_force
 from xybern.cli.common import desk, echo, json_option, local_time, print_json, print_table
 from xybern.cli.scratch import scratch_workspace
+from xybern.exceptions import XybernError
 from xybern.launch.command import prepare
+from xybern.learning.risk import risk_of
 from xybern.model.agents import Agent
 
 _NO_TOOL_RUNS = "{charter: 1, default: allow, rules: [{action: '*', then: block, reason: This is a dry run}]}"
@@ -23,22 +29,32 @@ def agents(command: tuple[str, ...], as_json: bool) -> None:
     refused, and what it would register is shown. Its model calls and its own code still run.
     """
     found = _dry_run(command) if command else desk().agents()
+    charter = _charter_if_any()
     if as_json:
-        print_json(found)
+        print_json(
+            to_builtins(agent) | {"tools": [to_builtins(t) | {"risk": str(risk_of(t, charter))} for t in agent.tools]}
+            for agent in found
+        )
         return
     print_table(
-        ["agent", "framework", "tools", "last seen"],
-        (
-            [
-                agent.name + (" (revoked)" if agent.revoked else ""),
-                agent.framework,
-                ", ".join(tool.name for tool in agent.tools),
-                local_time(agent.last_seen),
-            ]
-            for agent in found
-        ),
+        ["agent", "framework", "last seen", "tool", "risk"],
+        (row for agent in found for row in _rows(agent, charter)),
         empty="No agents yet. Each is registered when a connected program builds or uses it.",
     )
+
+
+def _rows(agent: Agent, charter: Charter | None) -> Iterator[list[str]]:
+    about = [agent.name + (" (revoked)" if agent.revoked else ""), agent.framework, local_time(agent.last_seen)]
+    for tool in [[tool.name, str(risk_of(tool, charter))] for tool in agent.tools] or [["", ""]]:
+        yield about + tool
+        about = ["", "", ""]
+
+
+def _charter_if_any() -> Charter | None:
+    try:
+        return in_force(None)
+    except XybernError:
+        return None
 
 
 def _dry_run(command: tuple[str, ...]) -> list[Agent]:

@@ -20,6 +20,7 @@ from xybern.model.values import OverLimit, snapshot
 from xybern.workspace.rehearsal import run_tests
 
 DEFAULT_FILE = "charter.yaml"
+TEMPLATES = ("starter", "read-only", "ask-before-writes", "edit-in-project", "customer-support", "security-operations")
 
 _file = click.argument("file", default=DEFAULT_FILE, envvar="XYBERN_CHARTER")
 
@@ -35,11 +36,12 @@ charter.add_command(replay)
 
 @charter.command()
 @click.argument("file", default=DEFAULT_FILE)
-def init(file: str) -> None:
+@click.option("--template", type=click.Choice(TEMPLATES, case_sensitive=False), default=TEMPLATES[0], show_default=True)
+def init(file: str, template: str) -> None:
     """Start a Charter from a template."""
     try:
         with open(file, "xb") as new:
-            new.write(resources.files("xybern.charter").joinpath("template.yaml").read_bytes())
+            new.write(resources.files("xybern.charter").joinpath(f"templates/{template}.yaml").read_bytes())
     except OSError as error:
         raise ConfigError(f"{file} was not written: {error.strerror}") from error
     echo(f"Wrote {file}. Edit it, then try `xybern charter test`.")

@@ -49,7 +49,8 @@ def _described(name: str, describe: Describe) -> Tool:
         if describe is not None:
             with warnings.catch_warnings(action="ignore"):  # the program itself never asked for the schema
                 tool = describe()
-            return Tool(clean_text(name), tool.description and mask_text(plain(tool.description)), plain(tool.schema))
+            description = tool.description and mask_text(plain(tool.description))
+            return Tool(clean_text(name), description, plain(tool.schema), plain(tool.annotations))
     except Exception:
         pass
     return Tool(clean_text(name))

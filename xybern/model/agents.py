@@ -16,6 +16,7 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
     description: str | None = None
     schema: dict[str, Any] | None = None  # JSON Schema of its arguments
+    annotations: dict[str, Any] | None = None  # an MCP server's hints, such as readOnlyHint
 
 
 class Pin(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any
 from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth, some
 from xybern.charter.paths import MISSHAPEN
-from xybern.charter.readings import as_boolean, as_number, as_text, elements, is_unreadable, unpacked
+from xybern.charter.readings import UNKNOWN, as_boolean, as_number, as_text, elements, unpacked
 
 
 def equals(operand: Operand) -> Check:
@@ -43,4 +43,5 @@ def has(operand: Operand) -> Check:
 
 def exists(operand: Operand) -> Check:
     wanted = operand.reader.boolean(operand.node, operand.what)
-    return lambda value: None if is_unreadable(value) else (value is not None and value is not MISSHAPEN) == wanted
+    # Only a path that leads inside an unreadable value leaves this open.
+    return lambda value: None if value is UNKNOWN else (value is not None and value is not MISSHAPEN) == wanted
