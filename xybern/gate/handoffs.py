@@ -28,7 +28,7 @@ class Handoffs:
         self._roster = roster
         self._authority = authority
         self._default_agent = default_agent
-        self._last_runs = Recent()  # by conversation
+        self._last_runs = Recent()  # by conversation, or else by id
 
     def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Rulings]:
         """A framework's own transfer tool. Its target starts later, so the team remembers what was authorised."""
@@ -58,8 +58,8 @@ class Handoffs:
             scope = replace(scope, agent=run.after[0].agent, hops=_merged([source.hops for source in run.after]))
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
-        if at_top and run.conversation is not None:
-            self._last_runs.keep(run.conversation, scope)
+        if at_top and (key := run.conversation or run.id):
+            self._last_runs.keep(key, scope)
         return scope, rulings
 
     def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
@@ -96,7 +96,7 @@ class Handoffs:
 
     def _resumed(self, run: AgentRun, outer: Scope) -> Steps[Scope | None]:
         """Resuming must not shed grants, so a run goes on with its chain and team, from the ledger if need be."""
-        earlier: Scope | None = self._last_runs.get(run.conversation)
+        earlier: Scope | None = self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
             trail: Trail | None = yield Blocking(self._authority.trail, run.conversation)
             earlier = _scope_from(trail) if trail else None
