@@ -93,6 +93,8 @@ DESK_ROUTES = (
     DeskRoute("charter_text", "GET", "/charter", "agent", "The Charter in force, or an earlier version"),
     DeskRoute("charter_history", "GET", "/charter/history", "agent", "The Charter's versions"),
     DeskRoute("apply_charter", "POST", "/charter", "admin", "Put a Charter in force"),
+    DeskRoute("learn", "GET", "/charter/draft", "approver", "Draft a Charter from the ledger"),
+    DeskRoute("replay", "POST", "/charter/replay", "approver", "Which past decisions a Charter would change"),
     DeskRoute("keys", "GET", "/keys", "admin", "API keys"),
     DeskRoute("create_key", "POST", "/keys", "admin", "Make an API key"),
     DeskRoute("revoke_key", "DELETE", "/keys/{id}", "admin", "Revoke an API key"),
