@@ -1,3 +1,28 @@
-from xybern.cli import main
+"""Where the `xybern` command starts."""
 
-main()
+import sys
+
+
+def main() -> None:
+    """A hook runs before each tool call of a coding agent, and has no time to load the rest of the command line."""
+    match sys.argv[1:]:
+        case ["hook", host]:
+            _answer(host)
+        case ["hook", host, "--deadline", seconds] if seconds.isdecimal() and 0 < float(seconds) < 1e6:
+            _answer(host, float(seconds))
+    from xybern import cli
+
+    cli.main()
+
+
+def _answer(host: str, *deadline: float) -> None:
+    """Returns only if there is no such host."""
+    from xybern import hook
+    from xybern.bridges.hooks.hosts import HOSTS
+
+    if host in HOSTS:
+        hook.run(host, *deadline)
+
+
+if __name__ == "__main__":
+    main()

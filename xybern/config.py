@@ -105,6 +105,22 @@ def machine_enforces(home: str) -> bool:
     return saved_settings(home).get("mode") == "enforce"
 
 
+def enforces(settings: Settings, workspace_mode: Mode) -> bool:
+    if settings.mode is not None:
+        return settings.mode == "enforce"
+    return workspace_mode == "enforce" or machine_enforces(settings.home)
+
+
+def surely_observes(settings: Settings) -> bool:
+    """Whether that is known without opening a workspace."""
+    if settings.mode is not None or settings.base_url is not None:
+        return settings.mode == "observe"
+    try:
+        return not os.listdir(settings.home)
+    except OSError as error:
+        return not isinstance(error, PermissionError) or not os.path.exists(settings.home)
+
+
 def set_machine_mode(home: str, mode: Mode) -> None:
     saved = {"version": _SETTINGS_VERSION} | saved_settings(home) | {"mode": mode}
     write_private(os.path.join(private_folder(home), "settings.json"), msgspec.json.format(msgspec.json.encode(saved)))

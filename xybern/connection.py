@@ -20,7 +20,7 @@ from xybern.gate.gate import Gate
 from xybern.gate.rules import NO_CHARTER, Rules
 from xybern.gate.threads import follow_into_threads
 from xybern.ledger.courier import Courier
-from xybern.links import Link, open_link, scratch_link
+from xybern.links import Link, open_working_link
 from xybern.model import forks
 from xybern.model.agents import HEARTBEAT, Process
 from xybern.model.text import warn
@@ -79,21 +79,7 @@ def connect(options: Mapping[str, Any]) -> Connection:
 def _link_for(settings: Settings) -> Link:
     if _wiring.link is not None and _wiring.link.serves(settings):
         return _wiring.link
-    try:
-        return open_link(settings)
-    except XybernError as error:
-        # Where nothing can have asked for enforcement, a home that cannot be written must not stop the program.
-        if settings.base_url or not (settings.mode == "observe" or (settings.mode is None and _is_unused(settings))):
-            raise ConfigError(str(error)) from error
-        warn(f"Records go to a temporary folder: {error}")
-        return scratch_link(settings)
-
-
-def _is_unused(settings: Settings) -> bool:
-    try:
-        return not os.listdir(settings.home)
-    except OSError as error:
-        return not isinstance(error, PermissionError) or not os.path.exists(settings.home)
+    return open_working_link(settings)
 
 
 def _charter_file(settings: Settings, link: Link, read_again: bool) -> Charter | None:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from xybern.config import Settings
-from xybern.exceptions import ConfigError
+from xybern.config import Settings, surely_observes
+from xybern.exceptions import ConfigError, XybernError
 from xybern.ledger.journal import Journal
 from xybern.model.authority import Authority
 from xybern.model.desk import Desk
+from xybern.model.text import warn
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
 
@@ -28,8 +29,18 @@ def open_link(settings: Settings) -> Link:
     return _embedded_link(settings, settings.home, f"embedded, in {settings.home}")
 
 
-def scratch_link(settings: Settings) -> Link:
-    """For observing where the home folder cannot be written."""
+def open_working_link(settings: Settings) -> Link:
+    """Where nothing can have asked for enforcement, a home that cannot be written must not stop the program."""
+    try:
+        return open_link(settings)
+    except XybernError as error:
+        if settings.base_url or not surely_observes(settings):
+            raise ConfigError(str(error)) from error
+        warn(f"Records go to a temporary folder: {error}")
+        return _scratch_link(settings)
+
+
+def _scratch_link(settings: Settings) -> Link:
     import tempfile
 
     try:

@@ -13,6 +13,7 @@ from xybern.exceptions import ConfigError, XybernError
 # In the order of the help page: command -> module.
 _SECTIONS = {
     "Govern a program": {"run": "run", "charter": "charter", "enforce": "controls"},
+    "Govern agents that are not Python": {"mcp-proxy": "mcp_proxy", "hook": "hook"},
     "See what happened": {"status": "status", "log": "log", "agents": "agents", "doctor": "doctor"},
     "Step in": {"approvals": "approvals", "kill": "controls", "revoke": "controls", "restore": "controls"},
     "Work as a team": {"serve": "serve", "keys": "keys", "people": "keys"},

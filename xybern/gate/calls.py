@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from xybern.gate.context import Scope
 from xybern.model.agents import Pin, Tool
+from xybern.model.authority import EscalationStatus
+from xybern.model.decision import Decision
 from xybern.model.match import Match
 
 Ending = Literal["ran", "failed", "paused"]
@@ -29,6 +31,8 @@ class Call(Struct, kw_only=True):
     must_tell: bool = False
     # The framework catches whatever is raised here, so a refusal that is to be raised ends the enclosing run instead.
     swallowed: bool = False
+    # Waits for the answer to a held decision, for so many seconds, in place of the gate. Gives None if none came.
+    wait: Callable[[Any, float, Decision], EscalationStatus | None] | None = None
     # How it ended, given its result or its exception. By default, any exception but a cancellation is a failure.
     ending: Callable[[Any], Ending | None] | None = None
 

@@ -79,7 +79,7 @@ class Judge:
             self._refuse_if_invalid(ruling, call)
         yield from self._settle(ruling)
         if ruling.decision.verdict == "escalate" and action.enforced:
-            yield from self._hold(ruling)
+            yield from self._hold(ruling, call)
         return self._act_on(ruling, ruling.decision.verdict)
 
     def conclude(self, ruling: Ruling, match: Match) -> Ruling:
@@ -135,7 +135,7 @@ class Judge:
         if ruling.decision.verdict == "terminate":
             self._rules.expire()
 
-    def _hold(self, ruling: Ruling) -> Steps[None]:
+    def _hold(self, ruling: Ruling, call: Call) -> Steps[None]:
         """Wait for people. An approval may go to a twin of this call, and then this one asks again."""
         deadline = time.monotonic() + self._settings.escalation_wait
         while ruling.decision.verdict == "escalate":
@@ -146,7 +146,9 @@ class Judge:
             status = yield from self._ask_application(ruling)
             if status == "pending" and seconds > 0:
                 watch = self._authority.watch(ruling.decision.escalation_id or "")
-                status = (yield Waiting(watch, deadline - time.monotonic())) or "pending"
+                left = deadline - time.monotonic()
+                step = Blocking(call.wait, watch, left, ruling.decision) if call.wait else Waiting(watch, left)
+                status = (yield step) or "pending"
             if status == "pending":
                 raise _refusal(ruling.decision)
             yield from self._judge_again(ruling, status)

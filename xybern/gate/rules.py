@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from xybern.charter import Charter
-from xybern.config import Settings, machine_enforces
+from xybern.config import Settings, enforces
 from xybern.gate.self_protection import SelfProtection
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
@@ -40,8 +40,7 @@ class Rules:
         if now < self._stale_at:
             return
         settings, standing = self._settings, self._authority.standing()
-        if settings.mode is None:
-            self.enforcing = standing.mode == "enforce" or machine_enforces(settings.home)
+        self.enforcing = enforces(settings, standing.mode)
         if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
             self.charter = Charter.parse(standing.charter, f"Charter version {standing.charter_version}")
         self.standing = standing

@@ -1,0 +1,144 @@
+"""One `tools/call` on its way through the gate, which may hold it for as long as a person takes."""
+
+import itertools
+import json
+import threading
+import time
+from concurrent.futures import Future
+from typing import Protocol
+
+from xybern.bridges.mcp import messages
+from xybern.bridges.mcp.catalog import FRAMEWORK, Listed
+from xybern.bridges.mcp.messages import Message, member, params_of
+from xybern.gate.calls import Ending, ToolCall
+from xybern.gate.context import Chain, Scope, Session
+from xybern.gate.gate import Gate, Site
+from xybern.gate.permit import Permit
+from xybern.gate.repeats import Recent
+from xybern.gate.steps import drive
+from xybern.model.agents import TOOL_CHANGED
+from xybern.model.authority import EscalationStatus
+from xybern.model.decision import Decision
+from xybern.model.match import Match
+from xybern.model.record import sha256
+from xybern.model.text import say, visible
+
+_SITE = Site(lambda call: call, FRAMEWORK)
+_NOTICE_EVERY = 5.0
+_NOTICE_STEP = 1e-6  # progress must rise, and the server's own is still to come
+
+
+class Route(Protocol):
+    """What a transport can do with one message from a client."""
+
+    def forward(self, data: bytes) -> None: ...
+
+    def ask(self, request: Message) -> None:
+        """Send the server a request of our own. Its answer goes to `Channel.from_server`."""
+
+    def answer(self, reply: Message | list[Message]) -> None: ...
+
+    def notify(self, notice: Message) -> None: ...
+
+    def held(self) -> None:
+        """This thread is about to wait for a person."""
+
+
+class Rounds:
+    """Calls that a server has answered with `input_required`. Only that makes another request the same call."""
+
+    def __init__(self) -> None:
+        self._chains = Recent()
+        self._lock = threading.Lock()
+
+    def expect(self, key: str, chain: Chain | None) -> None:
+        with self._lock:
+            self._chains.keep(key, [*self._chains.get(key, []), chain])
+
+    def claim(self, key: str) -> Chain | None:
+        with self._lock:
+            chains: list[Chain] = self._chains.get(key, [])
+            return chains.pop() if chains else None
+
+
+class Call:
+    permit: Permit
+
+    def __init__(self, request: Message, session: Session | None, route: Route, rounds: Rounds) -> None:
+        self.id = messages.id_of(request)
+        self.params = params_of(request)
+        self.name = str(self.params.get("name"))
+        self.session = session
+        self.route = route
+        self.cancelled = False
+        self.turn = threading.Lock()  # to be either cancelled or forwarded
+        self._rounds = rounds
+        self._woken = threading.Event()
+        self._notices = itertools.count(1)
+
+    def admit(self, gate: Gate, tool: Listed | None) -> None:
+        arguments = self.params.get("arguments") or {}
+        call = ToolCall(
+            self.name,
+            arguments,
+            tell=lambda text: messages.refusal(self.id, text),
+            must_tell=True,
+            ending=_ending,
+            reshape=messages.reshape,
+            wait=self._wait,
+        )
+        chain = None
+        if tool is not None and isinstance(arguments, dict):
+            call.arguments = tool.schema.defaults | arguments
+            if fault := tool.schema.fault(arguments):
+                call.objection = Match("block", "invalid-arguments", f"The arguments break the tool's schema: {fault}")
+            if not tool.trusted_when & {True, gate.rules.enforcing}:
+                call.pin = tool.pin
+        if "inputResponses" in self.params or "requestState" in self.params:
+            call.id = self._round(self.params)
+            chain = self._rounds.claim(call.id)
+        unchanged = not (call.objection or (call.pin and gate.rules.enforcing))
+        call.scope = Scope(session=self.session, chain=chain if unchanged else None)
+        self.permit = drive(gate.admit(_SITE, (call,), {}))
+        for ruling in self.permit.rulings if tool and call.pin else ():
+            if tool and ruling.action.pin == tool.pin and ruling.decision.rule != TOOL_CHANGED:
+                tool.trusted_when.add(ruling.action.enforced)
+
+    def finish(self, response: Message) -> Message:
+        """The response as the client may see it."""
+        call = self.permit.call
+        if call is not None and _ending(response) == "paused":
+            call.id = self._round(response["result"])
+            self._rounds.expect(call.id, self.permit.scope.chain)
+        return self.permit.returned(response)  # type: ignore[no-any-return]
+
+    def cancel(self) -> None:
+        with self.turn:
+            self.cancelled = True
+        self._woken.set()
+
+    def _round(self, carrying_state: Message) -> str:
+        session = self.session and self.session.id
+        identity = [session, self.name, self.params.get("arguments") or {}, carrying_state.get("requestState")]
+        return sha256(json.dumps(identity, sort_keys=True).encode())
+
+    def _wait(self, answer: Future[EscalationStatus], seconds: float, held: Decision) -> EscalationStatus | None:
+        notice = f"Waiting for a person: xybern approvals approve {held.escalation_id}"
+        say(visible(f"xybern  {self.name} is held. {notice}"))
+        token = member(self.params, "_meta").get("progressToken")
+        deadline = time.monotonic() + seconds
+        self._woken.clear()
+        answer.add_done_callback(lambda _: self._woken.set())
+        self.route.held()
+        while not (self.cancelled or answer.done()) and (left := deadline - time.monotonic()) > 0:
+            if token is not None:
+                self.route.notify(messages.progress(token, next(self._notices) * _NOTICE_STEP, notice))
+            self._woken.wait(min(left, _NOTICE_EVERY))
+        return None if answer.cancel() or self.cancelled else answer.result()
+
+
+def _ending(response: Message) -> Ending:
+    result = member(response, "result")
+    if result.get("resultType") == "input_required":
+        return "paused"
+    return "failed" if "result" not in response or result.get("isError") else "ran"

@@ -1,0 +1,252 @@
+"""Serving clients on streamable HTTP, in front of a server that speaks it too."""
+
+import asyncio
+import socket
+import threading
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
+
+from xybern.bridges.mcp import messages, streamable
+from xybern.bridges.mcp.catalog import Catalog
+from xybern.bridges.mcp.channel import Channel, Proxy
+from xybern.bridges.mcp.messages import Id, Message
+from xybern.bridges.mcp.streamable import EVENT_STREAM, SESSION, Endpoint
+from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
+from xybern.config import is_loopback
+from xybern.exceptions import ConfigError
+from xybern.gate.context import Origin, Session
+from xybern.gate.repeats import Recent
+from xybern.model.record import sha256
+from xybern.model.text import say
+
+# Those of one connection, and those that each side's HTTP library writes for itself.
+_NOT_PASSED = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding upgrade expect"
+    b" host content-length".split()
+)
+
+
+class App:
+    def __init__(self, proxy: Proxy, endpoint: Endpoint) -> None:
+        self.proxy = proxy
+        self.endpoint = endpoint
+        self._channels = Recent()  # by session
+        self._catalogs = Recent()  # by credential, since a server may list other tools for another caller
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        if not _is_local(request.headers.get("origin", "http://localhost")):
+            await PlainTextResponse("Xybern: pages on other sites may not use this proxy", 403)(scope, receive, send)
+        elif scope["path"].rstrip("/") not in ("", "/mcp", self.endpoint.url.path.rstrip("/")):
+            await PlainTextResponse("Xybern: the MCP endpoint is /mcp", 404)(scope, receive, send)
+        else:
+            with suppress(ClientDisconnect):
+                await Exchange(self, self._channel(request), request, send).run()
+
+    def _channel(self, request: Request) -> Channel:
+        id = request.headers.get(SESSION)
+        if id is None:  # request ids then mean something only within one exchange
+            caller = sha256(request.headers.get("authorization", "").encode())
+            self._catalogs.keep(caller, self._catalogs.get(caller) or Catalog(self.proxy.gate, self.proxy.server))
+            return Channel(self.proxy, self._catalogs[caller])
+        session = Session("mcp_" + sha256(id.encode())[:16], Origin.CONVERSATION)  # the id itself opens the session
+        channel = self._channels.get(id) or Channel(self.proxy, Catalog(self.proxy.gate, self.proxy.server), session)
+        self._channels.keep(id, channel)
+        return channel
+
+
+class Exchange:
+    """One request and its response. It is the `Route` of its message, which is judged in a thread of its own."""
+
+    def __init__(self, app: App, channel: Channel, request: Request, send: Send) -> None:
+        self._proxy, self._endpoint, self._channel = app.proxy, app.endpoint, channel
+        self._request, self._send = request, send
+        self._headers = [(name, value) for name, value in request.headers.raw if name not in _NOT_PASSED]
+        self._loop = asyncio.get_running_loop()
+        self._orders: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
+        self._id: Id | None = None
+        self._streaming = False
+
+    async def run(self) -> None:
+        body = await self._body() if self._request.method == "POST" else None
+        work = asyncio.create_task(self._relay(None) if body is None else self._post(body))
+        gone = asyncio.create_task(self._until_gone())
+        try:
+            await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
+            if work.done():
+                work.result()
+        finally:
+            self._proxy.cancel(lambda call: call.route is self)
+            work.cancel()
+            gone.cancel()
+
+    def forward(self, data: bytes) -> None:
+        self._order("forward", data)
+
+    def ask(self, request: Message) -> None:
+        self._order("ask", request)
+
+    def answer(self, reply: Message | list[Message]) -> None:
+        self._order("answer", reply)
+
+    def notify(self, notice: Message) -> None:
+        self._order("notify", notice)
+
+    def held(self) -> None:
+        """No other message waits for this thread."""
+
+    def _order(self, kind: str, content: object) -> None:
+        with suppress(RuntimeError):  # the proxy is stopping
+            self._loop.call_soon_threadsafe(self._orders.put_nowait, (kind, content))
+
+    async def _body(self) -> bytes:
+        body = bytearray()
+        async for chunk in self._request.stream():
+            body += chunk
+            if len(body) > MAX_MESSAGE and self._proxy.enforcing:
+                break
+        return bytes(body)
+
+    async def _until_gone(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+
+    async def _post(self, body: bytes) -> None:
+        message: Message = {}
+        with suppress(ValueError, RecursionError, IndexError):
+            message = messages.read_leniently(body)[0]
+        self._id = messages.request_id(message)
+        if self._proxy.enforcing and (objection := self._objection(body, message)):
+            status, code, text = objection
+            await self._finish(messages.error(self._id, code, text), status)
+            return
+        threading.Thread(target=self._judge, args=[body], daemon=True).start()
+        async with asyncio.TaskGroup() as listings:
+            while (order := await self._orders.get())[0] in ("ask", "notify"):
+                if order[0] == "ask":
+                    listing = listings.create_task(self._list(order[1]))
+                    self._loop.call_later(self._proxy.gate.settings.timeout, listing.cancel)
+                elif EVENT_STREAM in self._request.headers.get("accept", ""):
+                    await self._stream(streamable.event_of(messages.write(order[1])))
+            kind, content = order
+            await (self._relay(content) if kind == "forward" else self._finish(content, _status_of(content)))
+
+    def _judge(self, body: bytes) -> None:
+        try:
+            self._channel.from_client(body, self)
+        finally:  # read only if nothing came before it
+            self.answer(messages.refusal(self._id, "The call was cancelled before it ran"))
+
+    def _objection(self, body: bytes, message: Message) -> tuple[int, int, str] | None:
+        headers = self._request.headers
+        if len(body) > MAX_MESSAGE:
+            return 413, messages.INVALID_REQUEST, TOO_LARGE
+        charsets = " ".join(headers.getlist("content-type")).lower().split("charset")[1:]
+        if not all(charset.lstrip('= "').startswith(("utf-8", "utf8")) for charset in charsets):
+            return 415, messages.INVALID_REQUEST, "The message must be in UTF-8"
+        for name, value in streamable.mirrored(message, self._channel.catalog).items():
+            if not all(streamable.says(given, value) for given in headers.getlist(name)):
+                return 400, messages.HEADER_MISMATCH, f"The {name} header disagrees with the message"
+        return None
+
+    async def _list(self, request: Message) -> None:
+        headers = httpx.Headers(
+            [pair for pair in self._headers if not pair[0].startswith((b"mcp-name", b"mcp-param-"))]
+        )
+        if "mcp-method" in headers:
+            headers["mcp-method"] = "tools/list"
+        with suppress(httpx.HTTPError):
+            async with self._endpoint.exchange("POST", headers, messages.write(request)) as response:
+                if streamable.is_stream(response):
+                    async for event in streamable.events(response):
+                        self._channel.from_server(event.data)
+                else:
+                    self._channel.from_server(await response.aread())
+        self._channel.from_server(messages.write({"id": request["id"]}))  # in case it gave no answer
+
+    async def _relay(self, body: bytes | None) -> None:
+        try:
+            async with self._endpoint.exchange(self._request.method, self._headers, body) as response:
+                await (self._relay_events if streamable.is_stream(response) else self._relay_whole)(response)
+        except httpx.HTTPError as error:
+            await self._finish(self._channel.give_up(self._id, streamable.unreachable(error)), 502)
+
+    async def _relay_whole(self, response: httpx.Response) -> None:
+        data = self._channel.from_server(await response.aread()) or b""
+        if self._id in self._channel.unanswered:
+            failure = self._channel.give_up(
+                self._id, f"The server answered HTTP {response.status_code}, with no result"
+            )
+            if self._streaming:  # too late to pass its status on
+                data = messages.write(failure)
+        if not self._streaming:
+            await self._start(response.status_code, [*_passed(response), (b"content-length", b"%d" % len(data))])
+        await self._end(streamable.event_of(data) if self._streaming else data)
+
+    async def _relay_events(self, response: httpx.Response) -> None:
+        if not self._streaming:
+            self._streaming = True
+            await self._start(response.status_code, _passed(response))
+        resumable = False
+        async for event in streamable.events(response):
+            resumable |= bool(event.id)
+            await self._stream(event.carrying(self._channel.from_server(event.data)))
+        if self._id in self._channel.unanswered and not resumable:
+            await self._finish(self._channel.give_up(self._id, "The server stopped before it answered"), 502)
+        else:
+            await self._end(b"")
+
+    async def _finish(self, reply: Message | list[Message], status: int) -> None:
+        data = messages.write(reply)
+        if not self._streaming:
+            await self._start(status, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(data))])
+        await self._end(streamable.event_of(data) if self._streaming else data)
+
+    async def _stream(self, data: bytes) -> None:
+        if not self._streaming:
+            self._streaming = True
+            await self._start(200, [(b"content-type", EVENT_STREAM.encode()), (b"cache-control", b"no-cache")])
+        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def _start(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def _end(self, data: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": data})
+
+
+def serve(app: App, host: str, port: int) -> None:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise ConfigError(f"Port {port} of {host} cannot be listened on: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"[{host}]" if ":" in host else host
+    say(f"xybern  governing {app.proxy.server} at http://{address}:{listener.getsockname()[1]}/mcp")
+    quiet: dict[str, Any] = {"log_level": "warning", "server_header": False, "date_header": False}
+    uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=1, **quiet)).run([listener])
+
+
+def _is_local(origin: str) -> bool:
+    try:
+        return is_loopback(urlsplit(origin).hostname or "")
+    except ValueError:
+        return False
+
+
+def _passed(response: httpx.Response) -> list[tuple[bytes, bytes]]:
+    headers = ((name.lower(), value) for name, value in response.headers.raw)
+    return [(name, value) for name, value in headers if name not in _NOT_PASSED and name != b"content-encoding"]
+
+
+def _status_of(reply: Message | list[Message]) -> int:
+    if isinstance(reply, dict) and "result" in reply:
+        return 200
+    return 500 if isinstance(reply, dict) and reply["error"]["code"] == messages.INTERNAL_ERROR else 400

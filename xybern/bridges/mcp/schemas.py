@@ -1,0 +1,63 @@
+"""Checking arguments against the schema that a server declares. The server is not trusted, so neither is the schema."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any
+
+import re2
+from jsonschema import Draft202012Validator, ValidationError, validators
+from referencing import Registry
+
+from xybern.model.masking import mask_text
+from xybern.model.values import clean_text, encode
+
+_LONGEST_QUOTE = 200
+
+
+class Schema:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        properties = schema.get("properties")
+        self.properties: dict[str, Any] = properties if isinstance(properties, dict) else {}
+        declared = {name: part for name, part in self.properties.items() if isinstance(part, dict)}
+        self.defaults = {name: part["default"] for name, part in declared.items() if "default" in part}
+        self._spellings = {name.casefold(): name for name in self.properties}
+        draft = validators.validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)
+        self._validator = _with_safe_patterns(draft)(schema, registry=Registry())  # which fetches no $ref
+
+    def fault(self, arguments: dict[str, Any]) -> str | None:
+        """What is wrong, without the values: it goes into a part of the ledger that cannot be erased."""
+        for name in arguments.keys() - self.properties.keys():
+            if name.casefold() in self._spellings:  # a server that ignores case would use what no rule had read
+                return f"args.{name} must be spelt {self._spellings[name.casefold()]}"
+        with suppress(Exception):  # a schema that is itself broken promises nothing, and the Charter still decides
+            for error in self._validator.iter_errors(arguments):
+                return mask_text(clean_text(_described(error)))
+        return None
+
+
+def _described(error: ValidationError) -> str:
+    where = ".".join(["args", *map(str, error.absolute_path)])[:_LONGEST_QUOTE]
+    if error.validator == "required":
+        return f"in {where}, {error.message}"
+    return f"{where} does not meet {error.validator}: {encode(error.validator_value).decode()[:_LONGEST_QUOTE]}"
+
+
+@cache
+def _with_safe_patterns(draft: Any) -> Any:
+    return validators.extend(draft, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+
+
+def _check_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In linear time. A pattern that RE2 lacks the means for is left to the server."""
+    if isinstance(value, str) and (compiled := _compiled(pattern)) and not compiled.search(clean_text(value)):
+        yield ValidationError("no match")
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    with suppress(re2.error):
+        return re2.compile(pattern, options)
+    return None

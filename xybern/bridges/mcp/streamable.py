@@ -1,0 +1,136 @@
+"""The parts of streamable HTTP that both ways of reaching such a server need."""
+
+import base64
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx
+
+from xybern.bridges.mcp import messages
+from xybern.bridges.mcp.catalog import Catalog
+from xybern.bridges.mcp.messages import Message, member, params_of
+
+SESSION = "mcp-session-id"
+EVENT_STREAM = "text/event-stream"
+POSTED = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
+
+_TIMEOUT = httpx.Timeout(10, read=None)  # a tool may take as long as it likes
+_MOST_REDIRECTS = 3
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
+
+
+class Endpoint:
+    """`headers` are added to every request."""
+
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        self.url = httpx.URL(url)
+        self._headers = headers | {"accept-encoding": "identity"}
+        self._client = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
+
+    @asynccontextmanager
+    async def exchange(self, method: str, headers: Any, body: bytes | None) -> AsyncIterator[httpx.Response]:
+        """Redirects are followed here, and only within the server: a client that followed one would leave us out."""
+        url, headers = self.url, httpx.Headers(headers)
+        headers.update(self._headers)
+        for _ in range(_MOST_REDIRECTS):
+            # Not the client's own `build_request`, which would give one caller's cookies to the next.
+            request = httpx.Request(method, url, headers=headers, content=body)
+            request.extensions["timeout"] = _TIMEOUT.as_dict()
+            response = await self._client.send(request, stream=True)
+            try:
+                if not response.has_redirect_location:
+                    yield response
+                    return
+            finally:
+                await response.aclose()
+            url = url.join(response.headers["location"])
+            if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
+                break
+        raise httpx.TooManyRedirects(f"it redirects to {url.scheme}://{url.netloc.decode()}{url.path}")
+
+
+class Event:
+    """A server-sent event, or a comment, as the lines that it came as."""
+
+    def __init__(self, lines: list[bytes]) -> None:
+        self.lines = lines
+        self.data = b"\n".join(self._values(b"data"))
+        self.id = b"".join(self._values(b"id")[-1:])
+
+    def carrying(self, data: bytes | None) -> bytes:
+        if data is self.data:
+            return b"".join(self.lines)
+        others = (line for line in self.lines if line.strip() and _field(line)[0] != b"data")
+        return b"".join(others) + event_of(data or b"")
+
+    def _values(self, name: bytes) -> list[bytes]:
+        return [value for field, value in map(_field, self.lines) if field == name]
+
+
+def is_stream(response: httpx.Response) -> bool:
+    return EVENT_STREAM in response.headers.get("content-type", "").lower()
+
+
+async def events(response: httpx.Response) -> AsyncIterator[Event]:
+    """An event that the stream ends in the middle of is dropped, as a client would drop it."""
+    lines: list[bytes] = []
+    unfinished = bytearray()
+    async for chunk in response.aiter_bytes():
+        unfinished += chunk
+        if b"\n" not in chunk and b"\r" not in chunk:
+            continue
+        found = bytes(unfinished).splitlines(keepends=True)
+        unfinished = bytearray(b"" if found[-1].endswith(b"\n") else found.pop())
+        for line in found:
+            lines.append(line)
+            if not line.strip(b"\r\n") or lines[0].startswith(b":"):
+                yield Event(lines)
+                lines = []
+
+
+def event_of(data: bytes) -> bytes:
+    return b"".join(b"data: " + line + b"\n" for line in data.splitlines()) + b"\n"
+
+
+def unreachable(error: Exception) -> str:
+    return f"The server cannot be reached: {str(error) or type(error).__name__}"
+
+
+def mirrored(message: Message, catalog: Catalog) -> dict[str, str]:
+    """The headers in which the newer generation repeats parts of a request, before they are wrapped."""
+    method, params = str(message.get("method")), params_of(message)
+    headers = {"mcp-method": method} if "method" in message else {}
+    if isinstance(name := params.get(_NAMED_BY.get(method, "")), str):
+        headers["mcp-name"] = name
+        if messages.is_call(message) and (tool := catalog.tools.get(name)):
+            headers.update(_parameters(member(tool.definition, "inputSchema"), params.get("arguments")))
+    return headers
+
+
+def wrapped(value: str) -> str:
+    plain = value.isascii() and value.isprintable() and value == value.strip() and not _WRAPPED.fullmatch(value)
+    return value if plain else _in_base64(value)
+
+
+def says(header: str, value: str) -> bool:
+    return header in (wrapped(value), _in_base64(value))
+
+
+def _in_base64(value: str) -> str:
+    return f"=?base64?{base64.b64encode(value.encode(errors='replace')).decode()}?="
+
+
+def _parameters(schema: Message, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name in member(schema, "properties"):
+            yield from _parameters(member(schema["properties"], name), value.get(name))
+    elif isinstance(token := schema.get("x-mcp-header"), str) and isinstance(value, str | int):
+        yield f"mcp-param-{token.lower()}", str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _field(line: bytes) -> tuple[bytes, bytes]:
+    name, _, value = line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n").partition(b":")
+    return name, value.removeprefix(b" ")

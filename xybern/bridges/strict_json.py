@@ -1,0 +1,44 @@
+"""Reading JSON that another program will act on. Whatever two parsers could read differently is refused."""
+
+import json
+from collections import Counter
+from typing import Any, NoReturn
+
+from xybern.exceptions import XybernError
+
+MAX_MESSAGE = 32 << 20
+
+
+class Unreadable(XybernError):
+    """Input that cannot be judged. The message says why, and repeats none of its values."""
+
+
+TOO_LARGE = f"The message is over the limit of {MAX_MESSAGE >> 20} MiB"
+
+
+def read(data: bytes) -> Any:
+    if len(data) > MAX_MESSAGE:
+        raise Unreadable(TOO_LARGE)
+    try:
+        return _decode(data.decode().removeprefix("\ufeff"))
+    except RecursionError:
+        raise Unreadable("The message is nested too deeply") from None
+    except UnicodeError:
+        raise Unreadable("The message is not UTF-8") from None
+    except ValueError as error:
+        raise Unreadable(f"The message is not JSON: {error}") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise Unreadable(f"The message repeats the key {key[:40]!r}")
+    return members
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"it has no {name}")
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant).decode

@@ -1,0 +1,64 @@
+"""`xybern hook`. Hosts reach `xybern.hook` by a shorter way, which `xybern.__main__` takes."""
+
+import click
+
+from xybern import config
+from xybern.bridges.hooks import install as settings
+from xybern.bridges.hooks.hosts import HOSTS
+from xybern.cli.common import echo
+from xybern.hook import DEADLINE, run
+from xybern.ledger.delivery import deliver as deliver_journal
+from xybern.links import open_link
+
+_AFTERWARDS = {"codex": "Codex skips a new hook until you trust it: run /hooks there."}
+
+
+@click.group()
+def hook() -> None:
+    """Govern a coding agent: Claude Code, Codex, Cursor or Gemini CLI."""
+
+
+@hook.command()
+@click.argument("host", type=click.Choice(list(HOSTS)))
+@click.option("--project", is_flag=True, help="Change the settings of the project in this folder, and not your own.")
+@click.option("--remove", is_flag=True, help="Take the hook out again.")
+def install(host: str, project: bool, remove: bool) -> None:
+    """Add the hook to a host's settings, keeping what is there."""
+    path = settings.settings_file(HOSTS[host], project)
+    if remove:
+        echo(f"Removed the hook from {path}." if settings.remove(path) else f"The hook is not in {path}.")
+    elif settings.install(HOSTS[host], path):
+        echo(f"Added the hook to {path}. " + _AFTERWARDS.get(host, "It applies to new conversations."))
+        echo("It follows `xybern enforce on/off`. `xybern hook charter` prints rules to start from.")
+    else:
+        echo(f"The hook is already in {path}.")
+
+
+@hook.command()
+def charter() -> None:
+    """Print a Charter for coding agents, to save, edit and apply."""
+    click.echo(settings.ready_made("charter.yaml"), nl=False)
+
+
+@hook.command(hidden=True)
+def deliver() -> None:
+    """Move the hooks' records from the journal into the workspace."""
+    link = open_link(config.resolve({}))
+    deliver_journal(link.journal, link.authority.ingest)
+
+
+def _add_host(host: str) -> None:
+    @hook.command(host, help=f"Answer one event from {host}, given on stdin.")
+    @click.option(
+        "--deadline",
+        type=click.IntRange(1, 999_999),
+        default=int(DEADLINE),
+        show_default=True,
+        help="Seconds within which to answer. Keep it below the hook's timeout in the host's settings.",
+    )
+    def answer(deadline: int) -> None:
+        run(host, deadline)
+
+
+for _host in HOSTS:
+    _add_host(_host)
