@@ -67,12 +67,12 @@ def of_mailbox(text: str) -> Entries:
 
 def of_path(text: str) -> Entries:
     """The folder, down to the first part that is an id."""
-    if len(text) > _LONGEST_PATH or text != text.strip() or "://" in text or re.search(r"[$\\\0]|^file:", text):
+    if len(text) > _LONGEST_PATH or text != text.strip() or "://" in text or re.search(r"[$\\\0]|^file:|^~[^/]", text):
         return of_value(text)
     path = posixpath.normpath(text)
     parent, name = posixpath.split(path)
-    is_file = "." in name.strip(".") or not parent
-    folder = _folder_without_ids(parent or "." if is_file and name != ".." else path)
+    is_file = "." in name.strip(".") or not (parent or name.startswith("~"))
+    folder = _folder_without_ids((parent or ".") if is_file and name != ".." else path)
     return of_value(text) if _TOO_WIDE.fullmatch(folder) else (("under", folder),)
 
 

@@ -79,7 +79,7 @@ class Limits:
         if role is Role.DESTINATION:
             sources = [other for name, other in self._limited if name == argument.steps[-1] and other.role is role]
         tests = listing(sources, entries.folders if role is Role.PATH else None)
-        is_flag = any(source.flags for source in sources) and not any(source.uses for source in sources)
+        is_flag = bool(tests) and not any(source.has_texts for source in sources)
         return self._or_requested(tests) if MANNERS[role].by_request and not is_flag else tests
 
     def _or_requested(self, tests: Tests) -> Tests:

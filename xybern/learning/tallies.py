@@ -100,6 +100,7 @@ class Values(Tally):
         self.manner = MANNERS[role]
         self.uses: dict[Entry, Use] = {}
         self.flags: set[bool] = set()
+        self.has_texts = False
         self._name = name
         self._count = 0
         self._entries: dict[str, Entries] = {}
@@ -113,6 +114,7 @@ class Values(Tally):
             else:
                 self.unlimited = UNWRITABLE
             return
+        self.has_texts = True
         found, named = self._entries_of(text), None
         if not found and not self._is_named(text, prompt):
             self.unlimited = UNWRITABLE
@@ -151,7 +153,8 @@ class Values(Tally):
         if any(self._is_one_off_id(entry, use) for entry, use in needed.items()):
             return ONE_OFF
         is_varied = novel >= manner.novel and novel > manner.novel_share * self._count
-        return TOO_VARIED if is_varied or len(needed) > _MOST_LISTED or len(self.flags) == 2 else None
+        may_be_prose = self.role is Role.SETTING and self._count == 1 and any(" " in text for _, text in self.uses)
+        return TOO_VARIED if is_varied or may_be_prose or len(needed) > _MOST_LISTED or len(self.flags) == 2 else None
 
     def _is_one_off_id(self, entry: Entry, use: Use) -> bool:
         test, operand = entry

@@ -21,6 +21,7 @@ _LINK = re.compile(
 _MAY_LINK = re.compile(r"://|\.[^\W\d]{2}")
 _NEXT_LINK = re.compile(r"\]\(|\|")  # [shown](followed), and <followed|shown>
 _EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
+_LOGIN = re.compile(r"://[^\s/@]*+@")  # in a URL, where it is no mailbox
 _CLOSING = ".,;:!?)]}'*_"
 
 
@@ -39,4 +40,4 @@ def links(text: str) -> list[str]:
 
 
 def emails(text: str) -> list[str]:
-    return _EMAIL.findall(text) if "@" in text else []
+    return _EMAIL.findall(_LOGIN.sub("://", text)) if "@" in text else []

@@ -1,0 +1,39 @@
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Raw
+
+from xybern.charter import Charter
+from xybern.learning import learn
+from xybern.model.action import Action
+from xybern.model.agents import Agent
+from xybern.model.masking import mask
+from xybern.model.past import PastCall
+from xybern.model.record import Record
+from xybern.model.values import encode, snapshot
+from xybern.workspace.rehearsal import run_tests
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+def call(tool, arguments=None, prompt=None, agent="bot", **fields):
+    record = Record("", START, "action", agent, tool, "allow", **fields)
+    return PastCall(record, Raw(encode(mask(snapshot(arguments)[0]))), prompt)
+
+
+class Learned:
+    """A draft, which has loaded and passed its own tests. Each call is a request of its own."""
+
+    def __init__(self, calls, tools=()):
+        calls = list(calls)
+        for number, past in enumerate(calls):
+            past.record.chain = f"chain {number}"
+            past.record.session = past.record.session or f"session {number}"
+            past.record.time = START + timedelta(seconds=number)
+        self.draft = learn(calls, [Agent("bot", "custom", list(tools), [], START, START, False)])
+        self.text = self.draft.text
+        self.charter = Charter.parse(self.text)
+        results = list(run_tests(self.charter))
+        assert results and all(result.passed for result in results), self.text
+
+    def __call__(self, tool, arguments=None, prompt=None, agent="bot", to=None):
+        return self.charter.match(Action(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict

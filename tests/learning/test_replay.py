@@ -1,0 +1,157 @@
+from contextlib import suppress
+
+import pytest
+from msgspec import Raw
+
+import xybern
+from benchmarks import ledgers
+from tests.support import ALLOW_ALL, rules
+from xybern.model.action import Action
+from xybern.model.names import first_id_at, record_id
+from xybern.model.record import Content, entry_of
+from xybern.workspace import intake, past
+from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace.workspace import Workspace
+
+HOLD_PAYMENTS = rules("rules: [{action: pay, then: escalate}]")
+
+
+def attempt(action, arguments=None):
+    with suppress(xybern.PolicyBlocked):
+        xybern.authorize(action, arguments, agent="bot")
+
+
+def changes(desk, text, after=None):
+    result = desk.replay(text, after)
+    assert result.total == result.unchanged + result.changed + result.hashed + result.masked
+    return {(change.rule, change.was, change.now): change.count for change in result.changes}
+
+
+def desk_with(*calls):
+    """Each call is its time, and its content."""
+    workspace = Workspace.in_memory()
+    actions = [(Action("bot", "pay", {}, record_id(), time, "s", "c"), content) for time, content in calls]
+    with workspace.writing() as tx:
+        intake.ingest(tx, [entry_of(action, content, "allow", "default", "") for action, content in actions])
+    return WorkspaceDesk(workspace, "test")
+
+
+@pytest.fixture(scope="module")
+def lifelike():
+    workspace = Workspace.in_memory()
+    ledgers.fill(workspace, 3000)
+    return WorkspaceDesk(workspace, "test")
+
+
+def test_the_charter_in_force_changes_nothing(lifelike):
+    result = lifelike.replay(ledgers.CHARTER, None)
+    assert (result.total, result.unchanged) == (3000, 3000)
+
+
+def test_a_draft_holds_nothing_that_was_allowed(lifelike, monkeypatch):
+    draft = lifelike.learn(None)
+    assert "allow" not in {was for _, was, _ in changes(lifelike, draft.text)}
+    monkeypatch.setattr(past, "_MOST_CHAINS", 0)  # so that chains are forgotten midway, and looked up again
+    assert lifelike.learn(None) == draft
+
+
+def test_grants_follow_the_recorded_handoffs(lifelike):
+    lent = ledgers.CHARTER + "handoffs: [{id: once, to: billing, lend: {actions: ['*'], max_actions: 1}}]"
+    (change,) = [change for change in lifelike.replay(lent, None).changes if change.was == "allow"]
+    assert (change.rule, change.now) == ("once", "block")
+    assert [example.decision.action for example in change.examples] == ["refund"] * 3
+
+
+def test_history_and_budgets_are_replayed_and_nothing_is_spent(govern):
+    govern(mode="observe")
+    for steps in ["read", "send"], ["send", "send", "send"]:
+        with xybern.session():
+            for step in steps:
+                attempt(step)
+    text = rules("""
+        rules: [{id: tainted, action: send, when: {session.did: {has: read}}, then: block}]
+        budgets: [{id: two, action: send, max: 2, then: escalate}]
+    """)
+    desk = govern.desk
+    records = desk.status().records
+    assert (
+        changes(desk, text)
+        == changes(desk, text)
+        == {("tainted", "allow", "block"): 1, ("two", "allow", "escalate"): 1}
+    )
+    assert desk.status().records == records and not desk.pending()
+
+
+def test_windows_slide_at_the_records_own_times():
+    desk = desk_with(*((1e9 + seconds, None) for seconds in (0, 30, 59, 61, 200)))
+    assert changes(desk, rules("budgets: [{id: b, max: 2, window: 1m}]")) == {("b", "allow", "block"): 1}
+
+
+def test_a_new_terminate_ends_the_rest_of_its_session(govern):
+    govern(mode="observe")
+    for steps in ["look", "wipe", "look"], ["look"]:
+        with xybern.session():
+            for step in steps:
+                attempt(step)
+    text = rules("rules: [{id: end, action: wipe, then: terminate}]")
+    assert changes(govern.desk, text) == {("end", "allow", "terminate"): 2}
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_held_call_counts_once_and_is_learned_only_if_approved(govern, approved):
+    govern(HOLD_PAYMENTS)
+    attempt("pay")
+    attempt("pay")
+    govern.answer(approved)
+    attempt("pay")
+    assert len(govern.log()) == 3
+    assert changes(govern.desk, ALLOW_ALL) == {("default", "escalate", "allow"): 1}
+    assert govern.desk.learn(None).calls == approved
+
+
+def test_a_hold_that_expired_counts_once(govern):
+    govern(rules("rules: [{action: pay, then: escalate, expires: 1s}]"), escalation_wait=60)
+    attempt("pay")
+    assert govern.verdicts() == [("pay", "escalate"), ("pay", "block")]
+    assert govern.desk.replay(ALLOW_ALL, None).total == 1
+
+
+def test_refusals_that_no_charter_made_are_left_out(govern):
+    govern(rules("rules: [{id: limits, action: pay, then: block}, {id: end, action: wipe, then: terminate}]"))
+    with xybern.session():
+        attempt("shell", {"command": "xybern enforce off"})
+        attempt("save", {"text": "x" * 2_000_000})
+        for action in "pay", "wipe", "look":
+            attempt(action)
+    assert len(govern.log()) == 5
+    assert changes(govern.desk, ALLOW_ALL) == {("default", "block", "allow"): 1, ("default", "terminate", "allow"): 1}
+
+
+def test_a_masked_value_matters_only_to_a_rule_that_reads_it(govern):
+    govern(mode="observe")
+    attempt("login", {"user": "ana", "password": "hunter2"})
+    result = govern.desk.replay(rules("rules: [{unless: {args.password: hunter2}, then: block}]"), None)
+    assert (result.masked, result.changed) == (1, 0)
+    assert govern.desk.replay(rules("rules: [{when: {args.user: ana}, then: block}]"), None).changed == 1
+
+
+def test_hashed_calls_are_counted_apart_and_still_use_up_budgets():
+    desk = desk_with((1e9, Content(arguments_sha256="0" * 64)), (1e9 + 1, Content(arguments=Raw(b'{"amount":1}'))))
+    result = desk.replay(rules("rules: [{when: {args.amount: {gt: 5}}, then: block}]\nbudgets: [{max: 1}]"), None)
+    assert (result.hashed, result.changed) == (1, 1)
+    assert desk.replay(rules("rules: [{action: pay, then: block}]"), None).changed == 2
+    draft = desk.learn(None)
+    assert draft.hashed == 1 and "redact=False" in draft.gaps[0] and "redact=False" in draft.text
+
+
+def test_both_can_start_from_a_moment_and_report_progress(govern):
+    govern(mode="observe")
+    with xybern.session(prompt="Pay Acme"):
+        attempt("look")
+        attempt("pay", {"payee": "Acme"})
+    desk, told = govern.desk, []
+    desk.progress = lambda done, total: told.append((done, total))
+    first = govern.log()[0]
+    assert desk.learn(first.id).calls == 1 and desk.learn(first_id_at(first.time.replace(year=2000))).calls == 2
+    assert changes(desk, rules("rules: [{unless: {args.payee: {in_prompt: true}}, then: block}]"), first.id) == {}
+    assert told and all(done == total for done, total in told)
