@@ -36,6 +36,7 @@ def home(request, tmp_path, monkeypatch):
     yield tmp_path / "xybern-home"
     if connection._wiring.courier is not None:
         connection._wiring.courier.stop()
+        connection._wiring.link.close()
     connection._wiring.__init__()
     report.listeners.clear()
     assert not faults.counted or request.node.get_closest_marker("faulty"), "Xybern swallowed a fault of its own"

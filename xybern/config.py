@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from xybern import logins
 from xybern.exceptions import ConfigError
 from xybern.model.files import private_folder, write_private
 from xybern.model.match import Mode
@@ -45,6 +46,10 @@ class Settings(msgspec.Struct, frozen=True):
     def __repr__(self) -> str:
         return f"Settings(home={self.home!r}, mode={self.mode!r}, base_url={self.base_url!r}, ...)"  # never the key
 
+    @property
+    def matches_here(self) -> bool:
+        return self.base_url is None or self.decide == "edge" or bool(self.redact)
+
     def keeps_arguments(self, enforced: bool) -> bool:
         """Whether the workspace is given arguments and prompts, or only a hash."""
         return not self.redact if self.redact is not None else enforced or self.base_url is None
@@ -62,6 +67,10 @@ def resolve(arguments: Mapping[str, Any], **defaults: Any) -> Settings:
     chosen |= checked(arguments, lambda name: f"the option {name}")
     if under_run == "enforce":
         chosen = _no_looser_than_launched(chosen)
+    if "api_key" not in chosen or "base_url" not in chosen:
+        login = saved_login(home)
+        if chosen.get("base_url", login.get("base_url")) == login.get("base_url"):  # its key goes to no other server
+            chosen = login | chosen
     settings = Settings(home=home, **chosen)
     if (settings.api_key is None) != (settings.base_url is None):
         raise ConfigError("api_key and base_url go together (XYBERN_API_KEY, XYBERN_BASE_URL): only one was given")
@@ -98,6 +107,12 @@ def saved_settings(home: str) -> dict[str, Any]:
     if saved.pop("version", _SETTINGS_VERSION) != _SETTINGS_VERSION:
         raise ConfigError(f"{path} was written by a newer version of Xybern. Upgrade to read it.")
     return checked(saved, lambda name: f"{name} in {path}")
+
+
+def saved_login(home: str) -> dict[str, Any]:
+    login = logins.saved(home)
+    given = {"base_url": login.base_url, "api_key": login.api_key} if login else {}
+    return checked(given, lambda name: f"{name} in {os.path.join(home, logins.LOGIN_FILE)}")
 
 
 def machine_enforces(home: str) -> bool:

@@ -108,6 +108,8 @@ def _courier_for(link: Link) -> Courier:
         if link is _wiring.link:
             return _wiring.courier
         _wiring.courier.stop()
+    if _wiring.link is not None:
+        _wiring.link.close()
     return Courier(link.journal, link.authority.ingest, lambda alive: _announce(link, alive))
 
 

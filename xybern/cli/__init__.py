@@ -16,7 +16,14 @@ _SECTIONS = {
     "Govern agents that are not Python": {"mcp-proxy": "mcp_proxy", "hook": "hook"},
     "See what happened": {"status": "status", "log": "log", "agents": "agents", "doctor": "doctor"},
     "Step in": {"approvals": "approvals", "kill": "controls", "revoke": "controls", "restore": "controls"},
-    "Work as a team": {"serve": "serve", "keys": "keys", "people": "keys"},
+    "Work as a team": {
+        "serve": "serve",
+        "login": "login",
+        "logout": "login",
+        "keys": "keys",
+        "people": "keys",
+        "edge": "controls",
+    },
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 

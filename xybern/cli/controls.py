@@ -1,9 +1,11 @@
-"""`xybern enforce`, `kill`, `revoke` and `restore`."""
+"""`xybern enforce`, `edge`, `kill`, `revoke` and `restore`."""
 
 import click
 
 from xybern import config
 from xybern.cli.common import desk, echo
+from xybern.model.access import Forbidden
+from xybern.model.match import Mode
 
 _reason = click.option("--reason", help="Why. It is recorded, and the agent is told.")
 
@@ -16,12 +18,32 @@ def enforce(switch: str) -> None:
     Running processes follow within a second, unless they were started with a mode of their own.
     """
     workspace, home = desk(), config.home_folder()
-    workspace.set_mode("enforce" if switch == "on" else "observe")
+    mode: Mode = "enforce" if switch == "on" else "observe"
+    try:
+        workspace.set_mode(mode)
+    except Forbidden:
+        config.set_machine_mode(home, mode)
+        echo(f"Only an admin can set the workspace's mode, so this machine's is now {mode}.")
+        if mode == "observe" and workspace.status().mode == "enforce":
+            echo("The workspace enforces, so programs here still do.")
+        return
     if switch == "off" and config.machine_enforces(home):
         config.set_machine_mode(home, "observe")
     echo("The workspace now enforces." if switch == "on" else "The workspace now observes: nothing is refused.")
     if switch == "on" and workspace.status().charter is None:
-        echo("No Charter is applied, so each process needs its own file. `xybern charter apply` sets one.", err=True)
+        needs = "every action is refused" if config.resolve({}).base_url else "each process needs its own file"
+        echo(f"No Charter is applied, so {needs}. `xybern charter apply` sets one.", err=True)
+
+
+@click.command()
+@click.argument("switch", type=click.Choice(["allow", "forbid"], case_sensitive=False))
+def edge(switch: str) -> None:
+    """Allow or forbid a server's processes to apply the Charter themselves.
+
+    Where it is forbidden, decide="edge" asks the server about every action, and redact=True has them all refused.
+    """
+    desk().set_edge(switch == "allow")
+    echo("Processes may decide at the edge." if switch == "allow" else "The server decides every enforced action.")
 
 
 @click.command()

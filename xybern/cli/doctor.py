@@ -17,9 +17,9 @@ from xybern.adapters.contract import Framework
 from xybern.charter import Charter
 from xybern.cli.common import counted, desk, echo, json_option, print_json
 from xybern.cli.scratch import scratch_workspace
-from xybern.cli.status import charter_in_force
+from xybern.cli.status import charter_in_force, identify
 from xybern.exceptions import XybernError
-from xybern.model.desk import LogQuery
+from xybern.model.desk import Desk, LogQuery
 
 _MARKS = {"ok": "ok  ", "note": "note", "gap": "GAP "}
 
@@ -57,9 +57,7 @@ def _workspace_checks() -> Iterator[Check]:
         login = f"logged in to {settings.base_url}" if settings.base_url else f"no login: embedded, in {settings.home}"
         yield Check("workspace", "ok", f"{login}; mode {status.mode}")
 
-        latest = [decision.time for decision in workspace.log(LogQuery(newest_first=True, limit=1)) if decision.time]
-        behind = bool(latest) and latest[0] > datetime.now(UTC) + timedelta(minutes=1)
-        yield Check("workspace", "gap" if behind else "ok", "the clock is behind the ledger" if behind else "clock")
+        yield _clock_check(settings, workspace)
 
         file = settings.charter or (None if status.charter or settings.base_url else "charter.yaml")
         if file is not None and (settings.charter or os.path.exists(file)):
@@ -70,6 +68,15 @@ def _workspace_checks() -> Iterator[Check]:
         yield Check("workspace", state, f"Charter: {charter_in_force(status, settings)}")
     except XybernError as error:
         yield from (Check("workspace", "gap", line) for line in str(error).splitlines())
+
+
+def _clock_check(settings: config.Settings, workspace: Desk) -> Check:
+    if settings.base_url is not None:
+        ahead = identify(settings)[1]
+        return Check("workspace", "gap" if abs(ahead) > 60 else "ok", f"clock: {ahead:+.1f} s from the server's")
+    latest = [decision.time for decision in workspace.log(LogQuery(newest_first=True, limit=1)) if decision.time]
+    behind = bool(latest) and latest[0] > datetime.now(UTC) + timedelta(minutes=1)
+    return Check("workspace", "gap" if behind else "ok", "the clock is behind the ledger" if behind else "clock")
 
 
 def _framework_checks(framework: Framework, version: str) -> list[Check]:

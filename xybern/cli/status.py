@@ -1,6 +1,7 @@
 """`xybern status`."""
 
 import os
+import time
 
 import click
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from xybern import config
 from xybern.cli.common import counted, desk, echo, json_option, local_time, print_json, print_table
 from xybern.model.desk import Status
+from xybern.model.wire import Identity
 
 
 @click.command()
@@ -28,6 +30,10 @@ def status(as_json: bool) -> None:
         "Ledger": f"{counted(found.records, 'record')}, {counted(found.agents, 'agent')}",
         "Waiting": counted(found.pending, "escalation") + (" (xybern approvals list)" if found.pending else ""),
     }
+    if settings.base_url is not None:
+        key = identify(settings)[0].key
+        rows["Key"] = f"{key.id}, with the role {key.role}" + (f", for {', '.join(key.agents)}" if key.agents else "")
+        rows["Edge"] = "allowed" if found.edge else "forbidden"
     for label, text in rows.items():
         echo(f"{label:<10} {text}")
     echo()
@@ -39,6 +45,15 @@ def status(as_json: bool) -> None:
         ),
         empty="No process is connected.",
     )
+
+
+def identify(settings: config.Settings) -> tuple[Identity, float]:
+    """The key that programs use, and how many seconds this machine's clock is ahead of the server's."""
+    from xybern.client.transport import Transport
+
+    transport = Transport(settings.base_url or "", settings.api_key)
+    identity = transport.get("/me", {}, Identity, time.monotonic() + settings.timeout)
+    return identity, time.time() - identity.time
 
 
 def charter_in_force(found: Status, settings: config.Settings) -> str:

@@ -15,7 +15,7 @@ from xybern.model.routes import DESK_ROUTES, DeskRoute
 _PATIENCE = 60.0
 
 
-def remote_desk(transport: Transport, after_change: Callable[[], None] = lambda: None) -> Desk:
+def remote_desk(transport: Transport, after_change: Callable[[], object] = lambda: None) -> Desk:
     def call(route: DeskRoute, /, *args: Any, **kwargs: Any) -> Any:
         fields, deadline = route.spread(*args, **kwargs), time.monotonic() + _PATIENCE
         in_path = {name: quote(str(fields.pop(name)), safe="") for name in list(fields) if f"{{{name}}}" in route.path}

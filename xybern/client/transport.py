@@ -12,13 +12,13 @@ from xybern import __version__
 from xybern.client import sockets
 from xybern.exceptions import XybernError
 from xybern.model import forks
-from xybern.model.wire import ERRORS, PREFIX, Problem, TooLarge
+from xybern.model.wire import ERRORS, PREFIX, Invalid, Problem, TooLarge
 
 T = TypeVar("T")
 
 RETRIES = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)  # the pause before each; the first finds a kept connection that has closed
 _LONGEST_IDLE = 50.0  # seconds, after which a firewall may have forgotten a connection without saying so
-_BY_CODE = {code: kind for kind, (code, _) in ERRORS.items()}
+_BY_CODE = {code: kind for kind, (code, _) in ERRORS.items()} | {"invalid": Invalid}
 
 
 class Outage(XybernError):
@@ -62,7 +62,8 @@ class Transport:
             try:
                 answer = self._exchange(request, deadline, bell)
             except OSError as error:
-                failure: XybernError = Outage(f"{self.base_url} cannot be reached: {error or 'timed out'}")
+                failure: XybernError = Outage(f"{self.base_url} cannot be reached: {str(error) or 'timed out'}")
+                failure.__cause__ = error
             else:
                 if answer.status == 200:
                     return self._decoded(answer, returns)

@@ -17,7 +17,7 @@ from xybern.gate.repeats import Paused, inner_scope, is_inner_layer
 from xybern.gate.roster import Roster
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
-from xybern.gate.steps import Steps
+from xybern.gate.steps import Blocking, Steps
 from xybern.ledger.courier import Courier
 from xybern.model import forks
 from xybern.model.agents import CUSTOM
@@ -57,6 +57,10 @@ class Gate:
             if call is None:
                 return Permit(self, None, SCOPE.get())
             self._refresh_rules()
+            if self.rules.wants_look:
+                yield Blocking(self.rules.look)
+                self._refresh_rules()
+                call = site.read(*args, **kwargs) or call  # its arguments may have changed during the wait
             scope = call.scope or SCOPE.get()
             if call.conversation is not None:
                 scope = scope.in_conversation(call.conversation)

@@ -1,7 +1,5 @@
 """Following control as it passes between agents, and having each new hand-off judged."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
@@ -11,7 +9,7 @@ from xybern.gate.repeats import Recent
 from xybern.gate.roster import Roster
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Blocking, Steps
-from xybern.model.action import Hop, Trail
+from xybern.model.action import Hop, Trail, merged
 from xybern.model.authority import Authority
 from xybern.model.names import agent_key
 from xybern.model.values import clean_text
@@ -55,7 +53,7 @@ class Handoffs:
             hops, rulings = yield from self._take_control(run, run.agent, scope)
             scope = replace(scope, agent=run.agent, hops=hops)
         elif run.after:
-            scope = replace(scope, agent=run.after[0].agent, hops=_merged([source.hops for source in run.after]))
+            scope = replace(scope, agent=run.after[0].agent, hops=merged([source.hops for source in run.after]))
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
         if at_top and (key := run.conversation or run.id):
@@ -77,7 +75,7 @@ class Handoffs:
                 hops, judged = yield from self._pass("handoff", instruction, giver, agent, run)
                 paths.append(hops)
                 rulings += judged
-        hops = team.hops[key] = _merged(paths) if paths else team.hops.get(key, scope.hops)
+        hops = team.hops[key] = merged(paths) if paths else team.hops.get(key, scope.hops)
         return hops, rulings
 
     def _pass(
@@ -130,14 +128,9 @@ def _claim_transfer(team: Team, target: str, sources: set[str]) -> tuple[str, Ho
     return None
 
 
-def _merged(paths: Sequence[Hops]) -> Hops:
-    """Work that several agents pass on together is under all of their grants."""
-    return tuple({hop: None for path in paths for hop in path})
-
-
 def _scope_from(trail: Trail) -> Scope:
     chain, team = Chain(trail.prompt, trail.chain, trail.steps), Team(None, 0)
     team.hops.update(trail.hops)
-    for hop in _merged(list(trail.hops.values())):
+    for hop in merged(trail.hops.values()):
         chain.first_handed[agent_key(hop.source), agent_key(hop.target)] = hop.since
     return Scope(chain=chain, team=team)

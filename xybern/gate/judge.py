@@ -11,6 +11,7 @@ from xybern.exceptions import (
     PolicyBlocked,
     PolicyEscalated,
     SessionTerminated,
+    XybernError,
     XybernUnavailable,
 )
 from xybern.gate import faults, report, tracing
@@ -67,11 +68,14 @@ class Judge:
             ruling.keep(arguments)
             action.history = yield Blocking(self._authority.history, action)
         match = ruling.match = rules.match(action, ruling.encoded)
-        if type(call) is ToolCall and (call.objection or call.pin) and match.verdict in ("allow", "escalate"):
+        asks = rules.asks_always and action.enforced  # and then `match` is only the floor for an outage
+        if asks and (objection := rules.objection(action, ruling.encoded)):
+            return self.conclude(ruling, objection)
+        if type(call) is ToolCall and (call.objection or call.pin) and (asks or match.verdict in ("allow", "escalate")):
             if call.objection is not None:
                 return self.conclude(ruling, call.objection)
             action.pin = call.pin
-        if action.pin is None and not match.needs_workspace(action.enforced):
+        if not asks and action.pin is None and not match.needs_workspace(action.enforced):
             return self.conclude(ruling, match)
 
         ruling.keep(arguments)
@@ -119,6 +123,7 @@ class Judge:
 
     def _settle(self, ruling: Ruling) -> Steps[None]:
         action, match = ruling.action, ruling.match
+        self._courier.start()  # in a forked child, nothing else may have started it
         try:
             if action.pin is not None and action.enforced:  # an earlier sight of the tool may be in the journal
                 yield Blocking(catch_up, self._courier.journal, self._authority.ingest)
@@ -131,7 +136,9 @@ class Judge:
                 self._rules.end_here(action.session, match.reason)
                 self._record(ruling, match)
             else:
-                self._record(ruling, Match("block", "unavailable", faults.describe(error)))
+                may_quote_arguments = self._settings.redact and not isinstance(error, XybernError)
+                why = type(error).__name__ if may_quote_arguments else faults.describe(error)
+                self._record(ruling, Match("block", "unavailable", why))
         if ruling.decision.verdict == "terminate":
             self._rules.expire()
 
@@ -179,6 +186,7 @@ class Judge:
         """The rules may have changed during the wait. Only stricter ones count: a person's answer still stands."""
         action, rules, held = ruling.action, self._rules, ruling.decision
         ruling.renew()
+        action.held = held.escalation_id
         if status == "expired":
             self._record(ruling, Match("block", held.rule, f"Nobody answered {held.escalation_id} before it expired"))
             self._report(ruling)

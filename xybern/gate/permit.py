@@ -105,7 +105,7 @@ class Permit:
                 self.gate.paused.remember(call, self.scope, self.rulings)
             elif ending is not None:
                 for ruling in self.rulings:
-                    self.gate.courier.send(Finished(ruling.action.id, ending, filtered))
+                    self.gate.courier.send(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from xybern.charter import Charter
+from xybern.charter.applied import compiled
 from xybern.config import Settings, enforces
 from xybern.gate.self_protection import SelfProtection
 from xybern.model.action import Action
@@ -29,6 +30,9 @@ class Rules:
         self.standing = Standing()
         self.protection = SelfProtection([settings.home, *([file.origin] if file else [])])
         self.gaps = gaps
+        self.wants_look = False  # whether the next action must first wait to hear from the server
+        self.asks_always = False  # whether the server, and not this copy of the Charter, decides enforced actions
+        self._has_looked = False
         self._settings = settings
         self._authority = authority
         self._ended: dict[str, str] = {}
@@ -42,9 +46,21 @@ class Rules:
         settings, standing = self._settings, self._authority.standing()
         self.enforcing = enforces(settings, standing.mode)
         if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
-            self.charter = Charter.parse(standing.charter, f"Charter version {standing.charter_version}")
+            self.charter = compiled(standing.charter, standing.charter_version)
+        is_first = standing.revision < 0 and not self._has_looked
+        self.wants_look = not standing.confirmed and (self.enforcing or is_first)
+        if settings.base_url is not None:
+            self.asks_always = not (settings.matches_here and standing.edge and standing.confirmed)
         self.standing = standing
         self._stale_at = now + _FRESH_FOR
+
+    def look(self) -> None:
+        """May block."""
+        try:
+            self._authority.look()
+        finally:
+            self._has_looked = True
+            self.expire()
 
     def expire(self) -> None:
         self._stale_at = 0.0
@@ -67,3 +83,9 @@ class Rules:
         if action.target is None and match.verdict != "terminate":
             return self.protection.check(action.arguments, encoded) or match
         return match
+
+    def objection(self, action: Action, encoded: bytes) -> Match | None:
+        """What this process refuses, whatever a server would say."""
+        if self.gaps:
+            return Match("block", "unavailable", self.gaps[0])
+        return self.protection.check(action.arguments, encoded) if action.target is None else None

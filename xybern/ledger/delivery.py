@@ -9,7 +9,7 @@ import msgspec
 from xybern.ledger import locks
 from xybern.ledger.journal import Journal
 from xybern.model.record import Line
-from xybern.model.text import warn
+from xybern.model.text import visible, warn
 
 Ingest = Callable[[Sequence[Line]], None]
 
@@ -45,12 +45,12 @@ def catch_up(journal: Journal, ingest: Ingest) -> None:
                 ingest(batch)
 
 
-def set_aside(folder: str, line: bytes) -> None:
+def set_aside(folder: str, line: bytes, why: str = "it is damaged") -> None:
     """Keep a line that cannot be delivered, where it holds nothing up."""
     path = os.path.join(folder, "rejected.jsonl")
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as rejected:
         rejected.write(line)
-    warn(f"A damaged journal line was moved to {path}")
+    warn(f"Part of the journal was moved to {path}: {visible(why)}")
 
 
 def _deliver_finished(journal: Journal, ingest: Ingest) -> None:

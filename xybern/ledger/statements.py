@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from xybern.ledger.keys import from_base64url, is_signed
-from xybern.model.record import Content, Record, sha256, to_json
+from xybern.model.names import time_of
+from xybern.model.record import Content, Entry, Line, Record, sha256, to_json
 
 
 def statement(origin: str, record: Record, content_digest: str | None, request_digest: str) -> bytes:
@@ -34,9 +35,16 @@ def claim(record: Record) -> str:
     return sha256(to_json((*_question(record), record.verdict, record.rule, record.enforced, record.digest)))
 
 
-def batch_content(claims: Iterable[str]) -> Content:
-    """Salted with a constant, since each claim is salted already."""
-    return Content(Raw(to_json({"claims": list(claims)})), salt="batch")
+def batch_voucher(id: str, agent: str, lines: Iterable[Line]) -> Entry:
+    """The record for a batch. Its salt is a constant, since each claim is salted already."""
+    claims = []
+    for line in lines:
+        if type(line) is Entry:
+            line.seal()
+            claims.append(claim(line.record))
+    voucher = Entry(Record(id, time_of(id), "batch", agent), Content(Raw(to_json({"claims": claims})), salt="batch"))
+    voucher.seal()
+    return voucher
 
 
 def charter_statement(origin: str, version: int, text: str) -> bytes:

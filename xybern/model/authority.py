@@ -30,6 +30,7 @@ class Standing(Struct, frozen=True):
     killed: dict[str, str] = {}  # session -> why
     revoked: dict[str, str] = {}  # agent key -> why
     edge: bool = True  # whether a server lets processes match for themselves
+    confirmed: bool = True  # False while a process has not heard from its server, or not lately
 
     def stop(self, action: Action) -> Match | None:
         """The end of `action` if its session is killed, or an agent that it involves is revoked."""
@@ -46,11 +47,14 @@ class Authority(Protocol):
     def standing(self) -> Standing:
         """Asked for several times a second, on the caller's thread, so it must not wait for anything."""
 
+    def look(self) -> None:
+        """Try to confirm the standing. May block."""
+
     def trail(self, session: str) -> Trail | None:
         """The latest chain of a session. May block."""
 
-    def history(self, action: Action) -> History:
-        """The marks on the action's session and chain. May block."""
+    def history(self, action: Action) -> History | None:
+        """The marks on the action's session and chain, if they can be known here. May block."""
 
     def settle(self, action: Action, content: Content, match: Match) -> Decision:
         """Consult and change shared state, and record the decision, all at once. May block."""

@@ -128,6 +128,12 @@ class Finished(Struct, tag="finished", array_like=True, gc=False):
 Line = Entry | Finished | Profile
 
 
+def agent_of(line: Line) -> str:
+    if isinstance(line, Entry):
+        return line.record.agent or ""
+    return line.agent if isinstance(line, Finished) else line.name
+
+
 def sha256(data: bytes | Raw) -> str:
     return hashlib.sha256(data).hexdigest()
 

@@ -27,6 +27,10 @@ Name = Annotated[str, Meta(max_length=MAX_NAME)]
 RecordId = Annotated[str, Meta(pattern=RECORD_ID, extra_json_schema={"pattern": f"^{RECORD_ID[2:-2]}$"})]
 
 
+class Invalid(ConfigError):
+    """The server found the request malformed."""
+
+
 class TooLarge(XybernError):
     """The request is over a limit."""
 

@@ -1,8 +1,10 @@
 """Taking in what processes have decided for themselves."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from xybern.charter import Charter
+from xybern.exceptions import CharterError
 from xybern.model.action import Action
 from xybern.model.names import agent_key
 from xybern.model.record import Entry, Finished, Line, Record
@@ -22,9 +24,10 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | Non
             tx.entries.append(voucher)
         for entry in tx.entries:
             entry.record.sender = caller.name
-        charter = tenant.charter(tenant.workspace.standing(tx))
-        if charter is not None and charter.contents.marks:
-            _leave_marks(tx, charter, fresh)
+        with suppress(CharterError):  # it has enforced actions refused, and is no reason to refuse records
+            charter = tenant.charter(tenant.workspace.standing(tx))
+            if charter is not None and charter.contents.marks:
+                _leave_marks(tx, charter, fresh)
     tenant.metrics.count(fresh)
 
 

@@ -6,12 +6,14 @@ import threading
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from xybern.exceptions import ConfigError
 from xybern.model.access import Unauthenticated
 from xybern.server.callers import Caller
 from xybern.server.tenant import Tenant
 from xybern.server.throttle import Throttle
 from xybern.workspace import keys
 from xybern.workspace.location import Location
+from xybern.workspace.store import StoreError
 
 
 class Hub:
@@ -34,7 +36,10 @@ class Hub:
         """Of a workspace that the store has named. May block."""
         with self._opening:
             if name not in self._tenants:
-                self._tenants[name] = Tenant(self.location.open_workspace(self.store, name))
+                try:
+                    self._tenants[name] = Tenant(self.location.open_workspace(self.store, name))
+                except ConfigError as error:  # the operator's, and no fault of the request
+                    raise StoreError(str(error)) from error
             return self._tenants[name]
 
     def url(self, request: Request) -> str:

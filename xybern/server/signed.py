@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from xybern.exceptions import ConfigError
 from xybern.ledger.keys import from_base64url, is_signed
-from xybern.ledger.statements import batch_content, claim, statement
+from xybern.ledger.statements import batch_voucher, statement
 from xybern.model.access import Unauthenticated
 from xybern.model.action import Action
 from xybern.model.agents import Pin, Profile
 from xybern.model.masking import mask, mask_encoded, mask_text
-from xybern.model.names import agent_key, time_of
-from xybern.model.record import MAX_PROMPT, Content, Entry, Finished, Line, Record, Signature, sha256, to_json
+from xybern.model.names import agent_key
+from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
 from xybern.model.values import OverLimit, snapshot
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
 from xybern.server.decisions import Asked
@@ -76,13 +76,8 @@ def read_question(signed: Signed, key_id: str) -> Asked:
 def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
     """The record that vouches for the batch, and its lines as they may be kept."""
     batch = _read_batch(signed.body)
-    entries = [line for line in batch.lines if type(line) is Entry]
-    for entry in entries:
-        entry.seal()
-    voucher = Entry(Record(batch.id, _EPOCH, "batch", batch.agent), batch_content(claim(e.record) for e in entries))
-    voucher.seal()
+    voucher = batch_voucher(batch.id, batch.agent, batch.lines)
     voucher.record.signature = signed.check(voucher.record, voucher.record.digest)
-    voucher.record.time = time_of(batch.id)
     latest = datetime.now(UTC) + timedelta(seconds=MAX_SKEW)
     return voucher, [_checked(line, batch, latest) for line in batch.lines]
 
@@ -102,8 +97,7 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
 
 
 def _checked(line: Line, batch: Batch, latest: datetime) -> Line:
-    agent = line.record.agent if isinstance(line, Entry) else line.agent if isinstance(line, Finished) else line.name
-    if agent != batch.agent and agent_key(agent or "") != agent_key(batch.agent):
+    if agent_of(line) != batch.agent:
         raise ConfigError(f"A batch that {batch.agent} signed holds another agent's line")
     if isinstance(line, Profile):
         _check_names(line.name, line.framework, *(tool.name for tool in line.tools))

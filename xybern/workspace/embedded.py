@@ -55,6 +55,9 @@ class EmbeddedAuthority:
         with self.workspace.reading() as tx:
             return self.workspace.standing(tx)
 
+    def look(self) -> None:
+        """Its standing is read afresh each time, and so is never in doubt."""
+
     def trail(self, session: str) -> Trail | None:
         self.catch_up()
         with self.workspace.reading() as tx:

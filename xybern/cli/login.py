@@ -1,0 +1,121 @@
+"""`xybern login` and `logout`."""
+
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from xybern import config, links, logins
+from xybern.cli.common import echo
+from xybern.client.transport import Outage, Transport
+from xybern.config import Settings
+from xybern.exceptions import ConfigError, XybernError
+from xybern.model.access import ROLES, Role, Unauthenticated
+from xybern.model.record import to_json
+from xybern.model.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest, Identity
+
+_PATIENCE = 15.0
+
+
+@click.command()
+@click.option("--url", envvar="XYBERN_BASE_URL", help="The server's address. Asked for if none is known.")
+@click.option("--api-key", help="Use this key instead of a browser. Give - to type or pipe it.")
+@click.option(
+    "--role",
+    type=click.Choice(ROLES, case_sensitive=False),
+    default="agent",
+    help="approver or admin adds a short-lived key for your own commands. Programs never use it.",
+)
+def login(url: str | None, api_key: str | None, role: Role) -> None:
+    """Connect this machine to a workspace on a server.
+
+    From then on programs and commands use it. What the embedded workspace holds stays on this machine.
+    """
+    home = config.home_folder()
+    api_key = click.prompt("API key", hide_input=True, err=True) if api_key == "-" else api_key
+    given = config.checked({"base_url": url or _known_url(home), "api_key": api_key}, _as_option)
+    url, cli_key = given["base_url"], None
+    if api_key is None:
+        answer = _confirmed_in_a_browser(url, role)
+        given |= config.checked({"api_key": answer.api_key}, lambda name: "the server's key")
+        if answer.cli_key and (expires := _identify(url, answer.cli_key).key.expires):
+            cli_key = logins.CliKey(answer.cli_key, expires.timestamp())
+    elif role != "agent":
+        raise ConfigError("--role goes with a browser. A key that you give has a role of its own.")
+    identity = _identify(url, given["api_key"])
+
+    if not _enforces(Settings(home, "", **given)):
+        _keep_enforcing(home)
+    logins.save(home, logins.Login(url, given["api_key"], identity.workspace), cli_key)
+    echo(f"Logged in to {identity.workspace} at {url}" + (f", with the role {role} for a while." if cli_key else "."))
+    if identity.key.role != "agent":
+        echo(f"Programs on this machine will hold an {identity.key.role} key. An agent key is safer.", err=True)
+
+
+@click.command()
+def logout() -> None:
+    """Forget this machine's login, and go back to the embedded workspace."""
+    home = config.home_folder()
+    if not os.path.exists(os.path.join(home, logins.LOGIN_FILE)):
+        echo("This machine is not logged in.")
+        return
+    _keep_enforcing(home)
+    logins.forget(home)
+    echo("Logged out. The key itself works until an admin revokes it.")
+
+
+def _as_option(name: str) -> str:
+    return "--url" if name == "base_url" else "--api-key"
+
+
+def _known_url(home: str) -> str:
+    with suppress(ConfigError):
+        if known := logins.saved(home):
+            return known.base_url
+    try:
+        return str(click.prompt("The server's URL", err=True))
+    except click.Abort:
+        raise ConfigError("No server is known. Give its address with --url.") from None
+
+
+def _identify(url: str, key: str) -> Identity:
+    return Transport(url, key).get("/me", {}, Identity, time.monotonic() + _PATIENCE)
+
+
+def _confirmed_in_a_browser(url: str, role: Role) -> DeviceAnswer:
+    transport, request = Transport(url), to_json(DeviceRequest(socket.gethostname(), role))
+    code = transport.request("POST", "/auth/device/start", request, DeviceCode, time.monotonic() + _PATIENCE)
+    echo(f"Open {code.verification_url} and enter the code {code.user_code}")
+    if sys.stdout.isatty() and code.verification_url.startswith(url + "/"):
+        click.launch(code.verification_url)
+    poll, deadline = to_json(DevicePoll(code.device_code)), time.monotonic() + code.expires_in
+    while time.monotonic() < deadline:
+        time.sleep(code.interval)
+        with suppress(Outage):
+            answer = transport.request("POST", "/auth/device/poll", poll, DeviceAnswer, time.monotonic() + _PATIENCE)
+            if answer.status == "approved" and answer.api_key:
+                return answer
+            if answer.status != "pending":
+                raise Unauthenticated("The login was denied" if answer.status == "denied" else "The code has expired")
+    raise Unauthenticated("The code has expired")
+
+
+def _keep_enforcing(home: str) -> None:
+    """The workspace that is being left may be what makes this machine enforce."""
+    try:
+        was_enforcing = _enforces(Settings(home, "", **config.saved_login(home)))
+    except XybernError:
+        was_enforcing = True  # there is no telling
+    if was_enforcing and not config.machine_enforces(home):
+        config.set_machine_mode(home, "enforce")
+        echo("This machine goes on enforcing. `xybern enforce off` stops that.", err=True)
+
+
+def _enforces(settings: Settings) -> bool:
+    """Whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
+    if settings.base_url is None:
+        return not config.surely_observes(settings) and links.open_desk(settings).status().mode == "enforce"
+    return links.caught_up(settings).knowledge.standing().mode == "enforce"

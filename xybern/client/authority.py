@@ -1,0 +1,195 @@
+"""A workspace on a server, as the gate uses it. Only enforced actions ever wait for the network."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from xybern.charter.applied import compiled
+from xybern.client.feed import Feed
+from xybern.client.knowledge import Knowledge
+from xybern.client.outbox import Outbox
+from xybern.client.signing import Signing
+from xybern.client.transport import BadAnswer, Outage, Transport
+from xybern.config import Settings, enforces
+from xybern.exceptions import XybernError
+from xybern.ledger.delivery import catch_up
+from xybern.model.access import KEY_TAG_END
+from xybern.model.action import Action, History, Trail
+from xybern.model.agents import Process
+from xybern.model.authority import EscalationStatus, Standing
+from xybern.model.decision import Decision
+from xybern.model.match import Match
+from xybern.model.record import Content, Entry, Line, entry_of, sha256, to_json
+from xybern.model.text import warn
+from xybern.model.values import encode
+from xybern.model.wire import Question, Reply, Reported, StaleCharter
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+_OBSERVERS_LOOK = 0.5  # seconds, for a process that is pinned to observe, and wants only the Charter
+_STRAIGHT_AFTER = 0.1
+
+
+class Scratchpad(Protocol):
+    """Where observed actions are settled, within the process."""
+
+    def history(self, action: Action) -> History: ...
+
+    def settle(self, action: Action, content: Content, match: Match) -> Decision: ...
+
+
+class RemoteAuthority:
+    def __init__(self, settings: Settings, folder: str, scratchpad: Callable[[], Scratchpad]) -> None:
+        assert settings.base_url is not None and settings.api_key is not None
+        tag = sha256(f"{settings.base_url} {settings.api_key[:KEY_TAG_END]}".encode())[:24]
+        self._settings = settings
+        self._scratchpad = scratchpad
+        self._transport = Transport(settings.base_url, settings.api_key)
+        self._signing = Signing(self._transport, folder)
+        self.knowledge = Knowledge(folder, tag)
+        self.feed = Feed(self._transport, self.knowledge)
+        self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
+        self._looked = 0.0, 0.0  # when the latest look began and ended
+
+    def standing(self) -> Standing:
+        self.feed.start()
+        return self.knowledge.standing()
+
+    def look(self) -> None:
+        began, timeout = time.time(), self._settings.timeout
+        try:
+            if self._settings.mode == "observe":
+                self.feed.look(time.monotonic() + min(timeout, _OBSERVERS_LOOK), retries=())
+            elif not self.knowledge.standing().confirmed:
+                self.feed.look(time.monotonic() + timeout)
+        except XybernError as error:
+            if not self._is_enforcing():  # an enforced action goes on to meet the failure for itself
+                warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
+        self._looked = began, time.time()
+
+    def trail(self, session: str) -> Trail | None:
+        if not self._is_enforcing():
+            return None
+        catch_up(self.journal, self.ingest)
+        deadline, query = time.monotonic() + self._settings.timeout, {"session": session}
+        return self._request(deadline, lambda: self._transport.get("/trail", query, Trail | None, deadline))  # type: ignore[arg-type]
+
+    def history(self, action: Action) -> History | None:
+        if not action.enforced:
+            return self._scratchpad().history(action)
+        if not self._settings.matches_here:
+            return None
+        deadline, query = self._deadline(action), {"session": action.session, "chain": action.chain}
+        try:
+            return self._request(deadline, lambda: self._transport.get("/history", query, History, deadline))
+        except Outage:
+            return None
+
+    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+        if not action.enforced:
+            observed = self._scratchpad().settle(action, content, match)
+            self._journal(entry_of(action, content, observed.verdict, observed.rule, observed.reason), match)
+            return observed
+        deadline = self._deadline(action)
+        try:
+            return self._request(deadline, lambda: self._decide(action, content, match, deadline))
+        except Outage:
+            if not self._may_fail_open(action, match):
+                raise
+        entry = entry_of(action, content, "allow", "fail-open", "The server could not be reached, and fail_open is set")
+        entry.record.basis = "outage"
+        self._journal(entry, match)
+        return entry.decision()
+
+    def watch(self, escalation_id: str) -> Future[EscalationStatus]:
+        return self.feed.watch(escalation_id)
+
+    def ingest(self, lines: Sequence[Line]) -> None:
+        self.feed.require_up()
+        self.journal.send(lines)
+
+    def announce(self, process: Process) -> None:
+        deadline = time.monotonic() + self._settings.timeout
+        self._transport.request("POST", "/processes", to_json(process), type(None), deadline, retries=(0.0,))
+
+    def _request(self, deadline: float, request: Callable[[], T]) -> T:
+        def after_what_it_may_depend_on() -> T:
+            self.journal.send_ahead(deadline)
+            return request()
+
+        return self.feed.unless_down(after_what_it_may_depend_on)
+
+    def _decide(self, action: Action, content: Content, match: Match, deadline: float) -> Decision:
+        entry = entry_of(action, replace(content), match.verdict, match.rule, match.reason)
+        record, sealed = entry.record, Raw(entry.seal() or b"")
+        question = Question(action.id, action.agent, action.name, action.session, action.chain, sealed, action.step)
+        question.target, question.user, question.hops = action.target, action.user, tuple(h.id for h in action.hops)
+        question.held, question.pin, question.trace_id = action.held, action.pin, action.trace_id
+        if self._settings.redact:
+            question.reported = self._reported(action, match, deadline)
+        elif encode(action.arguments) != bytes(content.arguments):
+            question.arguments, question.nonce = action.arguments, os.urandom(16).hex()
+
+        def ask() -> Reply:
+            if question.reported is None:
+                self._add_facts(question, action)
+            return self._signing.post("/decisions", to_json(question), record, Reply, deadline)
+
+        try:
+            reply = ask()
+        except StaleCharter:
+            self.feed.look(deadline)
+            reply = ask()
+        if reply.id != action.id or (reply.verdict == "escalate" and reply.escalation_id is None):
+            raise BadAnswer("The server's answer is not for this request")
+        record.verdict, record.rule, record.reason = reply.verdict, reply.rule, reply.reason
+        record.escalation_id, record.basis = reply.escalation_id, "client" if question.reported else None
+        return entry.decision(reply.usage)
+
+    def _add_facts(self, question: Question, action: Action) -> None:
+        standing = self.knowledge.standing()
+        question.charter_version = standing.charter_version
+        if standing.charter is not None:
+            question.facts = compiled(standing.charter, standing.charter_version).facts(action)
+
+    def _reported(self, action: Action, match: Match, deadline: float) -> Reported:
+        if not self.knowledge.standing().confirmed:
+            self.feed.look(deadline, retries=())  # raises the reason
+            raise StaleCharter("The Charter was confirmed only after this call had been matched")
+        fingerprint = self._signing.fingerprint(action.agent, encode(action.arguments))
+        amounts = {charge.counter: charge.amount for charge in match.charges}
+        return Reported(match.verdict, match.rule, match.reason, fingerprint, amounts, match.approvers, match.expires)
+
+    def _may_fail_open(self, action: Action, match: Match) -> bool:
+        """Only what the last known Charter allows outright, which a budget, a grant's count or a pin rules out."""
+        if not self._settings.fail_open or action.held is not None or action.pin is not None:
+            return False
+        standing = self.knowledge.standing()
+        if standing.stop(action):
+            return False
+        if match.rule == "no-charter" and standing.revision < 0:
+            return True  # this machine has never heard from the workspace
+        return match.verdict == "allow" and not match.charges
+
+    def _journal(self, entry: Entry, match: Match) -> None:
+        self.journal.append(entry)
+        if match.marks:
+            self.journal.keep_to_hand(entry)
+
+    def _deadline(self, action: Action) -> float:
+        """One for the whole decision, counted from the look that the action waited for, if there was one."""
+        look_began, look_ended = self._looked
+        began = look_began if 0 <= action.time - look_ended < _STRAIGHT_AFTER else action.time
+        return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)
+
+    def _is_enforcing(self) -> bool:
+        return enforces(self._settings, self.knowledge.standing().mode)

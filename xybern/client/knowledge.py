@@ -1,0 +1,96 @@
+"""What this machine last heard from a workspace. It is kept on disk, so a new process starts from it."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from xybern.charter.applied import compiled
+from xybern.exceptions import CharterError, ConfigError
+from xybern.ledger.keys import from_base64url, is_signed
+from xybern.ledger.statements import charter_statement
+from xybern.model import forks
+from xybern.model.authority import Standing
+from xybern.model.files import private_folder, write_private
+from xybern.model.record import to_json
+from xybern.model.wire import News, Watch
+
+CONFIRMED_FOR = 60.0
+
+
+class _Heard(msgspec.Struct, frozen=True):
+    origin: str = ""
+    public_key: str = ""  # trusted from first sight
+    standing: Standing = Standing(revision=-1)
+
+
+class Knowledge:
+    def __init__(self, home: str, workspace_tag: str) -> None:
+        self._home = home
+        self._path = os.path.join(home, "servers", workspace_tag + ".json")
+        self._heard = self._read()
+        self._confirmed_at = float("-inf")
+        self._renew_lock()
+        forks.in_child(self._renew_lock)
+
+    def standing(self) -> Standing:
+        standing = self._heard.standing
+        # By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
+        is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
+        return standing if is_fresh else replace(standing, confirmed=False)
+
+    def question(self) -> Watch:
+        """Until the server has confirmed it, nothing from the disk is relied on: its database may be a restored one."""
+        standing = self.standing()
+        return Watch(standing.revision, standing.charter_version) if standing.confirmed else Watch()
+
+    def learn(self, asked: Watch, news: News) -> None:
+        with self._lock, forks.delayed():  # a child must not inherit half an import
+            known, standing = self._heard, news.standing
+            if known.public_key and (news.origin, news.public_key) != (known.origin, known.public_key):
+                raise ConfigError(
+                    f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
+                )
+            is_latest = (
+                asked.revision == known.standing.revision or not self.standing().confirmed
+            )  # two threads may ask
+            if standing is not None and (is_latest or standing.revision > known.standing.revision):
+                self._keep(_Heard(news.origin, news.public_key, self._with_charter(standing, news)))
+            self._confirmed_at = time.time()
+
+    def doubt(self) -> None:
+        self._confirmed_at = float("-inf")
+
+    def _with_charter(self, standing: Standing, news: News) -> Standing:
+        text, version, known = standing.charter, standing.charter_version, self._heard.standing
+        if version and version == known.charter_version and text in (None, known.charter):
+            return replace(standing, charter=known.charter)
+        if version:
+            signed = charter_statement(news.origin, version, text or "")
+            if not is_signed(from_base64url(news.public_key), from_base64url(news.charter_signature or ""), signed):
+                raise ConfigError("The Charter that the server sent is not signed by its workspace")
+            with suppress(CharterError):  # the gate meets it again, and answers for it
+                compiled(text or "", version)
+        return standing
+
+    def _keep(self, heard: _Heard) -> None:
+        if heard != self._heard:
+            with suppress(OSError):  # the next process will have to ask
+                private_folder(self._home, "servers")
+                write_private(self._path, to_json(heard))
+            self._heard = heard
+
+    def _read(self) -> _Heard:
+        try:
+            with open(self._path, "rb") as file:
+                return msgspec.json.decode(file.read(), type=_Heard)
+        except FileNotFoundError:
+            return _Heard()
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()

@@ -1,0 +1,61 @@
+"""Sending requests that an agent has signed with its own key, which is registered at first use."""
+
+import hmac
+from typing import TypeVar
+
+from xybern.client.transport import RETRIES, Transport
+from xybern.ledger.keys import Signer, agent_key_path, agent_signer, seed_at, to_base64url
+from xybern.ledger.statements import statement
+from xybern.model import forks
+from xybern.model.record import Record, sha256, to_json
+from xybern.model.wire import SIGNATURE_HEADER, Credential, Registration, UnknownSigner
+
+T = TypeVar("T")
+
+_MOST_AGENTS = 10_000
+
+
+class Signing:
+    def __init__(self, transport: Transport, home: str) -> None:
+        self._transport = transport
+        self._home = home
+        self._signers: dict[str, tuple[Signer, str]] = {}
+        self._origin = ""
+
+    def post(
+        self,
+        path: str,
+        body: bytes,
+        about: Record,
+        returns: type[T],
+        deadline: float,
+        retries: tuple[float, ...] = RETRIES,
+    ) -> T:
+        """`about` is the record that the request will become, with its content's digest."""
+        agent = about.agent or ""
+
+        def send(signer: Signer, public_key: str) -> T:
+            signature = signer.sign(statement(self._origin, about, about.digest, sha256(body)))
+            header = f"{SIGNATURE_HEADER}: {public_key}.{to_base64url(signature)}\r\n"
+            return self._transport.request("POST", path, body, returns, deadline, header=header, retries=retries)
+
+        try:
+            return send(*(self._signers.get(agent) or self._register(agent, deadline, retries)))
+        except UnknownSigner:  # the server's database is a restored one
+            return send(*self._register(agent, deadline, retries))
+
+    def fingerprint(self, agent: str, arguments: bytes) -> str:
+        """The same in every process on this machine, and no help to anyone who would guess the arguments."""
+        key = hmac.digest(seed_at(agent_key_path(self._home, agent)), b"fingerprint", "sha256")
+        return hmac.digest(key, arguments, "sha256").hex()
+
+    def _register(self, agent: str, deadline: float, retries: tuple[float, ...]) -> tuple[Signer, str]:
+        with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
+            signer = agent_signer(self._home, agent)
+        public_key = to_base64url(signer.public)
+        body = to_json(Registration(agent, public_key))
+        self._origin = self._transport.request("POST", "/agents", body, Credential, deadline, retries=retries).origin
+        if len(self._signers) >= _MOST_AGENTS:
+            self._signers.clear()
+        self._signers[agent] = signer, public_key
+        return signer, public_key
