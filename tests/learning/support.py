@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Raw
 
 from xybern.charter import Charter
-from xybern.learning import learn
+from xybern.learning.draft import learn
 from xybern.model.action import Action
 from xybern.model.agents import Agent
 from xybern.model.masking import mask

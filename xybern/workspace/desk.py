@@ -117,7 +117,7 @@ class WorkspaceDesk:
             people.remove(tx, name, self.person)
 
     def learn(self, after: str | None) -> Draft:
-        from xybern.learning import learn
+        from xybern.learning.draft import learn
         from xybern.workspace.past import calls
 
         with self.workspace.reading() as tx:
