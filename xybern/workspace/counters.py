@@ -1,5 +1,6 @@
 """Counting against budgets and grants. Each spend stores a running total, so a check costs two look-ups."""
 
+from collections.abc import Iterable
 from decimal import Context, Decimal
 
 from xybern.model.match import Charge
@@ -14,7 +15,7 @@ class Counter:
     def __init__(self, tx: Transaction, charge: Charge, enforced: bool) -> None:
         self.charge = charge
         self._tx = tx
-        self._key = (tx.workspace, ("enforced " if enforced else "observed ") + charge.counter)
+        self._key = (tx.workspace, _name(charge, enforced))
         spends = "FROM spends WHERE workspace = ? AND counter = ?"
         at, total = tx.sql.row(f"SELECT at, total_after {spends} ORDER BY at DESC LIMIT 1", *self._key) or (0, 0)
         self._at = max(tx.now, at + 1)  # a clock set back refills nothing
@@ -39,3 +40,14 @@ class Counter:
         sql.run("DELETE FROM spends WHERE workspace = ? AND counter = ? AND at < ?", *self._key, self._oldest)
         sql.insert("spends", [(*self._key, self._at, str(self._total), str(total))])
         self.used = _EXACT.add(self.used, amount)
+
+
+def spent(tx: Transaction, charges: Iterable[Charge]) -> list[tuple[Charge, bool]]:
+    """Those that anything has been counted against, and whether that was while enforcing."""
+    named = {_name(charge, enforced): (charge, enforced) for charge in charges for enforced in (True, False)}
+    find = "SELECT DISTINCT counter FROM spends WHERE workspace = ? AND counter IN "
+    return [named[name] for (name,) in tx.sql.rows_among(find, tx.workspace, among=list(named))]
+
+
+def _name(charge: Charge, enforced: bool) -> str:
+    return ("enforced " if enforced else "observed ") + charge.counter

@@ -3,10 +3,10 @@
 import os
 from typing import NamedTuple
 
-from xybern.model.access import Member, Role
+from xybern.model.access import Member, Role, includes
 from xybern.model.desk import Conflict, NotFound
 from xybern.model.record import admin_entry
-from xybern.workspace import keys
+from xybern.workspace import keys, tree
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -69,6 +69,26 @@ def remove(tx: Transaction, name: str, by: str) -> None:
     if not roles_of(tx.sql, name):
         tx.sql.run("DELETE FROM people WHERE name = ?", name)
         tx.sql.run("DELETE FROM sign_ins WHERE person = ?", name)
+
+
+def set_role(tx: Transaction, name: str, role: Role, by: str) -> None:
+    """The keys and invitations that only their old role could have made go with it."""
+    if not tx.sql.run("UPDATE members SET role = ? WHERE workspace = ? AND person = ?", role, tx.workspace, name):
+        raise NotFound(f"{name} does not belong to this workspace")
+    tx.entries.append(admin_entry("person.role", name, by, {"role": role}))
+    for key in keys.listing(tx):
+        if key.person == name and not key.revoked and not includes(role, key.role):
+            keys.revoke(tx, key.id, by)
+    if role != "admin":
+        _withdraw_invitations(tx, name)
+
+
+def found(tx: Transaction, name: str) -> None:
+    """Make someone the admin of a workspace that they have just made, unless another got there first."""
+    if tree.size(tx):
+        raise Conflict("That name has just been taken")
+    tx.sql.insert("members", [(tx.workspace, name, "admin", tx.now)])
+    tx.entries.append(admin_entry("person.join", name, name, {"role": "admin"}))
 
 
 def listing(tx: Transaction) -> list[Member]:

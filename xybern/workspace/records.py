@@ -22,25 +22,27 @@ _read_content = msgspec.json.Decoder(Content).decode
 
 def find(tx: Transaction, id: str) -> Entry:
     row = tx.sql.row(_SELECT + " AND id = ?", tx.workspace, id)
-    entry = _entry(row) if row else next((entry for entry in tx.entries if entry.record.id == id), None)
+    entry = read_entry(row) if row else next((entry for entry in tx.entries if entry.record.id == id), None)
     if entry is None:
         raise NotFound(f"There is no record {id}")
     return entry
 
 
 def find_among(tx: Transaction, ids: Sequence[str]) -> dict[str, Entry]:
-    entries = map(_entry, tx.sql.rows_among(_SELECT + " AND id IN ", tx.workspace, among=ids))
+    entries = map(read_entry, tx.sql.rows_among(_SELECT + " AND id IN ", tx.workspace, among=ids))
     return {entry.record.id: entry for entry in entries}
 
 
 def prompt_of(tx: Transaction, chain: str | None) -> str | None:
     """The person's request, which a chain's first step carries."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? ORDER BY id LIMIT 16", tx.workspace, chain)
-    return next((entry.content.prompt for entry in map(_entry, rows) if entry.content and entry.content.prompt), None)
+    return next(
+        (entry.content.prompt for entry in map(read_entry, rows) if entry.content and entry.content.prompt), None
+    )
 
 
 def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
-    where, values = _filter(query)
+    where, values = conditions(query)
     order = "DESC" if query.newest_first else "ASC"
     # Ids first, so that an index alone does the searching and sorting.
     ids = f"SELECT id FROM ledger WHERE workspace = ?{where} ORDER BY id {order} LIMIT ?"
@@ -48,13 +50,15 @@ def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
         f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
         *(tx.workspace, tx.workspace, *values, min(query.limit, MAX_PAGE)),
     )
-    return [_entry(row).decision() for row in rows]
+    return [read_entry(row).decision() for row in rows]
 
 
 def handoffs(tx: Transaction, chain: str) -> list[Record]:
     """Those of a chain that took place, oldest first."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? AND kind = 'handoff' ORDER BY id", tx.workspace, chain)
-    return [entry.record for entry in map(_entry, rows) if entry.record.verdict == "allow" or not entry.record.enforced]
+    return [
+        entry.record for entry in map(read_entry, rows) if entry.record.verdict == "allow" or not entry.record.enforced
+    ]
 
 
 def tail(tx: Transaction, query: LogQuery, position: int | None) -> Tail:
@@ -62,12 +66,14 @@ def tail(tx: Transaction, query: LogQuery, position: int | None) -> Tail:
     if position is None:
         return Tail([], end)
     end = min(end, position + MAX_PAGE)
-    where, values = _filter(query)
+    where, values = conditions(query)
     statement = f"{_SELECT} AND position >= ? AND position < ?{where} ORDER BY id"
-    return Tail([_entry(row).decision() for row in tx.sql.rows(statement, tx.workspace, position, end, *values)], end)
+    return Tail(
+        [read_entry(row).decision() for row in tx.sql.rows(statement, tx.workspace, position, end, *values)], end
+    )
 
 
-def _filter(query: LogQuery) -> tuple[str, list[Any]]:
+def conditions(query: LogQuery) -> tuple[str, list[Any]]:
     tests = {
         "agent = ?": query.agent and agent_key(query.agent),
         "action = ?": query.action and action_key(query.action),
@@ -82,7 +88,7 @@ def _filter(query: LogQuery) -> tuple[str, list[Any]]:
     return " AND verdict IS NOT NULL" + "".join(f" AND {test}" for test in given), list(given.values())
 
 
-def _entry(row: Row) -> Entry:
+def read_entry(row: Row) -> Entry:
     envelope, content, outcome, result_filtered = row
     record = _read_record(envelope)
     record.outcome, record.result_filtered = outcome, bool(result_filtered)

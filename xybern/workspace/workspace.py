@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from xybern.model.authority import Standing
 from xybern.model.names import random_id
-from xybern.workspace import agents, controls, tree
+from xybern.workspace import agents, controls, tallies, tree
 from xybern.workspace.secrets import Secrets
 from xybern.workspace.sqlite import IN_MEMORY, SqliteStore
 from xybern.workspace.store import PATIENCE, Store
@@ -41,6 +41,7 @@ class Workspace:
             tx = Transaction(sql, self.id, self.secrets)
             yield tx
             agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
+            tallies.add(tx, tx.entries)
             tree.append(tx, tx.entries)
 
     def standing(self, tx: Transaction) -> Standing:

@@ -1,0 +1,70 @@
+"""Counts of decisions, kept as the ledger grows, so that a summary costs the same however long it is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xybern.model.match import Verdict
+from xybern.model.record import Entry
+from xybern.workspace.transaction import Transaction
+
+HOUR, DAY = 3600, 86400
+
+_LONGEST_NAME = 150  # four of them must fit in an entry of a PostgreSQL index
+_GROUP = "verdict, enforced, rule, agent, action, target"
+_ADD = (
+    f"ON CONFLICT (workspace, span, start, {_GROUP}) DO UPDATE SET decisions = tallies.decisions + excluded.decisions"
+)
+_WITHIN = "FROM tallies WHERE workspace = ? AND span = ? AND start >= ? AND start < ?"
+
+
+class Tally(NamedTuple):
+    verdict: Verdict
+    enforced: bool
+    rule: str
+    agent: str  # this and `action` are empty for allowed tool calls
+    action: str
+    target: str
+    decisions: int
+
+
+def add(tx: Transaction, entries: Sequence[Entry]) -> None:
+    alike = Counter(
+        [
+            (r.time.timestamp() // HOUR, r.verdict, r.enforced, r.rule, r.agent, r.action, r.target)
+            for entry in entries
+            if (r := entry.record).verdict
+        ]
+    )
+    rows: Counter[tuple[object, ...]] = Counter()
+    for (hour, verdict, enforced, rule, agent, action, target), decisions in alike.items():
+        if verdict == "allow" and target is None:
+            agent = action = None
+        names = [(name or "")[:_LONGEST_NAME] for name in (rule, agent, action, target)]
+        for span in HOUR, DAY:
+            rows[tx.workspace, span, int(hour) * HOUR // span * span, verdict, int(enforced), *names] += decisions
+    tx.sql.insert("tallies", [(*key, decisions) for key, decisions in rows.items()], _ADD)
+
+
+def latest(tx: Transaction, span: int, count: int) -> range:
+    """The starts of the last so many hours or days, of which the last is still going on."""
+    end = (tx.now // 1_000_000 // span + 1) * span
+    return range(end - count * span, end, span)
+
+
+def over_time(tx: Transaction, starts: range) -> dict[int, Counter[Verdict]]:
+    found: dict[int, Counter[Verdict]] = {start: Counter() for start in starts}
+    find = f"SELECT start, verdict, sum(decisions) {_WITHIN} GROUP BY start, verdict"
+    for start, verdict, decisions in tx.sql.rows(find, tx.workspace, starts.step, starts.start, starts.stop):
+        found[start][verdict] = int(decisions)
+    return found
+
+
+def totals(tx: Transaction, starts: range) -> list[Tally]:
+    """Largest first."""
+    find = f"SELECT {_GROUP}, sum(decisions) AS total {_WITHIN} GROUP BY {_GROUP} ORDER BY total DESC, {_GROUP}"
+    rows = tx.sql.rows(find, tx.workspace, starts.step, starts.start, starts.stop)
+    return [
+        Tally(verdict, bool(enforced), rule, agent, action, target, int(decisions))
+        for verdict, enforced, rule, agent, action, target, decisions in rows
+    ]
