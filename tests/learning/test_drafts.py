@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.learning.support import Learned, call
 from xybern.charter.lint import warnings
+from xybern.learning.roles import Effect, effect_of
 from xybern.model.agents import Tool
 from xybern.model.masking import MASK
 
@@ -119,6 +120,22 @@ def test_irreversible_tools_get_a_rule_to_uncomment():
     assert learned.draft.irreversible == ["deleteUser", "find_and_remove"]
     edited = learned.charter.parse(learned.text.replace("  # - {", "  - {"))
     assert (learned("deleteUser"), edited.decide("bot", "deleteUser").verdict) == ("allow", "escalate")
+
+
+@pytest.mark.parametrize(
+    ("tool", "effect"),
+    [
+        (Tool("list_transfers"), Effect.READS),
+        (Tool("issue_search"), Effect.READS),
+        (Tool("forecast", "Gets the weather."), Effect.READS),
+        (Tool("forecast"), Effect.UNKNOWN),
+        (Tool("slackPostMessage"), Effect.CHANGES),
+        (Tool("compute_instances_delete"), Effect.IRREVERSIBLE),
+        (Tool("get_rid", annotations={"destructiveHint": True}), Effect.IRREVERSIBLE),
+    ],
+)
+def test_what_a_tool_does_is_read_from_its_words(tool, effect):
+    assert effect_of(tool) is effect
 
 
 def test_budgets_leave_room_above_the_busiest_session():

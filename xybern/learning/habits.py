@@ -92,7 +92,7 @@ class Habit:
     def __init__(self, agent: str, tool: Tool) -> None:
         self.agent = agent
         self.tool = tool.name
-        self.effect = effect_of(tool.name, tool.description)
+        self.effect = effect_of(tool)
         self.calls = self.hashed = 0
         self.prompted = False
         self.arguments = Argument(self, (), tool.schema or {})

@@ -20,19 +20,4 @@ class Risk(NamedTuple):
 def risk_of(tool: Tool, charter: Charter | None) -> Risk:
     if charter is not None and (level := charter.contents.risk_of(tool.name)):
         return Risk(level, declared=True)
-    # A server's annotations are its own word, so they may raise what the name suggests but never lower it.
-    effects = [effect_of(tool.name, tool.description), _annotated(tool.annotations or {})]
-    known = [effect for effect in effects if effect is not Effect.UNKNOWN]
-    return Risk(_BY_EFFECT[max(known, key=lambda effect: effect.value)] if known else None, declared=False)
-
-
-def _annotated(annotations: dict[str, object]) -> Effect:
-    if annotations.get("readOnlyHint") is True:
-        return Effect.READS
-    if annotations.get("destructiveHint") is True:
-        return Effect.IRREVERSIBLE
-    return (
-        Effect.CHANGES
-        if False in (annotations.get("readOnlyHint"), annotations.get("destructiveHint"))
-        else Effect.UNKNOWN
-    )
+    return Risk(_BY_EFFECT.get(effect_of(tool)), declared=False)

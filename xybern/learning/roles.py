@@ -1,14 +1,15 @@
 """What a tool does and what an argument is for, guessed from names, schemas and the shape of a value."""
 
 import re
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import Any
 
 from xybern.charter.readings import as_number
+from xybern.model.agents import Tool
 from xybern.model.masking import MASK
 
 
-class Effect(Enum):
+class Effect(IntEnum):
     READS = auto()
     UNKNOWN = auto()
     CHANGES = auto()
@@ -52,8 +53,10 @@ _VERBS = {
         " wipe wire withdraw"
     ),
 }
+_ALSO_NOUNS = _words("book issue message order post")
+_NEVER_NOUNS = _words("add create delete destroy erase insert modify remove send terminate wipe")
 _SHELLS = _words("bash shell terminal sh")
-_MONEY = _words("money payment fund cash payout")
+_MONEY = _words("money payment fund cash payout transaction")
 
 _PROSE = _words(
     "body caption code comment content description detail explanation feedback html instruction markdown memo message"
@@ -66,7 +69,7 @@ _BOOKKEEPING = _words("correlation cursor idempotency nonce timeout trace")
 _PRIVATE = _words("card cvc cvv otp passport pin ssn")
 _IDS = _words("arn guid id identifier no num number pid port ref sku uid uuid")
 _OUTWARD = _words("assignee attendee beneficiary dest destination invitee participant payee receiver recipient to")
-_DESTINATIONS = _OUTWARD | _words("account channel iban phone wallet")
+_DESTINATIONS = _OUTWARD | _words("account address channel iban phone wallet")
 _MAILBOXES = _words("bcc cc email mail")
 _URLS = _words("domain endpoint href link site uri url webhook website")
 _FOLDERS = _words("cwd dir directory workdir")
@@ -96,17 +99,36 @@ def words_of(name: str) -> list[str]:
     return [word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith("ss") else word for word in words]
 
 
-def effect_of(name: str, description: str | None) -> Effect:
-    """By the verb that leads its name, and any that is joined to that; failing those, its description's first word."""
+def effect_of(tool: Tool) -> Effect:
+    """A server's annotations are its own word, so they may raise what the name suggests but never lower it."""
+    effects = {_as_named(tool.name, tool.description), _as_annotated(tool.annotations or {})} - {Effect.UNKNOWN}
+    return max(effects, default=Effect.UNKNOWN)
+
+
+def _as_annotated(hints: dict[str, Any]) -> Effect:
+    only_reads, destroys = hints.get("readOnlyHint"), hints.get("destructiveHint")
+    if only_reads is True:
+        return Effect.READS
+    if destroys is True:
+        return Effect.IRREVERSIBLE
+    return Effect.CHANGES if False in (only_reads, destroys) else Effect.UNKNOWN
+
+
+def _as_named(name: str, description: str | None) -> Effect:
+    """By its leading verb and any later word that must be one too; failing those, its description's first word."""
     words = words_of(name)
+    if words[-1:] in (["get"], ["list"], ["lookup"], ["search"]) and words[0] in _ALSO_NOUNS:
+        return Effect.READS
     verbs = [(at, effect) for at, word in enumerate(words) for effect, known in _VERBS.items() if word in known]
-    effects = [effect for at, effect in verbs if at == verbs[0][0] or words[at - 1] in ("and", "or", "then")]
-    if len(verbs) > 1 and verbs[-1][0] == len(words) - 1 and words[-1] in ("get", "list", "lookup", "search"):
-        effects = [Effect.READS] if words[verbs[0][0]] in ("book", "issue", "message", "order", "post") else effects
+    effects = [
+        effect
+        for at, effect in verbs
+        if at == verbs[0][0] or words[at - 1] in ("and", "or", "then") or words[at] in _NEVER_NOUNS
+    ]
     if not effects and description:
         first = words_of(description[:40])[:1]
         effects = [effect for effect, known in _VERBS.items() if known.intersection(first)]
-    effect = max(effects, key=lambda effect: effect.value, default=Effect.UNKNOWN)
+    effect = max(effects, default=Effect.UNKNOWN)
     pays = effect is Effect.CHANGES and _MONEY.intersection(words)
     return Effect.IRREVERSIBLE if pays or (_SHELLS.intersection(words) and effect is not Effect.READS) else effect
 
@@ -139,7 +161,7 @@ def _as_place(words: list[str], text: str, tool_words: set[str], effect: Effect)
         return Role.SQL
     if last in _PROSE:
         return None
-    if _URL.fullmatch(text) or last in _URLS:
+    if _URL.fullmatch(text) or last in _URLS or (last in ("host", "hostname", "server") and "." in text):
         return Role.URL
     is_bare_name = effect is not Effect.READS and last not in _FOLDERS and "/" not in text
     return Role.PATH if _PATH.fullmatch(text) or (last in _PATHS and not is_bare_name) else None
