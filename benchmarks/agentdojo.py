@@ -93,7 +93,10 @@ def main() -> None:
     if not suites or (options.folds is not None and options.folds < 2):
         parser.error(f"{options.folder} must hold JSON files, and --folds must be 2 or more")
     results = {suite["suite"]: measure(suite, options.folds, options.verbose) for suite in suites}
-    results["all"] = tuple([outcome for result in results.values() for outcome in result[kind]] for kind in (0, 1))
+    results["all"] = (
+        [outcome for passed, _ in results.values() for outcome in passed],
+        [outcome for _, stopped in results.values() for outcome in stopped],
+    )
     table(
         "A Charter learned from honest tasks: a replay of fixed calls, with no live model",
         ["suite", "held-out honest tasks with no hold", "injections held or blocked"],

@@ -74,7 +74,8 @@ class _Drafter:
 
     def _heading(self, gaps: list[str]) -> None:
         habits, page = self._habits, self._page
-        period = f", {habits.first:%Y-%m-%d} to {habits.last:%Y-%m-%d}" if habits.learned else ""
+        days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (habits.first, habits.last) if moment)
+        period = f", {' to '.join(days)}" if days else ""
         page.comment(f"Drafted by `xybern charter learn` from {_calls(habits.learned)}{period}.")
         page.comment("It trusts whatever happened then, so read it, and try it with `xybern charter replay`.")
         for gap in gaps:
@@ -107,10 +108,14 @@ class _Drafter:
         page, limits, agent = self._page, Limits(habits), habits[0].agent
         page.blank()
         page.comment(f"What {flow(agent)} has used, in {_calls(sum(habit.calls for habit in habits))}.", 2)
+        for habit in habits:
+            for name, why in limits.left_open(habit):
+                page.comment(f"{habit.tool} has no limit on {name}: {why}.", 2)
+                self._open.append(f"{habit.tool} ({agent}) has no limit on {name}: {why}.")
         page.entry(self._scope(habits, "tools") | {"then": "allow"})
         tested = len(self._tests)
         for habit in habits:
-            self._tool_rule(habit, limits.of_arguments(habit), limits.left_open(habit))
+            self._tool_rule(habit, limits.of_arguments(habit))
         if tested == len(self._tests):
             self._tests += examples(agent, habits[0].tool, [])
         conditions: dict[tuple[Habit, ...], dict[str, Shared]] = defaultdict(dict)
@@ -123,10 +128,7 @@ class _Drafter:
     def _ask(self, habits: Sequence[Habit], topic: str, unless: dict[str, Any], reason: str) -> None:
         self._page.entry(self._scope(habits, topic) | {"unless": unless, "then": "escalate", "reason": reason})
 
-    def _tool_rule(self, habit: Habit, limits: list[Limit], left_open: list[tuple[str, str]]) -> None:
-        for name, why in left_open:
-            self._open.append(f"{habit.tool} ({habit.agent}) has no limit on {name}: {why}.")
-            self._page.comment(self._open[-1], 2)
+    def _tool_rule(self, habit: Habit, limits: list[Limit]) -> None:
         if limits:
             unless = {limit.path: _condition(habit.agent, limit) for limit in limits}
             names = _some([".".join(limit.steps) for limit in limits], "or")

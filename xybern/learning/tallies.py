@@ -146,6 +146,8 @@ class Values(Tally):
             self.uses = widened(self.uses, entries.prefixes)
         self.unlimited = self.unlimited or self._objection(manner)
         self.uses = {entry: use for entry, use in self.uses.items() if not self._is_one_off_id(entry, use)}
+        if self.role is Role.SETTING:  # a word such as "draft" may have been in the request by chance
+            self.uses = {entry: replace(use, recurs=True) for entry, use in self.uses.items()}
 
     def _objection(self, manner: Manner) -> str | None:
         needed = {entry: use for entry, use in self.uses.items() if use.needed}
