@@ -63,7 +63,8 @@ def resolve(arguments: Mapping[str, Any], **defaults: Any) -> Settings:
     home, under_run = home_folder(), os.environ.get(RUN_VARIABLE)
     saved = saved_settings(home)
     saved.pop("mode", None)  # not a pin: see `machine_enforces`
-    chosen = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved | _variables()
+    chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved
+    chosen |= _variables()
     chosen |= checked(arguments, lambda name: f"the option {name}")
     if under_run == "enforce":
         chosen = _no_looser_than_launched(chosen)

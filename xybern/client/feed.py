@@ -32,6 +32,12 @@ _LONGEST_PAUSE = 1.0
 class Feed:
     """It also knows whether the server is down, so that callers need not each find out."""
 
+    _held: dict[Future[EscalationStatus], str]
+    _running: bool
+    _ringer: socket.socket | None  # interrupts the watch
+    _outage: str | None
+    _quiet_until: float
+
     def __init__(self, transport: Transport, knowledge: Knowledge) -> None:
         self._transport = transport
         self._knowledge = knowledge
@@ -153,8 +159,8 @@ class Feed:
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
-        self._held: dict[Future[EscalationStatus], str] = {}
+        self._held = {}
         self._running = False
-        self._ringer: socket.socket | None = None
-        self._outage: str | None = None
+        self._ringer = None
+        self._outage = None
         self._quiet_until = 0.0

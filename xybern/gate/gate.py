@@ -60,7 +60,8 @@ class Gate:
             if self.rules.wants_look:
                 yield Blocking(self.rules.look)
                 self._refresh_rules()
-                call = site.read(*args, **kwargs) or call  # its arguments may have changed during the wait
+                if type(call) is ToolCall:  # its arguments may have changed during the wait
+                    call = site.read(*args, **kwargs) or call
             scope = call.scope or SCOPE.get()
             if call.conversation is not None:
                 scope = scope.in_conversation(call.conversation)

@@ -48,7 +48,7 @@ class DeskRoute:
 
     def spread(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """From a call of the method to the fields of its request."""
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, value in (dict(zip(self._parameters, args, strict=False)) | kwargs).items():
             fields |= structs.asdict(value) if isinstance(value, Struct) else {name: value}
         return {name: value for name, value in fields.items() if value is not None}

@@ -15,7 +15,6 @@ from xybern.model.access import Unauthenticated
 from xybern.model.action import Action
 from xybern.model.agents import Pin, Profile
 from xybern.model.masking import mask, mask_encoded, mask_text
-from xybern.model.names import agent_key
 from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
 from xybern.model.values import OverLimit, snapshot
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
