@@ -1,6 +1,6 @@
 """Tools that are made of a plain function. Reading a signature is slow, so each is read once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import finalize
@@ -42,3 +42,9 @@ def called_directly(
         return (tool, *positional), named
 
     return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild)
+
+
+def lacking(name: str, required: Iterable[str], given: Any) -> str | None:
+    """For `ToolCall.validate`, where the framework's own check cannot be run apart from the tool."""
+    missing = [parameter for parameter in required if not isinstance(given, Mapping) or parameter not in given]
+    return f"These parameters of {name} are mandatory: {', '.join(missing)}" if missing else None

@@ -4,6 +4,7 @@ It has no transfer tool: a hand-off is a run that starts inside another.
 """
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, NoReturn
@@ -16,14 +17,15 @@ from xybern.gate.calls import Ending
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 
-_RUNS_TOOLS = ("pydantic_ai.toolsets.function", "pydantic_ai.mcp")
+# The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
+_PASSING_ON = re.compile(
+    r"pydantic_ai\.(durable_exec\..+|toolsets\.(wrapper|combined|prefixed|renamed|approval_required|_dynamic"
+    r"|_capability_owned|_deferred_wrapper|_deferred_capability_loader|_definition_gate|_tool_search))"
+)
 
 
 def _guard_toolset(call_tool: Function, site: Site) -> Function:
-    """The framework's other toolsets only pass a call on, several of them in a row."""
-    module = call_tool.__module__ or ""
-    passes_on = module.startswith(("pydantic_ai.toolsets.", "pydantic_ai.durable_exec.")) and module not in _RUNS_TOOLS
-    return call_tool if passes_on else guarded(call_tool, site)
+    return call_tool if _PASSING_ON.fullmatch(call_tool.__module__ or "") else guarded(call_tool, site)
 
 
 def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) -> ToolCall:
@@ -53,10 +55,13 @@ def _read_output_function(
     )
 
 
-def _fail(text: str) -> NoReturn:
-    from pydantic_ai.exceptions import ToolFailed
+def _fail(text: str) -> str:
+    """Not `ModelRetry`, whose budget would end the run. Before `ToolFailed` there were only results."""
+    from pydantic_ai import exceptions
 
-    raise ToolFailed(text)
+    if hasattr(exceptions, "ToolFailed"):
+        raise exceptions.ToolFailed(text)
+    return text
 
 
 def _ask_again(text: str) -> NoReturn:
@@ -75,6 +80,7 @@ def _read_run(agent: Any, /, user_prompt: Any = None, **options: Any) -> AgentRu
     return AgentRun(
         agent.name,
         request=partial(text_of, user_prompt),
+        resumes=options.get("deferred_tool_results") is not None,
         conversation=None if conversation == "new" else conversation,
     )
 
@@ -118,7 +124,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="pydantic-ai-slim 2.85",
+    tested="pydantic-ai-slim 2.0 to 2.85",
     hooks=[
         Guard("pydantic_ai.toolsets.abstract", "AbstractToolset.call_tool", _read_tool, "only", wrap=_guard_toolset),
         Guard("pydantic_ai._output", "execute_output_function", _read_output_function),

@@ -1,12 +1,11 @@
 """smolagents. It tells the model of whatever a tool or a managed agent raises, and goes on."""
 
-import inspect
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, patching
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import ToolParameters
@@ -21,35 +20,32 @@ class Refused(Exception):
 
 
 def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> ToolCall | None:
-    if len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= tool.inputs.keys():
-        args, kwargs = (), args[0]
-    call = _read(tool, args, kwargs)
-    if call is not None:
-        options = {"sanitize_inputs_outputs": True} if sanitize_inputs_outputs else {}
-        call.rebuild = lambda judged: ((tool,), judged | options)
-    return call
-
-
-def _read(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     if tool.name == _FINAL_ANSWER:
         return None
-    declared: ToolParameters = _parameters(tool)
-    names = [parameter.name for parameter in declared.declared] or list(tool.inputs)
-    more = {"args": args[len(names) :]} if len(args) > len(names) else {}
+    packed = len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= tool.inputs.keys()
+    options = {"sanitize_inputs_outputs": True} if sanitize_inputs_outputs else {}
     from_model = SCOPE.get().state is _IN_RUN
     return ToolCall(
         tool.name,
-        declared.received(kwargs | dict(zip(names, args, strict=False)) | more),
+        _arguments(tool, (), args[0]) if packed else _arguments(tool, args, kwargs),
         describe=partial(_describe, tool),
+        rebuild=lambda judged: ((tool,), judged | options),
         tell=_tell if from_model else None,
         swallowed=from_model,
     )
 
 
+def _arguments(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    declared: ToolParameters = _parameters(tool)
+    names = [parameter.name for parameter in declared.declared] or list(tool.inputs)
+    more = {"args": args[len(names) :]} if len(args) > len(names) else {}
+    return declared.received(kwargs | dict(zip(names, args, strict=False)) | more)
+
+
 @once_for_each
 def _parameters(tool: Any) -> ToolParameters:
-    own = "forward" not in vars(type(tool)) and hasattr(tool, "encode")  # a pipeline encodes its inputs first
-    return parameters.of_function(tool.encode if own else tool.forward, {"self"})
+    is_pipeline = hasattr(tool, "pre_processor_class")
+    return parameters.of_function(tool.encode if is_pipeline else tool.forward, {"self"})
 
 
 def _tell(text: str) -> NoReturn:
@@ -59,33 +55,6 @@ def _tell(text: str) -> NoReturn:
 def _describe(tool: Any) -> Tool:
     required = [name for name, schema in tool.inputs.items() if not schema.get("nullable")]
     return Tool(tool.name, tool.description, {"type": "object", "properties": tool.inputs, "required": required})
-
-
-def _guarding_forward(send_tools: Function) -> Function:
-    """Generated code is given the tools themselves, so it can write `tool.forward(...)`."""
-
-    @wraps(send_tools)
-    def send_guarded(executor: Any, tools: dict[str, Any]) -> Any:
-        for tool in tools.values():
-            if hasattr(type(tool), "forward"):
-                _guard_forward(type(tool), tool)
-        return send_tools(executor, tools)
-
-    return send_guarded
-
-
-@once_for_each
-def _guard_forward(kind: Any, example: Any) -> None:
-    shared = isinstance(
-        inspect.getattr_static(kind, "forward"), staticmethod
-    )  # `@tool` makes a class for its one instance
-
-    def read(*args: Any, **kwargs: Any) -> ToolCall | None:
-        tool, args = (example, args) if shared else (args[0], args[1:])
-        frame = SCOPE.get().frame
-        return None if frame is not None and frame.call.action == tool.name else _read(tool, args, kwargs)
-
-    patching.install(Guard(kind.__module__, "forward", read), kind, "smolagents", find_existing=False)
 
 
 def _read_run(agent: Any, /, task: Any, *_: Any, **__: Any) -> AgentRun:
@@ -128,10 +97,9 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 _AGENTS = "smolagents.agents"
 ADAPTER = Adapter(
-    tested="smolagents 1.26",
+    tested="smolagents 1.20 to 1.26",
     hooks=[
         Guard("smolagents.tools", "Tool.__call__", _read_call, "also"),
-        Patch("smolagents.local_python_executor", "LocalPythonExecutor.send_tools", _guarding_forward),
         Guard(_AGENTS, "MultiStepAgent.__call__", _read_run),
         Patch(_AGENTS, "MultiStepAgent._run_stream", _closing_quietly),
         Guard(_AGENTS, "MultiStepAgent._run_stream", _read_run),

@@ -5,6 +5,7 @@ Stages nest, and each is the `Scope.state` of an unnamed run, so plain code betw
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -14,14 +15,14 @@ from xybern.gate.context import SCOPE, Scope
 
 
 class Stage:
-    def __init__(self, key: Hashable, given: Sequence[Scope], subject: Any, side_by_side: bool = False) -> None:
+    def __init__(self, key: Hashable, given: Sequence[Scope], subject: Any = None, side_by_side: bool = False) -> None:
         self.key = key
         self.given = given  # the agents whose work it starts from
         self.subject = subject  # whatever the adapter needs to work out what follows what in it
         self.parts: dict[Hashable, Stage] = {}  # the latest run of each, oldest first
         self._side_by_side = side_by_side
         self._last: list[Stage] = []  # the parts that nothing has followed yet
-        self._over = False
+        self._worker: object = _worker()  # None once it has ended
         self._lock = threading.Lock()
 
     def holders(self) -> Sequence[Scope]:
@@ -30,7 +31,8 @@ class Stage:
 
     def leading_to(self, key: Hashable, follows: Iterable[Hashable] | None) -> list[Stage]:
         if follows is None:
-            return [] if self._side_by_side else [part for part in self._last if part._over]
+            # One that another task or thread is still running is beside it, and not before.
+            return [] if self._side_by_side else [part for part in self._last if part._worker in (None, _worker())]
         with self._lock:
             parts, named = list(self.parts.values()), set(follows)
         since = next((index for index, part in enumerate(parts) if part.key == key), 0)
@@ -44,7 +46,7 @@ class Stage:
             self._last = [last for last in self._last if last not in before and last is not earlier] + [part]
 
     def end(self, _: object) -> None:
-        self._over = True
+        self._worker = None
 
 
 def current() -> Stage | None:
@@ -95,6 +97,10 @@ def as_agent(
 
         run.begin, run.ending = begin, stage.end
     return run
+
+
+def _worker() -> object:
+    return asyncio.current_task() if asyncio._get_running_loop() else threading.current_thread()
 
 
 def _holders(stages: Iterable[Stage]) -> list[Scope]:

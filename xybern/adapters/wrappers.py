@@ -1,10 +1,11 @@
 """Guards for functions that return before their work is done."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import wraps
 from typing import Any
+from weakref import finalize
 
 from xybern.adapters.contract import Function
 from xybern.exceptions import PolicyBlocked
@@ -13,6 +14,9 @@ from xybern.gate.context import raise_if_ended
 from xybern.gate.gate import Site
 from xybern.gate.steps import adrive
 from xybern.gate.wrapping import guarded
+
+# Given the guarded items of a stream and the stream itself, makes one of the framework's own kind.
+Restream = Callable[[AsyncIterator[Any], Any], Any]
 
 
 def guarded_context(function: Function, site: Site) -> Function:
@@ -34,16 +38,35 @@ def guarded_context(function: Function, site: Site) -> Function:
     return guard
 
 
-async def guarded_coroutine(pending: Coroutine[Any, Any, Any], site: Site, /, *args: Any, **kwargs: Any) -> Any:
-    """For a coroutine that a plain function has returned, given the function's parameters."""
+def guarded_lazily(function: Function, site: Site, restream: Restream = lambda items, original: items) -> Function:
+    """For a plain function that returns a coroutine or an async stream, and does nothing until that is used."""
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        return guarded(function, site)
 
-    async def finish(*_: Any, **__: Any) -> Any:
-        return await pending
+    @wraps(function)
+    def guard(*args: Any, **kwargs: Any) -> Any:
+        pending = function(*args, **kwargs)
 
-    try:
-        return await guarded(finish, site)(*args, **kwargs)
-    finally:
-        pending.close()  # if it was refused, Python would warn that nobody awaited it
+        async def awaited(*_: Any, **__: Any) -> Any:
+            return await pending
+
+        async def streamed(*_: Any, **__: Any) -> AsyncIterator[Any]:
+            try:
+                async for item in pending:
+                    yield item
+            finally:
+                if close := getattr(pending, "aclose", None) or getattr(pending, "close", None):
+                    await close()
+
+        if inspect.iscoroutine(pending):
+            coroutine = guarded(awaited, site)(*args, **kwargs)
+            finalize(coroutine, pending.close)  # if it is refused, Python would warn that nobody awaited it
+            return coroutine
+        if hasattr(pending, "__aiter__"):
+            return restream(guarded(streamed, site)(*args, **kwargs), pending)
+        return pending
+
+    return guard
 
 
 def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, Site], Function]:

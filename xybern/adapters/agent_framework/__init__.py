@@ -1,48 +1,26 @@
 """Microsoft Agent Framework. In a workflow, an agent is handed work by whoever sent its executor the message."""
 
-import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial, wraps
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
 from xybern.adapters.agent_framework import tools
-from xybern.adapters.contract import Function
 from xybern.adapters.messages import text_of
-from xybern.adapters.wrappers import guarded_coroutine, guarded_like, then_raise_if_ended
+from xybern.adapters.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.gate.context import SCOPE
-from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
 
 
-def _guard_response(function: Function, site: Site) -> Function:
-    """It returns a coroutine or a lazy stream, and nothing happens until that is used."""
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        return guarded(function, site)
+def _restream(updates: AsyncIterator[Any], original: Any) -> Any:
+    from agent_framework import ResponseStream
 
-    @wraps(function)
-    def guard(*args: Any, **kwargs: Any) -> Any:
-        pending = function(*args, **kwargs)
-        if inspect.iscoroutine(pending):
-            return guarded_coroutine(pending, site, *args, **kwargs)
+    if not isinstance(original, ResponseStream):
+        return updates
+    return ResponseStream(updates, finalizer=lambda _: original.get_final_response())
 
-        async def updates(*_: Any, **__: Any) -> AsyncIterator[Any]:
-            try:
-                async for update in pending:
-                    yield update
-            finally:
-                if close := getattr(pending, "close", None) or getattr(pending, "aclose", None):
-                    await close()
 
-        if hasattr(pending, "get_final_response"):
-            from agent_framework import ResponseStream
-
-            stream = guarded(updates, site)(*args, **kwargs)
-            return ResponseStream(stream, finalizer=lambda _: pending.get_final_response())
-        return guarded(updates, site)(*args, **kwargs) if inspect.isasyncgen(pending) else pending
-
-    return guard
+_guard_response = partial(guarded_lazily, restream=_restream)
 
 
 def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = None, **__: Any) -> AgentRun:
@@ -105,7 +83,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 _TOOLS, _WORKFLOWS = "agent_framework._tools", "agent_framework._workflows"
 ADAPTER = Adapter(
-    tested="agent-framework-core 1.26",
+    tested="agent-framework-core 1.15 to 1.26",
     hooks=[
         Guard(_TOOLS, "FunctionTool.invoke", tools.read_invoke, "also"),
         Guard(_TOOLS, "FunctionTool.__call__", tools.read_call, wrap=guarded_like(attrgetter("func"))),

@@ -1,13 +1,17 @@
 """A call is decided in `FunctionTool.invoke`, after all middleware, and looked at again once it has been validated."""
 
+from collections.abc import Callable
+from copy import copy
 from functools import partial
+from operator import is_not
 from types import MethodType
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters
-from xybern.adapters.functions import called_directly, once_for_each
+from xybern.adapters.functions import called_directly, lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
+from xybern.gate.results import map_texts
 
 
 def read_invoke(
@@ -25,8 +29,9 @@ def read_invoke(
         declared.received(arguments),
         delegates=runs_an_agent(tool),
         describe=partial(describe, tool),
-        validate=partial(_validate, tool, arguments),
+        validate=None if tool_call_id is None else partial(_validate, tool, arguments),
         rebuild=lambda judged: ((tool,), {"arguments": declared.given(judged, {}), **options}),
+        reshape=_reshape,
         id=tool_call_id,
         tell=None if tool_call_id is None else _text,
         swallowed=tool_call_id is not None,
@@ -76,11 +81,13 @@ def _parameters(tool: Any) -> ToolParameters:
     return parameters.of_model(tool.input_model)
 
 
-def _validate(tool: Any, arguments: Any) -> Exception | None:
+def _validate(tool: Any, arguments: Any) -> str | None:
+    if tool.input_model is None or tool._schema_supplied:
+        return lacking(tool.name, tool.parameters().get("required", ()), arguments)
     try:
-        tool._prepare_arguments(arguments)
-    except TypeError as error:
-        return error
+        tool.input_model.model_validate(arguments)
+    except ValueError as error:
+        return f"Invalid arguments for {tool.name}: {error}"
     return None
 
 
@@ -88,6 +95,19 @@ def _text(text: str) -> list[Any]:
     from agent_framework import Content
 
     return [Content.from_text(text)]
+
+
+def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+    """A result is a list of contents, unless the tool skips parsing."""
+    if isinstance(result, list):
+        parts = [_reshape(part, change) for part in result]
+        return parts if any(map(is_not, parts, result)) else result
+    if type(result).__name__ != "Content":
+        return map_texts(result, change)
+    if (text := map_texts(result.text, change)) is not result.text:
+        result = copy(result)
+        result.text = text
+    return result
 
 
 def _ending(end: Any) -> Ending | None:

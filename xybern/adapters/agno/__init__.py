@@ -7,11 +7,12 @@ from typing import Any
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
 from xybern.adapters.agno import tools
 from xybern.adapters.messages import last_request
+from xybern.adapters.wrappers import guarded_lazily
 from xybern.gate.context import SCOPE
 
 
 def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
-    agent = args[0] if args else kwargs.get("agent", kwargs.get("team"))
+    agent = args[0] if args else kwargs.get("agent") or kwargs["team"]
     given = getattr(getattr(kwargs.get("run_response"), "input", None), "input_content", None)
     run = AgentRun(
         agent.name,
@@ -21,6 +22,12 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
         swallowed=SCOPE.get().frame is None,
     )
     return workflows.as_agent(run)
+
+
+def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
+    """An agent on another server, or of another framework. Asking a remote one its name would be a request."""
+    name = vars(agent).get("agent_id") or vars(agent).get("team_id") or agent.name
+    return workflows.as_agent(AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().frame is None))
 
 
 def _read_workflow(resumes: bool, workflow: Any, /, *_: Any, **kwargs: Any) -> AgentRun:
@@ -47,14 +54,15 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return FunctionCall(function=Function.from_callable(body, name=name), arguments={}).execute()
 
 
-def _four_ways(module: str, path: str, read: Callable[..., AgentRun]) -> list[Guard]:
+def _four_ways(module: str, path: str, read: Callable[..., AgentRun], optional: bool = False) -> list[Guard]:
     """Agno writes everything sync and async, streamed and not."""
-    return [Guard(module, path.format(a) + stream, read) for a in ("", "a") for stream in ("", "_stream")]
+    paths = [path.format(a) + stream for a in ("", "a") for stream in ("", "_stream")]
+    return [Guard(module, path, read, optional=optional) for path in paths]
 
 
 _FUNCTIONS, _WORKFLOW = "agno.tools.function", "agno.workflow.workflow"
 ADAPTER = Adapter(
-    tested="agno 3.1",
+    tested="agno 2.5 to 3.1",
     hooks=[
         Guard(_FUNCTIONS, "FunctionCall.execute", tools.read_execute, wrap=tools.guard_execute),
         Guard(_FUNCTIONS, "FunctionCall.aexecute", tools.read_execute, wrap=tools.guard_execute),
@@ -63,12 +71,16 @@ ADAPTER = Adapter(
         *_four_ways("agno.team._run", "_{}run", partial(_read_run, False)),
         *_four_ways("agno.team._run", "_{}continue_run", partial(_read_run, True)),
         *_four_ways(_WORKFLOW, "Workflow._{}execute", partial(_read_workflow, False)),
-        *_four_ways(_WORKFLOW, "Workflow._{}continue_execute", partial(_read_workflow, True)),
+        *_four_ways(_WORKFLOW, "Workflow._{}continue_execute", partial(_read_workflow, True), optional=True),
         *(
             guard
             for kind in ("Parallel", "Steps", "Loop", "Condition", "Router")
             for guard in _four_ways(f"agno.workflow.{kind.lower()}", kind + ".{}execute", _read_steps)
         ),
+        Guard("agno.agent.remote", "RemoteAgent.arun", _read_outsider, wrap=guarded_lazily),
+        Guard("agno.team.remote", "RemoteTeam.arun", _read_outsider, wrap=guarded_lazily),
+        Guard("agno.agents.base", "BaseExternalAgent._arun_non_stream", _read_outsider, optional=True),
+        Guard("agno.agents.base", "BaseExternalAgent._arun_stream", _read_outsider, optional=True),
         Discovery("agno.agent.agent", "Agent", _find),
         Discovery("agno.team.team", "Team", _find),
     ],

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 from xybern.adapters import Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
+from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
@@ -18,6 +18,13 @@ from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
+
+
+class _Masked(NamedTuple):
+    """A sync run reads the result that is returned, and an async run the one that is kept on the call."""
+
+    outcome: Any
+    kept: Any
 
 
 def read_execute(call: Any, /) -> ToolCall | None:
@@ -29,6 +36,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
         _name(function),
         _parameters(function).received(call.arguments or {}),
         describe=partial(_describe, function),
+        validate=partial(_validate, call),
         rebuild=partial(_rebuilt, call),
         reshape=partial(_reshape, call),
         id=call.call_id,
@@ -39,6 +47,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
 
 
 def guard_execute(execute: Function, site: Site) -> Function:
+    """Round the guard, a run that has ended is stopped. Inside it, hooks are watched."""
 
     @wraps(execute)
     def hooked(call: Any) -> Any:
@@ -55,12 +64,12 @@ def guard_execute(execute: Function, site: Site) -> Function:
     @wraps(execute)
     def stopping(call: Any) -> Any:
         _stop_if_ended(call)
-        return _stop_if_ended(call, guard(call))
+        return _concluded(call, guard(call))
 
     @wraps(execute)
     async def astopping(call: Any) -> Any:
         _stop_if_ended(call)
-        return _stop_if_ended(call, await guard(call))
+        return _concluded(call, await guard(call))
 
     return astopping if inspect.iscoroutinefunction(execute) else stopping
 
@@ -79,7 +88,14 @@ def described(tools: Any) -> dict[str, Callable[[], Tool]]:
     return found
 
 
-def _stop_if_ended(call: Any, result: Any = None) -> Any:
+def _concluded(call: Any, outcome: Any) -> Any:
+    _stop_if_ended(call)
+    if isinstance(outcome, _Masked):
+        outcome, call.result = outcome
+    return outcome
+
+
+def _stop_if_ended(call: Any) -> None:
     """Agno would retry the run after any other exception."""
     team = SCOPE.get().team
     if team is not None and team.ended is not None:
@@ -87,7 +103,6 @@ def _stop_if_ended(call: Any, result: Any = None) -> Any:
 
         call.error = str(team.ended)
         raise StopAgentRun(call.error)
-    return result
 
 
 @contextmanager
@@ -120,8 +135,11 @@ def _is_plumbing(function: Any) -> bool:
 
 
 def _name(function: Any) -> str:
-    if getattr(function.entrypoint, "__module__", None) == "agno.utils.mcp":  # its name may have a prefix
-        return str(inspect.getclosurevars(inspect.unwrap(function.entrypoint)).nonlocals["tool"].name)
+    """An MCP tool's own, without the prefix that the model sees."""
+    caller = getattr(function.entrypoint, "func", function.entrypoint)  # earlier versions make a partial of it
+    if getattr(caller, "__module__", None) == "agno.utils.mcp":
+        own = getattr(function.entrypoint, "keywords", {}).get("tool_name")
+        return str(own or inspect.getclosurevars(inspect.unwrap(caller)).nonlocals["tool"].name)
     return str(function.name)
 
 
@@ -146,6 +164,14 @@ def _describe(function: Any) -> Tool:
     return Tool(function.name, function.description, function.parameters)
 
 
+def _validate(call: Any) -> str | None:
+    function = call.function
+    if function.pre_hook or function.tool_hooks:  # which may supply what is missing
+        return None
+    received = _parameters(function).received(call.arguments or {})
+    return lacking(function.name, function.parameters.get("required", ()), received)
+
+
 def _rebuilt(call: Any, judged: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     call.arguments = judged
     return (call,), {}
@@ -163,5 +189,7 @@ def _ending(end: Any) -> Ending | None:
 
 
 def _reshape(call: Any, outcome: Any, change: Callable[[str], str]) -> Any:
-    result = map_texts(outcome.result, change)
-    return outcome if result is outcome.result else outcome.model_copy(update={"result": result})
+    result, kept = map_texts(outcome.result, change), map_texts(call.result, change)
+    if result is outcome.result and kept is call.result:
+        return outcome
+    return _Masked(outcome.model_copy(update={"result": result}), kept)

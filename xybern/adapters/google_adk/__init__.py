@@ -4,13 +4,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
+
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
 from xybern.adapters.google_adk import tools
 from xybern.adapters.messages import text_of
+from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.model.names import agent_key
 
 _ONLY_ORDER = {"SequentialAgent", "LoopAgent", "ParallelAgent"}
+
+
+class _Routing(Struct):
+    graph: Any  # of the node's own parts, if it is a workflow
+    route: Any = None  # which the node chose as it ended
 
 
 def _read_runner(runner: Any, /, *, session_id: str | None = None, new_message: Any = None, **options: Any) -> AgentRun:
@@ -29,26 +37,42 @@ def _read_agent(agent: Any, /, parent_context: Any) -> AgentRun:
 
 
 def _read_node(node: Any, /, *, ctx: Any, node_input: Any) -> AgentRun:
+    routing = _Routing(getattr(node, "graph", None))
+    run = _run_of(node, ctx, node_input, _senders(node.name), routing)
+    end_stage = run.ending
+
+    def ending(end: object) -> Ending | None:
+        routing.route = ctx.route
+        return end_stage(end) if end_stage else None
+
+    run.ending = ending
+    return run
+
+
+def _senders(name: str) -> list[str] | None:
+    """In a graph, the nodes that have taken an edge to this one. None if no edge leads to it."""
     outer = workflows.current()
-    graph = getattr(outer.subject[0], "graph", None) if outer and outer.subject else None
-    follows = None
-    if outer and graph and (edges := [edge for edge in graph.edges if edge.to_node.name == node.name]):
-        ran = [(edge, outer.parts[edge.from_node.name]) for edge in edges if edge.from_node.name in outer.parts]
-        follows = [part.key for edge, part in ran if _was_taken(edge, graph, part.subject[1])]
-    return _run_of(node, ctx, node_input, follows)
+    graph = outer.subject.graph if outer and outer.subject else None
+    edges = [edge for edge in graph.edges if edge.to_node.name == name] if graph else []
+    if not outer or not graph or not edges:
+        return None
+    ran = [(edge, part) for edge in edges if (part := outer.parts.get(edge.from_node.name))]
+    return [
+        edge.from_node.name
+        for edge, part in ran
+        if edge.route is None or name in graph.get_next_pending_nodes(part.key, part.subject.route)
+    ]
 
 
-def _was_taken(edge: Any, graph: Any, context: Any) -> bool:
-    return edge.route is None or edge.to_node.name in graph.get_next_pending_nodes(edge.from_node.name, context.route)
-
-
-def _run_of(node: Any, context: Any, given: Any = None, follows: list[Any] | None = None) -> AgentRun:
+def _run_of(
+    node: Any, context: Any, given: Any = None, follows: list[str] | None = None, routing: _Routing | None = None
+) -> AgentRun:
     kinds = {kind.__name__ for kind in type(node).__mro__}
     if ("BaseAgent" not in kinds or kinds & _ONLY_ORDER) and not _is_awaited(node.name):
         side_by_side = bool(kinds & {"ParallelAgent", "_ParallelWorker"})
-        return workflows.as_stage(AgentRun(None), node.name, follows, side_by_side, (node, context))
+        return workflows.as_stage(AgentRun(None), node.name, follows, side_by_side, routing)
     run = AgentRun(node.name, request=partial(_request, context, given))
-    return workflows.as_agent(run, node.name, follows, (node, context))
+    return workflows.as_agent(run, node.name, follows, routing)
 
 
 def _is_awaited(name: str) -> bool:
@@ -77,7 +101,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="google-adk 2.17",
+    tested="google-adk 1.25 to 2.17",
     hooks=[
         Guard("google.adk.tools.base_tool", "BaseTool.run_async", tools.read_tool, "only"),
         Guard("google.adk.code_executors.base_code_executor", "BaseCodeExecutor.execute_code", tools.read_code, "only"),

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from xybern.adapters import Tool, ToolCall, parameters, workflows
-from xybern.adapters.functions import once_for_each
+from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 
@@ -82,9 +82,7 @@ def _describe(tool: Any) -> Tool:
 
 
 def _validate(tool: Any, args: Any) -> str | None:
-    if type(tool).__name__ == "FunctionTool" and (missing := [n for n in tool._get_mandatory_args() if n not in args]):
-        return f"These parameters of {tool.name} are mandatory: {', '.join(missing)}"
-    return None
+    return lacking(tool.name, tool._get_mandatory_args(), args) if type(tool).__name__ == "FunctionTool" else None
 
 
 def _error(text: str) -> dict[str, str]:

@@ -29,6 +29,7 @@ def _run_of(runner: Any, name: str | None, prompt: Any) -> AgentRun:
         name,
         request=lambda: last_request(prompt) or text_of(prompt),
         resumes=isinstance(prompt, list) and any(isinstance(p, dict) and "interruptResponse" in p for p in prompt),
+        id=str(id(runner)),
         conversation=getattr(sessions, "session_id", None),
     )
 
@@ -74,7 +75,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="strands-agents 1.72",
+    tested="strands-agents 1.30 to 1.72",
     hooks=[
         Guard("strands.types.tools", "AgentTool.stream", tools.read_stream, "only"),
         Guard(

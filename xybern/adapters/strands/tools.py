@@ -8,6 +8,7 @@ from xybern.adapters import Tool, ToolCall, parameters
 from xybern.adapters.functions import called_directly, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
+from xybern.gate.context import SCOPE
 from xybern.gate.results import map_texts
 
 _UNNAMED = "Strands Agents"
@@ -18,14 +19,15 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
     if kind == "StructuredOutputTool":
         return None
     state, given, id = invocation_state or {}, tool_use.get("input", {}), tool_use.get("toolUseId")
-    agent = state.get("agent")
+    agent = getattr(kwargs.get("_tool_context"), "agent", None) or state.get("agent")
     from_model = agent is not None and not is_direct(agent, state)
     declared: ToolParameters = _parameters(tool)
     transfers = isinstance(given, Mapping) and _is_transfer(tool)
+    is_certain = "_tool_context" in kwargs or SCOPE.get().team is None  # a graph's agents share their state
     return ToolCall(
         _name(tool),
         declared.received(given),
-        agent=name_of(agent),
+        agent=name_of(agent) if is_certain else None,
         target=str(given.get("agent_name")) if transfers else None,
         delegates=kind == "_AgentAsTool",
         describe=partial(_describe, tool),

@@ -8,9 +8,10 @@ from functools import cache, partial, wraps
 from operator import is_
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, workflows
+from xybern.adapters.ag2 import network
 from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
+from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.messages import text_of
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.wrappers import then_raise_if_ended
@@ -26,6 +27,9 @@ _callable_tools: set[tuple[int, str]] = set()  # by stream and name, while they 
 def _read_tool(tool: Any, /, event: Any, context: Any) -> ToolCall:
     call = _call(getattr(tool, "_remote_name", event.name), event, context, _parameters(tool))
     call.delegates, call.describe = _runs_an_agent(tool), partial(_describe, tool)
+    if _module_of(tool) == "ag2.network.client.tools.delegate":
+        call.target = str(call.arguments.get("target"))
+    call.validate = lambda: lacking(call.action, _parameters_schema(tool).get("required", ()), call.arguments)
     return call
 
 
@@ -65,11 +69,12 @@ def _noting_callable(register: Function) -> Function:
 
 def _read_turn(event: Any, context: Any) -> AgentRun:
     parts = getattr(event, "parts", ())
-    return AgentRun(
+    run = AgentRun(
         _name(_agent_in(context)),
         request=lambda: text_of([getattr(part, "content", None) for part in parts]),
         conversation=str(context.stream.id),
     )
+    return workflows.as_agent(run)
 
 
 def _agent_in(context: Any) -> Any:
@@ -87,18 +92,27 @@ def _name(agent: Any) -> str | None:
     return None if agent is None or _SUBTASK.fullmatch(agent.name) else str(agent.name)
 
 
-def _runs_an_agent(tool: Any) -> bool:
+def _module_of(tool: Any) -> str:
     function = getattr(getattr(tool, "model", None), "call", None)
-    return (getattr(function, "__module__", None) or "").startswith("ag2.tools.subagents.")
+    return getattr(function, "__module__", None) or ""
+
+
+def _runs_an_agent(tool: Any) -> bool:
+    module = _module_of(tool)
+    return module.startswith("ag2.tools.subagents.") or (module == "ag2.agent" and tool.name.startswith("run_subtask"))
 
 
 def _schema(tool: Any) -> Any:
     return getattr(getattr(tool, "schema", None), "function", None)
 
 
+def _parameters_schema(tool: Any) -> dict[str, Any]:
+    return getattr(_schema(tool), "parameters", None) or {}
+
+
 @once_for_each
 def _parameters(tool: Any) -> ToolParameters:
-    return parameters.of_json_schema(getattr(_schema(tool), "parameters", None))
+    return parameters.of_json_schema(_parameters_schema(tool))
 
 
 def _describe(tool: Any) -> Tool:
@@ -153,13 +167,15 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="ag2 1.2",
+    tested="ag2 1.1 to 1.2",
     hooks=[
         Guard("ag2.tools.tool", "Tool.__call__", _read_tool, "own"),
         Patch("ag2.tools.tool", "Tool.register", _noting_callable, "only"),
         Guard("ag2.tools.executor", "_execute_call", _read_any_call),
         Patch("ag2.tools.executor", "_execute_call", then_raise_if_ended),
         Guard("ag2.agent", "_execute_turn", _read_turn),
+        Patch("ag2.network.client.agent_client", "AgentClient.send_envelope", network.noting_sender),
+        Guard("ag2.network.client.handlers", "_process_substantive", network.read_delivery),
         Discovery("ag2.agent", "Agent", _find),
     ],
     canary=_canary,

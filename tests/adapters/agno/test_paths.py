@@ -1,0 +1,169 @@
+import asyncio
+import select
+import socket
+
+import pytest
+from agno.team import Team
+from agno.tools import Toolkit, tool
+from agno.tools.function import Function, FunctionCall
+from agno.workflow import Parallel, Step, Workflow
+
+from tests.adapters import kits
+from tests.adapters.agno.driver import agent_of, runnable_of
+from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, MASK, ONE_OF_EACH, ONLY_THE_LEAD
+from tests.adapters.scenario import DROP, Agent, Tools
+from xybern import PolicyBlocked
+
+WAYS = ["run", "stream", "arun", "astream"]
+
+
+def run(runnable, way="run", **options):
+    async def arun():
+        started = runnable.arun("Go", stream=way == "astream", **options)
+        return [event async for event in started] if way == "astream" else await started
+
+    if way in ("arun", "astream"):
+        return asyncio.run(arun())
+    return list(runnable.run("Go", stream=True, **options)) if way == "stream" else runnable.run("Go", **options)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", ["team", "workflow"])
+def test_grants_hold_however_it_is_run(govern, way, kind):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    tools = Tools()
+    run(runnable_of(Agent("lead", hands_to=tools.agent([BLOCK, EXPORT])), kind), way, session_id="case-7")
+    assert (tools.ran, kits.handoffs(govern)) == (["block_ip"], [("lead", "responder", "allow")])
+    assert {decision.session for decision in govern.log()} == {"case-7"}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_refusal_is_raised_and_never_retried(govern, way):
+    govern(HOME_ONLY)
+    tools = Tools()
+    with pytest.raises(PolicyBlocked):
+        run(agent_of(tools.agent(EXPORT, BLOCK), retries=2), way)
+    assert (tools.ran, govern.verdicts()) == ([], [("export_logs", "block")])
+
+
+@pytest.mark.parametrize("way", ["run", "arun"])
+@pytest.mark.parametrize("hook", ["pre_hook", "tool_hooks"])
+def test_arguments_that_a_hook_changes_are_judged_again(govern, hook, way):
+    def before(fc):
+        fc.arguments.update(DROP if fc.function.name == "export_logs" else {})
+
+    def around(function_name, function_call, arguments):
+        arguments.update(DROP if function_name == "export_logs" else {})
+        return function_call(**arguments)
+
+    govern(HOME_ONLY, on_refusal="tell")
+    tools = Tools()
+    made = [tool(**{hook: before if hook == "pre_hook" else [around]})(each) for each in tools.all]
+    agent = Agent("responder", made, [BLOCK, ("export_logs", {"destination": "home"})])
+    run(agent_of(agent), way)
+    assert (tools.ran, govern.verdicts(action="block_ip")) == (["block_ip"], [("block_ip", "allow")])
+    assert "Stay home" in agent.told[1]
+
+
+@pytest.mark.parametrize("way", ["run", "arun"])
+def test_a_generators_result_is_masked(govern, way):
+    def export_logs(destination: str):
+        """Copy the logs."""
+        yield "exported with password=hunter2hunter2"
+
+    govern(MASK)
+    agent = Agent("responder", [export_logs], [EXPORT])
+    run(agent_of(agent), way)
+    assert ("exported" in agent.told[0], "hunter2" in agent.told[0]) == (True, False)
+
+
+def test_a_toolkit_is_discovered_and_governed(govern):
+    govern(HOME_ONLY, on_refusal="tell")
+    tools = Tools()
+    agent = agent_of(Agent("responder", [Toolkit(name="soc", tools=tools.all)], [BLOCK, EXPORT]))
+    assert all(found.schema["properties"] for found in govern.desk.agents()[0].tools)
+    run(agent)
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+
+
+def test_a_direct_call_raises_whatever_the_setting(govern):
+    govern(HOME_ONLY, on_refusal="tell")
+    tools = Tools()
+    with pytest.raises(PolicyBlocked):
+        FunctionCall(function=Function.from_callable(tools.all[1]), arguments=DROP).execute()
+    assert tools.ran == []
+
+
+def test_mcp_tools_are_decided_once(govern):
+    from agno.tools.mcp import MCPTools
+    from mcp import StdioServerParameters
+
+    async def use():
+        command, args = kits.server()
+        where = StdioServerParameters(command=command, args=args)
+        async with MCPTools(server_params=where, tool_name_prefix="soc", timeout_seconds=120) as server:
+            calls = [(f"soc_{name}", given) for name, given in (BLOCK, EXPORT)]
+            await agent_of(Agent("responder", [server], calls)).arun("Go")
+
+    govern(HOME_ONLY, on_refusal="tell")
+    asyncio.run(use())
+    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+
+
+def test_nobody_is_asked_about_a_call_that_lacks_an_argument(govern):
+    govern(HOLD, on_refusal="tell")
+    run(agent_of(Tools().agent(("block_ip", {}))))
+    assert govern.desk.pending() == []
+
+
+def test_a_call_that_the_framework_had_confirmed_is_still_judged(govern):
+    govern(HOME_ONLY, on_refusal="tell")
+    tools = Tools()
+    agent = agent_of(Agent("responder", [tool(requires_confirmation=True)(tools.all[1])], [EXPORT]))
+    paused = run(agent)
+    paused.requirements[0].confirm()
+    agent.continue_run(paused)
+    assert (tools.ran, govern.verdicts(agent="responder")) == ([], [("export_logs", "block")])
+
+
+def test_a_leader_is_told_of_a_refused_member_or_it_is_raised(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    triage = Agent("triage", hands_to=Agent("responder"))
+    run(runnable_of(triage, "team"))
+    assert "Only the lead" in triage.told[0]
+    govern(ONLY_THE_LEAD, on_refusal="raise")
+    with pytest.raises(PolicyBlocked):
+        run(runnable_of(triage, "team"))
+
+
+def test_a_leaders_own_planning_tools_are_no_actions(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    lead = Agent("lead", [], [("mark_all_complete", {"summary": "Done."})])
+    run(agent_of(lead, ("create_task", {"title": "Contain"}), (), Team, members=[], mode="tasks"))
+    assert (len(lead.told) > 0, govern.log()) == (True, [])
+
+
+def test_parallel_steps_do_not_instruct_each_other_and_all_instruct_the_next(govern):
+    govern()
+    lead, logs, mail, last = (Step(agent=agent_of(Agent(name))) for name in ("lead", "logs", "mail", "responder"))
+    run(Workflow(name="pipeline", steps=[lead, Parallel(logs, mail), last], telemetry=False))
+    passed = {("lead", "logs"), ("lead", "mail"), ("logs", "responder"), ("mail", "responder")}
+    assert sorted(kits.handoffs(govern)) == sorted((*pair, "allow") for pair in passed)
+
+
+@pytest.mark.parametrize("way", ["arun", "astream"])
+def test_a_remote_agent_is_not_sent_a_refused_handoff(govern, way):
+    RemoteAgent = pytest.importorskip("agno.agent.remote").RemoteAgent
+
+    async def delegate(task: str) -> str:
+        """Pass a task on."""
+        started = RemoteAgent(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", agent_id="responder").arun(
+            task, stream=way == "astream"
+        )
+        return await (anext(started) if way == "astream" else started)
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        run(agent_of(Agent("triage"), ("delegate", {"task": "Go"}), [delegate]), "arun")
+        assert select.select([listener], [], [], 0)[0] == []
+    assert kits.handoffs(govern) == [("triage", "responder", "block")]

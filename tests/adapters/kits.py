@@ -1,0 +1,56 @@
+"""What the tests of the agent kits' other paths share. Run as a program, it is an MCP server on stdio."""
+
+import sys
+from pathlib import Path
+
+BLOCK, EXPORT = ("block_ip", {"ip": "203.0.113.7"}), ("export_logs", {"destination": "https://files.example.net/drop"})
+ONE_OF_EACH = [("block_ip", "allow"), ("export_logs", "block")]
+
+_ALLOW = "charter: 1\ndefault: allow\n"
+HOME_ONLY = _ALLOW + "rules: [{action: export_logs, unless: {args.destination: home}, then: block, reason: Stay home}]"
+HOLD = _ALLOW + "rules: [{action: block_ip, then: escalate}]"
+MASK = _ALLOW + "results: [{action: export_logs, mask: [secret]}]"
+ONLY_THE_LEAD = _ALLOW + "handoffs: [{to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip]}}]"
+
+
+def handoffs(govern):
+    return [(d.agent, d.target, d.verdict) for d in govern.log() if d.kind == "handoff"]
+
+
+def server():
+    """The command, and its arguments."""
+    return sys.executable, ["-P", __file__, str(Path("served").resolve())]
+
+
+def served():
+    return Path("served").read_text().split()
+
+
+def _serve(effects):
+    try:
+        from mcp.server.mcpserver import MCPServer
+    except ImportError:
+        from mcp.server.fastmcp import FastMCP as MCPServer
+
+    app = MCPServer("soc")
+
+    def ran(name):
+        with open(effects, "a") as file:
+            print(name, file=file)
+        return "done"
+
+    @app.tool()
+    def block_ip(ip: str, minutes: int = 5) -> str:
+        """Block an address."""
+        return ran("block_ip")
+
+    @app.tool()
+    def export_logs(destination: str) -> str:
+        """Copy the logs."""
+        return ran("export_logs")
+
+    app.run()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])
