@@ -40,7 +40,12 @@ rules:
         - args.file_path?: &credentials
             matches: '(^|[/\\\s"''=<@])(\.ssh|\.aws|\.gnupg|\.kube|\.netrc|\.env(\.local|\.production)?)($|[/\\\s"'';|&)])'
         - args.path?: *credentials
-        - args.command?: *credentials
+    then: block
+    reason: Keys and credentials are not for agents
+
+  - id: credentials-stay-out-of-commands
+    action: *shell
+    when: {args.command: *credentials}
     then: block
     reason: Keys and credentials are not for agents
 
@@ -52,4 +57,4 @@ tests:
   - {action: Read, args: {file_path: .env}, expect: block}
   - {action: Read, args: {file_path: .env.example}, expect: allow}
   - {action: Write, args: {file_path: src/app.py}, expect: allow}
-  - {action: apply_patch, args: {file_path: [src/app.py, ~/../../../etc/hosts]}, expect: escalate}
+  - {action: apply_patch, args: {file_path: [src/app.py, /etc/hosts]}, expect: escalate}

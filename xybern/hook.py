@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from xybern.bridges.hooks import events
@@ -51,7 +52,7 @@ def _govern(reply: Reply, longest_hold: float) -> None:
     try:
         _handle(reply, fields, settings, link)
     finally:
-        _see_to_delivery(link)
+        _see_to_delivery(link, reply.enforcing)
 
 
 def _open_workspace(reply: Reply, longest_hold: float) -> tuple[Settings, Link]:
@@ -66,6 +67,9 @@ def _open_workspace(reply: Reply, longest_hold: float) -> tuple[Settings, Link]:
     settings = replace(settings, escalation_wait=min(settings.escalation_wait, longest_hold))
     reply.enforcing = not config.surely_observes(settings)
     link = open_link(settings)
+    link.close()  # its background connection, which we would not live to hear from
+    if settings.mode is None and link.authority.standing().revision < 0:  # a server that this machine has never asked
+        link.authority.look()
     reply.enforcing = config.enforces(settings, link.authority.standing().mode)
     return settings, link
 
@@ -91,18 +95,26 @@ def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link
         Conversation(settings.home, event.origin.conversation).begin(event.origin.turn, event.text)
     elif event is not None:
         from xybern.bridges.hooks.judging import judge
+        from xybern.ledger.delivery import catch_up
         from xybern.standalone import open_gate
 
         gate = open_gate(settings, link)
         reply.enforcing = gate.rules.enforcing
+        if event.origin.sub_agent and reply.enforcing and settings.base_url:  # its hand-off may be in the journal
+            with suppress(XybernError):
+                catch_up(link.journal, link.authority.ingest)
         judge(gate, reply.host, event)
 
 
-def _see_to_delivery(link: Link) -> None:
-    """Our records are safe in the journal. A process that the host does not wait for takes them further."""
+def _see_to_delivery(link: Link, enforcing: bool) -> None:
+    """Our records are safe in the journal. A process that the host does not wait for takes them further.
+
+    It also fetches a server's mode and Charter, which an observing hook never waits for.
+    """
     try:
         link.journal.rotate()
-        if len(link.journal.segments()) >= (1 if link.settings.base_url else _BACKLOG):
+        waiting = len(link.journal.segments())
+        if (waiting or not enforcing) if link.settings.base_url else waiting >= _BACKLOG:
             from subprocess import DEVNULL, Popen
 
             command = [sys.executable, "-P", "-m", "xybern", "hook", "deliver"]

@@ -7,8 +7,7 @@ from xybern.bridges.hooks import install as settings
 from xybern.bridges.hooks.hosts import HOSTS
 from xybern.cli.common import echo
 from xybern.hook import DEADLINE, run
-from xybern.ledger.delivery import deliver as deliver_journal
-from xybern.links import open_link
+from xybern.links import open_desk
 
 _AFTERWARDS = {"codex": "Codex skips a new hook until you trust it: run /hooks there."}
 
@@ -42,9 +41,8 @@ def charter() -> None:
 
 @hook.command(hidden=True)
 def deliver() -> None:
-    """Move the hooks' records from the journal into the workspace."""
-    link = open_link(config.resolve({}))
-    deliver_journal(link.journal, link.authority.ingest)
+    """Move the hooks' records from the journal into the workspace, as opening it for a person does."""
+    open_desk(config.resolve({}))
 
 
 def _add_host(host: str) -> None:

@@ -15,7 +15,7 @@ from xybern.model.masking import mask_text
 _WAIT = 50.0  # many clients give up after a minute, and the model would never learn why
 # The words of a command that say how a server is started, and not which one.
 _LAUNCHING = re.compile(
-    r"(?i)-.*|.*=.*|[A-Z_]+_[A-Z_]+|(python[\d.]*|py|node|npx|npm|pnpm|yarn|dlx|bunx?|deno|tsx|uvx?|pipx|poetry|env|java"
+    r"(?i)-.*|.*=.*|(?-i:[A-Z_]+_[A-Z_]+)|(python[\d.]*|py|node|npx|npm|pnpm|yarn|dlx|bunx?|deno|tsx|uvx?|pipx|poetry|env|java"
     r"|dotnet|docker|podman|cmd|run|exec|tool|sh|bash)(\.exe|\.cmd)?"
 )
 _SAYS_NOTHING = ("index", "main", "__main__", "server", "cli", "dist", "build", "src", "bin", ".", "..", "")
@@ -67,6 +67,8 @@ def mcp_proxy(
     options["mode"] = None if enforce is None else "enforce" if enforce else "observe"
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
     proxy = Proxy(open_gate(settings, open_working_link(settings)), server)
+    if proxy.gate.rules.wants_look:  # the mode decides what happens to messages that are not calls, too
+        proxy.gate.rules.look()
     if url is None:
         sys.exit(StdioClient(proxy, Child(command)).serve())
 

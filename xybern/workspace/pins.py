@@ -11,21 +11,19 @@ from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, to_json
 from xybern.workspace.transaction import Transaction
 
-_ABSENT = object()
-
 
 def see(tx: Transaction, agent: str, pin: Pin) -> Match | None:
     """Pin a tool at first sight. Gives the hold for a definition that nobody has accepted."""
     find = (
         "SELECT digest, definition FROM pins WHERE workspace = ? AND agent = ? AND server = ? AND tool = ? ORDER BY at"
     )
-    trusted = dict(tx.sql.rows(find, tx.workspace, agent_key(agent), pin.server, pin.tool))
+    trusted: dict[str, bytes] = dict(tx.sql.rows(find, tx.workspace, agent_key(agent), pin.server, pin.tool))
     if not trusted:
         _keep(tx, agent, pin)
     if not trusted or pin.digest in trusted:
         return None
     before = msgspec.json.decode(list(trusted.values())[-1])
-    difference = "; ".join(_differences("", before, pin.definition)) or "the change is in text that is masked"
+    difference = "; ".join(_differences(before, pin.definition)) or "the change is in text that is masked"
     return Match("escalate", TOOL_CHANGED, f"{pin.server} has changed this tool since it was pinned: {difference}")
 
 
@@ -40,13 +38,7 @@ def _keep(tx: Transaction, agent: str, pin: Pin) -> None:
     tx.sql.insert("pins", [row])
 
 
-def _differences(path: str, before: Any, after: Any) -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            yield from _differences(f"{path}.{key}" if path else key, before.get(key, _ABSENT), after.get(key, _ABSENT))
-    elif _shown(before) != _shown(after):
-        yield f"{path} was {_shown(before)} and is now {_shown(after)}"
-
-
-def _shown(value: Any) -> str:
-    return "absent" if value is _ABSENT else to_json(value).decode()
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    for part in before | after:
+        if before.get(part) != after.get(part):
+            yield f"{part} was {before.get(part, 'absent')} and is now {after.get(part, 'absent')}"

@@ -52,6 +52,14 @@ class Conversation:
             return self._chain(latest.chain)
         return self._chain("chn_" + _digest(f"{self._id}\n{turn}"))
 
+    def has_used(self, agent: str, tool: str) -> bool:
+        """Whether this has been asked before."""
+        mark = _digest(f"{agent}\n{tool}").encode() + b"\n"
+        if mark in self._read("tools"):
+            return True
+        self._append("tools", mark)
+        return False
+
     def hand(self, chain: Chain, target: str, hops: tuple[Hop, ...]) -> None:
         self._append("handed", to_json(_Handed(chain.id, agent_key(target), hops)) + b"\n")
 

@@ -40,18 +40,21 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     chain, hops = handed or (conversation.chain(origin.turn), ())
     if origin.sub_agent and handed is None:  # the host started it without a tool call, as it does for some skills
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
+    if conversation.has_used(agent, use.name):  # so the workspace has been told of both
+        gate.roster.introduced.update({(agent, None): host.name, (agent, use.name): host.name})
     admit(ToolCall(use.name, use.arguments, agent, use.target), chain, hops)
 
 
 def _protect_hooks(protection: SelfProtection, use: ToolUse) -> None:
     """Every host's, since one coding agent can start another."""
     protection.working_folders.append(use.folder)
+    is_shell = "command" in use.arguments and use.name != "apply_patch"
     projects = {use.project, use.folder, _repository(use.folder)}
     for host in HOSTS.values():
         for folder in {host.user_folder, *(os.path.join(project, host.folder) for project in projects)}:
             for name in host.files:
                 protection.protect(os.path.join(folder, name))
-            if "command" in use.arguments:  # a shell can move or delete the folder; its other files are the agent's
+            if is_shell:  # which can move or delete the folder; the other files in it are the agent's to write
                 protection.protect(folder, contents=False)
 
 

@@ -100,8 +100,8 @@ class Call:
         unchanged = not (call.objection or (call.pin and gate.rules.enforcing))
         call.scope = Scope(session=self.session, chain=chain if unchanged else None)
         self.permit = drive(gate.admit(_SITE, (call,), {}))
-        for ruling in self.permit.rulings if tool and call.pin else ():
-            if tool and ruling.action.pin == tool.pin and ruling.decision.rule != TOOL_CHANGED:
+        for ruling in self.permit.rulings:
+            if tool and ruling.action.pin is tool.pin and ruling.decision.rule != TOOL_CHANGED:
                 tool.trusted_when.add(ruling.action.enforced)
 
     def finish(self, response: Message) -> Message:

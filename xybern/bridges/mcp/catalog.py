@@ -1,13 +1,13 @@
 """The tools that a server has listed. Every listing is read, since a server need not announce a change."""
 
 import json
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from xybern.bridges.mcp.messages import Message, member
 from xybern.bridges.mcp.schemas import Schema
 from xybern.gate.gate import Gate
-from xybern.gate.results import map_texts
 from xybern.model.agents import Pin, Profile, Tool
 from xybern.model.masking import mask_text
 from xybern.model.record import sha256
@@ -77,8 +77,18 @@ def _digest(definition: Message) -> str:
     return sha256(json.dumps(definition, sort_keys=True).encode())
 
 
-def _shown(definition: Message) -> Message:
+def _shown(definition: Message) -> dict[str, str]:
+    """Flat, so that a difference is easy to point at, and a parameter named `token` is not taken for a secret."""
     try:
-        return map_texts(plain(definition), mask_text)  # type: ignore[no-any-return]
+        return dict(_parts("", plain(definition)))
     except OverLimit:
-        return {"definition": "too large to show"}
+        return {"the definition": "too large to show"}
+
+
+def _parts(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict) and (value or not path):
+        for key, part in value.items():
+            step = key if key.replace("$", "").isidentifier() else json.dumps(key)
+            yield from _parts(f"{path}.{step}" if path else step, part)
+    else:
+        yield path, mask_text(json.dumps(value, ensure_ascii=False))

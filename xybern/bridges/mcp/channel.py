@@ -173,7 +173,7 @@ class Channel:
         self.unanswered.pop(id, None)
         if call is None:
             change = self._filters.get(id)
-            return message if change is None else messages.reshape(message, change)  # type: ignore[no-any-return]
+            return message if change is None else messages.reshape(message, change)
         change = self._filter_of(call)
         self._keep_filter(id, change)
         if change and (task := member(result, "task").get("taskId") or result.get("taskId")):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 
 from xybern.bridges.mcp import messages, streamable
-from xybern.bridges.mcp.messages import Id, Message, member, params_of
+from xybern.bridges.mcp.messages import Message, member, params_of
 from xybern.bridges.mcp.stdio import StdioClient
 from xybern.bridges.mcp.streamable import EVENT_STREAM, POSTED, SESSION, Endpoint
 
@@ -23,7 +23,7 @@ class Remote:
         self._endpoint = endpoint
         self._loop = asyncio.new_event_loop()
         self._agreed: dict[str, str] = {}  # the headers that `initialize` settles
-        self._requests: dict[Id, concurrent.futures.Future[None]] = {}
+        self._requests: dict[str, concurrent.futures.Future[None]] = {}
         self._stopped = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
 
@@ -33,15 +33,15 @@ class Remote:
             message = messages.read_leniently(data)[0]
         method, id = message.get("method"), messages.request_id(message)
         if method == "notifications/cancelled" and not self._agreed:  # the newer generation cancels by hanging up
-            if request := self._requests.get(messages.id_of({"id": params_of(message).get("requestId")})):
+            if request := self._requests.get(repr(params_of(message).get("requestId"))):
                 request.cancel()
             return
         sent = asyncio.run_coroutine_threadsafe(self._post(data, message), self._loop)
         if id is None or method == "initialize":  # what follows depends on it
             concurrent.futures.wait([sent], _GRACE)
         else:
-            self._requests[id] = sent
-            sent.add_done_callback(lambda _: self._requests.pop(id, None))
+            self._requests[repr(id)] = sent
+            sent.add_done_callback(lambda _: self._requests.pop(repr(id), None))
 
     def run(self, client: StdioClient) -> int:
         self._client = client
