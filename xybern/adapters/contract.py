@@ -51,6 +51,7 @@ class Discovery(Hook):
     find: Callable[[Any], Iterable[Found]]
     built_by: str | None = None  # a function in the same module that returns one; by default the class's __init__
     optional: bool = False
+    changed_by: tuple[str, ...] = ()  # methods, or decorators, that give one its name or more tools later
 
 
 class Adapter(Struct, frozen=True):

@@ -124,7 +124,20 @@ def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find
 
         return build_and_introduce
 
+    def introducing_again(change: Function) -> Function:
+        @wraps(change)
+        def change_and_introduce(instance: object, /, *args: Any, **kwargs: Any) -> Any:
+            result = change(instance, *args, **kwargs)
+            if not args and inspect.isfunction(result):  # given only options, it returns the decorator itself
+                return partial(introducing_again(lambda _, function: result(function)), instance)
+            introduce(instance)
+            return result
+
+        return change_and_introduce
+
     kind = getattr(*_locate(module, hook.path))
+    for name in hook.changed_by:
+        _replace(kind, name, introducing_again, hook)
     _replace(*_locate(module, hook.built_by or f"{hook.path}.__init__"), introducing, hook)
     if find_existing:
         kinds = {id(kind), *map(id, _subclasses(kind))}
