@@ -145,7 +145,7 @@ def _describe(current: Gate, link: Link) -> Connection:
     return Connection(
         mode="enforce" if current.rules.enforcing else "observe",
         workspace=link.description,
-        charter=current.rules.charter.origin if current.rules.charter else None,
+        charter="the server's" if link.settings.base_url else current.rules.charter and current.rules.charter.origin,
         frameworks={framework.name: version for framework, version in found.items()},
         out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
         agents=agents,

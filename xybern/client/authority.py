@@ -151,6 +151,8 @@ class RemoteAuthority:
             reply = ask()
         if reply.id != action.id or (reply.verdict == "escalate" and reply.escalation_id is None):
             raise BadAnswer("The server's answer is not for this request")
+        if reply.verdict == "terminate":
+            self.knowledge.note_end(action.session, reply.rule, reply.reason)
         record.verdict, record.rule, record.reason = reply.verdict, reply.rule, reply.reason
         record.escalation_id, record.basis = reply.escalation_id, "client" if question.reported else None
         return entry.decision(reply.usage)
