@@ -30,7 +30,8 @@ class Listed:
 
     def describe(self) -> Tool:
         description = self.definition.get("description")
-        return Tool(self.pin.tool, description and str(description), member(self.definition, "inputSchema"))
+        schema, annotations = member(self.definition, "inputSchema"), member(self.definition, "annotations")
+        return Tool(self.pin.tool, description and str(description), schema, annotations or None)
 
 
 class Catalog:
