@@ -14,6 +14,9 @@ from xybern.model.match import Mode, Verdict
 from xybern.model.past import Draft, Replay
 
 
+Position = Annotated[int, Meta(ge=0, lt=1 << 53)]  # in the ledger
+
+
 class NotFound(XybernError):
     """The workspace has no such thing."""
 
@@ -123,7 +126,7 @@ class Desk(Protocol):
 
     def log(self, query: LogQuery) -> list[Decision]: ...
 
-    def tail(self, query: LogQuery, position: int | None) -> Tail:
+    def tail(self, query: LogQuery, position: Position | None) -> Tail:
         """What has arrived since `position`; with None, nothing but the current position."""
 
     def pending(self) -> list[Escalation]: ...

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import ssl
+from contextlib import suppress
 
 import msgspec
 import uvicorn
@@ -56,7 +57,8 @@ def serve(options: Options) -> None:
             timeout_graceful_shutdown=10,
         )
         if options.workers == 1:
-            uvicorn.Server(config).run([listener])
+            with suppress(KeyboardInterrupt):  # raised again once the server has stopped in good order
+                uvicorn.Server(config).run([listener])
         else:
             from uvicorn.supervisors import Multiprocess
 

@@ -1,0 +1,119 @@
+"""`xybern login`, `logout` and `enforce`, and which server a key goes to."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ALLOW_ALL, eventually, listed, python, xybern
+from xybern import ConfigError, auto, config
+from xybern.model.desk import LogQuery
+
+MODE = "import xybern; print(xybern.authorize('ping').enforced)"
+
+
+@pytest.fixture
+def team(servers, sqlite_servers):
+    team = servers.Team(sqlite_servers)
+    team.desk.apply_charter(ALLOW_ALL, None)
+    return team
+
+
+def log_in(team, key=None):
+    return xybern("login", "--url", team.url, "--api-key", key or team.agent_key)
+
+
+def enforces():
+    return python(MODE, env={"XYBERN_TIMEOUT": "60"}).stdout == "True\n"
+
+
+def test_the_browser_flow_saves_an_agent_key_and_keeps_a_stronger_one_from_programs(team, home):
+    person = team.person("admin")
+    command = [sys.executable, "-m", "xybern", "login", "--role", "admin"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as login:
+        login.stdin.write(team.url + "\n")
+        login.stdin.close()
+        code = eventually(lambda: re.search(r"code (\S+)", login.stdout.readline()))[1]
+        person.submit("/device", code=code, answer="approve", workspace=team.name)
+        assert f"Logged in to {team.name}" in login.stdout.read()
+
+    assert {file.stat().st_mode & 0o777 for file in home.glob("*.json")} == {0o600}
+    assert team.api("GET", "/me", config.resolve({}).api_key).json()["key"]["role"] == "agent"
+    xybern("enforce", "on")
+    assert team.desk.status().mode == "enforce" and not config.machine_enforces(str(home))
+    assert enforces()
+    xybern("logout")
+    assert not any(b"xb_" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_logging_in_uploads_no_embedded_history(team, home):
+    python("import xybern; xybern.authorize('delivered')")
+    python("import os, xybern; xybern.authorize('still in the journal'); os._exit(0)")
+    log_in(team)
+    python("import xybern; xybern.authorize('shared')")
+    assert [row["action"] for row in listed("log")] == ["shared"] and len(team.desk.log(LogQuery())) == 1
+    assert "with the role agent" in xybern("status").stdout
+    xybern("logout")
+    assert [row["action"] for row in listed("log")] == ["delivered", "still in the journal"]
+
+
+def test_a_wrong_key_is_not_saved(team, home):
+    refused = xybern("login", "--url", team.url, "--api-key", "xb_wrong", check=False)
+    assert refused.returncode == 1 and not (home / "credentials.json").exists()
+
+
+def test_logging_in_does_not_drop_enforcement(team):
+    Path("charter.yaml").write_text(ALLOW_ALL)
+    xybern("enforce", "on")
+    assert "goes on enforcing" in log_in(team).stderr
+    assert enforces() and team.desk.status().mode == "observe"
+    xybern("enforce", "off")
+    assert not enforces()
+
+
+def test_nor_does_logging_out_or_damage(team, home):
+    Path("charter.yaml").write_text(ALLOW_ALL)
+    team.desk.set_mode("enforce")
+    log_in(team)
+    saved = (home / "credentials.json").read_text()
+    (home / "credentials.json").write_text("{")
+    with pytest.raises(ConfigError, match=r"credentials\.json"):
+        auto.connect()
+    (home / "credentials.json").write_text(saved)
+    xybern("logout")
+    assert enforces()
+
+
+def test_an_agent_key_sets_only_this_machines_mode(team):
+    log_in(team)
+    assert "this machine's is now enforce" in xybern("enforce", "on").stdout
+    assert enforces() and team.desk.status().mode == "observe"
+
+
+def test_a_new_process_starts_in_the_mode_last_seen(lone_team, monkeypatch):
+    lone_team.desk.apply_charter(ALLOW_ALL, None)
+    lone_team.desk.set_mode("enforce")
+    for name, value in lone_team.env().items():
+        monkeypatch.setenv(name, value)
+    assert enforces()
+    lone_team.server.stop()
+    assert "XybernUnavailable" in python(MODE, check=False).stderr
+
+
+def test_a_saved_key_goes_only_to_its_own_server(home):
+    home.mkdir()
+    (home / "credentials.json").write_text(json.dumps({"base_url": "https://a.example/api/v1", "api_key": "xb_a"}))
+    assert config.resolve({"base_url": "HTTPS://A.example:443/"}).api_key == "xb_a"
+    with pytest.raises(ConfigError, match="go together"):
+        config.resolve({"base_url": "https://b.example"})
+
+
+@pytest.mark.parametrize(
+    "url", ["http://a.example", "http://127.0.0.1.a.example", "http://127.0.0.1@a.example", "a.example", "https://a\nb"]
+)
+def test_a_key_never_travels_in_the_clear(url):
+    with pytest.raises(ConfigError, match="base_url"):
+        config.resolve({"base_url": url, "api_key": "xb_a"})

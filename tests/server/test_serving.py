@@ -1,0 +1,128 @@
+"""`xybern serve` and `keys`, as an operator uses them."""
+
+import ipaddress
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.server.servers import Server, Team, running
+from tests.server.signer import Signer
+from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
+from xybern.model.desk import LogQuery
+
+ASK = """
+    import xybern
+    from xybern import auto
+    auto.connect(mode="enforce", fail_open=True, timeout=60)
+    xybern.authorize("pay")
+"""
+
+
+def test_with_no_options_it_serves_the_embedded_history(home):
+    python("import os, xybern; xybern.authorize('before', {'n': 1}); os._exit(0)")
+    key = xybern("keys", "create", "--role", "admin").stdout
+    assert key.startswith("xb_") and key.count("\n") == 1
+    with running(Server(home)) as [server]:
+        env = {"XYBERN_BASE_URL": server.url + "/api/v1/", "XYBERN_API_KEY": key, "XYBERN_HOME": "elsewhere"}
+        eventually(lambda: "before" in xybern("log", env=env).stdout)
+        taken = xybern("serve", "--port", server.port, check=False)
+    assert taken.returncode == 2 and "--port" in taken.stderr
+
+
+def test_keys_are_listed_and_revoked():
+    xybern("keys", "create", "--role", "agent", "--agents", "a-*, b", "--name", "ci", "--expires", "90d")
+    [key] = listed("keys", "list")
+    assert (key["agents"], key["name"], key["revoked"]) == (["a-*", "b"], "ci", False)
+    xybern("keys", "revoke", key["id"])
+    assert "revoked" in xybern("keys", "list").stdout
+    assert listed("keys", "list", "--workspace", "another") == []
+    for bad in (["--agents", "a,"], ["--expires", "soon"], ["--db", "mysql://x"], ["--workspace", "A B"]):
+        assert xybern("keys", "create", "--role", "agent", *bad, check=False).returncode == 2
+
+
+def test_shutting_down_answers_those_who_are_waiting(lone_team):
+    revision = lone_team.api("POST", "/watch", json={}).json()["standing"]["revision"]
+    with ThreadPoolExecutor() as pool:
+        watching = pool.submit(lone_team.api, "POST", "/watch", json={"revision": revision, "wait": 20})
+        with pytest.raises(TimeoutError):
+            watching.result(1)
+        lone_team.server.stop(signal.SIGINT)
+        assert watching.result().status_code == 200
+    assert "Traceback" not in lone_team.server.output and lone_team.server.process.returncode == 0
+
+
+def test_an_answered_decision_survives_a_kill(lone_team):
+    lone_team.desk.apply_charter(rules("budgets: [{max: 1}]"), None)
+    signer = Signer(lone_team)
+    assert signer.decide().json()["verdict"] == "allow"
+    lone_team.server.stop(signal.SIGKILL)
+    lone_team.server.start()
+    assert signer.decide().json()["verdict"] == "block"
+
+
+def test_workers_share_one_budget(tmp_path):
+    with running(Server(tmp_path / "server", options=["--workers", 2])) as started:
+        team = Team(started)
+        team.desk.apply_charter(rules("budgets: [{max: 25}]"), None)
+        signer = Signer(team)
+        with ThreadPoolExecutor(16) as pool:
+            verdicts = list(pool.map(lambda _: signer.decide().json()["verdict"], range(80)))
+    assert verdicts.count("allow") == 25
+
+
+def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=test"),
+        datetime.now(UTC),
+    )
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem, file = serialization.Encoding.PEM, Path("server.pem").absolute()
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    file.write_bytes(certificate.public_bytes(pem) + private)
+
+    with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
+        team = Team(started)
+        with team.operator() as desk:
+            desk.apply_charter(ALLOW_ALL, None)
+        untrusted = python(ASK, env=team.env(), check=False)
+        assert "XybernUnavailable" in untrusted.stderr and "did not prove who it is" in untrusted.stderr
+        python(ASK, env=team.env() | {"SSL_CERT_FILE": str(file)})
+        with team.operator() as desk:
+            assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), ("allow", None)]
+
+
+@pytest.mark.postgres
+def test_replicas_start_together_and_need_the_same_signing_key(cluster, tmp_path):
+    db, home = cluster.database(), tmp_path / "server"
+    with running(*(Server(home, db) for _ in range(3))) as started:
+        key = xybern("keys", "create", "--role", "admin", "--db", db, env={"XYBERN_HOME": str(home)}).stdout.strip()
+        assert Team(started).api("GET", "/me", key).json()["workspace"] == "default"
+    stranger = xybern("serve", "--port", 0, "--db", db, check=False)
+    assert stranger.returncode == 2 and "signing key" in stranger.stderr
+
+
+@pytest.mark.postgres
+def test_a_server_outlives_its_database(servers, tmp_path):
+    cluster = servers.Cluster()
+    try:
+        with running(Server(tmp_path / "server", cluster.database())) as started:
+            team = Team(started)
+            team.desk.apply_charter(ALLOW_ALL, None)
+            signer = Signer(team)
+            cluster.stop()
+            assert signer.decide().status_code == 503
+            cluster.start()
+            eventually(lambda: signer.decide().status_code == 200)
+    finally:
+        cluster.remove()
