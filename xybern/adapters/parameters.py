@@ -86,7 +86,7 @@ def of_function(function: Callable[..., Any], injected: Collection[str] = ()) ->
     except (TypeError, ValueError):  # some built-in functions have none
         return ToolParameters()
     declared = [
-        Parameter(p.name, (p.name,), _MISSING if p.default is p.empty else p.default)
+        _declared(p)
         for p in signature.parameters.values()
         if p.name not in injected and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
@@ -115,6 +115,13 @@ def _has_validators(model: Any) -> bool:
     if hasattr(model, "model_fields"):
         return re.search(r"'function-|'str_(to|strip)_|'(to_|strip_)", repr(model.__pydantic_core_schema__)) is not None
     return bool(model.__validators__ or model.__pre_root_validators__ or model.__post_root_validators__)
+
+
+def _declared(parameter: inspect.Parameter) -> Parameter:
+    name, default = parameter.name, parameter.default
+    if type(default).__name__ == "FieldInfo" and hasattr(default, "is_required"):  # `minutes: int = Field(5)`
+        return _field(name, [name], False, default)
+    return Parameter(name, (name,), _MISSING if default is parameter.empty else default)
 
 
 def _aliases(alias: Any, name: str) -> list[str] | None:
