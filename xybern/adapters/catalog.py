@@ -76,7 +76,7 @@ _BUILT_IN = (
         "xybern.adapters.agno",
         (_HOSTED, _REMOTE, "tools marked for external execution, which the program runs itself"),
     ),
-    Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "who sent a message over a network hub")),
+    Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "hand-offs from other processes")),
     Framework("celery", "celery", ("celery",), "xybern.adapters.celery", ("Celery workers that are not connected",)),
     Framework("fastapi", "fastapi", ("fastapi", "fastapi-slim"), "xybern.adapters.fastapi"),
     Framework(
