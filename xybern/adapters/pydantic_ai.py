@@ -130,7 +130,7 @@ ADAPTER = Adapter(
         Guard("pydantic_ai._output", "execute_output_function", _read_output_function),
         Guard("pydantic_ai.agent", "Agent.iter", _read_run, wrap=_guard_iter),
         Guard("pydantic_ai.agent", "Agent._open_realtime_session", _read_realtime, optional=True, wrap=guarded_context),
-        Discovery("pydantic_ai.agent", "Agent", _find),
+        Discovery("pydantic_ai.agent", "Agent", _find, changed_by=("tool", "tool_plain", "_infer_name")),
     ],
     canary=_canary,
 )

@@ -22,12 +22,13 @@ class Refused(Exception):
 def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> ToolCall | None:
     if tool.name == _FINAL_ANSWER:
         return None
+    declared: ToolParameters = _parameters(tool)
     packed = len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= tool.inputs.keys()
     options = {"sanitize_inputs_outputs": True} if sanitize_inputs_outputs else {}
     from_model = SCOPE.get().state is _IN_RUN
     return ToolCall(
         tool.name,
-        _arguments(tool, (), args[0]) if packed else _arguments(tool, args, kwargs),
+        declared.received(args[0]) if packed else declared.bound(args, kwargs),
         describe=partial(_describe, tool),
         rebuild=lambda judged: ((tool,), judged | options),
         tell=_tell if from_model else None,
@@ -35,17 +36,11 @@ def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, 
     )
 
 
-def _arguments(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    declared: ToolParameters = _parameters(tool)
-    names = [parameter.name for parameter in declared.declared] or list(tool.inputs)
-    more = {"args": args[len(names) :]} if len(args) > len(names) else {}
-    return declared.received(kwargs | dict(zip(names, args, strict=False)) | more)
-
-
 @once_for_each
 def _parameters(tool: Any) -> ToolParameters:
     is_pipeline = hasattr(tool, "pre_processor_class")
-    return parameters.of_function(tool.encode if is_pipeline else tool.forward, {"self"})
+    declared = parameters.of_function(tool.encode if is_pipeline else tool.forward, {"self"})
+    return declared if declared.declared else parameters.of_json_schema({"properties": tool.inputs})
 
 
 def _tell(text: str) -> NoReturn:

@@ -7,6 +7,7 @@ from agno.team import Team
 from agno.tools import Toolkit, tool
 from agno.tools.function import Function, FunctionCall
 from agno.workflow import Parallel, Step, Workflow
+from pydantic import Field
 
 from tests.adapters import kits
 from tests.adapters.agno.driver import agent_of, runnable_of
@@ -167,3 +168,13 @@ def test_a_remote_agent_is_not_sent_a_refused_handoff(govern, way):
         run(agent_of(Agent("triage"), ("delegate", {"task": "Go"}), [delegate]), "arun")
         assert select.select([listener], [], [], 0)[0] == []
     assert kits.handoffs(govern) == [("triage", "responder", "block")]
+
+
+def test_a_default_that_a_field_gives_is_filled_in(govern):
+    def block_ip(ip: str, minutes: int = Field(5), **more) -> str:
+        """Block an address."""
+        return "blocked"
+
+    govern()
+    FunctionCall(function=Function.from_callable(block_ip), arguments={"ip": "x", "team": "red"}).execute()
+    assert govern.log()[0].arguments == {"ip": "x", "minutes": 5, "team": "red"}

@@ -196,3 +196,12 @@ def test_a_live_session_is_governed(govern):
     tools, model = Tools(), Live(calls=[BLOCK, EXPORT], told=[])
     asyncio.run(talk())
     assert (tools.ran, sorted(govern.verdicts(agent="responder"))) == (["block_ip"], ONE_OF_EACH)
+
+
+def test_transferring_back_ends_the_grant(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    tools = Tools()
+    responder = agent_of(tools.agent(EXPORT, ("transfer_to_agent", {"agent_name": "lead"})))
+    lead = tools.agent(("transfer_to_agent", {"agent_name": "responder"}), EXPORT, name="lead")
+    run(agent_of(lead, sub_agents=[responder]))
+    assert govern.verdicts() == [("responder", "allow"), ("export_logs", "block"), ("export_logs", "allow")]

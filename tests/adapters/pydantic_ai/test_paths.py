@@ -127,3 +127,11 @@ def test_a_call_that_pauses_for_the_frameworks_approval_is_decided_once(govern):
     answers = DeferredToolResults(approvals={paused.output.approvals[0].tool_call_id: True})
     agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=answers)
     assert [(d.action, d.outcome, d.session) for d in govern.log()] == [("block_ip", "ran", "case-7")]
+
+
+def test_tools_that_decorators_add_are_discovered(govern):
+    govern()
+    agent, (block_ip, export_logs, _) = Agent(CallsEverything(), name="responder"), Tools().all
+    assert agent.tool_plain(block_ip) is block_ip
+    assert agent.tool_plain(retries=2)(export_logs) is export_logs
+    assert {tool.name for tool in govern.desk.agents()[0].tools} == {"block_ip", "export_logs"}

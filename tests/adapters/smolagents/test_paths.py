@@ -1,6 +1,7 @@
 import pytest
 from smolagents import CodeAgent, Tool, tool
 
+from tests.adapters import kits
 from tests.adapters.kits import BLOCK, EXPORT, HOME_ONLY, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, Agent, Tools
 from tests.adapters.smolagents.driver import Scripted, agent_of, as_tool, build, coder_of
@@ -75,3 +76,16 @@ def test_a_refused_managed_agent_is_told_or_raised(govern):
     with pytest.raises(PolicyBlocked):
         build(triage, "sync", "managed")("Go")
     assert triage.hands_to.told == []
+
+
+def test_mcp_tools_are_decided_once(govern):
+    pytest.importorskip("mcpadapt", reason="it needs 1.x of the SDK")
+    from mcp import StdioServerParameters
+    from smolagents import MCPClient
+
+    govern(HOME_ONLY, on_refusal="tell")
+    command, args = kits.server()
+    with MCPClient(StdioServerParameters(command=command, args=args), {"connect_timeout": 120}) as tools:
+        model = Scripted([f"{name}({given})" for name, given in (BLOCK, EXPORT)], [], "final_answer('Done.')")
+        CodeAgent(tools, model, verbosity_level=-1).run("Go")
+    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)

@@ -24,7 +24,9 @@ _SUBTASK = re.compile(r"subtask-[0-9a-f]{8}")  # a nameless helper, which an age
 _callable_tools: set[tuple[int, str]] = set()  # by stream and name, while they are registered
 
 
-def _read_tool(tool: Any, /, event: Any, context: Any) -> ToolCall:
+def _read_tool(tool: Any, /, event: Any = None, context: Any = None, *_: Any, **__: Any) -> ToolCall | None:
+    if not hasattr(event, "serialized_arguments"):  # a tool of the program's own, called in a way of its own
+        return None
     call = _call(getattr(tool, "_remote_name", event.name), event, context, _parameters(tool))
     call.delegates, call.describe = _runs_an_agent(tool), partial(_describe, tool)
     if _module_of(tool) == "ag2.network.client.tools.delegate":
@@ -56,6 +58,9 @@ def _call(name: str, event: Any, context: Any, declared: ToolParameters | None =
 
 
 def _noting_callable(register: Function) -> Function:
+    if not register.__module__.startswith("ag2."):
+        return register
+
     @wraps(register)
     def register_and_note(tool: Any, stack: Any, context: Any, **options: Any) -> Any:
         if callable(tool):
@@ -176,7 +181,7 @@ ADAPTER = Adapter(
         Guard("ag2.agent", "_execute_turn", _read_turn),
         Patch("ag2.network.client.agent_client", "AgentClient.send_envelope", network.noting_sender),
         Guard("ag2.network.client.handlers", "_process_substantive", network.read_delivery),
-        Discovery("ag2.agent", "Agent", _find),
+        Discovery("ag2.agent", "Agent", _find, changed_by=("add_tool",)),
     ],
     canary=_canary,
 )

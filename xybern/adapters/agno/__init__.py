@@ -81,8 +81,8 @@ ADAPTER = Adapter(
         Guard("agno.team.remote", "RemoteTeam.arun", _read_outsider, wrap=guarded_lazily),
         Guard("agno.agents.base", "BaseExternalAgent._arun_non_stream", _read_outsider, optional=True),
         Guard("agno.agents.base", "BaseExternalAgent._arun_stream", _read_outsider, optional=True),
-        Discovery("agno.agent.agent", "Agent", _find),
-        Discovery("agno.team.team", "Team", _find),
+        Discovery("agno.agent.agent", "Agent", _find, changed_by=("add_tool", "set_tools")),
+        Discovery("agno.team.team", "Team", _find, changed_by=("add_tool", "set_tools")),
     ],
     canary=_canary,
 )

@@ -151,10 +151,10 @@ def _parameters(function: Any) -> ToolParameters:
 @once_for_each
 def _of_entrypoint(entrypoint: Any, function: Any) -> ToolParameters:
     shown = (function.parameters or {}).get("properties") or {}
-    hidden = (
-        _INJECTED | {f"_agno_{name}" for name in _INJECTED} | set(getattr(function, "_framework_params", None) or ())
-    )
-    return parameters.of_function(entrypoint, hidden - shown.keys())
+    reserved = _INJECTED.union(getattr(function, "_framework_params", None) or ())
+    names = [parameter.name for parameter in parameters.of_function(entrypoint).declared]
+    injected = [name for name in names if name not in shown and name.removeprefix("_agno_") in reserved]
+    return parameters.of_function(entrypoint, injected)
 
 
 def _describe(function: Any) -> Tool:
