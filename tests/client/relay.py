@@ -61,10 +61,11 @@ class _Handler(BaseHTTPRequestHandler):
             status, body, *headers = self.server.meddle(sent) or self.server.forward(sent)
             self.send_response(status)
             for name, value in {"content-length": len(body), **dict(*headers)}.items():
-                self.send_header(name, str(value))
+                if value is not None:
+                    self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
-            self.close_connection = False
+            self.close_connection = "content-length" in dict(*headers)
 
     do_POST = do_GET
 

@@ -35,6 +35,7 @@ def reply(sent, **fields):
         lambda sent: (200, b"null"),
         lambda sent: (200, b""),
         lambda sent: (200, b"<html>Welcome to the hotel</html>"),
+        lambda sent: (200, b"<html>It ends with its connection</html>", {"content-length": None}),
         lambda sent: (200, reply(sent, verdict="ALLOW")),
         lambda sent: (200, reply(sent, verdict=None)),
         lambda sent: (200, reply(sent, id="rec_of_another_request")),

@@ -148,6 +148,7 @@ class Cluster:
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self._folder}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", f"{self._folder}/log")
+        self.pid = int(Path(self._folder, "data", "postmaster.pid").read_text().split()[0])
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=fast")

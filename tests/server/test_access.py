@@ -78,7 +78,7 @@ def test_a_key_cannot_act_as_an_agent_that_is_reserved_to_another(team):
         Signer(team, "support", owner.key, register=False).register(),
     ]
     assert [answer.status_code for answer in refused] == [403] * len(refused)
-    assert team.api("POST", "/watch", json={"escalations": [held]}).status_code == 404
+    assert team.api("POST", "/watch", json={"escalations": [held]}).json()["resolved"] == {held: "cancelled"}
     assert [agent.name for agent in team.desk_for(team.agent_key).agents()] == ["lead", "other"]
     assert team.api("GET", "/history?session=theirs", owner.key).json()["session"] == ["label:untrusted"]
 

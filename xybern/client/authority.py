@@ -59,6 +59,7 @@ class RemoteAuthority:
         self.feed = Feed(self._transport, self.knowledge)
         self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
         self._looked = 0.0, 0.0  # when the latest look began and ended
+        self._has_failed_open = False
 
     def standing(self) -> Standing:
         self.feed.start()
@@ -102,9 +103,12 @@ class RemoteAuthority:
         deadline = self._deadline(action)
         try:
             return self._request(deadline, lambda: self._decide(action, content, match, deadline))
-        except Outage:
+        except Outage as outage:
             if not self._may_fail_open(action, match):
                 raise
+            if not self._has_failed_open:
+                self._has_failed_open = True
+                warn(f"Actions are running without the server, because fail_open is set: {outage}")
         entry = entry_of(action, content, "allow", "fail-open", "The server could not be reached, and fail_open is set")
         entry.record.basis = "outage"
         self._journal(entry, match)

@@ -1,6 +1,7 @@
 """HTTP/1.1 exchanges under one deadline. General clients time each read instead, and cost twice a whole decision."""
 
 import os
+import selectors
 import socket
 import threading
 import time
@@ -29,6 +30,7 @@ class Answer:
         self.status = 0
         self.retry_after = b""
         self.complete = False
+        self.has_length = False
         self._parts: list[bytes] = []
 
     @property
@@ -36,8 +38,11 @@ class Answer:
         return b"".join(self._parts)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
+        name = name.lower()
+        if name == b"retry-after":
             self.retry_after = value
+        elif name in (b"content-length", b"transfer-encoding"):
+            self.has_length = True
 
     def on_body(self, part: bytes) -> None:
         self._parts.append(part)
@@ -63,7 +68,8 @@ def exchange(connection: socket.socket, request: bytes, deadline: float, bell: s
             raise ConfigError("The server's address is answered by something that does not speak HTTP") from None
         answer.status = parser.get_status_code()
         if not data:
-            if answer.status < 300:  # a refusal counts, even if it is cut short
+            # A refusal counts even if it is cut short, and so does whatever has no length but its connection's.
+            if answer.status == 0 or (answer.status == 200 and answer.has_length):
                 raise ConnectionResetError("the connection was closed")
             break
     return answer
@@ -80,8 +86,6 @@ def connect(url: SplitResult, deadline: float) -> socket.socket:
 
 
 def _wait_for_either(connection: socket.socket, bell: socket.socket, deadline: float) -> None:
-    import selectors
-
     with selectors.DefaultSelector() as selector:
         selector.register(connection, selectors.EVENT_READ)
         selector.register(bell, selectors.EVENT_READ)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
@@ -15,7 +16,7 @@ from xybern.model import wire
 from xybern.model.access import Forbidden
 from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
-from xybern.model.desk import LogQuery, NotFound
+from xybern.model.desk import LogQuery
 from xybern.model.names import agent_key
 from xybern.model.record import Signature
 from xybern.server import batches
@@ -30,6 +31,15 @@ T = TypeVar("T")
 _SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
 _MAX_REPORT = 64 << 10
 _LATEST = 64  # records that show whose a session or chain is
+
+
+class Batch(Struct):
+    """Journal lines of one agent: ["entry", record, content], ["finished", ...] or ["profile", ...]."""
+
+    # For OpenAPI, since no schema can be made of `wire.Batch`, which holds raw JSON.
+    id: wire.RecordId
+    agent: wire.Name
+    lines: list[list[Any]]
 
 
 async def identify(call: Call) -> wire.Identity:
@@ -157,7 +167,7 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     resolved = escalations.resolved(tx, asked.escalations)
     for id in resolved:
         if not caller.may_use(tx, escalations.find(tx, id).agent):
-            raise NotFound(f"There is no escalation {id} of this key's agents")
+            resolved[id] = "cancelled"  # it is not told the answer, and its other holds are not kept waiting
     signer, standing = tx.secrets.signer, caller.tenant.workspace.standing(tx)
     news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
     if standing.revision != asked.revision:
@@ -182,7 +192,7 @@ ENDPOINTS = (
         signed=True,
         rechecks_key=True,
     ),
-    Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", wire.Batch, wire.Receipt, signed=True),
+    Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
     Endpoint("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
     Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
     Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),

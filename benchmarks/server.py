@@ -1,0 +1,112 @@
+"""How many signed, committed decisions and journalled records a server takes for each second of its CPU.
+
+With --postgres it also starts a cluster, and counts the database's CPU with the server's.
+"""
+
+import asyncio
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import CHARTER, table
+from tests.server.servers import Cluster, Server, Team, running
+from tests.server.signer import Signer
+
+ROUNDS = 3
+LOADS = [("decisions", 1, 600), ("decisions", 64, 8000), ("batched records", 2, 40_000)]  # what, connections, how many
+BATCH = 2000
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its live children."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0.0
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds(int(child)) for child in children)
+
+
+def percentiles(seconds: list[float]) -> list[str]:
+    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
+    return [f"{cuts[49] * 1000:.2f}", f"{cuts[98] * 1000:.2f}"]
+
+
+def prepared(team: Team, what: str, count: int) -> list[bytes]:
+    """Signed beforehand, so that sending them leaves the machine to the server."""
+    signer, given = Signer(team), {"ip": "203.0.113.9", "amount": 12, "note": "routine"}
+    if what == "decisions":
+        requests = [signer.question("block_ip", given, chain=f"chn_{n:08x}") for n in range(count)]
+    else:
+        starts = range(0, count, BATCH)
+        requests = [signer.batch(*(signer.record() for _ in range(BATCH)), given=given) for _ in starts]
+    head = "POST /api/v1{} HTTP/1.1\r\nhost: x\r\nx-api-key: {}\r\nxybern-signature: {}\r\ncontent-length: {}\r\n\r\n"
+    return [
+        head.format(path, team.agent_key, *named.values(), len(body)).encode() + body for path, body, named in requests
+    ]
+
+
+async def send_all(port: int, requests: list[bytes], connections: int) -> list[float]:
+    waiting, latencies = iter(requests), []
+
+    async def send_some() -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for request in waiting:
+            began = time.perf_counter()
+            writer.write(request)
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head)[0]))
+            latencies.append(time.perf_counter() - began)
+            assert head.startswith(b"HTTP/1.1 200") and (b'"allow"' in body or b"/batches" in request[:30]), body
+        writer.close()
+
+    await asyncio.gather(*(send_some() for _ in range(connections)))
+    return latencies
+
+
+def measure(store: str, server: Any, pids: list[int]) -> Iterator[list[object]]:
+    team = Team([server])
+    team.desk.apply_charter(CHARTER, None)
+    for what, connections, count in LOADS:
+        rounds = []
+        for _ in range(ROUNDS):
+            requests, recorded = prepared(team, what, count), team.desk.status().records
+            cpu, began = sum(map(cpu_seconds, pids)), time.perf_counter()
+            latencies = asyncio.run(send_all(server.port, requests, connections))
+            rounds.append((sum(map(cpu_seconds, pids)) - cpu, time.perf_counter() - began, latencies))
+            assert team.desk.status().records >= recorded + count
+        cpu, wall, latencies = min(rounds)
+        peak = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pids[0]}/status").read_text())[0])
+        yield [
+            f"{store}, {what}",
+            connections,
+            f"{count / cpu:,.0f}",
+            f"{count / wall:,.0f}",
+            *percentiles(latencies),
+            peak >> 10,
+        ]
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        home = stack.enter_context(tempfile.TemporaryDirectory(prefix="xybern-bench-"))
+        with running(Server(home)) as [server]:
+            rows = list(measure("SQLite", server, [server.process.pid]))
+        if "--postgres" in sys.argv:
+            cluster = Cluster()
+            stack.callback(cluster.remove)
+            with running(Server(home, cluster.database())) as [server]:
+                rows += measure("PostgreSQL", server, [server.process.pid, cluster.pid])
+    headings = ["", "connections", "a CPU-second", "a second", "p50 ms", "p99 ms", "peak MB"]
+    table("Server: signed and committed", headings, rows)
+
+
+if __name__ == "__main__":
+    main()
