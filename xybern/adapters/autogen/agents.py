@@ -18,10 +18,15 @@ class _Chat:
         self.members: set[str] = {*_members(team), *(outer.state.members if isinstance(outer.state, _Chat) else ())}
         graph = getattr(team, "_graph", None)
         self._parents = graph.get_parents() if graph is not None else {}
+        self._manager = team._group_chat_manager_name
+        self._started: set[str] = set()
 
     def senders(self, agent: str, messages: Any) -> list[str]:
         """In a graph, the parents that have spoken. Otherwise the last speaker, unless that was a person."""
-        spoke = [message.source for message in messages]
+        spoke = [message.source for message in messages if message.source != self._manager]
+        if not spoke and agent in self._started:
+            return [agent]  # it only goes on
+        self._started.add(agent)
         parents = [name for name in self._parents.get(agent, ()) if name in spoke]
         return [name for name in dict.fromkeys(parents or spoke[-1:]) if name in self.members]
 

@@ -83,8 +83,9 @@ def _read_json(
 
 
 def _read_run(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
-    model = next(iter((*args, *kwargs.values())), {}) if args or "args" not in kwargs else kwargs["args"]
-    given = dict(model) if isinstance(model, Iterable) and not isinstance(model, str) else {"input": model}
+    """An override may give its parameters other names."""
+    given = next(value for value in (*args, *kwargs.values()) if type(value).__name__ != "CancellationToken")
+    given = dict(given) if hasattr(given, "model_fields_set") else given
     return ToolCall(tool.name, given, delegates=runs_agents(tool), refines=True, describe=partial(describe, tool))
 
 
@@ -95,7 +96,7 @@ def _read_workbench(workbench: Any, /, name: str, arguments: Any = None, *rest: 
         return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=True)
 
     call = read_named([workbench], name, arguments or {})
-    call.ending, call.reshape, call.through = _ending, partial(_reshape, "result"), id(workbench)
+    call.ending, call.reshape = _ending, partial(_reshape, "result")
     call.tell = tell if options.get("call_id") or any(rest[1:]) else None
     return call
 

@@ -1,6 +1,7 @@
-"""CrewAI's agents. Delegating is a hand-off, and so is a task that is given another agent's output as its context."""
+"""CrewAI's agents. Work is handed off by delegating, by a task's context, and from one step of a flow to the next."""
 
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import partial, wraps
 from itertools import takewhile
 from typing import Any
@@ -9,8 +10,11 @@ from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
 from xybern.adapters.contract import Function
 from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
 from xybern.adapters.messages import last_request
-from xybern.gate.context import SCOPE, raise_if_ended
+from xybern.adapters.workflows import as_agent, as_stage, current
+from xybern.gate.context import SCOPE, Scope, raise_if_ended
 from xybern.gate.steps import in_asyncio
+
+_last_method: ContextVar[tuple[int, str] | None] = ContextVar("xybern_last_flow_method", default=None)
 
 
 def _name(agent: Any) -> str | None:
@@ -18,21 +22,52 @@ def _name(agent: Any) -> str | None:
     return None if is_own_checker else agent.role.strip() or None
 
 
+def _read_flow(flow: Any, /, inputs: Any = None, *_: Any, **__: Any) -> AgentRun | None:
+    if _is_own_machinery(flow):
+        return None
+    return as_stage(AgentRun(None, request=lambda: "\n".join(map(str, (inputs or {}).values()))))
+
+
+def _read_flow_method(flow: Any, /, method_name: str, *_: Any, **__: Any) -> AgentRun | None:
+    """A listener runs in the task of the method that set it off, or in one started from there."""
+    if _is_own_machinery(flow):
+        return None
+    earlier = _last_method.get()
+    _last_method.set((id(flow), method_name))
+    return as_stage(AgentRun(None), key=_last_method.get(), follows=[earlier])
+
+
+def _is_own_machinery(flow: Any) -> bool:
+    """CrewAI's agent loop and its memory are flows too."""
+    return type(flow).__module__.startswith(("crewai.agents.", "crewai.memory.", "crewai.experimental.agent_executor"))
+
+
 def _read_tasks(crew: Any, /, tasks: Any, *_: Any, **__: Any) -> AgentRun:
     """By now the kickoff's inputs are in the descriptions."""
-    return AgentRun(None, request=lambda: "\n".join(task.description for task in tasks), begin=lambda _: list(tasks))
+    return as_stage(AgentRun(None, request=lambda: "\n".join(task.description for task in tasks)), subject=list(tasks))
 
 
 def _read_task(agent: Any, /, task: Any, context: str | None = None, *_: Any, **__: Any) -> AgentRun:
-    outer = SCOPE.get()
-    feeding = _feeding(task, outer.state) if context and isinstance(outer.state, list) else []
-    roles = {done.output.agent.strip(): None for done in feeding if done.output is not None}
-    return AgentRun(
-        _name(agent),
-        request=lambda: f"{task.description}\n{context or ''}".strip(),
-        after=[outer.member(role) for role in roles],
-        begin=lambda _: AGENT_LOOP,
-    )
+    run, stage = AgentRun(_name(agent), request=lambda: f"{task.description}\n{context or ''}".strip()), current()
+    if stage is None or not isinstance(stage.subject, list):
+        return _in_agent_loop(as_agent(run))
+    feeding = [done for done in _feeding(task, stage.subject) if done.output is not None] if context else []
+    as_agent(run, key=id(task), follows=map(id, feeding))
+    earlier_runs = {done.output.agent.strip() for done in feeding if id(done) not in stage.parts}  # or other crews
+    run.after = [*run.after, *map(SCOPE.get().member, earlier_runs)]
+    return _in_agent_loop(run)
+
+
+def _in_agent_loop(run: AgentRun) -> AgentRun:
+    note_turn = run.begin
+
+    def begin(scope: Scope) -> object:
+        if note_turn is not None:
+            note_turn(scope)
+        return AGENT_LOOP
+
+    run.begin = begin
+    return run
 
 
 def _feeding(task: Any, tasks: list[Any]) -> list[Any]:
@@ -47,7 +82,7 @@ def _feeding(task: Any, tasks: list[Any]) -> list[Any]:
 
 
 def _read_messages(agent: Any, /, messages: Any, *_: Any, **__: Any) -> AgentRun:
-    return AgentRun(_name(agent), request=partial(last_request, messages), begin=lambda _: AGENT_LOOP)
+    return _in_agent_loop(as_agent(AgentRun(_name(agent), request=partial(last_request, messages))))
 
 
 def _read_kickoff(agent: Any, /, messages: Any, *_: Any, **__: Any) -> AgentRun | None:
@@ -68,7 +103,7 @@ def _read_delegation(endpoint: str, task_description: str, conversation_history:
     """A remote agent is known by its address: the name on its card is only what it says of itself."""
 
     def tell(text: str) -> dict[str, Any]:
-        from a2a.types import TaskState
+        from crewai.a2a.wrapper import TaskState
 
         return {"status": TaskState.failed, "error": text, "history": conversation_history}
 
@@ -92,6 +127,8 @@ def _find(agent: Any) -> Iterator[Found]:
 _AGENT, _BASE, _LITE = "crewai.agent.core", "crewai.agents.agent_builder.base_agent", "crewai.lite_agent"
 _A2A = "crewai.a2a.wrapper"
 HOOKS: list[Guard | Patch | Discovery] = [
+    Guard("crewai.flow.flow", "Flow.kickoff_async", _read_flow),
+    Guard("crewai.flow.flow", "Flow._execute_method", _read_flow_method),
     Guard("crewai.crew", "Crew._execute_tasks", _read_tasks),
     Guard("crewai.crew", "Crew._aexecute_tasks", _read_tasks),
     Guard(_BASE, "BaseAgent.execute_task", _read_task, subclasses="only"),

@@ -23,7 +23,7 @@ class _Refusal(str):
 
 def name_of(tool: Any) -> str:
     """An MCP tool's name on its server, and a name in words as the model is given it."""
-    return str(tool.original_tool_name) if _kind(type(tool)).over_mcp else _identifier(tool.name)
+    return str(tool.original_tool_name) if _kind(tool.__class__).over_mcp else _identifier(tool.name)
 
 
 def describe(tool: Any) -> Tool:
@@ -31,7 +31,7 @@ def describe(tool: Any) -> Tool:
 
 
 def delegates(tool: Any) -> bool:
-    return _kind(type(tool)).delegates
+    return _kind(tool.__class__).delegates
 
 
 class _Kind:
@@ -82,15 +82,15 @@ def _read_body(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     return ToolCall(name_of(tool), _for_the_function(tool, args, kwargs), delegates=delegates(tool), refines=True)
 
 
-def _for_the_function(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    function = tool.func if _kind(type(tool)).wraps_function else type(tool)._run
+def _for_the_function(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    function = tool.func if _kind(tool.__class__).wraps_function else type(tool)._run
     read = _of_function if isinstance(function, Hashable) else parameters.of_function
     return read(function, ("self",)).bound(args, kwargs)
 
 
 def _read_checked(tool: Any, checker: Any, given: Any) -> ToolCall:
     declared = _declared(checker.args_schema)
-    if _kind(type(checker)).reads_raw_input:
+    if _kind(checker.__class__).reads_raw_input:
         return _read(tool, declared.received(given, as_declared=False))
     call = _read(tool, declared.received(given))
     call.validate = partial(_validate, checker, given, told=call.must_tell)

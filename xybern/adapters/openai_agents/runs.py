@@ -16,7 +16,7 @@ from xybern.gate.repeats import Recent
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
 
-_paused = Recent()  # scopes, by the calls that their runs wait on, whose ids also survive being saved as JSON
+_paused = Recent()  # scopes, by the calls that their runs wait on
 
 
 def _read_run(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> AgentRun:
@@ -31,11 +31,11 @@ def _read_stream(*, starting_input: Any, streamed_result: Any, starting_agent: A
 
 
 def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: Any = None) -> AgentRun:
-    begun: list[Scope] = []
+    outer, begun = SCOPE.get(), list[Scope]()
 
     def ending(result: Any) -> None:
         for waiting in getattr(stream or result, "interruptions", ()):
-            _paused.keep(waiting.call_id, begun[0])
+            _paused.keep(_key(waiting, outer), begun[0])
 
     run = AgentRun(
         agent.name,
@@ -45,7 +45,7 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
         ending=ending,
     )
     if state is not None:
-        _resume(run, state)
+        _resume(run, state, outer)
     return run
 
 
@@ -56,11 +56,16 @@ def _session_id(session: Any) -> str | None:
     return None if id is None else str(id)
 
 
-def _resume(run: AgentRun, state: Any) -> None:
-    outer = SCOPE.get()
+def _key(waiting: Any, outer: Scope) -> tuple[object, ...]:
+    """A sub-agent's call pauses every run round it as well. Its id survives being saved as JSON."""
+    return waiting.call_id, outer.agent, len(outer.hops)
+
+
+def _resume(run: AgentRun, state: Any, outer: Scope) -> None:
     run.agent = state._current_agent.name if state._current_agent is not None else run.agent
-    earlier = next(filter(None, (_paused.get(waiting.call_id) for waiting in state.get_interruptions())), None)
+    earlier = next(filter(None, (_paused.get(_key(waiting, outer)) for waiting in state.get_interruptions())), None)
     if earlier is not None:
+        earlier.team.transfers.clear()  # their targets have had control already
         run.scope = replace(earlier, agent=None, session=outer.session or earlier.session)
     else:  # it paused in another process, so the last hand-off is judged again
         transfers = [item for item in state._generated_items if item.type == "handoff_output_item"]

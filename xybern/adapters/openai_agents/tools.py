@@ -60,7 +60,7 @@ def _validate(tool: Any, arguments: str) -> str | None:
     except Exception:  # a callable that the SDK had to adapt first
         return None
     try:
-        model.model_validate(parameters.from_json(arguments))
+        model.model_validate_json(arguments or "{}")
     except ValueError as error:
         return f"Invalid JSON input for tool {tool.name}: {error}"
     return None
@@ -81,13 +81,13 @@ def _keeping_refusals(explain: Function) -> Function:
     """The SDK turns a tool's exception into a stock text. That would lose a refusal's reason, and hide a failure."""
 
     @wraps(explain)
-    async def explain_unless_refused(*, function_tool: Any, context: Any, error: BaseException) -> Any:
+    async def explain_unless_refused(*, function_tool: Any, error: BaseException, **options: Any) -> Any:
         if isinstance(error, PolicyBlocked):
             return None
         frame = SCOPE.get().frame
         if frame is not None and frame.call.action == name_of(function_tool):
             frame.call.ending = lambda _: "failed"
-        return await explain(function_tool=function_tool, context=context, error=error)
+        return await explain(function_tool=function_tool, error=error, **options)
 
     return explain_unless_refused
 

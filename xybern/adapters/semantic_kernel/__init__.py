@@ -17,7 +17,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="semantic-kernel 1.39 to 1.45",
+    tested="semantic-kernel 1.35 to 1.45",
     hooks=[
         *functions.HOOKS,
         *agents.HOOKS,

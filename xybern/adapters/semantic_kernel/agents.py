@@ -58,7 +58,7 @@ def _going_on_if_refused(end_turn: Function) -> Function:
 
 def _find(agent: Any) -> Iterator[Found]:
     functions = [function for plugin in agent.kernel.plugins.values() for function in plugin.functions.values()]
-    actions = [function for function in functions if hasattr(function, "method") and not is_plumbing(function)]
+    actions = [function for function in functions if not function.is_prompt and not is_plumbing(function)]
     if actions or _name(agent):
         yield Found(_name(agent), {name_of(function): partial(describe, function) for function in actions})
 

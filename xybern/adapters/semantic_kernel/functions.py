@@ -36,7 +36,7 @@ def name_of(function: Any) -> str:
 
 
 def is_plumbing(function: Any) -> bool:
-    method = function.method
+    method: Any = getattr(function, "method", None)
     return getattr(method, "__name__", None) in _PLUMBING and method.__module__.startswith("semantic_kernel.")
 
 
@@ -52,15 +52,15 @@ def describe(function: Any) -> Tool:
 
 def _bound_to(function: Any, name: str) -> str | None:
     """The kernel makes some functions by binding a name to a method of its own."""
-    method = function.method
+    method = getattr(function, "method", None)
     if type(method) is partial and method.args and getattr(method.func, "__name__", None) == name:
         return str(method.args[0]) if method.func.__module__.startswith("semantic_kernel.") else None
     return None
 
 
 def _read(function: Any, given: Any) -> ToolCall:
-    """`given` also holds whatever else is about in the kernel, which a function sees only if it asks for all of it."""
-    arguments = {}
+    """`given` also holds whatever else is about in the kernel, which a method sees only if it asks for all of it."""
+    arguments = {} if hasattr(function, "method") else dict(given)
     for parameter in function.parameters:
         if parameter.name == "arguments":
             arguments.update(given)
@@ -80,7 +80,10 @@ def _read(function: Any, given: Any) -> ToolCall:
     )
 
 
-def _read_context(function: Any, /, context: Any) -> ToolCall:
+def _read_context(function: Any, /, context: Any) -> ToolCall | None:
+    if function.is_prompt:
+        return None
+
     def rebuild(judged: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         context.arguments = type(context.arguments)(
             context.arguments.execution_settings, **{**context.arguments, **judged}
@@ -88,15 +91,19 @@ def _read_context(function: Any, /, context: Any) -> ToolCall:
         return (function, context), {}
 
     call, asked = _read(function, context.arguments), _asked.get()
-    call.rebuild, call.validate = rebuild, partial(_validate, function, context)
+    call.rebuild = rebuild
+    if hasattr(function, "gather_function_parameters"):
+        call.validate = partial(_validate, function, context)
     if asked is not None and asked.function is function:
         call.tell = partial(_refusal, function)
     return call
 
 
-def _read_stream(function: Any, /, kernel: Any, arguments: Any = None, metadata: Any = None, **kwargs: Any) -> ToolCall:
+def _read_stream(
+    function: Any, /, kernel: Any, arguments: Any = None, metadata: Any = None, **kwargs: Any
+) -> ToolCall | None:
     """A streaming function's body runs here, after `_invoke_internal_stream` has returned its generator."""
-    return _read(function, kwargs if arguments is None else arguments)
+    return None if function.is_prompt else _read(function, kwargs if arguments is None else arguments)
 
 
 def _validate(function: Any, context: Any) -> Exception | str | None:
@@ -158,11 +165,11 @@ def _noting_the_request(handle: Function) -> Function:
     return handle_request
 
 
-_METHOD, _KERNEL = "semantic_kernel.functions.kernel_function_from_method", "semantic_kernel.kernel"
+_FUNCTION, _KERNEL = "semantic_kernel.functions.kernel_function", "semantic_kernel.kernel"
 HOOKS: list[Guard | Patch] = [
-    Patch(_METHOD, "KernelFunctionFromMethod._invoke_internal", _governing, subclasses="also"),
-    Guard(_METHOD, "KernelFunctionFromMethod.invoke_stream", _read_stream),
-    Guard(_METHOD, "KernelFunctionFromMethod._invoke_internal_stream", _read_context, subclasses="also"),
+    Patch(_FUNCTION, "KernelFunction._invoke_internal", _governing, subclasses="only"),
+    Guard(_FUNCTION, "KernelFunction.invoke_stream", _read_stream, subclasses="also"),
+    Guard(_FUNCTION, "KernelFunction._invoke_internal_stream", _read_context, subclasses="only"),
     Patch(_KERNEL, "Kernel._inner_auto_function_invoke_handler", _noting_the_request),
     Patch(_KERNEL, "Kernel.invoke", unwrapping),
 ]
