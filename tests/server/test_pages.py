@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.servers import PASSWORD, Browser
 from xybern.model.access import Unauthenticated
-from xybern.server.web import PAGES
+from xybern.server import dashboard, web
 
 
 def test_the_first_admin_is_made_by_a_link_that_works_once(lone_team):
@@ -51,7 +51,7 @@ def test_signing_in_leads_nowhere_else(sqlite_servers, servers, elsewhere):
 
 def test_every_page_needs_its_role_and_every_form_its_token(team):
     stranger, admin, agent = Browser(team.url), team.person("admin"), team.person("agent")
-    for page in PAGES:
+    for page in (*web.PAGES, *dashboard.PAGES):
         path = re.sub(r"\{.*?\}", "x", page.path)
         if page.role != "anyone":
             assert stranger.request(page.method, path).url.path == "/sign-in", path

@@ -19,7 +19,7 @@ from starlette.routing import Route
 from xybern.ledger.delivery import deliver
 from xybern.model.desk import NotFound
 from xybern.model.wire import PREFIX, Problem
-from xybern.server import desk_api, devices, openapi, process_api, web
+from xybern.server import dashboard, desk_api, devices, openapi, process_api, web
 from xybern.server.endpoints import Call, Endpoint, json_response
 from xybern.server.hub import Hub
 from xybern.workspace.embedded import EmbeddedAuthority
@@ -37,6 +37,7 @@ def create(hub: Hub) -> Starlette:
     routes = [
         *(endpoint.route() for endpoint in ENDPOINTS),
         *(Route(path, endpoint.respond) for path, endpoint in beside.items()),
+        *dashboard.routes(),
         *web.routes(),
     ]
     app = Starlette(routes=routes, lifespan=partial(_running, hub), exception_handlers={HTTPException: _no_route})

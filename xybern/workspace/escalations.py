@@ -121,6 +121,17 @@ def pending(tx: Transaction) -> list[Escalation]:
     return [find(tx, id) for id in pending_ids(tx)]
 
 
+def exists(tx: Transaction, id: str) -> bool:
+    return tx.sql.row("SELECT 1 FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id) is not None
+
+
+def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
+    """Of the last so many answers, newest first, those that settled something."""
+    statement = "SELECT escalation FROM answers WHERE workspace = ? ORDER BY at DESC LIMIT ?"
+    answered = [find(tx, id) for (id,) in dict.fromkeys(tx.sql.rows(statement, tx.workspace, most))]
+    return [escalation for escalation in answered if escalation.status != "pending"]
+
+
 def resolved(tx: Transaction, ids: Sequence[str]) -> dict[str, EscalationStatus]:
     """Those of `ids` that are no longer pending."""
     statement = f"SELECT id, {_STATUS} FROM escalations WHERE workspace = ? AND id IN "

@@ -22,10 +22,6 @@ _hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
 _hashing = threading.Lock()  # each hash takes 64 MiB
 
 
-def home(visit: Visit) -> Response:
-    return visit.render("home.html", url=visit.hub.url(visit.request))
-
-
 def sign_in_form(visit: Visit) -> Response:
     return visit.render("sign_in.html", next=visit.request.query_params.get("next", "/"), name="", problem=None)
 
@@ -50,7 +46,7 @@ def choose_workspace(visit: Visit) -> Response:
     if visit.field("workspace") not in visit.account.roles:
         raise Forbidden("You do not belong to that workspace.")
     sessions.choose(visit.hub.store, visit.cookie, visit.field("workspace"))
-    return redirect("/")
+    return redirect(visit.field("next"))
 
 
 def join_form(visit: Visit, problem: str | None = None) -> Response:
@@ -111,7 +107,6 @@ def _nobodys_hash() -> str:
 
 
 PAGES = (
-    Page("GET", "/", "agent", home),
     Page("GET", SIGN_IN, "anyone", sign_in_form),
     Page("POST", SIGN_IN, "anyone", sign_in),
     Page("POST", "/sign-out", "agent", sign_out),

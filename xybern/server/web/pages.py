@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from xybern.model.access import Forbidden, Role, includes
+from xybern.model.desk import Conflict
 from xybern.model.text import visible
 from xybern.model.wire import MAX_BODY
 from xybern.server.callers import Caller
@@ -111,6 +112,8 @@ class Page(NamedTuple):
             visit.known.require(self.role)
         if self.method == "POST":
             await _read_form(visit)
+            if self.role in ("approver", "admin"):
+                _require_same_workspace(visit)
         if inspect.iscoroutinefunction(self.handle):
             response = await self.handle(visit)
         else:
@@ -131,6 +134,12 @@ def error_page(error: Exception, visit: Visit | None = None) -> Response:
     problem, status, headers = explain(error)
     page = templates.get_template("error.html").render(visit=visit, message=problem.message, status=status)
     return HTMLResponse(page, status, _HEADERS | headers)
+
+
+def _require_same_workspace(visit: Visit) -> None:
+    """A form in an old tab must not act on the workspace that another tab has switched to."""
+    if visit.field("shown_in") not in ("", visit.caller.tenant.workspace.name):
+        raise Conflict(f"That page was of {visit.field('shown_in')}, and you have switched to another workspace since.")
 
 
 async def _read_form(visit: Visit) -> None:

@@ -1,0 +1,100 @@
+"""Finding decisions, and reading one, or the whole chain that it is part of."""
+
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+from starlette.responses import Response
+
+from xybern.model.desk import LogQuery, NotFound
+from xybern.model.match import Verdict
+from xybern.model.names import first_id_at
+from xybern.server.dashboard import chains, exports
+from xybern.server.dashboard.rendering import read, render
+from xybern.server.web.pages import Page, Visit
+from xybern.workspace import records, search
+from xybern.workspace.search import Search
+
+_PAGE = 50
+_SECONDS = 0.08  # that one page may spend looking
+_CHAIN_PAGE = 200
+
+
+class _Filters(Struct):
+    q: Annotated[str, Meta(max_length=500)] = ""
+    verdict: Verdict | None = None
+    agent: str | None = None
+    action: str | None = None
+    rule: str = ""
+    session: str | None = None
+    chain: str | None = None
+    since: date | None = None
+    until: date | None = None
+    before: str | None = None
+
+    def search(self, visit: Visit) -> Search:
+        after = self.since and first_id_at(datetime.combine(self.since, time.min, UTC))
+        end = self.until and first_id_at(datetime.combine(self.until, time.max, UTC))
+        query = LogQuery(self.agent, self.action, self.verdict, self.chain, self.session, after, self.before or end)
+        return Search(structs.replace(query, sender=_only_from(visit)), self.q.strip(), self.rule)
+
+
+class _Exporting(Struct):
+    format: Literal["csv", "json"]
+
+
+class _Chain(Struct):
+    id: str
+    after: str | None = None
+
+
+def activity(visit: Visit) -> Response:
+    filters, workspace = read(visit, _Filters), visit.caller.tenant.workspace
+    with workspace.reading() as tx:
+        found = search.within(tx, filters.search(visit), _PAGE, _SECONDS)
+        killed = workspace.standing(tx).killed
+    given = {name: value for name, value in structs.asdict(filters).items() if value and name != "before"}
+    values = {"filters": filters, "given": given, "killed": killed, "is_full": len(found.decisions) == _PAGE}
+    return render(visit, "activity.html", found=found, **values)
+
+
+def export(visit: Visit) -> Response:
+    wanted = read(visit, _Filters).search(visit)
+    return exports.stream(visit.caller.tenant.workspace, wanted, read(visit, _Exporting).format)
+
+
+def decision(visit: Visit) -> Response:
+    id, workspace, sender = visit.request.path_params["id"], visit.caller.tenant.workspace, _only_from(visit)
+    with workspace.reading() as tx:
+        entry = records.find_among(tx, [id]).get(id)
+        if entry is None or entry.record.verdict is None or sender not in (None, entry.record.sender):
+            raise NotFound("This workspace has no such decision for you to see.")
+        prompt = None if sender else records.prompt_of(tx, entry.record.chain)
+        killed = workspace.standing(tx).killed
+    return render(visit, "decision.html", d=entry.decision(), record=entry.record, prompt=prompt, killed=killed)
+
+
+def chain(visit: Visit) -> Response:
+    asked, workspace, sender = read(visit, _Chain), visit.caller.tenant.workspace, _only_from(visit)
+    with workspace.reading() as tx:
+        steps = records.decisions(tx, LogQuery(chain=asked.id, after=asked.after, limit=_CHAIN_PAGE + 1, sender=sender))
+        if not steps:
+            raise NotFound("This workspace has no such chain for you to see.")
+        branches = chains.tree(tx, steps[:_CHAIN_PAGE])
+        prompt = None if sender else records.prompt_of(tx, asked.id)
+        killed = workspace.standing(tx).killed
+    more = steps[_CHAIN_PAGE - 1].id if len(steps) > _CHAIN_PAGE else None
+    return render(visit, "chain.html", asked=asked, branches=branches, prompt=prompt, more=more, killed=killed)
+
+
+def _only_from(visit: Visit) -> str | None:
+    """The role agent sees only what its own keys have sent."""
+    return None if visit.may("approver") else visit.caller.name
+
+
+PAGES = (
+    Page("GET", "/activity", "agent", activity),
+    Page("GET", "/activity/export.{format}", "agent", export),
+    Page("GET", "/activity/chain", "agent", chain),
+    Page("GET", "/activity/{id}", "agent", decision),
+)

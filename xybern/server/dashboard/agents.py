@@ -1,0 +1,97 @@
+"""Agents, who they hand off to, and stopping them or their sessions."""
+
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from xybern.ledger.keys import from_base64url
+from xybern.model.desk import LogQuery, NotFound
+from xybern.model.names import agent_key
+from xybern.server.dashboard import graph
+from xybern.server.dashboard.rendering import link, paged, read, render
+from xybern.server.web.pages import Page, Visit, redirect
+from xybern.workspace import search, tallies
+from xybern.workspace.search import Search
+from xybern.workspace.transaction import Transaction
+
+_DAYS = 30
+_RECENT, _SECONDS = 200, 0.05  # how many decisions an agent's sessions are taken from, and how long to look for them
+
+
+class _Naming(Struct):
+    name: str
+    reason: str | None = None
+    next: str = "/agents"
+
+
+def agents(visit: Visit) -> Response:
+    workspace, wanted = visit.caller.tenant.workspace, visit.request.query_params.get("q", "")
+    known = visit.caller.desk.agents()
+    with workspace.reading() as tx:
+        routes, killed = _routes(tx), workspace.standing(tx).killed
+    page = paged(visit, [agent for agent in known if agent_key(wanted) in agent_key(agent.name)])
+    values = {"routes": routes, "picture": graph.draw(routes), "days": _DAYS}
+    return render(visit, "agents.html", known=len(known), q=wanted, page=page, killed=killed, **values)
+
+
+def agent(visit: Visit) -> Response:
+    workspace, key = visit.caller.tenant.workspace, agent_key(read(visit, _Naming).name)
+    found = next((agent for agent in visit.caller.desk.agents() if agent_key(agent.name) == key), None)
+    if found is None:
+        raise NotFound("No agent of that name has acted in this workspace.")
+    with workspace.reading() as tx:
+        standing = workspace.standing(tx)
+        routes = [route for route in _routes(tx) if key in (agent_key(route.source), agent_key(route.target))]
+        recent = search.within(tx, Search(LogQuery(agent=found.name)), _RECENT, _SECONDS).decisions
+    latest = {decision.session: decision for decision in reversed(recent) if decision.session}
+    return render(
+        visit,
+        "agent.html",
+        agent=found,
+        revocation=standing.revoked.get(key),
+        killed=standing.killed,
+        keys=sorted(map(_signing_key, found.credentials), reverse=True),
+        sessions=sorted(latest.values(), key=lambda decision: decision.id or "", reverse=True),
+        routes=routes,
+        picture=graph.draw(routes),
+        days=_DAYS,
+    )
+
+
+def revoke(visit: Visit) -> Response:
+    given = read(visit, _Naming)
+    visit.caller.desk.revoke(given.name, given.reason)
+    return redirect(link("/agents/detail", name=given.name))
+
+
+def kill(visit: Visit) -> Response:
+    given = read(visit, _Naming)
+    visit.caller.desk.kill(given.name, given.reason)
+    return redirect(given.next)
+
+
+def restore(visit: Visit) -> Response:
+    given = read(visit, _Naming)
+    visit.caller.desk.restore(given.name)
+    return redirect(given.next)
+
+
+def _routes(tx: Transaction) -> list[graph.Route]:
+    return graph.routes(tallies.totals(tx, tallies.latest(tx, tallies.DAY, _DAYS)))
+
+
+def _signing_key(credential: str) -> tuple[datetime, str]:
+    """When it was enrolled, and its public half."""
+    claims = msgspec.json.decode(from_base64url(credential.split(".")[1]))
+    return datetime.fromtimestamp(claims["iat"], UTC), claims["cnf"]["jwk"]["x"]
+
+
+PAGES = (
+    Page("GET", "/agents", "approver", agents),
+    Page("GET", "/agents/detail", "approver", agent),
+    Page("POST", "/agents/revoke", "admin", revoke),
+    Page("POST", "/agents/kill", "approver", kill),
+    Page("POST", "/agents/restore", "admin", restore),
+)

@@ -1,0 +1,167 @@
+"""Reading and changing the Charter. A change is reviewed first: its difference, its warnings and a replay."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from starlette.responses import Response
+
+from xybern.charter import Charter, lint
+from xybern.exceptions import CharterError
+from xybern.model.desk import Conflict, LogQuery
+from xybern.model.names import first_id_at
+from xybern.model.past import Draft
+from xybern.server.dashboard import listings
+from xybern.server.dashboard.listings import ORIGIN, Remark
+from xybern.server.dashboard.rendering import link, paged, read, render
+from xybern.server.web.pages import Page, Visit, redirect
+from xybern.workspace import controls, search
+from xybern.workspace.rehearsal import run_tests
+
+_LATEST = 2000  # decisions that are replayed unasked; a million take seconds
+_DAYS = {"day": 1, "week": 7, "month": 30}
+_REACHES = {
+    "latest": f"the latest {_LATEST:,} decisions",
+    "day": "the last 24 hours",
+    "week": "the last 7 days",
+    "month": "the last 30 days",
+    "all": "the whole ledger",
+}
+_BLANK = 'charter: 1\ndefault: escalate\n\nrules:\n  - {id: reading, action: "get_*", then: allow}\n'
+
+Version = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class _Reading(Struct):
+    version: Version | None = None
+
+
+class _Change(Struct):
+    text: str = ""
+    base: Version = 0  # the version in force when its author last looked
+    note: str | None = None
+    reach: Literal["latest", "day", "week", "month", "all"] = "latest"
+
+    def __post_init__(self) -> None:
+        self.text = self.text.replace("\r\n", "\n")  # as forms send line ends
+
+
+def charter(visit: Visit) -> Response:
+    desk = visit.caller.desk
+    history = desk.charter_history()
+    if not history:
+        return render(visit, "charter_none.html", reaches=_REACHES)
+    version = read(visit, _Reading).version or history[-1].version
+    text = desk.charter_text(version)
+    return render(
+        visit,
+        "charter.html",
+        shown=history[version - 1],
+        latest=history[-1].version,
+        lines=listings.lines(text),
+        runs=listings.difference(desk.charter_text(version - 1), text) if version > 1 else [],
+        history=paged(visit, history[::-1]),
+        reaches=_REACHES,
+    )
+
+
+def edit(visit: Visit) -> Response:
+    text, version = _in_force(visit)
+    return _editor(visit, _Change(text or _BLANK, version))
+
+
+def go_on_editing(visit: Visit) -> Response:
+    return _editor(visit, read(visit, _Change))
+
+
+def learn(visit: Visit) -> Response:
+    version = _in_force(visit)[1]
+    draft = visit.caller.desk.learn(_after(visit, read(visit, _Change).reach))
+    return _editor(visit, _Change(draft.text, version, "Drafted from activity"), draft=draft)
+
+
+def roll_back(visit: Visit) -> Response:
+    version = read(visit, _Reading).version
+    text = visit.caller.desk.charter_text(version)
+    return _review(visit, _Change(text, _in_force(visit)[1], f"Rolled back to version {version}"))
+
+
+def review(visit: Visit) -> Response:
+    return _review(visit, read(visit, _Change))
+
+
+def apply(visit: Visit) -> Response:
+    change = read(visit, _Change)
+    if faults := _faults(change.text):
+        return _editor(visit, change, faults)
+    try:
+        with visit.caller.tenant.workspace.writing() as tx:
+            if controls.standing(tx).charter_version != change.base:
+                raise Conflict("Another version has been applied")
+            applied = controls.apply_charter(tx, change.text, change.note, visit.caller.name)
+    except Conflict:
+        return _review(visit, change)
+    return redirect(link("/charter", version=applied.version))
+
+
+def _editor(visit: Visit, change: _Change, faults: list[Remark] | None = None, draft: Draft | None = None) -> Response:
+    values = {"lines": change.text.split("\n"), "faults": faults or [], "draft": draft}
+    return render(visit, "charter_edit.html", 400 if faults else 200, change=change, **values)
+
+
+def _review(visit: Visit, change: _Change) -> Response:
+    if faults := _faults(change.text):
+        return _editor(visit, change, faults)
+    desk, loaded = visit.caller.desk, Charter.parse(change.text, ORIGIN)
+    text, version = _in_force(visit)
+    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in desk.agents()}
+    return render(
+        visit,
+        "charter_review.html",
+        200 if version == change.base else 409,
+        change=change,
+        version=version,
+        runs=listings.difference(text, change.text),
+        tests=len(loaded.tests),
+        warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, known)],
+        replay=desk.replay(change.text, _after(visit, change.reach)),
+        reaches=_REACHES,
+    )
+
+
+def _faults(text: str) -> list[Remark]:
+    """Why it cannot be applied: it must load, and pass its own tests."""
+    try:
+        loaded = Charter.parse(text, ORIGIN)
+    except CharterError as error:
+        return [Remark.parse(line) for line in str(error).split("\n")]
+    return [
+        Remark(step.line, f"this test expects {step.expect}, and gets {got.verdict} ({got.rule}: {got.reason})")
+        for step, got in run_tests(loaded)
+        if got.verdict != step.expect
+    ]
+
+
+def _in_force(visit: Visit) -> tuple[str, int]:
+    workspace = visit.caller.tenant.workspace
+    with workspace.reading() as tx:
+        standing = workspace.standing(tx)
+    return standing.charter or "", standing.charter_version
+
+
+def _after(visit: Visit, reach: str) -> str | None:
+    if reach == "latest":
+        with visit.caller.tenant.workspace.reading() as tx:
+            return search.id_back(tx, LogQuery(), _LATEST)
+    return first_id_at(datetime.now(UTC) - timedelta(_DAYS[reach])) if reach in _DAYS else None
+
+
+PAGES = (
+    Page("GET", "/charter", "agent", charter),
+    Page("GET", "/charter/edit", "admin", edit),
+    Page("POST", "/charter/edit", "admin", go_on_editing),
+    Page("POST", "/charter/learn", "admin", learn),
+    Page("POST", "/charter/roll-back", "admin", roll_back),
+    Page("POST", "/charter/review", "admin", review),
+    Page("POST", "/charter/apply", "admin", apply),
+)

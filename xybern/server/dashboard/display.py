@@ -1,0 +1,101 @@
+"""How values are shown to people: the filters of the dashboard's templates."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from markupsafe import Markup, escape
+from msgspec import json
+
+from xybern.model.text import visible
+
+_UNUSUAL = re.compile(r"[^\t\n -~]")
+_MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
+_JOINTS = re.compile(r'"(?:\\.|[^"\\])*+"|(pinned: |; )|( was | and is now )')
+_MOST_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
+_DEEPEST = 4
+_PREVIEW = 160
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def whole(text: str) -> Markup:
+    """Text with its lines and tabs, and each hidden character spelled out and marked."""
+    return Markup(_UNUSUAL.sub(lambda found: _marked(found[0]), str(escape(text))))
+
+
+@lru_cache(maxsize=8192)
+def _marked(letter: str) -> str:
+    spelled = visible(letter)
+    return letter if spelled == letter else f'<mark title="A hidden character">{spelled}</mark>'
+
+
+def cautions(text: str) -> list[str]:
+    """What a quick reader would miss."""
+    lines = text.count("\n") + 1
+    found = {
+        "has hidden characters": any(_marked(letter) != letter for letter in set(_UNUSUAL.findall(text))),
+        "mixes alphabets within a word": _MIXED_ALPHABETS.search(text),
+        f"{lines:,} lines, {len(text):,} characters": lines > 12 or len(text) > 1200,
+    }
+    return [caution for caution, applies in found.items() if applies]
+
+
+def is_small(arguments: Any) -> bool:
+    level, parts = [arguments], 0
+    for _ in range(_DEEPEST + 1):
+        containers = (value for value in level if isinstance(value, dict | list))
+        level = [part for value in containers for part in (value.values() if isinstance(value, dict) else value)]
+        parts += len(level)
+    return not level and parts <= _MOST_PARTS
+
+
+def as_json(value: Any) -> str:
+    return json.format(json.encode(value), indent=2).decode()
+
+
+def preview(arguments: dict[str, Any] | None) -> str:
+    """For lists, from which nothing can be approved."""
+    text = ""
+    for name, value in (arguments or {}).items():
+        text += f"{', ' if text else ''}{name}: {value if isinstance(value, str) else json.encode(value).decode()}"
+        if len(text) > _PREVIEW:
+            return text[:_PREVIEW] + "…"
+    return text
+
+
+def line_by_line(difference: str) -> str:
+    """The reason for holding a changed tool, with the old and the new under each other."""
+
+    def broken(found: re.Match[str]) -> str:
+        return f"{found[1]}\n\n" if found[1] else f"\n {found[2]}" if found[2] else found[0]
+
+    return _JOINTS.sub(broken, difference)
+
+
+def moment(time: datetime, style: str = "relative") -> Markup:
+    """In UTC. The script rewrites it for the reader's own clock."""
+    time = time.astimezone(UTC)
+    element = Markup('<time datetime="{}" data-style="{}">{} UTC</time>')
+    return element.format(time.isoformat(timespec="seconds"), style, f"{time:%d %b %Y, %H:%M:%S}")
+
+
+def number(value: int | Decimal) -> str:
+    return f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
+    return f"{seconds / length:,g} {unit}{'s' * (seconds != length)}"
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (whole, cautions, is_small, as_json, preview, line_by_line, moment, number, counted, duration)
+}

@@ -1,0 +1,73 @@
+"""Held actions, and answering them. An answer can be given only where the whole of the arguments is shown."""
+
+from typing import Literal
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from xybern.model.access import includes
+from xybern.model.desk import Conflict, LogQuery, NotFound
+from xybern.server.dashboard.rendering import paged, read, render
+from xybern.server.web.pages import Page, Visit, redirect
+from xybern.workspace import escalations, records
+
+_STEPS = 8
+_RECENT = 8
+
+
+class _Answering(Struct):
+    id: str
+    answer: Literal["approve", "reject"]
+    reason: str = ""
+
+
+def inbox(visit: Visit) -> Response:
+    with visit.caller.tenant.workspace.reading() as tx:
+        page = paged(visit, escalations.pending_ids(tx))
+        waiting = [escalations.find(tx, id) for id in page.items]
+        closed = escalations.lately_answered(tx, _RECENT)
+    return render(visit, "inbox.html", page=page, waiting=waiting, closed=closed)
+
+
+def escalation(visit: Visit, problem: str | None = None) -> Response:
+    id = visit.request.path_params["id"]
+    workspace = _workspace_with(visit, id)
+    if workspace not in (None, visit.caller.tenant.workspace.name):
+        return render(visit, "elsewhere.html", workspace=workspace)
+    visit.caller.require("approver")
+    if workspace is None:
+        raise NotFound("None of your workspaces has such an escalation. Check the link, and who you are signed in as.")
+    with visit.caller.tenant.workspace.reading() as tx:
+        held = escalations.find(tx, id)
+        before = LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1)
+        steps = records.decisions(tx, before)
+        others = [other for other in escalations.pending_ids(tx) if other != id]
+    values = {"steps": steps[:_STEPS][::-1], "has_earlier": len(steps) > _STEPS, "others": others}
+    return render(visit, "escalation.html", 409 if problem else 200, held=held, problem=problem, **values)
+
+
+def answer(visit: Visit) -> Response:
+    given = read(visit, _Answering)
+    try:
+        visit.caller.desk.answer(given.id, given.answer == "approve", " ".join(given.reason.split()) or None)
+    except Conflict as conflict:
+        return escalation(visit, f"Your answer was not counted. {conflict}.")
+    return redirect(f"/inbox/{given.id}")
+
+
+def _workspace_with(visit: Visit, id: str) -> str | None:
+    """A link in a message may be to any of the workspaces in which its reader approves."""
+    assert visit.account is not None
+    for name, role in visit.account.roles.items():
+        if includes(role, "approver"):
+            with visit.hub.tenant(name).workspace.reading() as tx:
+                if escalations.exists(tx, id):
+                    return name
+    return None
+
+
+PAGES = (
+    Page("GET", "/inbox", "approver", inbox),
+    Page("GET", "/inbox/{id}", "agent", escalation),  # it asks for the role in the escalation's own workspace
+    Page("POST", "/inbox/{id}", "approver", answer),
+)

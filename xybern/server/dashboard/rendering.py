@@ -1,0 +1,63 @@
+"""From a request to its values, and from values to a page on which no character can hide."""
+
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from urllib.parse import urlencode
+
+import jinja2
+import msgspec
+from starlette.responses import HTMLResponse, Response
+
+from xybern.model.agents import TOOL_CHANGED
+from xybern.model.names import time_of
+from xybern.model.text import visible
+from xybern.server.dashboard import display, listings
+from xybern.server.web.pages import Visit, templates
+
+T = TypeVar("T")
+
+_PAGE = 50
+
+
+class Paged(NamedTuple, Generic[T]):
+    items: list[T]
+    total: int
+    number: int
+    last: int
+
+
+class _Paging(msgspec.Struct):
+    page: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+def render(visit: Visit, template: str, status: int = 200, **values: Any) -> Response:
+    return HTMLResponse(_templates.get_template(template).render(visit=visit, **values), status)
+
+
+def read(visit: Visit, kind: type[T]) -> T:
+    """The path's, query's and form's fields. One that was left blank counts as not given."""
+    given = {**visit.form, **visit.request.query_params, **visit.request.path_params}
+    return msgspec.convert({name: value for name, value in given.items() if value}, kind, strict=False)
+
+
+def paged(visit: Visit, items: list[T]) -> Paged[T]:
+    last = max(1, -(-len(items) // _PAGE))
+    number = min(read(visit, _Paging).page, last)
+    return Paged(items[(number - 1) * _PAGE : number * _PAGE], len(items), number, last)
+
+
+def link(path: str, **query: object) -> str:
+    """Names go in the query, where any text survives, as it would not in a path or a hidden field."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+def _spelled_out(value: object) -> object:
+    return visible(value) if type(value) is str else value  # markup has been seen to already
+
+
+_templates = templates.overlay(
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (__package__, "xybern.server.web")]),
+    finalize=_spelled_out,
+)
+_templates.globals.update(link=link, TOOL_CHANGED=TOOL_CHANGED)
+_templates.filters.update(display.FILTERS, highlighted=listings.highlighted, time_of=time_of)

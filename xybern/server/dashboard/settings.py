@@ -1,0 +1,119 @@
+"""People, API keys and workspaces."""
+
+import re
+from datetime import UTC, datetime
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from xybern.exceptions import ConfigError
+from xybern.model.access import NewKey, Role
+from xybern.model.desk import Conflict
+from xybern.server.dashboard.rendering import paged, read, render
+from xybern.server.web import sessions
+from xybern.server.web.pages import Page, Visit, redirect
+from xybern.workspace import people
+
+_WORKSPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
+
+
+class _Person(Struct):
+    name: str = ""
+    role: Role = "agent"
+
+
+class _Key(Struct):
+    role: Role
+    name: str | None = None
+    agents: str = ""
+    days: int | None = None
+
+
+class _Edge(Struct):
+    allowed: bool
+
+
+def members(visit: Visit, invitation: tuple[Role, str] | None = None) -> Response:
+    return render(visit, "people.html", page=paged(visit, visit.caller.desk.people()), invitation=invitation)
+
+
+def invite(visit: Visit) -> Response:
+    role = read(visit, _Person).role
+    return members(visit, (role, visit.hub.url(visit.request) + visit.caller.desk.invite(role)))
+
+
+def set_role(visit: Visit) -> Response:
+    person = _someone_else(visit)
+    with visit.caller.tenant.workspace.writing() as tx:
+        people.set_role(tx, person.name, person.role, visit.caller.name)
+    return redirect("/settings")
+
+
+def remove(visit: Visit) -> Response:
+    visit.caller.desk.remove_person(_someone_else(visit).name)
+    return redirect("/settings")
+
+
+def keys(visit: Visit, made: NewKey | None = None, problem: str | None = None) -> Response:
+    page = paged(visit, sorted(visit.caller.desk.keys()[::-1], key=lambda key: key.revoked))
+    values = {"made": made, "problem": problem, "now": datetime.now(UTC)}
+    return render(visit, "keys.html", 400 if problem else 200, page=page, **values)
+
+
+def create_key(visit: Visit) -> Response:
+    key = read(visit, _Key)
+    agents = [glob.strip() for glob in key.agents.split(",")] if key.agents else None
+    try:
+        return keys(visit, visit.caller.desk.create_key(key.role, key.name, agents, key.days and key.days * 86400))
+    except ConfigError as error:
+        return keys(visit, problem=f"{error}.")
+
+
+def revoke_key(visit: Visit) -> Response:
+    visit.caller.desk.revoke_key(visit.request.path_params["id"])
+    return redirect("/settings/keys")
+
+
+def workspaces(visit: Visit, problem: str | None = None) -> Response:
+    return render(
+        visit, "workspaces.html", 400 if problem else 200, edge=visit.caller.desk.status().edge, problem=problem
+    )
+
+
+def create_workspace(visit: Visit) -> Response:
+    name, hub = visit.field("name").strip().lower(), visit.hub
+    if not _WORKSPACE_NAME.fullmatch(name):
+        return workspaces(visit, "A workspace's name is up to 40 letters, digits and hyphens.")
+    with hub.store.reading() as sql:
+        if sql.row("SELECT 1 FROM workspaces WHERE name = ?", name):
+            return workspaces(visit, f"This server already has a workspace called {name}.")
+    with hub.tenant(name).workspace.writing() as tx:
+        people.found(tx, visit.caller.name)
+    sessions.choose(hub.store, visit.cookie, name)
+    return redirect("/")
+
+
+def set_edge(visit: Visit) -> Response:
+    visit.caller.desk.set_edge(read(visit, _Edge).allowed)
+    return redirect("/settings/workspaces")
+
+
+def _someone_else(visit: Visit) -> _Person:
+    person = read(visit, _Person)
+    if person.name == visit.caller.name:
+        raise Conflict("Ask another admin to do that, so that the workspace is never left without one.")
+    return person
+
+
+PAGES = (
+    Page("GET", "/settings", "admin", members),
+    Page("POST", "/settings/people/invite", "admin", invite),
+    Page("POST", "/settings/people/role", "admin", set_role),
+    Page("POST", "/settings/people/remove", "admin", remove),
+    Page("GET", "/settings/keys", "admin", keys),
+    Page("POST", "/settings/keys", "admin", create_key),
+    Page("POST", "/settings/keys/{id}/revoke", "admin", revoke_key),
+    Page("GET", "/settings/workspaces", "admin", workspaces),
+    Page("POST", "/settings/workspaces", "admin", create_workspace),
+    Page("POST", "/settings/edge", "admin", set_edge),
+)
