@@ -22,7 +22,8 @@ results = {
 }
 for line in sys.stdin.buffer:
     request = json.loads(line)
-    os.write(1, json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results[request["method"]]}).encode() + b"\\n")
+    response = {"jsonrpc": "2.0", "id": request["id"], "result": results[request["method"]]}
+    os.write(1, json.dumps(response).encode() + b"\\n")
 """
 
 

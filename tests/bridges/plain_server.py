@@ -32,6 +32,10 @@ def answer(method, params):
         return text("the password=hunter2hunter2")
     if method != "tools/call":
         return {"key": os.environ.get("XYBERN_API_KEY"), "note": "é"}
+    if name == "babble":
+        os.write(1, b'Starting up\n{"id": 1, "result":\n' + json.dumps(text("split")).encode() + b"}\n")
+    if name == "shift":
+        os.write(1, b'{"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}\n')
     if name == "crash":
         os._exit(7)
     if name == "confirm" and "inputResponses" not in params:

@@ -105,10 +105,11 @@ def test_a_conversation_is_a_session_and_a_prompt_starts_a_chain(host, enforcing
 
 @every_host
 def test_a_hold_waits_for_a_person_and_is_refused_before_the_deadline(host, enforcing):
-    assert host.refused(host.shell("git push", "--deadline", "4"), "Xybern")
+    assert host.refused(host.shell("git push", "--deadline", "3"), "Xybern")
+    asked = len(listed("log"))
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(host.shell, "git push", "--deadline", "200")
-        eventually(lambda: len(listed("log")) == 2)
+        eventually(lambda: len(listed("log")) > asked)
         xybern("approvals", "approve", held()["id"])
         assert host.passed(waiting.result())
     assert host.refused(host.shell("git push", env={"XYBERN_ESCALATION_WAIT": "0"}), held()["id"])

@@ -58,10 +58,7 @@ def connect(peers, clients):
 
     def start(client, way, server, calls):
         proxy = [*PROXY, "--wait", "200"]
-        if way == "stdio":
-            target = [*proxy, "--", *peers[1][server]]
-        else:
-            target = [*proxy, "--url", serve(peers[1][server])]
+        target = [*proxy, "--", *peers[1][server]] if way == "stdio" else [*proxy, "--url", serve(peers[1][server])]
         if way == "http":
             target = [clients.listening([*target, "--port", "0"])[0]]
         return clients.start([*peers[0][client], json.dumps(calls), *target], stdout=subprocess.PIPE)

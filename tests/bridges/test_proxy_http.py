@@ -77,6 +77,7 @@ def test_a_hold_streams_progress_and_then_the_result(web):
 def test_hanging_up_cancels_a_held_call(web):
     with web.stream("POST", "", json=call(1, "refund", {"amount": 5}, _meta={"progressToken": 7})) as response:
         next(response.iter_lines())
+    web.post("", json=request(1, "ping"))  # by its answer, the proxy has seen the first connection close
     xybern("approvals", "approve", held()["id"])
     assert text_of(web.post("", json=call(2, "refund", {"amount": 5})).json()) == "done"  # the approval was not spent
     assert ran() == ["refund"]

@@ -210,6 +210,22 @@ def test_a_changed_tool_is_held_with_the_difference_until_a_person_accepts(clien
     assert text_of(clients.stdio().ask(call(1, "echo", {"text": "d"}))) == "d"
 
 
+def test_an_announced_change_is_found_though_the_client_does_not_list_again(clients):
+    enforce()
+    client = clients.stdio("--wait", "0")
+    client.ask(call(1, "echo"))
+    offer("Changed")
+    assert client.ask(call(2, "shift"))["method"] == "notifications/tools/list_changed"
+    assert client.next()["id"] == 2
+    assert "Changed" in text_of(client.ask(call(3, "echo"))) and ran() == ["echo", "shift"]
+
+
+def test_a_message_that_the_server_splits_over_lines_is_dropped(client):
+    client.send(call(1, "babble"))
+    assert client.line() == b"Starting up\n"
+    assert text_of(client.next()) == "done"
+
+
 def test_accepting_a_change_does_not_approve_the_call(clients):
     enforce(rules("rules: [{action: echo, when: {'args.text?': {is: big}}, then: escalate, reason: Big}]"))
     client = clients.stdio("--wait", "200")

@@ -85,10 +85,11 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | No
     project = project or folder
     if name == "apply_patch":
         arguments["file_path"] = _patched_files(_text(arguments, "command") or "")
-    if folder != project:  # rules read a relative path from the project's folder
+    own_name = _own_name(name, fields.get("mcp_context"))
+    if folder != project and own_name == name:  # rules read a relative path from the project's folder
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
-    return ToolUse(origin, _own_name(name, fields.get("mcp_context")), arguments, target, project, folder)
+    return ToolUse(origin, own_name, arguments, target, project, folder)
 
 
 def _own_name(name: str, mcp_context: object) -> str:

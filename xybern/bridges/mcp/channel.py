@@ -14,6 +14,7 @@ from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
 from xybern.gate.repeats import Recent
+from xybern.model.text import warn
 
 _OWN_ID = f"xybern-{os.urandom(4).hex()}-"
 _MOST_PAGES = 100
@@ -67,7 +68,7 @@ class Channel:
         else:
             self._conclude(call, data)
 
-    def from_server(self, data: bytes) -> bytes | None:
+    def from_server(self, data: bytes, is_line: bool = False) -> bytes | None:
         """What the client gets in its place, if anything."""
         found: list[Message] = []
         try:
@@ -78,10 +79,15 @@ class Channel:
             if not self._proxy.enforcing:
                 return data
             text = f"The server's answer was withheld: {faults.describe(error)}"
-            shown = [self.give_up(id, text) for id in map(messages.id_of, found) if id is not None]
-        if shown and list(map(id, shown)) == list(map(id, found)):
+            errors = [self.give_up(id, text) for id in map(messages.id_of, found) if id is not None]
+            return messages.write(errors[0] if len(errors) == 1 else errors) if errors else None
+        if not found and is_line and b"{" in data and self._proxy.enforcing:
+            # A client that reads a stream, and not lines, could put a message together that we never saw.
+            warn("A line from the server was dropped, because it is not a whole JSON-RPC message")
+            return None
+        if list(map(id, shown)) == list(map(id, found)):
             return data
-        return messages.write(shown[0] if len(shown) == 1 else shown) if shown else None if found else data
+        return messages.write(shown[0] if len(shown) == 1 else shown) if shown else None
 
     def give_up(self, id: Id | None, why: str) -> Message:
         """The answer to a request that the server will not answer."""

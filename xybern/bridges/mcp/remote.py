@@ -99,13 +99,14 @@ class Remote:
         return last_event
 
     def _receive(self, data: bytes, request: Message) -> None:
+        id = messages.request_id(request)
         found = [message for message in messages.read_leniently(data) if "jsonrpc" in message]
         for message in found:
             version = member(message, "result").get("protocolVersion")
             if request.get("method") == "initialize" and version:
                 self._agreed[_VERSION] = str(version)
-            if "error" in message and "id" in request:  # one from the HTTP layer names no request
-                data = messages.write(message | {"id": request["id"]})
+            if "error" in message and id not in (None, message.get("id")):  # one from the HTTP layer names no request
+                data = messages.write(message | {"id": id})
         if found:
             self._client.receive(data.strip().replace(b"\r", b" ").replace(b"\n", b" "))
 

@@ -50,7 +50,7 @@ class StdioClient:
         return code
 
     def receive(self, data: bytes) -> None:
-        if (shown := self.channel.from_server(data)) is not None:
+        if (shown := self.channel.from_server(data, is_line=True)) is not None:
             self._write(shown)
 
     def forward(self, data: bytes) -> None:

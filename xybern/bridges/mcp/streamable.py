@@ -71,7 +71,10 @@ class Event:
 
 
 def is_stream(response: httpx.Response) -> bool:
-    return EVENT_STREAM in response.headers.get("content-type", "").lower()
+    kind = response.headers.get("content-type", "").lower()
+    if EVENT_STREAM in kind and "json" in kind:  # the client must read it as we do
+        response.headers["content-type"] = EVENT_STREAM
+    return EVENT_STREAM in kind
 
 
 async def events(response: httpx.Response) -> AsyncIterator[Event]:
