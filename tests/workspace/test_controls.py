@@ -69,7 +69,7 @@ def test_each_agent_has_a_credential_that_binds_its_name_to_its_key(govern, home
     [agent] = govern.desk.agents()
     signed, _, signature = agent.credentials[0].rpartition(".")
     claims = json.loads(from_base64url(signed.split(".")[1]))
-    assert is_signed(govern.desk.workspace.secrets.signer.public, from_base64url(signature), signed.encode())
+    assert is_signed(govern.desk.workspace.secrets.keys[0].signer.public, from_base64url(signature), signed.encode())
     assert claims["sub"] == "billing"
     assert from_base64url(claims["cnf"]["jwk"]["x"]) == agent_signer(str(home), "billing").public
 
@@ -83,7 +83,7 @@ def test_the_signed_checkpoint_covers_every_record_and_outlives_their_content(go
     with workspace.writing() as tx:
         tx.sql.run("UPDATE ledger SET content = NULL")
         envelopes = [envelope for (envelope,) in tx.sql.rows("SELECT envelope FROM ledger ORDER BY position")]
-        checkpoint = open_checkpoint(tree.checkpoint(tx), workspace.secrets.verifier_key)
+        checkpoint = open_checkpoint(tree.checkpoint(tx), tree.signing_key(tx).verifier_key)
         proof = inclusion_proof(300, checkpoint.size, lambda start, end: tree.subtree(tx, start, end))
     assert checkpoint.root == root_of(map(leaf_hash, envelopes))
     assert verify_inclusion(leaf_hash(envelopes[300]), 300, checkpoint.size, proof, checkpoint.root)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xybern.charter.applied import compiled
 from xybern.exceptions import CharterError, ConfigError
 from xybern.ledger.keys import from_base64url, is_signed
-from xybern.ledger.statements import charter_statement
+from xybern.ledger.statements import charter_statement, succession_statement
 from xybern.model import forks
 from xybern.model.authority import Standing
 from xybern.model.files import private_folder, write_private
@@ -32,6 +32,7 @@ class Knowledge:
         self._home = home
         self._path = os.path.join(home, "servers", workspace_tag + ".json")
         self._heard = self._read()
+        self._replaced_keys: set[str] = set()
         self._confirmed_at = float("-inf")
         self._renew_lock()
         forks.in_child(self._renew_lock)
@@ -50,7 +51,9 @@ class Knowledge:
     def learn(self, asked: Watch, news: News) -> None:
         with self._lock, forks.delayed():  # a child must not inherit half an import
             known, standing = self._heard, news.standing
-            if known.public_key and (news.origin, news.public_key) != (known.origin, known.public_key):
+            if news.public_key in self._replaced_keys:
+                return  # another thread has since heard of a rotation
+            if known.public_key and (news.origin != known.origin or not _leads_to(known.public_key, news)):
                 raise ConfigError(
                     f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
                 )
@@ -59,6 +62,7 @@ class Knowledge:
             )  # two threads may ask
             if standing is not None and (is_latest or standing.revision > known.standing.revision):
                 self._keep(_Heard(news.origin, news.public_key, self._with_charter(standing, news)))
+                self._replaced_keys |= {known.public_key} - {news.public_key}
             self._confirmed_at = time.time()
 
     def doubt(self) -> None:
@@ -105,3 +109,12 @@ class Knowledge:
 
     def _renew_lock(self) -> None:
         self._lock = threading.Lock()
+
+
+def _leads_to(key: str, news: News) -> bool:
+    """Whether the workspace's key is this one, or was reached from it by rotations that each key endorsed."""
+    for successor in news.successions if key != news.public_key else ():
+        signed = succession_statement(news.origin, successor.public_key)
+        if is_signed(from_base64url(key), from_base64url(successor.endorsement), signed):
+            key = successor.public_key
+    return key == news.public_key

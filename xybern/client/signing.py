@@ -4,11 +4,11 @@ import hmac
 from typing import TypeVar
 
 from xybern.client.transport import RETRIES, Transport
-from xybern.ledger.keys import Signer, agent_key_path, agent_signer, seed_at, to_base64url
+from xybern.ledger.keys import Signer, agent_key_path, agent_signer, discard_agent_key, seed_at, to_base64url
 from xybern.ledger.statements import statement
 from xybern.model import forks
 from xybern.model.record import Record, sha256, to_json
-from xybern.model.wire import SIGNATURE_HEADER, Credential, Registration, UnknownSigner
+from xybern.model.wire import SIGNATURE_HEADER, Credential, Registration, RetiredSigner, UnknownSigner
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Signing:
 
         try:
             return send(*(self._signers.get(agent) or self._register(agent, deadline, retries)))
-        except UnknownSigner:  # the server's database is a restored one
+        except (UnknownSigner, RetiredSigner):  # the server's database is a restored one, or the key was rotated
             return send(*self._register(agent, deadline, retries))
 
     def fingerprint(self, agent: str, arguments: bytes) -> str:
@@ -52,6 +52,13 @@ class Signing:
     def _register(self, agent: str, deadline: float, retries: tuple[float, ...]) -> tuple[Signer, str]:
         with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
             signer = agent_signer(self._home, agent)
+        try:
+            return self._enrol(agent, signer, deadline, retries)
+        except RetiredSigner:
+            discard_agent_key(self._home, agent, signer.public)
+            return self._enrol(agent, agent_signer(self._home, agent), deadline, retries)
+
+    def _enrol(self, agent: str, signer: Signer, deadline: float, retries: tuple[float, ...]) -> tuple[Signer, str]:
         public_key = to_base64url(signer.public)
         body = to_json(Registration(agent, public_key))
         self._origin = self._transport.request("POST", "/agents", body, Credential, deadline, retries=retries).origin

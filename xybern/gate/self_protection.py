@@ -10,7 +10,7 @@ from xybern.model.match import Match
 
 _CHANGING = (
     r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
-    r"|ledger\s+(?:erase|retain|rotate)|enforce|kill|revoke|restore|login|logout|serve|run"
+    r"|ledger\s+(?:erase|retain|rotate)|backup|enforce|kill|revoke|restore|login|logout|serve|run"
 )
 _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
 _COMMAND = rf"(?i){_PROGRAM}(?:\s+-[\w=-]*+){{0,8}}\s+(?:{_CHANGING})(?![\w-])"

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import suppress
 
 from xybern.exceptions import ConfigError
 from xybern.model.files import private_folder, write_private
@@ -37,7 +38,7 @@ def seed_at(path: str) -> bytes:
     if not os.path.exists(path):
         write_private(path, _HEADER + os.urandom(32).hex().encode() + b"\n", replace=False)
     with open(path, "rb") as file:
-        digits = file.read().strip().removeprefix(_HEADER)
+        digits = file.readline().strip().removeprefix(_HEADER)
     if len(digits) != 64 or digits.strip(b"0123456789abcdef"):
         raise ConfigError(f"{path} is not a Xybern key. Restore it from a backup.")
     return bytes.fromhex(digits.decode())
@@ -52,6 +53,13 @@ def agent_key_path(home: str, agent: str) -> str:
 def agent_signer(home: str, agent: str) -> Signer:
     """This machine's key for an agent. It never leaves the machine."""
     return Signer(seed_at(agent_key_path(home, agent)))
+
+
+def discard_agent_key(home: str, agent: str, public: bytes) -> None:
+    """Unless another process has replaced it already. The next use makes a new one."""
+    if agent_signer(home, agent).public == public:
+        with suppress(FileNotFoundError):
+            os.unlink(agent_key_path(home, agent))
 
 
 def to_base64url(data: bytes) -> str:

@@ -52,5 +52,10 @@ def charter_statement(origin: str, version: int, text: str) -> bytes:
     return to_json(("xybern-charter-v1", origin, version, sha256(text.encode())))
 
 
+def succession_statement(origin: str, public_key: str) -> bytes:
+    """What a workspace's key signs of the one that replaces it."""
+    return to_json(("xybern-succession-v1", origin, public_key))
+
+
 def _question(r: Record) -> tuple[object, ...]:
     return r.id, r.kind, r.agent, r.action, r.target, r.session, r.chain, r.step, r.user

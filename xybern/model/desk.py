@@ -10,9 +10,9 @@ from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent, Process
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
+from xybern.model.evidence import ExportPage, LedgerHead, Verification
 from xybern.model.match import Mode, Verdict
 from xybern.model.past import Draft, Replay
-
 
 Position = Annotated[int, Meta(ge=0, lt=1 << 53)]  # in the ledger
 
@@ -154,6 +154,29 @@ class Desk(Protocol):
 
     def replay(self, text: str, after: str | None) -> Replay:
         """What this Charter would have changed among those records. May take seconds."""
+
+    def ledger_head(self) -> LedgerHead: ...
+
+    def export_page(self, start: Position, size: Position) -> ExportPage:
+        """Lines from `start` on, of an export of the first `size` records."""
+
+    def receipt(self, id: str, checkpoint: str | None) -> str:
+        """A record, proved against that checkpoint, or else the latest."""
+
+    def consistency(self, earlier_size: Position, size: Position) -> list[bytes]:
+        """The proof that the ledger only grew between those sizes."""
+
+    def verify_ledger(self) -> Verification:
+        """Check every record, and what is shown of it, against the latest checkpoint. May take seconds."""
+
+    def erase(self, id: str) -> list[str]:
+        """Erase a decision's arguments and prompt. Gives the records that held them: a held call has several."""
+
+    def retain(self, seconds: float | None) -> None:
+        """How long arguments and prompts are kept; with None, for ever."""
+
+    def rotate_agent(self, agent: str) -> int:
+        """Retire an agent's keys, and count them. Each of its machines makes a new one."""
 
     def keys(self) -> list[ApiKey]: ...
 

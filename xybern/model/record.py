@@ -127,6 +127,8 @@ class Finished(Struct, tag="finished", array_like=True, gc=False):
 
 Line = Entry | Finished | Profile
 
+read_record = msgspec.json.Decoder(Record).decode
+
 
 def agent_of(line: Line) -> str:
     if isinstance(line, Entry):
@@ -172,3 +174,8 @@ def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reas
 def admin_entry(change: str, target: str | None, by: str, detail: dict[str, Any]) -> Entry:
     record = Record(record_id(), datetime.now(UTC), "admin", action=change, target=target, user=by)
     return Entry(record, Content(Raw(encode(mask(detail)))) if detail else None)
+
+
+def key_entry(change: str, target: str, by: str, detail: dict[str, Any]) -> Entry:
+    """For public keys, which verifiers read. They are not masked, since one could look like a secret by chance."""
+    return Entry(admin_entry(change, target, by, {}).record, Content(Raw(encode(detail))))

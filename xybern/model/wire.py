@@ -51,10 +51,15 @@ class UnknownSigner(Unauthenticated):
     """The key that signed the request is not registered for its agent."""
 
 
+class RetiredSigner(Unauthenticated):
+    """The agent's key has been rotated out. Its machine must make another."""
+
+
 # Each error's code and status. Subclasses come first.
 ERRORS: dict[type[XybernError], tuple[str, int]] = {
     ConfigError: ("invalid", 400),
     UnknownSigner: ("unknown_signer", 401),
+    RetiredSigner: ("retired_signer", 401),
     Unauthenticated: ("unauthenticated", 401),
     Forbidden: ("forbidden", 403),
     NotFound: ("not_found", 404),
@@ -147,12 +152,18 @@ class Watch(Struct, forbid_unknown_fields=True):
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT)] = 0.0
 
 
+class Succession(Struct):
+    public_key: str
+    endorsement: str  # by the key that it replaced
+
+
 class News(Struct):
     origin: str
     public_key: str  # the workspace's
     standing: Standing | None  # None if it has not changed
     charter_signature: str | None
     resolved: dict[str, EscalationStatus]
+    successions: list[Succession] = []  # of the workspace's key, oldest first; sent with `standing`
 
 
 class Scopes(Struct, forbid_unknown_fields=True):

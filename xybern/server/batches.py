@@ -18,6 +18,8 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | Non
     tenant = caller.tenant
     with tenant.workspace.writing() as tx:
         caller.require_agent(tx, agent)
+        if voucher is not None and voucher.record.signature is not None:
+            tenant.keyring(tx).require_unretired(voucher.record.signature.key)
         intake.ingest(tx, _without_others_outcomes(tx, agent, lines))
         fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
         if fresh and voucher is not None and not records.find_among(tx, [voucher.record.id]):

@@ -69,6 +69,8 @@ class Decider:
                     if (earlier := decided.get(asked.action.id)) is not None:
                         answers.append(_repeated(asked, earlier))
                         continue
+                    if asked.signature is not None:
+                        keyring.require_unretired(asked.signature.key)
                     action, match = self._match(tx, standing, keyring, charter, asked)
                 except StoreError:
                     raise

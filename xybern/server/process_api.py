@@ -23,7 +23,7 @@ from xybern.server import batches
 from xybern.server.callers import Caller
 from xybern.server.endpoints import Call, Endpoint
 from xybern.server.signed import Signed, read_batch, read_question
-from xybern.workspace import agents, chains, escalations, history, processes, records
+from xybern.workspace import agents, chains, escalations, history, processes, records, rotation, tree
 from xybern.workspace.transaction import Transaction
 
 T = TypeVar("T")
@@ -56,6 +56,7 @@ async def register(call: Call) -> wire.Credential:
     def enrol() -> str:
         with workspace.writing() as tx:
             caller.require_agent(tx, registration.name)
+            caller.tenant.keyring(tx).require_unretired(to_base64url(public_key))
             return agents.enrol(tx, registration.name, public_key, caller.name)
 
     return wire.Credential(await run_in_threadpool(enrol), workspace.origin)
@@ -168,10 +169,10 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     for id in resolved:
         if not caller.may_use(tx, escalations.find(tx, id).agent):
             resolved[id] = "cancelled"  # it is not told the answer, and its other holds are not kept waiting
-    signer, standing = tx.secrets.signer, caller.tenant.workspace.standing(tx)
+    signer, standing = tree.signing_key(tx).signer, caller.tenant.workspace.standing(tx)
     news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
     if standing.revision != asked.revision:
-        news.standing = replace(standing, charter=None)
+        news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
         if standing.charter is not None and standing.charter_version != asked.charter_version:
             signature = signer.sign(charter_statement(news.origin, standing.charter_version, standing.charter))
             news.standing, news.charter_signature = standing, to_base64url(signature)

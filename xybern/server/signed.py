@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from xybern.exceptions import ConfigError
-from xybern.ledger.keys import from_base64url, is_signed
+from xybern.ledger.keys import from_base64url, is_signed, to_base64url
 from xybern.ledger.statements import batch_voucher, statement
 from xybern.model.access import Unauthenticated
 from xybern.model.action import Action
@@ -40,6 +40,7 @@ class Signed(NamedTuple):
         if self.header is None:
             raise Unauthenticated("This request must be signed: it has no Xybern-Signature header")
         key, _, value = self.header.partition(".")
+        key = to_base64url(from_base64url(key)) if len(key) == 43 else ""  # its last letter has four spellings
         signature = Signature(key, value, sha256(self.body))
         message = statement(self.origin, record, content_digest, signature.request)
         if (len(key), len(value)) != (43, 86) or not is_signed(from_base64url(key), from_base64url(value), message):

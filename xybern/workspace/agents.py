@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 import msgspec
 
-from xybern.ledger.keys import to_base64url
+from xybern.ledger.keys import Signer, to_base64url
 from xybern.model.agents import CUSTOM, Agent, Profile, Tool
+from xybern.model.evidence import ENROL
 from xybern.model.names import agent_key
-from xybern.model.record import admin_entry, to_json
-from xybern.workspace import pins
+from xybern.model.record import key_entry, to_json
+from xybern.workspace import pins, tree
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -40,10 +41,10 @@ def enrol(tx: Transaction, name: str, public_key: bytes, by: str) -> str:
     """The credential for this name and key, issued and recorded at first sight."""
     credential = credential_of(tx, name, public_key)
     if credential is None:
-        credential = _issue(tx, name, public_key)
+        credential = _issue(tx, name, public_key, tree.signing_key(tx).signer)
         touch(tx, [name])
         tx.sql.insert("credentials", [(tx.workspace, agent_key(name), public_key, credential)])
-        tx.entries.append(admin_entry("agent.enrol", name, by, {"public": to_base64url(public_key)}))
+        tx.entries.append(key_entry(ENROL, name, by, {"public": to_base64url(public_key)}))
     return credential
 
 
@@ -51,6 +52,21 @@ def credential_of(tx: Transaction, name: str, public_key: bytes) -> str | None:
     find = "SELECT credential FROM credentials WHERE workspace = ? AND agent = ? AND public_key = ?"
     credential: str | None = tx.sql.value(find, tx.workspace, agent_key(name), public_key)
     return credential
+
+
+def reissue(tx: Transaction, signer: Signer) -> None:
+    """Sign every credential anew."""
+    find = (
+        "SELECT key, name, public_key FROM credentials JOIN agents USING (workspace)"
+        " WHERE workspace = ? AND key = agent"
+    )
+    update = "UPDATE credentials SET credential = ? WHERE workspace = ? AND agent = ? AND public_key = ?"
+    for key, name, public_key in tx.sql.rows(find, tx.workspace):
+        tx.sql.run(update, _issue(tx, name, public_key, signer), tx.workspace, key, public_key)
+
+
+def retired_keys(tx: Transaction) -> set[str]:
+    return {key for (key,) in tx.sql.rows("SELECT public_key FROM retired_keys WHERE workspace = ?", tx.workspace)}
 
 
 def count(tx: Transaction) -> int:
@@ -64,8 +80,10 @@ def listing(tx: Transaction) -> list[Agent]:
     tools, credentials = defaultdict(list), defaultdict(list)
     for agent, definition in rows("SELECT agent, definition FROM tools WHERE workspace = ? ORDER BY name"):
         tools[agent].append(msgspec.json.decode(definition, type=Tool))
-    for agent, credential in rows("SELECT agent, credential FROM credentials WHERE workspace = ?"):
-        credentials[agent].append(credential)
+    retired, issued = retired_keys(tx), "SELECT agent, public_key, credential FROM credentials WHERE workspace = ?"
+    for agent, public_key, credential in tx.sql.rows(issued, tx.workspace):
+        if to_base64url(public_key) not in retired:
+            credentials[agent].append(credential)
     revoked = {name for (name,) in rows("SELECT name FROM stops WHERE workspace = ? AND kind = 'agent'")}
     find = "SELECT key, name, framework, first_seen, last_seen FROM agents WHERE workspace = ? ORDER BY key"
     return [
@@ -74,7 +92,7 @@ def listing(tx: Transaction) -> list[Agent]:
     ]
 
 
-def _issue(tx: Transaction, name: str, public_key: bytes) -> str:
+def _issue(tx: Transaction, name: str, public_key: bytes, signer: Signer) -> str:
     """A JWT signed with EdDSA (RFC 8037), with the agent's key as its confirmation claim (RFC 7800)."""
     claims = {
         "iss": tx.secrets.origin,
@@ -83,4 +101,4 @@ def _issue(tx: Transaction, name: str, public_key: bytes) -> str:
         "cnf": {"jwk": {"kty": "OKP", "crv": "Ed25519", "x": to_base64url(public_key)}},
     }
     signed = ".".join(to_base64url(to_json(part)) for part in ({"alg": "EdDSA", "typ": "JWT"}, claims))
-    return f"{signed}.{to_base64url(tx.secrets.signer.sign(signed.encode()))}"
+    return f"{signed}.{to_base64url(signer.sign(signed.encode()))}"

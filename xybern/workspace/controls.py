@@ -75,5 +75,9 @@ def charter_history(tx: Transaction) -> list[CharterVersion]:
 
 def changed(tx: Transaction, change: str, target: str, by: str, **detail: Any) -> None:
     """Record a change that running processes and servers must notice."""
-    tx.sql.run("UPDATE workspaces SET revision = revision + 1 WHERE id = ?", tx.workspace)
+    revise(tx)
     tx.entries.append(admin_entry(change, target, by, detail))
+
+
+def revise(tx: Transaction) -> None:
+    tx.sql.run("UPDATE workspaces SET revision = revision + 1 WHERE id = ?", tx.workspace)

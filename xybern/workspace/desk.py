@@ -9,16 +9,17 @@ from xybern.model.masking import mask_text
 from xybern.model.match import Mode
 from xybern.model.past import Draft, Progress, Replay
 from xybern.workspace import agents, controls, escalations, keys, people, processes, records, tree
+from xybern.workspace.ledger_desk import LedgerDesk
 from xybern.workspace.workspace import Workspace
 
 
-class WorkspaceDesk:
+class WorkspaceDesk(LedgerDesk):
     """`person` is who the ledger says made each change."""
 
     def __init__(self, workspace: Workspace, person: str) -> None:
         self.workspace = workspace
         self.person = person
-        self.progress: Progress | None = None  # of `learn` and `replay`
+        self.progress: Progress | None = None  # of `learn`, `replay` and `verify_ledger`
 
     def status(self) -> Status:
         with self.workspace.reading() as tx:

@@ -19,7 +19,7 @@ from xybern.model.decision import Decision
 from xybern.model.files import private_folder
 from xybern.model.match import Match
 from xybern.model.record import Content, Line
-from xybern.workspace import agents, chains, history, intake, processes
+from xybern.workspace import agents, chains, erasure, history, intake, processes
 from xybern.workspace.settle import settle
 from xybern.workspace.sqlite import SqliteStore
 from xybern.workspace.store import PATIENCE
@@ -32,15 +32,17 @@ if TYPE_CHECKING:
 
 DATABASE = "workspace.db"
 _OBSERVERS_PATIENCE = 0.5
+_SWEEP = 0.25  # seconds at a time, spent on erasing what has outlived the retention period
 
 
-def signing_seed(home: str) -> bytes:
-    return seed_at(os.path.join(private_folder(home, "keys"), "workspace.key"))
+def signing_key_file(home: str) -> str:
+    return os.path.join(private_folder(home, "keys"), "workspace.key")
 
 
 def open_embedded(home: str, durable: bool = False) -> Workspace:
     try:
-        return Workspace(SqliteStore(os.path.join(private_folder(home), DATABASE), durable), signing_seed(home))
+        store, key_file = SqliteStore(os.path.join(private_folder(home), DATABASE), durable), signing_key_file(home)
+        return Workspace(store, seed_at(key_file), key_file=key_file)
     except OSError as error:
         raise ConfigError(f"The workspace in {home} cannot be opened: {error}. Set XYBERN_HOME to move it.") from error
 
@@ -80,10 +82,15 @@ class EmbeddedAuthority:
             for name, public_key in keys.items():
                 agents.enrol(tx, name, public_key, by="this machine")
             intake.ingest(tx, lines)
+        self.expire()
 
     def announce(self, process: Process) -> None:
         with self.workspace.writing() as tx:
             processes.announce(tx, process)
+        self.expire()
+
+    def expire(self) -> None:
+        erasure.expire(self.workspace, _SWEEP)
 
     def catch_up(self) -> None:
         catch_up(self.journal, self.ingest)

@@ -11,7 +11,9 @@ from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, NewKey, Role, Un
 from xybern.model.desk import NotFound
 from xybern.model.names import agent_key, random_id
 from xybern.model.record import sha256, to_json
+from xybern.model.wire import RetiredSigner
 from xybern.workspace import controls
+from xybern.workspace.agents import retired_keys
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -26,6 +28,7 @@ class Keyring:
         self._keys = {key.id: key for key in listing(tx)}
         limited = (key for key in self._keys.values() if key.agents and not key.revoked)
         self._limits = {key.id: glob_test(key.agents, agent_key) for key in limited}
+        self._retired = retired_keys(tx)
         self.may_use = lru_cache(maxsize=4096)(self._may_use)
 
     def valid(self, id: str, now: int) -> ApiKey:
@@ -41,6 +44,11 @@ class Keyring:
             globs = self._keys[id].agents
             why = f"it is limited to {', '.join(globs)}" if globs else "that name is reserved to another key"
             raise Forbidden(f"This API key may not act as {agent}: {why}")
+
+    def require_unretired(self, public_key: str) -> None:
+        """Of an agent, in base64url."""
+        if public_key in self._retired:
+            raise RetiredSigner("This agent's key was retired by `xybern ledger rotate --agent`")
 
     def _may_use(self, id: str, agent: str) -> bool:
         if id in self._limits:

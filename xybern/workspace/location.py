@@ -4,11 +4,11 @@ import os
 from typing import NamedTuple
 
 from xybern.exceptions import ConfigError
-from xybern.ledger.checkpoint import BadEvidence, open_checkpoint
+from xybern.ledger.checkpoint import BadEvidence
 from xybern.ledger.keys import seed_at
 from xybern.model.files import private_folder
 from xybern.workspace import tree
-from xybern.workspace.embedded import DATABASE, signing_seed
+from xybern.workspace.embedded import DATABASE, signing_key_file
 from xybern.workspace.sqlite import SqliteStore
 from xybern.workspace.store import Store
 from xybern.workspace.workspace import Workspace
@@ -36,15 +36,19 @@ class Location(NamedTuple):
             raise ConfigError('PostgreSQL needs an extra. In your clone, run: pip install ".[postgres]"') from error
         return PostgresStore(url)
 
+    def key_file(self) -> str:
+        return self.signing_key or signing_key_file(self.home)
+
     def open_workspace(self, store: Store, name: str) -> Workspace:
         try:
-            seed = seed_at(self.signing_key) if self.signing_key else signing_seed(self.home)
+            key_file = self.key_file()
+            seed = seed_at(key_file)
         except OSError as error:
             raise ConfigError(f"The signing key cannot be read: {error}") from error
-        workspace = Workspace(store, seed, name)
+        workspace = Workspace(store, seed, name, key_file)
         try:
             with workspace.reading() as tx:
-                open_checkpoint(tree.checkpoint(tx), workspace.secrets.verifier_key)
+                tree.signing_key(tx)
         except BadEvidence:
             raise ConfigError(
                 f"The ledger of {name} was not signed with this machine's signing key. All who share a database need"

@@ -80,6 +80,10 @@ class PostgresStore(Store):
             f" SELECT pg_advisory_xact_lock({_LOCK_CLASS}, {workspace or 0})"
         )
 
+    def scrub(self, patience: float) -> bool:
+        """PostgreSQL's own vacuuming frees dead rows, and nothing that a client may do overwrites them or its log."""
+        return True
+
     def close(self) -> None:
         self._pool.close()
 

@@ -1,33 +1,57 @@
-"""A workspace's keys. All derive from one seed, which is kept outside the database."""
+"""A workspace's keys. They derive from seeds in one file, which is kept outside the database."""
 
 import hmac
 from functools import cached_property, lru_cache
 
-from xybern.ledger.checkpoint import Checkpoint, verifier_key
+from xybern.ledger import keyfile
+from xybern.ledger.checkpoint import BadEvidence, Checkpoint, verifier_key
 from xybern.ledger.keys import Signer
 
 
-class Secrets:
+class SigningKey:
+    """Signs checkpoints, credentials and the Charter."""
+
     def __init__(self, seed: bytes, origin: str) -> None:
-        self.origin = origin
-        self._seed = seed
+        self.seed = seed
+        self.signer = Signer(_derive(seed, origin, "sign"))
+        self.verifier_key = verifier_key(origin, self.signer.public)
         self.sign_checkpoint = lru_cache(maxsize=2)(self._sign_checkpoint)  # each append checks the one before
-
-    @cached_property
-    def signer(self) -> Signer:
-        """Signs checkpoints and credentials."""
-        return Signer(self._derive("sign"))
-
-    @property
-    def verifier_key(self) -> str:
-        return verifier_key(self.origin, self.signer.public)
-
-    def fingerprint(self, data: bytes) -> bytes:
-        """Recognises `data` again, and tells nothing of it to someone who has only the database."""
-        return hmac.digest(self._derive("fingerprint"), data, "sha256")
 
     def _sign_checkpoint(self, checkpoint: Checkpoint) -> str:
         return checkpoint.signed(self.signer)
 
-    def _derive(self, purpose: str) -> bytes:
-        return hmac.digest(self._seed, f"{self.origin}\n{purpose}".encode(), "sha256")
+
+class Secrets:
+    def __init__(self, seed: bytes, origin: str, file: str | None) -> None:
+        self.origin = origin
+        self.file = file
+        self._seed = seed
+
+    @cached_property
+    def keys(self) -> list[SigningKey]:
+        """The one in use, then any that is prepared to follow it. Never one that has been retired."""
+        seeds = keyfile.read(self.file, self.origin) if self.file else keyfile.Seeds()
+        return [SigningKey(seed, self.origin) for seed in (seeds.current or self._seed, seeds.next) if seed]
+
+    def reload(self) -> None:
+        self.__dict__.pop("keys", None)
+
+    def key_that_signed(self, checkpoint: Checkpoint, note: str) -> SigningKey:
+        for _ in range(2):
+            for key in self.keys:
+                # Ed25519 signs deterministically.
+                if hmac.compare_digest(key.sign_checkpoint(checkpoint).encode(), note.encode()):
+                    return key
+            self.reload()  # another process may have rotated it
+        raise BadEvidence(
+            "The ledger's head was not signed with this workspace's key. If the key was rotated on another machine,"
+            " copy its file here. Otherwise the head was edited, or the key was."
+        )
+
+    def fingerprint(self, data: bytes) -> bytes:
+        """Recognises `data` again, also after a rotation, and tells nothing of it to one who has only the database."""
+        return hmac.digest(_derive(self._seed, self.origin, "fingerprint"), data, "sha256")
+
+
+def _derive(seed: bytes, origin: str, purpose: str) -> bytes:
+    return hmac.digest(seed, f"{origin}\n{purpose}".encode(), "sha256")

@@ -19,6 +19,7 @@ class _Connection(Sql):
     def __init__(self, path: str, durable: bool) -> None:
         self.raw = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
         self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
 
     def rows(self, statement: str, *parameters: Any) -> list[Row]:
         return self.raw.execute(statement, parameters).fetchall()
@@ -96,6 +97,17 @@ class SqliteStore(Store):
                     yield connection
             finally:
                 self._write_lock.release()
+
+    def scrub(self, patience: float) -> bool:
+        """The log holds earlier states of each page. Writers are kept waiting only while it is being emptied."""
+        deadline = time.monotonic() + patience
+        with self._errors_named(), closing((connection := _Connection(self.path, self._durable)).raw):
+            connection.run("PRAGMA busy_timeout = 50")
+            while connection.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.1)
+        return True
 
     def close(self) -> None:
         while self._readers:

@@ -65,6 +65,10 @@ class Store(ABC):
         """The only writer of this workspace; with None, the only writer of what belongs to no workspace."""
 
     @abstractmethod
+    def scrub(self, patience: float) -> bool:
+        """Clear the ledger's erased content out of the database's files. False if readers held on to it too long."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def migrate(self) -> None:

@@ -1,11 +1,11 @@
 """Counts of decisions, kept as the ledger grows, so that a summary costs the same however long it is."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from xybern.model.match import Verdict
-from xybern.model.record import Entry
+from xybern.model.record import Entry, Record
 from xybern.workspace.transaction import Transaction
 
 HOUR, DAY = 3600, 86400
@@ -29,11 +29,17 @@ class Tally(NamedTuple):
 
 
 def add(tx: Transaction, entries: Sequence[Entry]) -> None:
+    rows = counted(tx, [entry.record for entry in entries])
+    tx.sql.insert("tallies", [(*key, decisions) for key, decisions in rows.items()], _ADD)
+
+
+def counted(tx: Transaction, records: Iterable[Record]) -> Counter[tuple[object, ...]]:
+    """By the primary key of the rows that they belong in."""
     alike = Counter(
         [
             (r.time.timestamp() // HOUR, r.verdict, r.enforced, r.rule, r.agent, r.action, r.target)
-            for entry in entries
-            if (r := entry.record).verdict
+            for r in records
+            if r.verdict
         ]
     )
     rows: Counter[tuple[object, ...]] = Counter()
@@ -43,7 +49,15 @@ def add(tx: Transaction, entries: Sequence[Entry]) -> None:
         names = [(name or "")[:_LONGEST_NAME] for name in (rule, agent, action, target)]
         for span in HOUR, DAY:
             rows[tx.workspace, span, int(hour) * HOUR // span * span, verdict, int(enforced), *names] += decisions
-    tx.sql.insert("tallies", [(*key, decisions) for key, decisions in rows.items()], _ADD)
+    return rows
+
+
+def stored(tx: Transaction) -> Iterator[tuple[tuple[object, ...], object]]:
+    """Every row's primary key and count."""
+    find = f"SELECT workspace, span, start, {_GROUP}, decisions FROM tallies"
+    find += " WHERE workspace = ? AND span = ? AND start = ?"
+    for period in tx.sql.rows("SELECT DISTINCT span, start FROM tallies WHERE workspace = ?", tx.workspace):
+        yield from ((row[:-1], row[-1]) for row in tx.sql.rows(find, tx.workspace, *period))
 
 
 def latest(tx: Transaction, span: int, count: int) -> range:

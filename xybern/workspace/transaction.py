@@ -3,7 +3,7 @@
 import time
 
 from xybern.model.record import Entry
-from xybern.workspace.secrets import Secrets
+from xybern.workspace.secrets import Secrets, SigningKey
 from xybern.workspace.store import Sql
 
 
@@ -14,3 +14,4 @@ class Transaction:
         self.secrets = secrets
         self.now = time.time_ns() // 1000
         self.entries: list[Entry] = []  # appended to the ledger when the transaction commits
+        self.next_key: SigningKey | None = None  # signs that checkpoint, if the key is being rotated

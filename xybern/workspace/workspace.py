@@ -18,11 +18,11 @@ DEFAULT = "default"
 class Workspace:
     """The workspace of this name, which is made if the store has none."""
 
-    def __init__(self, store: Store, seed: bytes, name: str = DEFAULT) -> None:
+    def __init__(self, store: Store, seed: bytes, name: str = DEFAULT, key_file: str | None = None) -> None:
         self.store = store
         self.name = name
         self.id, self.origin = _find_or_create(store, name)
-        self.secrets = Secrets(seed, self.origin)
+        self.secrets = Secrets(seed, self.origin, key_file)
         self._standing = Standing(revision=-1)
 
     @classmethod

@@ -1,0 +1,56 @@
+"""The ledger as an auditor sees it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+How = Literal["changed", "missing", "inserted", "reordered", "cut short", "rewritten", "unsigned"]
+
+# The actions of the administrative records that a verifier must understand.
+ENROL, ERASE, EXPIRE, ROTATE = "agent.enrol", "ledger.erase", "ledger.expire", "ledger.rotate"
+
+
+class RetiredKey(Struct):
+    key: str
+    retired: datetime
+
+
+class LedgerHead(Struct):
+    key: str  # that signs now
+    retired_keys: list[RetiredKey]  # oldest first
+    checkpoint: str
+    records: int
+    retention: float | None  # seconds for which arguments and prompts are kept; None for ever
+
+
+class ExportPage(Struct):
+    text: str  # whole lines
+    next: int  # the position to go on from
+
+
+class Flaw(Struct):
+    """The first thing that is not as it was signed."""
+
+    how: How
+    message: str
+    position: int | None = None
+    id: str | None = None
+
+
+class Verification(Struct):
+    """The counts are those of an intact ledger."""
+
+    flaw: Flaw | None = None
+    records: int = 0
+    signatures: int = 0  # of agents
+    erased: int = 0
+
+    @property
+    def summary(self) -> str:
+        if self.flaw is not None:
+            return f"Failed ({self.flaw.how}): {self.flaw.message}"
+        counts = [f"{self.records:,} record{'s' * (self.records != 1)} verified"]
+        counts += [f"{self.signatures:,} signed by agents"] if self.signatures else []
+        counts += [f"{self.erased:,} with content erased on record"] if self.erased else []
+        return f"The ledger is intact: {', '.join(counts)}."

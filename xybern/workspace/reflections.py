@@ -1,0 +1,71 @@
+"""Checking the tables that repeat what the ledger says: the mode, Charters, stops, answers and counts."""
+
+from collections.abc import Iterable, Sequence
+
+from xybern.ledger.audit import Flawed, detail_of
+from xybern.model.masking import mask
+from xybern.model.names import agent_key
+from xybern.model.record import Record, sha256
+from xybern.workspace import tallies
+from xybern.workspace.store import Row
+from xybern.workspace.transaction import Transaction
+
+_STOPS = {"agent.revoke": True, "session.kill": True, "agent.restore": False, "session.restore": False}
+_ANSWERS = {"escalation.approve": 1, "escalation.reject": 0}
+
+
+class Reflections:
+    """Told of each record in order. Large tables are compared by a sum of hashes, which takes no memory."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._switches = {"mode.set": "observe", "edge.set": "allowed"}
+        self._charters: list[Row] = []
+        self._stops: set[Row] = set()
+        self._answers: dict[tuple[str, str | None], int] = {}
+        self._tallies = 0
+
+    def follow(self, change: Record, content: bytes | None) -> None:
+        action, target = change.action or "", change.target or ""
+        if action in self._switches:
+            self._switches[action] = target
+        elif action == "charter.apply":
+            detail = detail_of(content)
+            self._charters.append((target, detail.get("sha256"), detail.get("sha256"), change.user, detail.get("note")))
+        elif action in _STOPS:
+            kind = action.partition(".")[0]
+            stop = kind, agent_key(target) if kind == "agent" else target
+            (self._stops.add if _STOPS[action] else self._stops.discard)(stop)
+        elif action in _ANSWERS:
+            self._answers[target, change.user] = hash((_ANSWERS[action], detail_of(content).get("reason")))
+
+    def count(self, records: Sequence[Record]) -> None:
+        self._tallies += _sum(tallies.counted(self._tx, records).items())
+
+    def finish(self) -> None:
+        [(mode, edge)] = self._rows("SELECT mode, edge FROM workspaces WHERE id = ?")
+        charters = "SELECT version, text, sha256, author, note FROM charters WHERE workspace = ? ORDER BY version"
+        answers = "SELECT escalation, person, approved, reason FROM answers WHERE workspace = ?"
+        agree = {
+            "mode": [mode, "allowed" if edge else "forbidden"] == list(self._switches.values()),
+            "history of the Charter": self._charters
+            == [
+                (f"version {version}", sha256(str(text).encode()), digest, author, mask(note))
+                for version, text, digest, author, note in self._rows(charters)
+            ],
+            "list of killed sessions and revoked agents": self._stops
+            == set(self._rows("SELECT kind, name FROM stops WHERE workspace = ?")),
+            "list of answers to held actions": self._answers
+            == {(id, by): hash((approved, mask(reason))) for id, by, approved, reason in self._rows(answers)},
+            "count of decisions": self._tallies == _sum(tallies.stored(self._tx)),
+        }
+        for what, agrees in agree.items():
+            if not agrees:
+                raise Flawed("changed", f"The workspace's {what} was changed: it is not what the records say.")
+
+    def _rows(self, statement: str) -> list[Row]:
+        return self._tx.sql.rows(statement, self._tx.workspace)
+
+
+def _sum(counts: Iterable[tuple[object, object]]) -> int:
+    return sum(hash(group) * (count if isinstance(count, int) else 0) for group, count in counts)
