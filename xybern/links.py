@@ -78,6 +78,7 @@ def open_desk(settings: Settings) -> Desk:
 
     authority = EmbeddedAuthority(open_embedded(settings.home), settings.home)
     authority.catch_up()
+    authority.expire()
     return WorkspaceDesk(authority.workspace, local_user())
 
 

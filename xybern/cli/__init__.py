@@ -16,6 +16,7 @@ _SECTIONS = {
     "Govern agents that are not Python": {"mcp-proxy": "mcp_proxy", "hook": "hook"},
     "See what happened": {"status": "status", "log": "log", "agents": "agents", "doctor": "doctor"},
     "Step in": {"approvals": "approvals", "kill": "controls", "revoke": "controls", "restore": "controls"},
+    "Keep the evidence": {"ledger": "ledger", "backup": "backup"},
     "Work as a team": {
         "serve": "serve",
         "login": "login",

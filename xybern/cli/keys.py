@@ -1,29 +1,20 @@
 """`xybern keys` and `xybern people`."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from xybern import config
-from xybern.cli.common import desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli.common import chosen_desk, echo, json_option, local_time, print_json, print_table, span_seconds
 from xybern.cli.serve import database_options
-from xybern.links import local_user
 from xybern.model.access import ROLES, ApiKey, Role
-from xybern.model.desk import Desk
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _role = click.option("--role", type=click.Choice(ROLES, case_sensitive=False), required=True)
 
 
 def _span(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    span = re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", (text or "").strip().lower())
-    if text is not None and span is None:
-        raise click.BadParameter("give a span such as 12h or 90d")
-    return float(span[1]) * _SECONDS[span[2]] if span else None
+    return None if text is None else span_seconds(text)
 
 
 @click.group()
@@ -40,7 +31,7 @@ def keys() -> None:
 def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float | None, **where: Any) -> None:
     """Print a new key. It is shown only this once."""
     globs = [glob.strip() for given in agents for glob in given.split(",")]
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         made = workspace.create_key(role, name, globs, expires)
     click.echo(made.secret)
     echo(f"Made {made.key.id}, with the role {role}.", err=True)
@@ -51,7 +42,7 @@ def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float
 @database_options
 def list_keys(as_json: bool, **where: Any) -> None:
     """Show every key, but not its secret."""
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         found = workspace.keys()
     if as_json:
         print_json(found)
@@ -66,7 +57,7 @@ def list_keys(as_json: bool, **where: Any) -> None:
 @database_options
 def revoke(id: str, **where: Any) -> None:
     """Stop a key from working, at once."""
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         workspace.revoke_key(id)
     echo(f"Revoked {id}.")
 
@@ -81,7 +72,7 @@ def people() -> None:
 @database_options
 def invite(role: Role, **where: Any) -> None:
     """Print a link that lets one person join, within three days."""
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         path = workspace.invite(role)
     server = None if any(where.values()) else config.resolve({}).base_url
     click.echo((server or "") + path)
@@ -94,7 +85,7 @@ def invite(role: Role, **where: Any) -> None:
 @database_options
 def list_people(as_json: bool, **where: Any) -> None:
     """Show who belongs to the workspace."""
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         found = workspace.people()
     if as_json:
         print_json(found)
@@ -108,27 +99,9 @@ def list_people(as_json: bool, **where: Any) -> None:
 @database_options
 def remove(name: str, **where: Any) -> None:
     """Take someone out of the workspace, and revoke the keys of their logins."""
-    with _desk(**where) as workspace:
+    with chosen_desk(**where) as workspace:
         workspace.remove_person(name)
     echo(f"Removed {name}.")
-
-
-@contextmanager
-def _desk(db: str | None, signing_key: str | None, workspace: str | None) -> Iterator[Desk]:
-    """Any of the options means the database itself, whatever the login."""
-    if not (db or signing_key or workspace):
-        yield desk()
-        return
-    from xybern.workspace.desk import WorkspaceDesk
-    from xybern.workspace.location import Location
-    from xybern.workspace.workspace import DEFAULT
-
-    location = Location(config.home_folder(), db, signing_key)
-    store = location.open_store()
-    try:
-        yield WorkspaceDesk(location.open_workspace(store, workspace or DEFAULT), local_user())
-    finally:
-        store.close()
 
 
 def _state(key: ApiKey) -> str:

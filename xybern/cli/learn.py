@@ -8,7 +8,7 @@ from datetime import datetime
 import click
 
 from xybern.charter import Charter
-from xybern.cli.common import compact, counted, desk, echo, local_time, print_json
+from xybern.cli.common import compact, counted, desk, echo, local_time, print_json, progress_bar
 from xybern.cli.log import moment
 from xybern.model.desk import Desk
 from xybern.model.names import first_id_at
@@ -89,14 +89,7 @@ def _summarise(result: Replay) -> None:
 def _reading(label: str) -> Iterator[Desk]:
     """The workspace, with a progress bar on a terminal. A server does not say how far it is, so that bar pulses."""
     workspace = desk()
-    if not sys.stderr.isatty():
-        yield workspace
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
+    with progress_bar(label) as progress:
         if isinstance(workspace, WorkspaceDesk):
-            workspace.progress = lambda done, total: bar.update(task, completed=done, total=total)
+            workspace.progress = progress
         yield workspace

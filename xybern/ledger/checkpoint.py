@@ -30,6 +30,14 @@ def verifier_key(origin: str, public: bytes) -> str:
     return f"{origin}+{_key_id(origin, public).hex()}+{b64encode(_ED25519 + public).decode()}"
 
 
+def is_verifier_key(key: str) -> bool:
+    origin, _, rest = key.partition("+")
+    try:
+        return verifier_key(origin, b64decode(rest.partition("+")[2], validate=True)[1:]) == key
+    except ValueError:
+        return False
+
+
 def open_checkpoint(note: str, key: str) -> Checkpoint:
     """The checkpoint in `note`, if `key` signed it."""
     try:

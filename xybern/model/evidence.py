@@ -54,3 +54,12 @@ class Verification(Struct):
         counts += [f"{self.signatures:,} signed by agents"] if self.signatures else []
         counts += [f"{self.erased:,} with content erased on record"] if self.erased else []
         return f"The ledger is intact: {', '.join(counts)}."
+
+
+def retention_in_words(seconds: float | None) -> str:
+    if seconds is None:
+        return "for ever"
+    units = {"day": 86400, "hour": 3600, "minute": 60}
+    unit = next((name for name, length in units.items() if seconds % length == 0), "second")
+    number = seconds / units.get(unit, 1)
+    return f"for {number:,.10g} {unit}{'s' * (number != 1)}"

@@ -19,7 +19,7 @@ from starlette.routing import Route
 from xybern.ledger.delivery import deliver
 from xybern.model.desk import NotFound
 from xybern.model.wire import PREFIX, Problem
-from xybern.server import dashboard, desk_api, devices, openapi, process_api, web
+from xybern.server import dashboard, desk_api, devices, openapi, process_api, retention, web
 from xybern.server.endpoints import Call, Endpoint, json_response
 from xybern.server.hub import Hub
 from xybern.workspace.embedded import EmbeddedAuthority
@@ -79,8 +79,10 @@ async def _running(hub: Hub, app: Starlette) -> AsyncIterator[None]:
     for number in (signal.SIGINT, signal.SIGTERM):
         _close_on(number, hub)
     sweeping = asyncio.create_task(_sweep_embedded_journal(hub))
+    expiring = asyncio.create_task(retention.apply(hub))
     yield
     hub.closing.set()
+    await expiring
     await sweeping
     hub.store.close()
 

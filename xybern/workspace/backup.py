@@ -23,6 +23,9 @@ def save(store: Store, path: str, progress: Progress) -> int:
     """Write the store as it is at one moment, while others go on using it. Gives the number of records."""
     if os.path.lexists(path):
         raise ConfigError(f"{path} exists already. Give a new name.")
+    with store.reading() as sql:
+        if not sql.row("SELECT 1 FROM workspaces LIMIT 1"):
+            raise ConfigError("That database holds no workspace")
     try:
         with tempfile.TemporaryDirectory(prefix=".xybern-", dir=os.path.dirname(path) or ".") as folder:
             draft = os.path.join(folder, "backup.db")

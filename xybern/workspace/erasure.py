@@ -6,13 +6,13 @@ from typing import get_args
 
 from xybern.exceptions import ConfigError
 from xybern.model.desk import Conflict
-from xybern.model.evidence import ERASE, EXPIRE
+from xybern.model.evidence import ERASE, EXPIRE, retention_in_words
 from xybern.model.match import Verdict
 from xybern.model.names import action_key, agent_key, first_id_at, time_of
 from xybern.model.record import Record, admin_entry, read_record
 from xybern.model.wire import MAX_SKEW
 from xybern.workspace import records, tree
-from xybern.workspace.store import PATIENCE, placeholders, to_datetime
+from xybern.workspace.store import PATIENCE, Sql, placeholders, to_datetime
 from xybern.workspace.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
@@ -47,14 +47,19 @@ def retain(tx: Transaction, seconds: float | None, by: str) -> None:
         raise ConfigError("A retention period is from one second to a hundred years")
     row = (tx.workspace, seconds and int(seconds * 1e6), 0, "", 0)
     tx.sql.insert("retention", [row], "ON CONFLICT (workspace) DO UPDATE SET period = excluded.period, due = 0")
-    tx.entries.append(admin_entry("ledger.retain", "for ever" if seconds is None else f"{seconds:.0f} seconds", by, {}))
+    tx.entries.append(admin_entry("ledger.retain", retention_in_words(seconds), by, {}))
+
+
+def due(sql: Sql) -> list[str]:
+    """The names of the workspaces that it is time to sweep."""
+    find = "SELECT name FROM retention JOIN workspaces ON id = workspace WHERE period IS NOT NULL AND due <= ?"
+    return [name for (name,) in sql.rows(find, time.time_ns() // 1000)]
 
 
 def expire(workspace: Workspace, seconds: float) -> None:
     """If a sweep is due, work at it for about so long. Whoever calls next carries on."""
     with workspace.reading() as tx:
-        find = "SELECT 1 FROM retention WHERE workspace = ? AND period IS NOT NULL AND due <= ?"
-        if not tx.sql.row(find, tx.workspace, tx.now):
+        if workspace.name not in due(tx.sql):
             return
     deadline = time.monotonic() + seconds
     while True:

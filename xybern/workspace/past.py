@@ -6,7 +6,7 @@ import msgspec
 
 from xybern.model.agents import TOOL_CHANGED
 from xybern.model.past import PastCall, Progress
-from xybern.model.record import Content, Record
+from xybern.model.record import Content, Record, read_record
 from xybern.workspace import records
 from xybern.workspace.chains import Paths
 from xybern.workspace.transaction import Transaction
@@ -17,7 +17,6 @@ _NOT_THE_CHARTERS = frozenset(
     {"killed", "revoked", "self-protection", "unavailable", "invalid-arguments", "no-charter", TOOL_CHANGED}
 )
 
-_read_record = msgspec.json.Decoder(Record).decode
 _read_content = msgspec.json.Decoder(Content).decode
 _ERASED = Content()
 
@@ -30,7 +29,7 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
         if len(prompts) > _MOST_CHAINS:
             prompts, paths = {}, {}
         for _, envelope, sealed in page:
-            record = _read_record(envelope)
+            record = read_record(envelope)
             if record.verdict is None:
                 continue
             content, chain = _ERASED if sealed is None else _read_content(sealed), record.chain

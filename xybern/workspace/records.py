@@ -8,7 +8,7 @@ import msgspec
 from xybern.model.decision import Decision
 from xybern.model.desk import LogQuery, NotFound, Tail
 from xybern.model.names import action_key, agent_key
-from xybern.model.record import Content, Entry, Record
+from xybern.model.record import Content, Entry, Record, read_record
 from xybern.workspace import tree
 from xybern.workspace.store import Row
 from xybern.workspace.transaction import Transaction
@@ -16,7 +16,6 @@ from xybern.workspace.transaction import Transaction
 MAX_PAGE = 1000
 
 _SELECT = "SELECT envelope, content, outcome, result_filtered FROM ledger WHERE workspace = ?"
-_read_record = msgspec.json.Decoder(Record).decode
 _read_content = msgspec.json.Decoder(Content).decode
 
 
@@ -90,6 +89,6 @@ def conditions(query: LogQuery) -> tuple[str, list[Any]]:
 
 def read_entry(row: Row) -> Entry:
     envelope, content, outcome, result_filtered = row
-    record = _read_record(envelope)
+    record = read_record(envelope)
     record.outcome, record.result_filtered = outcome, bool(result_filtered)
     return Entry(record, None if content is None else _read_content(content))

@@ -5,9 +5,9 @@ from pathlib import Path
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from xybern.server.dashboard import activity, agents, charter, inbox, overview, settings
+from xybern.server.dashboard import activity, agents, charter, inbox, ledger, overview, settings
 
-PAGES = (*overview.PAGES, *inbox.PAGES, *activity.PAGES, *agents.PAGES, *charter.PAGES, *settings.PAGES)
+PAGES = (*overview.PAGES, *inbox.PAGES, *activity.PAGES, *agents.PAGES, *charter.PAGES, *ledger.PAGES, *settings.PAGES)
 
 
 def routes() -> list[BaseRoute]:

@@ -1,0 +1,70 @@
+"""The ledger's key and checkpoint, its verification, exports and receipts, and how long content is kept."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+from starlette.responses import Response, StreamingResponse
+
+from xybern.ledger import auditor
+from xybern.ledger.checkpoint import BadEvidence
+from xybern.model.evidence import Verification, retention_in_words
+from xybern.server.dashboard.rendering import read, render
+from xybern.server.web.pages import Page, Visit, redirect
+
+_DAY = 86400
+
+
+class _Retention(Struct):
+    days: float | None = None
+
+
+def show(visit: Visit, result: Verification | None = None) -> Response:
+    desk = visit.caller.desk
+    try:
+        head = desk.ledger_head()
+    except BadEvidence:
+        return render(visit, "ledger.html", head=None, result=result or desk.verify_ledger())
+    days = f"{head.retention / _DAY:g}" if head.retention else ""
+    return render(visit, "ledger.html", head=head, result=result, days=days, kept=retention_in_words(head.retention))
+
+
+def verify(visit: Visit) -> Response:
+    earlier = visit.field("checkpoint").replace("\r\n", "\n").strip()
+    return show(visit, auditor.verify_workspace(visit.caller.desk, None, earlier + "\n" if earlier else None))
+
+
+def retain(visit: Visit) -> Response:
+    days = read(visit, _Retention).days
+    visit.caller.desk.retain(None if days is None else days * _DAY)
+    return redirect("/ledger")
+
+
+def export(visit: Visit) -> Response:
+    return _download("ledger.jsonl", auditor.exported(visit.caller.desk))
+
+
+def checkpoint(visit: Visit) -> Response:
+    head = visit.caller.desk.ledger_head()
+    return _download(f"checkpoint-{head.records}.txt", [head.checkpoint.encode()])
+
+
+def receipt(visit: Visit) -> Response:
+    id = visit.request.path_params["id"]
+    return _download(f"receipt-{id}.json", [visit.caller.desk.receipt(id, None).encode()])
+
+
+def _download(name: str, pieces: Iterable[bytes]) -> Response:
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    disposition = f'attachment; filename="{plain}"'
+    return StreamingResponse(pieces, headers={"content-disposition": disposition}, media_type="text/plain")
+
+
+PAGES = (
+    Page("GET", "/ledger", "approver", show),
+    Page("POST", "/ledger/verify", "approver", verify),
+    Page("POST", "/ledger/retention", "admin", retain),
+    Page("GET", "/ledger/export", "approver", export),
+    Page("GET", "/ledger/checkpoint", "approver", checkpoint),
+    Page("GET", "/ledger/receipts/{id}", "approver", receipt),
+)

@@ -1,0 +1,37 @@
+"""Erasing what has outlived each workspace's retention period, for as long as the server runs."""
+
+import asyncio
+import logging
+
+from starlette.concurrency import run_in_threadpool
+
+from xybern.server.hub import Hub
+from xybern.workspace import erasure
+from xybern.workspace.store import StoreError
+
+_PERIOD = 1.0  # seconds between looks, and the most spent on one workspace in each
+
+
+async def apply(hub: Hub) -> None:
+    closing = asyncio.ensure_future(hub.closing.wait())
+    failing: set[str] = set()
+    while not closing.done():
+        await run_in_threadpool(_sweep_all, hub, failing)
+        await asyncio.wait([closing], timeout=_PERIOD)
+
+
+def _sweep_all(hub: Hub, failing: set[str]) -> None:
+    """One workspace's fault must not hold up the others', and is logged once."""
+    try:
+        with hub.store.reading() as sql:
+            names = erasure.due(sql)
+    except StoreError:  # requests meet the outage too, and report it
+        return
+    for name in names:
+        try:
+            erasure.expire(hub.tenant(name).workspace, _PERIOD)
+            failing.discard(name)
+        except Exception as error:
+            if name not in failing:
+                logging.getLogger("xybern.server").error("Old content in %s could not be erased: %s", name, error)
+            failing.add(name)
