@@ -84,7 +84,7 @@ def _follow(arguments: dict[str, Any], steps: list[str]) -> list[Any]:
 
 def _field(value: Any, name: str) -> Any:
     if is_unreadable(value):
-        return UNKNOWN
+        return value.get(name, UNKNOWN)  # of arguments that were cut short, some may still be whole
     if type(value) is dict:
         return value.get(name)
     return None if is_empty(value) else MISSHAPEN

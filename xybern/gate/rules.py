@@ -9,10 +9,9 @@ from xybern.config import Settings, enforces
 from xybern.gate.self_protection import SelfProtection
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
-from xybern.model.match import Match
+from xybern.model.match import NOTHING_TO_CHECK, Match
 
 _FRESH_FOR = 0.2
-_NOTHING_TO_CHECK = Match("allow", "no-charter", "There is no Charter")
 NO_CHARTER = "Enforcing needs a Charter. Write one with `xybern charter init`, or name one with charter= or --charter."
 
 
@@ -76,7 +75,7 @@ class Rules:
 
     def match(self, action: Action, encoded: bytes) -> Match:
         if self.charter is None:
-            return Match("block", "no-charter", NO_CHARTER) if action.enforced else _NOTHING_TO_CHECK
+            return Match("block", "no-charter", NO_CHARTER) if action.enforced else NOTHING_TO_CHECK
         if self.gaps and action.enforced:
             return Match("block", "unavailable", self.gaps[0])
         match = self.charter.match(action)

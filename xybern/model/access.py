@@ -17,6 +17,10 @@ class Unauthenticated(XybernError):
     """The key, password or signature does not show who is asking."""
 
 
+class KeyWithdrawn(Unauthenticated):
+    """The API key was once good, and has expired or been revoked."""
+
+
 class Forbidden(XybernError):
     """Whoever is asking may not do this."""
 

@@ -61,6 +61,7 @@ class Action(Struct, omit_defaults=True):
     pin: Pin | None = None  # the tool's definition, for the workspace to compare with those that it trusts
     trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
     held: str | None = None  # the escalation that it has waited on
+    fingerprint: bytes | None = None  # of the held call that it stands for, where only masked arguments are left
 
     @property
     def kind(self) -> Kind:

@@ -38,3 +38,6 @@ class Match(Struct, frozen=True, omit_defaults=True):
         if self.verdict == "block":
             return False
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
+
+
+NOTHING_TO_CHECK = Match("allow", "no-charter", "There is no Charter")  # when observing

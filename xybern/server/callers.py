@@ -1,8 +1,10 @@
 """Who is asking, and the desk at which they sit."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
+from starlette.concurrency import run_in_threadpool
 
 from xybern.model.access import ApiKey, Forbidden, Role, includes
 from xybern.model.agents import Agent
@@ -11,6 +13,8 @@ from xybern.model.desk import LogQuery, Status, Tail
 from xybern.server.tenant import Tenant
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.transaction import Transaction
+
+T = TypeVar("T")
 
 
 class Caller(NamedTuple):
@@ -25,6 +29,13 @@ class Caller(NamedTuple):
     def desk(self) -> WorkspaceDesk:
         """It checks no role: routes and pages declare the one that they need."""
         return _OwnDesk(self) if self.role == "agent" else WorkspaceDesk(self.tenant.workspace, self.name)
+
+    async def reading(self, read: Callable[[Transaction], T]) -> T:
+        def run() -> T:
+            with self.tenant.workspace.reading() as tx:
+                return read(tx)
+
+        return await run_in_threadpool(run)
 
     def require(self, role: Role) -> None:
         if not includes(self.role, role):

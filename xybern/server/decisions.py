@@ -18,10 +18,10 @@ from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict
 from xybern.model.masking import mask_text
-from xybern.model.match import Charge, Match
+from xybern.model.match import NOTHING_TO_CHECK, Charge, Match
 from xybern.model.record import Content, Entry, Signature
 from xybern.model.wire import Reported, StaleCharter
-from xybern.workspace import chains, controls, escalations, history, records
+from xybern.workspace import agents, chains, controls, escalations, history, records
 from xybern.workspace.keys import Keyring
 from xybern.workspace.settle import settle
 from xybern.workspace.store import StoreError
@@ -47,6 +47,7 @@ class Asked(Struct):
     signature: Signature | None = None  # without one it is recorded as unsigned
     reported: Reported | None = None
     charter_version: int | None = None
+    charges: tuple[Charge, ...] = ()  # beside the Charter's
 
 
 class Decider:
@@ -69,7 +70,9 @@ class Decider:
                     if (earlier := decided.get(asked.action.id)) is not None:
                         answers.append(_repeated(asked, earlier))
                         continue
-                    if asked.signature is not None:
+                    if asked.signature is None:
+                        agents.require_keyless(tx, asked.action.agent)
+                    else:
                         keyring.require_unretired(asked.signature.key)
                     action, match = self._match(tx, standing, keyring, charter, asked)
                 except StoreError:
@@ -102,7 +105,7 @@ class Decider:
         if action.hops:
             keyring.require(asked.key_id, action.hops[-1].target)  # it may not borrow what was lent to another
         if charter is None:
-            return action, _NO_CHARTER
+            return action, _NO_CHARTER if action.enforced else NOTHING_TO_CHECK
         if asked.reported is not None and action.target is None:
             match = _as_reported(charter, action, asked.reported)
         else:
@@ -115,7 +118,7 @@ class Decider:
             held = escalations.find(tx, action.held)
             if held.rule != TOOL_CHANGED:
                 match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
-        return action, match
+        return action, replace(match, charges=match.charges + asked.charges)
 
     def _path(self, tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
         path = self._paths.get(handoff_id) or chains.hops_under(tx, handoff_id)

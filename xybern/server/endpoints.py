@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from xybern.exceptions import ConfigError, XybernError
-from xybern.model.access import Role
+from xybern.model.access import KeyWithdrawn, Role
 from xybern.model.record import to_json
 from xybern.model.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
 from xybern.server.callers import Caller
@@ -57,13 +57,14 @@ class Endpoint(NamedTuple):
     returns: Any = None
     signed: bool = False
     rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
+    refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
 
     async def respond(self, request: Request) -> Response:
+        hub, caller = hub_of(request), None
         try:
-            hub, caller = hub_of(request), None
             if self.role != "anyone":
                 caller = await hub.caller(request, recheck=not self.rechecks_key)
                 caller.require(self.role)
@@ -71,6 +72,8 @@ class Endpoint(NamedTuple):
             result = await self.handle(Call(hub, request, body, caller))
         except Exception as error:
             problem, status, headers = explain(error)
+            if self.refusal and (caller or isinstance(error, KeyWithdrawn | StoreError)):
+                return json_response(self.refusal(problem))
             return json_response(problem, status, headers)
         return result if isinstance(result, Response) else json_response(result)
 

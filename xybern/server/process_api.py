@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,8 +24,6 @@ from xybern.server.endpoints import Call, Endpoint
 from xybern.server.signed import Signed, read_batch, read_question
 from xybern.workspace import agents, chains, escalations, history, processes, records, rotation, tree
 from xybern.workspace.transaction import Transaction
-
-T = TypeVar("T")
 
 _SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
 _MAX_REPORT = 64 << 10
@@ -84,7 +81,7 @@ async def deliver(call: Call) -> wire.Receipt:
 
 async def watch(call: Call) -> wire.News:
     caller, asked = call.caller, call.read(wire.Watch)
-    news = await _reading(caller, lambda tx: _news(tx, caller, asked))
+    news = await caller.reading(lambda tx: _news(tx, caller, asked))
     if news.standing is not None or news.resolved or not asked.wait:
         return news
     hung_up, closing = asyncio.ensure_future(call.request.receive()), asyncio.ensure_future(call.hub.closing.wait())
@@ -98,7 +95,7 @@ async def watch(call: Call) -> wire.News:
     finally:
         for wait in waits:
             wait.cancel()
-    return await _reading(caller, lambda tx: _news(tx, caller, asked)) if waits[0] in done else news
+    return await caller.reading(lambda tx: _news(tx, caller, asked)) if waits[0] in done else news
 
 
 async def marks(call: Call) -> History:
@@ -109,7 +106,7 @@ async def marks(call: Call) -> History:
         _require_own(tx, caller, LogQuery(chain=scopes.chain))
         return history.of(tx, Action("", "", {}, session=scopes.session, chain=scopes.chain))
 
-    return await _reading(caller, read)
+    return await caller.reading(read)
 
 
 async def trail(call: Call) -> Trail | None:
@@ -124,7 +121,7 @@ async def trail(call: Call) -> Trail | None:
         sent_it = first == records.decisions(tx, LogQuery(chain=found.chain, limit=1, sender=caller.name))
         return found if sent_it else replace(found, prompt=None)  # another may resume the run, but not read its request
 
-    return await _reading(caller, read)
+    return await caller.reading(read)
 
 
 async def announce(call: Call) -> None:
@@ -149,17 +146,9 @@ async def _require_signer(caller: Caller, agent: str, signature: Signature | Non
     assert signature is not None
     signer = agent_key(agent), signature.key
     if signer not in caller.tenant.signers:
-        if await _reading(caller, lambda tx: agents.credential_of(tx, agent, from_base64url(signature.key))) is None:
+        if await caller.reading(lambda tx: agents.credential_of(tx, agent, from_base64url(signature.key))) is None:
             raise wire.UnknownSigner(f"The key that signed this is not registered for {agent}")
         caller.tenant.signers.add(signer)
-
-
-async def _reading(caller: Caller, read: Callable[[Transaction], T]) -> T:
-    def run() -> T:
-        with caller.tenant.workspace.reading() as tx:
-            return read(tx)
-
-    return await run_in_threadpool(run)
 
 
 def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:

@@ -6,8 +6,10 @@ from xybern.model.action import Hop, Trail, merged
 from xybern.model.desk import LogQuery
 from xybern.model.names import agent_key
 from xybern.model.record import Record
-from xybern.workspace import records
+from xybern.workspace import records, tree
 from xybern.workspace.transaction import Transaction
+
+_LATELY = 5000  # records
 
 
 class Paths:
@@ -41,6 +43,15 @@ def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
         parents = {parent: None for hop in paths[-1] for parent in _parents(handoffs[hop.id])}
         wanted += [parent for parent in parents if parent not in handoffs and parent not in wanted]
     return merged(reversed(paths))
+
+
+def latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
+    """Those that this sender was allowed a moment ago, newest first."""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
+    find += " AND sender = ? ORDER BY position DESC LIMIT 100"
+    ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
+    found = records.find_among(tx, ids)
+    return [found[id].record for id in ids]
 
 
 def latest_trail(tx: Transaction, session: str) -> Trail | None:

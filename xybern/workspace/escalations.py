@@ -10,7 +10,7 @@ from xybern.model.match import Match
 from xybern.model.names import action_key, agent_key, random_id
 from xybern.model.record import admin_entry
 from xybern.model.values import encode
-from xybern.workspace import records
+from xybern.workspace import notices, records
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -25,7 +25,7 @@ class Asked(NamedTuple):
 
 def ask(tx: Transaction, action: Action, match: Match) -> Asked:
     """Find the answer to this exact call and spend it, or join the question, or open one."""
-    fingerprint = _fingerprint(tx, action)
+    fingerprint = action.fingerprint or _fingerprint(tx, action)
     same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint = ? AND status = ?"
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
@@ -42,6 +42,7 @@ def ask(tx: Transaction, action: Action, match: Match) -> Asked:
     if id is None:
         id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
         tx.sql.insert("escalations", [(tx.workspace, id, fingerprint, "pending", action.id, match.approvers, expires)])
+        notices.enqueue(tx, id)
     tx.sql.insert("askers", [(tx.workspace, id, action.session)], "ON CONFLICT DO NOTHING")
     return Asked(id, "pending")
 
@@ -102,6 +103,10 @@ def find(tx: Transaction, id: str) -> Escalation:
         approvers=approvers,
         answers=answers(tx, id),
     )
+
+
+def fingerprint_of(tx: Transaction, id: str) -> bytes:
+    return bytes(tx.sql.value("SELECT fingerprint FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id))
 
 
 def answers(tx: Transaction, id: str) -> list[Answer]:

@@ -7,7 +7,7 @@ import msgspec
 
 from xybern.config import glob_test
 from xybern.exceptions import ConfigError
-from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, NewKey, Role, Unauthenticated
+from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, KeyWithdrawn, NewKey, Role
 from xybern.model.desk import NotFound
 from xybern.model.names import agent_key, random_id
 from xybern.model.record import sha256, to_json
@@ -34,9 +34,9 @@ class Keyring:
     def valid(self, id: str, now: int) -> ApiKey:
         key = self._keys[id]
         if key.revoked:
-            raise Unauthenticated("This API key has been revoked. Run `xybern login`, or ask an admin for another.")
+            raise KeyWithdrawn("This API key has been revoked. Run `xybern login`, or ask an admin for another.")
         if key.expires is not None and key.expires <= to_datetime(now):
-            raise Unauthenticated("This API key has expired. Run `xybern login`, or ask an admin for another.")
+            raise KeyWithdrawn("This API key has expired. Run `xybern login`, or ask an admin for another.")
         return key
 
     def require(self, id: str, agent: str) -> None:

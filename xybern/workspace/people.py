@@ -45,7 +45,7 @@ def invitation(sql: Sql, token: str, now: int) -> Invitation:
 def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
     """Spend an invitation. For an account that exists, the caller has checked the password and gives its hash."""
     invited = invitation(tx.sql, token, tx.now)
-    tx.sql.insert("people", [(name, password_hash)], "ON CONFLICT DO NOTHING")
+    tx.sql.insert("people (name, password)", [(name, password_hash)], "ON CONFLICT DO NOTHING")
     if password_of(tx.sql, name) != password_hash:
         raise Conflict(f"The name {name} has just been taken")
     update = "ON CONFLICT (workspace, person) DO NOTHING"

@@ -1,11 +1,14 @@
 """A workspace's keys. They derive from seeds in one file, which is kept outside the database."""
 
 import hmac
+import os
 from functools import cached_property, lru_cache
 
 from xybern.ledger import keyfile
 from xybern.ledger.checkpoint import BadEvidence, Checkpoint, verifier_key
 from xybern.ledger.keys import Signer
+
+_NONCE = 12  # bytes
 
 
 class SigningKey:
@@ -51,6 +54,18 @@ class Secrets:
     def fingerprint(self, data: bytes) -> bytes:
         """Recognises `data` again, also after a rotation, and tells nothing of it to one who has only the database."""
         return hmac.digest(_derive(self._seed, self.origin, "fingerprint"), data, "sha256")
+
+    def encrypt(self, secret: bytes) -> bytes:
+        """For what the workspace must read again, and someone who has only the database must not."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        nonce = os.urandom(_NONCE)
+        return nonce + AESGCM(_derive(self._seed, self.origin, "encrypt")).encrypt(nonce, secret, None)
+
+    def decrypt(self, stored: bytes) -> bytes:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(_derive(self._seed, self.origin, "encrypt")).decrypt(stored[:_NONCE], stored[_NONCE:], None)
 
 
 def _derive(seed: bytes, origin: str, purpose: str) -> bytes:
