@@ -142,10 +142,11 @@ def _describe(current: Gate, link: Link) -> Connection:
     agents: dict[str, list[str]] = {}
     for agent, tool in list(current.roster.introduced):
         agents.setdefault(agent, []).extend([tool] if tool else [])
+    charter = current.rules.charter
     return Connection(
         mode="enforce" if current.rules.enforcing else "observe",
         workspace=link.description,
-        charter="the server's" if link.settings.base_url else current.rules.charter and current.rules.charter.origin,
+        charter="the server's" if link.settings.base_url else charter.origin if charter else None,
         frameworks={framework.name: version for framework, version in found.items()},
         out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
         agents=agents,

@@ -4,12 +4,14 @@ import json
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.support import ALLOW_ALL, eventually, listed, python, xybern
-from xybern import ConfigError, auto, config
+from xybern import ConfigError, PolicyBlocked, auto, config
 from xybern.model.desk import LogQuery
 
 MODE = "import xybern; print(xybern.authorize('ping').enforced)"
@@ -101,6 +103,20 @@ def test_a_new_process_starts_in_the_mode_last_seen(lone_team, monkeypatch):
     assert enforces()
     lone_team.server.stop()
     assert "XybernUnavailable" in python(MODE, check=False).stderr
+    Path("charter.yaml").write_text(ALLOW_ALL)
+    assert "is valid" in xybern("charter", "check").stdout
+
+
+def test_where_no_mode_was_ever_seen_every_first_action_waits_for_it(remote):
+    remote.team.desk.set_mode("enforce")
+    asked = threading.Event()
+    remote.relay.on("/watch", lambda sent: None if asked.wait(60) else (400, b""))
+    remote("charter: 1\ndefault: block\n", mode=None, timeout=60)
+    with ThreadPoolExecutor(24) as pool:
+        calls = [pool.submit(remote.call) for _ in range(24)]
+        eventually(lambda: len(remote.relay.requests("/watch")) > 12)
+        asked.set()
+    assert {type(call.exception()) for call in calls} == {PolicyBlocked} and remote.ran == []
 
 
 def test_a_saved_key_goes_only_to_its_own_server(home):

@@ -13,7 +13,7 @@ from xybern.charter import Charter
 from xybern.charter.lint import warnings
 from xybern.cli.common import compact, counted, desk, echo, json_option, local_time, print_json, print_table
 from xybern.cli.learn import learn, replay
-from xybern.exceptions import CharterError, ConfigError
+from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.action import Action, History, Hop
 from xybern.model.desk import NotFound
 from xybern.model.values import OverLimit, snapshot
@@ -60,7 +60,14 @@ def check(file: str, strict: bool) -> None:
         for line in str(error).split("\n"):
             echo(line, err=True)
         sys.exit(1)
-    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in desk().agents()}
+    try:
+        agents = desk().agents()
+    except XybernError as error:  # a file can be checked while the server is down, though less well
+        if strict or isinstance(error, ConfigError):
+            raise
+        agents = []
+        echo(f"Not checked against known tools: {error}", err=True)
+    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in agents}
     found = warnings(loaded, known)
     for warning in found:
         echo(f"warning: {warning}")

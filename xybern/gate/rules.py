@@ -1,5 +1,6 @@
 """The mode and the Charter that are in force in this process, kept up to date."""
 
+import threading
 import time
 from collections.abc import Sequence
 
@@ -7,11 +8,13 @@ from xybern.charter import Charter
 from xybern.charter.applied import compiled
 from xybern.config import Settings, enforces
 from xybern.gate.self_protection import SelfProtection
+from xybern.model import forks
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
 from xybern.model.match import NOTHING_TO_CHECK, Match
 
 _FRESH_FOR = 0.2
+_turn = threading.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
 NO_CHARTER = "Enforcing needs a Charter. Write one with `xybern charter init`, or name one with charter= or --charter."
 
 
@@ -39,9 +42,13 @@ class Rules:
 
     def refresh(self) -> None:
         """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
-        now = time.monotonic()
-        if now < self._stale_at:
-            return
+        if time.monotonic() >= self._stale_at:
+            with _turn:
+                if (now := time.monotonic()) >= self._stale_at:
+                    self._read_standing()
+                    self._stale_at = now + _FRESH_FOR
+
+    def _read_standing(self) -> None:
         settings, standing = self._settings, self._authority.standing()
         self.enforcing = enforces(settings, standing.mode)
         if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
@@ -51,18 +58,18 @@ class Rules:
         if settings.base_url is not None:
             self.asks_always = not (settings.matches_here and standing.edge and standing.confirmed)
         self.standing = standing
-        self._stale_at = now + _FRESH_FOR
 
     def look(self) -> None:
         """May block."""
         try:
             self._authority.look()
         finally:
-            self._has_looked = True
-            self.expire()
+            with _turn:
+                self._has_looked, self._stale_at = True, 0.0
 
     def expire(self) -> None:
-        self._stale_at = 0.0
+        with _turn:
+            self._stale_at = 0.0
 
     def end_here(self, session: str, reason: str) -> None:
         """End a session that the workspace could not be told about."""
@@ -88,3 +95,11 @@ class Rules:
         if self.gaps:
             return Match("block", "unavailable", self.gaps[0])
         return self.protection.check(action.arguments, encoded) if action.target is None else None
+
+
+def _renew_turn() -> None:
+    global _turn
+    _turn = threading.RLock()
+
+
+forks.in_child(_renew_turn)
