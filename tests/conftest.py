@@ -11,7 +11,7 @@ from xybern.gate import faults, report
 from xybern.links import open_desk
 from xybern.model.desk import LogQuery
 
-pytest_plugins = ["tests.server.fixtures"]
+pytest_plugins = ["tests.server.fixtures", "tests.dashboard.fixtures"]
 
 os.environ.update(NO_TELEMETRY)
 settings.register_profile(
