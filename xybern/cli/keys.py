@@ -80,6 +80,17 @@ def invite(role: Role, **where: Any) -> None:
         echo("Put the server's address in front of that.", err=True)
 
 
+@people.command()
+@click.argument("email")
+@_role
+@database_options
+def add(email: str, role: Role, **where: Any) -> None:
+    """Add someone who signs in through the server's OpenID Connect provider."""
+    with chosen_desk(**where) as workspace:
+        workspace.add_person(email, role)
+    echo(f"Added {email} as {role}.")
+
+
 @people.command("list")
 @json_option
 @database_options

@@ -16,6 +16,20 @@ def _workspace_name(context: click.Context, option: click.Parameter, name: str |
     return name
 
 
+def _networks(context: click.Context, option: click.Parameter, given: str) -> list[str]:
+    from ipaddress import ip_network
+
+    try:
+        return [str(ip_network(network)) for network in given.replace(",", " ").split()]
+    except ValueError as error:
+        raise click.BadParameter(f"{error}. Write addresses or networks, such as 10.2.0.0/16.") from None
+
+
+def _with_variable(name: str, **settings: Any) -> Any:
+    variable = "XYBERN_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, envvar=variable, show_envvar=True, **settings)
+
+
 def database_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """For the commands that an operator runs on the server's own database."""
     for option in (
@@ -36,6 +50,16 @@ def database_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--trusted-proxies", default="127.0.0.1", show_default=True, help="Whose X-Forwarded headers to believe.")
 @click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain.")
 @click.option("--tls-key", metavar="FILE", help="Its private key.")
+@_with_variable("--oidc-issuer", metavar="URL", help="Let people sign in through this OpenID Connect provider.")
+@_with_variable("--oidc-client-id", metavar="ID", help="This server's id there.")
+@_with_variable("--oidc-client-secret", metavar="SECRET", help="Its secret, which is best given in the variable.")
+@_with_variable(
+    "--notify-internal",
+    metavar="NETWORKS",
+    default="",
+    callback=_networks,
+    help="Internal addresses to allow webhooks to.",
+)
 def serve(db: str | None, signing_key: str | None, workspace: str | None, public_url: str | None, **rest: Any) -> None:
     """Serve the API and the dashboard.
 
@@ -46,9 +70,11 @@ def serve(db: str | None, signing_key: str | None, workspace: str | None, public
         from xybern.server import main
     except ModuleNotFoundError as error:
         raise ConfigError(f'The server needs an extra ({error}). In your clone, run: pip install ".[server]"') from None
+    from xybern.server.oidc import Registration
     from xybern.workspace.location import Location
     from xybern.workspace.workspace import DEFAULT
 
     public_url = config.checked({"base_url": public_url}, lambda name: "--public-url").get("base_url")
     location = Location(config.home_folder(), db, signing_key)
-    main.serve(main.Options(location, workspace or DEFAULT, public_url=public_url, **rest))
+    oidc = Registration.of(*(rest.pop(f"oidc_{name}") for name in Registration._fields))
+    main.serve(main.Options(location, workspace or DEFAULT, public_url=public_url, oidc=oidc, **rest))

@@ -189,4 +189,7 @@ class Desk(Protocol):
     def invite(self, role: Role) -> str:
         """The path, on the server, of a link that lets one person join."""
 
+    def add_person(self, email: str, role: Role) -> None:
+        """Let whoever the identity provider has verified at this address sign in."""
+
     def remove_person(self, name: str) -> None: ...

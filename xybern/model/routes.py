@@ -108,5 +108,6 @@ DESK_ROUTES = (
     DeskRoute("revoke_key", "DELETE", "/keys/{id}", "admin", "Revoke an API key"),
     DeskRoute("people", "GET", "/people", "admin", "Who belongs to the workspace"),
     DeskRoute("invite", "POST", "/invitations", "admin", "Make the path of a link that lets one person join"),
+    DeskRoute("add_person", "POST", "/people", "admin", "Add someone who signs in by OpenID Connect"),
     DeskRoute("remove_person", "DELETE", "/people/{name}", "admin", "Remove a person, and revoke their keys"),
 )

@@ -19,9 +19,10 @@ from starlette.routing import Route
 from xybern.ledger.delivery import deliver
 from xybern.model.desk import NotFound
 from xybern.model.wire import PREFIX, Problem
-from xybern.server import dashboard, desk_api, devices, openapi, process_api, retention, web
+from xybern.server import compat, dashboard, desk_api, devices, openapi, process_api, retention, web
 from xybern.server.endpoints import Call, Endpoint, json_response
 from xybern.server.hub import Hub
+from xybern.server.notifications import delivery
 from xybern.workspace.embedded import EmbeddedAuthority
 from xybern.workspace.workspace import DEFAULT
 
@@ -35,7 +36,7 @@ def create(hub: Hub) -> Starlette:
         PREFIX + "/openapi.json": Endpoint("GET", "", "anyone", _description, "The API"),
     }
     routes = [
-        *(endpoint.route() for endpoint in ENDPOINTS),
+        *(endpoint.route() for endpoint in (*ENDPOINTS, *compat.ENDPOINTS)),
         *(Route(path, endpoint.respond) for path, endpoint in beside.items()),
         *dashboard.routes(),
         *web.routes(),
@@ -80,8 +81,10 @@ async def _running(hub: Hub, app: Starlette) -> AsyncIterator[None]:
         _close_on(number, hub)
     sweeping = asyncio.create_task(_sweep_embedded_journal(hub))
     expiring = asyncio.create_task(retention.apply(hub))
+    notifying = asyncio.create_task(delivery.run(hub))
     yield
     hub.closing.set()
+    await notifying
     await expiring
     await sweeping
     hub.store.close()

@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
+from ipaddress import ip_network
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -9,6 +11,7 @@ from starlette.requests import Request
 from xybern.exceptions import ConfigError
 from xybern.model.access import Unauthenticated
 from xybern.server.callers import Caller
+from xybern.server.oidc import Provider, Registration
 from xybern.server.tenant import Tenant
 from xybern.server.throttle import Throttle
 from xybern.workspace import keys
@@ -17,10 +20,14 @@ from xybern.workspace.store import StoreError
 
 
 class Hub:
-    def __init__(self, location: Location, public_url: str | None) -> None:
+    def __init__(
+        self, location: Location, public_url: str | None, oidc: Registration | None, notify_internal: Sequence[str]
+    ) -> None:
         self.location = location
         self.store = location.open_store()
         self.public_url = public_url
+        self.provider = Provider(oidc) if oidc else None
+        self.notify_internal = [ip_network(network) for network in notify_internal]
         self.closing = asyncio.Event()  # set at shutdown, for whatever holds a response open
         self.password_guesses = Throttle(10, 30)  # by name
         self.sign_ins = Throttle(30, 5)  # by address

@@ -14,6 +14,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.text import say, warn
 from xybern.server import app
 from xybern.server.hub import Hub
+from xybern.server.oidc import Registration
 from xybern.workspace import people
 from xybern.workspace.location import Location
 
@@ -30,6 +31,8 @@ class Options(msgspec.Struct):
     tls_cert: str | None
     tls_key: str | None
     trusted_proxies: str
+    oidc: Registration | None
+    notify_internal: list[str]  # networks
 
 
 def serve(options: Options) -> None:
@@ -67,7 +70,7 @@ def serve(options: Options) -> None:
 
 def worker() -> Starlette:
     options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=Options)
-    made = app.create(Hub(options.location, options.public_url))
+    made = app.create(Hub(options.location, options.public_url, options.oidc, options.notify_internal))
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
     return made
 

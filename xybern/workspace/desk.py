@@ -8,7 +8,7 @@ from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
 from xybern.model.masking import mask_text
 from xybern.model.match import Mode
 from xybern.model.past import Draft, Progress, Replay
-from xybern.workspace import agents, controls, escalations, keys, people, processes, records, tree
+from xybern.workspace import agents, controls, escalations, identities, keys, people, processes, records, tree
 from xybern.workspace.ledger_desk import LedgerDesk
 from xybern.workspace.workspace import Workspace
 
@@ -112,6 +112,10 @@ class WorkspaceDesk(LedgerDesk):
     def invite(self, role: Role) -> str:
         with self.workspace.writing() as tx:
             return people.invite(tx, role, self.person)
+
+    def add_person(self, email: str, role: Role) -> None:
+        with self.workspace.writing() as tx:
+            identities.add(tx, email, role, self.person)
 
     def remove_person(self, name: str) -> None:
         with self.workspace.writing() as tx:

@@ -5,9 +5,18 @@ from pathlib import Path
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from xybern.server.dashboard import activity, agents, charter, inbox, ledger, overview, settings
+from xybern.server.dashboard import activity, agents, charter, inbox, ledger, notifications, overview, settings
 
-PAGES = (*overview.PAGES, *inbox.PAGES, *activity.PAGES, *agents.PAGES, *charter.PAGES, *ledger.PAGES, *settings.PAGES)
+PAGES = (
+    *overview.PAGES,
+    *inbox.PAGES,
+    *activity.PAGES,
+    *agents.PAGES,
+    *charter.PAGES,
+    *ledger.PAGES,
+    *settings.PAGES,
+    *notifications.PAGES,
+)
 
 
 def routes() -> list[BaseRoute]:

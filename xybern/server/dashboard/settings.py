@@ -42,6 +42,12 @@ def invite(visit: Visit) -> Response:
     return members(visit, (role, visit.hub.url(visit.request) + visit.caller.desk.invite(role)))
 
 
+def add(visit: Visit) -> Response:
+    person = read(visit, _Person)
+    visit.caller.desk.add_person(person.name, person.role)
+    return redirect("/settings")
+
+
 def set_role(visit: Visit) -> Response:
     person = _someone_else(visit)
     with visit.caller.tenant.workspace.writing() as tx:
@@ -108,6 +114,7 @@ def _someone_else(visit: Visit) -> _Person:
 PAGES = (
     Page("GET", "/settings", "admin", members),
     Page("POST", "/settings/people/invite", "admin", invite),
+    Page("POST", "/settings/people/add", "admin", add),
     Page("POST", "/settings/people/role", "admin", set_role),
     Page("POST", "/settings/people/remove", "admin", remove),
     Page("GET", "/settings/keys", "admin", keys),

@@ -1,0 +1,139 @@
+"""From the PyPI client's requests to the questions that the server decides."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from xybern.model.access import Forbidden
+from xybern.model.action import Action
+from xybern.model.desk import Escalation, LogQuery
+from xybern.model.names import agent_key, record_id
+from xybern.model.record import Content, Record
+from xybern.model.wire import Name
+from xybern.server.callers import Caller
+from xybern.server.compat import arguments, sessions
+from xybern.server.decisions import Asked
+from xybern.server.signed import masked_content
+from xybern.workspace import escalations, records
+from xybern.workspace.transaction import Transaction
+
+UNNAMED = "unnamed"  # the agent of actions that the client attributes to none
+
+Given = Annotated[str, Meta(min_length=1, max_length=1000)]
+
+
+class Event(Struct, kw_only=True):
+    metadata: dict[str, Any] | None = None
+    chain_id: Name | None = None
+    chain_step: Annotated[int, Meta(ge=0, lt=1 << 53)] | None = None
+    parent_decision_id: Name | None = None
+    grant_id: Name | None = None
+    session_id: Name | None = None
+
+
+class Intercept(Event):
+    action_type: Given
+    agent_id: Name | None = None
+    action_content: str | None = None
+
+
+class Instruction(Event):
+    source_agent_id: Given
+    target_agent_id: Given
+    instruction: str | None = None
+
+
+def observed(raw: msgspec.Raw) -> Intercept | Instruction:
+    """One event of a batch, where a hand-off has the shape of an action."""
+    event = msgspec.json.decode(raw, type=Intercept)
+    said = event.metadata or {}
+    if event.action_type != "agent_instruction" or "target" not in said:
+        return event
+    ends = {
+        "source_agent_id": event.agent_id or said.get("source") or UNNAMED,
+        "target_agent_id": said.get("target_agent_id") or said["target"],
+    }
+    return msgspec.convert(msgspec.structs.asdict(event) | ends, Instruction)
+
+
+def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> Asked:
+    parent, runtime = _own(tx, caller, event.parent_decision_id), sessions.runtime(tx, caller, event.session_id)
+    if isinstance(event, Instruction):
+        text = {"instruction": event.instruction} if event.instruction else {}
+        action = Action(event.source_agent_id, "handoff", text, target=event.target_agent_id)
+    else:
+        inherited = (parent.target or parent.agent) if parent else runtime.agent if runtime else None
+        recovered = arguments.recover(event.action_content, event.metadata or {}, tx.secrets)
+        action = Action(event.agent_id or inherited or UNNAMED, event.action_type, recovered)
+
+    # What the request says of its grant is only a hint. The grant follows from hand-offs that we have recorded.
+    anchor = parent or (None if event.chain_id else _own(tx, caller, event.grant_id))
+    chain = anchor.chain if anchor else event.chain_id or None
+    action.session = event.session_id or sessions.implied(tx, caller, action.agent, chain)
+    action.chain, action.step, action.enforced = chain or action.session, event.chain_step or 1, enforced
+    handoff = _handoff_above(tx, action, anchor)
+    if enforced and handoff is None and _claims_handoff(event, anchor):
+        raise Forbidden(f"The workspace has no record of a hand-off to {action.agent} above this action")
+    return _asked(tx, caller, action, handoff)
+
+
+def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instruction | None:
+    """The client does not ask when an agent that has no name starts one that has, so we do."""
+    parent = _own(tx, caller, event.parent_decision_id)
+    if parent is None or parent.target is not None or not event.agent_id or _same(parent.agent, event.agent_id):
+        return None
+    if any(_same(record.target, event.agent_id) for record in records.handoffs(tx, parent.chain or "")):
+        return None
+    return Instruction(
+        parent.agent or UNNAMED,
+        event.agent_id,
+        parent_decision_id=parent.id,
+        chain_step=event.chain_step,
+        session_id=event.session_id,
+    )
+
+
+def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> Asked | None:
+    """The caller's latest call that waits on this escalation, to be judged again and to spend the approval."""
+    later = LogQuery(agent=held.agent, action=held.action, verdict="escalate", sender=caller.name, newest_first=True)
+    joined = records.decisions(tx, msgspec.structs.replace(later, after=held.decision_id, limit=records.MAX_PAGE))
+    last = _own(tx, caller, next((made.id for made in joined if made.escalation_id == held.id), held.decision_id))
+    if last is None or held.arguments is None:
+        return None
+    action = Action(held.agent, held.action, held.arguments, target=held.target, held=held.id)
+    action.session, action.chain, action.step = last.session or "", last.chain or "", last.step or 1
+    action.fingerprint = escalations.fingerprint_of(tx, held.id)
+    return _asked(tx, caller, action, last.handoff_id)
+
+
+def _asked(tx: Transaction, caller: Caller, action: Action, handoff: str | None) -> Asked:
+    assert caller.key is not None
+    action.id, runtime = record_id(), sessions.runtime(tx, caller, action.session)
+    action.arguments, content = masked_content(action.arguments, Content())
+    charges = runtime.charges(action.session) if runtime else ()
+    return Asked(caller.key.id, action, content, (handoff,) if handoff else (), charges=charges)
+
+
+def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
+    """A decision that this caller asked for through these routes."""
+    entry = records.find_among(tx, [id]).get(id) if id else None
+    return entry.record if entry and (entry.record.sender, entry.record.basis) == (caller.name, "unsigned") else None
+
+
+def _handoff_above(tx: Transaction, action: Action, parent: Record | None) -> str | None:
+    if parent is not None and parent.target is None and _same(parent.agent, action.agent):
+        return parent.handoff_id
+    taken = [record for record in records.handoffs(tx, action.chain) if _same(record.target, action.agent)]
+    if parent is not None and parent.target is not None:
+        # Of a hand-off that was held, the client knows only the record that held it.
+        taken = [r for r in taken if (r.escalation_id or r.id) == (parent.escalation_id or parent.id)]
+    return taken[-1].id if taken else None
+
+
+def _claims_handoff(event: Event, parent: Record | None) -> bool:
+    return bool(event.grant_id or type((event.metadata or {}).get("handoff")) is dict or (parent and parent.target))
+
+
+def _same(name: str | None, other: str) -> bool:
+    return name is not None and agent_key(name) == agent_key(other)

@@ -1,0 +1,1 @@
+"""Telling people of escalations, by Standard Webhooks and in Slack."""

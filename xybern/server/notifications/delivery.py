@@ -1,0 +1,105 @@
+"""Working through the queue. Every server does, and each message is claimed by one of them at a time."""
+
+import asyncio
+import logging
+import random
+import time
+
+from xybern.model.desk import NotFound
+from xybern.server.hub import Hub
+from xybern.server.notifications import messages, outbound
+from xybern.server.notifications.messages import Message
+from xybern.workspace import escalations, notices
+from xybern.workspace.notices import Destination, Failure, Notice
+from xybern.workspace.workspace import Workspace
+
+_LOOK_EVERY = 0.25  # seconds
+_AFTER_A_FAULT = 5.0
+_CLAIM_LASTS = 4 * outbound.TIMEOUT  # after which its server is taken to have died
+_LAST_WORDS = 2.0  # at shutdown, for attempts that are under way
+_LONGEST_WAIT = 3600.0
+
+_log = logging.getLogger("xybern.server")
+
+
+async def run(hub: Hub) -> None:
+    """Each destination has a task of its own, so that a slow one holds up no other."""
+    tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+    closing = asyncio.ensure_future(hub.closing.wait())
+    while not closing.done():
+        tasks, pause = {place: task for place, task in tasks.items() if not task.done()}, _LOOK_EVERY
+        try:
+            for place in set(await asyncio.to_thread(_due, hub)) - tasks.keys():
+                tasks[place] = asyncio.create_task(_drain(hub, *place))
+        except Exception as error:
+            _log.error("The queue of notifications could not be read: %s", error)
+            pause = _AFTER_A_FAULT
+        await asyncio.wait([closing], timeout=pause)
+    if tasks:
+        for unfinished in (await asyncio.wait(tasks.values(), timeout=_LAST_WORDS))[1]:
+            unfinished.cancel()
+
+
+async def try_out(hub: Hub, workspace: Workspace, destination: Destination) -> Failure | None:
+    """Send a test message now."""
+    failure = await _send(hub, destination, messages.trial(workspace.name, _dashboard(hub, destination)))
+    await asyncio.to_thread(_conclude, workspace, destination, None, failure)
+    return failure
+
+
+async def _drain(hub: Hub, name: str, id: str) -> None:
+    try:
+        workspace = (await asyncio.to_thread(hub.tenant, name)).workspace
+        while not hub.closing.is_set() and (job := await asyncio.to_thread(_next, hub, workspace, id)):
+            notice, destination, message = job
+            failure = await _send(hub, destination, message)
+            await asyncio.to_thread(_conclude, workspace, destination, notice, failure)
+    except Exception as error:
+        _log.error("A notification could not be sent, and will be tried again: %r", error)
+        await asyncio.sleep(_AFTER_A_FAULT)
+
+
+async def _send(hub: Hub, destination: Destination, message: Message) -> Failure | None:
+    return await outbound.post(destination.address.url, *message.request(destination), hub.notify_internal)
+
+
+def _due(hub: Hub) -> list[tuple[str, str]]:
+    with hub.store.reading() as sql:
+        return notices.destinations_due(sql, _now())
+
+
+def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination, Message] | None:
+    """The queue is written outside the workspace's own lock, which decisions need."""
+    while True:
+        with hub.store.writing(None) as sql:
+            notice = notices.claim(sql, workspace.id, id, _now(), _CLAIM_LASTS)
+        if notice is None:
+            return None
+        with workspace.reading() as tx:
+            held = escalations.find(tx, notice.escalation)
+            try:
+                destination = notices.find(tx, id)
+            except NotFound:
+                return None
+        if held.status == "pending":
+            return notice, destination, messages.of_escalation(held, workspace.name, _dashboard(hub, destination))
+        with hub.store.writing(None) as sql:  # nobody needs to hear of it any more
+            notices.finish(sql, notice)
+
+
+def _conclude(workspace: Workspace, destination: Destination, notice: Notice | None, failure: Failure | None) -> None:
+    with workspace.store.writing(None) as sql:
+        if notice is not None and failure is None:
+            notices.finish(sql, notice)
+        elif notice is not None:
+            wait = min(3 ** min(notice.attempts - 1, 10), _LONGEST_WAIT) * random.uniform(1, 1.25)
+            notices.postpone(sql, notice, _now() + int(wait * 1e6))
+        notices.note_attempt(sql, workspace.id, destination.id, failure, _now())
+
+
+def _dashboard(hub: Hub, destination: Destination) -> str:
+    return hub.public_url or destination.address.dashboard
+
+
+def _now() -> int:
+    return time.time_ns() // 1000

@@ -1,0 +1,121 @@
+"""Posting to a URL that an admin gave, without letting it reach into the server's own network."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from time import time
+
+import httpx2
+
+from xybern import __version__
+from xybern.exceptions import ConfigError
+from xybern.workspace.notices import Failure
+
+Network = IPv4Network | IPv6Network
+
+TIMEOUT = 15.0  # seconds for a whole attempt
+_CONNECT_TIMEOUT = 5.0  # for each of a name's addresses
+_LONGEST_URL = 2000
+_LONGEST_PAUSE = 3600.0
+_OVERLOADED = (429, 502, 504)
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Cloud platforms serve their metadata at these, which some versions of Python count as global.
+_PLATFORMS = (ip_network("168.63.129.16/32"), ip_network("192.0.0.0/24"))
+
+_tls = cache(ssl.create_default_context)
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        inner = IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
+        return is_public(inner) if inner else address in _GLOBAL_UNICAST and address.is_global
+    return address.is_global and not address.is_multicast and not any(address in network for network in _PLATFORMS)
+
+
+def check_address(address: str, scheme: str, allowed: Sequence[Network]) -> None:
+    parsed = ip_address(address)
+    if any(parsed in network for network in allowed):
+        return
+    if not is_public(parsed):
+        raise ConfigError("Its address is an internal one. The operator can allow it: `xybern serve --notify-internal`")
+    if scheme != "https":
+        raise ConfigError("Use https: only addresses that the operator has allowed are sent plain http")
+
+
+def check_url(text: str, allowed: Sequence[Network]) -> None:
+    """What can be told before its name is looked up. The errors never quote it, since it may be a secret."""
+    try:
+        url = httpx2.URL(text)
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535 or len(text) > _LONGEST_URL:
+        raise ConfigError("Give a whole URL, such as https://hooks.corp.example/xybern")
+    if url.userinfo:
+        raise ConfigError("Leave the name and password out of the URL. A webhook's receiver checks its signature.")
+    with suppress(ValueError):  # the host is a name
+        check_address(url.host, url.scheme, allowed)
+
+
+def host_of(url: str) -> str:
+    return httpx2.URL(url).netloc.decode()
+
+
+async def post(text: str, body: bytes, headers: dict[str, str], allowed: Sequence[Network]) -> Failure | None:
+    try:
+        async with asyncio.timeout(TIMEOUT):
+            return _judged(await _post(httpx2.URL(text), body, headers, allowed))
+    except ConfigError as refusal:
+        return Failure(str(refusal))
+    except (TimeoutError, httpx2.TimeoutException):
+        return Failure("It did not answer in time")
+    except (socket.gaierror, UnicodeError):
+        return Failure("Its name could not be looked up")
+    except httpx2.ConnectError as error:
+        return Failure(f"It could not be connected to: {error}")
+    except (OSError, httpx2.TransportError):  # these may quote the answer
+        return Failure("It broke off, or did not answer in HTTP")
+
+
+async def _post(url: httpx2.URL, body: bytes, headers: dict[str, str], allowed: Sequence[Network]) -> httpx2.Response:
+    """The name is looked up once, and we connect to the very address that we checked."""
+    name = url.raw_host.decode()
+    found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    addresses = [str(info[4][0]) for info in found]
+    for address in addresses:
+        check_address(address, url.scheme, allowed)
+    ours = {"host": url.netloc.decode(), "content-type": "application/json", "user-agent": f"xybern/{__version__}"}
+    extensions = {"sni_hostname": name, "timeout": {"connect": _CONNECT_TIMEOUT}}
+
+    async def post_to(address: str) -> httpx2.Response:
+        at = url.copy_with(host=address)
+        request = httpx2.Request("POST", at, content=body, headers=ours | headers, extensions=extensions)
+        # A bare transport follows no redirect, uses no proxy, logs no URL and leaves the answer's body unread.
+        async with httpx2.AsyncHTTPTransport(verify=_tls()) as transport:
+            return await transport.handle_async_request(request)
+
+    for address in addresses[:-1]:
+        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+            return await post_to(address)
+    return await post_to(addresses[-1])
+
+
+def _judged(response: httpx2.Response) -> Failure | None:
+    if response.is_success:
+        return None
+    status = response.status_code
+    why = f"It answered {status}" + (", and redirects are not followed" if response.is_redirect else "")
+    pause = max(_retry_after(response.headers.get("retry-after", "0")), 5.0 if status in _OVERLOADED else 0.0)
+    return Failure(why, gone=status == 410, pause=min(pause, _LONGEST_PAUSE))
+
+
+def _retry_after(value: str) -> float:
+    try:
+        return float(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time()
+    except (ValueError, OverflowError):
+        return 0.0

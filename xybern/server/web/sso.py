@@ -1,0 +1,110 @@
+"""Signing in through the identity provider.
+
+An attempt's secrets derive from the browser's cookie, so any replica can finish it, and no other browser can. Signing
+in replaces that cookie, so it finishes once.
+"""
+
+import hmac
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import RedirectResponse, Response
+
+from xybern.exceptions import XybernError
+from xybern.ledger.keys import from_base64url, to_base64url
+from xybern.model.access import Forbidden
+from xybern.model.desk import NotFound
+from xybern.model.record import admin_entry
+from xybern.server.hub import Hub, address_of
+from xybern.server.oidc import Attempt, Identity, Provider
+from xybern.server.web import sessions
+from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
+from xybern.workspace import identities, people
+
+_START = SIGN_IN + "/oidc"
+_CALLBACK = _START + "/callback"
+_LASTS = 600  # seconds
+
+
+async def start(visit: Visit) -> Response:
+    """Reached by a link: our `form-action` would stop a form from being redirected to the provider."""
+    provider, onward = _provider(visit), visit.request.query_params.get("next", "/")
+    ticket = f"{int(time.time()) + _LASTS}.{os.urandom(16).hex()}.{to_base64url(onward.encode())}"
+    try:
+        with _asking_provider():
+            return RedirectResponse(await provider.sign_in_url(_attempt(visit, ticket)), 303)
+    except Forbidden as refusal:
+        return _try_again(visit, onward, refusal)
+
+
+async def finish(visit: Visit) -> Response:
+    provider, query, onward = _provider(visit), visit.request.query_params, "/"
+    ticket = query.get("state", "").rpartition(".")[0]
+    attempt, address = _attempt(visit, ticket), address_of(visit.request)
+    try:
+        if not hmac.compare_digest(query.get("state", "").encode(), attempt.state.encode()):
+            raise Forbidden("That sign-in is over, or was begun in another browser. Try again.")
+        expires, _, encoded = ticket.split(".")
+        onward = from_base64url(encoded).decode()
+        if int(expires) < time.time():
+            raise Forbidden("That sign-in took too long. Try again.")
+        if "code" not in query:
+            raise Forbidden(f"The identity provider did not sign you in ({query.get('error', 'no code')[:100]}).")
+        visit.hub.sign_ins.spend(address)
+        with _asking_provider():
+            identity = await provider.identify(attempt, query["code"])
+        visit.cookie = await run_in_threadpool(_sign_in, visit.hub, identity)
+    except Forbidden as refusal:
+        return _try_again(visit, onward, refusal)
+    visit.hub.sign_ins.refund(address)
+    return redirect(onward)
+
+
+def _sign_in(hub: Hub, identity: Identity) -> str:
+    """Gives the new cookie."""
+    issuer, subject, email = identity
+    with hub.store.writing(None) as sql:
+        name, workspaces = identities.bound_to(sql, issuer, subject), []
+        if name is None:
+            if email is None:
+                raise Forbidden("The identity provider has no verified e-mail address for you.")
+            name = identities.bind(sql, email, issuer, subject)
+            workspaces = list(people.roles_of(sql, name))
+    for workspace in workspaces:
+        with hub.tenant(workspace).workspace.writing() as tx:
+            tx.entries.append(admin_entry("person.bind", name, name, {"issuer": issuer, "subject": subject}))
+    return sessions.begin(hub.store, name)
+
+
+def _provider(visit: Visit) -> Provider:
+    if visit.hub.provider is None:
+        raise NotFound("This server has no identity provider.")
+    return visit.hub.provider
+
+
+def _attempt(visit: Visit, ticket: str) -> Attempt:
+    seal, nonce, verifier = (
+        hmac.digest(visit.cookie.encode(), f"{use} {ticket}".encode(), "sha256").hex()
+        for use in ("state", "nonce", "verifier")
+    )
+    return Attempt(visit.hub.url(visit.request) + _CALLBACK, f"{ticket}.{seal}", nonce, verifier)
+
+
+@contextmanager
+def _asking_provider() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # of the network, of OAuth, of JOSE, or an answer of the wrong shape
+        logging.getLogger("xybern.server").error("A sign-in by OpenID Connect failed: %r", error)
+        raise Forbidden("The identity provider could not confirm who you are. The server's log says why.") from error
+
+
+def _try_again(visit: Visit, onward: str, refusal: XybernError) -> Response:
+    return visit.render("sign_in.html", 403, next=onward, name="", problem=str(refusal))
+
+
+PAGES = (Page("GET", _START, "anyone", start), Page("GET", _CALLBACK, "anyone", finish))
