@@ -363,3 +363,16 @@ def test_a_remote_agent_is_sent_nothing_without_a_handoff(govern, remote_agent, 
     kick_off(Agent(role=source, goal="Pay.", backstory="Clerk.", llm=llm, a2a=A2AClientConfig(endpoint=endpoint)))
     assert handoffs(govern) == [(source, endpoint, verdict)]
     assert len(received) == (verdict == "allow")
+
+
+def test_what_was_approved_is_what_runs(govern):
+    ran, ips = [], ["203.0.113.7"]
+    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+
+    def block_ip(ips: list) -> str:
+        """Block addresses."""
+        ran.extend(ips)
+        return "blocked"
+
+    tool("block_ip")(block_ip).run(ips=ips)
+    assert ran == ["203.0.113.7"]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from tests.adapters.llamaindex.driver import Scripted, agent_of, build
 from tests.adapters.scenario import IP, Agent, Tools
-from tests.adapters.test_contract import BLOCK, EXPORT, LOGS_STAY_HOME, ONLY_THE_LEAD
+from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
 from xybern import PolicyBlocked
 
@@ -200,3 +200,30 @@ def test_a_tool_that_waits_for_a_person_goes_on_under_its_grant(govern, tools, s
     assert tools.ran == ["confirm"]
     assert govern.verdicts()[-1] == ("export_logs", "block")
     assert saved or govern.verdicts()[:-1] == [("responder", "allow"), ("confirm", "allow")]
+
+
+def test_what_was_approved_is_what_runs(govern):
+    ran, ips = [], ["203.0.113.7"]
+    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+
+    def block_ip(ips: list) -> str:
+        """Block addresses."""
+        ran.extend(ips)
+        return "blocked"
+
+    FunctionTool.from_defaults(block_ip)(ips=ips)
+    assert ran == ["203.0.113.7"]
+
+
+def test_a_handoff_to_another_frameworks_agent_is_in_the_same_chain(govern, tools):
+    other = pytest.importorskip("tests.adapters.openai_agents.driver", exc_type=ImportError)
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+
+    async def delegate(task: str) -> str:
+        """Pass a task on."""
+        return (await other.streamed(other.agent_of(tools.agent(EXPORT, BLOCK)), task)).final_output
+
+    run(agent_of(Agent("lead"), ("delegate", {"task": "Contain it."}), [delegate]))
+    assert tools.ran == ["block_ip"]
+    assert [d.on_behalf_of for d in govern.log(agent="responder")] == ["lead", "lead"]
+    assert len({d.chain for d in govern.log()}) == 1

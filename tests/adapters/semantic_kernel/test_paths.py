@@ -189,3 +189,16 @@ def test_a_tool_over_mcp_is_decided_once(govern, tmp_path):
         ("responder", "export_logs", "block"),
         ("responder", "block_ip", "allow"),
     ]
+
+
+def test_what_was_approved_is_what_runs(govern):
+    ran, ips = [], ["203.0.113.7"]
+    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+
+    def block_ip(ips: list) -> str:
+        """Block addresses."""
+        ran.extend(ips)
+        return "blocked"
+
+    asyncio.run(kernel_of([block_ip]).invoke(plugin_name="soc", function_name="block_ip", ips=ips))
+    assert ran == ["203.0.113.7"]
