@@ -84,6 +84,12 @@ def _in_queuers_scope(execute: Function) -> Function:
 def _canary(name: str, body: Callable[[], str]) -> object:
     import asyncio
 
+    try:
+        from fastmcp import FastMCP  # noqa: F401
+    except ImportError:  # only its client is installed, whose calls are the SDK's
+        from xybern.adapters import mcp
+
+        return mcp.ADAPTER.canary(name, body)
     from fastmcp.tools import Tool
 
     return asyncio.run(Tool.from_function(body, name=name).run({}))
