@@ -1,8 +1,13 @@
 """`xybern serve` and `keys`, as an operator uses them."""
 
 import ipaddress
+import select
 import signal
+import socket
+import socketserver
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -76,15 +81,35 @@ def test_workers_share_one_budget(tmp_path):
     assert verdicts.count("allow") == 25
 
 
+@contextmanager
+def tunnel_to(port):
+    """A proxy that answers every CONNECT with this port on loopback."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            assert self.request.recv(4096).startswith(b"CONNECT xybern.test:443")
+            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_address[1]}"
+        proxy.shutdown()
+
+
 def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
     key, name, now = (
         ec.generate_private_key(ec.SECP256R1()),
         x509.Name.from_rfc4514_string("CN=test"),
         datetime.now(UTC),
     )
+    names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("xybern.test")]
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .add_extension(x509.SubjectAlternativeName(names), False)
         .sign(key, hashes.SHA256())
     )
     pem, file = serialization.Encoding.PEM, Path("server.pem").absolute()
@@ -97,9 +122,12 @@ def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
             desk.apply_charter(ALLOW_ALL, None)
         untrusted = python(ASK, env=team.env(), check=False)
         assert "XybernUnavailable" in untrusted.stderr and "did not prove who it is" in untrusted.stderr
+        with tunnel_to(team.server.port) as proxy:
+            through = {"XYBERN_BASE_URL": "https://xybern.test", "https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+            python(ASK, env=team.env() | through | {"SSL_CERT_FILE": str(file)})
         python(ASK, env=team.env() | {"SSL_CERT_FILE": str(file)})
         with team.operator() as desk:
-            assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), ("allow", None)]
+            assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), *[("allow", None)] * 2]
 
 
 @pytest.mark.postgres
