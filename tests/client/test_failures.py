@@ -82,6 +82,7 @@ def test_retry_after_is_heeded(remote):
         if not reopened.is_set():
             threading.Timer(0.5, reopened.set).start()
             return 429, b"", {"retry-after": 1}
+        return None
 
     remote.relay.on("/decisions", busy_for_a_while)
     remote.call()

@@ -115,7 +115,9 @@ def test_a_confirmed_login_gives_its_keys_once_and_they_leave_with_the_person(te
 def test_a_login_gets_no_more_than_its_person_has(team, servers):
     person, login = team.person("agent"), start_login(team, "admin")
     for workspace in (team.name, servers.Team(team.servers).name):
-        assert person.submit("/device", code=login["user_code"], answer="approve", workspace=workspace).status_code == 403
+        assert (
+            person.submit("/device", code=login["user_code"], answer="approve", workspace=workspace).status_code == 403
+        )
     person.submit("/device", code=login["user_code"], answer="deny")
     assert collect(team, login) == {"status": "denied"}
 
