@@ -114,7 +114,7 @@ def _diagnose(number: int, line: bytes, rest: Lines, position: int, owed: list[b
         return _proved(as_written(fields), position, owed[-1:]) is not None
 
     fields = parse(line)
-    id, claimed = fields.get("id"), fields.get("position")
+    id, claimed = fields.get("id") or _apparent_id(line), fields.get("position")
     comes_later = type(claimed) is int and position < claimed < signed.size
     wanted = re.compile(rb'"position"\s*:\s*(?:%d|%d)\b' % (position, fields["position"] if comes_later else position))
     genuine, is_repeated, is_last = None, False, True
@@ -135,8 +135,13 @@ def _diagnose(number: int, line: bytes, rest: Lines, position: int, owed: list[b
         return flawed_record("missing", position, None, what)
     if not fields and is_last and not line.endswith(b'"}'):
         return _cut_short(position, signed)
-    why = "" if fields else ": it is not a JSON object with each key once"
+    why = "" if fields else ": it is not a JSON object, repeats a key, or holds a number that no float is"
     return flawed_record("changed", position, id, f"on line {number} was changed{why}")
+
+
+def _apparent_id(line: bytes) -> str | None:
+    found = re.search(rb'"id"\s*:\s*"(rec_\w+)"', line)
+    return found[1].decode() if found else None
 
 
 def _cut_short(position: int, signed: Checkpoint) -> Flawed:
