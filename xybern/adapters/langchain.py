@@ -64,6 +64,13 @@ def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: 
     return call
 
 
+def _read_ainvoke(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
+    """LangChain's own goes on to `arun`, unless it moves to a thread, which a held call should not take up."""
+    if getattr(tool, "coroutine", None) and not _reads_raw_input(tool.__class__):
+        return None
+    return _read_invoke(tool, *args, **kwargs)
+
+
 def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolCall:
     declared = _parameters(tool)
     if _is_single_input(tool) and isinstance(tool_input, dict) and len(tool_input) == 1:
@@ -189,7 +196,7 @@ ADAPTER = Adapter(
         Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="also"),
         Guard(_TOOLS, "BaseTool.arun", _read_run, subclasses="also"),
         Guard(_TOOLS, "BaseTool.invoke", _read_invoke, subclasses="only"),
-        Guard(_TOOLS, "BaseTool.ainvoke", _read_invoke, subclasses="only"),
+        Guard(_TOOLS, "BaseTool.ainvoke", _read_ainvoke, subclasses="only"),
         Patch(_TOOLS, "BaseTool._to_args_and_kwargs", _judging_again),
     ],
     canary=_canary,

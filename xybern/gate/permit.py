@@ -80,7 +80,9 @@ class Permit:
     def cleaned(self, result: Any) -> Any:
         """`result` itself when there is nothing to change."""
         call, charter = self.call, self.gate.rules.charter
-        if not self.rulings or charter is None or type(call) is not ToolCall or call.target is not None:
+        if charter is None or not charter.contents.results:
+            return result
+        if not self.rulings or type(call) is not ToolCall or call.target is not None:
             return result
         action = self.rulings[0].action
         try:

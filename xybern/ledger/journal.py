@@ -17,6 +17,7 @@ from xybern.model.record import Line, to_json
 SUFFIX = ".v1.jsonl"
 MAX_JOURNAL = 512 << 20
 _MAX_SEGMENT = 8 << 20
+_NO_SEGMENT = -1
 
 
 class JournalFull(XybernError):
@@ -24,7 +25,8 @@ class JournalFull(XybernError):
 
 
 class Journal:
-    _segment: int | None
+    _segment: int
+    _room: int
 
     def __init__(self, folder: str, cap: int = MAX_JOURNAL) -> None:
         self.folder = folder
@@ -33,18 +35,14 @@ class Journal:
         forks.in_child(self._start_afresh)
 
     def append(self, line: Line) -> None:
-        data = to_json(line) + b"\n"
+        size = len(data := to_json(line) + b"\n")
         with self._lock:
             try:
-                if self._segment is None:
-                    self._segment = self._open_segment()
-                if len(data) > self._room:
-                    raise JournalFull(f"The journal in {self.folder} has reached its cap of {self._cap >> 20} MiB")
-                if os.write(self._segment, data) != len(data):
+                if size > self._room:
+                    self._start_segment(size)
+                self._room -= size
+                if os.write(self._segment, data) != size:
                     raise OSError("The disk is full")
-                self._room -= len(data)
-                if self._room < self._rotate_at:
-                    self.rotate()
             except OSError as error:
                 self.rotate()  # what follows a torn line goes in a new segment
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
@@ -52,8 +50,8 @@ class Journal:
     def rotate(self) -> None:
         """Finish this process's segment, so that it can be delivered and deleted."""
         with self._lock:
-            segment, self._segment = self._segment, None
-            if segment is not None:
+            segment, self._segment, self._room = self._segment, _NO_SEGMENT, 0
+            if segment != _NO_SEGMENT:
                 locks.release(segment)
 
     def segments(self) -> list[str]:
@@ -64,13 +62,18 @@ class Journal:
             return []
         return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(SUFFIX)]
 
-    def _open_segment(self) -> int:
-        os.makedirs(self.folder, mode=0o700, exist_ok=True)
-        self._room = self._cap
+    def _start_segment(self, needed: int) -> None:
+        self.rotate()
+        free = self._cap
         for path in self.segments():
             with suppress(FileNotFoundError):
-                self._room -= os.path.getsize(path)
-        self._rotate_at = self._room - _MAX_SEGMENT
+                free -= os.path.getsize(path)
+        if needed > free:
+            raise JournalFull(f"The journal in {self.folder} has reached its cap of {self._cap >> 20} MiB")
+        self._segment, self._room = self._open_segment(), min(free, needed + _MAX_SEGMENT)
+
+    def _open_segment(self) -> int:
+        os.makedirs(self.folder, mode=0o700, exist_ok=True)
         while True:
             path = os.path.join(self.folder, record_id() + SUFFIX)
             segment = locks.try_lock(path, os.O_CREAT | os.O_APPEND)
@@ -82,5 +85,5 @@ class Journal:
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
-        self._segment = None
-        self._room = self._rotate_at = 0
+        self._segment = _NO_SEGMENT
+        self._room = 0  # bytes that the segment may still take
