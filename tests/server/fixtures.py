@@ -7,13 +7,14 @@ POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Also run the tests that start a PostgreSQL cluster.")
+    parser.addoption("--pypi-client", action="store_true", help="Also run the tests that install the PyPI client.")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--postgres"):
-        left_out = [item for item in items if item.get_closest_marker("postgres")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if not item.get_closest_marker("postgres")]
+    for marker in ("postgres", "pypi_client"):
+        if not config.getoption(marker):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(scope="session")
