@@ -1,0 +1,166 @@
+"""From a held call to a message, through real servers."""
+
+import re
+
+import pytest
+from standardwebhooks import Webhook
+
+from tests.server.fixtures import POSTGRES
+from tests.support import eventually, python, rules
+
+PAGE = "/settings/notifications"
+CHARTER = rules("rules: [{action: 'isolate*', then: escalate, reason: Ask first}]")
+ALLOW_LOOPBACK = ["--notify-internal", "127.0.0.1"]
+
+
+@pytest.fixture(scope="module", params=["sqlite", POSTGRES])
+def replicas(request, servers, tmp_path_factory):
+    home = tmp_path_factory.mktemp("server")
+    db = request.getfixturevalue("cluster").database() if request.param == "postgres" else None
+    with servers.running(*(servers.Server(home, db, ALLOW_LOOPBACK) for _ in range(2))) as started:
+        yield started
+
+
+class Office:
+    def __init__(self, team):
+        self.team, self.admin = team, team.person()
+        team.desk.apply_charter(CHARTER, None)
+
+    @property
+    def page(self):
+        return self.admin.get(PAGE).text
+
+    def add(self, url, kind="webhook"):
+        """Gives a webhook's secret."""
+        added = self.admin.submit(PAGE, page=PAGE, kind=kind, url=url).raise_for_status()
+        return next(iter(re.findall(r"whsec_[\w+/=]+", added.text)), None)
+
+    def press(self, button):
+        return self.admin.submit(re.search(rf'action="({PAGE}/\w+/{button})"', self.page)[1], page=PAGE)
+
+    def hold(self, action="isolate", agent="clerk", **arguments):
+        body = {"action_type": action, "agent_id": agent, "metadata": arguments}
+        return self.team.api("POST", "/enforce/intercept", json=body).json()["escalation_id"]
+
+    def drained(self):
+        eventually(lambda: not re.search(r"\d+ waiting", self.page))
+
+
+@pytest.fixture
+def office(servers, replicas):
+    return Office(servers.Team(replicas))
+
+
+def test_a_webhook_is_signed_and_links_to_the_page(office, receiver):
+    secret = office.add(receiver.url)
+    id = office.hold(host="prod-db-1")
+    [post] = receiver.received(1)
+    event = Webhook(secret).verify(post.body, post.headers)
+    assert (event["type"], event["data"]["id"], event["data"]["reason"]) == ("escalation.opened", id, "Ask first")
+    assert event["data"]["url"] == f"{office.team.url}/inbox/{id}"
+    assert b"prod-db-1" not in post.body
+    assert "prod-db-1" in office.admin.get(event["data"]["url"]).text
+
+
+def test_each_escalation_is_announced_once_and_only_in_its_workspace(servers, replicas, office, receivers):
+    ours, theirs = receivers(), receivers()
+    office.add(ours.url)
+    Office(servers.Team(replicas)).add(theirs.url)
+    ids = {office.hold(host=n % 30) for n in range(60)}
+    office.drained()
+    assert sorted(post.json["data"]["id"] for post in ours.posts) == sorted(ids)
+    assert (len(ids), theirs.posts) == (30, [])
+
+
+def test_names_stay_text_in_slack(office, receiver):
+    office.add(receiver.url, "slack")
+    id = office.hold("isolate <!channel> *now* <https://evil.example|Review>\u202e\n" + "&" * 900, agent="<@U1>")
+    message = receiver.received(1)[0].json
+    *texts, link = (block["text"] for block in message["blocks"])
+    assert link["text"] == f"<{office.team.url}/inbox/{id}|Review it in Xybern>"
+    assert ({text["type"] for text in texts}, message["mrkdwn"]) == ({"plain_text"}, False)
+    assert "&lt;!channel&gt;" in message["text"]
+    for text in (message, *texts):
+        assert not set("<>\u202e\n") & set(text["text"])
+        assert len(text["text"]) < 3000
+
+
+def test_a_failure_is_shown_and_tried_again(office, receiver):
+    secret = office.add(receiver.url)
+    receiver.answers.append((500, {}))
+    office.hold()
+    first, second = receiver.received(2)
+    assert (first.headers["webhook-id"], first.body) == (second.headers["webhook-id"], second.body)
+    assert first.headers["webhook-timestamp"] < second.headers["webhook-timestamp"]
+    Webhook(secret).verify(second.body, second.headers)
+    office.drained()
+    assert "It answered 500" in office.page
+    assert "Working" in office.page
+
+
+def test_a_receiver_that_hangs_holds_up_nothing_else(office, receivers):
+    stuck, other = receivers(), receivers()
+    stuck.awake.clear()
+    office.add(stuck.url)
+    office.add(other.url)
+    office.hold(host=1)
+    stuck.received(1)
+    office.hold(host=2)
+    assert len(other.received(2)) == 2
+
+
+def test_what_has_been_answered_is_not_tried_again(office, receiver):
+    office.add(receiver.url)
+    receiver.answers.append((500, {}))
+    receiver.awake.clear()
+    id = office.hold()
+    receiver.received(1)
+    office.team.desk.answer(id, False, None)
+    receiver.awake.set()
+    office.drained()
+    assert len(receiver.posts) == 1
+
+
+def test_gone_switches_it_off_until_a_test_succeeds(office, receiver):
+    office.add(receiver.url)
+    receiver.answers += [(410, {}), (404, {})]
+    office.hold(host=1)
+    eventually(lambda: "Switched off" in office.page)
+    office.hold(host=2)
+    assert "The test was not delivered. It answered 404" in office.press("test").text
+    assert "was delivered" in office.press("test").text
+    last = office.hold(host=3)
+    assert [post.json["data"].get("id") for post in receiver.received(4)[1:]] == [None, None, last]
+    assert "Nobody yet" in office.press("remove").text
+
+
+def test_only_its_own_admins_manage_them(servers, replicas, office, receiver):
+    office.add(receiver.url)
+    path = re.search(rf'action="({PAGE}/\w+)/test"', office.page)[1]
+    for person, status in ((office.team.person("approver"), 403), (servers.Team(replicas).person(), 404)):
+        assert [person.submit(f"{path}/{button}").status_code for button in ("test", "remove")] == [status] * 2
+    assert receiver.posts == []
+
+
+def test_loopback_is_refused_by_default(lone_team, receiver):
+    office = Office(lone_team)
+    refused = office.admin.submit(PAGE, page=PAGE, kind="slack", url=receiver.url)
+    assert (refused.status_code, "--notify-internal" in refused.text) == (400, True)
+    office.add(receiver.url.replace("127.0.0.1", "localhost"))
+    office.hold()
+    eventually(lambda: "an internal one" in office.page)
+    assert receiver.posts == []
+
+
+def test_an_embedded_hold_is_sent_when_the_server_is_back_and_no_secret_is_kept_in_clear(servers, home, receiver):
+    with servers.running(servers.Server(home, options=ALLOW_LOOPBACK)) as [server]:
+        office = Office(servers.Team([server], "default"))
+        secret = office.add(receiver.url)
+        server.stop()
+        held = python("import xybern; xybern.authorize('isolate', {})", env={"XYBERN_MODE": "enforce"}, check=False)
+        server.start()
+        assert receiver.received(1)[0].json["data"]["id"] in held.stderr
+        kept = office.page.encode() + b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
+    assert b"notification.add" in kept
+    assert secret.removeprefix("whsec_").encode() not in kept
+    assert b"t0ps3cret" not in kept
