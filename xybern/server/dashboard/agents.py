@@ -66,6 +66,12 @@ def revoke(visit: Visit) -> Response:
     return redirect(link("/agents/detail", name=given.name))
 
 
+def retire_keys(visit: Visit) -> Response:
+    name = read(visit, _Naming).name
+    visit.caller.desk.rotate_agent(name)
+    return redirect(link("/agents/detail", name=name))
+
+
 def kill(visit: Visit) -> Response:
     given = read(visit, _Naming)
     visit.caller.desk.kill(given.name, given.reason)
@@ -92,6 +98,7 @@ PAGES = (
     Page("GET", "/agents", "approver", agents),
     Page("GET", "/agents/detail", "approver", agent),
     Page("POST", "/agents/revoke", "admin", revoke),
+    Page("POST", "/agents/retire-keys", "admin", retire_keys),
     Page("POST", "/agents/kill", "approver", kill),
     Page("POST", "/agents/restore", "admin", restore),
 )

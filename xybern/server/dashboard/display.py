@@ -10,11 +10,12 @@ from typing import Any
 from markupsafe import Markup, escape
 from msgspec import json
 
+from xybern.model.masking import MASK
 from xybern.model.text import visible
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
-_JOINTS = re.compile(r'"(?:\\.|[^"\\])*+"|(pinned: |; )|( was | and is now )')
+_QUOTED = re.compile(r"`([^`\n]+)`")
 _MOST_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
 _DEEPEST = 4
 _PREVIEW = 160
@@ -37,6 +38,7 @@ def cautions(text: str) -> list[str]:
     lines = text.count("\n") + 1
     found = {
         "has hidden characters": any(_marked(letter) != letter for letter in set(_UNUSUAL.findall(text))),
+        "a credential is masked": MASK in text,
         "mixes alphabets within a word": _MIXED_ALPHABETS.search(text),
         f"{lines:,} lines, {len(text):,} characters": lines > 12 or len(text) > 1200,
     }
@@ -62,17 +64,19 @@ def preview(arguments: dict[str, Any] | None) -> str:
     for name, value in (arguments or {}).items():
         text += f"{', ' if text else ''}{name}: {value if isinstance(value, str) else json.encode(value).decode()}"
         if len(text) > _PREVIEW:
-            return text[:_PREVIEW] + "…"
-    return text
+            text = text[:_PREVIEW] + "…"
+            break
+    return text.replace("\n", " ")
 
 
 def line_by_line(difference: str) -> str:
     """The reason for holding a changed tool, with the old and the new under each other."""
+    return difference.replace(" pinned: ", " pinned:\n\n", 1).replace(" and is now ", "\n\nand is now ")
 
-    def broken(found: re.Match[str]) -> str:
-        return f"{found[1]}\n\n" if found[1] else f"\n {found[2]}" if found[2] else found[0]
 
-    return _JOINTS.sub(broken, difference)
+def prose(message: str) -> Markup:
+    """One of our own messages, with its `code` set as such."""
+    return Markup(_QUOTED.sub(r"<code>\1</code>", whole(message)))
 
 
 def moment(time: datetime, style: str = "relative") -> Markup:
@@ -97,5 +101,17 @@ def duration(seconds: float) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (whole, cautions, is_small, as_json, preview, line_by_line, moment, number, counted, duration)
+    for function in (
+        whole,
+        cautions,
+        is_small,
+        as_json,
+        preview,
+        line_by_line,
+        prose,
+        moment,
+        number,
+        counted,
+        duration,
+    )
 }

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from xybern.model.names import agent_key
 from xybern.workspace.tallies import Tally
 
-_BOX_WIDTH, _BOX_HEIGHT = 128, 38
-_COLUMN, _ROW, _MARGIN = 196, 62, 4
+_BOX_WIDTH, _BOX_HEIGHT = 120, 38
+_COLUMN, _ROW, _MARGIN = 184, 62, 4
 _BULGE = 44
 _MOST_ARROWS = 40
 

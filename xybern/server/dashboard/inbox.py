@@ -52,7 +52,7 @@ def answer(visit: Visit) -> Response:
         visit.caller.desk.answer(given.id, given.answer == "approve", " ".join(given.reason.split()) or None)
     except Conflict as conflict:
         return escalation(visit, f"Your answer was not counted. {conflict}.")
-    return redirect(f"/inbox/{given.id}")
+    return redirect(f"/inbox/{given.id}#answer")
 
 
 def _workspace_with(visit: Visit, id: str) -> str | None:

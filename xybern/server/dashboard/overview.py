@@ -11,6 +11,7 @@ from xybern.server.dashboard import chart
 from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
 from xybern.workspace import tallies, usage
+from xybern.workspace.workspace import DEFAULT
 
 
 class Period(NamedTuple):
@@ -35,9 +36,10 @@ class _Switching(Struct):
 
 
 def overview(visit: Visit) -> Response:
-    status, tenant, url = visit.caller.desk.status(), visit.caller.tenant, visit.hub.url(visit.request)
+    status, tenant = visit.caller.desk.status(), visit.caller.tenant
     if not (status.agents and visit.may("approver")):  # the figures are everyone's, and an agent sees only its own
-        return render(visit, "welcome.html", workspace=status, url=url)
+        is_embedded = visit.hub.location.database is None and status.workspace == DEFAULT
+        return render(visit, "welcome.html", workspace=status, is_embedded=is_embedded)
     chosen = read(visit, _Viewing).period
     with tenant.workspace.reading() as tx:
         starts = tallies.latest(tx, PERIODS[chosen].span, PERIODS[chosen].bars)
@@ -46,7 +48,8 @@ def overview(visit: Visit) -> Response:
         budgets = usage.of_budgets(tx, charter) if charter else []
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
-        rules[tally.rule, tally.verdict] += tally.decisions
+        if (tally.rule, tally.verdict) != ("default", "allow"):  # which is when no rule fires
+            rules[tally.rule, tally.verdict] += tally.decisions
     return render(
         visit,
         "overview.html",

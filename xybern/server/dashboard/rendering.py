@@ -59,5 +59,5 @@ _templates = templates.overlay(
     loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (__package__, "xybern.server.web")]),
     finalize=_spelled_out,
 )
-_templates.globals.update(link=link, TOOL_CHANGED=TOOL_CHANGED)
-_templates.filters.update(display.FILTERS, highlighted=listings.highlighted, time_of=time_of)
+_templates.globals = {**templates.globals, "link": link, "TOOL_CHANGED": TOOL_CHANGED}
+_templates.filters = {**templates.filters, **display.FILTERS, "highlighted": listings.highlighted, "time_of": time_of}

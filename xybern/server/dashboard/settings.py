@@ -61,7 +61,7 @@ def remove(visit: Visit) -> Response:
 
 
 def keys(visit: Visit, made: NewKey | None = None, problem: str | None = None) -> Response:
-    page = paged(visit, sorted(visit.caller.desk.keys()[::-1], key=lambda key: key.revoked))
+    page = paged(visit, sorted(visit.caller.desk.keys(), key=lambda key: (not key.revoked, key.created), reverse=True))
     values = {"made": made, "problem": problem, "now": datetime.now(UTC)}
     return render(visit, "keys.html", 400 if problem else 200, page=page, **values)
 

@@ -1,0 +1,78 @@
+"""Each page of the dashboard on a large ledger: python -m benchmarks.dashboard [RECORDS] [--home FOLDER]"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import httpx
+
+from benchmarks import ledgers
+from benchmarks.harness import scratch, table
+from tests.dashboard import scene
+from tests.server import servers
+
+RECORDS = 1_000_000
+ROUNDS = 7
+SEARCHES = {
+    "search, text that is nowhere": "/activity?q=nowhere",
+    "search, a rare verdict": "/activity?verdict=terminate",
+    "search, a rare rule": "/activity?rule=no-wiping",
+    "search, a busy agent": "/activity?agent=support",
+    "search, an agent that is nowhere": "/activity?agent=nobody",
+    "search, an agent and a verdict": "/activity?agent=support&verdict=allow",
+    "search, a session and an agent": "/activity?session=ses_000000000005&agent=support",
+    "an agent with few calls": "/agents/detail?name=assistant",
+}
+
+
+def milliseconds(request: Callable[[], httpx.Response]) -> float:
+    """As a client on this machine sees it. A search stops by the clock, so CPU time would flatter it."""
+    start = time.perf_counter()
+    request().raise_for_status()
+    return (time.perf_counter() - start) * 1e3
+
+
+def export(browser: httpx.Client, format: str) -> list[str]:
+    start, arrivals = time.perf_counter(), []
+    with browser.stream("GET", f"/activity/export.{format}") as response:
+        for part in response.iter_raw():
+            arrivals.append((time.perf_counter() - start, part.count(b"\n")))
+            if arrivals[-1][0] > 3:
+                break
+    first = next(seconds for seconds, lines in arrivals if lines > 1)
+    return [format, f"{first * 1e3:.0f}", f"{sum(lines for _, lines in arrivals) / arrivals[-1][0]:,.0f}"]
+
+
+def measure(team: servers.Team, records: int) -> None:
+    with team.operator() as desk:
+        ledgers.fill(desk.workspace, records, days=30)
+        paths = scene.fill(desk, 0) | SEARCHES
+        for amount in range(500, 600):
+            scene.refund(desk, amount)
+        size, version = desk.status().records, desk.charter_history()[-1].version
+    browser = team.person()
+    requests = {name: partial(browser.get, path) for name, path in paths.items()}
+    requests["review, with a replay"] = partial(browser.submit, "/charter/review", text=scene.CHARTER, base=version)
+    rounds = [[milliseconds(request) for request in requests.values()] for _ in range(ROUNDS)]
+    times = dict(zip(requests, zip(*rounds, strict=True), strict=True))
+    rows = ([name, f"{min(each):.0f}", f"{median(each):.0f}"] for name, each in times.items())
+    table(f"Pages, with {size:,} records (the budget is 200 ms)", ["page", "best ms", "median ms"], rows)
+    table("Exports", ["format", "first rows ms", "rows a second"], [export(browser, name) for name in ("csv", "json")])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records", type=int, nargs="?", default=RECORDS)
+    parser.add_argument("--home", help="a workspace that benchmarks.ledgers has filled already; it is added to")
+    options = parser.parse_args()
+    with (
+        scratch() as environment,
+        servers.running(servers.Server(options.home or environment["XYBERN_HOME"])) as started,
+    ):
+        measure(servers.Team(started, "default"), 0 if options.home else options.records)
+
+
+if __name__ == "__main__":
+    main()

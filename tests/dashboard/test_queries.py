@@ -1,0 +1,66 @@
+"""Search and tallies, against reading the whole ledger."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks import ledgers
+from tests.dashboard import scene
+from xybern.model.desk import LogQuery
+from xybern.workspace import search, tallies
+from xybern.workspace.search import Search
+
+
+def everything(desk):
+    decisions = []
+    while page := desk.log(LogQuery(newest_first=True, before=decisions[-1].id if decisions else None)):
+        decisions += page
+    return decisions
+
+
+def in_steps(desk, wanted):
+    """With no time to spare, so that each page stops after one step."""
+    with desk.workspace.reading() as tx:
+        pages = [search.within(tx, wanted, 50, 0)]
+        while pages[-1].reached:
+            pages.append(search.within(tx, wanted.before(pages[-1].reached), 50, 0))
+    return [decision for page in pages for decision in page.decisions]
+
+
+def test_a_search_that_stops_and_goes_on_misses_nothing(desk):
+    ledgers.fill(desk.workspace, 4500)
+    whole = everything(desk)
+    for wanted, matches in [
+        (Search(LogQuery(verdict="block")), lambda d: d.verdict == "block"),
+        (Search(LogQuery(action="Refund")), lambda d: d.action == "refund"),
+        (Search(LogQuery("billing", "refund", "allow")), lambda d: d.action == "refund" and d.verdict == "allow"),
+        (Search(LogQuery(session=whole[3000].session)), lambda d: d.session == whole[3000].session),
+        (
+            Search(LogQuery(agent="billing", after=whole[2500].id)),
+            lambda d: d.agent == "billing" and d.id > whole[2500].id,
+        ),
+        (Search(LogQuery(), "PASTE.example"), lambda d: "paste.example" in str(d.arguments)),
+        (Search(LogQuery(), rule="production"), lambda d: d.rule == "production"),
+    ]:
+        assert [] != in_steps(desk, wanted) == list(filter(matches, whole)), wanted
+
+
+@pytest.mark.parametrize(("text", "found"), [('SAY "ÉTÉ"', 1), ("c:\\x", 1), ("100%", 1), ("1_0", 0), ("salt", 0)])
+def test_text_is_found_as_it_was_written(desk, text, found):
+    scene.Request(desk).call("a", "read", {"text": 'say "été" in C:\\x, 100%'})
+    assert len(in_steps(desk, Search(LogQuery(), text))) == found
+
+
+def test_tallies_agree_with_the_ledger_whatever_the_names(desk):
+    ledgers.fill(desk.workspace, 1000, days=0.9)
+    for ending in "ab":
+        scene.Request(desk).hand_off("a", "".join(map(chr, range(0x4E00, 0x5100))) + ending, "")
+    whole = everything(desk)
+    with desk.workspace.reading() as tx:
+        for span, count in (tallies.HOUR, 24), (tallies.DAY, 7):
+            starts = tallies.latest(tx, span, count)
+            counted = {
+                (at, v): n for at, verdicts in tallies.over_time(tx, starts).items() for v, n in verdicts.items()
+            }
+            assert counted == Counter((d.time.timestamp() // span * span, d.verdict) for d in whole)
+            assert sum(tally.decisions for tally in tallies.totals(tx, starts)) == len(whole)
