@@ -31,6 +31,8 @@ def free_port():
 class Server:
     """One `xybern serve`. It keeps its port across restarts."""
 
+    program = ("-m", "xybern")
+
     def __init__(self, home, db=None, options=()):
         self.home, self.db, self.options = Path(home), db, options
         self.port = 0
@@ -39,7 +41,7 @@ class Server:
 
     def launch(self):
         self.home.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "xybern", "serve", "--port", str(self.port), *map(str, self.options)]
+        command = [sys.executable, *self.program, "serve", "--port", str(self.port), *map(str, self.options)]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("XYBERN_")}
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -153,6 +155,25 @@ class Cluster:
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=fast")
 
+    def processes(self):
+        """The ids of those that live, the postmaster's first."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+            return list(filter(_is_alive, [self.pid, *map(int, children)]))
+        return []
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGSTOP)  # so that it starts no more
+        killed = self.processes()
+        for pid in reversed(killed):
+            os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not any(map(_is_alive, killed)))
+        for lock in Path(self._folder, "data", "postmaster.pid"), *Path(self._folder).glob(".s.*.lock"):
+            lock.unlink()  # they name a process that may be a zombie for a while
+
+    def is_ready(self):
+        return subprocess.run([self._bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]).returncode == 0
+
     def remove(self):
         with suppress(subprocess.CalledProcessError):
             self.stop()
@@ -170,6 +191,12 @@ class Cluster:
     def _run(self, program, *arguments):
         command = [self._bin / program, "-D", f"{self._folder}/data", *arguments]
         subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
+
+
+def _is_alive(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
 
 
 @contextmanager
