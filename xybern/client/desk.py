@@ -12,12 +12,10 @@ from xybern.model.desk import Desk
 from xybern.model.record import to_json
 from xybern.model.routes import DESK_ROUTES, DeskRoute
 
-_PATIENCE = 60.0
-
 
 def remote_desk(transport: Transport, after_change: Callable[[], object] = lambda: None) -> Desk:
     def call(route: DeskRoute, /, *args: Any, **kwargs: Any) -> Any:
-        fields, deadline = route.spread(*args, **kwargs), time.monotonic() + _PATIENCE
+        fields, deadline = route.spread(*args, **kwargs), time.monotonic() + route.patience
         in_path = {name: quote(str(fields.pop(name)), safe="") for name in list(fields) if f"{{{name}}}" in route.path}
         path = route.path.format_map(in_path)
         if route.method == "GET":

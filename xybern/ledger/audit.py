@@ -8,7 +8,7 @@ from types import TracebackType
 import msgspec
 
 from xybern.ledger.checkpoint import BadEvidence, Checkpoint, open_checkpoint
-from xybern.ledger.statements import is_signed_by_agent
+from xybern.ledger.signatures import Signatures
 from xybern.model.evidence import ENROL, ERASE, EXPIRE, ROTATE, Flaw, How, Verification
 from xybern.model.names import agent_key
 from xybern.model.record import Record, to_json
@@ -86,11 +86,11 @@ class Erasures:
 
 
 class Audit:
-    """Follows a whole ledger, in order."""
+    """Follows a whole ledger, in order. Its result stands only once its `with` block has ended."""
 
     def __init__(self, origin: str) -> None:
         self.retired_keys: list[str] = []
-        self._origin = origin
+        self._signatures = Signatures(origin)
         self._result = Verification()
         self._agents_keys: set[tuple[str, object]] = set()
         self._erasures = Erasures()
@@ -102,6 +102,9 @@ class Audit:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._spool.close()
+        # It comes before any flaw that was found since.
+        if (forged := self._signatures.first_forged()) and (error is None or isinstance(error, Flawed)):
+            raise not_agents_own(*forged)
 
     def take(self, position: int, record: Record, content: bytes | None) -> None:
         if content is None and record.digest is not None:
@@ -141,13 +144,12 @@ class Audit:
         assert record.signature is not None
         if (agent_key(record.agent or ""), record.signature.key) not in self._agents_keys:
             raise flawed_record("unsigned", position, record.id, "is signed with a key that its agent never enrolled")
-        require_agents_signature(self._origin, position, record)
+        self._signatures.add(position, record)
         self._result.signatures += 1
 
 
-def require_agents_signature(origin: str, position: int, record: Record) -> None:
-    if not is_signed_by_agent(origin, record):
-        raise flawed_record("unsigned", position, record.id, "is not what its agent signed")
+def not_agents_own(position: int, record: Record) -> Flawed:
+    return flawed_record("unsigned", position, record.id, "is not what its agent signed")
 
 
 def content_removed(position: int, id: str) -> Flawed:

@@ -9,6 +9,7 @@ from xybern.ledger import audit
 from xybern.ledger.checkpoint import Checkpoint
 from xybern.ledger.lines import as_text, as_written, embedded_checkpoint, open_line
 from xybern.ledger.merkle import HASH_SIZE, verify_inclusion
+from xybern.ledger.statements import is_signed_by_agent
 from xybern.model.evidence import Verification
 from xybern.model.record import Record, to_json
 
@@ -34,8 +35,8 @@ def verify(receipt: dict[str, Any], key: str, earlier: str | None) -> Verificati
         raise audit.content_removed(position, record.id)
     if "erasure" in receipt and not is_erased:
         raise audit.Flawed("inserted", "The receipt holds an erasure, and its record was not erased.")
-    if record.signature is not None:
-        audit.require_agents_signature(checkpoint.origin, position, record)
+    if record.signature is not None and not is_signed_by_agent(checkpoint.origin, record):
+        raise audit.not_agents_own(position, record)
     if earlier is not None:
         _compare(audit.signed_by_any(earlier, [key]), checkpoint)
     return Verification(records=1, signatures=int(record.signature is not None), erased=int(is_erased))

@@ -17,12 +17,13 @@ from xybern.model.desk import Desk
 
 
 class DeskRoute:
-    def __init__(self, name: str, method: str, path: str, role: Role, summary: str) -> None:
+    def __init__(self, name: str, method: str, path: str, role: Role, summary: str, patience: float = 60) -> None:
         self.name = name
         self.method = method
         self.path = path
         self.role = role  # the least that may call it
         self.summary = summary
+        self.patience = patience  # seconds that a client waits for it
 
     @property
     def returns(self) -> Any:
@@ -99,7 +100,7 @@ DESK_ROUTES = (
     DeskRoute("export_page", "GET", "/ledger/export", "approver", "Some lines of an export"),
     DeskRoute("receipt", "GET", "/ledger/receipts/{id}", "approver", "One record, with its proof"),
     DeskRoute("consistency", "GET", "/ledger/consistency", "approver", "The proof that the ledger has only grown"),
-    DeskRoute("verify_ledger", "GET", "/ledger/verification", "approver", "Verify the whole ledger"),
+    DeskRoute("verify_ledger", "GET", "/ledger/verification", "approver", "Verify the whole ledger", patience=3600),
     DeskRoute("erase", "POST", "/ledger/erase", "admin", "Erase a decision's arguments and prompt"),
     DeskRoute("retain", "PUT", "/ledger/retention", "admin", "Set how long arguments and prompts are kept"),
     DeskRoute("rotate_agent", "POST", "/ledger/rotate", "admin", "Retire an agent's keys"),
