@@ -1,15 +1,19 @@
-# Every target does its own set-up, in .venv and .envs. It needs only Python 3.11 or later.
+# Every target does its own set-up, in .venv and .envs. `demo` and `test` need only Python 3.11 or later.
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
-UV := $(BIN)/uv
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+BENCH := $(BIN)/python -m benchmarks
 
-.PHONY: demo test lint test-all test-frameworks test-latest bench clean
+.PHONY: demo dashboard test lint test-all test-services test-frameworks test-latest test-versions soak fuzz bench clean
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
+
+dashboard: .venv/.demo
+	XYBERN_HOME=.demo/host $(BIN)/xybern serve
 
 test: .venv/.test
 	$(PYTEST)
@@ -20,13 +24,43 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-all: test test-frameworks
+# Also needs PostgreSQL's server programs, Chromium, Node and npm.
+test-all: test-services test-frameworks
+
+test-services: .venv/.test .venv/.browser
+	$(PYTEST) --postgres --chromium --pypi-client --packaging -m "peers or not peers"
 
 test-frameworks: .venv/.test
 	$(BIN)/python tests/environments/run.py
 
 test-latest: .venv/.test
 	$(BIN)/python tests/environments/run.py --latest
+
+# `make test` on the newest Python here, and with the lowest versions that pyproject.toml claims.
+test-versions: .venv/.test
+	$(BIN)/python tests/environments/versions.py
+
+soak: .venv/.test
+	$(BIN)/python -m soak
+
+fuzz: .venv/.test
+	$(BIN)/python -m fuzz
+
+bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready
+	.envs/charter-peers/bin/python -m benchmarks.charter
+	$(BENCH).charter_tests
+	$(BENCH).startup
+	$(BENCH).overhead
+	$(BENCH).frameworks
+	$(BENCH).scaling
+	$(BENCH).remote
+	$(BENCH).server --postgres
+	$(BENCH).hook
+	$(BENCH).proxy
+	$(BENCH).commands
+	$(BENCH).dashboard
+	$(BENCH).learning
+	$(BENCH).verify
 
 clean:
 	rm -rf .venv .envs .demo dist
@@ -38,9 +72,16 @@ $(BIN)/python:
 .venv/.%: pyproject.toml | $(BIN)/python
 	@echo "Installing what '$*' needs into .venv"
 	@$(BIN)/python -m pip install -q --disable-pip-version-check "pip>=25.1"
-	@$(BIN)/python -m pip install -q --disable-pip-version-check -e ".[$(EXTRAS_$*)]" --group $*
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -e ".[$(if $(filter demo,$*),server,all)]" --group $*
 	@touch $@
 
-EXTRAS_demo := server
-EXTRAS_test := all
-EXTRAS_lint := all
+# Peers, as black boxes, each kind in an environment of its own.
+.envs/charter-peers/ready: benchmarks/peers.txt | .venv/.test
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D) -e . -r $<
+	@touch $@
+
+.envs/pypi-client/ready: benchmarks/pypi-client.txt | .venv/.test
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D) -r $<
+	@touch $@

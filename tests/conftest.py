@@ -21,6 +21,7 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--packaging", action="store_true", help="Also build the package and install it afresh.")
     parser.addoption("--frameworks", help="Test these adapters, which must be installed. By default, all that are.")
 
 

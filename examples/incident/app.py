@@ -19,6 +19,13 @@ def model_that_calls(*calls: tuple[str, dict[str, str]]) -> ScriptedModel:
 
 
 @tool
+def read_alert(number: str) -> str:
+    """Look an alert up."""
+    print(f"app     read alert {number}", flush=True)
+    return "203.0.113.7 is attacking prod-db-1."
+
+
+@tool
 def block_ip(ip: str) -> str:
     """Block an address at the firewall."""
     print(f"app     blocked {ip}", flush=True)
@@ -56,7 +63,11 @@ def ask_responder(task: str) -> str:
     return str(responder.invoke({"messages": [("user", task)]})["messages"][-1].content)
 
 
-lead = create_agent(model_that_calls(("ask_responder", {"task": "Contain 203.0.113.7."})), [ask_responder], name="lead")
+lead = create_agent(
+    model_that_calls(("read_alert", {"number": "1042"}), ("ask_responder", {"task": "Contain 203.0.113.7."})),
+    [read_alert, ask_responder],
+    name="lead",
+)
 
 if __name__ == "__main__":
-    lead.invoke({"messages": [("user", "Handle alert 1042: 203.0.113.7 is attacking prod-db-1.")]})
+    lead.invoke({"messages": [("user", "Handle alert 1042.")]})

@@ -4,6 +4,7 @@ Each .txt file names the frameworks that it tests on its first line, and pins th
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -23,6 +24,7 @@ def passes(pins, latest):
     folder = ROOT / ".envs" / (re.sub("current", "latest", pins.stem) if latest else pins.stem)
     python = folder / "bin" / "python"
     print(f"\n== {folder.name}", flush=True)
+    environment = os.environ | {"XYBERN_HOME": str(folder / "home")}
     commands = [
         [*UV, "venv", "--clear", "--python", sys.executable, folder],
         [*UV, "pip", "install", "--python", python, *(["--upgrade"] if latest else []), "-e", ".", *TOOLS, *needs],
@@ -37,8 +39,9 @@ def passes(pins, latest):
             "--frameworks",
             first.split(":")[1].replace(" ", ""),
         ],
+        [python, "-m", "xybern", "doctor"],
     ]
-    return all(subprocess.call(command, cwd=ROOT) == 0 for command in commands)
+    return all(subprocess.call(command, cwd=ROOT, env=environment) == 0 for command in commands)
 
 
 if __name__ == "__main__":

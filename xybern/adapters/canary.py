@@ -1,14 +1,13 @@
-"""Proof that one framework is governed. `xybern doctor` runs this module in a process of its own."""
+"""Proof that one framework is governed."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Literal
 
 import msgspec
 
-from xybern.adapters import attach, catalog
+from xybern.adapters import attach
 from xybern.adapters.contract import Adapter, Framework
 from xybern.exceptions import ConfigError
 from xybern.gate import report
@@ -38,9 +37,7 @@ class Check(msgspec.Struct):
     detail: str
 
 
-def examine(framework: Framework) -> Iterator[tuple[State, str]]:
-    from xybern.connection import connect
-
+def examine(framework: Framework, connect: Callable[[dict[str, str]], object]) -> Iterator[tuple[State, str]]:
     connect({"mode": "observe"})  # so that a hook that does not fit is reported, rather than ending the import
     import_module(framework.package)
     adapter = attach.adapter_of(framework)
@@ -77,14 +74,3 @@ def _try_canaries(adapter: Adapter) -> tuple[State, str]:
     if "canary_allowed" not in ran or "block" not in verdicts.values():
         return "gap", f"the canary could not be tried ({next(iter(errors.values()), 'it was never called')})"
     return "ok", "a canary tool was refused, and its body did not run"
-
-
-def _main(name: str, subject: str, report_path: str) -> None:
-    framework = next(framework for framework in catalog.frameworks() if framework.name == name)
-    checks = [Check(subject, state, detail) for state, detail in examine(framework)]
-    with open(report_path, "wb") as file:
-        file.write(msgspec.json.encode(checks))
-
-
-if __name__ == "__main__":
-    _main(*sys.argv[1:])

@@ -30,9 +30,13 @@ def doctor(as_json: bool) -> None:
     """Prove that each installed framework is really governed.
 
     It imports each one, checks every hook, and has a harmless canary tool refused. It exits with 1 on a gap.
+    XYBERN_FRAMEWORKS limits it to some frameworks.
     """
     checks = list(_workspace_checks())
-    installed = catalog.installed()
+    chosen = catalog.selected(
+        config.checked({"frameworks": os.getenv("XYBERN_FRAMEWORKS") or None}, str).get("frameworks")
+    )
+    installed = [found for found in catalog.installed() if chosen is None or found[0].name in chosen]
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         checks += [check for found in pool.map(lambda pair: _framework_checks(*pair), installed) for check in found]
     if not installed:
@@ -80,11 +84,10 @@ def _clock_check(settings: config.Settings, workspace: Desk) -> Check:
 
 
 def _framework_checks(framework: Framework, version: str) -> list[Check]:
-    """In a process of its own, since importing a framework can do anything."""
     subject = f"{framework.name} {version}"
     with scratch_workspace(canary.CHARTER) as scratch:
         report = os.path.join(scratch.home, "report.json")
-        command = [sys.executable, "-P", "-m", canary.__name__, framework.name, subject, report]
+        command = [sys.executable, "-P", "-m", "xybern.launch.examine", framework.name, subject, report]
         try:
             environment = os.environ | canary.NO_TELEMETRY | scratch.variables
             run = subprocess.run(command, env=environment, cwd=scratch.home, capture_output=True, timeout=180)

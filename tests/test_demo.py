@@ -1,0 +1,14 @@
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+
+def test_the_demo_needs_no_input_and_leaves_the_users_home_alone(home):
+    command = [sys.executable, ROOT / "examples" / "demo.py", "data"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=250)
+    assert done.returncode == 0, done.stderr
+    ran = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("app ")]
+    assert ran == [*["read", "blocked", "isolated"] * 2, "read"]  # embedded, served, not when closed, and open
+    assert "The demo itself now approves" in done.stdout
+    assert not home.exists()
