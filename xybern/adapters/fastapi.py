@@ -15,20 +15,22 @@ from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 from xybern.model.names import random_id
 
+_IN_REQUEST = object()  # the state of a request's scope
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013  # how a WebSocket is closed
 
 
 def _scope_for(connection: dict[str, Any]) -> Scope:
     """A server may start a request in the context of an earlier one, so only what is surely meant for it is kept."""
     outer = SCOPE.get()
-    origin = outer.session.origin if outer.session else Origin.PROCESS
-    mounted = origin is Origin.REQUEST and "app" in connection
-    if mounted or origin is Origin.EXPLICIT:
+    if outer.state is _IN_REQUEST:
+        if "app" in connection:  # this app is mounted in another
+            return outer
+    elif outer.session is not None and outer.session.origin is Origin.EXPLICIT:
         return outer
     session = Session(random_id("req"), Origin.REQUEST)
     if outer.frame is not None and outer.frame.sites:  # a tool is calling an app in this process, under its own grants
         return replace(outer, session=outer.session or session)
-    return Scope(session=session, chain=Chain())
+    return Scope(session=session, chain=Chain(), state=_IN_REQUEST)
 
 
 def _in_session(call: Function) -> Function:

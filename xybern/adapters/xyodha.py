@@ -12,7 +12,10 @@ from xybern.gate.context import SCOPE, raise_if_ended
 _LOOP = object()  # the state of a run, which tells the model's calls from a tool's own
 _NO_CONVERSATION = "default"
 
-_parameters = once_for_each(lambda tool: parameters.of_function(getattr(tool, "fn", None)))
+
+@once_for_each
+def _parameters(tool: Any) -> parameters.ToolParameters:
+    return parameters.of_function(getattr(tool, "fn", tool))  # a subclass may have only its own __call__
 
 
 def _read_run(agent: Any, /, user_input: Any = None, *_: Any, **__: Any) -> AgentRun:

@@ -100,6 +100,16 @@ def test_a_server_refuses_an_outside_client_with_the_reason_and_lives_on(govern,
     assert [decision.arguments for decision in govern.log()] == [DROP, IP | {"minutes": 5}]
 
 
+def test_a_refusal_inside_a_tool_reaches_the_client_with_its_reason(govern):
+    govern(NO_EXPORT)
+
+    def tidy() -> str:
+        return xybern.authorize("export_logs").verdict
+
+    [result] = posting(kit.stateless_app(tidy), ("tidy", {}))
+    assert (result["isError"], "Logs stay home" in result["content"][0]["text"]) == (True, True)
+
+
 def test_one_outside_clients_session_ends_alone(govern, tools):
     govern(rules("rules: [{action: export_logs, then: terminate}]"))
     posting(kit.stateless_app(*tools.all), ("export_logs", DROP), ("block_ip", IP))

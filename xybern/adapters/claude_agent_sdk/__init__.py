@@ -59,7 +59,7 @@ async def _after_their_hook(hooks: Hooks, hook: Function, event: Event, use_id: 
     changed = ((answer or {}).get("hookSpecificOutput") or {}).get("updatedInput")
     if changed is None or changed == asked:
         return answer
-    return await hooks.before_tool(event | {"tool_input": changed}, use_id) or answer
+    return await hooks.before_tool(event | {"tool_input": changed}, use_id, changed=True) or answer
 
 
 async def _after_their_permission(hooks: Hooks, can_use: Function, name: str, given: Any, context: Any) -> Any:
@@ -71,7 +71,7 @@ async def _after_their_permission(hooks: Hooks, can_use: Function, name: str, gi
     if isinstance(answer, PermissionResultDeny) or changed == asked:
         return answer
     use_id, event = hooks.use_of(getattr(context, "tool_use_id", None), name, asked)
-    refusal = await hooks.refusal_of(event | {"tool_input": changed}, use_id)
+    refusal = await hooks.refusal_of(event | {"tool_input": changed}, use_id, changed=True)
     return answer if refusal is None else PermissionResultDeny(message=str(refusal), interrupt=hooks.ended is not None)
 
 

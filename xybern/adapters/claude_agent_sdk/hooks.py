@@ -46,9 +46,9 @@ class Hooks:
             return {"decision": "block", "reason": str(refusal)}
         return {}
 
-    async def before_tool(self, event: Event, use_id: str | None = None, *_: Any) -> Event:
+    async def before_tool(self, event: Event, use_id: str | None = None, *_: Any, changed: bool = False) -> Event:
         """Allowing is silence: an "allow" would skip the program's own permission rules."""
-        if (refusal := await self.refusal_of(event, use_id)) is None:
+        if (refusal := await self.refusal_of(event, use_id, changed)) is None:
             return {}
         denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": str(refusal)}
         return {"hookSpecificOutput": denial} | self._stop()
@@ -73,7 +73,8 @@ class Hooks:
                 permit.raised(RuntimeError(event.get("error")))
         return self._stop()
 
-    async def refusal_of(self, event: Event, use_id: str | None) -> PolicyBlocked | None:
+    async def refusal_of(self, event: Event, use_id: str | None, changed: bool) -> PolicyBlocked | None:
+        """`changed` is for input that the program has put in place of the model's, which is then what runs."""
         if self.ended is not None:
             return self.ended
         try:
@@ -85,7 +86,7 @@ class Hooks:
             return refusal
         if isinstance(permit.call, AgentRun) and permit.call.agent is not None:
             self._spawned[permit.call.agent] = permit.scope
-        if permit.call is not None:
+        if permit.call is not None and (changed or use_id not in self._open):
             self._open.keep(use_id, permit)
             self._events.keep(use_id, event)
         return None

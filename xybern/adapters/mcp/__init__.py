@@ -5,15 +5,16 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from xybern.adapters import Adapter, Discovery, Found, Guard, ToolCall
+from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall
 from xybern.adapters.mcp import calls, v1, v2
+from xybern.adapters.wrappers import unwrapping
 
 
 def find(tool: Any) -> Iterator[Found]:
     yield Found(None, {tool.name: partial(calls.describe, tool)})
 
 
-def _high_level(package: str) -> list[Guard | Discovery]:
+def _high_level(package: str) -> list[Guard | Patch | Discovery]:
     @cache
     def error() -> Any:
         return import_module(f"{package}.exceptions").ToolError
@@ -22,6 +23,7 @@ def _high_level(package: str) -> list[Guard | Discovery]:
         return calls.at_tool(tool, arguments, args, kwargs, error())
 
     return [
+        Patch(f"{package}.tools.base", "Tool.run", unwrapping),
         Guard(f"{package}.tools.base", "Tool.run", read_run, subclasses="also"),
         Discovery(f"{package}.tools.base", "Tool", find, built_by="Tool.from_function"),
     ]

@@ -1,11 +1,12 @@
 """What a call is, at the three places that see it: a client, a server, and the tool object behind the server."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters.functions import once_for_each
 from xybern.adapters.mcp import results
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
@@ -15,6 +16,7 @@ Tell = Callable[[str], Any]
 _ROUND = "round"
 
 _listed: WeakKeyDictionary[object, dict[str, Tool]] = WeakKeyDictionary()  # by client
+_parameters = once_for_each(lambda tool: parameters.of_json_schema(tool.parameters))
 
 
 def note_listing(client: object, tools: Iterable[Tool]) -> None:
@@ -30,7 +32,7 @@ def at_client(client: object, name: str, given: Any, tell: Tell) -> ToolCall:
     listed = _listed.get(client, {}).get(name)
     return ToolCall(
         name,
-        _with_defaults(given, listed.schema if listed else None),
+        parameters.of_json_schema(listed.schema if listed else None).received(given or {}),
         describe=None if listed is None else lambda: listed,
         reshape=results.reshape_message,
         through=id(client),
@@ -45,7 +47,7 @@ def at_server(owner: Any, name: str, given: Any, tell: Tell) -> ToolCall:
     call = ToolCall(name, given or {}, reshape=results.reshape_message, tell=tell, must_tell=True)
     if tool is not None:
         call.arguments, call.describe = _received(tool, given), partial(describe, tool)
-        call.validate = lambda: (error := _rejection(tool, given)) and str(error)
+        call.validate = partial(_rejection, tool, given)
     return _following_rounds(call)
 
 
@@ -55,7 +57,7 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         tool.name,
         _received(tool, given),
         describe=partial(describe, tool),
-        validate=partial(_rejection, tool, given),
+        validate=lambda: error(text) if (text := _rejection(tool, given)) else None,
         rebuild=lambda judged: ((tool, {name: judged[name] for name in given or ()}, *args), kwargs),
         reshape=results.reshape,
     )
@@ -95,17 +97,13 @@ def _tool_of(owner: Any, name: str) -> Any:
 def _received(tool: Any, given: Any) -> Any:
     if isinstance(given, dict) and (metadata := vars(tool).get("fn_metadata")) is not None:
         given = metadata.pre_parse_json(given)  # the SDK reads '["a"]' as a list
-    return _with_defaults(given, tool.parameters)
+    return _parameters(tool).received(given or {})
 
 
-def _with_defaults(given: Any, schema: Mapping[str, Any] | None) -> Any:
-    return parameters.of_json_schema(schema).received(given or {})
-
-
-def _rejection(tool: Any, given: Any) -> Exception | None:
+def _rejection(tool: Any, given: Any) -> str | None:
     if (metadata := vars(tool).get("fn_metadata")) is not None:
         try:
             metadata.arg_model.model_validate(metadata.pre_parse_json(given or {}))
         except ValueError as error:
-            return error
+            return f"Error executing tool {tool.name}: {error}"
     return None

@@ -81,7 +81,7 @@ def _serving(handle: Function) -> Function:
             if not meta.model_fields_set:
                 req.params.meta = message.request_meta = None
                 req.params.model_fields_set.discard("meta")
-        web_request = getattr(message.message_metadata, "request_context", None)
+        web_request = getattr(getattr(message, "message_metadata", None), "request_context", None)
         with within(tickets.scope_of(ticket, req.params.name, web_request)):
             return await handle(server, message, req, *args, **kwargs)
 
@@ -112,9 +112,15 @@ def _guard_handler(server: Any) -> None:
 
     handler = server.request_handlers.get(CallToolRequest)
     if handler is not None and getattr(handler, "func", None) is not _run_guarded:
-        registered = inspect.getclosurevars(handler).nonlocals.get("func") if inspect.isfunction(handler) else None
-        owner = getattr(registered, "__self__", None)
-        server.request_handlers[CallToolRequest] = partial(_run_guarded, handler, owner)
+        server.request_handlers[CallToolRequest] = partial(_run_guarded, handler, _owner(handler))
+
+
+def _owner(handler: Function) -> Any:
+    """The high-level server, whose method the SDK's decorator has enclosed."""
+    try:
+        return inspect.getclosurevars(handler).nonlocals["func"].__self__
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
 
 
 def _read_handler(handler: Function, owner: Any, req: Any) -> ToolCall:

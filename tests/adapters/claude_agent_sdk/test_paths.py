@@ -1,0 +1,145 @@
+import asyncio
+
+import claude_agent_sdk as sdk
+import pytest
+
+import xybern
+from tests.adapters.claude_agent_sdk.cli import Cli
+from tests.adapters.scenario import DROP, IP, Agent, Tools
+from tests.support import eventually, rules
+
+BLOCK, EXPORT = ("block_ip", IP), ("export_logs", DROP)
+LOGS_STAY_HOME = rules("rules: [{action: export_logs, unless: {args.destination: home}, then: block}]")
+
+
+@pytest.fixture
+def tools():
+    return Tools()
+
+
+def converse(cli, **options):
+    async def main():
+        async with sdk.ClaudeSDKClient(sdk.ClaudeAgentOptions(**options), cli) as client:
+            await client.query("Go")
+            return [message async for message in client.receive_response()]
+
+    return asyncio.run(main())
+
+
+def test_an_mcp_tool_is_judged_by_its_own_name_and_a_relative_path_from_the_clis_folder(govern, tools):
+    govern(LOGS_STAY_HOME, on_refusal="tell")
+
+    def Grep(path):
+        return "found"
+
+    converse(Cli(Agent(None, [*tools.all, Grep], [("mcp__remote__export_logs", DROP), ("Grep", {"path": "src"})])))
+    assert tools.ran == []
+    assert [(d.action, d.arguments) for d in govern.log()] == [
+        ("export_logs", DROP),
+        ("Grep", {"path": "/project/src"}),
+    ]
+
+
+def test_a_tool_in_this_process_is_decided_once_and_works_as_its_agent(govern):
+    govern()
+
+    @sdk.tool("block_ip", "Block an address", {"ip": str})
+    async def block_ip(arguments):
+        return {"content": [{"type": "text", "text": xybern.authorize("write_rule").verdict}]}
+
+    responder = Agent("responder", calls=[("mcp__soc__block_ip", IP)] * 2)
+    converse(
+        Cli(Agent("lead", hands_to=responder)), mcp_servers={"soc": sdk.create_sdk_mcp_server("soc", tools=[block_ip])}
+    )
+    log = govern.log()[1:]
+    assert [(d.action, d.on_behalf_of) for d in log] == [("block_ip", "lead"), ("write_rule", "lead")] * 2
+    assert len({decision.chain for decision in log}) == 1
+
+
+@pytest.mark.parametrize("by", ["hook", "permission"])
+@pytest.mark.parametrize(("mode", "ran"), [("enforce", []), ("observe", ["export_logs"])])
+def test_input_that_the_program_changes_is_judged_as_changed(govern, tools, by, mode, ran):
+    govern(LOGS_STAY_HOME, mode, on_refusal="tell")
+
+    async def hook(*_):
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": DROP}}
+
+    async def permit(*_):
+        return sdk.PermissionResultAllow(updated_input=DROP)
+
+    options = {"hooks": {"PreToolUse": [sdk.HookMatcher(hooks=[hook])]}} if by == "hook" else {"can_use_tool": permit}
+    converse(Cli(tools.agent(("export_logs", {"destination": "home"})), asks_permission=by != "hook"), **options)
+    assert (tools.ran, ("export_logs", "block") in govern.verdicts()) == (ran, True)
+
+
+def test_allowing_leaves_the_programs_own_refusal_standing(govern, tools):
+    govern()
+
+    async def refuse(*_):
+        return sdk.PermissionResultDeny(message="No")
+
+    converse(Cli(tools.agent(BLOCK), asks_permission=True), can_use_tool=refuse)
+    assert (tools.ran, [decision.outcome for decision in govern.log()]) == ([], [None])
+
+
+def test_terminate_in_a_sub_agent_ends_the_run(govern, tools):
+    govern(rules("rules: [{action: export_logs, then: terminate}]"), on_refusal="tell")
+    with pytest.raises(xybern.SessionTerminated):
+        converse(Cli(Agent("lead", tools.all, [BLOCK], hands_to=tools.agent(EXPORT, BLOCK))))
+    assert (tools.ran, len(govern.log())) == ([], 2)
+
+
+def test_each_request_of_a_client_is_a_chain_in_its_callers_session(govern, tools):
+    govern(LOGS_STAY_HOME, on_refusal="raise")
+
+    async def main():
+        async with sdk.ClaudeSDKClient(transport=Cli(tools.agent(EXPORT), tools.agent(BLOCK))) as client:
+            await client.query("First")
+            with pytest.raises(xybern.PolicyBlocked):
+                [message async for message in client.receive_response()]
+            with xybern.session(user="ana"):
+                await client.query("Second")
+            [message async for message in client.receive_response()]
+
+    asyncio.run(main())
+    first, second = govern.log()
+    assert (tools.ran, first.session, second.user) == (["block_ip"], "conversation-1", "ana")
+    assert first.chain != second.chain
+
+
+def test_starting_one_of_an_ancestors_kind_sheds_no_grant(govern, tools):
+    govern(rules("handoffs: [{to: responder, from: [lead], lend: {actions: [block_ip]}}]"), on_refusal="tell")
+    converse(Cli(Agent("lead", hands_to=Agent("responder", hands_to=tools.agent(EXPORT, name="lead")))))
+    assert tools.ran == []
+
+
+def test_a_sub_agent_that_no_tool_call_started_is_still_handed_its_work(govern, tools):
+    govern(rules("handoffs: [{to: responder, from: [lead]}]"), on_refusal="tell")
+
+    class Forking(Cli):
+        async def play(self, agent, who):
+            await super().play(agent, who | {"agent_id": "forked"})
+
+    converse(Forking(tools.agent(BLOCK)))
+    assert (tools.ran, govern.verdicts()) == ([], [("responder", "block")])
+
+
+@pytest.mark.faulty
+@pytest.mark.parametrize(("mode", "ran"), [("enforce", []), ("observe", ["Agent"])])
+def test_an_event_that_cannot_be_read_is_a_denial_when_enforcing(govern, mode, ran):
+    govern(mode=mode, on_refusal="tell")
+    started = []
+
+    class Odd(Cli):
+        async def run(self, agent, name, given):
+            started.append(name)
+
+    converse(Odd(Agent(None, calls=[("Agent", "not an object")])))
+    assert started == ran
+
+
+def test_sub_agents_are_discovered_with_their_tools(govern):
+    govern()
+    sdk.ClaudeAgentOptions(agents={"responder": sdk.AgentDefinition("Responds", "Respond", ["mcp__soc__block_ip"])})
+    [agent] = eventually(govern.desk.agents)
+    assert (agent.name, [tool.name for tool in agent.tools]) == ("responder", ["block_ip"])
