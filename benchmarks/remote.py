@@ -1,14 +1,18 @@
 """What a server costs the process that uses it: CPU for each decision, and the time from approval to the tool."""
 
+import json
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import xybern
 from benchmarks.harness import CHARTER, table
 from benchmarks.server import percentiles
+from tests.compat import black_box
 from tests.server.servers import Server, Team, running
 from tests.support import eventually
 from xybern import auto
@@ -34,6 +38,14 @@ def timed(decide: Callable[[], object]) -> tuple[float, list[float]]:
     return (time.process_time() - cpu) / CALLS, latencies
 
 
+def peer_timed(team: Team, home: str) -> tuple[float, list[float]]:
+    """The same for the PyPI client's explicit call, which is the cheapest way that it has."""
+    command = [black_box.installed() / "python", "-P", Path(__file__).with_name("remote_peer.py")]
+    environment = black_box.environment(team.url, home, team.agent_key)
+    output = subprocess.check_output([*command, json.dumps(ARGUMENTS), str(CALLS)], env=environment, cwd=home)
+    return tuple(json.loads(output))
+
+
 def approval_latencies(team: Team) -> list[float]:
     """The approval goes to the second server, which the first must find out about from the database."""
     isolate, latencies = xybern.protected("isolate")(lambda n: time.perf_counter()), []
@@ -55,10 +67,11 @@ def main() -> None:
             team = Team(servers)
             team.desk.apply_charter(CHARTER + "  - {action: isolate, then: escalate}\n", None)
             ways = {
-                "signed request": lambda: deciding(team, decide="server"),
-                "at the edge": lambda: deciding(team, decide="edge"),
+                "signed request": lambda: timed(deciding(team, decide="server")),
+                "the PyPI client, unsigned": lambda: peer_timed(team, folder),
+                "at the edge": lambda: timed(deciding(team, decide="edge")),
             }
-            rounds = [{name: timed(connect()) for name, connect in ways.items()} for _ in range(ROUNDS)]
+            rounds = [{name: measure() for name, measure in ways.items()} for _ in range(ROUNDS)]
             deciding(team, decide="server")
             approvals = approval_latencies(team)
     best = {name: min(each[name] for each in rounds) for name in ways}

@@ -25,7 +25,7 @@ def _networks(context: click.Context, option: click.Parameter, given: str) -> li
         raise click.BadParameter(f"{error}. Write addresses or networks, such as 10.2.0.0/16.") from None
 
 
-def _with_variable(name: str, **settings: Any) -> Any:
+def _with_variable(name: str, **settings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     variable = "XYBERN_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, **settings)
 

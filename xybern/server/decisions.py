@@ -98,6 +98,8 @@ class Decider:
             raise StaleCharter(f"Charter version {standing.charter_version} is now in force")
         if asked.reported is not None and not standing.edge:
             raise Forbidden("This workspace forbids matching in the process, which redact=True needs")
+        if asked.action.fingerprint and escalations.find(tx, asked.action.held or "").status != "approved":
+            raise Conflict("The approval has just been used")  # and nobody would wait on a new escalation
         paths = [self._path(tx, id) for id in asked.handoffs]
         action = replace(asked.action, time=tx.now / 1e6, hops=merged(paths), facts=asked.action.facts or {})
         if not all(paths):
