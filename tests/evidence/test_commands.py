@@ -121,3 +121,7 @@ def test_the_page(team):
     with team.operator() as desk, desk.workspace.writing() as tx:
         tx.sql.run("UPDATE ledger SET verdict = 'block' WHERE workspace = ? AND id = ?", tx.workspace, ids[1])
     assert ids[1] in verify().text
+
+    with team.operator() as desk, desk.workspace.writing() as tx:
+        tx.sql.run("UPDATE heads SET size = size - 1 WHERE workspace = ?", tx.workspace)
+    assert "does not verify" in approver.get("/ledger").text

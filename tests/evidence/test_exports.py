@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from tests.evidence import independent
 from tests.evidence.support import AWKWARD, check, decision, desk_at, edited, export_of, payments, record
+from tests.support import ROOT
 from xybern.ledger import auditor
 from xybern.ledger.keys import Signer, to_base64url
 from xybern.ledger.statements import statement
 from xybern.model.desk import Conflict
-from xybern.model.record import Signature
+from xybern.model.record import Content, Record, Signature
 from xybern.workspace import agents
 
 
@@ -221,3 +222,14 @@ def test_a_workspace_cannot_put_words_in_an_agents_mouth(desk, enrolled, action,
     record(desk, entry)
     for result in check(export_of(desk), desk.ledger_head().key), desk.verify_ledger():
         assert complaint in result.flaw.message if complaint else (result.flaw, result.signatures) == (None, 1)
+
+
+def test_the_documented_fields_are_ours():
+    page = (ROOT / "docs/ledger-format.md").read_text(encoding="utf-8")
+    for fields, ours in (
+        (independent.ENVELOPE, Record),
+        (independent.SIGNATURE, Signature),
+        (independent.CONTENT, Content),
+    ):
+        assert fields == ours.__struct_fields__
+        assert ", ".join(fields) in " ".join(page.split())

@@ -203,7 +203,7 @@ def rotate(agent: str | None, prepare: bool, prepared: bool, **where: Any) -> No
             echo(f"Copy {file} to every server, then run this again with --prepared.")
             return
         echo(rotation.rotate(desk.workspace, desk.person))
-    echo(f"Give auditors this key, and back up {file} again. The old key still checks what it signed.", err=True)
+    echo(f"Give auditors this key. Then take a new backup, and a new copy of {file} to go with it.", err=True)
 
 
 def _rotate_agent(agent: str, where: dict[str, Any]) -> None:

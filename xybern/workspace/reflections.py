@@ -15,7 +15,10 @@ _ANSWERS = {"escalation.approve": 1, "escalation.reject": 0}
 
 
 class Reflections:
-    """Told of each record in order. Large tables are compared by a sum of hashes, which takes no memory."""
+    """Told of each record in order. The counts are compared by a sum of hashes, which takes no memory.
+
+    Text is masked on both sides, since a later version may mask more than the one that recorded it.
+    """
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -30,14 +33,14 @@ class Reflections:
         if action in self._switches:
             self._switches[action] = target
         elif action == "charter.apply":
-            detail = detail_of(content)
-            self._charters.append((target, detail.get("sha256"), detail.get("sha256"), change.user, detail.get("note")))
+            digest, note = map(detail_of(content).get, ("sha256", "note"))
+            self._charters.append((target, digest, digest, change.user, mask(note)))
         elif action in _STOPS:
             kind = action.partition(".")[0]
             stop = kind, agent_key(target) if kind == "agent" else target
             (self._stops.add if _STOPS[action] else self._stops.discard)(stop)
         elif action in _ANSWERS:
-            self._answers[target, change.user] = hash((_ANSWERS[action], detail_of(content).get("reason")))
+            self._answers[target, change.user] = hash((_ANSWERS[action], mask(detail_of(content).get("reason"))))
 
     def count(self, records: Sequence[Record]) -> None:
         self._tallies += _sum(tallies.counted(self._tx, records).items())
