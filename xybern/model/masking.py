@@ -23,6 +23,9 @@ _QUOTED = r"""(?<=(?P<quote>["']))(?:(?:(?!\$[({]|(?P=quote))[^\s`])++|\w[^\n"'`
 _VALUE = rf"""(?P<secret>{_QUOTED}|{_WORD})"""
 _SCHEME = r"(?:(?:bearer|basic|token|digest) +)?+"
 _NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
+_ASSIGNMENT = (
+    rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?\\?["']?[ \t]*+(?:=>?+|:)(?!=)[ \t]*+\\?["']?+{_SCHEME}{_VALUE}"""
+)
 
 # Each shape, after the lower-case fragments without which it cannot match. The group `secret` is hidden.
 _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
@@ -32,11 +35,8 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:\s|\\[nr])*+-----END)|(?:Proc-Type|DEK-Info): [\w,-]++))++)",
     ),
     (("://",), r"://[^\s/:@\\]*+:(?P<secret>(?:(?!\$[({])[^\s/?#\\\"'`;|<>])+)@"),
-    (
-        _NAME_HINTS,
-        rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?\\?["']?[ \t]*+(?:=>?+|:)(?!=)[ \t]*+\\?["']?+{_SCHEME}{_VALUE}""",
-    ),
-    (_NAME_HINTS, rf"""(?i)(?<![\w-])--[\w-]{{0,30}}?{_NAME} +["']?+(?!-){_VALUE}"""),
+    (_NAME_HINTS, _ASSIGNMENT),
+    (("--",), rf"""(?i)(?<![\w-])--[\w-]{{0,30}}?{_NAME} +["']?+(?!-){_VALUE}"""),
     (("password", "identified by"), rf"""(?i)(?:password|identified by) +["']{_VALUE}"""),
     (("pass",), rf"""(?i)pass(?:word|phrase) is:? +["']?+(?=[a-z]*+[\d_!@#$%^*+=-]){_VALUE}"""),
     (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
@@ -83,7 +83,7 @@ def mask(value: Any, secret: bool = False) -> Any:
 def mask_text(text: str) -> str:
     lowered = text.lower()
     for hints, pattern in _SHAPES:
-        if _has_hint(lowered, hints):
+        if _has_hint(lowered, hints) and (pattern is not _ASSIGNMENT or _assigns(lowered)):
             text = _compiled(pattern).sub(_hide_group, text)
     return text
 
@@ -102,6 +102,13 @@ def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
 
 def _has_hint(lowered: str, hints: tuple[str, ...]) -> bool:
     return any(map(lowered.__contains__, hints))
+
+
+def _assigns(lowered: str) -> bool:
+    """Words like "key" are common in prose, and a search that starts with plain letters is far quicker."""
+    return any(
+        _compiled(hint + r"""[\w-]{0,20}+[\\"' \t]*+[=:]""").search(lowered) for hint in _NAME_HINTS if hint in lowered
+    )
 
 
 @lru_cache(maxsize=4096)
