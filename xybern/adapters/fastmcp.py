@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall
 from xybern.adapters.contract import Function
 from xybern.adapters.mcp import calls, find
+from xybern.adapters.wrappers import unwrapping
 from xybern.gate.context import SCOPE, within
 from xybern.gate.gate import Site
 from xybern.gate.repeats import Recent
@@ -95,8 +96,9 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return asyncio.run(Tool.from_function(body, name=name).run({}))
 
 
-_TASKS: list[Guard | Patch] = [
+_SINCE_3: list[Guard | Patch] = [
     Guard("fastmcp.tools", "Tool._run", _read_run, subclasses="also"),
+    Patch("fastmcp.server.server", "FastMCP.call_tool", unwrapping),
     Patch("docket.execution", "Execution.schedule", _remembering),
     Patch("docket.worker", "Worker._execute", _in_queuers_scope),
 ]
@@ -107,5 +109,5 @@ ADAPTER = Adapter(
         Discovery("fastmcp.tools", "FunctionTool", find, built_by="FunctionTool.from_function"),
     ],
     canary=_canary,
-    by_major={2: [], 3: _TASKS, 4: [*_TASKS, Patch("fastmcp_tasks.extension", "create_task", _guarding_tasks)]},
+    by_major={2: [], 3: _SINCE_3, 4: [*_SINCE_3, Patch("fastmcp_tasks.extension", "create_task", _guarding_tasks)]},
 )

@@ -135,9 +135,12 @@ def test_a_tool_behind_a_search_is_judged_by_its_own_name(govern, tools):
 
 @since(3)
 def test_a_mounted_tool_called_directly_is_decided_once(govern, tools):
-    govern()
-    asyncio.run(mounted(mounted(server_of(*tools.all))).call_tool("block_ip", IP))
-    assert govern.verdicts() == [("block_ip", "allow")]
+    govern(NO_EXPORT, on_refusal="tell")
+    gateway = mounted(mounted(server_of(*tools.all)))
+    asyncio.run(gateway.call_tool("block_ip", IP))
+    with pytest.raises(xybern.PolicyBlocked):
+        asyncio.run(gateway.call_tool("export_logs", DROP))
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], [("block_ip", "allow"), ("export_logs", "block")])
 
 
 @since(3)
