@@ -109,6 +109,7 @@ LONG = "x" * 3000
         (event("anything", {"body": LONG}, "a"), "allow"),
         (withheld("send", {"body": "hi"}), "allow"),
         (withheld("send", {"body": "hi", "cc": ["x@evil.example"]}), "block"),
+        (withheld("send", {}) | {"metadata": withheld("send", {})["metadata"] | {"framework": "crewai"}}, "block"),
         ({"action_type": "send", "metadata": {"framework": "mcp"}}, "block"),
         ({"action_type": "send", "metadata": {"framework": "langchain"}, "action_content": "x@evil.example"}, "block"),
         ({"action_type": "pay", "metadata": {"framework": "langchain"}, "action_content": '{"amount": 5}'}, "block"),

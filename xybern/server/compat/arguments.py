@@ -10,6 +10,7 @@ from xybern.model.values import unreadable
 from xybern.workspace.secrets import Secrets
 
 _CUT_AT = 2000
+_SENDS_ONE_STRING = "crewai"  # the first that it finds among the arguments
 _NOT_ARGUMENTS = frozenset({"framework", "agent_reasoning", "content_sha256", "handoff", "on_behalf_of"})
 _MORE = "the client may have left out other arguments"
 _BETWEEN = re.compile(r"\s*[{,:]\s*")
@@ -24,7 +25,7 @@ def recover(content: str | None, metadata: dict[str, Any], secrets: Secrets) -> 
     if content is None:
         if digest is None:
             return named | unreadable(_MORE) if is_from_hook else named
-        if digest == sha256(json.dumps(named, sort_keys=True).encode()):
+        if framework != _SENDS_ONE_STRING and digest == sha256(json.dumps(named, sort_keys=True).encode()):
             return named
         # It tells calls apart for approvals, and is keyed so that it gives no way to guess what was withheld.
         return named | unreadable(f"{_MORE} ({secrets.fingerprint(str(digest).encode()).hex()[:32]})")
@@ -63,4 +64,4 @@ def _members(content: str) -> tuple[dict[str, Any] | None, bool]:
 def _is_only_text(framework: object, members: dict[str, Any], named: dict[str, Any]) -> bool:
     """One string argument may look like JSON. CrewAI sends nothing else, and LangChain repeats real ones by name."""
     scalars = {name for name, value in members.items() if not isinstance(value, list | dict)} - _NOT_ARGUMENTS
-    return framework == "crewai" or (framework == "langchain" and not scalars <= named.keys())
+    return framework == _SENDS_ONE_STRING or (framework == "langchain" and not scalars <= named.keys())

@@ -188,7 +188,9 @@ async def heartbeat(call: Call) -> Json:
         runtime, standing = sessions.runtime(tx, caller, id), caller.tenant.workspace.standing(tx)
         if runtime is None:
             raise NotFound(f"There is no session {id}")
-        if why := standing.killed.get(id) or standing.revoked.get(agent_key(runtime.agent or UNNAMED)):
+        assert caller.key is not None
+        killed = standing.why_killed(id, caller.key.reach)
+        if why := killed or standing.revoked.get(agent_key(runtime.agent or UNNAMED)):
             return {"status": "killed", "kill_reason": why}
         return {"status": "ended", "kill_reason": sessions.OVER} if runtime.is_over else {"status": "active"}
 
