@@ -24,7 +24,7 @@ def glob(pattern, text):
 
 
 def action_in(patterns, name):
-    return any(glob(pattern.lower(), name.lower()) for pattern in listed(patterns))
+    return any(glob(pattern.lower().replace(" ", "_"), name.lower().replace(" ", "_")) for pattern in listed(patterns))
 
 
 def agent_in(patterns, name):

@@ -19,7 +19,8 @@ def agent_key(name: str) -> str:
 
 
 def action_key(name: str) -> str:
-    return name.strip().casefold()
+    """An action's name as it is compared: without case, and with space and `_` alike."""
+    return name.strip().casefold().replace(" ", "_")
 
 
 def random_id(prefix: str, length: int = 12) -> str:
