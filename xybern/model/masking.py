@@ -12,20 +12,23 @@ MASK = "[masked]"
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code)s?|pwd|secrets?|token|credentials?|authori[sz]ation|cookies?"
     r"|(?:api|access|private|secret|signing|encryption|account|session|license|master|ssh|auth)[-_ ]?keys?"
+    r"|(?:openai|anthropic|stripe|consumer|subscription)[-_ ]?key|(?:access|refresh|api|auth)[-_ ]?tokens"
     r"|(?<![a-z])(?:pass|auth|bearer))"
 )
 _NAME_HINTS = ("pass", "pwd", "secret", "token", "credential", "auth", "cookie", "key", "bearer")
-_PLACES = frozenset({"host", "hostname", "server", "port", "url", "uri", "endpoint", "user", "username", "region"})
+_PLACES = frozenset(
+    {"host", "hostname", "server", "port", "url", "uri", "endpoint", "base_url", "domain", "user", "username", "region"}
+)
 
 # Nothing that a shell would act on, so a mask cannot swallow a command.
 _WORD = r"""(?:(?!\$[({])[^\s"'`;&|<>()\\])++"""
 _QUOTED = r"""(?<=(?P<quote>["']))(?:(?:(?!\$[({]|(?P=quote))[^\s`])++|\w[^\n"'`;&|<>$./]*+)(?=(?P=quote))"""
 _VALUE = rf"""(?P<secret>{_QUOTED}|{_WORD})"""
-_SCHEME = r"(?:(?:bearer|basic|token|digest) +)?+"
+_SCHEME = r"(?:(?:bearer|basic|token|digest|api-?key|key|bot|negotiate|ntlm|ssws) +)?+"
+# What follows `TOKEN= ` is a command or an argument, and what follows `secrets:/` or `auth:8443/` is a place.
+_ASSIGNS = r"""(?!=[ \t]|:\d{0,5}/)\\?["']?[ \t]*+(?:=>?+|:)(?!=)(?:\*\* )?+[ \t]*+"""
 _NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
-_ASSIGNMENT = (
-    rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?\\?["']?[ \t]*+(?:=>?+|:)(?!=)[ \t]*+\\?["']?+{_SCHEME}{_VALUE}"""
-)
+_ASSIGNMENT = rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?{_ASSIGNS}\\?["']?+{_SCHEME}{_VALUE}"""
 
 # Each shape, after the lower-case fragments without which it cannot match. The group `secret` is hidden.
 _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
@@ -35,15 +38,18 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:\s|\\[nr])*+-----END)|(?:Proc-Type|DEK-Info): [\w,-]++))++)",
     ),
     (("://",), r"://[^\s/:@\\]*+:(?P<secret>(?:(?!\$[({])[^\s/?#\\\"'`;|<>])+)@"),
+    (("cookie:",), rf"""(?im)(?:^|["'])cookie: *+(?P<secret>[\w.-]++={_WORD}(?:; *+[\w.-]++={_WORD})++)"""),
     (_NAME_HINTS, _ASSIGNMENT),
+    (_NAME_HINTS, rf"(?i)<[\w:-]{{0,30}}?{_NAME}>(?P<secret>{_WORD})</"),
+    (("secret_access_key ",), r"(?i)secret_access_key +(?P<secret>[\w+/]{16,}+)"),
     (("--",), rf"""(?i)(?<![\w-])--[\w-]{{0,30}}?{_NAME} +["']?+(?!-){_VALUE}"""),
     (("password", "identified by"), rf"""(?i)(?:password|identified by) +["']{_VALUE}"""),
     (("pass",), rf"""(?i)pass(?:word|phrase) is:? +["']?+(?=[a-z]*+[\d_!@#$%^*+=-]){_VALUE}"""),
     (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
     (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
-    (("mysql", "sshpass"), rf"""(?:mysql\w*+[^\n;|&]{{0,200}}? -p|sshpass +-p *+)["']?+{_VALUE}"""),
+    (("mysql", "sshpass"), rf"""(?:\bmysql\w*+[^\n;|&]{{0,200}}? -p|sshpass +-p *+)["']?+{_VALUE}"""),
     (("sig=", "signature=", "key="), r"(?i)[?&](?:sig|[\w-]{0,20}signature|key)=(?P<secret>[\w%+/=-]{16,}+)"),
-    (("hooks.slack",), r"hooks\.slack\.com/services/\w++/\w++/(?P<secret>\w++)"),
+    (("hooks",), r"(?:hooks\.slack\.com/services/\w++|discord\.com/api/webhooks)/\w++/(?P<secret>[\w-]++)"),
     (("eyj",), r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+)"),
     (("akia", "asia"), r"(?<![A-Z0-9])(?P<secret>A[KS]IA[A-Z0-9]{16})(?![A-Z0-9])"),
     (
@@ -82,10 +88,25 @@ def mask(value: Any, secret: bool = False) -> Any:
 
 def mask_text(text: str) -> str:
     lowered = text.lower()
-    for hints, pattern in _SHAPES:
+    for hints, pattern in _SHAPES if _has_hint(lowered, _HINTS) else ():
         if _has_hint(lowered, hints) and (pattern is not _ASSIGNMENT or _assigns(lowered)):
             text = _compiled(pattern).sub(_hide_group, text)
     return text
+
+
+def mask_schema(schema: Any, secret: bool = False) -> Any:
+    """A JSON Schema that keeps its shape, with the credentials among its defaults and examples hidden."""
+    if isinstance(schema, list):
+        return [mask_schema(part, secret) for part in schema]
+    if not isinstance(schema, dict):
+        return mask(schema)
+    masked = {}
+    for key, part in schema.items():
+        if key == "properties" and isinstance(part, dict):
+            masked[key] = {name: mask_schema(one, secret or _is_secret_name(name[-80:])) for name, one in part.items()}
+        else:
+            masked[key] = (mask if key in ("default", "const", "enum", "examples") else mask_schema)(part, secret)
+    return masked
 
 
 def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
@@ -117,17 +138,20 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _announces_secret(name: object, pair: bool) -> bool:
-    if not isinstance(name, str) or len(name) > 80 or " " in name:
+    if not isinstance(name, str) or len(name) > 80 or " " in name or "/" in name or "@" in name:
         return False
     return (pair or name.startswith("--")) and _is_secret_name(name)
 
 
 def _hide(secret: str) -> str:
     """The mask, after the scheme and host if the secret is itself a URL."""
-    url = _compiled(r"(\w{1,20}://)(?:[^\s/?#\\]*@)?([^\s/?#]*)").match(secret)
+    url = _compiled(r"([\w+:]{1,30}://)(?:[^\s/?#\\]*@)?([^\s/?#]*)").match(secret)
     return f"{url[1]}{url[2]}/{MASK}" if url else MASK
 
 
 def _hide_group(found: re.Match[str]) -> str:
     start, end = found.span("secret")
-    return found.string[found.start() : start] + _hide(found["secret"]) + found.string[end : found.end()]
+    text, at = found.string, found["secret"].partition("/")[0].rfind("@")
+    if at >= 0 and _compiled(r"""[^\s/?#"';,&]*+//:""").match(text[max(0, found.start() - 1000) : found.start()][::-1]):
+        end = start + at  # it began in a URL's user name, as in https://token:…@host, so the rest is the host
+    return text[found.start() : start] + _hide(text[start:end]) + text[end : found.end()]
