@@ -94,3 +94,35 @@ def test_connect_imports_no_framework_and_nothing_heavy():
     heavy = {"langchain_core", "langgraph", "pydantic", "asyncio", "click", "rich", "cryptography", "ssl", "sqlglot"}
     assert heavy & set(done.stdout.split()) == set()
     assert "langchain" in done.stderr
+
+
+def test_a_program_that_waits_for_all_its_threads_does_not_wait_for_ours():
+    done = python("""
+        import threading, time, xybern
+        xybern.authorize("pay")
+        time.sleep(0.6)
+        print([thread.name for thread in threading.enumerate()])
+    """)
+    assert done.stdout == "['MainThread']\n"
+
+
+def test_a_signal_that_the_program_blocks_stays_for_it_to_collect():
+    done = python("""
+        import os, signal, time, xybern
+        xybern.authorize("pay")
+        assert not signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.1)
+        print(signal.sigwait([signal.SIGTERM]).name)
+    """)
+    assert done.stdout == "SIGTERM\n"
+
+
+def test_meeting_a_new_tool_leaves_the_programs_warnings_as_they_were():
+    done = python("""
+        import warnings, xybern
+        for name in ("first", "second", "third"):
+            xybern.protected(name)(lambda: None)()
+            warnings.warn("Shown " + "once")
+    """)
+    assert done.stderr.count("Shown once") == 1

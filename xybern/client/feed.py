@@ -14,6 +14,7 @@ from xybern.client.sockets import Interrupted
 from xybern.client.transport import RETRIES, Outage, Transport
 from xybern.model import forks
 from xybern.model.authority import EscalationStatus
+from xybern.model.background import start_unseen
 from xybern.model.record import to_json
 from xybern.model.wire import MAX_WAIT, Identity, News, Watch
 
@@ -49,7 +50,7 @@ class Feed:
         with self._lock:
             if not self._running and (self._held or not self._closed):
                 with suppress(RuntimeError):  # the interpreter is shutting down
-                    threading.Thread(target=self._run, name="xybern-feed", daemon=True).start()
+                    start_unseen(self._run)
                     self._running = True
 
     def close(self) -> None:

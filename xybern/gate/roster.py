@@ -1,13 +1,16 @@
 """Which agents and tools this process governs, and telling the workspace of each once."""
 
+import threading
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
 from xybern.config import Settings, glob_test
 from xybern.gate.repeats import Recent
 from xybern.ledger.courier import Courier
 from xybern.model.agents import CUSTOM, Profile, Tool
-from xybern.model.masking import mask_text
+from xybern.model.masking import mask_schema, mask_text
 from xybern.model.names import action_key, agent_key
 from xybern.model.values import clean_text, plain
 
@@ -47,10 +50,30 @@ def _described(name: str, describe: Describe) -> Tool:
     """A tool whose framework cannot give its schema is still a tool."""
     try:
         if describe is not None:
-            with warnings.catch_warnings(action="ignore"):  # the program itself never asked for the schema
+            with _Silence():  # the program itself never asked for the schema
                 tool = describe()
             description = tool.description and mask_text(plain(tool.description))
-            return Tool(clean_text(name), description, plain(tool.schema), plain(tool.annotations))
+            return Tool(clean_text(name), description, mask_schema(plain(tool.schema)), plain(tool.annotations))
     except Exception:
         pass
     return Tool(clean_text(name))
+
+
+class _Silence:
+    """Ignores this thread's warnings, by standing as the pattern of a filter.
+
+    `catch_warnings` would repeat those that are shown once, and two threads in it can leave all of them off for good.
+    """
+
+    def __enter__(self) -> None:
+        self._thread: int | None = threading.get_ident()
+        self._filters: Any = warnings.filters
+        self._filters.insert(0, ("ignore", self, Warning, None, 0))
+
+    def __exit__(self, *_: object) -> None:
+        self._thread = None  # the filters may have been copied meanwhile
+        with suppress(ValueError):
+            self._filters.remove(("ignore", self, Warning, None, 0))
+
+    def match(self, message: str) -> bool:
+        return threading.get_ident() == self._thread

@@ -4,11 +4,12 @@ import atexit
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 
 from xybern.ledger.delivery import Ingest, deliver
 from xybern.ledger.journal import Journal
 from xybern.model import forks
+from xybern.model.background import start_unseen
 from xybern.model.record import Line
 from xybern.model.text import warn
 
@@ -20,7 +21,7 @@ _EXIT_WAIT = 2.0
 class Courier:
     """Writes lines to the journal, and sees that they arrive. `pulse` is told each round if the process lives on."""
 
-    _thread: threading.Thread | None
+    _running: "threading.Lock | None"  # held until the thread ends
     _starting: threading.Lock
     _failing: bool
 
@@ -34,26 +35,32 @@ class Courier:
 
     def send(self, line: Line) -> None:
         self.journal.append(line)
-        if self._thread is None:
+        if self._running is None:
             self.start()
 
     def start(self) -> None:
         if self._starting.acquire(blocking=False):
-            self._thread = threading.Thread(target=self._run, name="xybern-courier", daemon=True)
-            with suppress(RuntimeError):  # the interpreter is shutting down; the next process delivers
-                self._thread.start()
+            running = self._running = threading.Lock()
+            running.acquire()
+            try:
+                start_unseen(partial(self._run, running))
+            except RuntimeError:  # the interpreter is shutting down; the next process delivers
+                running.release()
 
     def stop(self) -> None:
         """Make a last delivery, briefly. Whatever is left stays in the journal for the next process."""
         self._stopping.set()
-        if self._thread is not None and self._thread.is_alive():
-            self._thread.join(_EXIT_WAIT)
+        if self._running is not None and self._running.acquire(timeout=_EXIT_WAIT):
+            self._running.release()
 
-    def _run(self) -> None:
+    def _run(self, running: threading.Lock) -> None:
         pause = _PERIOD
-        while not self._stopping.wait(pause):
-            pause = _PERIOD if self._attempt(self._round) else min(pause * 2, _LONGEST_PAUSE)
-        self._attempt(self._last_round)
+        try:
+            while not self._stopping.wait(pause):
+                pause = _PERIOD if self._attempt(self._round) else min(pause * 2, _LONGEST_PAUSE)
+            self._attempt(self._last_round)
+        finally:
+            running.release()
 
     def _round(self) -> None:
         deliver(self.journal, self._ingest)
@@ -77,7 +84,7 @@ class Courier:
         return not self._failing
 
     def _start_afresh(self) -> None:
-        self._thread = None
+        self._running = None
         self._starting = threading.Lock()
         self._stopping = threading.Event()
         self._failing = False
