@@ -72,15 +72,51 @@ def test_a_key_cannot_act_as_an_agent_that_is_reserved_to_another(team):
         early.decide(),
         early.send(*early.batch(early.record())),
         Signer(team, "other").decide(hops=[lent]),
-        team.api("GET", "/history?session=theirs"),
-        team.api("GET", "/history?session=mine&chain=theirs"),
-        team.api("GET", "/trail?session=theirs"),
         Signer(team, "support", owner.key, register=False).register(),
     ]
     assert [answer.status_code for answer in refused] == [403] * len(refused)
+    assert team.api("GET", "/history?session=theirs").json()["session"] == []
+    assert team.api("GET", "/trail?session=theirs").json() is None
     assert team.api("POST", "/watch", json={"escalations": [held]}).json()["resolved"] == {held: "cancelled"}
     assert [agent.name for agent in team.desk_for(team.agent_key).agents()] == ["lead", "other"]
     assert team.api("GET", "/history?session=theirs", owner.key).json()["session"] == ["label:untrusted"]
+
+
+def test_a_rule_ends_a_session_only_for_the_key_that_met_it(team):
+    team.desk.apply_charter(rules("rules: [{action: wipe, then: terminate}, {action: isolate, then: escalate}]"), None)
+    bystander, reserved = Signer(team, "a", team.key()), Signer(team, "b", team.key(agents=["b"]))
+    careless, hostile = Signer(team, "c", team.key(agents=["c"])), Signer(team, "a", team.key())
+    for signer in (bystander, reserved, careless):
+        signer.decide("isolate")
+    careless.decide("wipe")
+    claimed = {"verdict": "terminate", "rule": "made-up", "reason": "Made up", "fingerprint": "f"}
+    hostile.decide(content={"salt": "salt"}, reported=claimed)
+
+    signers = (bystander, reserved, careless, hostile, Signer(team, "c", team.key(agents=["c"])))
+    assert [signer.decide().json()["verdict"] for signer in signers] == ["allow"] * 2 + ["terminate"] * 3
+    assert [escalation.agent for escalation in team.desk.pending()] == ["a", "b"]
+    told = [team.api("POST", "/watch", signer.key, json={}).json()["standing"] for signer in (bystander, hostile)]
+    assert [(news["killed"], news["killed_only_for"]) for news in told] == [({}, {}), ({"s": "Made up"}, {})]
+
+    team.desk.kill("s", None)
+    assert {signer.decide().json()["verdict"] for signer in signers} == {"terminate"} and team.desk.pending() == []
+    team.desk.restore("s")
+    assert {signer.decide().json()["verdict"] for signer in signers} == {"allow"}
+    assert team.desk.verify_ledger().flaw is None
+
+
+def test_parties_that_pick_the_same_session_id_keep_their_own_sessions(team):
+    team.desk.apply_charter(WATCHFUL.replace("per: workspace", "per: session"), None)
+    ours, theirs = Signer(team, "a", team.key(agents=["a"])), Signer(team, "b")
+    for name in ("read", "pay"):
+        ours.decide(name, chain="ours")
+    ours.decide("handoff", target="helper", chain="ours")
+    assert [theirs.decide(name).json()["verdict"] for name in ("send", "pay")] == ["allow", "allow"]
+
+    successor = Signer(team, "a", team.key(agents=["a"]))
+    assert [successor.decide(name, chain="ours").json()["verdict"] for name in ("send", "pay")] == ["block", "block"]
+    theirs.decide("ping")
+    assert list(team.api("GET", "/trail?session=s", successor.key).json()["hops"]) == ["helper"]
 
 
 def test_a_key_stops_at_once_when_it_is_revoked_or_expires(team):

@@ -25,7 +25,7 @@ OWNERS: dict[str, Callable[[Action], str | None]] = {
     "agent": lambda action: agent_key(action.agent),
     "workspace": lambda action: None,
     "user": lambda action: action.user,
-    "session": lambda action: action.session,
+    "session": lambda action: action.own_session,
     "chain": lambda action: action.chain,
 }
 

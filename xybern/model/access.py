@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from xybern.exceptions import XybernError
+from xybern.model.names import agent_key
 
 Role = Literal["agent", "approver", "admin"]
 
@@ -45,6 +46,18 @@ class ApiKey(Struct, frozen=True):
     def holder(self) -> str:
         """Who the ledger says used it. All of a person's keys are that one person, so they count as one approver."""
         return self.person or (f"{self.name} ({self.id})" if self.name else self.id)
+
+    @property
+    def party(self) -> str:
+        """Keys of one party mean the same session by the same id. The key that replaces this one is of it too."""
+        if self.agents:
+            return "agents " + ", ".join(sorted(map(agent_key, self.agents)))
+        return f"person {self.person}" if self.person else ""
+
+    @property
+    def reach(self) -> str:
+        """For whom its `terminate` verdicts end a session. To end one for everybody takes an approver."""
+        return self.party or self.id
 
 
 class NewKey(Struct):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from xybern.model.access import ApiKey
 from xybern.model.agents import Pin
 
 Kind = Literal["action", "handoff"]
@@ -62,6 +63,7 @@ class Action(Struct, omit_defaults=True):
     trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
     held: str | None = None  # the escalation that it has waited on
     fingerprint: bytes | None = None  # of the held call that it stands for, where only masked arguments are left
+    key: ApiKey | None = None  # that it came to a server with
 
     @property
     def kind(self) -> Kind:
@@ -70,3 +72,13 @@ class Action(Struct, omit_defaults=True):
     @property
     def on_behalf_of(self) -> str | None:
         return self.hops[-1].source if self.hops else None
+
+    @property
+    def own_session(self) -> str:
+        """Its session, told apart from other parties' of the same id: a thread's id may well be "1"."""
+        return f"{self.key.party if self.key else ''}\n{self.session}"
+
+    @property
+    def reach(self) -> str:
+        """Empty in an embedded workspace, where a session ends for everybody."""
+        return self.key.reach if self.key else ""

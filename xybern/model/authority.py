@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
@@ -31,11 +32,21 @@ class Standing(Struct, frozen=True):
     revoked: dict[str, str] = {}  # agent key -> why
     edge: bool = True  # whether a server lets processes match for themselves
     confirmed: bool = True  # False while a process has not heard from its server, or not lately
+    killed_only_for: dict[str, dict[str, str]] = {}  # some of `killed` -> the reach of each key that ended it -> why
+
+    def why_killed(self, session: str, reach: str) -> str | None:
+        only_for = self.killed_only_for.get(session)
+        return self.killed.get(session) if only_for is None else only_for.get(reach)
+
+    def seen_by(self, reach: str) -> Standing:
+        """Without the sessions that were ended only for others."""
+        killed = {session: why for session in self.killed if (why := self.why_killed(session, reach)) is not None}
+        return replace(self, killed=killed, killed_only_for={})
 
     def stop(self, action: Action) -> Match | None:
         """The end of `action` if its session is killed, or an agent that it involves is revoked."""
-        if action.session in self.killed:
-            return Match("terminate", "killed", self.killed[action.session])
+        if action.session in self.killed and (why := self.why_killed(action.session, action.reach)) is not None:
+            return Match("terminate", "killed", why)
         if self.revoked:
             for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
                 if name is not None and agent_key(name) in self.revoked:

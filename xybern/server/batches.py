@@ -5,16 +5,20 @@ from contextlib import suppress
 
 from xybern.charter import Charter
 from xybern.exceptions import CharterError
+from xybern.model.access import ApiKey
 from xybern.model.action import Action
+from xybern.model.authority import Standing
 from xybern.model.names import agent_key
 from xybern.model.record import Entry, Finished, Line, Record
 from xybern.server.callers import Caller
 from xybern.workspace import history, intake, records
+from xybern.workspace.settle import end_session
 from xybern.workspace.transaction import Transaction
 
 
 def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | None) -> None:
     """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
+    assert caller.key is not None
     tenant = caller.tenant
     with tenant.workspace.writing() as tx:
         caller.require_agent(tx, agent)
@@ -26,10 +30,12 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | Non
             tx.entries.append(voucher)
         for entry in tx.entries:
             entry.record.sender = caller.name
+        standing = tenant.workspace.standing(tx)
         with suppress(CharterError):  # it has enforced actions refused, and is no reason to refuse records
-            charter = tenant.charter(tenant.workspace.standing(tx))
+            charter = tenant.charter(standing)
             if charter is not None and charter.contents.marks:
-                _leave_marks(tx, charter, fresh)
+                _leave_marks(tx, charter, caller.key, fresh)
+        _end_sessions(tx, standing, caller.key, fresh)
     tenant.metrics.count(fresh)
 
 
@@ -43,9 +49,17 @@ def _without_others_outcomes(tx: Transaction, agent: str, lines: Sequence[Line])
     return [line for line in lines if type(line) is not Finished or line.id in own]
 
 
-def _leave_marks(tx: Transaction, charter: Charter, fresh: Sequence[Record]) -> None:
+def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:
     """What a session read while it was observed, or during an outage, it has still read."""
     deeds = {(r.agent, r.action, r.session, r.chain) for r in fresh if r.verdict == "allow" and r.target is None}
     for agent, name, session, chain in deeds:
-        action = Action(agent or "", name or "", {}, session=session or "", chain=chain or "")
+        action = Action(agent or "", name or "", {}, session=session or "", chain=chain or "", key=key)
         history.leave(tx, action, charter.stakes(action)[1])
+
+
+def _end_sessions(tx: Transaction, standing: Standing, key: ApiKey, fresh: Sequence[Record]) -> None:
+    """Those that a rule ended during an outage, which so far only that process knows."""
+    ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in ("killed", "revoked"))
+    for session, record in {r.session or "": r for r in ends}.items():
+        if standing.why_killed(session, key.reach) is None:
+            end_session(tx, session, record.rule or "", record.reason or "", key.reach)

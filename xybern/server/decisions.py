@@ -38,7 +38,7 @@ _MOST_PATHS = 20_000
 
 
 class Asked(Struct):
-    """One request for a decision. The action's time, hops and history are the server's to fill in."""
+    """One request for a decision. The action's key, time, hops and history are the server's to fill in."""
 
     key_id: str
     action: Action  # with `facts`, since a server resolves no path of its own
@@ -65,7 +65,7 @@ class Decider:
             first_new = len(tx.entries)
             for asked in questions:
                 try:
-                    sender = keyring.valid(asked.key_id, tx.now).holder
+                    key = asked.action.key = keyring.valid(asked.key_id, tx.now)
                     keyring.require(asked.key_id, asked.action.agent)
                     if (earlier := decided.get(asked.action.id)) is not None:
                         answers.append(_repeated(asked, earlier))
@@ -82,7 +82,7 @@ class Decider:
                     continue
                 decision = settle(tx, standing, action, replace(asked.content), match)
                 entry = decided[action.id] = next(e for e in tx.entries[first_new:] if e.record.id == action.id)
-                entry.record.sender, entry.record.signature = sender, asked.signature
+                entry.record.sender, entry.record.signature = key.holder, asked.signature
                 entry.record.basis = "unsigned" if asked.signature is None else "client" if asked.reported else None
                 answers.append(decision)
                 first_new = len(tx.entries)
@@ -145,13 +145,14 @@ def _as_reported(charter: Charter, action: Action, reported: Reported) -> Match:
     if match.verdict in ("block", "terminate"):
         return match
     charges, marks = charter.stakes(action)
-    return replace(match, charges=tuple(_with_amount(charge, reported) for charge in charges), marks=marks)
+    as_the_process_names_them, _ = charter.stakes(replace(action, key=None))
+    amounts = (reported.amounts.get(charge.counter) for charge in as_the_process_names_them)
+    return replace(match, charges=tuple(map(_with_amount, charges, amounts)), marks=marks)
 
 
-def _with_amount(charge: Charge, reported: Reported) -> Charge:
+def _with_amount(charge: Charge, amount: Decimal | None) -> Charge:
     if charge.amount == 1:  # it counts calls; with no arguments, a sum is never 1
         return charge
-    amount = reported.amounts.get(charge.counter)
     return replace(charge, amount=amount if amount is not None and _is_sensible(amount) else None)
 
 

@@ -27,7 +27,6 @@ from xybern.workspace.transaction import Transaction
 
 _SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
 _MAX_REPORT = 64 << 10
-_LATEST = 64  # records that show whose a session or chain is
 
 
 class Batch(Struct):
@@ -42,6 +41,13 @@ class Batch(Struct):
 async def identify(call: Call) -> wire.Identity:
     assert call.caller.key is not None
     return wire.Identity(call.caller.tenant.workspace.name, call.caller.key, time.time())
+
+
+async def log_out(call: Call) -> None:
+    caller, key = call.caller, call.caller.key
+    if key is None or key.person is None:
+        raise Forbidden("Only a key from a browser's login can revoke itself. Ask an admin: `xybern keys revoke`.")
+    await run_in_threadpool(caller.desk.revoke_key, key.id)
 
 
 async def register(call: Call) -> wire.Credential:
@@ -100,21 +106,16 @@ async def watch(call: Call) -> wire.News:
 
 async def marks(call: Call) -> History:
     caller, scopes = call.caller, call.read(wire.Scopes)
-
-    def read(tx: Transaction) -> History:
-        _require_own(tx, caller, LogQuery(session=scopes.session))
-        _require_own(tx, caller, LogQuery(chain=scopes.chain))
-        return history.of(tx, Action("", "", {}, session=scopes.session, chain=scopes.chain))
-
-    return await caller.reading(read)
+    action = Action("", "", {}, session=scopes.session, chain=scopes.chain, key=caller.key)
+    return await caller.reading(lambda tx: history.of(tx, action))
 
 
 async def trail(call: Call) -> Trail | None:
     caller, session = call.caller, call.read(wire.Scopes).session
 
     def read(tx: Transaction) -> Trail | None:
-        _require_own(tx, caller, LogQuery(session=session))
-        found = chains.latest_trail(tx, session)
+        assert caller.key is not None
+        found = chains.latest_trail(tx, session, list(caller.tenant.keyring(tx).holders_in(caller.key.party)))
         if found is None or found.prompt is None:
             return found
         first = records.decisions(tx, LogQuery(chain=found.chain, limit=1))
@@ -161,6 +162,7 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     signer, standing = tree.signing_key(tx).signer, caller.tenant.workspace.standing(tx)
     news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
     if standing.revision != asked.revision:
+        standing = standing.seen_by(caller.key.reach)
         news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
         if standing.charter is not None and standing.charter_version != asked.charter_version:
             signature = signer.sign(charter_statement(news.origin, standing.charter_version, standing.charter))
@@ -168,14 +170,9 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     return news
 
 
-def _require_own(tx: Transaction, caller: Caller, scope: LogQuery) -> None:
-    latest = records.decisions(tx, replace(scope, newest_first=True, limit=_LATEST))
-    if latest and not any(caller.may_use(tx, decision.agent or "") for decision in latest):
-        raise Forbidden("That session or chain belongs to agents that this API key may not act as")
-
-
 ENDPOINTS = (
     Endpoint("GET", "/me", "agent", identify, "This key, its workspace and the time", None, wire.Identity),
+    Endpoint("DELETE", "/me", "agent", log_out, "Revoke this key, if a login made it"),
     Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
     Endpoint(
         *("POST", "/decisions", "agent", decide, "Decide one action", wire.Question, wire.Reply),

@@ -1,12 +1,12 @@
 """Who acts for whom in a chain, derived from the workspace's own records of hand-offs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xybern.model.action import Hop, Trail, merged
-from xybern.model.desk import LogQuery
 from xybern.model.names import agent_key
 from xybern.model.record import Record
 from xybern.workspace import records, tree
+from xybern.workspace.store import placeholders
 from xybern.workspace.transaction import Transaction
 
 _LATELY = 5000  # records
@@ -54,12 +54,17 @@ def latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
     return [found[id].record for id in ids]
 
 
-def latest_trail(tx: Transaction, session: str) -> Trail | None:
-    for last in records.decisions(tx, LogQuery(session=session, newest_first=True, limit=1)):
-        chain = last.chain or ""
-        hops = {agent_key(path[-1].target): path for path in hops_by_handoff(tx, chain).values()}
-        return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
-    return None
+def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> Trail | None:
+    """With `senders`, what others have done in a session of that id is passed over."""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND session = ? AND verdict IS NOT NULL"
+    find += f" AND sender IN {placeholders(senders)}" if senders else ""
+    id = tx.sql.value(find + " ORDER BY id DESC LIMIT 1", tx.workspace, session, *senders)
+    if id is None:
+        return None
+    last = records.find(tx, id).record
+    chain = last.chain or ""
+    hops = {agent_key(path[-1].target): path for path in hops_by_handoff(tx, chain).values()}
+    return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
 
 
 def _parents(record: Record) -> tuple[str, ...]:

@@ -21,10 +21,14 @@ def standing(tx: Transaction) -> Standing:
     [(mode, edge)] = tx.sql.rows("SELECT mode, edge FROM workspaces WHERE id = ?", tx.workspace)
     latest = "SELECT text, version FROM charters WHERE workspace = ? ORDER BY version DESC LIMIT 1"
     charter, version = tx.sql.row(latest, tx.workspace) or (None, 0)
-    stops = "SELECT name, reason FROM stops WHERE workspace = ? AND kind = ?"
-    killed: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "session"))
-    revoked: dict[str, str] = dict(tx.sql.rows(stops, tx.workspace, "agent"))
-    return Standing(revision(tx), mode, charter, version, killed, revoked, bool(edge))
+    stops = "SELECT name, reason, reach FROM stops WHERE workspace = ? AND kind = ?"
+    revoked = {agent: why for agent, why, _ in tx.sql.rows(stops, tx.workspace, "agent")}
+    ends: dict[str, dict[str, str]] = {}
+    for session, why, reach in tx.sql.rows(stops, tx.workspace, "session"):
+        ends.setdefault(session, {})[reach] = why
+    killed = {session: whys[min(whys)] for session, whys in ends.items()}  # a kill for all sorts first
+    only_for = {session: whys for session, whys in ends.items() if "" not in whys}
+    return Standing(revision(tx), mode, charter, version, killed, revoked, bool(edge), killed_only_for=only_for)
 
 
 def set_mode(tx: Transaction, mode: Mode, by: str) -> None:
@@ -37,10 +41,10 @@ def set_edge(tx: Transaction, allowed: bool, by: str) -> None:
     changed(tx, "edge.set", "allowed" if allowed else "forbidden", by)
 
 
-def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str) -> None:
-    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason)
+def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, reach: str = "") -> None:
+    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason, reach)
     tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
-    changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason)
+    changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason, reach=reach or None)
 
 
 def restore(tx: Transaction, name: str, by: str) -> None:

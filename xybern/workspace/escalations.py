@@ -43,7 +43,7 @@ def ask(tx: Transaction, action: Action, match: Match) -> Asked:
         id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
         tx.sql.insert("escalations", [(tx.workspace, id, fingerprint, "pending", action.id, match.approvers, expires)])
         notices.enqueue(tx, id)
-    tx.sql.insert("askers", [(tx.workspace, id, action.session)], "ON CONFLICT DO NOTHING")
+    tx.sql.insert("askers", [(tx.workspace, id, action.session, action.reach)], "ON CONFLICT DO NOTHING")
     return Asked(id, "pending")
 
 
@@ -66,12 +66,12 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
     return find(tx, id)
 
 
-def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None) -> None:
+def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
     """Withdraw what a killed session or a revoked agent is waiting for, which wakes it."""
+    asked = "SELECT 1 FROM askers WHERE workspace = ? AND escalation = ? AND session = ? AND ? IN ('', reach)"
     for escalation in pending(tx):
         involved = {agent_key(name) for name in (escalation.agent, escalation.on_behalf_of, escalation.target) if name}
-        asked = "SELECT 1 FROM askers WHERE workspace = ? AND escalation = ? AND session = ?"
-        if (agent and agent_key(agent) in involved) or tx.sql.row(asked, tx.workspace, escalation.id, session):
+        if (agent and agent_key(agent) in involved) or tx.sql.row(asked, tx.workspace, escalation.id, session, reach):
             _set_status(tx, escalation.id, "cancelled")
 
 

@@ -19,4 +19,4 @@ def leave(tx: Transaction, action: Action, marks: Sequence[str]) -> None:
 
 def _scopes(action: Action) -> tuple[str, str]:
     # Not kept apart by mode: what a session read while it was observed, it has still read.
-    return f"session {action.session}", f"chain {action.chain}"
+    return f"session {action.own_session}", f"chain {action.chain}"

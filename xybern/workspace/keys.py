@@ -45,6 +45,9 @@ class Keyring:
             why = f"it is limited to {', '.join(globs)}" if globs else "that name is reserved to another key"
             raise Forbidden(f"This API key may not act as {agent}: {why}")
 
+    def holders_in(self, party: str) -> set[str]:
+        return {key.holder for key in self._keys.values() if key.party == party}
+
     def require_unretired(self, public_key: str) -> None:
         """Of an agent, in base64url."""
         if public_key in self._retired:

@@ -30,8 +30,7 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     tx.entries.append(entry)
 
     if match.verdict == "terminate" and action.enforced and stop is None:
-        controls.stop(tx, "session", action.session, match.reason, by=match.rule)
-        escalations.cancel(tx, session=action.session)
+        end_session(tx, action.session, match.rule, match.reason, action.reach)
     if match.verdict != "allow":
         return entry.decision()
     history.leave(tx, action, match.marks)
@@ -39,6 +38,11 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
         counter.spend()
     tightest = max(counters, key=lambda counter: counter.used / (counter.charge.limit or 1), default=None)
     return entry.decision(usage=tightest.usage if tightest else None)
+
+
+def end_session(tx: Transaction, session: str, rule: str, reason: str, reach: str) -> None:
+    controls.stop(tx, "session", session, reason, rule, reach)
+    escalations.cancel(tx, session=session, reach=reach)
 
 
 def after_limits(match: Match, counters: list[Counter]) -> Match:

@@ -61,7 +61,8 @@ CREATE TABLE stops (                    -- killed sessions and revoked agents
     kind TEXT NOT NULL,
     name TEXT NOT NULL,
     reason TEXT NOT NULL,
-    PRIMARY KEY (workspace, kind, name)
+    reach TEXT NOT NULL,                -- the keys that it holds for; empty for all
+    PRIMARY KEY (workspace, kind, name, reach)
 );
 
 CREATE TABLE processes (
@@ -105,7 +106,8 @@ CREATE TABLE askers (                   -- the sessions that opened or joined an
     workspace INTEGER NOT NULL,
     escalation TEXT NOT NULL,
     session TEXT NOT NULL,
-    PRIMARY KEY (workspace, escalation, session)
+    reach TEXT NOT NULL,
+    PRIMARY KEY (workspace, escalation, session, reach)
 );
 
 CREATE TABLE answers (
