@@ -66,7 +66,7 @@ def test_bad_requests_name_their_cause_and_change_nothing(team, signer):
         (400, "another agent", signer.batch(others=[["profile", "another", "custom"]])),
         (400, "server's to write", signer.batch(signer.record(sender="ana"))),
         (400, "future", signer.batch(signer.record(time="2999-01-01T00:00:00Z"))),
-        (400, "future", signer.batch(signer.record(id=new_id(ago=-9999)))),
+        (400, "future", signer.batch(signer.record(id=new_id(ago=-99_999)))),
         (400, "malformed", signer.batch(signer.record(id="1; DROP TABLE ledger"))),
     ]
     before = team.desk.status().records

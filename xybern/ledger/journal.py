@@ -6,12 +6,12 @@ holds a lock on it until it moves on to the next.
 
 import os
 import threading
+import time
 from contextlib import suppress
 
 from xybern.exceptions import XybernError
 from xybern.ledger import locks
 from xybern.model import forks
-from xybern.model.names import record_id
 from xybern.model.record import Line, to_json
 
 SUFFIX = ".v1.jsonl"
@@ -31,6 +31,7 @@ class Journal:
     def __init__(self, folder: str, cap: int = MAX_JOURNAL) -> None:
         self.folder = folder
         self._cap = cap
+        self._opened = 0
         self._start_afresh()
         forks.in_child(self._start_afresh)
 
@@ -44,7 +45,8 @@ class Journal:
                 if os.write(self._segment, data) != size:
                     raise OSError("The disk is full")
             except OSError as error:
-                self.rotate()  # what follows a torn line goes in a new segment
+                if self._segment is not None and os.fstat(self._segment).st_size:
+                    self.rotate()  # what follows a torn line goes in a new segment
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
 
     def rotate(self) -> None:
@@ -75,7 +77,8 @@ class Journal:
     def _open_segment(self) -> int:
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
         while True:
-            path = os.path.join(self.folder, record_id() + SUFFIX)
+            self._opened = max(time.time_ns() // 1000, self._opened + 1)  # in order, though the clock goes back
+            path = os.path.join(self.folder, f"{self._opened:014x}-{os.urandom(6).hex()}{SUFFIX}")
             segment = locks.try_lock(path, os.O_CREAT | os.O_APPEND)
             # In the moment before it is locked, a new segment looks abandoned, and a courier may take it.
             if segment is not None:

@@ -26,6 +26,8 @@ _read_content = msgspec.json.Decoder(Content).decode
 _is_record_id = re.compile(RECORD_ID).match
 _is_sha256 = re.compile(SHA256).match
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# A record may be from a clock that has since been put right. With no limit, one could head the log for ever.
+_MOST_AHEAD = timedelta(days=1)
 
 
 class Signed(NamedTuple):
@@ -78,7 +80,7 @@ def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
     batch = _read_batch(signed.body)
     voucher = batch_voucher(batch.id, batch.agent, batch.lines)
     voucher.record.signature = signed.check(voucher.record, voucher.record.digest)
-    latest = datetime.now(UTC) + timedelta(seconds=MAX_SKEW)
+    latest = datetime.now(UTC) + _MOST_AHEAD
     return voucher, [_checked(line, batch, latest) for line in batch.lines]
 
 

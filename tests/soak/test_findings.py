@@ -1,0 +1,59 @@
+"""What the soak has found, each in the small."""
+
+import resource
+import time
+from contextlib import contextmanager
+
+import pytest
+
+import xybern
+from tests.support import ALLOW_ALL, eventually
+from xybern import auto, connection
+from xybern.ledger.journal import Journal, JournalFull
+from xybern.model.desk import LogQuery
+from xybern.model.record import Finished
+
+
+@contextmanager
+def clock_wrong_by(seconds):
+    real_ns = time.time_ns
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real_ns() + seconds * 10**9)
+        patch.setattr(time, "time", lambda: time.time_ns() / 1e9)
+        yield
+
+
+@pytest.mark.parametrize("hours", [14, -14])
+def test_records_made_while_the_clock_was_wrong_reach_the_server(team, hours):
+    team.desk.apply_charter(ALLOW_ALL, None)
+    auto.connect(mode="observe", base_url=team.url, api_key=team.agent_key)
+    with clock_wrong_by(hours * 3600):
+        xybern.authorize("pay")
+    assert [decision.action for decision in eventually(lambda: team.desk.log(LogQuery()))] == ["pay"]
+
+
+def test_an_outcome_does_not_overtake_its_decision_when_the_clock_goes_back(govern):
+    govern()
+    courier = connection._wiring.courier
+    courier.stop()
+    courier.journal.rotate()
+    decision = xybern.authorize("pay")
+    courier.journal.rotate()
+    with clock_wrong_by(-90):
+        courier.send(Finished(decision.id, "ran"))
+    courier.journal.rotate()
+    assert [decision.outcome for decision in govern.log()] == ["ran"]
+
+
+def test_a_full_disk_does_not_leave_a_file_for_each_call(tmp_path):
+    journal, before = Journal(str(tmp_path / "journal")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        for _ in range(50):
+            with pytest.raises(JournalFull):
+                journal.append(Finished("lost", "ran"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    journal.append(Finished("kept", "ran"))
+    [segment] = (tmp_path / "journal").iterdir()
+    assert segment.read_text() == '["finished","kept","ran",false,""]\n'
