@@ -77,7 +77,7 @@ class Request:
 
 def incident(desk):
     """Ends in a call that two people must approve."""
-    request = Request(desk, "Alert 1042: 203.0.113.7 is attacking prod-db-1. Contain it.", "dara")
+    request = Request(desk, "Alert 1042: 203.0.113.7 is attacking prod-db-1. Contain it.", "night-shift")
     request.call("triage", "get_alert", {"id": 1042})
     request.call("triage", "lookup_ip", {"ip": "203.0.113.7"})
     request.hand_off("triage", "responder", "Contain alert 1042")
@@ -89,7 +89,7 @@ def incident(desk):
 
 
 def refund(desk, amount=950, **more):
-    request = Request(desk, "Order ORD-2291 arrived broken. Please sort it out.", "eli")
+    request = Request(desk, "Order ORD-2291 arrived broken. Please sort it out.", "customer-4471")
     request.call("support", "lookup_order", {"order_id": "ORD-2291"})
     request.hand_off("support", "billing", "Refund ORD-2291")
     return request.call("billing", "refund", {"order_id": "ORD-2291", "amount": amount, **more})
@@ -154,6 +154,8 @@ SECTIONS = {
     "agents": "/agents",
     "charter": "/charter",
     "editor": "/charter/edit",
+    "ledger": "/ledger",
+    "notifications": "/settings/notifications",
     "people": "/settings",
     "keys": "/settings/keys",
     "workspaces": "/settings/workspaces",

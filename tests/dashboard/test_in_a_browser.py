@@ -230,6 +230,7 @@ def test_markup_stays_text_also_when_it_arrives_live(team, desk, browse, expect)
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
 def test_every_page_passes_axe_and_fits_the_screen(team, browse, axe, scheme, width):
     page = browse(team, team.person(), color_scheme=scheme, viewport={"width": width, "height": 800})
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")  # no updates while axe reads
     team.person("approver")
     faults = []
 

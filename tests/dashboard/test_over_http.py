@@ -215,6 +215,12 @@ def test_revoking_and_restoring(team, desk):
     assert request.call("billing", "read", {}).verdict == "allow"
 
 
+def test_a_decision_has_a_receipt_and_can_be_erased(team, desk):
+    admin, path = team.person(), f"/activity/{scene.refund(desk, 5, note='private').id}"
+    assert "private" in admin.get(re.search(r"/ledger/receipts/\w+", admin.get(path).text)[0]).text
+    assert "The arguments cannot be shown" in words(admin.submit(f"{path}/erase"))
+
+
 def test_an_agents_keys_are_shown_until_they_are_retired(team, desk):
     with desk.workspace.writing() as tx:
         agents.enrol(tx, "billing", bytes(32), "operator")

@@ -11,7 +11,7 @@ from xybern.model.match import Verdict
 from xybern.model.names import first_id_at
 from xybern.server.dashboard import chains, exports
 from xybern.server.dashboard.rendering import read, render
-from xybern.server.web.pages import Page, Visit
+from xybern.server.web.pages import Page, Visit, redirect
 from xybern.workspace import records, search
 from xybern.workspace.search import Search
 
@@ -33,8 +33,8 @@ class _Filters(Struct):
     before: str | None = None
 
     def search(self, visit: Visit) -> Search:
-        after = self.since and first_id_at(datetime.combine(self.since, time.min, UTC))
-        end = self.until and first_id_at(datetime.combine(self.until, time.max, UTC))
+        after = first_id_at(datetime.combine(self.since, time.min, UTC)) if self.since else None
+        end = first_id_at(datetime.combine(self.until, time.max, UTC)) if self.until else None
         query = LogQuery(self.agent, self.action, self.verdict, self.chain, self.session, after, self.before or end)
         return Search(structs.replace(query, sender=_only_from(visit)), self.q.strip(), self.rule)
 
@@ -74,6 +74,12 @@ def decision(visit: Visit) -> Response:
     return render(visit, "decision.html", d=entry.decision(), record=entry.record, prompt=prompt, killed=killed)
 
 
+def erase(visit: Visit) -> Response:
+    id = visit.request.path_params["id"]
+    visit.caller.desk.erase(id)
+    return redirect(f"/activity/{id}")
+
+
 def chain(visit: Visit) -> Response:
     asked, workspace, sender = read(visit, _Chain), visit.caller.tenant.workspace, _only_from(visit)
     with workspace.reading() as tx:
@@ -97,4 +103,5 @@ PAGES = (
     Page("GET", "/activity/export.{format}", "agent", export),
     Page("GET", "/activity/chain", "agent", chain),
     Page("GET", "/activity/{id}", "agent", decision),
+    Page("POST", "/activity/{id}/erase", "admin", erase),
 )

@@ -18,7 +18,7 @@ from xybern.server.web.pages import Page, Visit, redirect
 from xybern.workspace import controls, search
 from xybern.workspace.rehearsal import run_tests
 
-_LATEST = 2000  # decisions that are replayed unasked; a million take seconds
+_LATEST = 1000  # decisions that are replayed unasked; a million take seconds
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _REACHES = {
     "latest": f"the latest {_LATEST:,} decisions",

@@ -76,7 +76,7 @@ def line_by_line(difference: str) -> str:
 
 def prose(message: str) -> Markup:
     """One of our own messages, with its `code` set as such."""
-    return Markup(_QUOTED.sub(r"<code>\1</code>", whole(message)))
+    return Markup(_QUOTED.sub(r"<code>\1</code>", str(whole(message))))
 
 
 def moment(time: datetime, style: str = "relative") -> Markup:

@@ -29,7 +29,7 @@ class _Paging(msgspec.Struct):
     page: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
-def render(visit: Visit, template: str, status: int = 200, **values: Any) -> Response:
+def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_templates.get_template(template).render(visit=visit, **values), status)
 
 
