@@ -24,7 +24,12 @@ def note_listing(client: object, tools: Iterable[Tool]) -> None:
 
 
 def describe(tool: Any) -> Tool:
-    return Tool(tool.name, tool.description, tool.parameters)
+    return Tool(tool.name, tool.description, tool.parameters, hints_of(tool))
+
+
+def hints_of(tool: Any) -> dict[str, Any] | None:
+    annotations = getattr(tool, "annotations", None)
+    return annotations.model_dump(by_alias=True, exclude_none=True) if annotations else None
 
 
 def at_client(client: object, name: str, given: Any, tell: Tell) -> ToolCall:

@@ -62,7 +62,8 @@ def _sending(send: Function) -> Function:
                 return await send(session, _with_params(request, meta=meta), *args, **kwargs)
         result = await send(session, request, *args, **kwargs)
         if isinstance(result, types.ListToolsResult):
-            calls.note_listing(session, (Tool(t.name, t.description, t.inputSchema) for t in result.tools))
+            listed = (Tool(t.name, t.description, t.inputSchema, calls.hints_of(t)) for t in result.tools)
+            calls.note_listing(session, listed)
         return result
 
     return send_request

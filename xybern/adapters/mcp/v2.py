@@ -72,7 +72,8 @@ def _sending(send: Function) -> Function:
         result = await send(dispatcher, method, params, *args, **kwargs)
         if method == "tools/list" and isinstance(listed := result.get("tools"), list):
             named = (tool for tool in listed if isinstance(tool, dict) and isinstance(tool.get("name"), str))
-            calls.note_listing(dispatcher, (Tool(t["name"], t.get("description"), t.get("inputSchema")) for t in named))
+            tools = (Tool(t["name"], t.get("description"), t.get("inputSchema"), t.get("annotations")) for t in named)
+            calls.note_listing(dispatcher, tools)
         return result
 
     return send_raw_request
