@@ -78,7 +78,7 @@ def connect(options: Mapping[str, Any]) -> Connection:
 
 def _link_for(settings: Settings) -> Link:
     if _wiring.link is not None and _wiring.link.serves(settings):
-        return _wiring.link
+        return _wiring.link.under(settings)
     return open_working_link(settings)
 
 
@@ -105,7 +105,7 @@ def _warn_if_different(path: str, applied: str | None) -> None:
 
 def _courier_for(link: Link) -> Courier:
     if _wiring.courier is not None:
-        if link is _wiring.link:
+        if link.journal is _wiring.courier.journal:
             return _wiring.courier
         _wiring.courier.stop()
     if _wiring.link is not None:

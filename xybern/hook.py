@@ -95,14 +95,13 @@ def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link
         Conversation(settings.home, event.origin.conversation).begin(event.origin.turn, event.text)
     elif event is not None:
         from xybern.bridges.hooks.judging import judge
-        from xybern.ledger.delivery import catch_up
         from xybern.standalone import open_gate
 
         gate = open_gate(settings, link)
         reply.enforcing = gate.rules.enforcing
         if event.origin.sub_agent and reply.enforcing and settings.base_url:  # its hand-off may be in the journal
             with suppress(XybernError):
-                catch_up(link.journal, link.authority.ingest)
+                link.authority.catch_up()
         judge(gate, reply.host, event)
 
 

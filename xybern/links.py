@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from xybern import logins
 from xybern.config import Settings, saved_login, surely_observes
@@ -23,8 +23,6 @@ from xybern.model.text import warn
 if TYPE_CHECKING:
     from xybern.client.authority import RemoteAuthority, Scratchpad
 
-_OF_A_SERVER = ("mode", "fail_open", "timeout", "redact", "decide")
-
 
 class Link(NamedTuple):
     """A process's way to its workspace."""
@@ -37,8 +35,13 @@ class Link(NamedTuple):
     close: Callable[[], None] = lambda: None
 
     def serves(self, settings: Settings) -> bool:
-        names = ("home", "base_url", "api_key", *(_OF_A_SERVER if settings.base_url else ()))
-        return all(getattr(self.settings, name) == getattr(settings, name) for name in names)
+        return all(getattr(self.settings, name) == getattr(settings, name) for name in ("home", "base_url", "api_key"))
+
+    def under(self, settings: Settings) -> Link:
+        """For settings that it serves. Closing it to open another would wait for the server."""
+        if settings.base_url is None:
+            return self
+        return self._replace(settings=settings, authority=cast("RemoteAuthority", self.authority).under(settings))
 
 
 def open_link(settings: Settings) -> Link:

@@ -19,6 +19,7 @@ class Login(msgspec.Struct, frozen=True):
     base_url: str
     api_key: str
     workspace: str | None = None
+    minted: bool = False  # for this machine alone, whereas a pasted key may be in use elsewhere
 
 
 class CliKey(msgspec.Struct, frozen=True):

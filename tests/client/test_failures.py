@@ -3,19 +3,24 @@
 import asyncio
 import json
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import xybern
 from tests.server.servers import free_port
+from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, python, rules, script
 from xybern import auto, connection
-from xybern.client import knowledge
+from xybern.client import knowledge, outbox, sockets
+from xybern.ledger import courier
 from xybern.model.desk import LogQuery
+from xybern.model.record import Finished
 
 pytestmark = pytest.mark.faulty
 
@@ -74,6 +79,24 @@ def test_a_lost_answer_is_asked_for_again_and_spends_nothing_twice(remote, failu
     assert [decision.verdict for decision in remote.log()] == ["allow", "allow", "block"]
 
 
+def test_running_out_of_time_on_slow_429s_is_no_outage(remote):
+    remote.relay.meddle = lambda sent: (429, b"") if sent.path.endswith("/watch") else remote.relay.hang(sent)
+    remote(fail_open=True, timeout=2)
+    with pytest.raises(xybern.XybernUnavailable, match="429"):
+        remote.call()
+    assert remote.ran == []
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_a_refusal_counts_although_it_never_ends_or_comes_before_the_request_is_read(hangs_up):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        if hangs_up:
+            theirs.close()
+        assert sockets.exchange(ours, b"A request", time.monotonic() + 1).status == 403
+
+
 def test_retry_after_is_heeded(remote):
     remote(timeout=60)
     reopened = threading.Event()
@@ -127,6 +150,28 @@ def test_observing_never_waits_for_a_server_that_hangs(remote):
     assert connection._wiring.link.authority.trail("a conversation") is None
 
 
+def test_connecting_again_does_not_wait_for_a_server_that_hangs(remote, monkeypatch):
+    monkeypatch.setattr(outbox, "_PATIENCE", 10_000)
+    remote.relay.on("/batches", remote.relay.hang)
+    remote(mode="observe")
+    remote.call()
+    eventually(lambda: remote.relay.requests("/batches"))
+    with monkeypatch.context() as patient:
+        patient.setattr(courier, "_EXIT_WAIT", 10_000)
+        remote(None, mode="enforce", timeout=60)
+    assert xybern.authorize("pay").enforced
+
+
+def test_resuming_a_run_keeps_to_the_timeout(remote, monkeypatch):
+    monkeypatch.setattr(outbox, "_PATIENCE", 10_000)
+    remote.relay.meddle = remote.relay.hang
+    remote(timeout=0.2)
+    link = connection._wiring.link
+    link.journal.append(Finished("rec_1", "ran", agent="a"))
+    with pytest.raises(xybern.XybernError, match="timed out"):
+        link.authority.trail("a conversation")
+
+
 def test_a_slow_decision_leaves_the_event_loop_running(remote):
     remote(timeout=60)
     loop_ran = threading.Event()
@@ -165,6 +210,35 @@ def test_failing_open_covers_only_what_the_last_charter_allows_outright(remote, 
     assert refused.type is xybern.PolicyBlocked
     [read] = eventually(lambda: [d for d in remote.log(action="read") if d.outcome])
     assert (read.basis, read.outcome) == ("outage", "ran")
+
+
+def test_a_key_that_is_known_to_be_revoked_does_not_fail_open(remote):
+    remote(fail_open=True)
+    remote.call()
+    remote.team.desk.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
+    eventually(lambda: connection._wiring.link.authority.feed.is_shut_out)
+    remote.relay.meddle = lambda sent: (503, b"")
+    assert not runs(remote.call)
+
+
+def test_a_session_that_a_rule_ends_during_an_outage_stays_ended_in_other_processes(remote):
+    remote(rules("rules: [{action: wipe, then: terminate}]"))
+    remote.call()
+    remote.relay.meddle = lambda sent: (503, b"")
+    with xybern.session() as session, pytest.raises(xybern.SessionTerminated):
+        remote.call("wipe")
+    program = """
+        import sys, xybern
+        from xybern.gate.context import OUTSIDE, within
+        with within(OUTSIDE.in_conversation(sys.argv[1])):
+            xybern.authorize("pay")
+    """
+    env = remote.team.env() | {"XYBERN_BASE_URL": remote.relay.url, "XYBERN_MODE": "enforce", "XYBERN_FAIL_OPEN": "1"}
+    assert "SessionTerminated" in python(program, session.id, env=env, check=False).stderr
+
+    remote.relay.meddle = lambda sent: None
+    eventually(lambda: remote.log(action="wipe"))
+    assert Signer(remote.team).decide(session=session.id).json()["verdict"] == "terminate"
 
 
 def test_with_no_server_ever_seen(capfd):

@@ -47,7 +47,9 @@ def test_the_browser_flow_saves_an_agent_key_and_keeps_a_stronger_one_from_progr
     xybern("enforce", "on")
     assert team.desk.status().mode == "enforce" and not config.machine_enforces(str(home))
     assert enforces()
-    xybern("logout")
+    assert "is revoked" in xybern("logout").stdout
+    keys = team.desk.keys()
+    assert [key.revoked for key in keys if key.person] == [True, True]
     assert not any(b"xb_" in file.read_bytes() for file in home.rglob("*") if file.is_file())
 
 
@@ -60,6 +62,15 @@ def test_logging_in_uploads_no_embedded_history(team, home):
     assert "with the role agent" in xybern("status").stdout
     xybern("logout")
     assert [row["action"] for row in listed("log")] == ["delivered", "still in the journal"]
+
+
+def test_a_pasted_key_outlives_logout_and_needs_the_role_asked_for(team):
+    command = ("login", "--url", team.url, "--role", "admin", "--api-key")
+    assert xybern(*command, team.agent_key, check=False).returncode == 2
+    xybern(*command, team.admin_key)
+    xybern("logout")
+    assert team.api("DELETE", "/me", team.admin_key).status_code == 403
+    assert team.api("GET", "/me", team.admin_key).status_code == 200
 
 
 def test_a_wrong_key_is_not_saved(team, home):

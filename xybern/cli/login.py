@@ -13,11 +13,12 @@ from xybern.cli.common import echo
 from xybern.client.transport import Outage, Transport
 from xybern.config import Settings
 from xybern.exceptions import ConfigError, XybernError
-from xybern.model.access import ROLES, Role, Unauthenticated
+from xybern.model.access import ROLES, Role, Unauthenticated, includes
 from xybern.model.record import to_json
 from xybern.model.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest, Identity
 
 _PATIENCE = 15.0
+_BRIEF = 5.0
 
 
 @click.command()
@@ -43,13 +44,13 @@ def login(url: str | None, api_key: str | None, role: Role) -> None:
         given |= config.checked({"api_key": answer.api_key}, lambda name: "the server's key")
         if answer.cli_key and (expires := _identify(url, answer.cli_key).key.expires):
             cli_key = logins.CliKey(answer.cli_key, expires.timestamp())
-    elif role != "agent":
-        raise ConfigError("--role goes with a browser. A key that you give has a role of its own.")
     identity = _identify(url, given["api_key"])
+    if api_key is not None and not includes(identity.key.role, role):
+        raise ConfigError(f"That key has the role {identity.key.role}. For --role {role}, log in with a browser.")
 
     if not _enforces(Settings(home, "", **given)):
         _keep_enforcing(home)
-    logins.save(home, logins.Login(url, given["api_key"], identity.workspace), cli_key)
+    logins.save(home, logins.Login(url, given["api_key"], identity.workspace, minted=api_key is None), cli_key)
     echo(f"Logged in to {identity.workspace} at {url}" + (f", with the role {role} for a while." if cli_key else "."))
     if identity.key.role != "agent":
         echo(f"Programs on this machine will hold an {identity.key.role} key. An agent key is safer.", err=True)
@@ -57,14 +58,30 @@ def login(url: str | None, api_key: str | None, role: Role) -> None:
 
 @click.command()
 def logout() -> None:
-    """Forget this machine's login, and go back to the embedded workspace."""
+    """Forget this machine's login, and go back to the embedded workspace.
+
+    Keys from a browser's login are revoked. A key that you pasted is not.
+    """
     home = config.home_folder()
     if not os.path.exists(os.path.join(home, logins.LOGIN_FILE)):
         echo("This machine is not logged in.")
         return
     _keep_enforcing(home)
+    revoked = _revoke_minted(home)
     logins.forget(home)
-    echo("Logged out. The key itself works until an admin revokes it.")
+    echo("Logged out. " + ("The key is revoked." if revoked else "The key itself works until an admin revokes it."))
+
+
+def _revoke_minted(home: str) -> bool:
+    with suppress(XybernError):  # logging out must work without the server, and with a damaged file
+        saved, cli_key = logins.saved(home), logins.saved_cli_key(home)
+        if saved is not None and saved.minted:
+            url, deadline = config.saved_login(home)["base_url"], time.monotonic() + _BRIEF
+            for key in (*([cli_key.key] if cli_key else []), saved.api_key):
+                with suppress(Unauthenticated):  # it has expired, or is revoked already
+                    Transport(url, key).request("DELETE", "/me", b"", type(None), deadline)
+            return True
+    return False
 
 
 def _as_option(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -59,29 +60,37 @@ class RemoteAuthority:
         self.feed = Feed(self._transport, self.knowledge)
         self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
         self._looked = 0.0, 0.0  # when the latest look began and ended
+        self._looks_refusal: XybernError | None = None
         self._has_failed_open = False
+
+    def under(self, settings: Settings) -> RemoteAuthority:
+        """With other options, and the same connections, knowledge and journal."""
+        other = copy.copy(self)
+        other._settings = settings
+        return other
 
     def standing(self) -> Standing:
         self.feed.start()
         return self.knowledge.standing()
 
     def look(self) -> None:
-        began, timeout = time.time(), self._settings.timeout
+        began, timeout, refusal = time.time(), self._settings.timeout, None
         try:
             if self._settings.mode == "observe":
                 self.feed.look(time.monotonic() + min(timeout, _OBSERVERS_LOOK), retries=())
             elif not self.knowledge.standing().confirmed:
                 self.feed.look(time.monotonic() + timeout)
         except XybernError as error:
+            refusal = None if isinstance(error, Outage) else error
             if not self._is_enforcing():  # an enforced action goes on to meet the failure for itself
                 warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
-        self._looked = began, time.time()
+        self._looked, self._looks_refusal = (began, time.time()), refusal
 
     def trail(self, session: str) -> Trail | None:
         if not self._is_enforcing():
             return None
-        catch_up(self.journal, self.ingest)
         deadline, query = time.monotonic() + self._settings.timeout, {"session": session}
+        self._catch_up(deadline)
         return self._request(deadline, lambda: self._transport.get("/trail", query, Trail | None, deadline))  # type: ignore[arg-type]
 
     def history(self, action: Action) -> History | None:
@@ -104,6 +113,8 @@ class RemoteAuthority:
         try:
             return self._request(deadline, lambda: self._decide(action, content, match, deadline))
         except Outage as outage:
+            if match.verdict == "terminate":
+                self.knowledge.note_end(action.session, match.rule, match.reason)
             if not self._may_fail_open(action, match):
                 raise
             if not self._has_failed_open:
@@ -121,14 +132,25 @@ class RemoteAuthority:
         self.feed.require_up()
         self.journal.send(lines)
 
+    def catch_up(self) -> None:
+        self._catch_up(time.monotonic() + self._settings.timeout)
+
     def announce(self, process: Process) -> None:
         deadline = time.monotonic() + self._settings.timeout
         self._transport.request("POST", "/processes", to_json(process), type(None), deadline, retries=(0.0,))
 
+    def _catch_up(self, deadline: float) -> None:
+        self._request(deadline, lambda: catch_up(self.journal, lambda lines: self.journal.send(lines, deadline)))
+
     def _request(self, deadline: float, request: Callable[[], T]) -> T:
         def after_what_it_may_depend_on() -> T:
-            self.journal.send_ahead(deadline)
-            return request()
+            try:
+                self.journal.send_ahead(deadline)
+                return request()
+            except Outage:
+                if self._looks_refusal is None or self.knowledge.standing().confirmed:
+                    raise
+                raise self._looks_refusal from None  # it may be what used up the time, and it is no outage
 
         return self.feed.unless_down(after_what_it_may_depend_on)
 
@@ -180,7 +202,7 @@ class RemoteAuthority:
         if not self._settings.fail_open or action.held is not None or action.pin is not None:
             return False
         standing = self.knowledge.standing()
-        if standing.stop(action):
+        if standing.stop(action) or self.feed.is_shut_out:
             return False
         if match.rule == "no-charter" and standing.revision < 0:
             return True  # this machine has never heard from the workspace

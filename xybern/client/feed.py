@@ -13,6 +13,7 @@ from xybern.client.knowledge import Knowledge
 from xybern.client.sockets import Interrupted
 from xybern.client.transport import RETRIES, Outage, Transport
 from xybern.model import forks
+from xybern.model.access import Unauthenticated
 from xybern.model.authority import EscalationStatus
 from xybern.model.background import start_unseen
 from xybern.model.record import to_json
@@ -43,6 +44,7 @@ class Feed:
         self._transport = transport
         self._knowledge = knowledge
         self._closed = False
+        self.is_shut_out = False  # whether the server has turned the key away, and not taken it since
         self._start_afresh()
         forks.in_child(self._start_afresh)
 
@@ -107,10 +109,11 @@ class Feed:
             self._knowledge.learn(asked, news)
         except (Outage, Interrupted):
             raise
-        except Exception:
+        except Exception as error:
             self._knowledge.doubt()  # a key that has been revoked must not go on deciding at the edge
+            self.is_shut_out |= isinstance(error, Unauthenticated)
             raise
-        self._outage = None
+        self._outage, self.is_shut_out = None, False
         return news
 
     def _run(self) -> None:

@@ -69,15 +69,13 @@ class Knowledge:
         self._confirmed_at = float("-inf")
 
     def note_end(self, session: str, rule: str, reason: str) -> None:
-        """The server has answered `terminate`. The very next action must know, though the news is still on its way."""
+        """The very next action must know of a `terminate`, though the news is on its way or the server is down."""
         with self._lock:
             standing = self._heard.standing
             if rule in ("killed", "revoked"):
                 self.doubt()
             else:
-                self._heard = replace(
-                    self._heard, standing=replace(standing, killed={session: reason} | standing.killed)
-                )
+                self._keep(replace(self._heard, standing=replace(standing, killed={session: reason} | standing.killed)))
 
     def _with_charter(self, standing: Standing, news: News) -> Standing:
         text, version, known = standing.charter, standing.charter_version, self._heard.standing

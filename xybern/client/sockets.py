@@ -5,6 +5,7 @@ import selectors
 import socket
 import threading
 import time
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -54,11 +55,21 @@ class Answer:
 def exchange(connection: socket.socket, request: bytes, deadline: float, bell: socket.socket | None = None) -> Answer:
     """Until the response begins, data on `bell` interrupts the wait."""
     answer = Answer()
-    parser = httptools.HttpResponseParser(answer)
     connection.settimeout(_left(deadline))
-    connection.sendall(request)
+    with suppress(ConnectionError):  # a server may refuse, and hang up, before it has read a long request
+        connection.sendall(request)
     if bell is not None:
         _wait_for_either(connection, bell, deadline)
+    try:
+        _receive(connection, answer, deadline)
+    except OSError:
+        if answer.status < 300:  # a refusal counts even if it is cut short or never ends
+            raise
+    return answer
+
+
+def _receive(connection: socket.socket, answer: Answer, deadline: float) -> None:
+    parser = httptools.HttpResponseParser(answer)
     while not answer.complete:
         connection.settimeout(_left(deadline))
         data = connection.recv(1 << 16)
@@ -68,11 +79,9 @@ def exchange(connection: socket.socket, request: bytes, deadline: float, bell: s
             raise ConfigError("The server's address is answered by something that does not speak HTTP") from None
         answer.status = parser.get_status_code()
         if not data:
-            # A refusal counts even if it is cut short, and so does whatever has no length but its connection's.
-            if answer.status == 0 or (answer.status == 200 and answer.has_length):
+            if answer.status == 0 or answer.has_length:
                 raise ConnectionResetError("the connection was closed")
-            break
-    return answer
+            return
 
 
 def connect(url: SplitResult, deadline: float) -> socket.socket:

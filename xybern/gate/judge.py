@@ -21,7 +21,6 @@ from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
 from xybern.ledger.courier import Courier
-from xybern.ledger.delivery import catch_up
 from xybern.model.agents import TOOL_CHANGED
 from xybern.model.authority import Authority, EscalationStatus
 from xybern.model.decision import Decision
@@ -126,7 +125,7 @@ class Judge:
         self._courier.start()  # in a forked child, nothing else may have started it
         try:
             if action.pin is not None and action.enforced:  # an earlier sight of the tool may be in the journal
-                yield Blocking(catch_up, self._courier.journal, self._authority.ingest)
+                yield Blocking(self._authority.catch_up)
             ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
         except Exception as error:
             faults.note(error, "The workspace could not settle an action")

@@ -76,5 +76,8 @@ class Authority(Protocol):
     def ingest(self, lines: Sequence[Line]) -> None:
         """Take lines from the journal, each once however often it is offered. May block."""
 
+    def catch_up(self) -> None:
+        """Take in all that this machine's processes have put in the journal so far. May block."""
+
     def announce(self, process: Process) -> None:
         """Say that this process is alive. May block."""
