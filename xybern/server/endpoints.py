@@ -13,8 +13,9 @@ from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import KeyWithdrawn, Role
 from xybern.model.record import to_json
 from xybern.model.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
+from xybern.server.admission import MOST_REQUESTS, Overloaded
 from xybern.server.callers import Caller
-from xybern.server.hub import Hub, hub_of
+from xybern.server.hub import Hub, hub_of, key_digest_of
 from xybern.workspace.store import StoreError
 
 T = TypeVar("T")
@@ -58,21 +59,27 @@ class Endpoint(NamedTuple):
     signed: bool = False
     rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
     refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
+    at_once: int = MOST_REQUESTS
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
 
     async def respond(self, request: Request) -> Response:
-        hub, caller = hub_of(request), None
+        hub, digest, caller = hub_of(request), key_digest_of(request), None
+        limit = _MAX_ANONYMOUS_BODY if self.role == "anyone" else MAX_BODY
         try:
-            if self.role != "anyone":
-                caller = await hub.caller(request, recheck=not self.rechecks_key)
-                caller.require(self.role)
-            body = await read_body(request, MAX_BODY if caller else _MAX_ANONYMOUS_BODY)
-            result = await self.handle(Call(hub, request, body, caller))
+            lane, size = hub.lane(self.method + self.path, digest), _most_bytes(request, limit)
+            lane.enter(size, self.at_once)
+            try:
+                if self.role != "anyone":
+                    caller = await hub.caller(request, digest, recheck=not self.rechecks_key)
+                    caller.require(self.role)
+                result = await self.handle(Call(hub, request, await read_body(request, limit), caller))
+            finally:
+                lane.leave(size)
         except Exception as error:
             problem, status, headers = explain(error)
-            if self.refusal and (caller or isinstance(error, KeyWithdrawn | StoreError)):
+            if self.refusal and (caller or isinstance(error, KeyWithdrawn | StoreError | Overloaded)):
                 return json_response(self.refusal(problem))
             return json_response(problem, status, headers)
         return result if isinstance(result, Response) else json_response(result)
@@ -80,6 +87,11 @@ class Endpoint(NamedTuple):
 
 def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(value), status, _HEADERS | headers if headers else _HEADERS, "application/json")
+
+
+def _most_bytes(request: Request, limit: int) -> int:
+    headers = request.headers
+    return limit if "transfer-encoding" in headers else min(int(headers.get("content-length", 0)), limit)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -101,7 +113,8 @@ def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
         error = ConfigError(f"The request is malformed: {error}")
     for kind, (code, status) in ERRORS.items():
         if isinstance(error, kind):
-            return Problem(code, str(error)), status, {"retry-after": str(error.seconds)} if type(error) is Busy else {}
+            headers = {"retry-after": str(error.seconds)} if isinstance(error, Busy) else {}
+            return Problem(code, str(error)), status, headers
     _log.error("A request failed: %s", error, exc_info=None if isinstance(error, XybernError) else error)
     if isinstance(error, StoreError):
         return Problem("unavailable", "The server's database is unavailable"), 503, {}

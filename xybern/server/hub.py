@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from ipaddress import ip_network
 
@@ -10,6 +11,7 @@ from starlette.requests import Request
 
 from xybern.exceptions import ConfigError
 from xybern.model.access import Unauthenticated
+from xybern.server.admission import Lane
 from xybern.server.callers import Caller
 from xybern.server.oidc import Provider, Registration
 from xybern.server.tenant import Tenant
@@ -38,6 +40,7 @@ class Hub:
         self._opening = threading.Lock()
         self._known: dict[str, Caller] = {}  # by the digest of each key that was good when last checked
         self._places: dict[str, tuple[str, str]] = {}  # by that of each key ever found
+        self._lanes: defaultdict[tuple[str, str | None], Lane] = defaultdict(Lane)
 
     def tenant(self, name: str) -> Tenant:
         """Of a workspace that the store has named. May block."""
@@ -53,13 +56,15 @@ class Hub:
         """Where people reach this server, with no slash at the end."""
         return self.public_url or str(request.base_url).rstrip("/")
 
-    async def caller(self, request: Request, recheck: bool = True) -> Caller:
+    def lane(self, route: str, digest: str | None) -> Lane:
+        """Strangers share one, so it takes no look at the database to turn a request away."""
+        place = self._places.get(digest or "")
+        return self._lanes[route, place[0] if place else None]
+
+    async def caller(self, request: Request, digest: str | None, recheck: bool = True) -> Caller:
         """Without `recheck` the key may have been revoked, so the work must check it again as it commits."""
-        headers = request.headers
-        secret = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ").strip()
-        if not secret:
+        if digest is None:
             raise Unauthenticated("This needs an API key, in the header `Authorization: Bearer xb_...`")
-        digest = keys.digest(secret)
         if not recheck and digest in self._known:
             return self._known[digest]
         return await run_in_threadpool(self._check, digest, address_of(request))
@@ -90,6 +95,12 @@ class Hub:
 def hub_of(request: Request) -> Hub:
     hub: Hub = request.app.state.hub
     return hub
+
+
+def key_digest_of(request: Request) -> str | None:
+    headers = request.headers
+    secret = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ").strip()
+    return keys.digest(secret) if secret else None
 
 
 def address_of(request: Request) -> str:

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import ssl
+import sys
 from contextlib import suppress
 
 import msgspec
@@ -37,6 +38,7 @@ class Options(msgspec.Struct):
 
 def serve(options: Options) -> None:
     _check_tls(options)
+    _allow_many_connections()
     with _listen(options) as listener:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -86,6 +88,16 @@ def _introduce(options: Options, url: str) -> None:
     say(f"xybern  serving {url} from {where}")
     if path is not None:
         say(f"xybern  {options.workspace} has no admin yet. This link makes one, and works once:\n\n  {url}{path}\n")
+
+
+def _allow_many_connections() -> None:
+    """The usual limit is 1,024 files, past which a client is cut off, and takes that for an outage."""
+    if sys.platform != "win32":
+        import resource
+
+        now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS may claim more than it allows
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, 1 << 16)), most))
 
 
 def _listen(options: Options) -> socket.socket:

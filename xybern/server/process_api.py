@@ -19,6 +19,7 @@ from xybern.model.desk import LogQuery
 from xybern.model.names import agent_key
 from xybern.model.record import Signature
 from xybern.server import batches
+from xybern.server.admission import MOST_WATCHES
 from xybern.server.callers import Caller
 from xybern.server.endpoints import Call, Endpoint
 from xybern.server.signed import Signed, read_batch, read_question
@@ -78,10 +79,11 @@ async def decide(call: Call) -> wire.Reply:
 
 
 async def deliver(call: Call) -> wire.Receipt:
-    voucher, lines = await run_in_threadpool(read_batch, _signed(call))
-    agent = voucher.record.agent or ""
-    await _require_signer(call.caller, agent, voucher.record.signature)
-    await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
+    async with call.caller.tenant.intake:
+        voucher, lines = await run_in_threadpool(read_batch, _signed(call))
+        agent = voucher.record.agent or ""
+        await _require_signer(call.caller, agent, voucher.record.signature)
+        await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
     return wire.Receipt(voucher.record.id)
 
 
@@ -180,7 +182,10 @@ ENDPOINTS = (
         rechecks_key=True,
     ),
     Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
-    Endpoint("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
+    Endpoint(
+        *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
+        at_once=MOST_WATCHES,
+    ),
     Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
     Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),
     Endpoint("POST", "/processes", "agent", announce, "Say that a process is alive", Process),

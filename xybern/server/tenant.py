@@ -1,5 +1,7 @@
 """One workspace as a server holds it, with what it keeps in memory between requests."""
 
+import asyncio
+
 from xybern.charter import Charter
 from xybern.model.authority import Standing
 from xybern.server.committer import Committer
@@ -10,6 +12,8 @@ from xybern.workspace.keys import Keyring
 from xybern.workspace.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
+_BATCHES_AT_ONCE = 4
+
 
 class Tenant:
     def __init__(self, workspace: Workspace) -> None:
@@ -17,6 +21,7 @@ class Tenant:
         self.metrics = Metrics(workspace)
         self.lookout = Lookout(workspace)
         self.decisions = Committer(Decider(self).decide_all)
+        self.intake = asyncio.Semaphore(_BATCHES_AT_ONCE)  # the others wait undecoded, and keep no thread
         self.signers: set[tuple[str, str]] = set()  # agents and public keys that are known to be registered
         self._keyring: Keyring | None = None
         self._charter: tuple[int, Charter | None] = 0, None

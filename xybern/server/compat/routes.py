@@ -19,6 +19,7 @@ from xybern.model.decision import Decision
 from xybern.model.desk import NotFound
 from xybern.model.names import agent_key
 from xybern.model.wire import Name, Problem
+from xybern.server.admission import MOST_WATCHES
 from xybern.server.callers import Caller
 from xybern.server.compat import questions, sessions
 from xybern.server.compat.questions import UNNAMED, Given, Instruction, Intercept
@@ -257,7 +258,15 @@ ENDPOINTS = (
     Endpoint("POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block),
     Endpoint("POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block),
     Endpoint("POST", "/enforce/batch", "agent", record, "Record what was observed"),
-    Endpoint("GET", "/enforce/escalations/{id}/status", "agent", poll, "Wait for a person", refusal=_keep_holding),
+    Endpoint(
+        "GET",
+        "/enforce/escalations/{id}/status",
+        "agent",
+        poll,
+        "Wait for a person",
+        refusal=_keep_holding,
+        at_once=MOST_WATCHES,
+    ),
     Endpoint("POST", "/enforce/escalations/{id}/resolve", "approver", resolve, "Approve or reject"),
     Endpoint("POST", "/enforce/sessions/start", "agent", start_session, "Open a session"),
     Endpoint("POST", "/enforce/sessions/{id}/heartbeat", "agent", heartbeat, "Learn of a kill"),
