@@ -101,6 +101,7 @@ def test_a_late_outcome_is_held_to_its_own_record(desk, change):
         ("UPDATE charters SET text = text || '#'", "Charter"),
         ("UPDATE charters SET author = 'bo'", "Charter"),
         ("DELETE FROM stops", "revoked agents"),
+        ("UPDATE stops SET reach = 'nobody'", "killed sessions"),
         ("UPDATE answers SET person = 'bo'", "answers"),
         ("UPDATE answers SET approved = 1", "answers"),
         ("UPDATE tallies SET verdict = 'allow'", "count of decisions"),

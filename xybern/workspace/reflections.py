@@ -24,7 +24,7 @@ class Reflections:
         self._tx = tx
         self._switches = {"mode.set": "observe", "edge.set": "allowed"}
         self._charters: list[Row] = []
-        self._stops: set[Row] = set()
+        self._stops: dict[Row, set[str]] = {}  # the reaches of each
         self._answers: dict[tuple[str, str | None], int] = {}
         self._tallies = 0
 
@@ -38,7 +38,10 @@ class Reflections:
         elif action in _STOPS:
             kind = action.partition(".")[0]
             stop = kind, agent_key(target) if kind == "agent" else target
-            (self._stops.add if _STOPS[action] else self._stops.discard)(stop)
+            if _STOPS[action]:
+                self._stops.setdefault(stop, set()).add(mask(detail_of(content).get("reach") or ""))
+            else:
+                self._stops.pop(stop, None)
         elif action in _ANSWERS:
             self._answers[target, change.user] = hash((_ANSWERS[action], mask(detail_of(content).get("reason"))))
 
@@ -49,6 +52,9 @@ class Reflections:
         [(mode, edge)] = self._rows("SELECT mode, edge FROM workspaces WHERE id = ?")
         charters = "SELECT version, text, sha256, author, note FROM charters WHERE workspace = ? ORDER BY version"
         answers = "SELECT escalation, person, approved, reason FROM answers WHERE workspace = ?"
+        stops: dict[Row, set[str]] = {}
+        for kind, name, reach in self._rows("SELECT kind, name, reach FROM stops WHERE workspace = ?"):
+            stops.setdefault((kind, name), set()).add(mask(reach))
         agree = {
             "mode": [mode, "allowed" if edge else "forbidden"] == list(self._switches.values()),
             "history of the Charter": self._charters
@@ -56,8 +62,7 @@ class Reflections:
                 (f"version {version}", sha256(str(text).encode()), digest, author, mask(note))
                 for version, text, digest, author, note in self._rows(charters)
             ],
-            "list of killed sessions and revoked agents": self._stops
-            == set(self._rows("SELECT kind, name FROM stops WHERE workspace = ?")),
+            "list of killed sessions and revoked agents": self._stops == stops,
             "list of answers to held actions": self._answers
             == {(id, by): hash((approved, mask(reason))) for id, by, approved, reason in self._rows(answers)},
             "count of decisions": self._tallies == _sum(tallies.stored(self._tx)),
