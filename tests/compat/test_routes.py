@@ -322,3 +322,15 @@ def test_a_runtime_session_ends_when_spent_expired_killed_or_closed(wire):
     for session in (spent, expired, killed, closed):
         assert wire.heartbeat(session)["status"] != "active"
         assert wire.verdict("look", session_id=session) == "terminate"
+
+
+@pytest.mark.postgres
+def test_a_database_that_is_down_blocks_and_keeps_a_hold(servers, tmp_path, request):
+    cluster = servers.Cluster()  # its own, since other tests' servers would lose their connections
+    request.addfinalizer(cluster.remove)
+    with servers.running(servers.Server(tmp_path / "server", cluster.database())) as started:
+        wire = Wire(servers.Team(started))
+        wire.team.desk.apply_charter(rules("rules: [{action: isolate_host, then: escalate}]"), None)
+        held = wire.ask("isolate_host")
+        cluster.stop()
+        assert (wire.verdict("look"), wire.poll(held)) == ("block", {"status": "pending"})
