@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
 from xybern import connection
+from xybern.adapters.bubbling import bubbled
 from xybern.gate import report
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Origin, Session, new_session
@@ -76,7 +77,9 @@ def _protect(function: Any, name: str | None, agent: str | None) -> Any:
 
     def read(*args: Any, **kwargs: Any) -> ToolCall:
         rebuild = partial(signature.rebuild, args, kwargs)
-        return ToolCall(action, signature.arguments(args, kwargs), agent, describe=describe, rebuild=rebuild)
+        return ToolCall(
+            action, signature.arguments(args, kwargs), agent, describe=describe, rebuild=rebuild, ending=bubbled
+        )
 
     def describe() -> Tool:
         return Tool(action, inspect.getdoc(function), signature.schema())

@@ -7,7 +7,9 @@ from operator import is_not
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Adapter, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters.bubbling import bubbled
+from xybern.adapters.messages import last_request
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending, Parameters
 from xybern.gate.gate import Site
@@ -15,6 +17,8 @@ from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
 
 _by_schema: WeakKeyDictionary[type, ToolParameters] = WeakKeyDictionary()
+_CLASSIC = "langchain_classic.agents.agent"
+_EXECUTORS_OWN = {(_CLASSIC, "_Exception"), ("langchain_classic.agents.tools", "invalid_tool")}  # they only word errors
 
 
 def transfer_target(tool: Any) -> str | None:
@@ -37,9 +41,7 @@ def thread_of(config: Mapping[str, Any] | None) -> str | None:
 def ending(end: Any) -> Ending | None:
     if not isinstance(end, Exception):
         return "failed" if type(end).__name__ == "ToolMessage" and end.status == "error" else None
-    # LangGraph pauses, and jumps to a parent graph, by raising.
-    kinds = {kind.__name__ for kind in type(end).__mro__}
-    return "ran" if "ParentCommand" in kinds else "paused" if "GraphBubbleUp" in kinds else None
+    return bubbled(end)
 
 
 def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -> ToolCall:
@@ -47,6 +49,7 @@ def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -
     call.rebuild = lambda judged: ((tool, _parameters(tool).given(judged, tool_input), *args), kwargs)
     if call.tell is None and "color" in kwargs:  # only the classic AgentExecutor passes this, and it reads text
         call.tell = str
+        call.delegates = (type(tool).__module__, tool.name) in _EXECUTORS_OWN
     return call
 
 
@@ -89,6 +92,15 @@ def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolC
         tell=None if call_id is None else partial(_error_message, tool, call_id),
         ending=ending,
     )
+
+
+def _read_executor(executor: Any, /, input: Any, config: Any = None, **_: Any) -> AgentRun:
+    request = partial(last_request, input.get("input") if isinstance(input, Mapping) else input)
+    return AgentRun(executor.name, request=request, conversation=thread_of(config), ending=bubbled)
+
+
+def _find_in_executor(executor: Any) -> list[Found]:
+    return [Found(executor.name, {tool.name: partial(describe, tool) for tool in executor.tools})]
 
 
 def _judging_again(parse: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,6 +210,11 @@ ADAPTER = Adapter(
         Guard(_TOOLS, "BaseTool.invoke", _read_invoke, subclasses="only"),
         Guard(_TOOLS, "BaseTool.ainvoke", _read_ainvoke, subclasses="only"),
         Patch(_TOOLS, "BaseTool._to_args_and_kwargs", _judging_again),
+        *(
+            Guard(_CLASSIC, f"AgentExecutor.{way}", _read_executor)
+            for way in ("invoke", "ainvoke", "stream", "astream")
+        ),
+        Discovery(_CLASSIC, "AgentExecutor", _find_in_executor),
     ],
     canary=_canary,
 )

@@ -1,58 +1,21 @@
 """LangGraph: a named graph is an agent, and one starting inside or after another is a hand-off.
 
-Its tools are LangChain's. Nothing in a graph says "hand-off", so each run keeps a board of the agents that ran in it.
+Its tools are LangChain's.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
+from xybern.adapters.langgraph_board import Board, Turn
 from xybern.adapters.messages import last_request
+from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Scope
 from xybern.model.names import agent_key
 
 _UNNAMED = "LangGraph"
-
-
-class _Turn(NamedTuple):
-    step: int
-    node: str
-    task: str
-    scope: Scope
-
-
-class _Board:
-    """The agents that have lately run as nodes of one graph."""
-
-    def __init__(self, graph: Any, in_agent: bool, resumed: bool) -> None:
-        self._edges: set[tuple[str, str]] = getattr(getattr(graph, "builder", None), "edges", set())
-        self._in_agent = in_agent
-        self._turns: list[_Turn] = []
-        self.resumed_blind = resumed  # in a new process, which knows only what the ledger and the messages say
-
-    def note(self, step: int, node: str, task: str, scope: Scope) -> None:
-        earlier = max((turn.step for turn in self._turns if turn.step < step), default=step)
-        self._turns = [turn for turn in self._turns if turn.step >= earlier]
-        self._turns.append(_Turn(step, node, task, scope))
-        self.resumed_blind = False
-
-    def sources(self, step: int, node: str, task: str) -> list[Scope]:
-        """Who passes control to this node. None of them, if it is the enclosing agent's own code that does."""
-        if not self._in_agent and (same_node := [turn for turn in self._turns if turn.task == task]):
-            return [same_node[-1].scope]
-        latest = max((turn.step for turn in self._turns if turn.step < step), default=None)
-        if self._in_agent and latest != step - 1:
-            return []
-        last_in_task = {turn.task: turn for turn in self._turns if turn.step == latest}.values()
-        # Branches that run side by side do not instruct each other.
-        linked = any((turn.node, node) in self._edges for turn in last_in_task)
-        return [turn.scope for turn in last_in_task if not (linked and self._leads_elsewhere(turn.node, node))]
-
-    def _leads_elsewhere(self, start: str, node: str) -> bool:
-        ends = {end for source, end in self._edges if source == start}
-        return bool(ends) and node not in ends
 
 
 def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> AgentRun:
@@ -60,19 +23,28 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
 
     ambient = var_child_runnable_config.get() or {}
     place = {**ambient.get("metadata", {}), **((config or {}).get("metadata") or {})}
-    where = place.get("langgraph_step", 0), place.get("langgraph_node", ""), place.get("langgraph_checkpoint_ns", "")
+    turn = Turn(
+        place.get("langgraph_step", 0), place.get("langgraph_node", ""), place.get("langgraph_checkpoint_ns", "")
+    )
     outer, name = SCOPE.get(), _name(graph)
-    board = outer.state if isinstance(outer.state, _Board) else None
+    board = outer.state if isinstance(outer.state, Board) else None
     resumes = input is None or type(input).__name__ == "Command"
 
-    def begin(scope: Scope) -> _Board:
-        if board is not None and (name is not None or _is_agent(graph)):
-            board.note(*where, scope)
-        if isinstance(scope.state, _Board):
-            return scope.state
-        return _Board(graph, scope.agent is not None, resumed=board.resumed_blind if board else resumes)
+    def begin(scope: Scope) -> Board:
+        acts = name is not None or _is_agent(graph)
+        own = board.left_by(graph, turn) if board else scope.state
+        if not isinstance(own, Board):
+            own = Board(graph, scope.agent is not None, resumed=board.resumed_blind and not acts if board else resumes)
+        if board is not None:
+            board.note(turn, scope if acts else None, own)
+        return own
 
-    after = board.sources(*where) if board is not None else []
+    def end(result: Any) -> Ending | None:
+        how = ending(result)
+        turn.end(failed=how is None and isinstance(result, Exception))
+        return how
+
+    after = board.sources(turn) if board is not None else []
     if board is not None and board.resumed_blind and not after:
         after = list(_last_speaker(input, outer))
     return AgentRun(
@@ -81,9 +53,9 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
         after=after,
         resumes=resumes,
         begin=begin,
-        id=where[2] or None,
+        id=turn.task or None,
         conversation=thread_of(config) or thread_of(getattr(graph, "config", None)) or thread_of(ambient),
-        ending=ending,
+        ending=end,
     )
 
 

@@ -28,7 +28,7 @@ class Recent(dict[Any, Any]):
 
 class Paused(Recent):
     def remember(self, call: Call, scope: Scope, rulings: tuple[Ruling, ...]) -> None:
-        if call.id is not None:
+        if call.id is not None or isinstance(call, ToolCall):  # which is known again by its caller and arguments
             self.keep(_key(call, scope), (scope, rulings))
 
     def resume(self, call: Call, scope: Scope, rules: Rules) -> tuple[Scope, tuple[Ruling, ...]] | None:

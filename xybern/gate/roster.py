@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from xybern.config import Settings, glob_test
 from xybern.gate.repeats import Recent
@@ -67,7 +67,7 @@ class _Silence:
 
     def __enter__(self) -> None:
         self._thread: int | None = threading.get_ident()
-        self._filters: Any = warnings.filters
+        self._filters = cast(list[object], warnings.filters)
         self._filters.insert(0, ("ignore", self, Warning, None, 0))
 
     def __exit__(self, *_: object) -> None:

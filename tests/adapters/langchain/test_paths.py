@@ -2,15 +2,17 @@
 
 import asyncio
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
-from langchain_core.runnables import RunnableLambda
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 from langgraph_supervisor import create_supervisor
@@ -184,6 +186,41 @@ def test_an_interrupted_call_is_one_decision_and_no_failure(govern):
     assert [(d.verdict, d.outcome) for d in govern.log()] == [("allow", "ran")]
 
 
+@pytest.mark.parametrize("guard", [xybern.protected, lambda function: as_tool(function).invoke])
+def test_so_is_one_that_no_model_asked_for(govern, guard):
+    def confirm(host: str) -> str:
+        """Asks first."""
+        return interrupt("Sure?")
+
+    govern(rules("budgets: [{max: 1}]"))
+    guarded = guard(confirm)
+    workflow = entrypoint(checkpointer=InMemorySaver())(lambda host: guarded(host))
+    workflow.invoke("db", THREAD)
+    assert workflow.invoke(Command(resume="yes"), THREAD) == "yes"
+    assert [(d.verdict, d.outcome) for d in govern.log()] == [("allow", "ran")]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda executor, given: executor.invoke(given, THREAD),
+        lambda executor, given: list(executor.stream(given, THREAD)),
+        lambda executor, given: asyncio.run(executor.ainvoke(given, THREAD)),
+        lambda executor, given: asyncio.run(drained(executor.astream(given, THREAD))),
+    ],
+)
+def test_a_classic_executors_run_is_one_chain_with_its_name_and_request(govern, tools, run):
+    classic = pytest.importorskip("langchain_classic.agents")
+    charter = "rules: [{unless: {args.ip: {in_prompt: true}}, then: block}]\nbudgets: [{max: 1, per: chain}]"
+    govern(rules(charter), on_refusal="tell")
+    prompt = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
+    offered = list(map(as_tool, tools.all))
+    agent = classic.create_tool_calling_agent(Scripted(calls=[("no_such_tool", {}), BLOCK, BLOCK]), offered, prompt)
+    run(classic.AgentExecutor(agent=agent, tools=offered, name="responder"), {"input": f"Block {IP['ip']}"})
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], [("block_ip", "allow"), ("block_ip", "block")])
+    assert {(d.agent, d.session) for d in govern.log()} == {("responder", "alert-1042")}
+
+
 def lead_with(run_responder, name="lead"):
     delegate = StructuredTool.from_function(lambda: str(run_responder()), name="delegate", description="-")
     return agent_of(Agent(name), first_call=("delegate", {}), more_tools=[delegate])
@@ -236,7 +273,7 @@ def test_a_supervisor_can_hand_to_two_at_once(govern, tools):
 
 def pipeline(*edges, agents, **options):
     graph = StateGraph(MessagesState)
-    for name in {name for edge in edges for name in edge} - {START}:
+    for name in {name for edge in edges for name in edge} - {START, END}:
         graph.add_node(name, agents.get(name) or agent_of(Agent(name)))
     for edge in edges:
         graph.add_edge(*edge)
@@ -248,6 +285,52 @@ def test_parallel_branches_do_not_instruct_each_other_but_both_instruct_their_jo
     edges = [(START, "a"), (START, "b"), ("a", "a2"), ("b", "b2"), ("a2", "join"), ("b2", "join")]
     pipeline(*edges, agents={}).invoke(request("Go"))
     assert sorted(handoff[:2] for handoff in handoffs(govern)) == sorted(edges[2:])
+
+
+def test_a_join_is_instructed_by_branches_of_any_length(govern):
+    govern()
+    graph = StateGraph(MessagesState).add_node("join", agent_of(Agent("join")))
+    for name in ("a", "b", "b2"):
+        graph.add_node(name, agent_of(Agent(name)))
+    graph.add_edge(START, "a").add_edge(START, "b").add_edge("b", "b2").add_edge(["a", "b2"], "join")
+    graph.compile().invoke(request("Go"))
+    assert sorted(handoff[:2] for handoff in handoffs(govern)) == [("a", "join"), ("b", "b2"), ("b2", "join")]
+
+
+def test_another_branch_does_not_hide_who_hands_off_past_a_plain_node(govern, tools):
+    govern(GRANT)
+    edges = [
+        (START, "triage"),
+        ("triage", "format"),
+        ("format", "responder"),
+        (START, "b"),
+        ("b", "lead"),
+        ("lead", END),
+    ]
+    agents = {"format": lambda state: None, "responder": agent_of(tools.agent(BLOCK))}
+    with pytest.raises(PolicyBlocked):
+        pipeline(*edges, agents=agents).invoke(request("Go"))
+    assert (tools.ran, handoffs(govern)) == ([], [("b", "lead", "allow"), ("triage", "responder", "block")])
+
+
+def test_the_last_agent_of_an_unnamed_subgraph_hands_off_to_what_follows_it(govern, tools):
+    govern(GRANT, on_refusal="tell")
+    agents = {
+        "stage": pipeline((START, "a"), ("a", "lead"), agents={}),
+        "responder": agent_of(tools.agent(EXPORT, BLOCK)),
+    }
+    pipeline((START, "stage"), ("stage", "responder"), agents=agents).invoke(request("Go"))
+    assert (tools.ran, handoffs(govern)) == (["block_ip"], [("a", "lead", "allow"), ("lead", "responder", "allow")])
+
+
+def test_agents_side_by_side_in_one_node_instruct_only_what_follows(govern):
+    govern()
+    both = threading.Barrier(2, timeout=30)
+    meet = StructuredTool.from_function(lambda: both.wait(), name="meet", description="-")
+    a, b = (agent_of(Agent(name), first_call=("meet", {}), more_tools=[meet]) for name in "ab")
+    node = RunnableParallel(a=a, b=b) | (lambda _: request("Sum up")) | agent_of(Agent("c"))
+    pipeline((START, "all"), agents={"all": node}).invoke(request("Go"))
+    assert sorted(handoff[:2] for handoff in handoffs(govern)) == [("a", "c"), ("b", "c")]
 
 
 def forget_everything():
@@ -267,6 +350,18 @@ def test_pausing_before_a_handoff_does_not_skip_its_check(govern, tools, between
     between()
     with pytest.raises(PolicyBlocked):
         graph.invoke(None, THREAD)
+    assert tools.ran == []
+
+
+@pytest.mark.parametrize("between", [int, forget_everything])
+def test_nor_does_resuming_a_subgraph_whose_handoff_was_refused(govern, tools, between):
+    govern(GRANT)
+    stage = pipeline((START, "triage"), ("triage", "responder"), agents={"responder": agent_of(tools.agent(BLOCK))})
+    graph = pipeline((START, "stage"), agents={"stage": stage}, checkpointer=InMemorySaver())
+    for given in (request("Go"), None, None):
+        with pytest.raises(PolicyBlocked):
+            graph.invoke(given, THREAD)
+        between()
     assert tools.ran == []
 
 

@@ -1,0 +1,112 @@
+"""Nothing in a graph says "hand-off", so each run keeps a board of the agents that ran in it, and when."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from xybern.gate.context import Scope
+from xybern.gate.steps import in_asyncio
+
+_ticks = count()
+
+
+class Turn:
+    """One run inside a node: an agent's, or that of a subgraph which stands for whichever agents ran last in it."""
+
+    def __init__(self, step: int, node: str, task: str) -> None:
+        self.step, self.node, self.task = step, node, task
+        self.scope: Scope | None = None  # None for such a subgraph
+        self.board: Board | None = None
+        self.failed = False
+        self.strand = id(sys.modules["asyncio"].current_task()) if in_asyncio() else threading.get_ident()
+        self.began = next(_ticks)
+        self.ended: int | None = None
+
+    def end(self, failed: bool) -> None:
+        self.ended, self.failed = next(_ticks), failed
+
+    def scopes(self) -> list[Scope]:
+        if self.scope is not None:
+            return [self.scope]
+        return [] if self.board is None or self.failed else self.board.last()  # its agents do not instruct its retry
+
+
+class Board:
+    def __init__(self, graph: Any, in_agent: bool, resumed: bool) -> None:
+        builder = getattr(graph, "builder", None)
+        self._joins = {(start, end) for starts, end in getattr(builder, "waiting_edges", ()) for start in starts}
+        self._edges: set[tuple[str, str]] = self._joins.union(getattr(builder, "edges", ()))
+        self._graph = id(graph)
+        self._in_agent = in_agent
+        self._turns: dict[Turn, None] = {}  # changed only in place, since nodes run in threads
+        self.resumed_blind = resumed  # in a new process, which knows only what the ledger and the messages say
+
+    def note(self, turn: Turn, scope: Scope | None, board: Board) -> None:
+        """Each node's latest two steps are kept."""
+        turns = list(self._turns)
+        earlier = [old for old in turns if old.node == turn.node and old.step < turn.step]
+        undone = [old for old in turns if old.step > turn.step]  # by a retry from the start
+        for old in {*earlier, *undone}.difference(_of_last_step(earlier)):
+            self._turns.pop(old, None)
+        turn.scope, turn.board = scope, board
+        self._turns[turn] = None
+        if scope is not None:
+            self.resumed_blind = False
+
+    def left_by(self, graph: Any, new: Turn) -> Board | None:
+        """The board of this run's failed attempt. It may go on from a checkpoint, past some of its agents."""
+        boards = [turn.board for turn in list(self._turns) if turn.failed and turn.task == new.task]
+        return next((board for board in boards if board is not None and board._graph == id(graph)), None)
+
+    def sources(self, new: Turn) -> list[Scope]:
+        """Who passes control to this run. None of them, if it is the enclosing agent's own code that does."""
+        turns = self._taken()
+        # What runs side by side, in one node or in two branches, does not instruct the other.
+        same_node = [t for t in turns if t.task == new.task and (t.ended is not None or t.strand == new.strand)]
+        if same_node and not self._in_agent:
+            return _final_scopes(same_node)
+        turns = [turn for turn in turns if turn.step < new.step]
+        linked = self._linked(new, turns)
+        latest = [turn for turn in _of_last_step(turns) if not self._in_agent or turn.step == new.step - 1]
+        others = [turn for turn in latest if not (linked and self._leads_elsewhere(turn.node, new.node))]
+        return _final_scopes(dict.fromkeys([*linked, *others]))
+
+    def last(self) -> list[Scope]:
+        return _final_scopes(_of_last_step(self._taken()))
+
+    def _taken(self) -> list[Turn]:
+        return [turn for turn in list(self._turns) if turn.scopes()]
+
+    def _linked(self, new: Turn, turns: list[Turn]) -> list[Turn]:
+        """Those that fixed edges lead from, past nodes with no agent. An edge takes one step, and a join any number."""
+        linked, seen, places = [], {new.node}, [(new.node, new.step, False)]
+        for node, step, joined in places if turns else ():
+            for start in sorted(start for start, end in self._edges if end == node):
+                waits = joined or (start, node) in self._joins
+                if taken := _of_last_step([turn for turn in turns if turn.node == start and turn.step < step]):
+                    linked += taken if waits or taken[0].step == step - 1 else []
+                elif not self._in_agent and start not in seen:
+                    seen.add(start)
+                    places.append((start, step - 1, waits))
+        return linked
+
+    def _leads_elsewhere(self, start: str, node: str) -> bool:
+        ends = {end for source, end in self._edges if source == start}
+        return bool(ends) and node not in ends
+
+
+def _of_last_step(turns: list[Turn]) -> list[Turn]:
+    last = max((turn.step for turn in turns), default=None)
+    return [turn for turn in turns if turn.step == last]
+
+
+def _final_scopes(turns: Iterable[Turn]) -> list[Scope]:
+    """Of each task, the runs that no other began after."""
+    ordered = sorted(turns, key=lambda turn: turn.began)
+    last_began = {turn.task: turn.began for turn in ordered}
+    final = (turn for turn in ordered if turn.ended is None or turn.ended > last_began[turn.task])
+    return [scope for turn in final for scope in turn.scopes()]
