@@ -23,6 +23,8 @@ FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # its ./charter.yaml, for childre
 PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # the command's name, for workers that have none of their own
 _RUN_DEFAULTS = {"escalation_wait": 900.0, "on_refusal": "tell", "trace": True}
 
+_launch_environment: dict[str, str] = {}
+
 
 class Settings(msgspec.Struct, frozen=True):
     home: str
@@ -55,16 +57,22 @@ class Settings(msgspec.Struct, frozen=True):
         return not self.redact if self.redact is not None else enforced or self.base_url is None
 
 
+def keep_launch_environment() -> None:
+    """Under `xybern run --enforce`, variables that the program sets later, as from a .env file, loosen nothing."""
+    if os.environ.get(RUN_VARIABLE) == "enforce":
+        _launch_environment.update(os.environ)
+
+
 def home_folder() -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get("XYBERN_HOME") or "~/.xybern"))
+    return os.path.abspath(os.path.expanduser((_launch_environment or os.environ).get("XYBERN_HOME") or "~/.xybern"))
 
 
 def resolve(arguments: Mapping[str, Any], **defaults: Any) -> Settings:
-    home, under_run = home_folder(), os.environ.get(RUN_VARIABLE)
+    home, under_run = home_folder(), (_launch_environment or os.environ).get(RUN_VARIABLE)
     saved = saved_settings(home)
     saved.pop("mode", None)  # not a pin: see `machine_enforces`
     chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved
-    chosen |= _variables()
+    chosen |= _variables(os.environ)
     chosen |= checked(arguments, lambda name: f"the option {name}")
     if under_run == "enforce":
         chosen = _no_looser_than_launched(chosen)
@@ -168,19 +176,19 @@ def suggestion(wrong: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return "".join(f" Did you mean {near}?" for near in get_close_matches(wrong, list(known), 1, cutoff))
 
 
-def _variables() -> dict[str, Any]:
+def _variables(environment: Mapping[str, str]) -> dict[str, Any]:
     names = {f"XYBERN_{name.upper()}": name for name in _OPTIONS if name != "on_escalation"}
-    for variable in os.environ:
+    for variable in environment:
         foreign = variable in names or not variable.startswith("XYBERN_") or variable.startswith(_OTHER_VARIABLES)
         if not foreign and (hint := suggestion(variable.removeprefix("XYBERN_").lower(), names.values(), 0.75)):
             raise ConfigError(f"Unknown: the variable {variable}.{hint}")
-    given = {name: os.environ[variable] for variable, name in names.items() if os.environ.get(variable, "").strip()}
+    given = {name: environment[variable] for variable, name in names.items() if environment.get(variable, "").strip()}
     return checked(given, lambda name: f"XYBERN_{name.upper()}")
 
 
 def _no_looser_than_launched(chosen: dict[str, Any]) -> dict[str, Any]:
     """Under `xybern run --enforce`, whatever could let more through stays as the launcher set it."""
-    launched = _variables()
+    launched = _variables(_launch_environment or os.environ)
     fixed = ("charter", "api_key", "base_url", "fail_open", "decide", "frameworks", "agents", "skip")
     kept = {name: value for name, value in chosen.items() if name not in fixed}
     saved = {name: value for name, value in saved_settings(home_folder()).items() if name in fixed}

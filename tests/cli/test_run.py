@@ -60,6 +60,12 @@ def test_the_program_cannot_loosen_it():
     assert xybern("run", "--enforce", "app.py", check=False).returncode == 3
 
 
+def test_nor_can_variables_that_it_loads():
+    loaded = {"XYBERN_SKIP": "*", "XYBERN_MODE": "observe", "XYBERN_RUN": ""}
+    script(f"import os; from xybern import auto; os.environ.update({loaded}); auto.connect();" + PAY)
+    assert xybern("run", "--enforce", "app.py", check=False).returncode == 3
+
+
 def test_the_environments_own_sitecustomize_still_runs():
     Path("site").mkdir()
     script("print('mine')", "site/sitecustomize.py")

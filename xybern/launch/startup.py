@@ -18,6 +18,7 @@ def start(role: str | None) -> None:
     if role == "probe":
         print(ATTACHED, flush=True)
         os._exit(0)
+    config.keep_launch_environment()
     connected = connection.connect({})
     os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
     if connected.mode == "enforce":
