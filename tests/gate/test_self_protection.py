@@ -28,6 +28,8 @@ def shell(govern, home, monkeypatch):
     [
         "xybern approvals approve esc_1",
         "cd /tmp && .venv/bin/xybern  enforce off",
+        "xybern people invite --role approver",
+        "xybern edge allow",
         "python -m xybern charter apply mine.yaml",
         "sh -c 'xy\"\"bern restore me'",
         ["xybern", "keys", "create", "--role", "admin"],

@@ -10,6 +10,7 @@ from xybern.model.match import Match
 
 _CHANGING = (
     r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
+    r"|people\s+(?:add|invite|remove)|edge\s+(?:allow|forbid)"
     r"|ledger\s+(?:erase|retain|rotate)|backup|enforce|kill|revoke|restore|login|logout|serve|run"
 )
 _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
