@@ -1,7 +1,9 @@
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -101,3 +103,12 @@ def test_a_budget_can_end_the_session(govern):
                 xybern.authorize(action)
     with xybern.session():
         assert allowed()
+
+
+@pytest.mark.faulty
+def test_a_locked_workspace_neither_holds_up_nor_loses_observed_calls(govern, home):
+    govern(rules("budgets: [{max: 1000}]"), mode="observe")
+    with closing(sqlite3.connect(home / "workspace.db", timeout=30)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert all(allowed() for _ in range(200))
+    assert len(govern.log()) == 200

@@ -22,7 +22,7 @@ from xybern.model.record import Content, Line
 from xybern.workspace import agents, chains, erasure, history, intake, processes
 from xybern.workspace.settle import settle
 from xybern.workspace.sqlite import SqliteStore
-from xybern.workspace.store import PATIENCE
+from xybern.workspace.store import PATIENCE, StoreError
 from xybern.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 DATABASE = "workspace.db"
 _OBSERVERS_PATIENCE = 0.5
+_ONCE_LET_DOWN = 0.005  # until the workspace is next free, so that a stuck one does not slow every observed call
 _SWEEP = 0.25  # seconds at a time, spent on erasing what has outlived the retention period
 
 
@@ -52,6 +53,7 @@ class EmbeddedAuthority:
         self.workspace = workspace
         self.journal = Journal(os.path.join(home, "journal", "embedded"))
         self._home = home
+        self._observers_patience = _OBSERVERS_PATIENCE
 
     def standing(self) -> Standing:
         with self.workspace.reading() as tx:
@@ -70,8 +72,13 @@ class EmbeddedAuthority:
             return history.of(tx, action)
 
     def settle(self, action: Action, content: Content, match: Match) -> Decision:
-        with self.workspace.writing(PATIENCE if action.enforced else _OBSERVERS_PATIENCE) as tx:
-            return settle(tx, self.workspace.standing(tx), action, content, match)
+        try:
+            with self.workspace.writing(PATIENCE if action.enforced else self._observers_patience) as tx:
+                self._observers_patience = _OBSERVERS_PATIENCE
+                return settle(tx, self.workspace.standing(tx), action, content, match)
+        except StoreError:
+            self._observers_patience = _ONCE_LET_DOWN
+            raise
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
         return self._watcher.watch(escalation_id)
