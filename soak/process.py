@@ -1,0 +1,34 @@
+"""Each process of the campaign: `python -m soak.process SHEET BUG work SEED`, or `... SHEET BUG serve ...`."""
+
+import sys
+import time
+from pathlib import Path
+
+from soak.sheet import Dials, Sheet
+
+
+def follow_clock(dials: Dials) -> None:
+    real_ns = time.time_ns
+    time.time_ns = lambda: real_ns() + int(dials.clock * 1e9)
+    time.time = lambda: time.time_ns() / 1e9
+
+
+def main() -> None:
+    sheet, bug = Sheet(Path(sys.argv.pop(1))), sys.argv.pop(1)
+    follow_clock(sheet.dials)
+    if bug:
+        from soak.bugs import BUGS
+
+        BUGS[bug]()
+    if sys.argv[1] == "work":
+        from soak.worker import work
+
+        work(sheet, sys.argv[2])
+    else:
+        from xybern.__main__ import main as xybern
+
+        xybern()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The side effects, and the dials that the campaign turns, in files that processes map.
+
+What is written to a mapped file outlives a kill, and no limit on file sizes stops it.
+"""
+
+import mmap
+from ctypes import Structure, c_bool, c_double, c_uint8, c_uint32, sizeof
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+
+class Tool(IntEnum):
+    read = 1  # allowed
+    wipe = 2  # refused
+    refund = 3  # budgeted
+    block_ip = 4  # lent
+    unlent = 5  # outside the grant
+    isolate = 6  # held
+
+
+class Ending(IntEnum):
+    killed = 0
+    returned = 1
+    refused = 2
+    unavailable = 3
+    crashed = 4
+
+
+class Dials(Structure):
+    _fields_ = (
+        ("clock", c_double),  # seconds by which the process's clock is wrong
+        ("round", c_uint32),
+        ("allowed", c_uint32),  # how many calls may have begun
+        ("begun", c_uint32),
+        ("ended", c_uint32),
+        ("fills", c_uint32),  # odd while the disk is full
+        ("stop", c_bool),
+    )
+
+
+class Call(Structure):
+    _fields_ = (
+        ("group", c_uint32),  # the budget's user, the grant's run, or the host that needs approval
+        ("tool", c_uint8),
+        ("amount", c_uint8),
+        ("runs", c_uint8),  # written by the tool's body alone
+        ("ending", c_uint8),
+        ("disk_was_full", c_bool),
+    )
+
+
+class Sheet:
+    """One seat's. With `room` it is made, for so many calls."""
+
+    def __init__(self, path: Path, room: int | None = None) -> None:
+        self.path, self.name = path, path.stem
+        with path.open("r+b" if room is None else "x+b") as file:
+            if room is not None:
+                file.write(bytes(sizeof(Dials) + room * sizeof(Call)))
+                file.flush()
+            memory = mmap.mmap(file.fileno(), 0)
+        self.dials = Dials.from_buffer(memory)
+        self.calls: Any = (Call * ((len(memory) - sizeof(Dials)) // sizeof(Call))).from_buffer(memory, sizeof(Dials))
