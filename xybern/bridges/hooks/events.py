@@ -1,6 +1,7 @@
 """A host's input, read into the two events that matter: a person's prompt, and a tool about to run."""
 
 import os
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from xybern.bridges import strict_json
@@ -81,8 +82,8 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | No
 
     roots = fields.get("workspace_roots")
     project = roots[0] if isinstance(roots, list) and roots else os.environ.get(host.project_variable)
-    folder = _text(fields, "cwd") or project or os.getcwd()
-    project = project or folder
+    folder = _path(_text(fields, "cwd") or project or os.getcwd())
+    project = _path(project or folder)
     if name == "apply_patch":
         arguments["file_path"] = _patched_files(_text(arguments, "command") or "")
     own_name = _own_name(name, fields.get("mcp_context"))
@@ -109,7 +110,14 @@ def _patched_files(patch: str) -> list[str]:
 
 
 def _paths(arguments: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(key, path) for key in _PATH_ARGUMENTS if isinstance(path := arguments.get(key), str)]
+    return [(key, _path(path)) for key in _PATH_ARGUMENTS if isinstance(path := arguments.get(key), str)]
+
+
+def _path(value: object) -> str:
+    with suppress(UnicodeError):
+        if isinstance(value, str) and b"\0" not in os.fsencode(value):
+            return value
+    raise Unreadable("A path in the hook's input is not one that a file could have")
 
 
 def _text(fields: dict[str, Any], *keys: str) -> str | None:

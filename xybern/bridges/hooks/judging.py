@@ -6,6 +6,7 @@ from contextlib import suppress
 from xybern.bridges.hooks.conversation import Conversation
 from xybern.bridges.hooks.events import ToolUse
 from xybern.bridges.hooks.hosts import HOSTS, Host
+from xybern.bridges.strict_json import Unreadable
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
 from xybern.gate.gate import Gate, Site
@@ -18,8 +19,11 @@ from xybern.model.values import clean_text
 
 def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     """Returns if the tool may run, and raises if not."""
-    with suppress(FileNotFoundError):
-        os.chdir(use.project)  # so that `under: .` means the project
+    try:
+        with suppress(FileNotFoundError):
+            os.chdir(use.project)  # so that `under: .` means the project
+    except OSError as error:
+        raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
     _protect_hooks(gate.rules.protection, use)
     origin, site = use.origin, Site(lambda call: call, host.name)
     conversation = Conversation(gate.settings.home, origin.conversation)

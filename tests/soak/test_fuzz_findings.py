@@ -1,0 +1,26 @@
+"""What fuzzing has found."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import ALLOW_ALL, xybern
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"cwd": ".\0"}, "not one that a file could have"),
+        ({"cwd": "\ud800"}, "not one that a file could have"),
+        ({"workspace_roots": [0.5]}, "not one that a file could have"),
+        ({"workspace_roots": ["."], "cwd": "..", "tool_input": {"path": "~\0"}}, "not one that a file could have"),
+        ({"cwd": "rules.yaml"}, "cannot be entered"),
+    ],
+)
+def test_a_hook_says_why_it_cannot_use_a_path(fields, cause):
+    Path("rules.yaml").write_text(ALLOW_ALL)
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": {}} | fields
+    environment = {"XYBERN_MODE": "enforce", "XYBERN_CHARTER": "rules.yaml"}
+    done = xybern("hook", "claude-code", input=json.dumps(event), env=environment, check=False)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
