@@ -16,9 +16,10 @@ from tests.support import ALLOW_ALL, xybern
         ({"workspace_roots": [0.5]}, "not one that a file could have"),
         ({"workspace_roots": ["."], "cwd": "..", "tool_input": {"path": "~\0"}}, "not one that a file could have"),
         ({"cwd": "rules.yaml"}, "cannot be entered"),
+        ({"cursor_version": "1", "tool_input": "\ud800"}, "not UTF-8"),
     ],
 )
-def test_a_hook_says_why_it_cannot_use_a_path(fields, cause):
+def test_a_hook_says_what_is_wrong_with_its_input(fields, cause):
     Path("rules.yaml").write_text(ALLOW_ALL)
     event = {"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": {}} | fields
     environment = {"XYBERN_MODE": "enforce", "XYBERN_CHARTER": "rules.yaml"}

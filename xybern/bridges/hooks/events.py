@@ -76,7 +76,7 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | No
     if name is None:
         raise Unreadable("The hook's input has no tool_name")
     if isinstance(arguments, str) and host is CURSOR:
-        arguments = strict_json.read(arguments.encode())
+        arguments = strict_json.read(arguments.encode(errors="surrogatepass"))
     if not isinstance(arguments, dict):
         raise Unreadable("The hook's tool_input is not a JSON object")
 
