@@ -20,6 +20,7 @@ from tests.server.servers import Server, Team, running
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
 from xybern.model.desk import LogQuery
+from xybern.workspace import records
 
 ASK = """
     import xybern
@@ -138,6 +139,20 @@ def test_replicas_start_together_and_need_the_same_signing_key(cluster, tmp_path
         assert Team(started).api("GET", "/me", key).json()["workspace"] == "default"
     stranger = xybern("serve", "--port", 0, "--db", db, check=False)
     assert stranger.returncode == 2 and "signing key" in stranger.stderr
+
+
+@pytest.mark.postgres
+def test_a_large_batch_is_stored_as_it_is_and_its_ids_are_found_without_reading_the_ledger(postgres_servers):
+    team, odd = Team(postgres_servers), "a\0\uffff0\t\n\\N\\."
+    signer = Signer(team)
+    assert signer.send(*signer.batch(*(signer.record(session=odd) for _ in range(5000)))).status_code == 200
+    assert len(team.desk.log(LogQuery(session=odd, limit=3))) == 3 and team.desk.verify_ledger().flaw is None
+
+    rows_read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'ledger'"
+    with team.operator() as desk, desk.workspace.reading() as tx:
+        before = tx.sql.value(rows_read)
+        assert records.find_among(tx, [f"rec_{n}" for n in range(512)]) == {}
+        assert tx.sql.value(rows_read) == before
 
 
 @pytest.mark.postgres

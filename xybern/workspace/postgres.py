@@ -1,7 +1,7 @@
 """The store on PostgreSQL, which any number of servers can share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError
 _LOCK_CLASS = 0x78796272  # keeps our advisory locks apart from other applications'
 _CONNECT_SECONDS = 4
 _MOST_CONNECTIONS = 12
+_WORTH_COPYING = 16  # rows
 
 # PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
 _ESCAPE = "\uffff"
@@ -32,8 +33,24 @@ class _Connection(Sql):
         return self._cursor.fetchall()
 
     def run(self, statement: str, *parameters: Any) -> int:
-        values = [v.replace(_ESCAPE, "\uffff1").replace("\0", "\uffff0") if type(v) is str else v for v in parameters]
-        return self._cursor.execute(_numbered(statement), values).rowcount
+        return self._cursor.execute(_numbered(statement), _escaped(parameters)).rowcount
+
+    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
+        if on_conflict or len(rows) < _WORTH_COPYING:
+            super().insert(table, rows, on_conflict)
+            return
+        with self._cursor.copy(f"COPY {table} FROM STDIN".encode()) as copy:
+            for row in rows:
+                copy.write_row(_escaped(row))
+
+    def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
+        """Planned anew each time, and blind to the values. Until a young table or workspace has been analysed, the
+        planner would otherwise compare each of its rows with each value, for seconds, under the write lock."""
+        if not among:
+            return []
+        blind = statement.removesuffix("IN ").replace("?", "(SELECT ?)") + "= ANY ((SELECT ?::text[])::text[])"
+        values = [*_escaped(parameters), _escaped(among)]
+        return self._cursor.execute(_numbered(blind), values, prepare=False).fetchall()
 
     def script(self, statements: str) -> None:
         # Ids sort by time only if text sorts by its bytes, as it does in SQLite.
@@ -104,6 +121,10 @@ def _configure(raw: psycopg.Connection[Row]) -> None:
     raw.adapters.register_loader("text", _TextLoader)
     # A server that freezes must not keep a workspace's lock from the others.
     raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))
+
+
+def _escaped(values: Sequence[Any]) -> list[Any]:
+    return [v.replace(_ESCAPE, "\uffff1").replace("\0", "\uffff0") if type(v) is str else v for v in values]
 
 
 @lru_cache(maxsize=512)
