@@ -1,6 +1,6 @@
 """Pydantic AI. A call is decided at the toolset that runs it, after every hook and wrapper, under the tool's own name.
 
-It has no transfer tool: a hand-off is a run that starts inside another.
+It has no transfer tool: a hand-off is a run that starts inside another, or follows another in a graph.
 """
 
 import inspect
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters, workflows
 from xybern.adapters.contract import Function
 from xybern.adapters.messages import text_of
 from xybern.adapters.wrappers import guarded_context
@@ -77,12 +77,29 @@ def _ending(end: Any) -> Ending | None:
 def _read_run(agent: Any, /, user_prompt: Any = None, **options: Any) -> AgentRun:
     history = options.get("message_history") or [options.get("conversation")]
     conversation = options.get("conversation_id") or getattr(history[-1], "conversation_id", None)
-    return AgentRun(
+    run = AgentRun(
         agent.name,
         request=partial(text_of, user_prompt),
         resumes=options.get("deferred_tool_results") is not None,
         conversation=None if conversation == "new" else conversation,
     )
+    return workflows.as_agent(run)
+
+
+def _read_graph(iterator: Any, /, first_task: Any) -> AgentRun:
+    return workflows.as_stage(AgentRun(None, request=partial(text_of, first_task.inputs)))
+
+
+def _guard_graph(iter_graph: Function, site: Site) -> Function:
+    """An agent's own loop is a graph too, and is left as it is."""
+    guard = guarded(iter_graph, site)
+
+    @wraps(iter_graph)
+    def unless_an_agents(iterator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_an_agents = type(iterator.state).__module__.startswith("pydantic_ai.")
+        return (iter_graph if is_an_agents else guard)(iterator, *args, **kwargs)
+
+    return unless_an_agents
 
 
 def _read_realtime(agent: Any, /, *_: Any, **__: Any) -> AgentRun:
@@ -130,6 +147,7 @@ ADAPTER = Adapter(
         Guard("pydantic_ai._output", "execute_output_function", _read_output_function),
         Guard("pydantic_ai.agent", "Agent.iter", _read_run, wrap=_guard_iter),
         Guard("pydantic_ai.agent", "Agent._open_realtime_session", _read_realtime, optional=True, wrap=guarded_context),
+        Guard("pydantic_graph.graph_builder", "_GraphIterator.iter_graph", _read_graph, wrap=_guard_graph),
         Discovery("pydantic_ai.agent", "Agent", _find, changed_by=("tool", "tool_plain", "_infer_name")),
     ],
     canary=_canary,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from xybern.gate.calls import AgentRun
@@ -20,6 +20,8 @@ class Stage:
         self.given = given  # the agents whose work it starts from
         self.subject = subject  # whatever the adapter needs to work out what follows what in it
         self.parts: dict[Hashable, Stage] = {}  # the latest run of each, oldest first
+        self.goes_on: Callable[[], bool] | None = None  # for one whose work outlasts the call that started it
+        self._before: list[Stage] = []  # the parts that it follows, until it ends
         self._side_by_side = side_by_side
         self._last: list[Stage] = []  # the parts that nothing has followed yet
         self._worker: object = _worker()  # None once it has ended
@@ -31,8 +33,10 @@ class Stage:
 
     def leading_to(self, key: Hashable, follows: Iterable[Hashable] | None) -> list[Stage]:
         if follows is None:
-            # One that another task or thread is still running is beside it, and not before.
-            return [] if self._side_by_side else [part for part in self._last if part._worker in (None, _worker())]
+            # One that is still running elsewhere is beside it, so failing any other, both follow the same parts.
+            last = [] if self._side_by_side else self._last
+            theirs = [before for part in last for before in part._before]  # read first, since they may end
+            return [part for part in last if not part._is_elsewhere()] or theirs
         with self._lock:
             parts, named = list(self.parts.values()), set(follows)
         since = next((index for index, part in enumerate(parts) if part.key == key), 0)
@@ -42,11 +46,16 @@ class Stage:
     def add(self, part: Stage, before: list[Stage]) -> None:
         with self._lock:
             earlier = self.parts.pop(part.key, None) if part.key is not None else None
-            self.parts[part.key] = part
+            self.parts[part.key], part._before = part, before
             self._last = [last for last in self._last if last not in before and last is not earlier] + [part]
 
     def end(self, _: object) -> None:
         self._worker = None
+        if self.goes_on is None:
+            self._before = []
+
+    def _is_elsewhere(self) -> bool:
+        return self.goes_on() if self.goes_on else self._worker not in (None, _worker())
 
 
 def current() -> Stage | None:

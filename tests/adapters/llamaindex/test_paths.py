@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import nullcontext
 from importlib.metadata import version
 
 import pytest
@@ -7,10 +8,19 @@ from llama_index.core.llms import ChatMessage, ChatResponse
 from llama_index.core.program.function_program import get_function_tool
 from llama_index.core.query_engine import CustomQueryEngine
 from llama_index.core.tools import BaseTool, FunctionTool, QueryEngineTool, ToolMetadata, ToolOutput, calling
-from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from llama_index.core.workflow import (
+    Context,
+    Event,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    Workflow,
+    step,
+)
 from pydantic import BaseModel, Field
 
-from tests.adapters.llamaindex.driver import Scripted, agent_of, build
+from tests.adapters.llamaindex.driver import Scripted, agent_of, build, workflow_of
 from tests.adapters.scenario import IP, Agent, Tools
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
@@ -227,3 +237,80 @@ def test_a_handoff_to_another_frameworks_agent_is_in_the_same_chain(govern, tool
     assert tools.ran == ["block_ip"]
     assert [d.on_behalf_of for d in govern.log(agent="responder")] == ["lead", "lead"]
     assert len({d.chain for d in govern.log()}) == 1
+
+
+class Found(Event): ...
+
+
+class Checked(Event): ...
+
+
+def passed(govern):
+    return sorted(d.agent + d.target for d in govern.log() if d.kind == "handoff")
+
+
+@pytest.mark.parametrize(("source", "ran"), [("lead", ["block_ip"]), ("triage", [])])
+def test_a_step_of_ones_own_workflow_is_handed_work_by_the_step_before(govern, tools, source, ran):
+    class Contain(Workflow):
+        @step
+        async def look(self, event: StartEvent) -> Found:
+            await agent_of(Agent(source)).run("Look.")
+            return Found()
+
+        @step
+        def plain_code(self, event: Found) -> Checked:
+            return Checked()
+
+        @step
+        async def contain(self, event: Checked) -> StopEvent:
+            return StopEvent(await agent_of(tools.agent(BLOCK, EXPORT)).run("Contain it."))
+
+    async def main():
+        await Contain().run()
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    with nullcontext() if ran else pytest.raises(Exception, match="Only the lead"):
+        asyncio.run(main())
+    assert (tools.ran, passed(govern), len({d.chain for d in govern.log()})) == (ran, [source + "responder"], 1)
+
+
+@recent
+def test_work_follows_events_as_they_fan_out_and_are_collected(govern):
+    class Fan(Workflow):
+        @step
+        async def look(self, context: Context, event: StartEvent) -> Found | None:
+            await agent_of(Agent("a")).run("Look.")
+            for name in "bc":
+                context.send_event(Found(name=name))
+
+        @step(num_workers=1)
+        async def check(self, event: Found) -> Checked:
+            await agent_of(Agent(event.name)).run("Check.")
+            return Checked()
+
+        @step
+        async def join(self, context: Context, event: Checked) -> StopEvent | None:
+            if context.collect_events(event, [Checked] * 2) is None:
+                return None
+            await asyncio.gather(*(agent_of(Agent(name)).run("Sum up.") for name in "de"))
+            return StopEvent(await agent_of(Agent("f")).run("Report."))
+
+    async def main():
+        await Fan().run()
+
+    govern()
+    asyncio.run(main())
+    assert passed(govern) == ["ab", "ac", "bd", "be", "cd", "ce", "df", "ef"]
+
+
+def test_an_agent_left_in_control_is_still_under_its_grant_at_the_next_message(govern, tools):
+    async def converse():
+        context = Context(workflow)
+        await workflow.run("Go.", ctx=context)
+        workflow.agents["responder"].llm = agent_of(tools.agent(EXPORT)).llm
+        await workflow.run("Export them.", ctx=context)
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    workflow = workflow_of(Agent("lead", hands_to=tools.agent(BLOCK)), "handoff")
+    asyncio.run(converse())
+    assert (tools.ran, govern.verdicts()[-2:]) == (["block_ip"], [("responder", "allow"), ("export_logs", "block")])

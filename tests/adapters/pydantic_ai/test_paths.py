@@ -1,14 +1,17 @@
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pytest
 from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, DeferredToolResults, FunctionToolset, RunContext
 from pydantic_ai.models.test import TestModel as CallsEverything
 from pydantic_ai.toolsets import AbstractToolset, WrapperToolset
+from pydantic_graph import GraphBuilder
 
 from tests.adapters import kits
 from tests.adapters.kits import BLOCK, EXPORT, HOME_ONLY, ONE_OF_EACH
-from tests.adapters.pydantic_ai.driver import scripted
+from tests.adapters.pydantic_ai.driver import agent_of, scripted
 from tests.adapters.scenario import DROP, Tools
 from xybern import PolicyBlocked
 
@@ -135,3 +138,23 @@ def test_tools_that_decorators_add_are_discovered(govern):
     assert agent.tool_plain(block_ip) is block_ip
     assert agent.tool_plain(retries=2)(export_logs) is export_logs
     assert {tool.name for tool in govern.desk.agents()[0].tools} == {"block_ip", "export_logs"}
+
+
+@pytest.mark.parametrize(("source", "ran"), [("lead", ["block_ip"]), ("triage", [])])
+def test_an_agent_in_a_graph_is_handed_work_by_the_one_before(govern, source, ran):
+    builder, tools = GraphBuilder(input_type=str, output_type=str), Tools()
+
+    @builder.step
+    async def look(context):
+        return (await Agent(scripted([], []), name=source).run(context.inputs)).output
+
+    @builder.step
+    async def contain(context):
+        return (await agent_of(tools.agent(BLOCK, EXPORT)).run(context.inputs)).output
+
+    govern(kits.ONLY_THE_LEAD, on_refusal="tell")
+    for start, end in pairwise([builder.start_node, look, contain, builder.end_node]):
+        builder.add_edge(start, end)
+    with nullcontext() if ran else pytest.raises(PolicyBlocked):
+        asyncio.run(builder.build().run(inputs="Go"))
+    assert (tools.ran, kits.handoffs(govern)) == (ran, [(source, "responder", "allow" if ran else "block")])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter
-from xybern.adapters.llamaindex import agents, tools
+from xybern.adapters.llamaindex import agents, steps, tools
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
@@ -12,4 +12,6 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return calling.call_tool(FunctionTool.from_defaults(body, name), {})
 
 
-ADAPTER = Adapter(tested="llama-index-core 0.13 to 0.14", hooks=[*tools.HOOKS, *agents.HOOKS], canary=_canary)
+ADAPTER = Adapter(
+    tested="llama-index-core 0.13 to 0.14", hooks=[*tools.HOOKS, *agents.HOOKS, *steps.HOOKS], canary=_canary
+)

@@ -7,9 +7,11 @@ control when its tools are first fetched, which is before its model reads anythi
 from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall, workflows
 from xybern.adapters.contract import Function
+from xybern.adapters.llamaindex.steps import guard_run
 from xybern.adapters.llamaindex.tools import describe, read_asked
 from xybern.adapters.messages import last_request
 from xybern.exceptions import PolicyBlocked
@@ -17,20 +19,36 @@ from xybern.gate.context import SCOPE, Scope
 
 _UNNAMED = "Agent"
 
+_paths: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()  # by context, the agents that control came through
+
 
 class _Run:
     def __init__(self, workflow: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self.workflow = workflow
         given = [*args, *(options.get(name) for name in ("user_msg", "chat_history", "ctx"))]
         self._given = [*given, getattr(options.get("start_event"), "user_msg", None)]
-        self.resumed = any(getattr(part, "is_running", False) for part in given)
+        context = next((part for part in given if hasattr(type(part), "is_running")), None)
+        self.path = [] if context is None else _paths.setdefault(context, [])
         self.in_control: Scope | None = None
 
     def request(self) -> str | None:
         return next(filter(None, map(last_request, self._given)), None)
 
-    def note(self, scope: Scope) -> None:
-        self.in_control = scope
+    def note(self, stage: workflows.Stage, scope: Scope) -> None:
+        self.in_control, stage.given, name = scope, [scope], str(scope.agent)
+        self.path[:] = self.path[: self.path.index(name) + 1] if name in self.path else [*self.path, name]
+
+    def handed_over_by(self, name: str) -> str | None:
+        """A context that is used again starts with the agent last in control, which must not shed its grant so."""
+        root = getattr(self.workflow, "root_agent", name)
+        if root == name:
+            return None
+        return self.path[-2] if self.path[1:][-1:] == [name] else root  # a saved context does not say
+
+
+def _current() -> _Run | None:
+    run = getattr(workflows.current(), "subject", None)
+    return run if isinstance(run, _Run) else None
 
 
 def _name(name: str) -> str | None:
@@ -39,7 +57,7 @@ def _name(name: str) -> str | None:
 
 def _read_run(workflow: Any, /, *args: Any, **options: Any) -> AgentRun:
     run = _Run(workflow, args, options)
-    return AgentRun(None, request=run.request, begin=lambda _: run)
+    return workflows.as_stage(AgentRun(None, request=run.request), subject=run)
 
 
 def _read_own_turn(agent: Any, /, *_: Any, **__: Any) -> AgentRun | None:
@@ -47,20 +65,19 @@ def _read_own_turn(agent: Any, /, *_: Any, **__: Any) -> AgentRun | None:
 
 
 def _read_turn(workflow: Any, /, agent_name: str, *_: Any, **__: Any) -> AgentRun | None:
-    outer, name = SCOPE.get(), _name(agent_name)
-    run = outer.state
-    if not isinstance(run, _Run) or run.workflow is not workflow or name is None:
+    stage, run, name = workflows.current(), _current(), _name(agent_name)
+    if stage is None or run is None or run.workflow is not workflow or name is None:
         return None
+    note = partial(run.note, stage)
     if run.in_control is not None:
-        return None if run.in_control.agent == name else AgentRun(name, after=[run.in_control], begin=run.note)
-    # A saved context does not say who handed over, and resuming must not shed a grant.
-    root = getattr(workflow, "root_agent", name) if run.resumed else name
-    return AgentRun(name, request=run.request, after=[outer.member(root)] if root != name else [], begin=run.note)
+        return None if run.in_control.agent == name else AgentRun(name, after=[run.in_control], begin=note)
+    giver = run.handed_over_by(name)
+    return AgentRun(name, request=run.request, after=[SCOPE.get().member(giver)] if giver else stage.given, begin=note)
 
 
 def _read_call(workflow: Any, /, ctx: Any, tool: Any, tool_input: Any) -> ToolCall:
-    call, run = read_asked(tool, tool_input), SCOPE.get().state
-    if isinstance(run, _Run) and run.in_control is not None:
+    call, run = read_asked(tool, tool_input), _current()
+    if run is not None and run.in_control is not None:
         call.agent = run.in_control.agent
     if call.delegates and call.action == "handoff" and _accepts(workflow, call.agent, tool_input.get("to_agent")):
         call.delegates, call.target = False, tool_input["to_agent"]
@@ -92,11 +109,11 @@ def _find(agent: Any) -> Iterator[Found]:
 
 _AGENT, _WORKFLOW = "llama_index.core.agent.workflow.base_agent", "llama_index.core.agent.workflow.multi_agent_workflow"
 HOOKS: list[Guard | Patch | Discovery] = [
-    Guard(_AGENT, "BaseWorkflowAgent.run", _read_run),
+    Guard(_AGENT, "BaseWorkflowAgent.run", _read_run, wrap=guard_run),
     Guard(_AGENT, "BaseWorkflowAgent.get_tools", _read_own_turn, subclasses="also"),
     Patch(_AGENT, "BaseWorkflowAgent._call_tool", _keeping_refusals),
     Guard(_AGENT, "BaseWorkflowAgent._call_tool", _read_call, subclasses="also"),
-    Guard(_WORKFLOW, "AgentWorkflow.run", _read_run),
+    Guard(_WORKFLOW, "AgentWorkflow.run", _read_run, wrap=guard_run),
     Guard(_WORKFLOW, "AgentWorkflow.get_tools", _read_turn, subclasses="also"),
     Patch(_WORKFLOW, "AgentWorkflow._call_tool", _keeping_refusals),
     Guard(_WORKFLOW, "AgentWorkflow._call_tool", _read_call, subclasses="also"),
