@@ -1,9 +1,11 @@
 import asyncio
 
+import agent_framework
 import pytest
 from agent_framework import (
     AgentResponse,
     BaseAgent,
+    FileCheckpointStorage,
     FunctionTool,
     MCPStdioTool,
     Message,
@@ -18,6 +20,7 @@ from tests.adapters import kits
 from tests.adapters.agent_framework.driver import Scripted, agent_of, runnable_of
 from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, IP, Agent, Tools
+from tests.support import rules
 from xybern import PolicyBlocked
 
 
@@ -163,3 +166,70 @@ def test_an_agent_as_a_tool_is_no_action_and_its_refusal_is_told_or_raised(gover
     govern(ONLY_THE_LEAD, on_refusal="raise")
     with pytest.raises(PolicyBlocked):
         run(runnable_of(triage, "nested"), "Go")
+
+
+def in_a_row(storage, *agents):
+    """Built anew each time, as another process would."""
+    built = [agent_of(agent) for agent in agents]
+    return WorkflowBuilder(name="soc", start_executor=built[0], checkpoint_storage=storage).add_chain(built).build()
+
+
+def checkpoints(storage):
+    return sorted(asyncio.run(storage.list_checkpoints(workflow_name="soc")), key=lambda saved: saved.timestamp)
+
+
+def test_a_workflow_restored_from_a_checkpoint_keeps_its_grants_and_what_they_have_used(govern, tmp_path):
+    govern(
+        rules("handoffs: [{to: analyst, from: [lead], lend: {actions: [block_ip], max_actions: 1}}]"), on_refusal="tell"
+    )
+    storage, tools = FileCheckpointStorage(tmp_path / "saved"), Tools()
+    run(in_a_row(storage, Agent("lead"), tools.agent(BLOCK, name="analyst"), Agent("responder")), "Go")
+    waiting = next(saved for saved in checkpoints(storage) if saved.messages.get("analyst"))
+    restored = in_a_row(storage, Agent("lead"), Agent("analyst"), tools.agent(BLOCK, EXPORT))
+    run(restored, checkpoint_id=waiting.checkpoint_id)
+    assert (tools.ran, govern.verdicts()[-2:]) == (["block_ip"], [("block_ip", "block"), ("export_logs", "block")])
+    assert len({decision.chain for decision in govern.log()}) == 1
+
+
+def test_a_conversation_restored_from_a_checkpoint_keeps_its_grants(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    storage, tools = agent_framework.InMemoryCheckpointStorage(), Tools()
+    first = runnable_of(Agent("lead", hands_to=tools.agent(BLOCK)), "handoff")
+    asked = run(first, "Go", checkpoint_storage=storage).get_request_info_events()[0]
+    saved = asyncio.run(storage.get_latest(workflow_name=first.name))
+    restored = runnable_of(Agent("lead", hands_to=tools.agent(EXPORT)), "handoff")
+    run(restored, checkpoint_id=saved.checkpoint_id, checkpoint_storage=storage)
+    run(restored, responses={asked.request_id: HandoffAgentUserRequest.create_response("Export them")})
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], [("responder", "allow"), *ONE_OF_EACH])
+    assert [decision.step for decision in govern.log()] == [1, 2, 3]
+
+
+def test_observing_leaves_checkpoints_alone(govern):
+    govern(mode="observe")
+    storage = agent_framework.InMemoryCheckpointStorage()
+    run(in_a_row(storage, Agent("lead"), Agent("responder")), "Go")
+    assert {"xybern" in saved.metadata for saved in checkpoints(storage)} == {False}
+
+
+def test_in_a_functional_workflow_agents_side_by_side_follow_the_one_before(govern):
+    async def wait(seconds: float) -> None:
+        """Wait."""
+        await asyncio.sleep(seconds)
+
+    @agent_framework.workflow
+    async def flow(text: str) -> None:
+        await agent_of(Agent("a")).run(text)
+        await asyncio.gather(*(agent_of(Agent(name, [wait], [("wait", {"seconds": 0.2})])).run(text) for name in "bc"))
+        await agent_of(Agent("d")).run(text)
+
+    govern()
+    run(flow.build() if hasattr(flow, "build") else flow, "Go")
+    assert sorted(source + target for source, target, _ in kits.handoffs(govern)) == ["ab", "ac", "bd", "cd"]
+
+
+def test_work_is_followed_through_a_workflow_that_stands_in_for_an_agent(govern):
+    govern()
+    inner = WorkflowBuilder(start_executor=agent_of(Agent("b"))).build().as_agent()
+    first, team, last = agent_of(Agent("a")), agent_framework.AgentExecutor(inner, id="team"), agent_of(Agent("c"))
+    run(WorkflowBuilder(start_executor=first).add_chain([first, team, last]).build(), "Go")
+    assert kits.handoffs(govern) == [("a", "b", "allow"), ("b", "c", "allow")]

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
-from xybern.adapters.agent_framework import tools
+from xybern.adapters.agent_framework import checkpoints, tools
 from xybern.adapters.messages import text_of
 from xybern.adapters.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.gate.context import SCOPE
@@ -30,6 +30,9 @@ def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = Non
         resumes=any(content.type == "function_approval_response" for content in _contents(messages)),
         conversation=getattr(session, "session_id", None),
     )
+    if hasattr(agent, "workflow") and (agent.name is None or agent.name.startswith("WorkflowBuilder-")):
+        run.agent = None  # a workflow in an agent's place, with only the random name that it was built with
+        return workflows.as_stage(run)
     return workflows.as_agent(run)
 
 
@@ -94,6 +97,7 @@ ADAPTER = Adapter(
         Guard(f"{_WORKFLOWS}._functional", "FunctionalWorkflow._run_core", _read_functional_workflow, optional=True),
         Guard(f"{_WORKFLOWS}._executor", "Executor.execute", _read_executor),
         Guard("agent_framework_orchestrations._handoff", "_AutoHandoffMiddleware.process", tools.read_transfer),
+        *checkpoints.HOOKS,
         Discovery("agent_framework._agents", "RawAgent", _find),
     ],
     canary=_canary,
