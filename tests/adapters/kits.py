@@ -17,6 +17,18 @@ def handoffs(govern):
     return [(d.agent, d.target, d.verdict) for d in govern.log() if d.kind == "handoff"]
 
 
+def magentic_ledger(speaker):
+    """What a Magentic manager's model answers, to choose a speaker or, given None, to finish."""
+    answers = {
+        "is_request_satisfied": speaker is None,
+        "is_in_loop": False,
+        "is_progress_being_made": True,
+        "next_speaker": speaker or "lead",
+        "instruction_or_question": "Go on.",
+    }
+    return {key: {"reason": "", "answer": answer} for key, answer in answers.items()}
+
+
 def server():
     """The command, and its arguments."""
     return sys.executable, ["-P", __file__, str(Path("served").resolve())]

@@ -1,6 +1,8 @@
 import asyncio
 import json
 import sys
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -12,11 +14,29 @@ from autogen_agentchat.agents import (
     UserProxyAgent,
 )
 from autogen_agentchat.base import Response
-from autogen_agentchat.conditions import HandoffTermination
+from autogen_agentchat.conditions import HandoffTermination, TextMentionTermination
 from autogen_agentchat.messages import HandoffMessage
-from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.teams import (
+    DiGraphBuilder,
+    GraphFlow,
+    MagenticOneGroupChat,
+    RoundRobinGroupChat,
+    SelectorGroupChat,
+    Swarm,
+)
 from autogen_agentchat.tools import TeamTool
-from autogen_core import AgentId, CancellationToken, FunctionCall, SingleThreadedAgentRuntime
+from autogen_core import (
+    AgentId,
+    CancellationToken,
+    FunctionCall,
+    MessageContext,
+    RoutedAgent,
+    SingleThreadedAgentRuntime,
+    TopicId,
+    message_handler,
+    type_subscription,
+)
+from autogen_core.models import CreateResult, RequestUsage
 from autogen_core.tool_agent import ToolAgent
 from autogen_core.tools import BaseStreamTool, FunctionTool, StaticWorkbench, ToolOverride
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
@@ -25,6 +45,7 @@ from pydantic import BaseModel
 
 import xybern
 from tests.adapters.autogen.driver import Scripted, agent_of, team_of
+from tests.adapters.kits import magentic_ledger
 from tests.adapters.scenario import DROP, Agent, Tools
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import ROOT, python, rules
@@ -282,3 +303,74 @@ def test_what_was_approved_is_what_runs(govern):
 
     asyncio.run(FunctionTool(block_ip, "Blocks.").run_json({"ips": ips}, CancellationToken()))
     assert ran == ["203.0.113.7"]
+
+
+class Job(BaseModel):
+    content: str
+
+
+@pytest.mark.parametrize("published", [False, True])
+@pytest.mark.parametrize(("source", "ran"), [("lead", ["block_ip"]), ("triage", [])])
+def test_a_message_between_core_agents_is_a_handoff(govern, tools, published, source, ran):
+    class Source(RoutedAgent):
+        @message_handler
+        async def pass_on(self, message: Job, ctx: MessageContext) -> None:
+            if published:
+                await self.publish_message(message, TopicId("jobs", "default"))
+            else:
+                await self.send_message(message, AgentId("responder", "default"))
+
+    @type_subscription("jobs")
+    class Responder(RoutedAgent):
+        @message_handler
+        async def work(self, message: Job, ctx: MessageContext) -> None:
+            await run_as_responder(message.content)
+
+    @type_subscription("jobs")
+    class Bystander(RoutedAgent): ...
+
+    async def run_as_responder(task):
+        await agent_of(tools.agent(BLOCK, EXPORT)).run(task=task)
+
+    async def main():
+        runtime = SingleThreadedAgentRuntime()
+        for name, kind in {source: Source, "responder": Responder, "bystander": Bystander}.items():
+            await kind.register(runtime, name, partial(kind, "An agent."))
+        runtime.start()
+        with suppress(PolicyBlocked):
+            await runtime.send_message(Job(content="Go."), AgentId(source, "default"))
+        await runtime.stop_when_idle()
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    asyncio.run(main())
+    assert (tools.ran, handoffs(govern)) == (ran, [(source, "responder")])
+
+
+def test_in_a_magentic_team_each_speaker_follows_the_last(govern, tools):
+    class Manager(Scripted):
+        async def create(self, messages, **kwargs):
+            text = "A plan."
+            if "is_request_satisfied" in messages[-1].content:
+                text = json.dumps(magentic_ledger(next(speakers, None)))
+            return CreateResult(finish_reason="stop", content=text, usage=RequestUsage(0, 0), cached=False)
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    speakers = iter(["lead", "responder"])
+    run(MagenticOneGroupChat([agent_of(Agent("lead")), agent_of(tools.agent(BLOCK, EXPORT))], Manager()))
+    assert (tools.ran, handoffs(govern)) == (["block_ip"], [("lead", "responder")])
+
+
+@pytest.mark.parametrize("task", [None, HandoffMessage(source="user", target="responder", content="Export them.")])
+def test_a_swarm_that_goes_on_keeps_its_grants(govern, tools, task):
+    async def converse():
+        await team.run(task="Go.")
+        await team.run(task=task)
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    lead = agent_of(Agent("lead"), ("transfer_to_responder", {}), handoffs=["responder"])
+    team = Swarm(
+        [lead, agent_of(tools.agent(BLOCK, [], EXPORT))], termination_condition=TextMentionTermination("Done.")
+    )
+    asyncio.run(converse())
+    assert tools.ran == ["block_ip"]
+    assert govern.verdicts() == [("responder", "allow"), ("block_ip", "allow"), ("export_logs", "block")]

@@ -4,6 +4,8 @@ import sys
 import pytest
 from semantic_kernel import Kernel
 from semantic_kernel.agents import ChatCompletionAgent, ChatHistoryAgentThread, ConcurrentOrchestration
+from semantic_kernel.agents.orchestration import magentic
+from semantic_kernel.contents import ChatMessageContent
 from semantic_kernel.functions import (
     FunctionResult,
     KernelArguments,
@@ -12,6 +14,7 @@ from semantic_kernel.functions import (
 )
 from semantic_kernel.prompt_template import KernelPromptTemplate, PromptTemplateConfig
 
+from tests.adapters.kits import magentic_ledger
 from tests.adapters.scenario import DROP, IP, Agent, Tools
 from tests.adapters.semantic_kernel.driver import Scripted, agent_of, build, kernel_of, on_a_runtime
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
@@ -202,3 +205,21 @@ def test_what_was_approved_is_what_runs(govern):
 
     asyncio.run(kernel_of([block_ip]).invoke(plugin_name="soc", function_name="block_ip", ips=ips))
     assert ran == ["203.0.113.7"]
+
+
+def test_in_a_magentic_orchestration_each_speaker_follows_the_last(govern, tools):
+    class Manager(magentic.MagenticManagerBase):
+        async def plan(self, context):
+            return ChatMessageContent(role="assistant", content="A plan.")
+
+        replan = prepare_final_answer = plan
+
+        async def create_progress_ledger(self, context):
+            return magentic.ProgressLedger(**magentic_ledger(next(speakers, None)))
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    speakers, members = iter(["lead", "responder"]), [agent_of(Agent("lead")), agent_of(tools.agent(BLOCK, EXPORT))]
+    for member in members:
+        member.description = "A member."
+    asyncio.run(on_a_runtime(magentic.MagenticOrchestration(members, Manager()))("Go."))
+    assert (tools.ran, govern.verdicts()[0]) == (["block_ip"], ("responder", "allow"))

@@ -57,8 +57,15 @@ def _text(task: Any) -> str | None:
 
 
 def _read_team(team: Any, /, *, task: Any = None, **_: Any) -> AgentRun:
+    """With no task, or a person's answer to the member that asked, it goes on from where it stopped."""
     chat = _Chat(team, SCOPE.get())
-    return AgentRun(None, request=partial(_text, task), begin=lambda _: chat)
+    return AgentRun(
+        None,
+        request=partial(_text, task),
+        id=team._team_id,
+        resumes=task is None or getattr(task, "type", None) == "HandoffMessage",
+        begin=lambda _: chat,
+    )
 
 
 def _read_agent(agent: Any, /, *args: Any, **kwargs: Any) -> AgentRun | None:

@@ -21,6 +21,14 @@ def runs_agents(tool: Any) -> bool:
     return type(tool).__module__.startswith("autogen_agentchat.tools.")
 
 
+def _is_no_action(tool: Any) -> bool:
+    """A transfer tool has been decided further out, as the hand-off."""
+    return (
+        runs_agents(tool)
+        or getattr(getattr(tool, "_func", None), "__module__", "") == "autogen_agentchat.base._handoff"
+    )
+
+
 def read_named(workbenches: Iterable[Any], name: str, given: Any) -> ToolCall:
     """A call by name. Only a static workbench says what its tools are without being awaited."""
     for workbench in workbenches:
@@ -55,7 +63,7 @@ def _read(tool: Any, given: Any) -> ToolCall:
     return ToolCall(
         tool.name,
         _declared(model).received(given),
-        delegates=runs_agents(tool),
+        delegates=_is_no_action(tool),
         describe=partial(describe, tool),
         validate=partial(_validate, model, given),
     )
@@ -86,7 +94,7 @@ def _read_run(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     """An override may give its parameters other names."""
     given = next(value for value in (*args, *kwargs.values()) if type(value).__name__ != "CancellationToken")
     given = dict(given) if hasattr(given, "model_fields_set") else given
-    return ToolCall(tool.name, given, delegates=runs_agents(tool), refines=True, describe=partial(describe, tool))
+    return ToolCall(tool.name, given, delegates=_is_no_action(tool), refines=True, describe=partial(describe, tool))
 
 
 def _read_workbench(workbench: Any, /, name: str, arguments: Any = None, *rest: Any, **options: Any) -> ToolCall:
