@@ -26,9 +26,9 @@ def scripted(calls, told=None, native=False):
         def call(self, messages, *args, **kwargs):
             if told is not None:
                 told[:] = [str(message["content"]) for message in messages if message["role"] in ("tool", "assistant")]
-            if not left:
+            turn = left.pop(0) if left else []
+            if not turn:
                 return "Done." if native else "Thought: finished\nFinal Answer: Done."
-            turn = left.pop(0)
             if not native:
                 return f"Thought: next\nAction: {turn[0]}\nAction Input: {json.dumps(turn[1])}"
             asked = [{"name": n, "arguments": json.dumps(a)} for n, a in (turn if isinstance(turn, list) else [turn])]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from crewai import Agent, Crew
-from crewai.flow.flow import Flow, listen, start
+from crewai.flow.flow import Flow, and_, listen, or_, router, start
 from crewai.hooks import clear_all_global_hooks, register_before_tool_call_hook
 from crewai.lite_agent import LiteAgent
 from crewai.llm import LLM
@@ -376,3 +376,58 @@ def test_what_was_approved_is_what_runs(govern):
 
     tool("block_ip")(block_ip).run(ips=ips)
     assert ran == ["203.0.113.7"]
+
+
+def test_a_join_is_handed_work_by_every_step_that_it_waits_for(govern):
+    govern()
+
+    async def ask(name):
+        return await agent_of(scenario.Agent(name)).kickoff_async("Go.")
+
+    class Join(Flow):
+        @start()
+        async def left(self):
+            await ask("a")
+
+        @start()
+        async def right(self):
+            await ask("b")
+
+        @listen(and_(left, right))
+        async def both(self):
+            await ask("c")
+
+        @router(both)
+        def route(self):
+            return "bad"
+
+        @listen(or_("bad", "worse"))
+        async def last(self):
+            await ask("d")
+
+    Join().kickoff()
+    assert sorted(handoffs(govern)) == [("a", "c", "allow"), ("b", "c", "allow"), ("c", "d", "allow")]
+
+
+@both_loops
+@pytest.mark.parametrize(
+    ("name", "written"), [("Open Port", "Open Port"), ("Open Port", "open_port"), ("GitHub Push", "GitHub Push")]
+)
+def test_a_rule_names_a_tool_in_words_or_as_an_identifier(govern, tools, native, name, written):
+    govern(rules(f"rules: [{{action: {written}, then: block}}]"), on_refusal="tell")
+    kick_off(using(tool(name)(tools.all[1]), (name, DROP), native=native))
+    assert (tools.ran, govern.verdicts()) == ([], [(name.lower().replace(" ", "_"), "block")])
+
+
+def test_a_task_that_its_guardrail_sends_back_is_handed_over_once(govern, tools):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    passes = iter([False, True])
+    lead, responder = agent_of(scenario.Agent("lead")), agent_of(tools.agent([], EXPORT))
+
+    def guardrail(output):
+        return next(passes), "Export them too."
+
+    Crew(
+        agents=[lead, responder], tasks=[task_for(lead, "Go."), task_for(responder, "Go.", guardrail=guardrail)]
+    ).kickoff()
+    assert (tools.ran, govern.verdicts()) == ([], [("responder", "allow"), ("export_logs", "block")])

@@ -25,16 +25,55 @@ def _name(agent: Any) -> str | None:
 def _read_flow(flow: Any, /, inputs: Any = None, *_: Any, **__: Any) -> AgentRun | None:
     if _is_own_machinery(flow):
         return None
-    return as_stage(AgentRun(None, request=lambda: "\n".join(map(str, (inputs or {}).values()))))
+    return as_stage(AgentRun(None, request=lambda: "\n".join(map(str, (inputs or {}).values()))), subject={})
 
 
 def _read_flow_method(flow: Any, /, method_name: str, *_: Any, **__: Any) -> AgentRun | None:
     """A listener runs in the task of the method that set it off, or in one started from there."""
     if _is_own_machinery(flow):
         return None
-    earlier = _last_method.get()
+    senders = _senders()
+    joined = [senders[trigger] for trigger in _joined(_condition(flow, method_name)) if trigger in senders]
+    follows = [_last_method.get(), *joined]
     _last_method.set((id(flow), method_name))
-    return as_stage(AgentRun(None), key=_last_method.get(), follows=[earlier])
+    return as_stage(AgentRun(None), key=_last_method.get(), follows=follows)
+
+
+def _senders() -> dict[str, tuple[int, str] | None]:
+    """The method behind each trigger so far in this flow."""
+    subject = getattr(current(), "subject", None)
+    return subject if isinstance(subject, dict) else {}
+
+
+def _noting_triggers(find_listeners: Function) -> Function:
+    """A trigger is the name of a method that has ended, or what a router returned."""
+
+    @wraps(find_listeners)
+    def note_and_find(flow: Any, /, trigger_method: str, *args: Any, **kwargs: Any) -> Any:
+        if not _is_own_machinery(flow):
+            is_method = trigger_method in flow._methods
+            _senders()[trigger_method] = (id(flow), trigger_method) if is_method else _last_method.get()
+        return find_listeners(flow, trigger_method, *args, **kwargs)
+
+    return note_and_find
+
+
+def _condition(flow: Any, method_name: str) -> Any:
+    if hasattr(flow, "_definition"):
+        method = flow._definition.methods.get(method_name)
+        return method and (method.listen or method.start)
+    return flow._listeners.get(method_name)
+
+
+def _joined(condition: Any, in_join: bool = False) -> Iterator[str]:
+    """The triggers under an `and_`. Releases write one as `{"and": …}`, `{"type": "AND", …}` or `("AND", …)`."""
+    if isinstance(condition, str) and in_join:
+        yield condition
+    if isinstance(condition, tuple):
+        condition = {"type": condition[0], "conditions": condition[1]}
+    if isinstance(condition, dict):
+        for part in (part for parts in condition.values() if isinstance(parts, list) for part in parts):
+            yield from _joined(part, in_join or "and" in condition or condition.get("type") == "AND")
 
 
 def _is_own_machinery(flow: Any) -> bool:
@@ -51,6 +90,8 @@ def _read_task(agent: Any, /, task: Any, context: str | None = None, *_: Any, **
     run, stage = AgentRun(_name(agent), request=lambda: f"{task.description}\n{context or ''}".strip()), current()
     if stage is None or not isinstance(stage.subject, list):
         return _in_agent_loop(as_agent(run))
+    if id(task) in stage.parts:  # a guardrail has sent it back
+        return _in_agent_loop(as_agent(run, key=id(task), follows=[id(task)]))
     feeding = [done for done in _feeding(task, stage.subject) if done.output is not None] if context else []
     as_agent(run, key=id(task), follows=map(id, feeding))
     earlier_runs = {done.output.agent.strip() for done in feeding if id(done) not in stage.parts}  # or other crews
@@ -129,6 +170,7 @@ _A2A = "crewai.a2a.wrapper"
 HOOKS: list[Guard | Patch | Discovery] = [
     Guard("crewai.flow.flow", "Flow.kickoff_async", _read_flow),
     Guard("crewai.flow.flow", "Flow._execute_method", _read_flow_method),
+    Patch("crewai.flow.flow", "Flow._find_triggered_methods", _noting_triggers),
     Guard("crewai.crew", "Crew._execute_tasks", _read_tasks),
     Guard("crewai.crew", "Crew._aexecute_tasks", _read_tasks),
     Guard(_BASE, "BaseAgent.execute_task", _read_task, subclasses="only"),

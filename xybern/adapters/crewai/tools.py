@@ -1,7 +1,6 @@
 """CrewAI's tools. They are judged as they start, after the application's hooks have had their say."""
 
 import json
-import re
 import sys
 from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial, wraps
@@ -13,6 +12,7 @@ from xybern.adapters.parameters import ToolParameters
 from xybern.gate import active
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
+from xybern.model.names import action_key
 
 AGENT_LOOP = object()  # the state of an agent's run, in which it is the model that calls tools
 
@@ -22,7 +22,7 @@ class _Refusal(str):
 
 
 def name_of(tool: Any) -> str:
-    """An MCP tool's name on its server, and a name in words as the model is given it."""
+    """An MCP tool's name on its server, and a name in words as an identifier."""
     return str(tool.original_tool_name) if _kind(tool.__class__).over_mcp else _identifier(tool.name)
 
 
@@ -49,9 +49,8 @@ _of_function = lru_cache(maxsize=1024)(parameters.of_function)
 
 @lru_cache(maxsize=1024)
 def _identifier(name: str) -> str:
-    from crewai.utilities.string_utils import sanitize_tool_name
-
-    return name if re.fullmatch(r"[\w.-]+", name) else sanitize_tool_name(name) or name
+    """Not CrewAI's own spelling, which makes `git_hub_search` of `GitHub Search`, and so would miss a rule on it."""
+    return action_key(name) if " " in name else name
 
 
 @lru_cache(maxsize=1024)
