@@ -6,6 +6,7 @@ from google.adk.agents import BaseAgent, ParallelAgent, SequentialAgent
 from google.adk.code_executors import BaseCodeExecutor
 from google.adk.code_executors.code_execution_utils import CodeExecutionResult
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
@@ -205,3 +206,26 @@ def test_transferring_back_ends_the_grant(govern):
     lead = tools.agent(("transfer_to_agent", {"agent_name": "responder"}), EXPORT, name="lead")
     run(agent_of(lead, sub_agents=[responder]))
     assert govern.verdicts() == [("responder", "allow"), ("export_logs", "block"), ("export_logs", "allow")]
+
+
+def test_an_agent_left_in_control_is_still_under_its_grant_at_the_next_message(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    tools = Tools()
+    responder = agent_of(tools.agent(BLOCK, "Which logs?", EXPORT))
+    lead = agent_of(Agent("lead"), ("transfer_to_agent", {"agent_name": "responder"}), sub_agents=[responder])
+    runner = runner_of(agent_of(Agent("desk"), ("transfer_to_agent", {"agent_name": "lead"}), sub_agents=[lead]))
+    for message in ("Go", "All of them"):
+        asyncio.run(events_of(runner, message))
+    assert (tools.ran, kits.handoffs(govern)[1:]) == (["block_ip"], [("lead", "responder", "allow")] * 2)
+
+
+def test_a_toolsets_prefix_hides_no_tool_from_a_rule(govern):
+    class Soc(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [FunctionTool(each) for each in tools.all]
+
+    govern(HOME_ONLY, on_refusal="tell")
+    tools = Tools()
+    calls = [(f"soc_{name}", arguments) for name, arguments in (BLOCK, EXPORT)]
+    run(agent_of(Agent("responder", [Soc(tool_name_prefix="soc")], calls)))
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], ONE_OF_EACH)

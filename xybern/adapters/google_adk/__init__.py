@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
 from xybern.adapters.google_adk import tools
 from xybern.adapters.messages import text_of
 from xybern.gate.calls import Ending
@@ -72,7 +72,21 @@ def _run_of(
         side_by_side = bool(kinds & {"ParallelAgent", "_ParallelWorker"})
         return workflows.as_stage(AgentRun(None), node.name, follows, side_by_side, routing)
     run = AgentRun(node.name, request=partial(_request, context, given))
-    return workflows.as_agent(run, node.name, follows, routing)
+    workflows.as_agent(run, node.name, follows, routing)
+    scope = SCOPE.get()
+    if not run.after and scope.agent is None and scope.team and agent_key(node.name) not in scope.team.hops:
+        run.after = [scope.member(giver) for giver in _left_in_control_by(node, context.session.events)]
+    return run
+
+
+def _left_in_control_by(agent: Any, events: list[Any]) -> list[str]:
+    """A new message goes straight to the agent last transferred to, which must not shed its grant that way."""
+    path: list[str] = []
+    for event in events if getattr(agent, "parent_agent", None) else ():
+        if target := event.actions.transfer_to_agent:
+            for name in (event.author, target):
+                path = path[: path.index(name) + 1] if name in path else [*path, name]
+    return path[-2:-1] if path[-1:] == [agent.name] else []
 
 
 def _is_awaited(name: str) -> bool:
@@ -104,6 +118,7 @@ ADAPTER = Adapter(
     tested="google-adk 1.25 to 2.17",
     hooks=[
         Guard("google.adk.tools.base_tool", "BaseTool.run_async", tools.read_tool, "only"),
+        Patch("google.adk.tools.base_toolset", "BaseToolset.get_tools_with_prefix", tools.noting_own_names),
         Guard("google.adk.code_executors.base_code_executor", "BaseCodeExecutor.execute_code", tools.read_code, "only"),
         Guard("google.adk.runners", "Runner.run_async", _read_runner),
         Guard("google.adk.runners", "Runner.run_live", _read_runner),

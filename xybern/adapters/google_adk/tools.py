@@ -1,17 +1,19 @@
 """Every call ends in the tool's own `run_async`, after all callbacks: from a model, a live session or a workflow."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from msgspec.structs import replace
 
 from xybern.adapters import Tool, ToolCall, parameters, workflows
+from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 
 _PLUMBING = {"finish_task", "set_model_response", "exit_loop", "task_completed", "stop_streaming"}
+_OWN_NAME = "_xybern_own_name"
 
 
 def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) -> ToolCall | None:
@@ -20,7 +22,7 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
         return None
     id = getattr(tool_context, "function_call_id", None)
     from_model = isinstance(id, str) and workflows.current() is None
-    name = tool._mcp_tool.name if hasattr(tool, "_mcp_tool") else tool.name
+    name = tool._mcp_tool.name if hasattr(tool, "_mcp_tool") else getattr(tool, _OWN_NAME, tool.name)
     return ToolCall(
         name,
         _parameters(tool).received(args),
@@ -42,6 +44,19 @@ def read_task(parent_agent: Any, fc: Any, ctx: Any) -> ToolCall:
 
 def read_code(executor: Any, /, invocation_context: Any, code_execution_input: Any) -> ToolCall:
     return ToolCall("execute_code", {"code": code_execution_input.code}, tell=_code_error)
+
+
+def noting_own_names(get_tools: Function) -> Function:
+    """A toolset with a prefix makes renamed copies of its tools."""
+
+    @wraps(get_tools)
+    async def get_and_note(toolset: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tools = await get_tools(toolset, *args, **kwargs)
+        for tool in tools if toolset.tool_name_prefix else ():
+            vars(tool).setdefault(_OWN_NAME, tool.name.removeprefix(f"{toolset.tool_name_prefix}_"))
+        return tools
+
+    return get_and_note
 
 
 def described(tools: list[Any]) -> dict[str, Callable[[], Tool]]:
