@@ -5,12 +5,14 @@ from types import SimpleNamespace
 import pytest
 from agents import (
     Agent,
+    AgentHooks,
     ApplyPatchTool,
     Computer,
     ComputerTool,
     CustomTool,
     FunctionTool,
     LocalShellTool,
+    RunHooks,
     Runner,
     RunState,
     ShellTool,
@@ -274,3 +276,25 @@ def test_a_realtime_model_reads_why_it_may_not_hand_off(govern, tools):
     govern(ONLY_THE_LEAD, on_refusal="tell")
     assert "Only the lead" in talk(tools, "triage", BLOCK)[0]
     assert tools.ran == []
+
+
+@pytest.mark.parametrize("kind", [custom, shell, local_shell, patch])
+def test_hooks_are_given_the_programs_own_tool(govern, kind):
+    class Watching:
+        async def on_tool_start(self, context, agent, tool):
+            seen.append(tool)
+
+        async def on_tool_end(self, context, agent, tool, result):
+            seen.append(tool)
+
+    class OfRun(Watching, RunHooks): ...
+
+    class OfAgent(Watching, AgentHooks): ...
+
+    govern(mode="observe")
+    seen, (tool, asked, _) = [], kind(lambda: "It ran.")
+    extracts = hasattr(tool, "custom_data_extractor")
+    if extracts:
+        tool.custom_data_extractor = lambda context: seen.append(context.tool)
+    run(Agent(name="responder", model=Scripted([asked]), tools=[tool], hooks=OfAgent()), hooks=OfRun())
+    assert [each is tool for each in seen] == [True] * (4 + extracts)

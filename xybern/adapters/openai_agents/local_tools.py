@@ -1,11 +1,13 @@
 """Custom, shell, patch and computer tools, each of which the SDK runs in a way of its own.
 
 The SDK may first pause for its own approval, so the gate goes round the application's handler, on a copy of the tool.
+Only the SDK sees the copy: the application's hooks are given the tool itself.
 """
 
 import inspect
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
@@ -17,14 +19,20 @@ from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 
+_ORIGINAL = "_xybern_original"
+
 
 class _Use:
     """One call of a tool by an agent."""
 
     def __init__(self, agent: Any, tool: Any) -> None:
         self.agent = agent
+        self.own = tool
         self.tool = copy(tool)
         self.refusal: PolicyBlocked | None = None
+        setattr(self.tool, _ORIGINAL, tool)
+        if getattr(tool, "custom_data_extractor", None) is not None:
+            self.tool.custom_data_extractor = lambda context: tool.custom_data_extractor(replace(context, tool=tool))
 
     def governed(self, handler: Function, arguments: Function, tell: Callable[[str], Any]) -> Function:
         def read(*args: Any) -> ToolCall:
@@ -67,13 +75,21 @@ def _governing(field: str, adapt: Callable[[_Use], None], execute: Function) -> 
     return execute_governed
 
 
+def _given_the_original(hook: Function) -> Function:
+    @wraps(hook)
+    async def with_original(*args: Any, **kwargs: Any) -> Any:
+        return await hook(*(getattr(each, "__dict__", {}).get(_ORIGINAL, each) for each in args), **kwargs)
+
+    return with_original
+
+
 def _custom(use: _Use) -> None:
     """Its text is always `input`. If that is a JSON object, rules can name its keys as well."""
 
     def arguments(_: Any, text: str) -> dict[str, Any]:
         return parameters.from_json(text) | {"input": text}
 
-    use.tool.on_invoke_tool = use.governed(use.tool.on_invoke_tool, arguments, str)
+    use.tool.on_invoke_tool = use.governed(lambda *args: use.own.on_invoke_tool(*args), arguments, str)
 
 
 def _shell(use: _Use) -> None:
@@ -83,19 +99,25 @@ def _shell(use: _Use) -> None:
         return ShellResult([ShellCommandOutput(stderr=text, outcome=ShellCallOutcome("exit", 1))])
 
     if use.tool.executor is not None:
-        use.tool.executor = use.governed(use.tool.executor, lambda request: _given(request.data.action), tell)
+        _govern_executor(use, tell)
 
 
 def _local_shell(use: _Use) -> None:
-    use.tool.executor = use.governed(use.tool.executor, lambda request: _given(request.data.action), str)
+    _govern_executor(use, str)
+
+
+def _govern_executor(use: _Use, tell: Callable[[str], Any]) -> None:
+    def execute(request: Any) -> Any:
+        return use.own.executor(request)
+
+    use.tool.executor = use.governed(execute, lambda request: _given(request.data.action), tell)
 
 
 def _patch(use: _Use) -> None:
     """Each file is an action of its own."""
-    editor = use.tool.editor
 
     def edit(operation: Any) -> Any:
-        return getattr(editor, operation.type)(operation)
+        return getattr(use.own.editor, operation.type)(operation)
 
     governed = use.governed(edit, _given, lambda text: {"status": "failed", "output": text})
     use.tool.editor = SimpleNamespace(create_file=governed, update_file=governed, delete_file=governed)
@@ -127,4 +149,9 @@ HOOKS: list[Guard | Patch] = [
     Patch(_ACTIONS, "LocalShellAction.execute", partial(_governing, "local_shell_tool", _local_shell)),
     Patch(_ACTIONS, "ApplyPatchAction.execute", partial(_governing, "apply_patch_tool", _patch)),
     Guard(_ACTIONS, "ComputerAction.execute", _read_computer),
+    *(
+        Patch("agents.lifecycle", f"{hooks}.{moment}", _given_the_original, subclasses="only")
+        for hooks in ("RunHooksBase", "AgentHooksBase")
+        for moment in ("on_tool_start", "on_tool_end")
+    ),
 ]
