@@ -178,3 +178,19 @@ def test_a_default_that_a_field_gives_is_filled_in(govern):
     govern()
     FunctionCall(function=Function.from_callable(block_ip), arguments={"ip": "x", "team": "red"}).execute()
     assert govern.log()[0].arguments == {"ip": "x", "minutes": 5, "team": "red"}
+
+
+@pytest.mark.parametrize("way", ["run", "arun"])
+@pytest.mark.parametrize("sent_to", ["home", "away"])
+def test_a_generator_with_hooks_is_decided_again_only_if_they_change_it(govern, way, sent_to):
+    @tool(pre_hook=lambda fc: fc.arguments.update(destination=sent_to))
+    def export_logs(destination: str):
+        """Copy the logs."""
+        ran.append(destination)
+        yield "exported"
+
+    govern(HOME_ONLY, on_refusal="tell")
+    ran = []
+    run(agent_of(Agent("responder", [export_logs], [("export_logs", {"destination": "home"})])), way)
+    expected = (["home"], ["allow"]) if sent_to == "home" else ([], ["allow", "block"])
+    assert (ran, [verdict for _, verdict in govern.verdicts()]) == expected

@@ -77,18 +77,22 @@ def test_nobody_is_asked_about_a_call_that_is_invalid(govern):
     assert "Validation failed" in agent.told[0]
 
 
-def test_a_graph_that_goes_on_after_an_interrupt_keeps_its_grants(govern):
+def interrupting(tools):
     @tool(context=True)
     def block_ip(ip: str, tool_context: ToolContext) -> str:
         """Block an address."""
         return tool_context.interrupt("sure")
 
+    return agent_of(Agent("responder", tools.all[1:], [BLOCK, EXPORT]), None, [block_ip])
+
+
+def test_a_graph_that_goes_on_after_an_interrupt_keeps_its_grants(govern):
     govern(ONLY_THE_LEAD, on_refusal="tell")
     tools = Tools()
-    responder = agent_of(Agent("responder", tools.all[1:], [BLOCK, EXPORT]), None, [block_ip])
+    responder = interrupting(tools)
     graph = graph_of([agent_of(Agent("lead")), responder], ("lead", "responder"))
     graph([{"interruptResponse": {"interruptId": graph("Go").interrupts[0].id, "response": "yes"}}])
-    assert (tools.ran, govern.verdicts(agent="responder")[-2:]) == ([], ONE_OF_EACH)
+    assert (tools.ran, govern.verdicts()) == ([], [("responder", "allow"), *ONE_OF_EACH])
 
 
 def test_only_the_edges_that_were_taken_are_handoffs(govern):
@@ -116,3 +120,13 @@ def test_a_refused_handoff_is_told_or_raised(govern, kind):
     govern(ONLY_THE_LEAD, on_refusal="raise")
     with pytest.raises(PolicyBlocked):
         runnable_of(triage, kind)("Go")
+
+
+@pytest.mark.skipif("as_tool" not in HANDOFFS, reason="Strands could not do this yet")
+def test_an_agent_as_a_tool_that_goes_on_after_an_interrupt_is_handed_work_once(govern):
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    tools = Tools()
+    responder = interrupting(tools)
+    lead = agent_of(Agent("lead"), ("responder", {"input": "Contain it."}), [responder.as_tool()])
+    lead([{"interruptResponse": {"interruptId": lead("Go").interrupts[0].id, "response": "yes"}}])
+    assert (tools.ran, govern.verdicts()) == ([], [("responder", "allow"), *ONE_OF_EACH])

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from xybern.adapters import Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
@@ -109,10 +111,17 @@ def _stop_if_ended(call: Any) -> None:
 def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
     function = call.function
     if (function.pre_hook or function.tool_hooks) and function.entrypoint and not _is_plumbing(function):
+        scope = SCOPE.get()
+        if scope.frame is not None:  # a generator only starts once `execute` has returned, and is still this call
+            scope = replace(scope, frame=replace(scope.frame, sites=list(scope.frame.sites)))
+        is_lazy = inspect.isgeneratorfunction(function.entrypoint) or inspect.isasyncgenfunction(function.entrypoint)
 
         def read(**given: Any) -> ToolCall:
             arguments = _parameters(function).received(given)
-            return ToolCall(_name(function), arguments, tell=_raise, swallowed=call.call_id is not None)
+            swallowed = call.call_id is not None
+            return ToolCall(
+                _name(function), arguments, scope=scope if is_lazy else None, tell=_raise, swallowed=swallowed
+            )
 
         call.function = copy.copy(function)  # other calls share the function
         call.function.entrypoint = guarded(function.entrypoint, Site(read, site.framework))

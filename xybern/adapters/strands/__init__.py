@@ -16,6 +16,8 @@ from xybern.gate.context import SCOPE
 def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
     run = _run_of(agent, tools.name_of(agent), prompt)
     run.swallowed = workflows.current() is not None  # a swarm only notes that a member failed
+    if SCOPE.get().frame and hasattr(agent, "_interrupt_state"):  # its tool is entered again after an interrupt
+        run.ending = lambda _: "paused" if agent._interrupt_state.activated else None
     return workflows.as_agent(run)
 
 
@@ -43,6 +45,9 @@ def _read_node(graph: Any, /, node: Any, *_: Any, **__: Any) -> AgentRun:
     taken = getattr(workflows.current(), "subject", None) or {}
     edges = [(edge.from_node.node_id, edge.to_node.node_id) for edge in graph.edges]
     follows = [source for source, target in edges if target == node.node_id and taken.get((source, target), True)]
+    was_interrupted = node.node_id in graph._interrupt_state.context
+    if was_interrupted and node.node_id in getattr(workflows.current(), "parts", ()):  # it has its work already
+        follows = [node.node_id]
     return workflows.as_stage(AgentRun(None), node.node_id, follows)
 
 
