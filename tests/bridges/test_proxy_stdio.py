@@ -120,6 +120,12 @@ def test_arguments_that_break_the_schema_are_refused_before_anyone_is_asked(clie
     assert ran() == [] and listed("approvals", "list") == []
 
 
+def test_a_breach_of_the_schema_quotes_no_key_that_the_caller_chose(client):
+    offer(properties={"shares": {"additionalProperties": {"type": "number"}}})
+    text = text_of(client.ask(call(1, "echo", {"shares": {"ana@corp.example": "half"}})))
+    assert "args.shares.* does not meet type" in text and "ana@" not in text
+
+
 def test_rules_see_the_defaults_of_the_schema_and_a_hostile_schema_does_no_harm(client):
     offer(properties={"mode": {"default": "loud"}, "a": {"pattern": "^(a+)+$"}, "b": {"$ref": "#/nowhere"}})
     assert client.ask(call(1, "echo"))["result"]["isError"]

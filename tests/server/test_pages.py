@@ -26,6 +26,13 @@ def test_the_first_admin_is_made_by_a_link_that_works_once(lone_team):
     assert PASSWORD.encode() not in b"".join(file.read_bytes() for file in lone_team.server.home.glob("*.db*"))
 
 
+def test_a_revoked_keys_invitations_go_with_it(team):
+    leaked = team.desk.create_key("admin", "leaked", None, None)
+    links = [team.desk_for(leaked.secret).invite("admin"), team.desk.invite("admin")]
+    team.desk.revoke_key(leaked.key.id)
+    assert [Browser(team.url).get(link).status_code for link in links] == [404, 200]
+
+
 def test_signing_in_and_out(team):
     name, browser = team.person().name, Browser(team.url)
     assert browser.get("/device").url.path == "/sign-in"

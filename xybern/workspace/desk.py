@@ -104,6 +104,9 @@ class WorkspaceDesk(LedgerDesk):
     def revoke_key(self, id: str) -> None:
         with self.workspace.writing() as tx:
             keys.revoke(tx, id, self.person)
+            [key] = (key for key in keys.listing(tx) if key.id == id)
+            if key.person is None:  # a person's invitations go when the person does
+                people.withdraw_invitations(tx, key.holder)
 
     def people(self) -> list[Member]:
         with self.workspace.reading() as tx:

@@ -53,7 +53,7 @@ def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
         raise Conflict(f"{name} already belongs to {invited.workspace}")
     tx.sql.run("DELETE FROM invitations WHERE digest = ?", keys.digest(token))
     if invited.role == "admin":
-        _withdraw_invitations(tx, _FOUNDER)  # each start of the server has printed one
+        withdraw_invitations(tx, _FOUNDER)  # each start of the server has printed one
     tx.entries.append(admin_entry("person.join", name, invited.author, {"role": invited.role}))
 
 
@@ -65,7 +65,7 @@ def remove(tx: Transaction, name: str, by: str) -> None:
     for key in keys.listing(tx):
         if key.person == name and not key.revoked:
             keys.revoke(tx, key.id, by)
-    _withdraw_invitations(tx, name)
+    withdraw_invitations(tx, name)
     if not roles_of(tx.sql, name):
         tx.sql.run("DELETE FROM people WHERE name = ?", name)
         tx.sql.run("DELETE FROM sign_ins WHERE person = ?", name)
@@ -80,7 +80,7 @@ def set_role(tx: Transaction, name: str, role: Role, by: str) -> None:
         if key.person == name and not key.revoked and not includes(role, key.role):
             keys.revoke(tx, key.id, by)
     if role != "admin":
-        _withdraw_invitations(tx, name)
+        withdraw_invitations(tx, name)
 
 
 def found(tx: Transaction, name: str) -> None:
@@ -107,5 +107,5 @@ def roles_of(sql: Sql, name: str) -> dict[str, Role]:
     return dict(sql.rows(find + " ORDER BY m.joined", name))
 
 
-def _withdraw_invitations(tx: Transaction, author: str) -> None:
+def withdraw_invitations(tx: Transaction, author: str) -> None:
     tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND author = ?", tx.workspace, author)

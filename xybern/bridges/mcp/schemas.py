@@ -37,7 +37,9 @@ class Schema:
 
 
 def _described(error: ValidationError) -> str:
-    where = ".".join(["args", *map(str, error.absolute_path)])[:_LONGEST_QUOTE]
+    declared = error.absolute_schema_path  # any other key is the caller's data, as a value is
+    steps = (str(step) if isinstance(step, int) or step in declared else "*" for step in error.absolute_path)
+    where = ".".join(["args", *steps])[:_LONGEST_QUOTE]
     if error.validator == "required":
         return f"in {where}, {error.message}"
     return f"{where} does not meet {error.validator}: {encode(error.validator_value).decode()[:_LONGEST_QUOTE]}"

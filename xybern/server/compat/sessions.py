@@ -72,7 +72,8 @@ def implied(tx: Transaction, caller: Caller, agent: str, chain: str | None) -> s
     if latest is None:
         return f"{series}{1:06}"
     session, id = latest
-    is_restart = chain is not None and session in caller.tenant.workspace.standing(tx).killed
+    standing = caller.tenant.workspace.standing(tx)
+    is_restart = chain is not None and standing.why_killed(session, caller.key.reach) is not None
     has_paused = tx.now / 1e6 - time_of(id).timestamp() > _QUIET
     return f"{series}{int(session.removeprefix(series)) + (is_restart or has_paused):06}"
 
