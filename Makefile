@@ -36,9 +36,9 @@ test-frameworks: .venv/.test
 test-latest: .venv/.test
 	$(BIN)/python tests/environments/run.py --latest
 
-# `make test` on the newest Python here, and with the lowest versions that pyproject.toml claims.
+# `make test` on another Python (NEWEST=path), and with the lowest versions that pyproject.toml claims.
 test-versions: .venv/.test
-	$(BIN)/python tests/environments/versions.py
+	$(BIN)/python tests/environments/versions.py $(or $(NEWEST),3.15)
 
 soak: .venv/.test
 	$(BIN)/python -m soak

@@ -11,10 +11,14 @@ ROUND_SECONDS = 0.04
 BACKGROUND_SECONDS = 1.5
 
 
+def foreground_cpu() -> float:
+    """Of the threads that a call waits for: the main one, and those of a framework's own pool."""
+    waited_for = [thread.ident for thread in threading.enumerate() if not thread.daemon or "AnyIO" in thread.name]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in waited_for)
+
+
 def background_cpu() -> float:
-    """Of daemon threads. Those of a framework's own pool are not daemons, and count as part of the call."""
-    daemons = [thread.ident for thread in threading.enumerate() if thread.daemon and "AnyIO" not in thread.name]
-    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in daemons)
+    return time.process_time() - foreground_cpu()
 
 
 def main(framework: str, way: str, variant: str) -> None:
@@ -44,9 +48,9 @@ def main(framework: str, way: str, variant: str) -> None:
     run_for(0.3)
     for question in sys.stdin:
         if question.strip() == "round":
-            before = time.process_time() - background_cpu()
+            before = foreground_cpu()
             calls = run_for(ROUND_SECONDS)
-            seconds = time.process_time() - background_cpu() - before
+            seconds = foreground_cpu() - before
         else:
             time.sleep(0.4)
             before = background_cpu()

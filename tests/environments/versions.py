@@ -1,4 +1,4 @@
-"""Runs the tests with the lowest dependencies that we claim, and on the newest Python that uv finds."""
+"""Runs the tests with the lowest dependencies that we claim, then on the Python that is named as an argument."""
 
 import subprocess
 import sys
@@ -21,12 +21,6 @@ def passes(name, python, resolution):
     return all(subprocess.call(command, cwd=ROOT) == 0 for command in commands)
 
 
-def newest_python():
-    listing = subprocess.check_output([*UV[:3], "python", "list", "--only-installed"], text=True)
-    return listing.split()[1]
-
-
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or ["lowest", "newest"]
-    runs = {"lowest": (sys.executable, "lowest-direct"), "newest": (newest_python(), "highest")}
-    sys.exit(not all([passes(name, *runs[name]) for name in chosen]))  # noqa: C419 (both run, even if one fails)
+    results = [passes("lowest", sys.executable, "lowest-direct"), passes("newest", sys.argv[1], "highest")]
+    sys.exit(not all(results))

@@ -193,6 +193,23 @@ def test_a_callback_sees_each_decision_and_cannot_change_it(govern, caplog):
     assert "on_decision" in caplog.text
 
 
+def test_a_callback_may_be_async(govern):
+    govern()
+    seen = []
+
+    @xybern.on_decision
+    async def note(decision):
+        seen.append(decision.action)
+
+    async def main():
+        await coroutine("db")
+        await asyncio.sleep(0)
+
+    plain("db")
+    asyncio.run(main())
+    assert seen == ["plain", "coroutine"]
+
+
 def test_the_session_and_chain_follow_into_threads_and_pools(govern):
     govern()
     with ThreadPoolExecutor(1) as executor, ThreadPool(1) as pool:

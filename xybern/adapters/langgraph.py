@@ -4,13 +4,15 @@ Its tools are LangChain's.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import partial, wraps
+from itertools import islice
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
 from xybern.adapters.langgraph_board import Board, Turn
 from xybern.adapters.messages import last_request
+from xybern.exceptions import PolicyBlocked
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Scope
 from xybern.model.names import agent_key
@@ -46,7 +48,7 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
 
     after = board.sources(turn) if board is not None else []
     if board is not None and board.resumed_blind and not after:
-        after = list(_last_speaker(input, outer))
+        after = _sources_before_pause(name, input, board.graphs_before(turn.node), outer)
     return AgentRun(
         name,
         request=partial(last_request, _messages(input)),
@@ -80,13 +82,21 @@ def _messages(state: Any) -> Any:
     return state if isinstance(state, str | list) else getattr(state, "messages", None)
 
 
-def _last_speaker(state: Any, outer: Scope) -> Iterator[Scope]:
-    messages = _messages(state)
-    for message in reversed(messages if isinstance(messages, list) else []):
-        if getattr(message, "type", None) == "ai" and message.name:
-            known = outer.team.hops if outer.team else {}
-            yield Scope(message.name, known.get(agent_key(message.name), outer.hops))
-            return
+def _sources_before_pause(agent: str | None, state: Any, earlier: Iterator[Any], outer: Scope) -> list[Scope]:
+    """In a new process: whoever spoke last; else, unless the ledger has the hand-off, all who could have made it."""
+    messages, handed = _messages(state), outer.team.hops if outer.team else {}
+    spoken = (m for m in reversed(messages if isinstance(messages, list) else []) if getattr(m, "type", None) == "ai")
+    names = list(islice((message.name for message in spoken if message.name), 1))
+    if not names and agent is not None and agent_key(agent) not in handed:
+        names = list(filter(None, map(_name, earlier)))
+    return [Scope(name, handed.get(agent_key(name), outer.hops)) for name in names]
+
+
+def _never_on_refusals(should_retry: Callable[[Any, Exception], bool]) -> Callable[[Any, Exception], bool]:
+    """A node that is run again would be refused again, after repeating the calls that were allowed."""
+    return wraps(should_retry)(
+        lambda policy, error: not isinstance(error, PolicyBlocked) and should_retry(policy, error)
+    )
 
 
 def _find(graph: Any) -> Iterator[Found]:
@@ -118,6 +128,7 @@ ADAPTER = Adapter(
         Guard("langgraph.pregel.main", "Pregel.astream", _read_stream),
         Guard("langgraph.pregel.remote", "RemoteGraph.stream", _read_stream),
         Guard("langgraph.pregel.remote", "RemoteGraph.astream", _read_stream),
+        Patch("langgraph.pregel._retry", "_should_retry_on", _never_on_refusals, optional=True),
         Discovery("langgraph.graph.state", "CompiledStateGraph", _find, built_by="StateGraph.compile"),
     ],
     canary=_canary,

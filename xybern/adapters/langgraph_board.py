@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -41,6 +41,8 @@ class Board:
         self._joins = {(start, end) for starts, end in getattr(builder, "waiting_edges", ()) for start in starts}
         self._edges: set[tuple[str, str]] = self._joins.union(getattr(builder, "edges", ()))
         self._graph = id(graph)
+        self._nodes: Mapping[str, Any] = getattr(graph, "nodes", {})
+        self._builder: Any = builder
         self._in_agent = in_agent
         self._turns: dict[Turn, None] = {}  # changed only in place, since nodes run in threads
         self.resumed_blind = resumed  # in a new process, which knows only what the ledger and the messages say
@@ -74,6 +76,20 @@ class Board:
         latest = [turn for turn in _of_last_step(turns) if not self._in_agent or turn.step == new.step - 1]
         others = [turn for turn in latest if not (linked and self._leads_elsewhere(turn.node, new.node))]
         return _final_scopes(dict.fromkeys([*linked, *others]))
+
+    def graphs_before(self, node: str) -> Iterator[Any]:
+        """The subgraphs from which any declared way leads to this node, past nodes that hold none."""
+        ways = set(self._edges)
+        for start, spec in getattr(self._builder, "nodes", {}).items():
+            branches = self._builder.branches.get(start, {}).values()
+            ends = [*(spec.ends or ()), *(end for branch in branches for end in (branch.ends or {}).values())]
+            ways.update((start, end) for end in ends)
+        places = [node]
+        for place in places:
+            for start in sorted({start for start, end in ways if end == place}.difference(places)):
+                subgraphs = getattr(self._nodes.get(start), "subgraphs", ())
+                yield from subgraphs
+                places += [] if subgraphs else [start]
 
     def last(self) -> list[Scope]:
         return _final_scopes(_of_last_step(self._taken()))

@@ -1,12 +1,15 @@
 """Telling people and programs about decisions: trace lines, and callbacks."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
+from xybern.gate.steps import in_asyncio
 from xybern.model.decision import Decision
 from xybern.model.text import say, visible
 
 listeners: list[Callable[[Decision], object]] = []
+_tasks: set[object] = set()  # a loop keeps only weak references to them
 
 # For each verdict: its mark, the mark where stderr is not UTF-8, its word when enforced, and when observed.
 _LOOKS = {
@@ -20,9 +23,28 @@ _LOOKS = {
 def notify(decision: Decision) -> None:
     for listener in tuple(listeners):
         try:
-            listener(decision)
+            if isinstance(result := listener(decision), Coroutine):
+                _run_async(result)
         except Exception as error:
             log_failure("on_decision", error)
+
+
+def _run_async(coroutine: Coroutine[Any, Any, object]) -> None:
+    """As a task where a loop is running, and otherwise to its end."""
+    import asyncio
+
+    async def logged() -> None:
+        try:
+            await coroutine
+        except Exception as error:
+            log_failure("on_decision", error)
+
+    if in_asyncio():
+        _tasks.add(task := asyncio.create_task(logged()))
+        task.add_done_callback(_tasks.discard)
+    else:
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # leaves the thread's own loop as it is
+            runner.run(logged())
 
 
 def log_failure(callback: str, error: Exception) -> None:

@@ -27,6 +27,7 @@ _VALUE = rf"""(?P<secret>{_QUOTED}|{_WORD})"""
 _SCHEME = r"(?:(?:bearer|basic|token|digest|api-?key|key|bot|negotiate|ntlm|ssws) +)?+"
 # What follows `TOKEN= ` is a command or an argument, and what follows `secrets:/` or `auth:8443/` is a place.
 _ASSIGNS = r"""(?!=[ \t]|:\d{0,5}/)\\?["']?[ \t]*+(?:=>?+|:)(?!=)(?:\*\* )?+[ \t]*+"""
+_OPTIONS = r"[^\n;|&]{0,200}?"  # of one command
 _NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
 _ASSIGNMENT = rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?{_ASSIGNS}\\?["']?+{_SCHEME}{_VALUE}"""
 
@@ -47,7 +48,14 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("pass",), rf"""(?i)pass(?:word|phrase) is:? +["']?+(?=[a-z]*+[\d_!@#$%^*+=-]){_VALUE}"""),
     (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
     (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
-    (("mysql", "sshpass"), rf"""(?:\bmysql\w*+[^\n;|&]{{0,200}}? -p|sshpass +-p *+)["']?+{_VALUE}"""),
+    (("mysql", "sshpass"), rf"""(?:\bmysql\w*+{_OPTIONS} -p|sshpass +-p *+)["']?+{_VALUE}"""),
+    (
+        ("login ", "redis-cli"),
+        rf"""(?:\b(?:docker|podman|helm registry|az) login{_OPTIONS} -p|\bredis-cli{_OPTIONS} -a) +["']?+{_VALUE}""",
+    ),
+    (("://",), r"://(?P<secret>[A-Za-z0-9_-]{32,}+)@"),
+    (("sg.", "ya29."), r"(?<![\w.-])(?P<secret>SG\.[\w-]{20,}+\.[\w-]{20,}+|ya29\.[\w-]{30,}+)" + _NOT_A_DOMAIN),
+    ((":aa",), r"(?<!\d)\d{8,10}:(?P<secret>AA[\w-]{30,}+)"),  # a Telegram bot's
     (("sig=", "signature=", "key="), r"(?i)[?&](?:sig|[\w-]{0,20}signature|key)=(?P<secret>[\w%+/=-]{16,}+)"),
     (("hooks",), r"(?:hooks\.slack\.com/services/\w++|discord\.com/api/webhooks)/\w++/(?P<secret>[\w-]++)"),
     (("eyj",), r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+)"),
@@ -77,10 +85,11 @@ def mask(value: Any, secret: bool = False) -> Any:
     if isinstance(value, list):
         # An option and its value, or a header as a pair.
         names = [None, *value]
-        return [
+        masked = [
             mask(item, secret or _announces_secret(name, pair=len(value) == 2))
             for name, item in zip(names, value, strict=False)
         ]
+        return _mask_as_command(masked)
     if secret and value not in (None, "") and not isinstance(value, bool):
         return _hide(str(value))
     return mask_text(value) if isinstance(value, str) else value
@@ -107,6 +116,15 @@ def mask_schema(schema: Any, secret: bool = False) -> Any:
         else:
             masked[key] = (mask if key in ("default", "const", "enum", "examples") else mask_schema)(part, secret)
     return masked
+
+
+def _mask_as_command(words: list[Any]) -> list[Any]:
+    """A short option such as `-p` marks a secret only to some programs, so their words are read as one line."""
+    is_command = 1 < len(words) < 200 and all(isinstance(word, str) and " " not in word for word in words)
+    if not is_command or not any(word.startswith("-") for word in words):
+        return words
+    masked = mask_text(" ".join(words)).split(" ")
+    return masked if len(masked) == len(words) else words
 
 
 def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:

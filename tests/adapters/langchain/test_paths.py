@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel, Field, field_validator
 
@@ -95,7 +95,8 @@ def test_arguments_lose_context_and_unknown_keys_and_gain_defaults_under_their_o
     export = StructuredTool.from_function(lambda **given: given, name="export", description="-", args_schema=Arguments)
     received = export.invoke({"to": "away", "destination": "home", "unknown": 1, "database": "context"})
     del received["database"]
-    assert govern.log()[0].arguments == received == {"destination": "away", "retries": []}
+    # Older versions leave a factory's default for the function to supply.
+    assert govern.log()[0].arguments == {"retries": []} | received == {"destination": "away", "retries": []}
 
 
 def test_a_value_that_a_validator_rewrites_is_judged_again(govern):
@@ -377,6 +378,36 @@ def test_resuming_after_an_approval_keeps_the_grant_and_its_count(govern, tools,
     with pytest.raises(PolicyBlocked, match="used up"):
         graph.invoke(None, THREAD)
     assert tools.ran == ["block_ip"] * 2
+
+
+def test_nor_does_a_state_that_does_not_say_who_spoke(govern, tools):
+    def step(name, work):
+        return (
+            StateGraph(dict).add_node("work", lambda state: work() and state).add_edge(START, "work").compile(name=name)
+        )
+
+    govern(GRANT)
+    graph = StateGraph(dict).add_node("a", step("triage", object)).add_node("route", lambda state: state)
+    graph.add_node("b", step("responder", lambda: as_tool(tools.all[0]).invoke(IP)))
+    graph.add_edge(START, "a").add_edge("a", "route").add_conditional_edges("route", lambda state: "b", ["b"])
+    compiled = graph.compile(checkpointer=InMemorySaver(), interrupt_before=["b"])
+    compiled.invoke({"alert": 1042}, THREAD)
+    forget_everything()
+    with pytest.raises(PolicyBlocked):
+        compiled.invoke(None, THREAD)
+    assert (tools.ran, handoffs(govern)) == ([], [("triage", "responder", "block")])
+
+
+def test_a_node_is_not_retried_for_a_refusal(govern, tools):
+    def work(state):
+        as_tool(tools.all[0]).invoke(IP)
+        as_tool(tools.all[1]).invoke(DROP)
+
+    govern(NO_EXPORT)
+    graph = StateGraph(dict).add_node(work, retry_policy=RetryPolicy(initial_interval=0)).add_edge(START, "work")
+    with pytest.raises(PolicyBlocked):
+        graph.compile().invoke({})
+    assert tools.ran == ["block_ip"]
 
 
 def test_observing_changes_no_event_of_a_stream(govern):
