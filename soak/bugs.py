@@ -44,7 +44,12 @@ def _forget_spending(limit: int) -> None:
 
 BUGS: dict[str, Callable[[], None]] = {
     "refusal": partial(
-        _now_and_then, Judge, "_act_on", lambda _, __, verdict: verdict == "block", lambda *given: given[2], _EVERY
+        _now_and_then,
+        Judge,
+        "_act_on",
+        lambda _, ruling, __: ruling.action.name == "wipe",
+        lambda *given: given[2],
+        _EVERY,
     ),
     "record-lost": partial(_now_and_then, Journal, "append", _is_allowed, _skip, _EVERY),
     "record-doubled": partial(_now_and_then, Journal, "append", _is_allowed, _twice, _EVERY),

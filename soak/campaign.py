@@ -63,6 +63,7 @@ def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:
     random, deck = Random(plan.seed), list[faults.Fault]()
     kinds = faults.ANYWHERE + (faults.WITH_SERVERS if plan.with_servers else ())
     step = (1 - 2 * _CALM) * _AT_ONCE / max(plan.faults, 1) / 3
+    _set_pause(stage, 0.04)  # or one outage would use up a round's calls
     done = _allow(stage, _CALM)
     _wait_for_calls(stage)
     while struck.total() < plan.faults:
@@ -88,7 +89,7 @@ def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:
 
 def _recover(stage: Stage) -> Iterator[Violation]:
     """Refusing everything would be safe too, so each worker must be seen to work again."""
-    time.sleep(2.5 if stage.servers else 0)  # for which a client leaves a slow server alone
+    _set_pause(stage, 2.5)  # longer than a client leaves a slow server alone
     before = [seat.sheet.dials.begun for seat in stage.seats]
     _allow(stage, 1, limit=1)
     _wait_for_calls(stage)
@@ -111,6 +112,11 @@ def _allow(stage: Stage, share: float, limit: float = 1 - _CALM) -> float:
     for seat in stage.seats:
         seat.sheet.dials.allowed = int(seat.quota * min(share, limit))
     return share
+
+
+def _set_pause(stage: Stage, seconds: float) -> None:
+    for seat in stage.seats:
+        seat.sheet.dials.pause = seconds
 
 
 def _wait_for_calls(stage: Stage) -> None:

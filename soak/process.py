@@ -1,5 +1,6 @@
 """Each process of the campaign: `python -m soak.process SHEET BUG work SEED`, or `... SHEET BUG serve ...`."""
 
+import faulthandler
 import sys
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ def follow_clock(dials: Dials) -> None:
 
 def main() -> None:
     sheet, bug = Sheet(Path(sys.argv.pop(1))), sys.argv.pop(1)
+    faulthandler.enable()
     follow_clock(sheet.dials)
     if bug:
         from soak.bugs import BUGS

@@ -30,6 +30,7 @@ class Ending(IntEnum):
 class Dials(Structure):
     _fields_ = (
         ("clock", c_double),  # seconds by which the process's clock is wrong
+        ("pause", c_double),  # seconds that a caller waits after a call that could not be decided
         ("round", c_uint32),
         ("allowed", c_uint32),  # how many calls may have begun
         ("begun", c_uint32),

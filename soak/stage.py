@@ -81,7 +81,7 @@ class Seat:
         assert self.process.wait(60) == 0, f"The worker {self.sheet.name} failed as it ended"
 
     def is_idle(self) -> bool:
-        assert self.process.poll() is None, f"The worker {self.sheet.name} ended by itself"
+        assert self.process.poll() is None, f"The worker {self.sheet.name} ended with {self.process.returncode}"
         return bool(self.sheet.dials.ended >= self.sheet.dials.allowed)
 
 

@@ -91,6 +91,8 @@ class Caller:
         self._current.ending = ending
         with self._turn:
             self._dials.ended += 1
+        if ending is Ending.unavailable:
+            time.sleep(self._dials.pause)
 
     def _take_effect(self) -> None:
         self._note_disk()

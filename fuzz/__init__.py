@@ -1,0 +1,1 @@
+"""Fuzzing of what we parse ourselves, and of the API."""
