@@ -22,14 +22,15 @@ from xybern.workspace.embedded import open_embedded
 
 CHARTER = Path(__file__).with_name("charter.yaml").read_text()
 
-_WORKER = {"AGENT": "worker", "MODE": "enforce", "TIMEOUT": "1", "ESCALATION_WAIT": "0.25"}
+_WORKER = {"AGENT": "worker", "MODE": "enforce", "ESCALATION_WAIT": "0.25"}
 # Each kind of seat: how many there are, the share of the calls that each makes, and its options.
-_EMBEDDED = {"embedded": (4, 13, {}), "embedded-observing": (1, 7, {"MODE": "observe"})}
+_EMBEDDED = {"embedded": (4, 15, {}), "embedded-observing": (1, 7, {"MODE": "observe"})}
 _ON_SERVERS = {
-    "asking": (3, 1, {}),
-    "failing-open": (1, 1, {"FAIL_OPEN": "true"}),
-    "edge": (3, 9, {"DECIDE": "edge"}),
-    "observing": (1, 10, {"MODE": "observe", "REDACT": "false"}),
+    "asking": (2, 1, {}),
+    "impatient": (1, 1, {"TIMEOUT": "1"}),
+    "failing-open": (1, 1, {"TIMEOUT": "1", "FAIL_OPEN": "true"}),
+    "edge": (3, 7, {"DECIDE": "edge"}),
+    "observing": (1, 8, {"MODE": "observe", "REDACT": "false"}),
 }
 
 

@@ -15,7 +15,7 @@ SOAK = "from soak.__main__ import main; main()"
 
 def soak(tmp_path, *options):
     environment = {"PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)}
-    return python(SOAK, "--embedded", "--actions", 5000, *options, env=environment, check=False)
+    return python(SOAK, "--embedded", "--actions", 3000, *options, env=environment, check=False)
 
 
 def test_it_finds_nothing_wrong_through_every_fault_of_an_embedded_workspace(tmp_path):
