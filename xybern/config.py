@@ -15,6 +15,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.files import private_folder, write_private
 from xybern.model.match import Mode
 
+CHARTER_FILE = "charter.yaml"  # in the working folder: used where no other is named or applied
 _SETTINGS_VERSION = 1
 
 # Set by `xybern run` for the programs that it starts: the mode it was given, or "follow".

@@ -86,7 +86,7 @@ def _charter_file(settings: Settings, link: Link, read_again: bool) -> Charter |
     """The file that the settings name; else ./charter.yaml, unless the workspace has a Charter of its own."""
     path = settings.charter
     if path is None:
-        path = os.environ.get(config.FOUND_CHARTER_VARIABLE) or os.path.abspath("charter.yaml")
+        path = os.environ.get(config.FOUND_CHARTER_VARIABLE) or os.path.abspath(config.CHARTER_FILE)
         if not os.path.exists(path):
             return _wiring.file if settings.base_url is None else None
         if settings.base_url is not None or link.authority.standing().charter is not None:

@@ -71,3 +71,7 @@ class XybernUnavailable(PolicyBlocked):
     """Nothing could decide, so the action did not run."""
 
     template = "{} did not run, because it could not be authorised: {}"
+
+
+def missing_extra(needed_by: str, extra: str, error: ImportError) -> ConfigError:
+    return ConfigError(f'{needed_by} needs an extra ({error}). In your clone of Xybern, run: pip install ".[{extra}]"')

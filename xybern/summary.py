@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from xybern.model.match import Mode
-from xybern.model.text import visible
+from xybern.model.text import counted, visible
 
 
 class Connection(Struct, frozen=True):
@@ -16,7 +16,7 @@ class Connection(Struct, frozen=True):
 
     def summary(self) -> str:
         tools = {tool for names in self.agents.values() for tool in names}
-        found = f"{_some(list(self.agents))}, with {len(tools)} tool{'s' * (len(tools) != 1)}" if self.agents else None
+        found = f"{_some(list(self.agents))}, with {counted(len(tools), 'tool')}" if self.agents else None
         rows = {
             "mode": "enforce" if self.mode == "enforce" else "observe (records everything, refuses nothing)",
             "workspace": self.workspace,

@@ -1,4 +1,7 @@
-"""The `xybern` command. Each group of commands is a module, imported only when it is used."""
+"""The `xybern` command. Each group of commands is a module, imported only when it is used.
+
+They share `options`, `desks` (reaching a workspace), `printing`, `in_force` (which Charter applies) and `scratch`.
+"""
 
 import io
 import sys

@@ -8,8 +8,10 @@ import click
 from msgspec import to_builtins
 
 from xybern.charter import Charter
-from xybern.cli.charter import in_force
-from xybern.cli.common import desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli import in_force
+from xybern.cli.desks import desk
+from xybern.cli.options import json_option
+from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.cli.scratch import scratch_workspace
 from xybern.exceptions import XybernError
 from xybern.launch.command import prepare
@@ -52,7 +54,7 @@ def _rows(agent: Agent, charter: Charter | None) -> Iterator[list[str]]:
 
 def _charter_if_any() -> Charter | None:
     try:
-        return in_force(None)
+        return in_force.loaded()
     except XybernError:
         return None
 

@@ -2,9 +2,9 @@
 
 import click
 
-from xybern.cli.common import desk, echo, json_option, print_json
-
-_reason = click.option("--reason", help="Why. It is recorded, and the agent is told.")
+from xybern.cli.desks import desk
+from xybern.cli.options import json_option, reason_option
+from xybern.cli.printing import echo, print_json
 
 
 @click.group()
@@ -29,7 +29,7 @@ def list_pending(as_json: bool) -> None:
 
 @approvals.command()
 @click.argument("id")
-@_reason
+@reason_option
 def approve(id: str, reason: str | None) -> None:
     """Let a held action run, once."""
     escalation = desk().answer(id, True, reason)
@@ -39,7 +39,7 @@ def approve(id: str, reason: str | None) -> None:
 
 @approvals.command()
 @click.argument("id")
-@_reason
+@reason_option
 def reject(id: str, reason: str | None) -> None:
     """Refuse a held action."""
     echo(f"Rejected {id}: {desk().answer(id, False, reason).subject}.")

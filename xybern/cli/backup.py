@@ -6,8 +6,10 @@ from contextlib import closing
 import click
 
 from xybern import config
-from xybern.cli.common import counted, echo, progress_bar
+from xybern.cli.options import db_option, signing_key_option
+from xybern.cli.printing import echo, progress_bar
 from xybern.exceptions import ConfigError
+from xybern.model.text import counted
 from xybern.workspace import backup as backups
 from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
 from xybern.workspace.location import Location
@@ -16,8 +18,8 @@ from xybern.workspace.location import Location
 @click.command()
 @click.argument("file")
 @click.option("--load", is_flag=True, help="Verify FILE, and load it into a database that holds no workspace.")
-@click.option("--db", metavar="URL", help="postgresql://... or sqlite:///FILE [the embedded workspace's].")
-@click.option("--signing-key", metavar="FILE", help="The ledgers' key [keys/workspace.key in XYBERN_HOME].")
+@db_option
+@signing_key_option
 def backup(file: str, load: bool, db: str | None, signing_key: str | None) -> None:
     """Save the whole database to FILE, or load it from there.
 

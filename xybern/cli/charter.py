@@ -11,18 +11,19 @@ import msgspec
 from xybern import config
 from xybern.charter import Charter
 from xybern.charter.lint import warnings
-from xybern.cli.common import compact, counted, desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli import in_force
+from xybern.cli.desks import desk
 from xybern.cli.learn import learn, replay
+from xybern.cli.options import charter_argument, json_option
+from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.action import Action, History, Hop
 from xybern.model.desk import NotFound
+from xybern.model.text import counted
 from xybern.model.values import OverLimit, snapshot
 from xybern.workspace.rehearsal import run_tests
 
-DEFAULT_FILE = "charter.yaml"
 TEMPLATES = ("starter", "read-only", "ask-before-writes", "edit-in-project", "customer-support", "security-operations")
-
-_file = click.argument("file", default=DEFAULT_FILE, envvar="XYBERN_CHARTER")
 
 
 @click.group()
@@ -35,7 +36,7 @@ charter.add_command(replay)
 
 
 @charter.command()
-@click.argument("file", default=DEFAULT_FILE)
+@click.argument("file", default=config.CHARTER_FILE)
 @click.option("--template", type=click.Choice(TEMPLATES, case_sensitive=False), default=TEMPLATES[0], show_default=True)
 def init(file: str, template: str) -> None:
     """Start a Charter from a template."""
@@ -48,7 +49,7 @@ def init(file: str, template: str) -> None:
 
 
 @charter.command()
-@_file
+@charter_argument
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 def check(file: str, strict: bool) -> None:
     """Find every fault, and warn of rules that cannot do what they seem to."""
@@ -76,7 +77,7 @@ def check(file: str, strict: bool) -> None:
 
 
 @charter.command()
-@_file
+@charter_argument
 def test(file: str) -> None:
     """Run the Charter's own tests."""
     loaded = Charter.load(file)
@@ -104,7 +105,7 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
       xybern charter explain refund amount=2500 --agent billing
       xybern charter explain handoff --agent triage --to responder
     """
-    loaded, now = in_force(given["file"]), time.time()
+    loaded, now = in_force.loaded(given["file"]), time.time()
     hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Action(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
@@ -116,7 +117,7 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
 
 
 @charter.command()
-@_file
+@charter_argument
 @click.option("--note", help="What changed, for the history.")
 def apply(file: str, note: str | None) -> None:
     """Put a Charter in force. Running processes follow within a second.
@@ -160,15 +161,6 @@ def rollback(version: int | None) -> None:
         version = versions[-2].version
     applied = workspace.apply_charter(workspace.charter_text(version), f"Rolled back to version {version}")
     echo(f"Version {version} is in force again, as version {applied.version}.")
-
-
-def in_force(file: str | None) -> Charter:
-    if named := file or config.resolve({}).charter:
-        return Charter.load(named)
-    try:
-        return Charter.parse(desk().charter_text(None), "the applied Charter")
-    except NotFound:
-        return Charter.load(DEFAULT_FILE)
 
 
 def _tests_pass(loaded: Charter, summarise: bool) -> bool:

@@ -3,11 +3,11 @@
 import click
 
 from xybern import config
-from xybern.cli.common import desk, echo
+from xybern.cli.desks import desk
+from xybern.cli.options import reason_option
+from xybern.cli.printing import echo
 from xybern.model.access import Forbidden
 from xybern.model.match import Mode
-
-_reason = click.option("--reason", help="Why. It is recorded, and the agent is told.")
 
 
 @click.command()
@@ -48,7 +48,7 @@ def edge(switch: str) -> None:
 
 @click.command()
 @click.argument("session")
-@_reason
+@reason_option
 def kill(session: str, reason: str | None) -> None:
     """End a session: its next action is refused.
 
@@ -60,7 +60,7 @@ def kill(session: str, reason: str | None) -> None:
 
 @click.command()
 @click.argument("agent")
-@_reason
+@reason_option
 def revoke(agent: str, reason: str | None) -> None:
     """Stop an agent everywhere, until it is restored."""
     desk().revoke(agent, reason)

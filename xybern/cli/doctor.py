@@ -15,11 +15,15 @@ from xybern.adapters import canary, catalog
 from xybern.adapters.canary import Check
 from xybern.adapters.contract import Framework
 from xybern.charter import Charter
-from xybern.cli.common import counted, desk, echo, json_option, print_json
+from xybern.cli import in_force
+from xybern.cli.desks import desk
+from xybern.cli.options import json_option
+from xybern.cli.printing import echo, print_json
 from xybern.cli.scratch import scratch_workspace
-from xybern.cli.status import charter_in_force, identify
+from xybern.cli.status import identify
 from xybern.exceptions import XybernError
 from xybern.model.desk import Desk, LogQuery
+from xybern.model.text import counted
 
 _MARKS = {"ok": "ok  ", "note": "note", "gap": "GAP "}
 
@@ -63,13 +67,12 @@ def _workspace_checks() -> Iterator[Check]:
 
         yield _clock_check(settings, workspace)
 
-        file = settings.charter or (None if status.charter or settings.base_url else "charter.yaml")
-        if file is not None and (settings.charter or os.path.exists(file)):
+        if file := in_force.file(settings, status):
             Charter.load(file)
             state: canary.State = "ok"
         else:
             state = "ok" if status.charter else "gap" if status.mode == "enforce" else "note"
-        yield Check("workspace", state, f"Charter: {charter_in_force(status, settings)}")
+        yield Check("workspace", state, f"Charter: {in_force.described(settings, status)}")
     except XybernError as error:
         yield from (Check("workspace", "gap", line) for line in str(error).splitlines())
 

@@ -5,7 +5,7 @@ import click
 from xybern import config
 from xybern.bridges.hooks import install as settings
 from xybern.bridges.hooks.hosts import HOSTS
-from xybern.cli.common import echo
+from xybern.cli.printing import echo
 from xybern.hook import DEADLINE, run
 from xybern.links import open_desk
 

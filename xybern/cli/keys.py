@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from xybern import config
-from xybern.cli.common import chosen_desk, echo, json_option, local_time, print_json, print_table, span_seconds
-from xybern.cli.serve import database_options
+from xybern.cli.desks import chosen_desk
+from xybern.cli.options import database_options, json_option, span_seconds
+from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.model.access import ROLES, ApiKey, Role
 
 _role = click.option("--role", type=click.Choice(ROLES, case_sensitive=False), required=True)

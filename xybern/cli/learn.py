@@ -1,27 +1,23 @@
 """`xybern charter learn` and `xybern charter replay`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 
 import click
 
 from xybern.charter import Charter
-from xybern.cli.common import compact, counted, desk, echo, local_time, print_json, progress_bar
-from xybern.cli.log import moment
-from xybern.model.desk import Desk
+from xybern.cli.desks import desk, showing_progress
+from xybern.cli.options import charter_argument, json_result_option, since_option
+from xybern.cli.printing import compact, echo, local_time, print_json
 from xybern.model.names import first_id_at
 from xybern.model.past import Example, Replay
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.model.text import counted
 
 _LONGEST_ARGUMENTS = 200
 
-_since = click.option("--since", callback=moment, metavar="WHEN", help="Only from then on: 30m, 2h, 7d, or a date.")
-
 
 @click.command()
-@_since
+@since_option
 def learn(since: datetime | None) -> None:
     """Print a least-privilege Charter, drafted from the ledger.
 
@@ -30,7 +26,7 @@ def learn(since: datetime | None) -> None:
     \b
       xybern charter learn > charter.yaml
     """
-    with _reading("Learning") as workspace:
+    with showing_progress(desk(), "Learning") as workspace:
         draft = workspace.learn(first_id_at(since) if since else None)
     click.echo(draft.text.encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
     if not sys.stdout.isatty():  # otherwise the draft's own comments have just said all this
@@ -42,16 +38,16 @@ def learn(since: datetime | None) -> None:
 
 
 @click.command()
-@click.argument("file", default="charter.yaml", envvar="XYBERN_CHARTER")
-@_since
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@charter_argument
+@since_option
+@json_result_option
 def replay(file: str, since: datetime | None, as_json: bool) -> None:
     """Show which past decisions a Charter would change.
 
     Nothing is applied, recorded or spent.
     """
     text = Charter.load(file).text
-    with _reading("Replaying") as workspace:
+    with showing_progress(desk(), "Replaying") as workspace:
         result = workspace.replay(text, first_id_at(since) if since else None)
     if as_json:
         print_json([result])
@@ -83,13 +79,3 @@ def _summarise(result: Replay) -> None:
         echo(f"  {result.hashed:,}: a rule reads arguments that are kept only as a hash. redact=False keeps them.")
     if result.masked:
         echo(f"  {result.masked:,}: a rule reads a value that was masked as a credential.")
-
-
-@contextmanager
-def _reading(label: str) -> Iterator[Desk]:
-    """The workspace, with a progress bar on a terminal. A server does not say how far it is, so that bar pulses."""
-    workspace = desk()
-    with progress_bar(label) as progress:
-        if isinstance(workspace, WorkspaceDesk):
-            workspace.progress = progress
-        yield workspace

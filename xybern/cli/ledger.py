@@ -9,23 +9,16 @@ from typing import Any, BinaryIO
 import click
 
 from xybern import config
-from xybern.cli.common import (
-    chosen_desk,
-    counted,
-    echo,
-    local_time,
-    print_json,
-    print_table,
-    progress_bar,
-    span_seconds,
-)
-from xybern.cli.serve import database_options
+from xybern.cli.desks import chosen_desk, showing_progress
+from xybern.cli.options import database_options, json_result_option, span_seconds
+from xybern.cli.printing import echo, local_time, print_json, print_table, progress_bar
 from xybern.exceptions import ConfigError
 from xybern.ledger import auditor
 from xybern.ledger.checkpoint import is_verifier_key
 from xybern.ledger.keys import agent_key_path
 from xybern.ledger.offline import verify_file
 from xybern.model.evidence import retention_in_words
+from xybern.model.text import counted
 from xybern.workspace.desk import WorkspaceDesk
 
 _LONGEST_NOTE = 1 << 16
@@ -71,7 +64,7 @@ def ledger() -> None:
 @click.argument("file", required=False, type=click.File("rb"))
 @click.option("--key", callback=_key, metavar="K", help="The key to trust, or its file [the workspace's].")
 @click.option("--checkpoint", callback=_note, metavar="C", help="An earlier one to hold the history to, or its file.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@json_result_option
 @database_options
 def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_json: bool, **where: Any) -> None:
     """Check the workspace, or an export or receipt in FILE.
@@ -82,14 +75,12 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
         with chosen_desk(**where, existing=True) as desk:
             key = desk.ledger_head().key
         echo("No --key was given, so this workspace's own is used.", err=True)
-    with progress_bar("Verifying") as progress:
-        if file is not None and key is not None:
+    if file is not None and key is not None:
+        with progress_bar("Verifying") as progress:
             result = verify_file(file, key, checkpoint, progress)
-        else:
-            with chosen_desk(**where, existing=True) as desk:
-                if isinstance(desk, WorkspaceDesk):
-                    desk.progress = progress
-                result = auditor.verify_workspace(desk, key, checkpoint)
+    else:
+        with chosen_desk(**where, existing=True) as desk, showing_progress(desk, "Verifying"):
+            result = auditor.verify_workspace(desk, key, checkpoint)
     if as_json:
         print_json([result])
     else:

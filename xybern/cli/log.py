@@ -1,6 +1,5 @@
 """`xybern log`."""
 
-import re
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -9,24 +8,15 @@ from typing import Any, get_args
 import click
 from msgspec.structs import replace
 
-from xybern.cli.common import compact, desk, echo, json_option, local_time, print_json, print_table
+from xybern.cli.desks import desk
+from xybern.cli.options import json_option, since_option
+from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.model.decision import Decision
 from xybern.model.desk import Desk, LogQuery
 from xybern.model.match import Verdict
 from xybern.model.names import first_id_at
 
 _SHOWN = 50
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    """A span back from now, or a date and time, which is local unless it says otherwise."""
-    try:
-        if text and (span := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", text.strip().lower())):
-            return datetime.now(UTC) - timedelta(**{_UNITS[span[2]]: float(span[1])})
-        return datetime.fromisoformat(text).astimezone(UTC) if text else None
-    except (ValueError, OverflowError):
-        raise click.BadParameter("give a span such as 30m, 2h or 7d, or a date such as 2027-01-31") from None
 
 
 @click.command()
@@ -35,7 +25,7 @@ def moment(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--verdict", type=click.Choice(get_args(Verdict), case_sensitive=False), help="Only this verdict.")
 @click.option("--chain", help="Only this chain's.")
 @click.option("--session", help="Only this session's.")
-@click.option("--since", callback=moment, metavar="WHEN", help="Only from then on: 30m, 2h, 7d, or a date.")
+@since_option
 @click.option("--limit", type=click.IntRange(min=0), help=f"Only the latest so many [{_SHOWN}; all with --json].")
 @click.option("--follow", "-f", is_flag=True, help="Go on printing decisions as they are made.")
 @json_option

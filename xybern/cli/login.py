@@ -9,7 +9,7 @@ from contextlib import suppress
 import click
 
 from xybern import config, links, logins
-from xybern.cli.common import echo
+from xybern.cli.printing import echo
 from xybern.client.transport import Outage, Transport
 from xybern.config import Settings
 from xybern.exceptions import ConfigError, XybernError

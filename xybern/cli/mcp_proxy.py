@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 import click
 
 from xybern import config
-from xybern.exceptions import ConfigError
+from xybern.cli.options import mode_option
+from xybern.exceptions import ConfigError, missing_extra
 from xybern.model.masking import mask_text
 
 _WAIT = 50.0  # many clients give up after a minute, and the model would never learn why
@@ -30,9 +31,7 @@ _SAYS_NOTHING = ("index", "main", "__main__", "server", "cli", "dist", "build", 
 @click.option(
     "--server", metavar="NAME", help="The name that its tools are pinned under. By default from COMMAND or URL."
 )
-@click.option(
-    "--enforce/--observe", default=None, help="Act on verdicts, or only record them. By default, as the workspace does."
-)
+@mode_option
 @click.option("--charter", metavar="FILE", help="The rules. By default those applied to the workspace.")
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help=f"How long a held call waits [{_WAIT:g}].")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
@@ -43,7 +42,6 @@ def mcp_proxy(
     port: int | None,
     host: str,
     server: str | None,
-    enforce: bool | None,
     **options: str | None,
 ) -> None:
     """Govern an MCP server, for a client in any language.
@@ -64,7 +62,6 @@ def mcp_proxy(
     from xybern.standalone import open_gate
 
     server = server or (_address_of(url) if url else _name_of(command))
-    options["mode"] = None if enforce is None else "enforce" if enforce else "observe"
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
     proxy = Proxy(open_gate(settings, open_working_link(settings)), server)
     if proxy.gate.rules.wants_look:  # the mode decides what happens to messages that are not calls, too
@@ -75,7 +72,7 @@ def mcp_proxy(
     try:
         from xybern.bridges.mcp import http, remote, streamable
     except ModuleNotFoundError as error:
-        raise ConfigError(f'--url needs {error.name}. In your clone of Xybern, run: pip install ".[mcp]"') from None
+        raise missing_extra("--url", "mcp", error) from None
     endpoint = streamable.Endpoint(url, dict(map(_header, headers)))
     if port is None:
         sys.exit(StdioClient(proxy, remote.Remote(endpoint)).serve())

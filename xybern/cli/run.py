@@ -5,13 +5,12 @@ import sys
 
 import click
 
+from xybern.cli.options import mode_option
 from xybern.launch.command import prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option(
-    "--enforce/--observe", default=None, help="Act on verdicts, or only record them. By default, as the workspace does."
-)
+@mode_option
 @click.option(
     "--charter", metavar="FILE", help="The rules. By default those applied to the workspace, else ./charter.yaml."
 )
@@ -24,13 +23,12 @@ from xybern.launch.command import prepare
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help="How long a held action waits for a person [900].")
 @click.option("--quiet", is_flag=True, help="Print no summary and no trace lines.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(command: tuple[str, ...], enforce: bool | None, quiet: bool, **options: str | None) -> None:
+def run(command: tuple[str, ...], quiet: bool, **options: str | None) -> None:
     """Run an unmodified Python program with its agents governed.
 
     COMMAND is what you would type anyway: python app.py, python -m package, uvicorn app:app, celery worker.
     Its arguments, input, signals and exit code pass through. A refusal that it does not catch exits with 3.
     """
-    options["mode"] = None if enforce is None else "enforce" if enforce else "observe"
     options["trace"] = "off" if quiet else None
     variables = {f"XYBERN_{name.upper()}": value for name, value in options.items() if value is not None}
     launch = prepare(command, variables, quiet)

@@ -1,19 +1,13 @@
 """`xybern serve`."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from xybern import config
-from xybern.exceptions import ConfigError
-
-
-def _workspace_name(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,62}", name):
-        raise click.BadParameter("write it in lower-case letters, digits, dots, hyphens and underscores")
-    return name
+from xybern.cli.options import database_options
+from xybern.exceptions import missing_extra
 
 
 def _networks(context: click.Context, option: click.Parameter, given: str) -> list[str]:
@@ -28,17 +22,6 @@ def _networks(context: click.Context, option: click.Parameter, given: str) -> li
 def _with_variable(name: str, **settings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     variable = "XYBERN_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, **settings)
-
-
-def database_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """For the commands that an operator runs on the server's own database."""
-    for option in (
-        click.option("--workspace", metavar="NAME", callback=_workspace_name, help="Made if it is new [default]."),
-        click.option("--signing-key", metavar="FILE", help="The ledgers' key [keys/workspace.key in XYBERN_HOME]."),
-        click.option("--db", metavar="URL", help="postgresql://... or sqlite:///FILE [the embedded workspace's]."),
-    ):
-        command = option(command)
-    return command
 
 
 @click.command()
@@ -69,7 +52,7 @@ def serve(db: str | None, signing_key: str | None, workspace: str | None, public
     try:
         from xybern.server import main
     except ModuleNotFoundError as error:
-        raise ConfigError(f'The server needs an extra ({error}). In your clone, run: pip install ".[server]"') from None
+        raise missing_extra("The server", "server", error) from None
     from xybern.server.oidc import Registration
     from xybern.workspace.location import Location
     from xybern.workspace.workspace import DEFAULT

@@ -1,14 +1,16 @@
 """`xybern status`."""
 
-import os
 import time
 
 import click
 import msgspec
 
 from xybern import config
-from xybern.cli.common import counted, desk, echo, json_option, local_time, print_json, print_table
-from xybern.model.desk import Status
+from xybern.cli import in_force
+from xybern.cli.desks import desk
+from xybern.cli.options import json_option
+from xybern.cli.printing import echo, print_json, print_table
+from xybern.model.text import counted
 from xybern.model.wire import Identity
 
 
@@ -26,7 +28,7 @@ def status(as_json: bool) -> None:
     rows = {
         "Workspace": f"{found.workspace} ({where})",
         "Mode": found.mode + (", but this machine enforces" if this_machine and found.mode != "enforce" else ""),
-        "Charter": charter_in_force(found, settings),
+        "Charter": in_force.described(settings, found),
         "Ledger": f"{counted(found.records, 'record')}, {counted(found.agents, 'agent')}",
         "Waiting": counted(found.pending, "escalation") + (" (xybern approvals list)" if found.pending else ""),
     }
@@ -54,13 +56,3 @@ def identify(settings: config.Settings) -> tuple[Identity, float]:
     transport = Transport(settings.base_url or "", settings.api_key)
     identity = transport.get("/me", {}, Identity, time.monotonic() + settings.timeout)
     return identity, time.time() - identity.time
-
-
-def charter_in_force(found: Status, settings: config.Settings) -> str:
-    if settings.charter is not None:
-        return settings.charter
-    if found.charter is not None:
-        return f"version {found.charter.version}, applied by {found.charter.by} on {local_time(found.charter.applied)}"
-    if settings.base_url is None and os.path.exists("charter.yaml"):
-        return "none applied; programs started here use ./charter.yaml"
-    return "none (xybern charter init)"

@@ -34,8 +34,8 @@ def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = 
         environment[config.RUN_VARIABLE] = environment.get("XYBERN_MODE", "").strip().lower() or "follow"
     if charter := environment.get("XYBERN_CHARTER"):
         environment["XYBERN_CHARTER"] = os.path.abspath(os.path.expanduser(charter))
-    elif os.path.exists("charter.yaml"):
-        environment[config.FOUND_CHARTER_VARIABLE] = os.path.abspath("charter.yaml")
+    elif os.path.exists(config.CHARTER_FILE):
+        environment[config.FOUND_CHARTER_VARIABLE] = os.path.abspath(config.CHARTER_FILE)
 
     resolved = _resolved(command, environment["PATH"])
     _confirm_attachment(_interpreter(resolved, environment["PATH"]), environment)

@@ -17,6 +17,7 @@ from xybern.model.agents import Agent
 from xybern.model.masking import mask_text
 from xybern.model.names import agent_key
 from xybern.model.past import Draft, PastCall
+from xybern.model.text import counted
 from xybern.model.values import plain
 
 _LONGEST_NAME = 200
@@ -196,7 +197,7 @@ def _pattern(agent: str) -> str:
 
 
 def _calls(number: int) -> str:
-    return f"{number:,} call{'s' * (number != 1)}"
+    return counted(number, "call")
 
 
 def _some(names: list[str], joiner: str = "and") -> str:

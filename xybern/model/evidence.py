@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from xybern.model.text import counted, duration
+
 How = Literal["changed", "missing", "inserted", "reordered", "cut short", "rewritten", "unsigned"]
 
 # The actions of the administrative records that a verifier must understand.
@@ -50,16 +52,11 @@ class Verification(Struct):
     def summary(self) -> str:
         if self.flaw is not None:
             return f"Failed ({self.flaw.how}): {self.flaw.message}"
-        counts = [f"{self.records:,} record{'s' * (self.records != 1)} verified"]
+        counts = [f"{counted(self.records, 'record')} verified"]
         counts += [f"{self.signatures:,} signed by agents"] if self.signatures else []
         counts += [f"{self.erased:,} with content erased on record"] if self.erased else []
         return f"The ledger is intact: {', '.join(counts)}."
 
 
 def retention_in_words(seconds: float | None) -> str:
-    if seconds is None:
-        return "for ever"
-    units = {"day": 86400, "hour": 3600, "minute": 60}
-    unit = next((name for name, length in units.items() if seconds % length == 0), "second")
-    number = seconds / units.get(unit, 1)
-    return f"for {number:,.10g} {unit}{'s' * (number != 1)}"
+    return "for ever" if seconds is None else f"for {duration(seconds)}"

@@ -1,6 +1,8 @@
-"""Text from models and users, made safe to show."""
+"""Text for people: what models and users wrote, made safe to show; counts and spans in words; lines on stderr."""
 
 import sys
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def visible(text: str) -> str:
@@ -18,6 +20,16 @@ def _is_hidden(letter: str) -> bool:
         or "\ufe00" <= letter <= "\ufe0e"
         or "\U000e0100" <= letter <= "\U000e01ef"
     )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that divides it."""
+    unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
+    return f"{seconds / length:,.10g} {unit}{'s' * (seconds != length)}"
 
 
 def say(text: str) -> None:

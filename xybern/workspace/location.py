@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from xybern.exceptions import ConfigError
+from xybern.exceptions import ConfigError, missing_extra
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.ledger.keys import seed_at
 from xybern.model.files import private_folder
@@ -33,7 +33,7 @@ class Location(NamedTuple):
         try:
             from xybern.workspace.postgres import PostgresStore
         except ImportError as error:
-            raise ConfigError('PostgreSQL needs an extra. In your clone, run: pip install ".[postgres]"') from error
+            raise missing_extra("PostgreSQL", "postgres", error) from error
         return PostgresStore(url)
 
     def key_file(self) -> str:

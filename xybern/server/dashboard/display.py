@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from msgspec import json
 
 from xybern.model.masking import MASK
-from xybern.model.text import visible
+from xybern.model.text import counted, duration, visible
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
@@ -19,7 +19,6 @@ _QUOTED = re.compile(r"`([^`\n]+)`")
 _MOST_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
 _DEEPEST = 4
 _PREVIEW = 160
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def whole(text: str) -> Markup:
@@ -88,15 +87,6 @@ def moment(time: datetime, style: str = "relative") -> Markup:
 
 def number(value: int | Decimal) -> str:
     return f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def duration(seconds: float) -> str:
-    unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
-    return f"{seconds / length:,g} {unit}{'s' * (seconds != length)}"
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

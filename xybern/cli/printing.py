@@ -1,0 +1,78 @@
+"""What commands print: lines, JSON, tables and a progress bar."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import click
+import msgspec
+
+from xybern.model.past import Progress
+from xybern.model.text import visible
+
+_COLOURS = {"allow": "green", "escalate": "yellow", "block": "red", "terminate": "bold red"}
+
+
+def echo(text: str = "", *, err: bool = False) -> None:
+    """One line, which may hold text from a model."""
+    click.echo(visible(text), err=err)
+
+
+def print_json(things: Iterable[object], flush_each: bool = False) -> None:
+    """In ASCII, so that it is the same on every terminal and can hide nothing."""
+    for thing in things:
+        print(_as_json(thing), flush=flush_each)
+
+
+def _as_json(thing: object) -> str:
+    encoded = msgspec.json.encode(thing)
+    if encoded.isascii():
+        return encoded.decode()
+    import json
+
+    return json.dumps(msgspec.json.decode(encoded), separators=(",", ":"))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        table.add_column(heading.upper(), overflow="fold", no_wrap=heading in ("id", "time", "verdict"))
+    for row in rows:
+        cells = [visible("" if cell is None else str(cell)) for cell in row]
+        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
+    if not table.rows:
+        echo(empty)
+    elif sys.stdout.isatty():
+        Console().print(table)
+    else:  # for grep: one line a row, however long
+        console = Console(width=10_000_000)
+        with console.capture() as captured:
+            console.print(table)
+        click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
+    """Shown only on a terminal. It pulses until it is told how far the work is."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def compact(arguments: object) -> str:
+    return "(not kept)" if arguments is None else msgspec.json.format(msgspec.json.encode(arguments), indent=0).decode()
+
+
+def local_time(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else ""
