@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.charter_engines import OURS, PEERS, Limit, Refuses
+from benchmarks.harness import table
 
 Request = tuple[str, str, dict[str, Any]]
 
@@ -82,11 +83,12 @@ def report(size: int) -> None:
             rounds[name].append(microseconds_each(name, refuses, requests, expected))
 
     best_peer = min((min(rounds[name]) for name in engines if name in PEERS), default=None)
-    print(f"\n{f'{size:,} rules':<22}{'decide µs':>12}{'first round':>14}{'of best peer':>14}{'load s':>10}")
+    rows = []
     for name, (_, seconds) in engines.items():
         best = min(rounds[name])
         ratio = f"{best / best_peer:.2f}" if best_peer else "-"
-        print(f"{name:<22}{best:>12,.2f}{rounds[name][0]:>14,.2f}{ratio:>14}{seconds:>10.3f}")
+        rows.append([name, f"{best:,.2f}", f"{rounds[name][0]:,.2f}", ratio, f"{seconds:.3f}"])
+    table(f"{size:,} rules", ["", "decide µs", "first round", "of best peer", "load s"], rows)
     if absent := [name for name in PEERS if name not in engines]:
         print("not installed:", ", ".join(absent))
 

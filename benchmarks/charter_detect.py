@@ -8,6 +8,7 @@ import random
 import re
 import string
 
+from benchmarks.harness import table
 from xybern.charter import Charter
 
 # One text a line. `<20a>` stands for 20 random characters: a for any, h for hexadecimal, u for upper case.
@@ -163,10 +164,11 @@ def found(detector: str, sample: list[str]) -> int:
     return sum(charter.decide("agent", "tool", text).verdict == "block" for text in sample)
 
 
+def row(detector: str) -> list[str]:
+    sample, ordinary = texts(POSITIVE[detector]), texts(NEGATIVE)
+    missed, alarms = len(sample) - found(detector, sample), found(detector, ordinary)
+    return [detector, f"{missed} of {len(sample)}", f"{alarms} of {len(ordinary)}"]
+
+
 if __name__ == "__main__":
-    ordinary = texts(NEGATIVE)
-    print(f"{'detector':<12}{'missed':>10}{'false alarms':>15}")
-    for name, block in POSITIVE.items():
-        sample = texts(block)
-        missed, alarms = len(sample) - found(name, sample), found(name, ordinary)
-        print(f"{name:<12}{f'{missed} of {len(sample)}':>10}{f'{alarms} of {len(ordinary)}':>15}")
+    table("On a model-written sample", ["detector", "missed", "false alarms"], map(row, POSITIVE))

@@ -3,6 +3,7 @@
 import time
 from itertools import count
 
+from benchmarks.harness import table
 from xybern.charter import Charter
 from xybern.model.action import Action
 
@@ -46,13 +47,13 @@ def microseconds(charter: Charter, template: str, calls: int) -> float:
     return min(rounds)
 
 
+def row(test: str, small: str, *units: str) -> list[str]:
+    charter = Charter.parse(
+        f"{{charter: 1, default: allow, rules: [{{when: {{args.value: {{{test}}}}}, then: block}}]}}"
+    )
+    large = [microseconds(charter, unit * (LARGE // len(unit.encode())) + "#", 1) / 1000 for unit in units]
+    return [test, *(f"{figure:.1f}" for figure in (microseconds(charter, small, 300), *large))]
+
+
 if __name__ == "__main__":
-    print(f"{'CPU time, best of 3':<28}{'small µs':>10}{'1 MiB ms':>10}{'awkward ms':>12}")
-    for test, small, *units in CASES:
-        charter = Charter.parse(
-            f"{{charter: 1, default: allow, rules: [{{when: {{args.value: {{{test}}}}}, then: block}}]}}"
-        )
-        ordinary, awkward = (
-            microseconds(charter, unit * (LARGE // len(unit.encode())) + "#", 1) / 1000 for unit in units
-        )
-        print(f"{test:<28}{microseconds(charter, small, 300):>10.1f}{ordinary:>10.1f}{awkward:>12.1f}", flush=True)
+    table("CPU time, best of 3", ["test", "small µs", "1 MiB ms", "awkward ms"], (row(*case) for case in CASES))

@@ -1,6 +1,5 @@
 """Each page of the dashboard on a large ledger: python -m benchmarks.dashboard [RECORDS] [--home FOLDER]"""
 
-import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +12,6 @@ from benchmarks.harness import scratch, table
 from tests.dashboard import scene
 from tests.server import servers
 
-RECORDS = 1_000_000
 ROUNDS = 7
 SEARCHES = {
     "search, text that is nowhere": "/activity?q=nowhere",
@@ -63,10 +61,7 @@ def measure(team: servers.Team, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("records", type=int, nargs="?", default=RECORDS)
-    parser.add_argument("--home", help="a workspace that benchmarks.ledgers has filled already; it is added to")
-    options = parser.parse_args()
+    options = ledgers.options(__doc__)
     with (
         scratch() as environment,
         servers.running(servers.Server(options.home or environment["XYBERN_HOME"])) as started,

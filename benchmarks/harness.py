@@ -1,6 +1,9 @@
-"""What the benchmarks share: a scratch workspace, interleaved timing, and tables."""
+"""What the benchmarks share: a scratch workspace, measuring a whole process, and tables."""
 
 import os
+import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +30,26 @@ def scratch() -> Iterator[dict[str, str]]:
         dropped = ("XYBERN_", "PYTHONDONTWRITEBYTECODE")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         yield inherited | NO_TELEMETRY | {"XYBERN_HOME": f"{folder}/home", "XYBERN_CHARTER": f"{folder}/charter.yaml"}
+
+
+def run(environment: dict[str, str], *arguments: str) -> tuple[str, float, float]:
+    """What a module printed, and the CPU seconds and peak megabytes of its whole process."""
+    command = [sys.executable, "-m", *arguments]
+    with subprocess.Popen(
+        command, env=environment, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
+        assert child.stdout is not None
+        printed = child.stdout.read().decode()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(arguments)} failed")
+    return printed, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def percentiles(seconds: list[float]) -> list[str]:
+    """The 50th and 99th, in milliseconds."""
+    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
+    return [f"{cuts[49] * 1000:.2f}", f"{cuts[98] * 1000:.2f}"]
 
 
 def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

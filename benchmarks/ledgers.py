@@ -3,13 +3,17 @@
 python -m benchmarks.ledgers HOME [RECORDS] fills the embedded workspace in the folder HOME.
 """
 
+import argparse
+import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 from random import Random
 from typing import Any
 
+from benchmarks.harness import run, scratch
 from xybern.charter import Charter
 from xybern.model.action import Action, Hop
 from xybern.model.agents import Profile, Tool
@@ -59,6 +63,25 @@ def fill(workspace: Workspace, records: int, days: float = 14, seed: int = 0, en
     while batch := list(islice(entries, _BATCH)):
         with workspace.writing() as tx:
             intake.ingest(tx, batch)
+
+
+def options(description: str | None) -> argparse.Namespace:
+    """The command line of a benchmark that needs a large ledger."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("records", type=int, nargs="?", default=1_000_000)
+    parser.add_argument("--home", help="a workspace that benchmarks.ledgers has filled already; it may be added to")
+    return parser.parse_args()
+
+
+@contextmanager
+def filled(chosen: argparse.Namespace) -> Iterator[dict[str, str]]:
+    """An environment for a child process, whose workspace holds the ledger that `options` asked for."""
+    with scratch() as environment:
+        if chosen.home:
+            environment["XYBERN_HOME"] = os.path.abspath(chosen.home)
+        else:
+            run(environment, "benchmarks.ledgers", environment["XYBERN_HOME"], str(chosen.records))
+        yield environment
 
 
 def _entries(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry]:

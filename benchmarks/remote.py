@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import xybern
-from benchmarks.harness import CHARTER, table
-from benchmarks.server import percentiles
+from benchmarks.harness import CHARTER, percentiles, table
 from tests.compat import black_box
 from tests.server.servers import Server, Team, running
 from tests.support import eventually

@@ -6,7 +6,6 @@ With --postgres it also starts a cluster, and counts the database's CPU with the
 import asyncio
 import os
 import re
-import statistics
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import CHARTER, table
+from benchmarks.harness import CHARTER, percentiles, table
 from tests.server.servers import Cluster, Server, Team, running
 from tests.server.signer import Signer
 
@@ -32,11 +31,6 @@ def cpu_seconds(pid: int) -> float:
     except OSError:
         return 0.0
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds(int(child)) for child in children)
-
-
-def percentiles(seconds: list[float]) -> list[str]:
-    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
-    return [f"{cuts[49] * 1000:.2f}", f"{cuts[98] * 1000:.2f}"]
 
 
 def prepared(team: Team, what: str, count: int) -> list[bytes]:

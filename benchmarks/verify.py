@@ -1,28 +1,19 @@
 """`ledger verify` on a large ledger and its export: python -m benchmarks.verify [RECORDS] [--home FOLDER]"""
 
-import argparse
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import ROOT, scratch, table
-from benchmarks.learning import RECORDS, run
+from benchmarks import ledgers
+from benchmarks.harness import ROOT, run, table
 
 ROUNDS = 2
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("records", type=int, nargs="?", default=RECORDS)
-    parser.add_argument("--home", help="a workspace that benchmarks.ledgers has filled already")
-    options = parser.parse_args()
-    with scratch() as environment:
-        export = Path(environment["XYBERN_HOME"]).with_name("ledger.jsonl")
-        if options.home:
-            environment["XYBERN_HOME"] = os.path.abspath(options.home)
-        else:
-            run(environment, "benchmarks.ledgers", environment["XYBERN_HOME"], str(options.records))
+    options = ledgers.options(__doc__)
+    with ledgers.filled(options) as environment:
+        export = Path(environment["XYBERN_CHARTER"]).with_name("ledger.jsonl")
         with export.open("wb") as file:
             command = [sys.executable, "-m", "xybern", "ledger", "export"]
             subprocess.run(command, env=environment, cwd=ROOT, stdout=file, check=True)

@@ -19,10 +19,32 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Tests with these markers need more than Python. They run only with their flag, or when `-m` names the marker.
+OPT_IN = {
+    "postgres": ("--postgres", "starts a PostgreSQL cluster"),
+    "browser": ("--chromium", "drives the dashboard in a browser"),
+    "pypi_client": ("--pypi-client", "installs and runs the PyPI client"),
+    "peers": ("--peers", "installs and runs real MCP clients and servers"),
+    "packaging": ("--packaging", "builds the package and installs it afresh"),
+}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--packaging", action="store_true", help="Also build the package and install it afresh.")
+    for flag, does in OPT_IN.values():
+        parser.addoption(flag, action="store_true", help=f"Also run each test that {does}.")
     parser.addoption("--frameworks", help="Test these adapters, which must be installed. By default, all that are.")
+
+
+def pytest_configure(config):
+    for marker, (flag, does) in OPT_IN.items():
+        config.addinivalue_line("markers", f"{marker}: {does}; runs only with {flag}")
+
+
+def pytest_collection_modifyitems(config, items):
+    for marker, (flag, _) in OPT_IN.items():
+        if not config.getoption(flag) and marker not in config.getoption("markexpr"):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(autouse=True)

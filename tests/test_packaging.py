@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.packaging
+
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
@@ -21,9 +23,7 @@ def run(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def built(request, tmp_path_factory):
-    if not request.config.getoption("--packaging"):
-        pytest.skip("builds and installs the package; runs with --packaging")
+def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     run(*UV, "build", "--out-dir", folder, ROOT)  # the wheel is made from the sdist, which so is tested too
     return next(folder.glob("*.whl"))

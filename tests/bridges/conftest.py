@@ -3,12 +3,6 @@ import pytest
 from tests.bridges.proxying import Clients
 
 
-def pytest_collection_modifyitems(config, items):
-    if "peers" not in config.getoption("markexpr"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("peers")])
-        items[:] = [item for item in items if not item.get_closest_marker("peers")]
-
-
 @pytest.fixture(autouse=True)
 def user_folder(tmp_path, monkeypatch):
     """No test sees the real settings of a coding agent."""

@@ -11,16 +11,6 @@ AXE = "axe-core@4.14.1"
 PATIENCE = 60_000  # milliseconds
 
 
-def pytest_addoption(parser):
-    parser.addoption("--chromium", action="store_true", help="Also run the tests that drive a browser.")
-
-
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--chromium"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("browser")])
-        items[:] = [item for item in items if not item.get_closest_marker("browser")]
-
-
 @pytest.fixture(scope="module")
 def chromium():
     """Not for the session: while Playwright is running, no other test could start an event loop."""

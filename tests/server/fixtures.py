@@ -5,18 +5,6 @@ import pytest
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--postgres", action="store_true", help="Also run the tests that start a PostgreSQL cluster.")
-    parser.addoption("--pypi-client", action="store_true", help="Also run the tests that install the PyPI client.")
-
-
-def pytest_collection_modifyitems(config, items):
-    for marker in ("postgres", "pypi_client"):
-        if not config.getoption(marker):
-            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
-            items[:] = [item for item in items if not item.get_closest_marker(marker)]
-
-
 @pytest.fixture(scope="session")
 def servers():
     """Imported only when used, since an adapter's environment has no server extra."""
