@@ -10,6 +10,8 @@ import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
 from xybern import XybernUnavailable, connection
 from xybern.gate import faults
+from xybern.ledger.journal import Journal, JournalFull
+from xybern.model.record import Finished
 
 CALLS = """
     import os, sys, xybern
@@ -116,3 +118,9 @@ def test_the_home_folder_and_its_secrets_are_private(govern, home):
     modes = {path: path.stat().st_mode & 0o777 for path in [home, *home.rglob("*.key"), home / "workspace.db"]}
     assert len(modes) == 4
     assert all(mode & 0o077 == 0 for mode in modes.values())
+
+
+def test_a_journal_that_cannot_be_opened_says_where_and_why(tmp_path):
+    (tmp_path / "taken").touch()
+    with pytest.raises(JournalFull, match=r"taken.*Not a directory"):
+        Journal(str(tmp_path / "taken" / "journal")).append(Finished("lost", "ran"))

@@ -1,4 +1,12 @@
-"""One small module for each framework. An adapter translates; it never decides."""
+"""One small module for each framework. An adapter translates; it never decides.
+
+The modules that are not named for a framework are shared:
+
+Declaring   contract, catalog, distributions
+Attaching   attach, patching, wrappers, canary
+Reading     parameters, functions, messages
+Following   workflows, actors, bubbling
+"""
 
 from xybern.adapters.contract import Adapter, Discovery, Found, Framework, Guard, Patch
 from xybern.gate.calls import AgentRun, ToolCall

@@ -15,7 +15,7 @@ from xybern.model import forks
 from xybern.model.record import Line, to_json
 
 SUFFIX = ".v1.jsonl"
-MAX_JOURNAL = 512 << 20
+_CAP = 512 << 20
 _MAX_SEGMENT = 8 << 20
 _NO_SEGMENT = -1
 
@@ -28,9 +28,9 @@ class Journal:
     _segment: int
     _room: int
 
-    def __init__(self, folder: str, cap: int = MAX_JOURNAL) -> None:
+    def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._cap = cap
+        self._cap = _CAP
         self._opened = 0
         self._start_afresh()
         forks.in_child(self._start_afresh)
@@ -45,7 +45,7 @@ class Journal:
                 if os.write(self._segment, data) != size:
                     raise OSError("The disk is full")
             except OSError as error:
-                if self._segment is not None and os.fstat(self._segment).st_size:
+                if self._segment != _NO_SEGMENT and os.fstat(self._segment).st_size:
                     self.rotate()  # what follows a torn line goes in a new segment
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
 

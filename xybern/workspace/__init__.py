@@ -1,1 +1,14 @@
-"""Shared state: agents, the Charter in force, budgets, escalations and the ledger, and the store that holds them."""
+"""Shared state: agents, the Charter in force, budgets, escalations and the ledger, and the store that holds them.
+
+Most modules are functions over a `Transaction`, which `workspace` opens.
+
+Ways in        embedded (the gate's), desk and ledger_desk (people's), location (a server's)
+Deciding       settle, then controls, counters, history, pins, escalations, chains
+Recording      intake (from a journal), tree (the ledger), tallies
+Reading back   records, search, usage, past
+Evidence       evidence, verification, cross_checks, erasure, rotation, backup
+Who is there   agents, processes, keys, people, identities
+Telling them   watcher (held calls), notices (webhooks)
+Trying rules   rehearsal (a Charter's tests), replay (past calls), scratchpad (observing against a server)
+Storage        store, sqlite, postgres, migrations, secrets
+"""

@@ -1,1 +1,6 @@
-"""The MCP proxy: one `Mediator` that judges messages, and the transports that carry them."""
+"""The MCP proxy: a `channel` for each client's messages, and the transports that carry them.
+
+Judging       channel, calls, catalog, schemas, messages
+To clients    stdio, http
+To a server   child, remote, streamable
+"""
