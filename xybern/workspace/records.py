@@ -1,12 +1,13 @@
 """Reading decisions back from the ledger."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from xybern.model.decision import Decision
 from xybern.model.desk import LogQuery, NotFound, Tail
+from xybern.model.match import Verdict
 from xybern.model.names import action_key, agent_key
 from xybern.model.record import Content, Entry, Record, read_record
 from xybern.workspace import tree
@@ -42,9 +43,13 @@ def prompt_of(tx: Transaction, chain: str | None) -> str | None:
 
 def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
     where, values = conditions(query)
+    by_caller = (query.agent or query.action) and not (query.chain or query.session)
+    if index := tx.sql.through("ledger_by_caller") if by_caller else "":
+        more, more_values = _every_caller(tx, query)
+        where, values = where + more, values + more_values
     order = "DESC" if query.newest_first else "ASC"
     # Ids first, so that an index alone does the searching and sorting.
-    ids = f"SELECT id FROM ledger WHERE workspace = ?{where} ORDER BY id {order} LIMIT ?"
+    ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where} ORDER BY id {order} LIMIT ?"
     rows = tx.sql.rows(
         f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
         *(tx.workspace, tx.workspace, *values, min(query.limit, MAX_PAGE)),
@@ -84,7 +89,9 @@ def conditions(query: LogQuery) -> tuple[str, list[Any]]:
         "id < ?": query.before,
     }
     given = {test: value for test, value in tests.items() if value is not None}
-    return " AND verdict IS NOT NULL" + "".join(f" AND {test}" for test in given), list(given.values())
+    # SQLite uses a partial index only when the query repeats its condition.
+    decided = " AND verdict IS NOT NULL" if query.verdict in (None, "allow") else " AND verdict <> 'allow'"
+    return decided + "".join(f" AND {test}" for test in given), list(given.values())
 
 
 def read_entry(row: Row) -> Entry:
@@ -92,3 +99,20 @@ def read_entry(row: Row) -> Entry:
     record = read_record(envelope)
     record.outcome, record.result_filtered = outcome, bool(result_filtered)
     return Entry(record, None if content is None else _read_content(content))
+
+
+def _every_caller(tx: Transaction, query: LogQuery) -> tuple[str, list[Any]]:
+    """Conditions that rule nothing out. With values for each column, only the ends of the index's runs are read."""
+    where = "" if query.verdict else f" AND verdict IN {get_args(Verdict)}"
+    if not query.agent:
+        return where + _any_value("agent", "workspace = ?"), [tx.workspace] * 2
+    if not query.action:
+        return where + _any_value("action", "workspace = ? AND agent = ?"), [tx.workspace, agent_key(query.agent)] * 2
+    return where, []
+
+
+def _any_value(column: str, among: str) -> str:
+    """Leaps through the index from one value to the next, where DISTINCT would read all of it."""
+    least = f"SELECT MIN({column}) FROM ledger WHERE {among}"
+    following = f"SELECT ({least} AND {column} > name) FROM names WHERE name IS NOT NULL"
+    return f" AND {column} IN (WITH RECURSIVE names (name) AS ({least} UNION ALL {following}) SELECT name FROM names)"

@@ -47,7 +47,7 @@ def within(tx: Transaction, search: Search, most: int, seconds: float) -> Found:
 def step(tx: Transaction, search: Search) -> Found:
     query = search.query
     floor = id_back(tx, _indexed_part(query), _STRIDE)
-    where, values = _conditions(replace(query, after=None) if floor else query)
+    where, values = records.conditions(replace(query, after=None) if floor else query)
     find = f"SELECT id, envelope, content, outcome, result_filtered FROM ledger WHERE workspace = ?{where} AND id >= ?"
     rows = tx.sql.rows(f"{find} ORDER BY id DESC LIMIT {_ROWS}", tx.workspace, *values, floor or "")
     reached = rows[-1][0] if len(rows) == _ROWS else floor
@@ -60,7 +60,7 @@ def step(tx: Transaction, search: Search) -> Found:
 
 def id_back(tx: Transaction, query: LogQuery, count: int) -> str | None:
     """The id of the decision that has so many newer ones, if there is one."""
-    where, values = _conditions(query)
+    where, values = records.conditions(query)
     find = f"SELECT id FROM ledger WHERE workspace = ?{where} ORDER BY id DESC LIMIT 1 OFFSET ?"
     id: str | None = tx.sql.value(find, tx.workspace, *values, count)
     return id
@@ -76,12 +76,6 @@ def _indexed_part(query: LogQuery) -> LogQuery:
     if query.agent and query.action and query.verdict:
         return replace(period, agent=query.agent, action=query.action, verdict=query.verdict)
     return period if query.verdict == "allow" else replace(period, verdict=query.verdict)
-
-
-def _conditions(query: LogQuery) -> tuple[str, list[object]]:
-    where, values = records.conditions(query)
-    # SQLite uses a partial index only when the query repeats its condition.
-    return where + (" AND verdict <> 'allow'" if query.verdict not in (None, "allow") else ""), values
 
 
 def _as_stored(text: str) -> str:

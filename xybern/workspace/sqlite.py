@@ -38,6 +38,9 @@ class _Connection(Sql):
     def has_table(self, name: str) -> bool:
         return self.row("SELECT 1 FROM sqlite_master WHERE name = ?", name) is not None
 
+    def through(self, index: str) -> str:
+        return f"INDEXED BY {index}"
+
     def when_free(self, statement: str, deadline: float) -> None:
         """SQLite's own waiting backs off to 100 ms, which lets busy processes starve a quiet one."""
         self.raw.execute("PRAGMA busy_timeout = 0")

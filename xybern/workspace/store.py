@@ -37,6 +37,10 @@ class Sql(ABC):
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
+    def through(self, index: str) -> str:
+        """Words after a table's name that choose its index. There are none where the planner keeps statistics."""
+        return ""
+
     def row(self, statement: str, *parameters: Any) -> Row | None:
         return next(iter(self.rows(statement, *parameters)), None)
 

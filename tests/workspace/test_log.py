@@ -1,0 +1,30 @@
+"""Filters on the log find what a plain search would, without reading the whole ledger."""
+
+from itertools import product
+
+import xybern
+from tests.support import listed, rules
+from xybern.model.desk import LogQuery
+from xybern.workspace import records
+
+FILTERS = {
+    "agent": (None, "ana", "rare", "nobody"),
+    "action": (None, "pay", "nothing"),
+    "verdict": (None, "allow", "block", "terminate"),
+}
+
+
+def test_each_filter_finds_the_right_decisions_in_few_steps(govern):
+    govern(rules("rules: [{action: pay, then: block}]"), mode="observe")
+    for n in range(3000):
+        xybern.authorize(("read", "pay", "write")[n % 3], agent=("ana", "bo")[n % 2] if n != 1501 else "rare")
+    everything, steps = listed("log"), []
+    with govern.desk.workspace.reading() as tx:
+        tx.sql.raw.set_progress_handler(lambda: steps.append(1), 1)
+        for *values, newest_first in product(*FILTERS.values(), (True, False)):
+            wanted = {name: value for name, value in zip(FILTERS, values, strict=True) if value}
+            steps.clear()
+            found = records.decisions(tx, LogQuery(**wanted, newest_first=newest_first, limit=5))
+            ids = [decision["id"] for decision in everything if wanted.items() <= decision.items()]
+            assert [decision.id for decision in found] == sorted(ids, reverse=newest_first)[:5]
+            assert 0 < len(steps) < len(everything), wanted
