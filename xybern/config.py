@@ -12,11 +12,11 @@ import msgspec
 
 from xybern import logins
 from xybern.exceptions import ConfigError
-from xybern.model.files import private_folder, write_private
 from xybern.model.match import Mode
+from xybern.model.saved import read_saved, write_saved
 
 CHARTER_FILE = "charter.yaml"  # in the working folder: used where no other is named or applied
-_SETTINGS_VERSION = 1
+_SETTINGS_FILE = "settings.json"
 
 # Set by `xybern run` for the programs that it starts: the mode it was given, or "follow".
 RUN_VARIABLE = "XYBERN_RUN"
@@ -86,7 +86,10 @@ def resolve(arguments: Mapping[str, Any], **defaults: Any) -> Settings:
         raise ConfigError("api_key and base_url go together (XYBERN_API_KEY, XYBERN_BASE_URL): only one was given")
     for name in ("charter", "on_escalation"):
         if settings.base_url and getattr(settings, name):
-            raise ConfigError(f"{name} is for the embedded workspace, but this process uses {settings.base_url}")
+            raise ConfigError(
+                f"{name} is for the embedded workspace, but this process uses {settings.base_url}. Leave it out: "
+                "a server takes its rules from `xybern charter apply`, and its answers from `xybern approvals`."
+            )
     return settings
 
 
@@ -95,7 +98,7 @@ def checked(given: Mapping[str, Any], describe: Callable[[str], str]) -> dict[st
     options = {}
     for name, value in given.items():
         if name not in _OPTIONS:
-            raise ConfigError(f"Unknown: {describe(name)}.{suggestion(name, _OPTIONS)}")
+            raise ConfigError(f"Unknown: {describe(name)}.{suggestion(name, _OPTIONS) or ' Take it out.'}")
         try:
             if value is not None:
                 options[name] = _OPTIONS[name](value)
@@ -106,17 +109,8 @@ def checked(given: Mapping[str, Any], describe: Callable[[str], str]) -> dict[st
 
 
 def saved_settings(home: str) -> dict[str, Any]:
-    path = os.path.join(home, "settings.json")
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            saved = msgspec.json.decode(file.read(), type=dict[str, Any])
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"{path} cannot be read: {error}. Mend it or delete it.") from None
-    if saved.pop("version", _SETTINGS_VERSION) != _SETTINGS_VERSION:
-        raise ConfigError(f"{path} was written by a newer version of Xybern. Upgrade to read it.")
-    return checked(saved, lambda name: f"{name} in {path}")
+    saved = read_saved(home, _SETTINGS_FILE, dict[str, Any], "Mend it or delete it.") or {}
+    return checked(saved, lambda name: f"{name} in {os.path.join(home, _SETTINGS_FILE)}")
 
 
 def saved_login(home: str) -> dict[str, Any]:
@@ -147,8 +141,7 @@ def surely_observes(settings: Settings) -> bool:
 
 
 def set_machine_mode(home: str, mode: Mode) -> None:
-    saved = {"version": _SETTINGS_VERSION} | saved_settings(home) | {"mode": mode}
-    write_private(os.path.join(private_folder(home), "settings.json"), msgspec.json.format(msgspec.json.encode(saved)))
+    write_saved(home, _SETTINGS_FILE, saved_settings(home) | {"mode": mode})
 
 
 def program_name() -> str:

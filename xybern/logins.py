@@ -2,17 +2,14 @@
 
 import os
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 
-from xybern.exceptions import ConfigError
-from xybern.model.files import private_folder, write_private
-
-T = TypeVar("T")
+from xybern.model.saved import read_saved, write_saved
 
 LOGIN_FILE = "credentials.json"
 _CLI_FILE = "cli-key.json"
+_REMEDY = "Run `xybern login` again, or `xybern logout`."
 
 
 class Login(msgspec.Struct, frozen=True):
@@ -28,18 +25,18 @@ class CliKey(msgspec.Struct, frozen=True):
 
 
 def saved(home: str) -> Login | None:
-    return _read(os.path.join(home, LOGIN_FILE), Login)
+    return read_saved(home, LOGIN_FILE, Login, _REMEDY)
 
 
 def saved_cli_key(home: str) -> CliKey | None:
-    return _read(os.path.join(home, _CLI_FILE), CliKey)
+    return read_saved(home, _CLI_FILE, CliKey, _REMEDY)
 
 
 def save(home: str, login: Login, cli_key: CliKey | None) -> None:
     _remove(home, _CLI_FILE)  # first, so that it is never beside another server's address
     for name, value in ((LOGIN_FILE, login), (_CLI_FILE, cli_key)):
         if value is not None:
-            write_private(os.path.join(private_folder(home), name), msgspec.json.format(msgspec.json.encode(value)))
+            write_saved(home, name, msgspec.structs.asdict(value))
 
 
 def forget(home: str) -> None:
@@ -50,13 +47,3 @@ def forget(home: str) -> None:
 def _remove(home: str, name: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(os.path.join(home, name))
-
-
-def _read(path: str, kind: type[T]) -> T | None:
-    try:
-        with open(path, "rb") as file:
-            return msgspec.json.decode(file.read(), type=kind)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"{path} cannot be read: {error}. Run `xybern login` again, or `xybern logout`.") from None
