@@ -62,7 +62,8 @@ class Transport:
             try:
                 answer = self._exchange(request, deadline, bell)
             except OSError as error:
-                failure: XybernError = Outage(f"{self.base_url} cannot be reached: {str(error) or 'timed out'}")
+                why = error.strerror or str(error) or "timed out"
+                failure: XybernError = Outage(f"The server at {self.base_url} cannot be reached ({why})")
                 failure.__cause__ = error
             else:
                 if answer.status == 200:

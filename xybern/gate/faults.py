@@ -3,6 +3,7 @@
 import atexit
 from collections import Counter
 
+from xybern.exceptions import XybernError
 from xybern.model.masking import mask_text
 from xybern.model.text import visible, warn
 
@@ -28,4 +29,6 @@ def summarise() -> None:
 
 
 def describe(error: Exception) -> str:
-    return visible(mask_text(f"{type(error).__name__}: {error}"))[:500]
+    """Our own errors are written for people. Another's message may mean nothing without its type."""
+    told = str(error) if isinstance(error, XybernError) else f"{type(error).__name__}: {error}"
+    return visible(mask_text(told))[:500]

@@ -128,7 +128,7 @@ class Judge:
                 yield Blocking(self._authority.catch_up)
             ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
         except Exception as error:
-            faults.note(error, "The workspace could not settle an action")
+            faults.note(error, "An action could not be decided")
             if not action.enforced:
                 self._record(ruling, match)
             elif match.verdict == "terminate":
