@@ -3,6 +3,9 @@
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+
+from tests.adapters.scenario import Tools
 from xybern.adapters import catalog
 
 HERE = Path(__file__).parent
@@ -34,3 +37,8 @@ def pytest_generate_tests(metafunc):
     fixtures = [name for name in ("driver", "way", "handoff") if name in metafunc.fixturenames]
     ids = ["-".join([case["driver"].__name__.split(".")[-2], *list(case.values())[1:]]) for case in cases]
     metafunc.parametrize(fixtures, [tuple(case.values()) for case in cases], ids=ids)
+
+
+@pytest.fixture
+def tools():
+    return Tools()

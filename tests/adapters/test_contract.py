@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 import xybern
-from tests.adapters.scenario import DROP, IP, Agent, Tools, run
+from tests.adapters.scenario import DROP, IP, Agent, run
 from tests.support import ROOT, python, rules
 from xybern import PolicyBlocked, SessionTerminated
 
@@ -23,11 +23,6 @@ ONLY_THE_LEAD = rules("""
     handoffs:
       - {to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip], max_actions: 1}}
 """)
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def refusal_from(*arguments, **options):

@@ -46,15 +46,10 @@ from pydantic import BaseModel
 import xybern
 from tests.adapters.autogen.driver import Scripted, agent_of, team_of
 from tests.adapters.kits import magentic_ledger
-from tests.adapters.scenario import DROP, Agent, Tools
+from tests.adapters.scenario import DROP, Agent
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import ROOT, python, rules
 from xybern import PolicyBlocked, SessionTerminated
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def run(runner, task="Go."):

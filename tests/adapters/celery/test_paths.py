@@ -7,7 +7,7 @@ from celery.contrib.testing.worker import start_worker
 
 import xybern
 from tests.adapters.celery.driver import app_of
-from tests.adapters.scenario import DROP, IP, Tools
+from tests.adapters.scenario import DROP, IP
 from tests.support import python, rules
 from xybern import PolicyBlocked
 from xybern.adapters import AgentRun
@@ -16,11 +16,6 @@ from xybern.gate.wrapping import guarded
 
 NO_EXPORT = rules("rules: [{action: export_logs, then: block, reason: Logs stay home}]")
 ONLY_THE_LEAD = rules("handoffs: [{to: responder, from: [lead], lend: {actions: [block_ip]}}]")
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 @contextmanager

@@ -5,16 +5,11 @@ import pytest
 
 import xybern
 from tests.adapters.claude_agent_sdk.cli import Cli
-from tests.adapters.scenario import DROP, IP, Agent, Tools
+from tests.adapters.scenario import DROP, IP, Agent
 from tests.support import eventually, rules
 
 BLOCK, EXPORT = ("block_ip", IP), ("export_logs", DROP)
 LOGS_STAY_HOME = rules("rules: [{action: export_logs, unless: {args.destination: home}, then: block}]")
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def converse(cli, **options):

@@ -8,7 +8,7 @@ from fastmcp.tools import Tool
 import xybern
 from tests.adapters.fastmcp.driver import server_of
 from tests.adapters.mcp.kit import failed, post, served
-from tests.adapters.scenario import DROP, IP, Tools
+from tests.adapters.scenario import DROP, IP
 from tests.support import eventually, rules
 
 MAJOR = int(fastmcp.__version__.split(".")[0])
@@ -19,11 +19,6 @@ BOTH = ("block_ip", IP), ("export_logs", DROP)
 
 def since(major):
     return pytest.mark.skipif(major > MAJOR, reason=f"new in {major}.0")
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def calling(server, *calls, **options):

@@ -21,17 +21,12 @@ from llama_index.core.workflow import (
 from pydantic import BaseModel, Field
 
 from tests.adapters.llamaindex.driver import Scripted, agent_of, build, workflow_of
-from tests.adapters.scenario import IP, Agent, Tools
+from tests.adapters.scenario import IP, Agent
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
 from xybern import PolicyBlocked
 
 recent = pytest.mark.skipif(version("llama-index-core").startswith("0.13."), reason="LlamaIndex could not do this yet")
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def run(workflow):

@@ -8,7 +8,7 @@ from mcp import types
 import xybern
 from tests.adapters.mcp import kit
 from tests.adapters.mcp.kit import V2, failed, in_memory, over_http, over_streams, post, served, server_of
-from tests.adapters.scenario import DROP, IP, Tools
+from tests.adapters.scenario import DROP, IP
 from tests.support import eventually, rules, script
 
 NO_EXPORT = rules("rules: [{action: export_logs, then: block, reason: Logs stay home}]")
@@ -16,11 +16,6 @@ HOLD = rules("rules: [{action: block_ip, then: escalate}]")
 
 transports = pytest.mark.parametrize("connect", [in_memory, over_streams, over_http])
 only_v2 = pytest.mark.skipif(not V2, reason="2.x only")
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def calling(connection, *calls):

@@ -27,25 +27,17 @@ from openai.types import responses
 from openai.types.responses.response_output_item import LocalShellCall
 
 from tests.adapters import scenario
+from tests.adapters.kits import handoffs
 from tests.adapters.openai_agents.driver import Scripted, agent_of, build, lead_of, streamed
-from tests.adapters.scenario import DROP, IP, Tools
+from tests.adapters.scenario import DROP, IP
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
 from xybern import PolicyBlocked
 from xybern.adapters.openai_agents import runs
 
 
-@pytest.fixture
-def tools():
-    return Tools()
-
-
 def run(agent, given="Go.", **options):
     return asyncio.run(Runner.run(agent, given, **options))
-
-
-def handoffs(govern):
-    return [(d.agent, d.target, d.verdict) for d in govern.log() if d.kind == "handoff"]
 
 
 def custom(body, **options):

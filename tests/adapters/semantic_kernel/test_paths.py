@@ -15,18 +15,13 @@ from semantic_kernel.functions import (
 from semantic_kernel.prompt_template import KernelPromptTemplate, PromptTemplateConfig
 
 from tests.adapters.kits import magentic_ledger
-from tests.adapters.scenario import DROP, IP, Agent, Tools
+from tests.adapters.scenario import DROP, IP, Agent
 from tests.adapters.semantic_kernel.driver import Scripted, agent_of, build, kernel_of, on_a_runtime
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import ROOT, rules
 from xybern import PolicyBlocked, SessionTerminated
 
 EXPORT_LOGS = {"plugin_name": "soc", "function_name": "export_logs"}
-
-
-@pytest.fixture
-def tools():
-    return Tools()
 
 
 def drained(stream):
