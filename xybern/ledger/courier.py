@@ -49,6 +49,7 @@ class Courier:
 
     def stop(self) -> None:
         """Make a last delivery, briefly. Whatever is left stays in the journal for the next process."""
+        atexit.unregister(self.stop)
         self._stopping.set()
         if self._running is not None and self._running.acquire(timeout=_EXIT_WAIT):
             self._running.release()

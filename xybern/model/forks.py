@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import MethodType
+from weakref import WeakMethod
 
 _LONGEST_WAIT = 15.0
 
 _before: list[Callable[[], None]] = []
-_in_child: list[Callable[[], None]] = []
+_in_child: list[Callable[[], Callable[[], None] | None]] = []
 _pid = os.getpid()
 _turn = threading.Condition()
 _delaying: set[int] = set()
@@ -21,7 +23,11 @@ def before(callback: Callable[[], None]) -> None:
 
 
 def in_child(callback: Callable[[], None]) -> None:
-    _in_child.append(callback)
+    """Call this in each new child. A method does not keep its object alive."""
+    if isinstance(callback, MethodType):
+        _in_child.append(WeakMethod(callback, _in_child.remove))
+    else:
+        _in_child.append(lambda: callback)
 
 
 @contextmanager
@@ -50,7 +56,7 @@ def notice() -> None:
     if _pid != os.getpid():
         _pid, _turn, _forking = os.getpid(), threading.Condition(), 0
         _delaying.clear()
-        for callback in _in_child:
+        for callback in filter(None, [reference() for reference in list(_in_child)]):
             callback()
 
 

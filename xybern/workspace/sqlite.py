@@ -121,6 +121,9 @@ class SqliteStore(Store):
                 self._writer = None
             self._write_lock.release()
 
+    def __del__(self) -> None:
+        self.close()
+
     @contextmanager
     def _errors_named(self) -> Iterator[None]:
         try:
