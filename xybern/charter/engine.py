@@ -46,7 +46,8 @@ class Charter:
             with open(origin, encoding="utf-8-sig") as file:
                 text = file.read()
         except OSError as error:
-            raise CharterError(f"{origin}: cannot be read ({error.strerror}); check the path") from error
+            advice = "check the path, or write one with `xybern charter init`"
+            raise CharterError(f"{origin}: cannot be read ({error.strerror}); {advice}") from error
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise CharterError(f"{origin}:{line}: this is not UTF-8 text; save the file as UTF-8") from error

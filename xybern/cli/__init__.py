@@ -1,6 +1,7 @@
 """The `xybern` command. Each group of commands is a module, imported only when it is used.
 
-They share `options`, `desks` (reaching a workspace), `printing`, `in_force` (which Charter applies) and `scratch`.
+They share `options`, `desks` (reaching a workspace), `printing`, `in_force` (which Charter applies), `scratch`, and
+`advice` (what to do after a mistake).
 """
 
 import io
@@ -13,23 +14,43 @@ import click
 from xybern import __version__
 from xybern.exceptions import ConfigError, XybernError
 
-# In the order of the help page: command -> module.
+# The help page, which thus imports none of them: command -> its module, and what it does.
 _SECTIONS = {
-    "Govern a program": {"run": "run", "charter": "charter", "enforce": "controls"},
-    "Govern agents that are not Python": {"mcp-proxy": "mcp_proxy", "hook": "hook"},
-    "See what happened": {"status": "status", "log": "log", "agents": "agents", "doctor": "doctor"},
-    "Step in": {"approvals": "approvals", "kill": "controls", "revoke": "controls", "restore": "controls"},
-    "Keep the evidence": {"ledger": "ledger", "backup": "backup"},
+    "Govern a program": {
+        "run": ("run", "Run an unmodified Python program with its agents governed."),
+        "charter": ("charter", "Write, check, test and apply your rules."),
+        "enforce": ("controls", "Turn enforcement on or off for the workspace."),
+    },
+    "Govern agents that are not Python": {
+        "mcp-proxy": ("mcp_proxy", "Govern an MCP server, for a client in any language."),
+        "hook": ("hook", "Govern a coding agent: Claude Code, Codex, Cursor or Gemini CLI."),
+    },
+    "See what happened": {
+        "status": ("status", "Show the workspace, its mode, and each running process."),
+        "log": ("log", "List decisions, oldest first."),
+        "agents": ("agents", "List known agents and their tools."),
+        "doctor": ("doctor", "Prove that each installed framework is really governed."),
+    },
+    "Step in": {
+        "approvals": ("approvals", "List, approve and reject actions that are held for a person."),
+        "kill": ("controls", "End a session: its next action is refused."),
+        "revoke": ("controls", "Stop an agent everywhere, until it is restored."),
+        "restore": ("controls", "Let a revoked agent, or a killed session, act again."),
+    },
+    "Keep the evidence": {
+        "ledger": ("ledger", "Verify, export and look after the tamper-evident record."),
+        "backup": ("backup", "Save the whole database to a file, or load it from one."),
+    },
     "Work as a team": {
-        "serve": "serve",
-        "login": "login",
-        "logout": "login",
-        "keys": "keys",
-        "people": "keys",
-        "edge": "controls",
+        "serve": ("serve", "Serve the API and the dashboard."),
+        "login": ("login", "Connect this machine to a workspace on a server."),
+        "logout": ("login", "Go back to the embedded workspace."),
+        "keys": ("keys", "Create, list and revoke a server's API keys."),
+        "people": ("keys", "Invite, list and remove the people who can sign in to a server."),
+        "edge": ("controls", "Allow or forbid processes to apply a server's Charter themselves."),
     },
 }
-_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_MODULES = {name: module for section in _SECTIONS.values() for name, (module, _) in section.items()}
 
 
 class _Commands(click.Group):
@@ -42,19 +63,26 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"xybern.cli.{_MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in _MODULES or args[0].startswith("-") or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        from xybern.cli.advice import meant
+
+        hint = meant(args[0], {name: self.get_command(ctx, name) for name in _MODULES})
+        raise click.UsageError(f"No such command {args[0]!r}.{hint}", ctx)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.items():
-            commands = {name: self.get_command(ctx, name) for name in names}
+        for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{name:<9}", c.get_short_help_str(70)) for name, c in commands.items() if c])
+                formatter.write_dl([(f"{name:<9}", does) for name, (_, does) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except XybernError as error:
-            from xybern.model.text import visible
+            from xybern.cli.advice import explain
 
-            click.echo("Error: " + "\n".join(map(visible, str(error).split("\n"))), err=True)
+            explain(error, ctx.invoked_subcommand)
             ctx.exit(2 if isinstance(error, ConfigError) else 1)
 
 

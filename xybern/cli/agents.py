@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from xybern.charter import Charter
 from xybern.cli import in_force
 from xybern.cli.desks import desk
-from xybern.cli.options import json_option
+from xybern.cli.options import complete_path, json_option
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.cli.scratch import scratch_workspace
 from xybern.exceptions import XybernError
@@ -23,7 +23,7 @@ _NO_TOOL_RUNS = "{charter: 1, default: allow, rules: [{action: '*', then: block,
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @json_option
-@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, shell_complete=complete_path)
 def agents(command: tuple[str, ...], as_json: bool) -> None:
     """List known agents and their tools.
 

@@ -5,6 +5,14 @@ import click
 from xybern.cli.desks import desk
 from xybern.cli.options import json_option, reason_option
 from xybern.cli.printing import echo, print_json
+from xybern.exceptions import XybernError
+
+
+def _pending_ids(context: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [escalation.id for escalation in desk().pending() if escalation.id.startswith(typed)]
+    except XybernError:
+        return []
 
 
 @click.group()
@@ -28,7 +36,7 @@ def list_pending(as_json: bool) -> None:
 
 
 @approvals.command()
-@click.argument("id")
+@click.argument("id", shell_complete=_pending_ids)
 @reason_option
 def approve(id: str, reason: str | None) -> None:
     """Let a held action run, once."""
@@ -38,7 +46,7 @@ def approve(id: str, reason: str | None) -> None:
 
 
 @approvals.command()
-@click.argument("id")
+@click.argument("id", shell_complete=_pending_ids)
 @reason_option
 def reject(id: str, reason: str | None) -> None:
     """Refuse a held action."""

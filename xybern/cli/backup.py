@@ -6,7 +6,7 @@ from contextlib import closing
 import click
 
 from xybern import config
-from xybern.cli.options import db_option, signing_key_option
+from xybern.cli.options import complete_path, db_option, signing_key_option
 from xybern.cli.printing import echo, progress_bar
 from xybern.exceptions import ConfigError
 from xybern.model.text import counted
@@ -16,7 +16,7 @@ from xybern.workspace.location import Location
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", shell_complete=complete_path)
 @click.option("--load", is_flag=True, help="Verify FILE, and load it into a database that holds no workspace.")
 @db_option
 @signing_key_option

@@ -7,6 +7,7 @@ from importlib import resources
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from xybern import config
 from xybern.charter import Charter
@@ -14,7 +15,7 @@ from xybern.charter.lint import warnings
 from xybern.cli import in_force
 from xybern.cli.desks import desk
 from xybern.cli.learn import learn, replay
-from xybern.cli.options import charter_argument, json_option
+from xybern.cli.options import charter_argument, complete_path, json_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.action import Action, History, Hop
@@ -95,7 +96,11 @@ def test(file: str) -> None:
 @click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
 @click.option("--prompt", help="The person's request.")
 @click.option(
-    "--charter", "file", metavar="FILE", help="By default, the Charter that a program started here would use."
+    "--charter",
+    "file",
+    metavar="FILE",
+    shell_complete=complete_path,
+    help="By default, the Charter that a program started here would use.",
 )
 def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str | None, **given: str | None) -> None:
     """Say why a call gets its verdict.
@@ -114,6 +119,8 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     echo(f"{match.verdict}: {match.reason} ({match.rule}, in {loaded.origin})")
     for line in loaded.explain(call):
         echo(f"  {line}")
+    if click.get_current_context().get_parameter_source("agent") is ParameterSource.DEFAULT:
+        echo(f"That is for an agent named `{agent}`. To ask about one of yours, give --agent.", err=True)
 
 
 @charter.command()
@@ -146,7 +153,7 @@ def history(as_json: bool) -> None:
 @click.argument("version", type=int, required=False)
 def show(version: int | None) -> None:
     """Print the applied Charter, or an earlier version."""
-    click.echo(desk().charter_text(version), nl=False)
+    click.echo(desk().charter_text(version).encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
 
 
 @charter.command()

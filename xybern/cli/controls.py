@@ -7,7 +7,9 @@ from xybern.cli.desks import desk
 from xybern.cli.options import reason_option
 from xybern.cli.printing import echo
 from xybern.model.access import Forbidden
+from xybern.model.desk import LogQuery
 from xybern.model.match import Mode
+from xybern.model.names import agent_key
 
 
 @click.command()
@@ -54,8 +56,12 @@ def kill(session: str, reason: str | None) -> None:
 
     `xybern log --json` gives each decision's session, and `xybern status` that of each running process.
     """
-    desk().kill(session, reason)
+    workspace = desk()
+    workspace.kill(session, reason)
     echo(f"Killed {session}. Enforcing processes stop it at its next action.")
+    running = [process.id for process in workspace.status().processes]
+    if session not in running and not workspace.log(LogQuery(session=session, limit=1)):
+        echo(f"warning: No session {session} has been seen yet. `xybern log --json` gives each decision's.", err=True)
 
 
 @click.command()
@@ -63,13 +69,21 @@ def kill(session: str, reason: str | None) -> None:
 @reason_option
 def revoke(agent: str, reason: str | None) -> None:
     """Stop an agent everywhere, until it is restored."""
-    desk().revoke(agent, reason)
+    workspace = desk()
+    known = [agent_key(found.name) for found in workspace.agents()]
+    workspace.revoke(agent, reason)
     echo(f"Revoked {agent}. Enforcing processes stop it at its next action.")
+    if agent_key(agent) not in known:
+        hint = config.suggestion(agent_key(agent), known) or " `xybern agents` lists them."
+        echo(f"warning: No agent named {agent} has been seen yet.{hint}", err=True)
 
 
 @click.command()
-@click.argument("agent")
-def restore(agent: str) -> None:
-    """Let a revoked agent, or a killed session, act again."""
-    desk().restore(agent)
-    echo(f"Restored {agent}.")
+@click.argument("name", metavar="AGENT|SESSION")
+def restore(name: str) -> None:
+    """Let a revoked agent, or a killed session, act again.
+
+    To restore a backup, use `xybern backup --load`.
+    """
+    desk().restore(name)
+    echo(f"Restored {name}.")

@@ -43,7 +43,7 @@ def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float
 @database_options
 def list_keys(as_json: bool, **where: Any) -> None:
     """Show every key, but not its secret."""
-    with chosen_desk(**where) as workspace:
+    with chosen_desk(**where, existing=True) as workspace:
         found = workspace.keys()
     if as_json:
         print_json(found)
@@ -58,7 +58,7 @@ def list_keys(as_json: bool, **where: Any) -> None:
 @database_options
 def revoke(id: str, **where: Any) -> None:
     """Stop a key from working, at once."""
-    with chosen_desk(**where) as workspace:
+    with chosen_desk(**where, existing=True) as workspace:
         workspace.revoke_key(id)
     echo(f"Revoked {id}.")
 
@@ -97,7 +97,7 @@ def add(email: str, role: Role, **where: Any) -> None:
 @database_options
 def list_people(as_json: bool, **where: Any) -> None:
     """Show who belongs to the workspace."""
-    with chosen_desk(**where) as workspace:
+    with chosen_desk(**where, existing=True) as workspace:
         found = workspace.people()
     if as_json:
         print_json(found)
@@ -111,7 +111,7 @@ def list_people(as_json: bool, **where: Any) -> None:
 @database_options
 def remove(name: str, **where: Any) -> None:
     """Take someone out of the workspace, and revoke the keys of their logins."""
-    with chosen_desk(**where) as workspace:
+    with chosen_desk(**where, existing=True) as workspace:
         workspace.remove_person(name)
     echo(f"Removed {name}.")
 

@@ -20,6 +20,7 @@ from xybern.ledger.offline import verify_file
 from xybern.model.evidence import retention_in_words
 from xybern.model.text import counted
 from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace.embedded import DATABASE
 
 _LONGEST_NOTE = 1 << 16
 
@@ -48,6 +49,10 @@ def _note(context: click.Context, option: click.Parameter, given: str | None) ->
     return note and note + "\n"
 
 
+def _has_a_workspace(settings: config.Settings) -> bool:
+    return settings.base_url is not None or os.path.exists(os.path.join(settings.home, DATABASE))
+
+
 @click.group()
 def ledger() -> None:
     """Verify, export and look after the tamper-evident record.
@@ -72,6 +77,8 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
     With FILE and --key it needs no workspace and no network. The exit code is 0 if all is intact, and 1 if not.
     """
     if file is not None and key is None:
+        if not (any(where.values()) or _has_a_workspace(config.resolve({}))):
+            raise click.UsageError("Give --key, with what `xybern ledger key` printed where FILE was made.")
         with chosen_desk(**where, existing=True) as desk:
             key = desk.ledger_head().key
         echo("No --key was given, so this workspace's own is used.", err=True)

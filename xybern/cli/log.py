@@ -45,7 +45,9 @@ def log(since: datetime | None, limit: int | None, follow: bool, as_json: bool, 
             echo("  ".join(cell for cell in _cells(decision) if cell))
     else:
         headings = ["time", "verdict", "agent", "action", "arguments", "outcome", "reason"]
-        print_table(headings, map(_cells, decisions), empty="No decisions. `xybern run python app.py` makes some.")
+        unfiltered = query == LogQuery()
+        empty = "No decisions. `xybern run python app.py` makes some." if unfiltered else "No decision matches."
+        print_table(headings, map(_cells, decisions), empty)
 
 
 def _pages(workspace: Desk, query: LogQuery) -> Iterator[Decision]:

@@ -40,7 +40,11 @@ def _workspace_name(context: click.Context, option: click.Parameter, name: str |
     return name
 
 
-charter_argument = click.argument("file", default=config.CHARTER_FILE, envvar="XYBERN_CHARTER")
+complete_path = click.Path().shell_complete
+
+charter_argument = click.argument(
+    "file", shell_complete=complete_path, default=config.CHARTER_FILE, envvar="XYBERN_CHARTER"
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 json_result_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 reason_option = click.option("--reason", help="Why. It is recorded, and the agent is told.")
@@ -56,10 +60,13 @@ mode_option = click.option(
 )
 db_option = click.option("--db", metavar="URL", help="postgresql://... or sqlite:///FILE [the embedded workspace's].")
 signing_key_option = click.option(
-    "--signing-key", metavar="FILE", help="The ledgers' key [keys/workspace.key in XYBERN_HOME]."
+    "--signing-key",
+    metavar="FILE",
+    shell_complete=complete_path,
+    help="The ledgers' key [keys/workspace.key in XYBERN_HOME].",
 )
 _workspace_option = click.option(
-    "--workspace", metavar="NAME", callback=_workspace_name, help="Made if it is new [default]."
+    "--workspace", metavar="NAME", callback=_workspace_name, help="Which one, of those in the database [default]."
 )
 
 

@@ -16,7 +16,7 @@ _COLOURS = {"allow": "green", "escalate": "yellow", "block": "red", "terminate":
 
 def echo(text: str = "", *, err: bool = False) -> None:
     """One line, which may hold text from a model."""
-    click.echo(visible(text), err=err)
+    click.echo(visible(text), sys.stderr if err else sys.stdout)  # left to itself, click sends UTF-8 to ASCII
 
 
 def print_json(things: Iterable[object], flush_each: bool = False) -> None:
@@ -35,6 +35,19 @@ def _as_json(thing: object) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    cells = [[visible("" if cell is None else str(cell)) for cell in row] for row in rows]
+    if not cells:
+        echo(empty)
+    elif sys.stdout.isatty():
+        _print_to_fit(headings, cells)
+    else:  # for grep: one line a row, however long
+        lines = [[heading.upper() for heading in headings], *cells]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _print_to_fit(headings: Sequence[str], rows: list[list[str]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -43,17 +56,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
     for heading in headings:
         table.add_column(heading.upper(), overflow="fold", no_wrap=heading in ("id", "time", "verdict"))
     for row in rows:
-        cells = [visible("" if cell is None else str(cell)) for cell in row]
-        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
-    if not table.rows:
-        echo(empty)
-    elif sys.stdout.isatty():
-        Console().print(table)
-    else:  # for grep: one line a row, however long
-        console = Console(width=10_000_000)
-        with console.capture() as captured:
-            console.print(table)
-        click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
+    Console().print(table)
 
 
 @contextmanager

@@ -5,14 +5,17 @@ import sys
 
 import click
 
-from xybern.cli.options import mode_option
+from xybern.cli.options import complete_path, mode_option
 from xybern.launch.command import prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @mode_option
 @click.option(
-    "--charter", metavar="FILE", help="The rules. By default those applied to the workspace, else ./charter.yaml."
+    "--charter",
+    metavar="FILE",
+    shell_complete=complete_path,
+    help="The rules. By default those applied to the workspace, else ./charter.yaml.",
 )
 @click.option(
     "--agent", metavar="NAME", help="Who acts when the framework names nobody. By default, the program's name."
@@ -22,7 +25,7 @@ from xybern.launch.command import prepare
 @click.option("--frameworks", metavar="NAMES", help="Govern only these frameworks, as in langchain,mcp.")
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help="How long a held action waits for a person [900].")
 @click.option("--quiet", is_flag=True, help="Print no summary and no trace lines.")
-@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, shell_complete=complete_path)
 def run(command: tuple[str, ...], quiet: bool, **options: str | None) -> None:
     """Run an unmodified Python program with its agents governed.
 

@@ -47,7 +47,10 @@ def load(path: str, key_file: str, open_store: Callable[[], Store], progress: Pr
         _verify(backup, key_file, progress)
         with closing(open_store()) as store, backup.reading() as source, store.writing(None) as sql:
             if sql.row("SELECT 1 FROM workspaces LIMIT 1"):
-                raise ConfigError("That database holds a workspace already. A backup loads only into a new one.")
+                raise ConfigError(
+                    "That database holds a workspace already, since any command makes one. Load into a new --db, or a"
+                    " new XYBERN_HOME that holds only keys/workspace.key."
+                )
             return _copy(source, sql, _tables(source), progress)
 
 

@@ -52,7 +52,7 @@ def restore(tx: Transaction, name: str, by: str) -> None:
         if tx.sql.run("DELETE FROM stops WHERE workspace = ? AND kind = ? AND name = ?", tx.workspace, kind, key):
             changed(tx, f"{kind}.restore", name, by)
             return
-    raise NotFound(f"{name} is neither a revoked agent nor a killed session")
+    raise NotFound(f"{name} is neither a revoked agent nor a killed session. `xybern agents` shows who is revoked.")
 
 
 def apply_charter(tx: Transaction, text: str, note: str | None, by: str) -> CharterVersion:
@@ -68,7 +68,9 @@ def charter_text(tx: Transaction, version: int | None) -> str:
     find = "SELECT text FROM charters WHERE workspace = ? AND version = coalesce(?, version) ORDER BY version DESC"
     text: str | None = tx.sql.value(find + " LIMIT 1", tx.workspace, version)
     if text is None:
-        raise NotFound("No Charter has been applied" if version is None else f"There is no Charter version {version}")
+        if version is None:
+            raise NotFound("No Charter has been applied. `xybern charter apply` puts one in force.")
+        raise NotFound(f"There is no Charter version {version}. `xybern charter history` lists them.")
     return text
 
 

@@ -1,6 +1,5 @@
 """What people do with a workspace. The command line, the API and the dashboard all come through here."""
 
-from xybern.charter import Charter
 from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
@@ -89,6 +88,8 @@ class WorkspaceDesk(LedgerDesk):
             return controls.charter_history(tx)
 
     def apply_charter(self, text: str, note: str | None) -> CharterVersion:
+        from xybern.charter import Charter
+
         Charter.parse(text)  # a bad Charter never replaces a good one
         with self.workspace.writing() as tx:
             return controls.apply_charter(tx, text, note, self.person)
@@ -132,6 +133,7 @@ class WorkspaceDesk(LedgerDesk):
             return learn(calls(tx, after, self.progress), agents.listing(tx))
 
     def replay(self, text: str, after: str | None) -> Replay:
+        from xybern.charter import Charter
         from xybern.workspace.past import calls
         from xybern.workspace.replay import replay
 
