@@ -144,3 +144,9 @@ def test_a_saved_key_goes_only_to_its_own_server(home):
 def test_a_key_never_travels_in_the_clear(url):
     with pytest.raises(ConfigError, match="base_url"):
         config.resolve({"base_url": url, "api_key": "xb_a"})
+
+
+def test_an_empty_log_says_that_an_agent_key_sees_only_its_own(team):
+    assert "agent key" not in xybern("log").stdout
+    log_in(team)
+    assert "`xybern login --role approver`" in xybern("log").stdout

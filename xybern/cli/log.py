@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 from msgspec.structs import replace
 
+from xybern import config
 from xybern.cli.desks import desk
 from xybern.cli.options import json_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
@@ -45,9 +46,14 @@ def log(since: datetime | None, limit: int | None, follow: bool, as_json: bool, 
             echo("  ".join(cell for cell in _cells(decision) if cell))
     else:
         headings = ["time", "verdict", "agent", "action", "arguments", "outcome", "reason"]
-        unfiltered = query == LogQuery()
-        empty = "No decisions. `xybern run python app.py` makes some." if unfiltered else "No decision matches."
-        print_table(headings, map(_cells, decisions), empty)
+        print_table(headings, map(_cells, decisions), empty=_why_none(query))
+
+
+def _why_none(query: LogQuery) -> str:
+    none = "No decisions. `xybern run python app.py` makes some." if query == LogQuery() else "No decision matches."
+    if config.resolve({}).base_url is None:
+        return none
+    return f"{none} An agent key sees only its own; `xybern login --role approver` sees all."
 
 
 def _pages(workspace: Desk, query: LogQuery) -> Iterator[Decision]:
