@@ -15,6 +15,7 @@ from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
 from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.action import Action
+from xybern.model.agents import Agent
 from xybern.model.match import STRICTNESS
 from xybern.model.names import action_key, agent_key
 
@@ -26,6 +27,10 @@ _PATH = re.compile(r"^(?:[~.*]*/|[A-Za-z]:\\)")
 _PATH_NAME = re.compile(r"path|file|folder|dir", re.IGNORECASE)
 _LOOK_ALIKES = re.compile(r"(?=.*[a-z]).*[\u0370-\u052f\u200b-\u200f\u2010-\u201f\ufeff]")
 _MOST_NAMED = 12
+
+
+def tools_of(agents: Iterable[Agent]) -> Known:
+    return {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in agents}
 
 
 def warnings(charter: Charter, known: Known) -> list[str]:

@@ -10,8 +10,7 @@ import msgspec
 from click.core import ParameterSource
 
 from xybern import config
-from xybern.charter import Charter
-from xybern.charter.lint import warnings
+from xybern.charter import Charter, lint
 from xybern.cli import in_force
 from xybern.cli.desks import desk
 from xybern.cli.learn import learn, replay
@@ -69,8 +68,7 @@ def check(file: str, strict: bool) -> None:
             raise
         agents = []
         echo(f"Not checked against known tools: {error}", err=True)
-    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in agents}
-    found = warnings(loaded, known)
+    found = lint.warnings(loaded, lint.tools_of(agents))
     for warning in found:
         echo(f"warning: {warning}")
     echo(f"{file} is valid" + (f", with {counted(len(found), 'warning')}." if found else "."))

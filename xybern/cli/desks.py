@@ -24,13 +24,12 @@ def chosen_desk(
         return
     from xybern.workspace.desk import WorkspaceDesk
     from xybern.workspace.location import Location
-    from xybern.workspace.workspace import DEFAULT
+    from xybern.workspace.workspace import DEFAULT, exists
 
     location, name = Location(config.home_folder(), db, signing_key), workspace or DEFAULT
     with closing(location.open_store()) as store:
-        with store.reading() as sql:
-            if existing and not sql.row("SELECT 1 FROM workspaces WHERE name = ?", name):
-                raise ConfigError(f"That database has no workspace named {name}")
+        if existing and not exists(store, name):
+            raise ConfigError(f"That database has no workspace named {name}")
         yield WorkspaceDesk(location.open_workspace(store, name), local_user())
 
 

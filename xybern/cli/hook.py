@@ -3,7 +3,7 @@
 import click
 
 from xybern import config
-from xybern.bridges.hooks import install as settings
+from xybern.bridges.hooks import install as host_settings
 from xybern.bridges.hooks.hosts import HOSTS
 from xybern.cli.printing import echo
 from xybern.hook import DEADLINE, run
@@ -23,10 +23,10 @@ def hook() -> None:
 @click.option("--remove", is_flag=True, help="Take the hook out again.")
 def install(host: str, project: bool, remove: bool) -> None:
     """Add the hook to a host's settings, keeping what is there."""
-    path = settings.settings_file(HOSTS[host], project)
+    path = host_settings.settings_file(HOSTS[host], project)
     if remove:
-        echo(f"Removed the hook from {path}." if settings.remove(path) else f"The hook is not in {path}.")
-    elif settings.install(HOSTS[host], path):
+        echo(f"Removed the hook from {path}." if host_settings.remove(path) else f"The hook is not in {path}.")
+    elif host_settings.install(HOSTS[host], path):
         echo(f"Added the hook to {path}. " + _AFTERWARDS.get(host, "It applies to new conversations."))
         echo("It follows `xybern enforce on/off`. `xybern hook charter` prints rules to start from.")
     else:
@@ -36,7 +36,7 @@ def install(host: str, project: bool, remove: bool) -> None:
 @hook.command()
 def charter() -> None:
     """Print a Charter for coding agents, to save, edit and apply."""
-    click.echo(settings.ready_made("charter.yaml"), nl=False)
+    click.echo(host_settings.ready_made("charter.yaml"), nl=False)
 
 
 @hook.command(hidden=True)

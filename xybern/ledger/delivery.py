@@ -8,6 +8,7 @@ import msgspec
 
 from xybern.ledger import locks
 from xybern.ledger.journal import Journal
+from xybern.model.files import private_opener
 from xybern.model.record import Line
 from xybern.model.text import visible, warn
 
@@ -48,7 +49,7 @@ def catch_up(journal: Journal, ingest: Ingest) -> None:
 def set_aside(folder: str, line: bytes, why: str = "it is damaged") -> None:
     """Keep a line that cannot be delivered, where it holds nothing up."""
     path = os.path.join(folder, "rejected.jsonl")
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as rejected:
+    with open(path, "ab", opener=private_opener) as rejected:
         rejected.write(line)
     warn(f"Part of the journal was moved to {path}: {visible(why)}")
 

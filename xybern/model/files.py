@@ -12,11 +12,16 @@ def private_folder(*parts: str) -> str:
     return folder
 
 
+def private_opener(path: str, flags: int) -> int:
+    """For `open`, so that a file which it makes has mode 0600."""
+    return os.open(path, flags, 0o600)
+
+
 def write_private(path: str, data: bytes, *, replace: bool = True) -> None:
     """Write a whole file at once, with mode 0600. Without `replace`, the first of several writers wins."""
     draft = f"{path}.{os.urandom(6).hex()}.tmp"
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(draft, "xb", opener=private_opener) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

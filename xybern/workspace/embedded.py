@@ -40,9 +40,9 @@ def signing_key_file(home: str) -> str:
     return os.path.join(private_folder(home, "keys"), "workspace.key")
 
 
-def open_embedded(home: str, durable: bool = False) -> Workspace:
+def open_embedded(home: str) -> Workspace:
     try:
-        store, key_file = SqliteStore(os.path.join(private_folder(home), DATABASE), durable), signing_key_file(home)
+        store, key_file = SqliteStore(os.path.join(private_folder(home), DATABASE)), signing_key_file(home)
         return Workspace(store, seed_at(key_file), key_file=key_file)
     except OSError as error:
         raise ConfigError(f"The workspace in {home} cannot be opened: {error}. Set XYBERN_HOME to move it.") from error

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from xybern.model.agents import TOOL_CHANGED
 from xybern.model.past import PastCall, Progress
 from xybern.model.record import Content, Record, read_record
@@ -17,7 +15,6 @@ _NOT_THE_CHARTERS = frozenset(
     {"killed", "revoked", "self-protection", "unavailable", "invalid-arguments", "no-charter", TOOL_CHANGED}
 )
 
-_read_content = msgspec.json.Decoder(Content).decode
 _ERASED = Content()
 
 
@@ -32,13 +29,13 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
             record = read_record(envelope)
             if record.verdict is None:
                 continue
-            content, chain = _ERASED if sealed is None else _read_content(sealed), record.chain
+            content, chain = _ERASED if sealed is None else records.read_content(sealed), record.chain
             if record.step == 1:
                 prompts[chain] = content.prompt
             elif chain not in prompts:
                 prompts[chain] = records.prompt_of(tx, chain)
                 paths[chain] = Paths(records.handoffs(tx, chain or ""))
-            if record.target is not None and (record.verdict == "allow" or not record.enforced):
+            if records.hands_over(record):
                 paths.setdefault(chain, Paths()).add(record)
 
             permitted = True if record.verdict == "allow" and not record.escalation_id else _was_approved(tx, record)

@@ -83,7 +83,7 @@ def set_role(tx: Transaction, name: str, role: Role, by: str) -> None:
         withdraw_invitations(tx, name)
 
 
-def found(tx: Transaction, name: str) -> None:
+def add_founder(tx: Transaction, name: str) -> None:
     """Make someone the admin of a workspace that they have just made, unless another got there first."""
     if tree.size(tx):
         raise Conflict("That name has just been taken")

@@ -17,7 +17,7 @@ from xybern.workspace.transaction import Transaction
 MAX_PAGE = 1000
 
 _SELECT = "SELECT envelope, content, outcome, result_filtered FROM ledger WHERE workspace = ?"
-_read_content = msgspec.json.Decoder(Content).decode
+read_content = msgspec.json.Decoder(Content).decode
 
 
 def find(tx: Transaction, id: str) -> Entry:
@@ -60,9 +60,12 @@ def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
 def handoffs(tx: Transaction, chain: str) -> list[Record]:
     """Those of a chain that took place, oldest first."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? AND kind = 'handoff' ORDER BY id", tx.workspace, chain)
-    return [
-        entry.record for entry in map(read_entry, rows) if entry.record.verdict == "allow" or not entry.record.enforced
-    ]
+    return [entry.record for entry in map(read_entry, rows) if hands_over(entry.record)]
+
+
+def hands_over(record: Record | Decision) -> bool:
+    """Whether it is a hand-off that took place. A refusal that was only observed stopped nothing."""
+    return record.target is not None and (record.verdict == "allow" or not record.enforced)
 
 
 def tail(tx: Transaction, query: LogQuery, position: int | None) -> Tail:
@@ -98,7 +101,7 @@ def read_entry(row: Row) -> Entry:
     envelope, content, outcome, result_filtered = row
     record = read_record(envelope)
     record.outcome, record.result_filtered = outcome, bool(result_filtered)
-    return Entry(record, None if content is None else _read_content(content))
+    return Entry(record, None if content is None else read_content(content))
 
 
 def _every_caller(tx: Transaction, query: LogQuery) -> tuple[str, list[Any]]:

@@ -11,7 +11,7 @@ from xybern.model.evidence import Verification
 from xybern.model.past import Progress
 from xybern.model.record import Record, read_record
 from xybern.workspace import tree
-from xybern.workspace.reflections import Reflections
+from xybern.workspace.cross_checks import CrossChecks
 from xybern.workspace.store import Row
 from xybern.workspace.transaction import Transaction
 
@@ -29,7 +29,7 @@ def verify(tx: Transaction, progress: Progress | None) -> Verification:
 
 def _verify(tx: Transaction, progress: Progress | None) -> Verification:
     signed = _signed_head(tx)
-    grown, outcomes, reflections = Frontier(), _LateOutcomes(), Reflections(tx)
+    grown, outcomes, cross_checks = Frontier(), _LateOutcomes(), CrossChecks(tx)
     with Audit(signed.origin) as audit:
         for rows in _pages(tx, signed.size):
             records = [_checked(row, outcomes) for row in rows]
@@ -39,14 +39,14 @@ def _verify(tx: Transaction, progress: Progress | None) -> Verification:
             for row, record in zip(rows, records, strict=True):
                 audit.take(row[0], record, row[3])
                 if record.kind == "admin":
-                    reflections.follow(record, row[3])
-            reflections.count(records)
+                    cross_checks.follow(record, row[3])
+            cross_checks.count(records)
             if progress:
                 progress(grown.size, signed.size)
         _check_nothing_else(tx, signed, grown)
         outcomes.finish()
         result = audit.finish(signed.size)
-    reflections.finish()
+    cross_checks.finish()
     return result
 
 

@@ -52,6 +52,11 @@ class Workspace:
         return standing
 
 
+def exists(store: Store, name: str) -> bool:
+    with store.reading() as sql:
+        return sql.row("SELECT 1 FROM workspaces WHERE name = ?", name) is not None
+
+
 def _find_or_create(store: Store, name: str) -> tuple[int, str]:
     find = "SELECT id, origin FROM workspaces WHERE name = ?"
     with store.reading() as sql:

@@ -12,7 +12,7 @@ import msgspec
 
 from xybern.gate.context import Chain
 from xybern.model.action import Hop
-from xybern.model.files import private_folder, write_private
+from xybern.model.files import private_folder, private_opener, write_private
 from xybern.model.masking import mask_text
 from xybern.model.names import agent_key, chain_id
 from xybern.model.record import MAX_PROMPT, sha256, to_json
@@ -91,7 +91,7 @@ class Conversation:
         return msgspec.json.Decoder(_Handed).decode_lines(self._read("handed").rpartition(b"\n")[0])
 
     def _append(self, name: str, data: bytes) -> int:
-        with open(self._path(name), "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(self._path(name), "ab", 0, opener=private_opener) as file:
             file.write(data)
             return file.tell()
 

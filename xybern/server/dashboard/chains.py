@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xybern.charter import Charter
 from xybern.model.decision import Decision
-from xybern.workspace import controls, usage
+from xybern.workspace import controls, records, usage
 from xybern.workspace.transaction import Transaction
 from xybern.workspace.usage import GrantUse
 
@@ -27,8 +27,8 @@ def tree(tx: Transaction, decisions: list[Decision]) -> list[Branch]:
     roots: list[Branch] = []
     places: dict[str | None, tuple[list[Branch], int]] = defaultdict(lambda: (roots, 0))  # by hand-off
     for decision in decisions:
-        took_place = decision.target is not None and (decision.verdict == "allow" or not decision.enforced)
-        branch = Branch(decision, usage.of_grants(tx, charter, decision) if charter and took_place else [], [])
+        grants = usage.of_grants(tx, charter, decision) if charter and records.hands_over(decision) else []
+        branch = Branch(decision, grants, [])
         siblings, depth = places[decision.handoff_id]
         siblings.append(branch)
         places[decision.id] = (branch.beneath, depth + 1) if depth < _DEEPEST else (siblings, depth)

@@ -114,7 +114,6 @@ def _review(visit: Visit, change: _Change) -> Response:
         return _editor(visit, change, faults)
     desk, loaded = visit.caller.desk, Charter.parse(change.text, ORIGIN)
     text, version = _in_force(visit)
-    known = {agent.name: {tool.name: tool.schema for tool in agent.tools} for agent in desk.agents()}
     return render(
         visit,
         "charter_review.html",
@@ -123,7 +122,7 @@ def _review(visit: Visit, change: _Change) -> Response:
         version=version,
         runs=listings.difference(text, change.text),
         tests=len(loaded.tests),
-        warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, known)],
+        warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, lint.tools_of(desk.agents()))],
         replay=desk.replay(change.text, _after(visit, change.reach)),
         reaches=_REACHES,
     )

@@ -8,10 +8,11 @@ from typing import Literal
 from unicodedata import normalize
 
 import msgspec
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from xybern.model.decision import Decision
 from xybern.model.text import visible
+from xybern.server.dashboard.rendering import download
 from xybern.workspace import search
 from xybern.workspace.search import Search
 from xybern.workspace.workspace import Workspace
@@ -23,8 +24,7 @@ _FORMULA = ("=", "+", "-", "@")
 
 def stream(workspace: Workspace, wanted: Search, format: Literal["csv", "json"]) -> Response:
     write, media_type = (_as_csv, "text/csv") if format == "csv" else (_as_json, "application/json")
-    headers = {"content-disposition": f'attachment; filename="decisions.{format}"'}
-    return StreamingResponse(write(_steps(workspace, wanted)), headers=headers, media_type=media_type)
+    return download(f"decisions.{format}", write(_steps(workspace, wanted)), media_type)
 
 
 def _steps(workspace: Workspace, wanted: Search) -> Iterator[list[Decision]]:

@@ -1,15 +1,12 @@
 """The ledger's key and checkpoint, its verification, exports and receipts, and how long content is kept."""
 
-import re
-from collections.abc import Iterable
-
 from msgspec import Struct
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from xybern.ledger import auditor
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.model.evidence import Verification, retention_in_words
-from xybern.server.dashboard.rendering import read, render
+from xybern.server.dashboard.rendering import download, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _DAY = 86400
@@ -41,23 +38,17 @@ def retain(visit: Visit) -> Response:
 
 
 def export(visit: Visit) -> Response:
-    return _download("ledger.jsonl", auditor.exported(visit.caller.desk))
+    return download("ledger.jsonl", auditor.exported(visit.caller.desk))
 
 
 def checkpoint(visit: Visit) -> Response:
     head = visit.caller.desk.ledger_head()
-    return _download(f"checkpoint-{head.records}.txt", [head.checkpoint.encode()])
+    return download(f"checkpoint-{head.records}.txt", [head.checkpoint.encode()])
 
 
 def receipt(visit: Visit) -> Response:
     id = visit.request.path_params["id"]
-    return _download(f"receipt-{id}.json", [visit.caller.desk.receipt(id, None).encode()])
-
-
-def _download(name: str, pieces: Iterable[bytes]) -> Response:
-    plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
-    disposition = f'attachment; filename="{plain}"'
-    return StreamingResponse(pieces, headers={"content-disposition": disposition}, media_type="text/plain")
+    return download(f"receipt-{id}.json", [visit.caller.desk.receipt(id, None).encode()])
 
 
 PAGES = (

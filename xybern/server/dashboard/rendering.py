@@ -1,11 +1,13 @@
 """From a request to its values, and from values to a page on which no character can hide."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import jinja2
 import msgspec
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, Response, StreamingResponse
 
 from xybern.model.agents import TOOL_CHANGED
 from xybern.model.names import time_of
@@ -31,6 +33,12 @@ class _Paging(msgspec.Struct):
 
 def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_templates.get_template(template).render(visit=visit, **values), status)
+
+
+def download(name: str, pieces: Iterable[str | bytes], media_type: str = "text/plain") -> Response:
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    disposition = f'attachment; filename="{plain}"'
+    return StreamingResponse(pieces, headers={"content-disposition": disposition}, media_type=media_type)
 
 
 def read(visit: Visit, kind: type[T]) -> T:

@@ -13,6 +13,7 @@ from xybern.server.dashboard.rendering import paged, read, render
 from xybern.server.web import sessions
 from xybern.server.web.pages import Page, Visit, redirect
 from xybern.workspace import people
+from xybern.workspace.workspace import exists
 
 _WORKSPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 
@@ -90,11 +91,10 @@ def create_workspace(visit: Visit) -> Response:
     name, hub = visit.field("name").strip().lower(), visit.hub
     if not _WORKSPACE_NAME.fullmatch(name):
         return workspaces(visit, "A workspace's name is up to 40 letters, digits and hyphens.")
-    with hub.store.reading() as sql:
-        if sql.row("SELECT 1 FROM workspaces WHERE name = ?", name):
-            return workspaces(visit, f"This server already has a workspace called {name}.")
+    if exists(hub.store, name):
+        return workspaces(visit, f"This server already has a workspace called {name}.")
     with hub.tenant(name).workspace.writing() as tx:
-        people.found(tx, visit.caller.name)
+        people.add_founder(tx, visit.caller.name)
     sessions.choose(hub.store, visit.cookie, name)
     return redirect("/")
 

@@ -14,7 +14,7 @@ _STOPS = {"agent.revoke": True, "session.kill": True, "agent.restore": False, "s
 _ANSWERS = {"escalation.approve": 1, "escalation.reject": 0}
 
 
-class Reflections:
+class CrossChecks:
     """Told of each record in order. The counts are compared by a sum of hashes, which takes no memory.
 
     Text is masked on both sides, since a later version may mask more than the one that recorded it.
