@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xybern.charter import loader
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
-from xybern.charter.entries import Ruling
+from xybern.charter.entries import Finding
 from xybern.charter.handoffs import Routes, stricter
 from xybern.charter.plans import Plan, Planner
 from xybern.exceptions import CharterError
@@ -71,23 +71,18 @@ class Charter:
     def match(self, action: Action) -> Match:
         """The verdict on a call or hand-off, and what the workspace must still settle."""
         if action.target is not None:
-            return self._beneath_hops(self.routes.between(action.agent, action.target).ruling, action).match
+            return self._beneath_hops(self.routes.between(action.agent, action.target).finding, action).match
         plan = self._plan(action.agent, action.name)
-        ruling = plan.judge(action)
+        finding = plan.judge(action)
         if not (action.hops or plan.budgets or plan.marks):
-            return ruling.match
-        match = self._beneath_hops(ruling, action).match
+            return finding.match
+        match = self._beneath_hops(finding, action).match
         if match.verdict in ("block", "terminate"):
             return match
         return replace(match, charges=self._charges(plan, action), marks=plan.marks)
 
-    def if_allowed(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
-        """The charges and marks of a call that takes place, whatever the rules make of it."""
-        plan = self._plan(action.agent, action.name)
-        return self._charges(plan, action), plan.marks
-
     def stakes(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
-        """The charges and marks of an action that was matched elsewhere. Only the amounts depend on its arguments."""
+        """An action's charges and marks, whatever the rules make of it. Only the amounts depend on its arguments."""
         if action.target is not None:
             return (), ()
         plan = self._plan(action.agent, action.name)
@@ -125,9 +120,9 @@ class Charter:
                 self._plans[agent, action] = plan
         return plan
 
-    def _beneath_hops(self, ruling: Ruling, action: Action) -> Ruling:
+    def _beneath_hops(self, finding: Finding, action: Action) -> Finding:
         refusal = self.routes.refusal(action)
-        return stricter(ruling, refusal) if refusal else ruling
+        return stricter(finding, refusal) if refusal else finding
 
     def _charges(self, plan: Plan, action: Action) -> tuple[Charge, ...]:
         charges = [grant.charge(action, hop) for grant, hop in self.routes.grants_above(action)]

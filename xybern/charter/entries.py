@@ -30,7 +30,7 @@ OWNERS: dict[str, Callable[[Action], str | None]] = {
 }
 
 
-class Ruling(Struct, frozen=True):
+class Finding(Struct, frozen=True):
     """One verdict in both of its forms, made ahead of time so that deciding allocates nothing."""
 
     match: Match
@@ -39,18 +39,18 @@ class Ruling(Struct, frozen=True):
     @classmethod
     def of(
         cls, verdict: Verdict, rule: str, reason: str, approvers: int = 1, expires: float = DEFAULT_EXPIRY
-    ) -> "Ruling":
+    ) -> "Finding":
         return cls(Match(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
 
-    def doubting(self, path: str) -> "Ruling":
+    def doubting(self, path: str) -> "Finding":
         match = replace(self.match, reason=_doubting(self.match.reason, path))
-        return Ruling(match, Decision(match.verdict, match.rule, match.reason))
+        return Finding(match, Decision(match.verdict, match.rule, match.reason))
 
-    def joined(self, other: "Ruling") -> "Ruling":
+    def joined(self, other: "Finding") -> "Finding":
         """Two escalations as one: the most approvers, and the shortest time."""
         first, second = (other, self) if other.match.approvers > self.match.approvers else (self, other)
         expires = min(first.match.expires, second.match.expires)
-        return Ruling(replace(first.match, expires=expires), first.decision)
+        return Finding(replace(first.match, expires=expires), first.decision)
 
 
 def _doubting(reason: str, path: str) -> str:
@@ -68,10 +68,10 @@ class Entry(Struct, frozen=True):
 class Rule(Entry, frozen=True):
     when: Condition | None
     unless: Condition | None
-    ruling: Ruling
+    finding: Finding
 
-    def apply(self, action: Action) -> Ruling | None:
-        """Its ruling, if it matches. In doubt, a rule that restricts matches and one that allows does not."""
+    def apply(self, action: Action) -> Finding | None:
+        """Its finding, if it matches. In doubt, a rule that restricts matches and one that allows does not."""
         when = True if self.when is None else self.when.holds(action)
         if when is False:
             return None
@@ -79,8 +79,8 @@ class Rule(Entry, frozen=True):
         if unless is True:
             return None
         if when is True and unless is False:
-            return self.ruling
-        return None if self.ruling.match.verdict == "allow" else self.ruling.doubting(str(unless or when))
+            return self.finding
+        return None if self.finding.match.verdict == "allow" else self.finding.doubting(str(unless or when))
 
 
 class Capability(Entry, frozen=True):
@@ -88,7 +88,7 @@ class Capability(Entry, frozen=True):
 
     can: tuple[str, ...]
     covers: Matcher
-    refusal: Ruling
+    refusal: Finding
 
 
 class Traits(Entry, frozen=True):
@@ -169,8 +169,8 @@ class Handoff(Struct, frozen=True):
     targets: tuple[str, ...]
     sources: tuple[str, ...]
     admits: Matcher
-    admission: Ruling
-    refusal: Ruling
+    admission: Finding
+    refusal: Finding
     grant: Grant | None
 
 
@@ -194,7 +194,7 @@ class CharterTest(Struct, frozen=True):
 
 
 class Contents(Struct, frozen=True):
-    default: Ruling
+    default: Finding
     default_line: int
     traits: list[Traits]
     risk_of: Callable[[str], str | None]  # what `actions` declares for a tool

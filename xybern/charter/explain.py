@@ -59,7 +59,7 @@ def _handoff(charter: Charter, source: str, target: str) -> Iterator[str]:
 
 
 def _rule(rule: Rule, action: Action) -> Iterator[str]:
-    match = rule.ruling.match
+    match = rule.finding.match
     outcome = f"matches, so {match.verdict}" if rule.apply(action) else "does not match"
     yield f"{_title('rule', match.rule, rule.line)}: {outcome}"
     yield from _condition("when", rule.when, action)

@@ -4,7 +4,7 @@ from functools import lru_cache, reduce
 
 from msgspec import Struct
 
-from xybern.charter.entries import Contents, Grant, Handoff, Ruling
+from xybern.charter.entries import Contents, Finding, Grant, Handoff
 from xybern.charter.globs import GlobIndex
 from xybern.model.action import Action, Hop
 from xybern.model.match import STRICTNESS
@@ -14,7 +14,7 @@ from xybern.model.names import agent_key
 class Route(Struct, frozen=True):
     """What the Charter says of one agent handing off to another."""
 
-    ruling: Ruling
+    finding: Finding
     grants: tuple[Grant, ...] = ()
 
 
@@ -34,16 +34,16 @@ class Routes:
     def grants_above(self, action: Action) -> list[tuple[Grant, Hop]]:
         return [(grant, hop) for hop in action.hops for grant in self.between(hop.source, hop.target).grants]
 
-    def refusal(self, action: Action) -> Ruling | None:
+    def refusal(self, action: Action) -> Finding | None:
         """Why the hand-offs above this action do not let it happen, if they do not."""
         for hop in action.hops:
-            match = self.between(hop.source, hop.target).ruling.match
+            match = self.between(hop.source, hop.target).finding.match
             if match.verdict in ("block", "terminate"):
-                return Ruling.of("block", match.rule, f"{hop.source} may not instruct {hop.target}: {match.reason}")
+                return Finding.of("block", match.rule, f"{hop.source} may not instruct {hop.target}: {match.reason}")
         if action.target is None:
             for grant, hop in self.grants_above(action):
                 if objection := grant.objection(action, hop):
-                    return Ruling.of("block", grant.rule, objection)
+                    return Finding.of("block", grant.rule, objection)
         return None
 
     def _between(self, source: str, target: str) -> Route:
@@ -55,7 +55,7 @@ class Routes:
         return Route(reduce(stricter, (entry.admission for entry in admitting)), grants)
 
 
-def stricter(first: Ruling, second: Ruling) -> Ruling:
+def stricter(first: Finding, second: Finding) -> Finding:
     if first.match.verdict == second.match.verdict == "escalate":
         return first.joined(second)
-    return max(first, second, key=lambda ruling: STRICTNESS[ruling.match.verdict])
+    return max(first, second, key=lambda finding: STRICTNESS[finding.match.verdict])

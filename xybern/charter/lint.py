@@ -87,7 +87,7 @@ def _of_rules(charter: Charter) -> Iterator[Fault]:
     absolute = [rule for rule in charter.contents.rules if not rule.when and not rule.unless]
     overruling: Index[Rule | Capability] = Index([*absolute, *charter.contents.capabilities])
     for rule in charter.contents.rules:
-        verdict = rule.ruling.match.verdict
+        verdict = rule.finding.match.verdict
         if rule.when and _form(rule.when) == _form(rule.unless):
             yield rule.line, "`when` and `unless` are the same, so no plain value matches this rule; change one"
         if verdict == "allow" == charter.contents.default.match.verdict:
@@ -106,14 +106,14 @@ def _form(condition: Condition | None) -> Any:
 
 def _overruled_by(overruling: Index[Rule | Capability], rule: Rule) -> int | None:
     """A glob that matches another as if it were a name covers it, so long as it has no `?`."""
-    strictness = STRICTNESS[rule.ruling.match.verdict]
+    strictness = STRICTNESS[rule.finding.match.verdict]
 
     def overrules(entry: Rule | Capability, action: str) -> bool:
         if "?" in "".join(entry.actions + entry.agents):
             return False
         if isinstance(entry, Capability):
             return strictness < STRICTNESS["block"] and not is_glob(action) and not entry.covers(action)
-        return STRICTNESS[entry.ruling.match.verdict] > strictness
+        return STRICTNESS[entry.finding.match.verdict] > strictness
 
     line = None
     for agent in rule.agents:
@@ -135,7 +135,7 @@ def _of_handoffs(charter: Charter, known: Known) -> Iterator[Fault]:
     for source in filter(limits.get, agents):
         for target in agents:
             route = charter.routes.between(source, target)
-            if target == source or route.grants or route.ruling.match.verdict in ("block", "terminate"):
+            if target == source or route.grants or route.finding.match.verdict in ("block", "terminate"):
                 continue
             reach = tools.get(target) or [name for limit in limits[target] for name in limit.can] or ["*"]
             beyond = [name for name in reach if _can(limits[target], name) and not _can(limits[source], name)]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
-from xybern.charter.entries import Budget, Capability, Contents, Entry, ResultRule, Rule, Ruling, Traits
+from xybern.charter.entries import Budget, Capability, Contents, Entry, Finding, ResultRule, Rule, Traits
 from xybern.charter.globs import GlobIndex
 from xybern.charter.index import Index
 from xybern.charter.results import result_filter
@@ -17,26 +17,26 @@ from xybern.model.names import action_key
 
 class Plan(Struct, frozen=True, gc=False):
     rules: tuple[Rule, ...]  # strictest first, and `can` among them
-    default: Ruling
+    default: Finding
     budgets: tuple[Budget, ...]
     marks: tuple[str, ...]
     asking: tuple[Clause, ...]  # those that need history or facts
     result_filter: Callable[[str], str] | None
 
-    def judge(self, action: Action) -> Ruling:
+    def judge(self, action: Action) -> Finding:
         held = None
         for rule in self.rules:
-            if ruling := rule.apply(action):
-                if ruling.match.verdict != "escalate":
-                    return held or ruling
-                held = held.joined(ruling) if held else ruling
+            if finding := rule.apply(action):
+                if finding.match.verdict != "escalate":
+                    return held or finding
+                held = held.joined(finding) if held else finding
         return held or self.default
 
 
 class Planner:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.ruling.match.verdict])
+        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.finding.match.verdict])
         self.index: Index[Entry] = Index(
             [*rules, *contents.capabilities, *contents.budgets, *contents.traits, *contents.results]
         )
@@ -56,7 +56,7 @@ class Planner:
                 rules.append(entry)
             elif isinstance(entry, Capability) and not entry.covers(name):
                 # Only a rule that ends the session is stricter.
-                rules = [rule for rule in rules if rule.ruling.match.verdict == "terminate" or not rule.actions]
+                rules = [rule for rule in rules if rule.finding.match.verdict == "terminate" or not rule.actions]
                 rules.append(Rule(entry.line, (), (), None, None, entry.refusal))
             elif isinstance(entry, Budget):
                 budgets.append(entry)

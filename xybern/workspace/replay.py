@@ -94,7 +94,7 @@ class _Rerun:
     def _count_if_permitted(self, call: PastCall, action: Action) -> None:
         """A call that cannot be judged again keeps its verdict, so later calls still find it in their past."""
         if call.permitted:
-            charges, marks = self._charter.if_allowed(action)
+            charges, marks = self._charter.stakes(action)
             self._spend(action, marks, self._counters(action, charges))
 
     def _counters(self, action: Action, charges: Sequence[Charge]) -> list[Counter]:
