@@ -30,8 +30,9 @@ def audit(run, tmp_path):
     assert offline("receipt", "--key", key.strip()).returncode == 0
     tampered = offline("-", "--key", "key", input=export.replace("rent", "yacht"))
     assert (tampered.returncode, id in tampered.stdout, "changed" in tampered.stdout) == (1, True, True)
+    keyless = offline("export")
+    assert (keyless.returncode, "Give --key" in keyless.stderr) == (2, True)
     assert not (tmp_path / "auditor").exists()
-    assert offline("export").returncode == 1
     assert independent.verify_export(export, key) == int(checkpoint.split("\n")[1])
 
     assert id in run("ledger", "erase", id).stdout

@@ -111,8 +111,7 @@ class Decider:
         if asked.reported is not None and action.target is None:
             match = _as_reported(charter, action, asked.reported)
         else:
-            if charter.reads_history(action):
-                action.history = history.of(tx, action)
+            history.fill_in(tx, charter, action)
             match = charter.match(action)
         if asked.reported is not None:
             action.arguments = {"$fingerprint": asked.reported.fingerprint}

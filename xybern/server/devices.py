@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import time
 from typing import NamedTuple
 
 from starlette.concurrency import run_in_threadpool
@@ -13,7 +12,7 @@ from xybern.model.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceReques
 from xybern.server.endpoints import Call, Endpoint
 from xybern.server.hub import Hub, address_of
 from xybern.workspace import keys, people
-from xybern.workspace.store import Store
+from xybern.workspace.store import Store, now_micros
 
 PAGE = "/device"
 _LASTS = 600
@@ -35,8 +34,8 @@ async def start(call: Call) -> DeviceCode:
 
     def write() -> None:
         with call.hub.store.writing(None) as sql:
-            sql.run("DELETE FROM devices WHERE expires < ?", _now())
-            row = (keys.digest(secret), code, asked.hostname, address, asked.role, _now() + _LASTS * 1_000_000)
+            sql.run("DELETE FROM devices WHERE expires < ?", now_micros())
+            row = (keys.digest(secret), code, asked.hostname, address, asked.role, now_micros() + _LASTS * 1_000_000)
             sql.insert("devices", [(*row, "pending", None, None)])
 
     await run_in_threadpool(write)
@@ -51,7 +50,7 @@ async def poll(call: Call) -> DeviceAnswer:
 def waiting(store: Store, typed: str) -> Device:
     find = "SELECT code, host, address, role FROM devices WHERE code = ? AND status = 'pending' AND expires > ?"
     with store.reading() as sql:
-        row = sql.row(find, _written(typed), _now())
+        row = sql.row(find, _written(typed), now_micros())
     if row is None:
         raise NotFound("No login is waiting with that code. Check it, or run `xybern login` again.")
     return Device(*row)
@@ -70,7 +69,7 @@ def _collect(hub: Hub, digest: str, address: str) -> DeviceAnswer:
     """Keys are made only now, so that they are never stored."""
     with hub.store.reading() as sql:
         find = "SELECT status, host, role, person, workspace FROM devices WHERE digest = ? AND expires > ?"
-        row = sql.row(find, digest, _now())
+        row = sql.row(find, digest, now_micros())
     if row is None:
         hub.key_guesses.spend(address)
         return DeviceAnswer("expired")
@@ -94,10 +93,6 @@ def _may_grant(held: Role | None, asked: Role) -> bool:
 def _written(typed: str) -> str:
     letters = "".join(filter(str.isalnum, typed.upper()))
     return f"{letters[:4]}-{letters[4:]}"
-
-
-def _now() -> int:
-    return time.time_ns() // 1000
 
 
 ENDPOINTS = (

@@ -19,10 +19,10 @@ from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signat
 from xybern.model.values import OverLimit, snapshot
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
 from xybern.server.decisions import Asked
+from xybern.workspace.records import read_content
 
 _read_question = msgspec.json.Decoder(Question).decode
 _read_batch = msgspec.json.Decoder(Batch).decode
-_read_content = msgspec.json.Decoder(Content).decode
 _is_record_id = re.compile(RECORD_ID).match
 _is_sha256 = re.compile(SHA256).match
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -64,7 +64,7 @@ def read_question(signed: Signed, key_id: str) -> Asked:
     asking.target, asking.user = q.target, q.user
     signature = signed.check(asking, digest)
 
-    sent = _read_content(q.content)
+    sent = read_content(q.content)
     arguments = msgspec.json.decode(sent.arguments) if q.arguments is None else q.arguments
     if (arguments is None) != (q.reported is not None):
         raise ConfigError("A request holds either the arguments or what the process reported, and not both")

@@ -12,7 +12,7 @@ from xybern.model.names import action_key, agent_key, first_id_at, time_of
 from xybern.model.record import Record, admin_entry, read_record
 from xybern.model.wire import MAX_SKEW
 from xybern.workspace import records, tree
-from xybern.workspace.store import PATIENCE, Sql, placeholders, to_datetime
+from xybern.workspace.store import PATIENCE, Sql, now_micros, placeholders, to_datetime
 from xybern.workspace.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
@@ -53,7 +53,7 @@ def retain(tx: Transaction, seconds: float | None, by: str) -> None:
 def due(sql: Sql) -> list[str]:
     """The names of the workspaces that it is time to sweep."""
     find = "SELECT name FROM retention JOIN workspaces ON id = workspace WHERE period IS NOT NULL AND due <= ?"
-    return [name for (name,) in sql.rows(find, time.time_ns() // 1000)]
+    return [name for (name,) in sql.rows(find, now_micros())]
 
 
 def expire(workspace: Workspace, seconds: float) -> None:

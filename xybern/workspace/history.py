@@ -1,15 +1,25 @@
 """The marks that allowed actions leave on their session and chain, for rules on history."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from xybern.model.action import Action, History
 from xybern.workspace.transaction import Transaction
+
+if TYPE_CHECKING:
+    from xybern.charter import Charter
 
 
 def of(tx: Transaction, action: Action) -> History:
     find = "SELECT mark FROM marks WHERE workspace = ? AND scope = ?"
     session, chain = (frozenset(mark for (mark,) in tx.sql.rows(find, tx.workspace, s)) for s in _scopes(action))
     return History(session, chain)
+
+
+def fill_in(tx: Transaction, charter: "Charter", action: Action) -> None:
+    """Before matching, if this Charter's rules for the action read it."""
+    if charter.reads_history(action):
+        action.history = of(tx, action)
 
 
 def leave(tx: Transaction, action: Action, marks: Sequence[str]) -> None:

@@ -34,8 +34,7 @@ def run_tests(charter: Charter) -> Iterator[Result]:
 
 
 def decide(workspace: Workspace, tx: Transaction, charter: Charter, action: Action) -> Decision:
-    if charter.reads_history(action):
-        action.history = history.of(tx, action)
+    history.fill_in(tx, charter, action)
     return settle(tx, workspace.standing(tx), action, Content(), charter.match(action))
 
 

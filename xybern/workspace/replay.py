@@ -73,8 +73,7 @@ class _Rerun:
             self._count_if_permitted(call, action)
             return None
 
-        if charter.reads_history(action):
-            action.history = history.of(self._tx, action)
+        history.fill_in(self._tx, charter, action)
         match = charter.match(action)
         if match.charges or match.marks:
             counters = self._counters(action, match.charges)

@@ -1,6 +1,7 @@
 """What the workspace needs from a database, in one dialect of SQL, and the migrations that shape it."""
 
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -91,6 +92,11 @@ class Store(ABC):
 
 def placeholders(values: Sequence[Any]) -> str:
     return "(" + "?," * (len(values) - 1) + "?)"
+
+
+def now_micros() -> int:
+    """The time, as every table keeps it."""
+    return time.time_ns() // 1000
 
 
 def to_datetime(microseconds: int) -> datetime:

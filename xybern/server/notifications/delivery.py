@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import time
 
 from xybern.model.desk import NotFound
 from xybern.server.hub import Hub
@@ -11,6 +10,7 @@ from xybern.server.notifications import messages, outbound
 from xybern.server.notifications.messages import Message
 from xybern.workspace import escalations, notices
 from xybern.workspace.notices import Destination, Failure, Notice
+from xybern.workspace.store import now_micros
 from xybern.workspace.workspace import Workspace
 
 _LOOK_EVERY = 0.25  # seconds
@@ -65,14 +65,14 @@ async def _send(hub: Hub, destination: Destination, message: Message) -> Failure
 
 def _due(hub: Hub) -> list[tuple[str, str]]:
     with hub.store.reading() as sql:
-        return notices.destinations_due(sql, _now())
+        return notices.destinations_due(sql, now_micros())
 
 
 def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination, Message] | None:
     """The queue is written outside the workspace's own lock, which decisions need."""
     while True:
         with hub.store.writing(None) as sql:
-            notice = notices.claim(sql, workspace.id, id, _now(), _CLAIM_LASTS)
+            notice = notices.claim(sql, workspace.id, id, now_micros(), _CLAIM_LASTS)
         if notice is None:
             return None
         with workspace.reading() as tx:
@@ -93,13 +93,9 @@ def _conclude(workspace: Workspace, destination: Destination, notice: Notice | N
             notices.finish(sql, notice)
         elif notice is not None:
             wait = min(3 ** min(notice.attempts - 1, 10), _LONGEST_WAIT) * random.uniform(1, 1.25)
-            notices.postpone(sql, notice, _now() + int(wait * 1e6))
-        notices.note_attempt(sql, workspace.id, destination.id, failure, _now())
+            notices.postpone(sql, notice, now_micros() + int(wait * 1e6))
+        notices.note_attempt(sql, workspace.id, destination.id, failure, now_micros())
 
 
 def _dashboard(hub: Hub, destination: Destination) -> str:
     return hub.public_url or destination.address.dashboard
-
-
-def _now() -> int:
-    return time.time_ns() // 1000

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from functools import cache
 
 from argon2 import PasswordHasher, profiles
@@ -14,6 +13,7 @@ from xybern.server.hub import address_of
 from xybern.server.web import sessions
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
 from xybern.workspace import people
+from xybern.workspace.store import now_micros
 
 SHORTEST_PASSWORD = 12
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")  # nothing that could pass for another person, or for a key's holder
@@ -81,7 +81,7 @@ def _name(visit: Visit) -> str:
 
 def _invitation(visit: Visit) -> people.Invitation:
     with visit.hub.store.reading() as sql:
-        return people.invitation(sql, visit.request.path_params["token"], time.time_ns() // 1000)
+        return people.invitation(sql, visit.request.path_params["token"], now_micros())
 
 
 def _verified_hash(visit: Visit, name: str) -> str | None:

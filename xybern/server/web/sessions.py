@@ -2,12 +2,11 @@
 
 import hmac
 import os
-import time
 from typing import NamedTuple
 
 from xybern.model.access import Role
 from xybern.workspace import keys, people
-from xybern.workspace.store import Store
+from xybern.workspace.store import Store, now_micros
 
 LASTS = 12 * 3600
 
@@ -28,7 +27,7 @@ def csrf_token(cookie: str) -> str:
 
 def begin(store: Store, person: str, workspace: str | None = None) -> str:
     """Gives the new cookie."""
-    cookie, now = new_cookie(), time.time_ns() // 1000
+    cookie, now = new_cookie(), now_micros()
     with store.writing(None) as sql:
         sql.run("DELETE FROM sign_ins WHERE expires < ?", now)
         sql.insert("sign_ins", [(keys.digest(cookie), person, workspace, now + LASTS * 1_000_000)])
@@ -38,7 +37,7 @@ def begin(store: Store, person: str, workspace: str | None = None) -> str:
 def account(store: Store, cookie: str) -> Account | None:
     with store.reading() as sql:
         find = "SELECT person, workspace FROM sign_ins WHERE digest = ? AND expires > ?"
-        row = sql.row(find, keys.digest(cookie), time.time_ns() // 1000)
+        row = sql.row(find, keys.digest(cookie), now_micros())
         if row is None or not (roles := people.roles_of(sql, row[0])):
             return None
     return Account(row[0], roles, row[1] if row[1] in roles else next(iter(roles)))
