@@ -28,7 +28,7 @@ lint: .venv/.test .venv/.lint
 test-all: test-services test-frameworks
 
 test-services: .venv/.test .venv/.browser
-	$(PYTEST) --postgres --chromium --pypi-client --packaging -m "peers or not peers"
+	$(PYTEST) --postgres --chromium --pypi-client --packaging --peers
 
 test-frameworks: .venv/.test
 	$(BIN)/python tests/environments/run.py
@@ -58,6 +58,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready
 	$(BENCH).hook
 	$(BENCH).proxy
 	$(BENCH).commands
+	$(BENCH).api
 	$(BENCH).dashboard
 	$(BENCH).learning
 	$(BENCH).verify
