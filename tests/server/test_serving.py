@@ -47,6 +47,7 @@ def test_keys_are_listed_and_revoked():
     assert (key["agents"], key["name"], key["revoked"]) == (["a-*", "b"], "ci", False)
     xybern("keys", "revoke", key["id"])
     assert "revoked" in xybern("keys", "list").stdout
+    xybern("people", "invite", "--role", "admin", "--workspace", "another")
     assert listed("keys", "list", "--workspace", "another") == []
     for bad in (["--agents", "a,"], ["--expires", "soon"], ["--db", "mysql://x"], ["--workspace", "A B"]):
         assert xybern("keys", "create", "--role", "agent", *bad, check=False).returncode == 2
