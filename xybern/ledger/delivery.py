@@ -9,7 +9,7 @@ import msgspec
 from xybern.ledger import locks
 from xybern.ledger.journal import Journal
 from xybern.model.files import private_opener
-from xybern.model.record import Line
+from xybern.model.record import Entry, Line
 from xybern.model.text import visible, warn
 
 Ingest = Callable[[Sequence[Line]], None]
@@ -81,10 +81,17 @@ def _batches(path: str, set_aside: Callable[[bytes], None]) -> Iterator[list[Lin
             batch = []
             for line in lines:
                 try:
-                    batch.append(_decode(line))
+                    batch.append(_read(line))
                 except (ValueError, RecursionError):
                     # A torn last line was never acknowledged, so no tool ran on the strength of it.
                     if line.endswith(b"\n"):
                         set_aside(line)
             if batch:
                 yield batch
+
+
+def _read(data: bytes) -> Line:
+    line: Line = _decode(data)
+    if type(line) is Entry and (line.record.verdict is None or line.record.kind not in ("action", "handoff")):
+        raise ValueError("A process records only decisions, and any other kind could stop the ledger verifying")
+    return line
