@@ -27,7 +27,7 @@ from xybern.server.admission import MOST_BYTES, MOST_REQUESTS
 
 PROCESSES, HOLDS_EACH, DECISIONS = 200, 5, 2000
 OVERLOAD, WAVES = 10, 3
-MOST_GROWTH = 400  # MB
+MOST_GROWTH = 500  # MB, which is less than the bodies in one wave
 _OPENED_AT_ONCE = 512
 CHARTER = rules("rules: [{action: isolate, then: escalate}]")
 

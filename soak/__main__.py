@@ -28,7 +28,7 @@ _SHOWN = 5  # violations of each kind
 def main(seed: int, actions: int, faults: int, seconds: int, embedded: bool, plant: str | None) -> None:
     """Make calls from many processes while things break, then compare what ran with the ledger."""
     for number, why in (signal.SIGALRM, f"It took over {seconds} s"), (signal.SIGTERM, "It was stopped"):
-        signal.signal(number, lambda *_, why=why: sys.exit(why))  # type: ignore[misc]
+        signal.signal(number, lambda *_, why=why: sys.exit(why))
     signal.alarm(seconds)
     folder, began = Path(tempfile.mkdtemp(prefix="xybern-soak-")), time.monotonic()
     print(f"Seed {seed}, in {folder}", flush=True)

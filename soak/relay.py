@@ -23,7 +23,8 @@ class Relay:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def cut(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: [writer.transport.abort() for writer in self._open])
+        for writer in self._open.copy():
+            self._loop.call_soon_threadsafe(writer.transport.abort)
 
     def mend(self) -> None:
         self.delay, self.loses_answers = 0.0, False

@@ -22,10 +22,12 @@ from xybern.workspace.embedded import open_embedded
 
 CHARTER = Path(__file__).with_name("charter.yaml").read_text()
 
-_WORKER = {"AGENT": "worker", "MODE": "enforce", "ESCALATION_WAIT": "0.25"}
 # Each kind of seat: how many there are, the share of the calls that each makes, and its options.
-_EMBEDDED = {"embedded": (4, 15, {}), "embedded-observing": (1, 7, {"MODE": "observe"})}
-_ON_SERVERS = {
+Cast = dict[str, tuple[int, int, dict[str, str]]]
+
+_WORKER = {"AGENT": "worker", "MODE": "enforce", "ESCALATION_WAIT": "0.25"}
+_EMBEDDED: Cast = {"embedded": (4, 15, {}), "embedded-observing": (1, 7, {"MODE": "observe"})}
+_ON_SERVERS: Cast = {
     "asking": (2, 1, {}),
     "impatient": (1, 1, {"TIMEOUT": "1"}),
     "failing-open": (1, 1, {"TIMEOUT": "1", "FAIL_OPEN": "true"}),
@@ -96,7 +98,8 @@ class Stage:
         self.cluster: Cluster | None = None
         workspace = open_embedded(str(folder / "embedded"))
         stack.callback(workspace.store.close)
-        casts = [(Site("embedded", folder / "embedded", WorkspaceDesk(workspace, "approver"), {}), _EMBEDDED, {})]
+        embedded = Site("embedded", folder / "embedded", WorkspaceDesk(workspace, "approver"), {})
+        casts: list[tuple[Site, Cast, dict[str, str]]] = [(embedded, _EMBEDDED, {})]
         if with_servers:
             site, login = self._start_servers()
             casts.append((site, _ON_SERVERS, login))

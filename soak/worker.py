@@ -35,7 +35,7 @@ class Caller:
         self._tools = {tool: xybern.protected(tool.name)(lambda **_: self._take_effect()) for tool in Tool}
 
     def run(self) -> None:
-        deeds = {
+        deeds: dict[Callable[[], None], int] = {
             partial(self._call, Tool.read): 740,
             partial(self._call, Tool.wipe): 210,
             self._refund: 38,
