@@ -55,6 +55,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready
 	$(BENCH).scaling
 	$(BENCH).remote
 	$(BENCH).server --postgres
+	$(BENCH).capacity
 	$(BENCH).hook
 	$(BENCH).proxy
 	$(BENCH).commands

@@ -56,7 +56,7 @@ class SelfProtection:
         if re.search(_COMMAND, commands.translate(_QUOTING)):
             return _RUNS_OUR_COMMAND
         words = re.split(r"[\s=;|&<>(),`]+", line.translate(_QUOTING) + " " + re.sub("[\"']", " ", line))
-        named = {word for word in words if any(name in word.lower() for name in self._names)}
+        named = {word for word in set(words) if any(name in word.lower() for name in self._names)}
         return _NAMES_OUR_FILES if any(map(self._is_ours, named)) else None
 
     def _check_paths(self, arguments: dict[str, Any]) -> Match | None:

@@ -29,6 +29,8 @@ def follow() -> None:
 
 def traced(steps: Steps[Ruling], ruling: Ruling, scope: Scope, call: Call) -> Steps[Ruling]:
     """`steps`, under a span if the application has a tracer. Tracing that fails changes no verdict."""
+    if getattr(api, "_TRACER_PROVIDER", True) is None:  # none is set; asking the public way reads the environment
+        return steps
     try:
         span = _start(ruling, scope, call)
     except Exception as error:

@@ -37,6 +37,15 @@ def chain_id() -> str:
     return f"chn_{_process_tag}{next(_serial):x}"
 
 
+def salt() -> str:
+    """Drawn many at a time: each draw lets go of the interpreter, and a background thread is slow to get it back."""
+    while True:
+        try:
+            return _salts.pop()
+        except IndexError:
+            _salts.extend(os.urandom(16 * 512).hex(" ", 16).split())
+
+
 def first_id_at(moment: datetime) -> str:
     """Sorts just before every id made at or after `moment`."""
     return f"rec_{max(0, int(moment.timestamp() * 1e6)):014x}"
@@ -50,9 +59,11 @@ def _reseed() -> None:
     global _serial, _process_tag
     _serial = itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
     _process_tag = os.urandom(4).hex()
+    _salts.clear()
 
 
 _serial: "itertools.count[int]"
 _process_tag: str
+_salts: list[str] = []
 _reseed()
 forks.in_child(_reseed)

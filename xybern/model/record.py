@@ -1,7 +1,6 @@
 """What the journal carries and the ledger keeps."""
 
 import hashlib
-import os
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from xybern.model.agents import Profile
 from xybern.model.decision import Decision, Outcome
 from xybern.model.masking import mask, mask_encoded, mask_text
 from xybern.model.match import Verdict
-from xybern.model.names import record_id
+from xybern.model.names import record_id, salt
 from xybern.model.values import encode
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
@@ -79,7 +78,7 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
         """The content's bytes, salted, with their digest put in the record."""
         if self.content is None:
             return None
-        self.content.salt = self.content.salt or os.urandom(16).hex()
+        self.content.salt = self.content.salt or salt()
         sealed = to_json(self.content)
         self.record.digest = hashlib.sha256(sealed).hexdigest()
         return sealed
