@@ -10,8 +10,10 @@ import pytest
 
 import xybern
 from tests.support import rules
-from xybern import PolicyBlocked, XybernUnavailable
+from xybern import PolicyBlocked, XybernUnavailable, connection
 from xybern.charter import Charter
+from xybern.gate.gate import Site
+from xybern.gate.wrapping import guarded
 
 NO_PROD = rules("rules: [{id: no-prod, when: {args.host: prod}, then: block, reason: Not production}]")
 RAN = []
@@ -233,6 +235,17 @@ def test_a_bug_of_ours_refuses_when_enforcing_and_is_harmless_when_observing(gov
     with pytest.raises(XybernUnavailable, match="ZeroDivisionError"):
         plain("enforced")
     assert RAN == ["observed"]
+
+
+@pytest.mark.faulty
+def test_a_bug_in_reading_a_call_refuses_once_the_workspace_has_begun_to_enforce(govern):
+    govern(mode=None)
+    connection._wiring.courier.stop()  # as when its thread is starved
+    govern.desk.set_mode("enforce")
+    connection.gate().rules.expire()  # as after a quiet moment
+    with pytest.raises(XybernUnavailable, match="ZeroDivisionError"):
+        guarded(RAN.append, Site(lambda host: 1 / 0))("db")
+    assert RAN == []
 
 
 def test_a_long_argument_is_judged_whole(govern):

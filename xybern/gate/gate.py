@@ -1,6 +1,7 @@
 """The gate: takes what an adapter has read, and answers with a permit or a refusal."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -77,6 +78,8 @@ class Gate:
         except Invalid as invalid:
             return self._rejected(call, invalid.args[0])
         except Exception as error:
+            with suppress(Exception):  # a call that could not be read has not yet looked at the mode
+                self.rules.refresh()
             if not self.rules.enforcing:
                 faults.note(error, "A call went unobserved")
                 return Permit(self, None, SCOPE.get())
