@@ -116,6 +116,15 @@ def test_a_hold_that_expired_counts_once(govern):
     assert govern.desk.replay(ALLOW_ALL, None).total == 1
 
 
+def test_a_refusal_under_the_id_of_a_rule_that_once_held_another_call_is_kept(govern):
+    govern(rules("rules: [{id: pay, action: pay, when: {args.amount: 1}, then: escalate}]"), escalation_wait=0)
+    with xybern.session():
+        attempt("pay", {"amount": 1})
+        govern(rules("rules: [{id: pay, action: pay, then: block, reason: Nobody answered esc_1}]"))
+        attempt("pay", {"amount": 2})
+    assert changes(govern.desk, ALLOW_ALL) == {("default", "escalate", "allow"): 1, ("default", "block", "allow"): 1}
+
+
 def test_refusals_that_no_charter_made_are_left_out(govern):
     govern(rules("rules: [{id: limits, action: pay, then: block}, {id: end, action: wipe, then: terminate}]"))
     with xybern.session():

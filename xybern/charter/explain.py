@@ -7,6 +7,7 @@ from xybern.charter.conditions import Condition
 from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
 from xybern.model.action import Action
+from xybern.model.match import BuiltIn
 from xybern.model.names import action_key, agent_key
 
 
@@ -33,7 +34,7 @@ def explain(charter: Charter, action: Action) -> list[str]:
         elif isinstance(entry, Budget):
             lines.append(_budget(entry, action))
     match = charter.match(action)
-    if match.rule == "default":
+    if match.rule == BuiltIn.DEFAULT:
         lines.append(f"default: no rule matches for certain, so {match.verdict}")
     return lines
 

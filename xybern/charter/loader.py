@@ -29,7 +29,7 @@ from xybern.charter.own_tests import read_test
 from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
-from xybern.model.match import DEFAULT_EXPIRY, STRICTNESS, Verdict
+from xybern.model.match import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Verdict
 from xybern.model.names import action_key, agent_key
 
 Fields = dict[str, Node]
@@ -102,7 +102,7 @@ class _Loader:
         risk_of = _risks(traits)
         self._compiler = Compiler(read, risk_of)
         return Contents(
-            default=Finding.of(verdict, "default", f"No rule matches, and the default {_DOES[verdict]}"),
+            default=Finding.of(verdict, BuiltIn.DEFAULT, f"No rule matches, and the default {_DOES[verdict]}"),
             default_line=top.get("default", root).line,
             traits=traits,
             risk_of=risk_of,

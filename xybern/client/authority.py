@@ -25,7 +25,7 @@ from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
 from xybern.model.authority import EscalationStatus, Standing
 from xybern.model.decision import Decision
-from xybern.model.match import Match
+from xybern.model.match import BuiltIn, Match
 from xybern.model.record import Content, Entry, Line, entry_of, sha256, to_json
 from xybern.model.text import warn
 from xybern.model.values import encode
@@ -120,7 +120,8 @@ class RemoteAuthority:
             if not self._has_failed_open:
                 self._has_failed_open = True
                 warn(f"Actions are running without the server, because fail_open is set: {outage}")
-        entry = entry_of(action, content, "allow", "fail-open", "The server could not be reached, and fail_open is set")
+        reason = "The server could not be reached, and fail_open is set"
+        entry = entry_of(action, content, "allow", BuiltIn.FAIL_OPEN, reason)
         entry.record.basis = "outage"
         self._journal(entry, match)
         return entry.decision()
@@ -204,7 +205,7 @@ class RemoteAuthority:
         standing = self.knowledge.standing()
         if standing.stop(action) or self.feed.is_shut_out:
             return False
-        if match.rule == "no-charter" and standing.revision < 0:
+        if match.rule == BuiltIn.NO_CHARTER and standing.revision < 0:
             return True  # this machine has never heard from the workspace
         return match.verdict == "allow" and not match.charges
 

@@ -15,6 +15,7 @@ from xybern.ledger.statements import charter_statement, succession_statement
 from xybern.model import forks
 from xybern.model.authority import Standing
 from xybern.model.files import private_folder, write_private
+from xybern.model.match import BuiltIn
 from xybern.model.record import to_json
 from xybern.model.wire import News, Watch
 
@@ -72,7 +73,7 @@ class Knowledge:
         """The very next action must know of a `terminate`, though the news is on its way or the server is down."""
         with self._lock:
             standing = self._heard.standing
-            if rule in ("killed", "revoked"):
+            if rule in BuiltIn.STOPS:
                 self.doubt()
             else:
                 self._keep(replace(self._heard, standing=replace(standing, killed={session: reason} | standing.killed)))

@@ -21,11 +21,10 @@ from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
 from xybern.ledger.courier import Courier
-from xybern.model.agents import TOOL_CHANGED
 from xybern.model.authority import Authority, EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict, Desk
-from xybern.model.match import Match, Verdict
+from xybern.model.match import BuiltIn, Match, Verdict
 from xybern.model.record import Content, content_of, entry_of, sha256
 from xybern.model.values import OverLimit, oversize_sha256, snapshot
 
@@ -195,7 +194,7 @@ class Judge:
         if rules.charter is not None and rules.charter.reads_history(action):
             action.history = yield Blocking(self._authority.history, action)
         match = rules.match(action, ruling.encoded)
-        if match.verdict == "allow" and held.rule != TOOL_CHANGED:
+        if match.verdict == "allow" and held.rule != BuiltIn.TOOL_CHANGED:
             match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
         ruling.match = match
         yield from self._settle(ruling)

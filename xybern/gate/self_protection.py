@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
-from xybern.model.match import Match
+from xybern.model.match import BuiltIn, Match
 
 _CHANGING = (
     r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
@@ -21,8 +21,8 @@ _LONGEST_PATH = 1024
 _MOST_PATHS = 256  # resolved in one call
 _QUOTING = str.maketrans("", "", "\"'\\")
 
-_RUNS_OUR_COMMAND = Match("block", "self-protection", "Agents may not approve calls or change Xybern's rules")
-_NAMES_OUR_FILES = Match("block", "self-protection", "Agents may not touch Xybern's own files or the Charter")
+_RUNS_OUR_COMMAND = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not approve calls or change Xybern's rules")
+_NAMES_OUR_FILES = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter")
 
 
 class SelfProtection:

@@ -8,7 +8,6 @@ from msgspec import Struct
 from xybern.model.match import Mode
 
 CUSTOM = "custom"  # the framework of an agent that names none
-TOOL_CHANGED = "tool-changed"  # the rule that holds calls to a tool whose definition is not the pinned one
 HEARTBEAT = 10.0  # seconds between a process's reports
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
 from xybern.model.decision import Decision
-from xybern.model.match import Match, Mode
+from xybern.model.match import BuiltIn, Match, Mode
 from xybern.model.names import agent_key
 from xybern.model.record import Content, Line
 
@@ -46,11 +46,11 @@ class Standing(Struct, frozen=True):
     def stop(self, action: Action) -> Match | None:
         """The end of `action` if its session is killed, or an agent that it involves is revoked."""
         if action.session in self.killed and (why := self.why_killed(action.session, action.reach)) is not None:
-            return Match("terminate", "killed", why)
+            return Match("terminate", BuiltIn.KILLED, why)
         if self.revoked:
             for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
                 if name is not None and agent_key(name) in self.revoked:
-                    return Match("terminate", "revoked", self.revoked[agent_key(name)])
+                    return Match("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
         return None
 
 

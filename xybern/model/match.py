@@ -12,6 +12,24 @@ STRICTNESS: dict[Verdict, int] = {"allow": 0, "escalate": 1, "block": 2, "termin
 DEFAULT_EXPIRY = 24 * 3600.0
 
 
+class BuiltIn:
+    """What a decision names as its rule when no entry of the Charter made it."""
+
+    DEFAULT = "default"
+    FAIL_OPEN = "fail-open"
+    INVALID_ARGUMENTS = "invalid-arguments"
+    KILLED = "killed"
+    LIMITS = "limits"
+    NO_CHARTER = "no-charter"
+    REVOKED = "revoked"
+    SELF_PROTECTION = "self-protection"
+    TOOL_CHANGED = "tool-changed"  # holds calls to a tool whose definition is not the pinned one
+    UNAVAILABLE = "unavailable"
+    UNKNOWN_HANDOFF = "unknown-handoff"
+
+    STOPS = (KILLED, REVOKED)
+
+
 class Charge(Struct, frozen=True):
     """What an action would take from one budget or grant, and what happens if that is too much."""
 
@@ -40,4 +58,4 @@ class Match(Struct, frozen=True, omit_defaults=True):
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
 
 
-NOTHING_TO_CHECK = Match("allow", "no-charter", "There is no Charter")  # when observing
+NOTHING_TO_CHECK = Match("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # when observing

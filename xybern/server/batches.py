@@ -8,6 +8,7 @@ from xybern.exceptions import CharterError
 from xybern.model.access import ApiKey
 from xybern.model.action import Action
 from xybern.model.authority import Standing
+from xybern.model.match import BuiltIn
 from xybern.model.names import agent_key
 from xybern.model.record import Entry, Finished, Line, Record
 from xybern.server.callers import Caller
@@ -59,7 +60,7 @@ def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence
 
 def _end_sessions(tx: Transaction, standing: Standing, key: ApiKey, fresh: Sequence[Record]) -> None:
     """Those that a rule ended during an outage, which so far only that process knows."""
-    ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in ("killed", "revoked"))
+    ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in BuiltIn.STOPS)
     for session, record in {r.session or "": r for r in ends}.items():
         if standing.why_killed(session, key.reach) is None:
             end_session(tx, session, record.rule or "", record.reason or "", key.reach)

@@ -13,12 +13,11 @@ from xybern.charter import Charter
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.action import Action, Hop, merged
-from xybern.model.agents import TOOL_CHANGED
 from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict
 from xybern.model.masking import mask_text
-from xybern.model.match import NOTHING_TO_CHECK, Charge, Match
+from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Charge, Match
 from xybern.model.record import Content, Entry, Signature
 from xybern.model.wire import Reported, StaleCharter
 from xybern.workspace import agents, chains, controls, escalations, history, records
@@ -31,9 +30,11 @@ if TYPE_CHECKING:
     from xybern.server.tenant import Tenant
 
 _NO_CHARTER = Match(
-    "block", "no-charter", "The workspace has no Charter. An admin applies one: `xybern charter apply`."
+    "block", BuiltIn.NO_CHARTER, "The workspace has no Charter. An admin applies one: `xybern charter apply`."
 )
-_UNKNOWN_HANDOFF = Match("block", "unknown-handoff", "The workspace has no record of a hand-off above this action")
+_UNKNOWN_HANDOFF = Match(
+    "block", BuiltIn.UNKNOWN_HANDOFF, "The workspace has no record of a hand-off above this action"
+)
 _MOST_PATHS = 20_000
 
 
@@ -117,7 +118,7 @@ class Decider:
             action.arguments = {"$fingerprint": asked.reported.fingerprint}
         if action.held is not None and match.verdict == "allow":  # a person's answer stands, though the rules loosen
             held = escalations.find(tx, action.held)
-            if held.rule != TOOL_CHANGED:
+            if held.rule != BuiltIn.TOOL_CHANGED:
                 match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
         return action, replace(match, charges=match.charges + asked.charges)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from xybern.model.agents import TOOL_CHANGED, Pin
-from xybern.model.match import Match
+from xybern.model.agents import Pin
+from xybern.model.match import BuiltIn, Match
 from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, to_json
 from xybern.workspace.transaction import Transaction
@@ -24,7 +24,8 @@ def see(tx: Transaction, agent: str, pin: Pin) -> Match | None:
         return None
     before = msgspec.json.decode(list(trusted.values())[-1])
     difference = "; ".join(_differences(before, pin.definition)) or "the change is in text that is masked"
-    return Match("escalate", TOOL_CHANGED, f"{pin.server} has changed this tool since it was pinned: {difference}")
+    reason = f"{pin.server} has changed this tool since it was pinned: {difference}"
+    return Match("escalate", BuiltIn.TOOL_CHANGED, reason)
 
 
 def accept(tx: Transaction, agent: str, pin: Pin, escalation_id: str) -> None:

@@ -16,10 +16,9 @@ from xybern.gate.gate import Gate, Site
 from xybern.gate.permit import Permit
 from xybern.gate.repeats import Recent
 from xybern.gate.steps import drive
-from xybern.model.agents import TOOL_CHANGED
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
-from xybern.model.match import Match
+from xybern.model.match import BuiltIn, Match
 from xybern.model.record import sha256
 from xybern.model.text import say, visible
 
@@ -91,7 +90,8 @@ class Call:
         if tool is not None and isinstance(arguments, dict):
             call.arguments = tool.schema.defaults | arguments
             if fault := tool.schema.fault(arguments):
-                call.objection = Match("block", "invalid-arguments", f"The arguments break the tool's schema: {fault}")
+                reason = f"The arguments break the tool's schema: {fault}"
+                call.objection = Match("block", BuiltIn.INVALID_ARGUMENTS, reason)
             if not tool.trusted_when & {True, gate.rules.enforcing}:
                 call.pin = tool.pin
         if "inputResponses" in self.params or "requestState" in self.params:
@@ -101,7 +101,7 @@ class Call:
         call.scope = Scope(session=self.session, chain=chain if unchanged else None)
         self.permit = drive(gate.admit(_SITE, (call,), {}))
         for ruling in self.permit.rulings:
-            if tool and ruling.action.pin is tool.pin and ruling.decision.rule != TOOL_CHANGED:
+            if tool and ruling.action.pin is tool.pin and ruling.decision.rule != BuiltIn.TOOL_CHANGED:
                 tool.trusted_when.add(ruling.action.enforced)
 
     def finish(self, response: Message) -> Message:

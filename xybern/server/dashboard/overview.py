@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from starlette.responses import Response
 
-from xybern.model.match import Mode
+from xybern.model.match import BuiltIn, Mode
 from xybern.server.dashboard import chart
 from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
@@ -48,7 +48,7 @@ def overview(visit: Visit) -> Response:
         budgets = usage.of_budgets(tx, charter) if charter else []
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
-        if (tally.rule, tally.verdict) != ("default", "allow"):  # which is when no rule fires
+        if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # which is when no rule fires
             rules[tally.rule, tally.verdict] += tally.decisions
     return render(
         visit,

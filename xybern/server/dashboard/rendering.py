@@ -9,7 +9,7 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
-from xybern.model.agents import TOOL_CHANGED
+from xybern.model.match import BuiltIn
 from xybern.model.names import time_of
 from xybern.model.text import visible
 from xybern.server.dashboard import display, listings
@@ -67,5 +67,5 @@ _templates = templates.overlay(
     loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (__package__, "xybern.server.web")]),
     finalize=_spelled_out,
 )
-_templates.globals = {**templates.globals, "link": link, "TOOL_CHANGED": TOOL_CHANGED}
+_templates.globals = {**templates.globals, "link": link, "TOOL_CHANGED": BuiltIn.TOOL_CHANGED}
 _templates.filters = {**templates.filters, **display.FILTERS, "highlighted": listings.highlighted, "time_of": time_of}
