@@ -18,12 +18,13 @@ from xybern.gate.steps import adrive, drive
 from xybern.gate.wrapping import guarded
 from xybern.model.agents import Tool
 from xybern.model.decision import Decision
+from xybern.model.match import BuiltIn
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Listener = TypeVar("Listener", bound=Callable[[Decision], object])
 
-_NOT_GOVERNED = Decision("allow", "not-governed", "This call is not governed")
+_NOT_GOVERNED = Decision("allow", BuiltIn.NOT_GOVERNED, "This call is not governed")
 
 
 def authorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
@@ -65,8 +66,8 @@ _ASKED = Site(lambda action, arguments, agent: ToolCall(action, arguments, agent
 
 
 def _decision(permit: Permit) -> Decision:
-    rulings = permit.rulings or (permit.scope.frame.ruling if permit.call and permit.scope.frame else None,)
-    return rulings[0].decision if rulings[0] is not None else _NOT_GOVERNED
+    rulings = permit.rulings or (permit.scope.frame.rulings if permit.call and permit.scope.frame else ())
+    return rulings[0].decision if rulings else _NOT_GOVERNED
 
 
 def _protect(function: Any, name: str | None, agent: str | None) -> Any:

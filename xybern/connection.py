@@ -45,10 +45,13 @@ _wiring = _Wiring()
 
 def gate() -> Gate:
     """The gate in use, connected with the defaults if need be."""
-    if _wiring.gate is None:
-        with _wiring.lock:
-            if _wiring.gate is None:
-                connect({})
+    return _wiring.gate or _first_gate()
+
+
+def _first_gate() -> Gate:
+    with _wiring.lock:
+        if _wiring.gate is None:
+            connect({})
     assert _wiring.gate is not None
     return _wiring.gate
 

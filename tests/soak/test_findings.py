@@ -40,7 +40,7 @@ def test_an_outcome_does_not_overtake_its_decision_when_the_clock_goes_back(gove
     decision = xybern.authorize("pay")
     courier.journal.rotate()
     with clock_wrong_by(-90):
-        courier.send(Finished(decision.id, "ran"))
+        courier.journal.append(Finished(decision.id, "ran"))
     courier.journal.rotate()
     assert [decision.outcome for decision in govern.log()] == ["ran"]
 

@@ -12,8 +12,8 @@ from xybern.adapters.mcp import calls, find
 from xybern.adapters.wrappers import unwrapping
 from xybern.gate.context import SCOPE, within
 from xybern.gate.gate import Site
-from xybern.gate.repeats import Recent
 from xybern.gate.wrapping import guarded
+from xybern.model.recent import Recent
 
 _queued = Recent()  # the scope of each background task, by its key
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import lru_cache, partial, wraps
 from operator import is_not
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import finalize
+
+from msgspec import Struct
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.bubbling import bubbled
@@ -16,7 +18,8 @@ from xybern.gate.gate import Site
 from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
 
-_by_schema: WeakKeyDictionary[type, ToolParameters] = WeakKeyDictionary()
+_by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
+_NONE: frozenset[str] = frozenset()
 _CLASSIC = "langchain_classic.agents.agent"
 _EXECUTORS_OWN = {(_CLASSIC, "_Exception"), ("langchain_classic.agents.tools", "invalid_tool")}  # they only word errors
 
@@ -44,10 +47,62 @@ def ending(end: Any) -> Ending | None:
     return bubbled(end)
 
 
+class _Use(Struct):
+    """One call of a tool, and what the gate may come to ask about it."""
+
+    tool: Any
+    given: Any
+    call_id: str | None
+    args: tuple[Any, ...]  # the patched method's other parameters
+    kwargs: dict[str, Any]
+    request: dict[str, Any] | None = None  # the model's, if the method was given that and not only its arguments
+
+    def read(self, config: Any) -> ToolCall:
+        tool, given = self.tool, self.given
+        declared = _parameters(tool)
+        if declared.takes_any_key and isinstance(given, dict) and len(given) == 1:
+            given = {declared.first: next(iter(given.values()))}
+        return ToolCall(
+            tool.name,
+            declared.received(given, not _reads_raw_input(tool.__class__)),
+            target=transfer_target(tool),
+            describe=self.describe,
+            validate=self.validate,
+            rebuild=self.rebuild,
+            reshape=_reshape,
+            id=self.call_id,
+            conversation=thread_of(config),
+            tell=None if self.call_id is None else self.tell,
+            ending=ending,
+        )
+
+    def describe(self) -> Tool:
+        return describe(self.tool)
+
+    def validate(self) -> Exception | str | None:
+        from langchain_core.tools.base import _handle_validation_error
+
+        try:
+            self.tool._parse_input(dict(self.given) if isinstance(self.given, dict) else self.given, self.call_id)
+        except Exception as error:
+            if type(error).__name__ == "ValidationError" and not _reads_raw_input(self.tool.__class__):
+                flag = self.tool.handle_validation_error
+                return _handle_validation_error(error, flag=flag) if flag else error
+        return None
+
+    def rebuild(self, judged: Any) -> Parameters:
+        given = _parameters(self.tool).given(judged, self.given)
+        return (self.tool, {**self.request, "args": given} if self.request else given, *self.args), self.kwargs
+
+    def tell(self, text: str) -> Any:
+        from langchain_core.messages import ToolMessage
+
+        return ToolMessage(text, tool_call_id=self.call_id, name=self.tool.name, status="error")
+
+
 def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -> ToolCall:
-    call = _read(tool, tool_input, kwargs.get("tool_call_id"), kwargs.get("config"))
-    call.rebuild = lambda judged: ((tool, _parameters(tool).given(judged, tool_input), *args), kwargs)
-    if call.tell is None and "color" in kwargs:  # only the classic AgentExecutor passes this, and it reads text
+    call = _Use(tool, tool_input, kwargs.get("tool_call_id"), args, kwargs).read(kwargs.get("config"))
+    if "color" in kwargs and call.tell is None:  # only the classic AgentExecutor passes this, and it reads text
         call.tell = str
         call.delegates = (type(tool).__module__, tool.name) in _EXECUTORS_OWN
     return call
@@ -55,16 +110,9 @@ def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -
 
 def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: Any) -> ToolCall:
     """Only for overrides, which may never reach `run`."""
-    from_model = isinstance(input, dict) and input.get("type") == "tool_call"
-    tool_input = input["args"] if from_model else input
-    call = _read(tool, tool_input, input["id"] if from_model else None, config)
-
-    def rebuild(judged: Any) -> Parameters:
-        given = _parameters(tool).given(judged, tool_input)
-        return (tool, {**input, "args": given} if from_model else given, config), kwargs
-
-    call.rebuild = rebuild
-    return call
+    if isinstance(input, dict) and input.get("type") == "tool_call":
+        return _Use(tool, input["args"], input["id"], (config,), kwargs, input).read(config)
+    return _Use(tool, input, None, (config,), kwargs).read(config)
 
 
 def _read_ainvoke(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
@@ -72,26 +120,6 @@ def _read_ainvoke(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
     if getattr(tool, "coroutine", None) and not _reads_raw_input(tool.__class__):
         return None
     return _read_invoke(tool, *args, **kwargs)
-
-
-def _read(tool: Any, tool_input: Any, call_id: str | None, config: Any) -> ToolCall:
-    declared = _parameters(tool)
-    if _is_single_input(tool) and isinstance(tool_input, dict) and len(tool_input) == 1:
-        arguments = {declared.first: next(iter(tool_input.values()))}  # a plain Tool takes its value under any key
-    else:
-        arguments = declared.received(tool_input, as_declared=not _reads_raw_input(tool.__class__))
-    return ToolCall(
-        tool.name,
-        arguments,
-        target=transfer_target(tool),
-        describe=partial(describe, tool),
-        validate=partial(_validate, tool, tool_input, call_id),
-        reshape=_reshape,
-        id=call_id,
-        conversation=thread_of(config),
-        tell=None if call_id is None else partial(_error_message, tool, call_id),
-        ending=ending,
-    )
 
 
 def _read_executor(executor: Any, /, input: Any, config: Any = None, **_: Any) -> AgentRun:
@@ -109,7 +137,7 @@ def _judging_again(parse: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(parse)
     def parse_and_check(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         parsed = parse(tool, *args, **kwargs)
-        known = _by_schema.get(tool.args_schema) if isinstance(tool.args_schema, type) else None
+        known = _by_schema.get(id(tool.args_schema))
         if known is not None and known.rewritten and parsed[1]:
             _check_parsed(tool, {name: value for name, value in parsed[1].items() if name not in known.injected})
         return parsed
@@ -124,10 +152,6 @@ def _read_parsed(tool: Any, arguments: dict[str, Any]) -> ToolCall:
 _check_parsed = guarded(lambda tool, arguments: None, Site(_read_parsed, "langchain"))
 
 
-def _is_single_input(tool: Any) -> bool:
-    return tool.args_schema is None and type(tool).__module__ == "langchain_core.tools.simple"
-
-
 @lru_cache(maxsize=1024)
 def _reads_raw_input(kind: type) -> bool:
     own = (vars(base) for base in kind.__mro__ if not base.__module__.startswith("langchain_core."))
@@ -136,44 +160,33 @@ def _reads_raw_input(kind: type) -> bool:
 
 
 def _parameters(tool: Any) -> ToolParameters:
-    schema = tool.args_schema
-    injected: frozenset[str] = getattr(tool, "_injected_args_keys", frozenset())
+    schema, injected = tool.args_schema, getattr(tool, "_injected_args_keys", _NONE)
+    known = _by_schema.get(id(schema))
+    if known is not None and injected <= known.injected:
+        return known
     if isinstance(schema, dict):
         return parameters.of_json_schema(schema, injected)
-    if schema is None:
-        if _is_single_input(tool):
-            return ToolParameters(parameters.of_function(tool.func or tool.coroutine).declared[:1])
-        return _of_class(tool.__class__, injected)
-    known = _by_schema.get(schema)
-    if known is None or not injected <= known.injected:
-        from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+    if schema is not None:
+        return _of_schema(schema, injected)
+    if type(tool).__module__ == "langchain_core.tools.simple":  # a plain Tool
+        return ToolParameters(parameters.of_function(tool.func or tool.coroutine).declared[:1], takes_any_key=True)
+    return _of_class(tool.__class__, injected)
 
-        marked = {name for name, kind in get_all_basemodel_annotations(schema).items() if _is_injected_arg_type(kind)}
-        known = _by_schema[schema] = parameters.of_model(schema, marked | injected)
-    return known
+
+def _of_schema(schema: Any, injected: frozenset[str]) -> ToolParameters:
+    from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+
+    marked = {name for name, kind in get_all_basemodel_annotations(schema).items() if _is_injected_arg_type(kind)}
+    found = parameters.of_model(schema, marked | injected)
+    if id(schema) not in _by_schema:
+        finalize(schema, _by_schema.pop, id(schema), None).atexit = False
+    _by_schema[id(schema)] = found
+    return found
 
 
 @lru_cache(maxsize=1024)
 def _of_class(kind: Any, injected: frozenset[str]) -> ToolParameters:
     return parameters.of_function(kind._run, {*injected, "self", "run_manager"})
-
-
-def _validate(tool: Any, tool_input: Any, call_id: str | None) -> Exception | str | None:
-    from langchain_core.tools.base import _handle_validation_error
-
-    try:
-        tool._parse_input(dict(tool_input) if isinstance(tool_input, dict) else tool_input, call_id)
-    except Exception as error:
-        if type(error).__name__ == "ValidationError" and not _reads_raw_input(tool.__class__):
-            flag = tool.handle_validation_error
-            return _handle_validation_error(error, flag=flag) if flag else error
-    return None
-
-
-def _error_message(tool: Any, call_id: str, text: str) -> Any:
-    from langchain_core.messages import ToolMessage
-
-    return ToolMessage(text, tool_call_id=call_id, name=tool.name, status="error")
 
 
 def _reshape(result: Any, change: Callable[[str], str]) -> Any:

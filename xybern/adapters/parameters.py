@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 _MISSING: Any = object()
+_MAPPINGS = (dict, Mapping)  # the first is far quicker to recognise
 
 
 class Parameter(Struct, frozen=True):
@@ -17,11 +18,30 @@ class Parameter(Struct, frozen=True):
     default: Any = _MISSING
 
 
-class ToolParameters(Struct, frozen=True):
-    declared: tuple[Parameter, ...] = ()
-    injected: frozenset[str] = frozenset()  # context from the framework, which is no argument
-    closed: bool = False  # whether keys that are not declared are dropped on the way to the tool
-    rewritten: bool = False  # whether validators of the tool's own may change values on the way
+class ToolParameters:
+    def __init__(
+        self,
+        declared: tuple[Parameter, ...] = (),
+        injected: frozenset[str] = frozenset(),
+        closed: bool = False,
+        rewritten: bool = False,
+        takes_any_key: bool = False,
+    ) -> None:
+        self.declared = declared
+        self.injected = injected  # context from the framework, which is no argument
+        self.closed = closed  # whether keys that are not declared are dropped on the way to the tool
+        self.rewritten = rewritten  # whether validators of the tool's own may change values on the way
+        self.takes_any_key = takes_any_key  # whether a lone value goes to the first parameter, whatever its key
+        self._aliased: list[Parameter] = []
+        self._names: set[str] = set()  # of the rest, which are given under their own
+        self._defaults: dict[str, Any] = {}
+        for parameter in declared:
+            if parameter.keys != (parameter.name,):
+                self._aliased.append(parameter)
+                continue
+            self._names.add(parameter.name)
+            if parameter.default is not _MISSING:
+                self._defaults[parameter.name] = parameter.default
 
     @property
     def first(self) -> str:
@@ -30,19 +50,27 @@ class ToolParameters(Struct, frozen=True):
 
     def received(self, given: Any, as_declared: bool = True) -> Any:
         """`as_declared` is False where the tool's own code may read the raw input, so that no key is left out."""
-        if not isinstance(given, Mapping):
+        if not isinstance(given, _MAPPINGS):
             return self.received({}) | {self.first: given}
-        arguments = {} if self.closed and as_declared else {k: v for k, v in given.items() if k not in self.injected}
-        for parameter in self.declared:
-            value = parameter.default
-            for key in parameter.keys:
-                if key in given:
-                    value = given[key]
-                    arguments.pop(key, None)
-                    break
-            if value is not _MISSING and (as_declared or parameter.name not in arguments):
-                arguments[parameter.name] = value
+        arguments = {**self._defaults, **given}
+        if not self._names.issuperset(given):
+            others = given.keys() - self._names
+            for key in others if self.closed and as_declared else others & self.injected:
+                del arguments[key]
+        if self._aliased:
+            self._resolve_aliases(given, arguments, as_declared)
         return arguments
+
+    def _resolve_aliases(self, given: Mapping[Any, Any], arguments: dict[str, Any], as_declared: bool) -> None:
+        values = {}
+        for parameter in self._aliased:
+            key = next((key for key in parameter.keys if key in given), _MISSING)
+            values[parameter.name] = parameter.default if key is _MISSING else given[key]
+            if key not in self._names:
+                arguments.pop(key, None)
+        for name, value in values.items():
+            if value is not _MISSING and (as_declared or name not in arguments):
+                arguments[name] = value
 
     def bound(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Like `received`, for a call that may give arguments by position."""

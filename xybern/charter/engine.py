@@ -17,13 +17,12 @@ from xybern.charter.plans import Plan, Planner
 from xybern.exceptions import CharterError
 from xybern.model.action import Action, History
 from xybern.model.decision import Decision
-from xybern.model.match import Charge, Match
-from xybern.model.values import OverLimit, snapshot
+from xybern.model.match import BuiltIn, Charge, Match
+from xybern.model.values import OverLimit, is_own_form, snapshot
 
 _NOTHING_YET = History()
 _MOST_PLANS = 50_000
 _LONGEST_KEPT_NAMES = 400
-_FEW, _SHORT = 32, 2000  # so many keys and values of this length fit the limit, even with every character escaped
 
 
 class Charter:
@@ -37,7 +36,7 @@ class Charter:
             self.planner = Planner(self.contents)
             self.routes = Routes(self.contents)
         self.tests = self.contents.tests
-        self._plans: dict[tuple[str, str], Plan] = {}
+        self._plans = _Plans(self.planner)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -62,17 +61,18 @@ class Charter:
 
     def decide(self, agent: str, action: str, arguments: object = None) -> Decision:
         """The verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
-        try:
-            call = Action(agent, action, _json_form(arguments), history=_NOTHING_YET)
-        except OverLimit as error:
-            return Decision("block", "limits", str(error))
-        return (self._plans.get((agent, action)) or self._plan(agent, action)).judge(call).decision
+        if type(arguments) is not dict or not is_own_form(arguments):
+            try:
+                arguments = snapshot(arguments)[0]
+            except OverLimit as error:
+                return Decision("block", BuiltIn.LIMITS, str(error))
+        return self._plans[agent, action].judge(Action(agent, action, arguments, history=_NOTHING_YET)).decision
 
     def match(self, action: Action) -> Match:
         """The verdict on a call or hand-off, and what the workspace must still settle."""
         if action.target is not None:
             return self._beneath_hops(self.routes.between(action.agent, action.target).finding, action).match
-        plan = self._plan(action.agent, action.name)
+        plan = self._plans[action.agent, action.name]
         finding = plan.judge(action)
         if not (action.hops or plan.budgets or plan.marks):
             return finding.match
@@ -85,7 +85,7 @@ class Charter:
         """An action's charges and marks, whatever the rules make of it. Only the amounts depend on its arguments."""
         if action.target is not None:
             return (), ()
-        plan = self._plan(action.agent, action.name)
+        plan = self._plans[action.agent, action.name]
         return self._charges(plan, action), plan.marks
 
     def reads_history(self, action: Action) -> bool:
@@ -102,23 +102,13 @@ class Charter:
 
     def result_filter(self, agent: str, action_name: str) -> Callable[[str], str] | None:
         """What `results` does to each text that this tool returns, if anything."""
-        return self._plan(agent, action_name).result_filter
+        return self._plans[agent, action_name].result_filter
 
     def explain(self, action: Action) -> list[str]:
         """A line for each entry that bears on the action, saying why it does or does not match."""
         from xybern.charter.explain import explain
 
         return explain(self, action)
-
-    def _plan(self, agent: str, action: str) -> Plan:
-        plan = self._plans.get((agent, action))
-        if plan is None:
-            plan = self.planner.plan(agent, action)
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            if len(agent) + len(action) <= _LONGEST_KEPT_NAMES:
-                self._plans[agent, action] = plan
-        return plan
 
     def _beneath_hops(self, finding: Finding, action: Action) -> Finding:
         refusal = self.routes.refusal(action)
@@ -132,28 +122,25 @@ class Charter:
     def _asking(self, action: Action) -> tuple[Clause, ...]:
         if action.target is not None or not self.contents.asks:
             return ()
-        asking = self._plan(action.agent, action.name).asking
+        asking = self._plans[action.agent, action.name].asking
         if action.hops:
             asking += tuple(clauses(*(grant.when for grant, _ in self.routes.grants_above(action))))
         return asking
 
 
-def _json_form(arguments: object) -> dict[str, Any]:
-    """Arguments that are few, flat and short are their own JSON form, and within the limit, so need no copy."""
-    if type(arguments) is dict and len(arguments) <= _FEW:
-        for key, value in arguments.items():
-            kind = type(value)
-            if kind is str:
-                is_plain = len(value) <= _SHORT and value.isascii()
-            elif kind is int or kind is float:
-                is_plain = -1e300 < value < 1e300
-            else:
-                is_plain = kind is bool or value is None
-            if not is_plain or type(key) is not str or len(key) > _SHORT:
-                break
-        else:
-            return arguments
-    return snapshot(arguments)[0]
+class _Plans(dict[tuple[str, str], Plan]):
+    """By agent and action, each made when it is first needed."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    def __missing__(self, names: tuple[str, str]) -> Plan:
+        plan = self._planner.plan(*names)
+        if len(self) >= _MOST_PLANS:
+            self.clear()
+        if sum(map(len, names)) <= _LONGEST_KEPT_NAMES:
+            self[names] = plan
+        return plan
 
 
 @contextmanager

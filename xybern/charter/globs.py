@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
+from operator import methodcaller
 
 Matcher = Callable[[str], bool]
 
@@ -21,8 +22,8 @@ def matcher(pattern: str) -> Matcher:
         expression = cache(lambda: _expression(pattern))  # compiling is slow, and most globs are never reached
         return lambda text: expression().fullmatch(text) is not None
     if pattern.startswith("*"):
-        return (lambda text: core in text) if pattern.endswith("*") else (lambda text: text.endswith(core))
-    return (lambda text: text.startswith(core)) if pattern.endswith("*") else core.__eq__
+        return (lambda text: core in text) if pattern.endswith("*") else methodcaller("endswith", core)
+    return methodcaller("startswith", core) if pattern.endswith("*") else core.__eq__
 
 
 def any_matcher(patterns: Iterable[str]) -> Matcher:

@@ -35,6 +35,10 @@ class Call(Struct, kw_only=True):
     wait: Callable[[Any, float, Decision], EscalationStatus | None] | None = None
     # How it ended, given its result or its exception. By default, any exception but a cancellation is a failure.
     ending: Callable[[Any], Ending | None] | None = None
+    # The caller's own reason to block it, which stands unless the Charter refuses it too.
+    objection: Match | None = None
+    # The tool's definition, if the workspace has yet to say that it trusts it.
+    pin: Pin | None = None
 
 
 class ToolCall(Call):
@@ -63,10 +67,6 @@ class ToolCall(Call):
     through: int | None = None
     # False if an agent that it starts is handed work only by the call's own agent, never by the default one.
     hands_off: bool = True
-    # The caller's own reason to block it, which stands unless the Charter refuses it too.
-    objection: Match | None = None
-    # The tool's definition, if the workspace has yet to say that it trusts it.
-    pin: Pin | None = None
 
 
 class AgentRun(Call):

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated
@@ -38,16 +39,17 @@ class Session(Struct, frozen=True):
     user: str | None = None
 
 
-class Chain:
+class Chain(Struct, eq=False):
     """Everything that one top-level request causes."""
 
-    __slots__ = ("first_handed", "id", "prompt", "steps")
+    prompt: str | None = None
+    id: str = field(default_factory=chain_id)
+    steps: Iterator[int] = field(default_factory=partial(itertools.count, 1))
+    first_handed: dict[tuple[str, str], float] = {}
 
-    def __init__(self, prompt: str | None = None, id: str | None = None, steps_taken: int = 0) -> None:
-        self.id = id or chain_id()
-        self.prompt = prompt
-        self.steps: Iterator[int] = itertools.count(steps_taken + 1)
-        self.first_handed: dict[tuple[str, str], float] = {}
+    @classmethod
+    def continued(cls, prompt: str | None, id: str, steps_taken: int) -> Chain:
+        return cls(prompt, id, itertools.count(steps_taken + 1))
 
 
 class Team:
@@ -70,8 +72,8 @@ class Frame(Struct):
     """A tool call in progress."""
 
     call: ToolCall
-    ruling: Ruling | None  # None if the call is skipped, or only returns control
     sites: list[object]  # the layers that it has passed; emptied when it ends
+    rulings: tuple[Ruling, ...] = ()  # one, unless the call is skipped or only returns control
 
 
 class Scope(Struct, frozen=True):

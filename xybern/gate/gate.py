@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import custody, faults
-from xybern.gate.calls import AgentRun, Call, ToolCall
+from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
 from xybern.gate.context import SCOPE, Chain, Frame, Scope
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.judge import Invalid, Judge
@@ -17,17 +18,16 @@ from xybern.gate.permit import Permit
 from xybern.gate.repeats import Paused, inner_scope, is_inner_layer
 from xybern.gate.roster import Roster
 from xybern.gate.rules import Rules
-from xybern.gate.ruling import Ruling
-from xybern.gate.steps import Blocking, Steps
+from xybern.gate.steps import Blocking, Rest, Steps
 from xybern.ledger.courier import Courier
 from xybern.model import forks
 from xybern.model.agents import CUSTOM
 from xybern.model.authority import Authority
 from xybern.model.desk import Desk
-from xybern.model.match import Match
+from xybern.model.match import BuiltIn, Match
 from xybern.model.names import agent_key
 
-_CHANGED = Match("block", "arguments-changed", "The arguments changed while the call was waiting")
+_CHANGED = Match("block", BuiltIn.ARGUMENTS_CHANGED, "The arguments changed while the call was waiting")
 
 
 class Site:
@@ -44,52 +44,55 @@ class Gate:
         self.settings = settings
         self.rules = rules
         self.courier = courier
-        self.roster = Roster(settings, courier)
+        self.roster = Roster(settings, courier.journal)
         self.paused = Paused()
         self._judge = Judge(settings, rules, authority, courier, desk)
         self._handoffs = Handoffs(self._judge, self.roster, authority, settings.agent)
 
-    def admit(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Permit]:
-        """The one boundary for our own faults: harmless when observing, a refusal when enforcing."""
+    def admit(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Permit | Steps[Permit]:
+        """Most calls wait for nothing, and have their permit at once. `drive` and `adrive` take either answer."""
         call = None
         try:
             forks.notice()
             call = site.read(*args, **kwargs) if self.roster.covers(site.framework) else None
             if call is None:
                 return Permit(self, None, SCOPE.get())
-            self._refresh_rules()
-            if self.rules.wants_look:
-                yield Blocking(self.rules.look)
+            if monotonic() >= self.rules.stale_at:
                 self._refresh_rules()
-                if type(call) is ToolCall:  # its arguments may have changed during the wait
-                    call = site.read(*args, **kwargs) or call
-            scope = call.scope or SCOPE.get()
-            if call.conversation is not None:
-                scope = scope.in_conversation(call.conversation)
-            if type(call) is not ToolCall:
-                assert isinstance(call, AgentRun)
-                return (yield from self._admit_run(call, site, scope))
-            permit = yield from self._admit_tool(call, site, scope)
-            if permit.rulings and permit.rulings[0].kept is not None:
-                self._hold_to_judged(permit, permit.rulings[0], site.read(*args, **kwargs))
-            return permit
-        except PolicyBlocked as error:
-            refusal = error
-        except Invalid as invalid:
-            return self._rejected(call, invalid.args[0])
+            if self.rules.wants_look:
+                return self._watching(call, self._admit_after_look(call, site, (args, kwargs)))
+            return self._admit(call, site, (args, kwargs))
         except Exception as error:
-            with suppress(Exception):  # a call that could not be read has not yet looked at the mode
-                self.rules.refresh()
-            if not self.rules.enforcing:
-                faults.note(error, "A call went unobserved")
-                return Permit(self, None, SCOPE.get())
-            faults.note(error, "A call could not be authorised")
-            refusal = XybernUnavailable(getattr(call, "action", "The call"), faults.describe(error))
-            refusal.__cause__ = error
+            return self._answer(call, error)
+
+    def _watching(self, call: Call, steps: Steps[Permit]) -> Steps[Permit]:
+        try:
+            return (yield from steps)
+        except Exception as error:
+            return self._answer(call, error)
+
+    def _answer(self, call: Call | None, error: Exception) -> Permit:
+        """The one boundary for our own faults: harmless when observing, a refusal when enforcing."""
+        if isinstance(error, Invalid):
+            return self._rejected(call, error.args[0])
+        refusal = error if isinstance(error, PolicyBlocked) else self._refusal_for_fault(call, error)
+        if refusal is None:
+            return Permit(self, None, SCOPE.get())
         permit = Permit(self, call, (call and call.scope) or SCOPE.get())
         if permit.tells(refusal):
             return permit
         raise refusal
+
+    def _refusal_for_fault(self, call: Call | None, error: Exception) -> PolicyBlocked | None:
+        with suppress(Exception):  # a call that could not be read has not yet looked at the mode
+            self.rules.refresh()
+        if not self.rules.enforcing:
+            faults.note(error, "A call went unobserved")
+            return None
+        faults.note(error, "A call could not be authorised")
+        refusal = XybernUnavailable(getattr(call, "action", "The call"), faults.describe(error))
+        refusal.__cause__ = error
+        return refusal
 
     def _refresh_rules(self) -> None:
         try:
@@ -99,30 +102,52 @@ class Gate:
                 raise
             faults.note(error, "Observing goes on with the last rules known")
 
-    def _admit_tool(self, call: ToolCall, site: Site, outer: Scope) -> Steps[Permit]:
+    def _admit_after_look(self, call: Call, site: Site, given: Parameters) -> Steps[Permit]:
+        yield Blocking(self.rules.look)
+        self._refresh_rules()
+        if type(call) is ToolCall:  # its arguments may have changed during the wait
+            call = site.read(*given[0], **given[1]) or call
+        admitted = self._admit(call, site, given)
+        return admitted if isinstance(admitted, Permit) else (yield from admitted)
+
+    def _admit(self, call: Call, site: Site, given: Parameters) -> Permit | Steps[Permit]:
+        outer = call.scope or SCOPE.get()
+        if call.conversation is not None:
+            outer = outer.in_conversation(call.conversation)
+        if type(call) is not ToolCall:
+            assert isinstance(call, AgentRun)
+            return self._watching(call, self._admit_run(call, site, outer))
         if outer.frame is not None and is_inner_layer(call, site, outer, self.rules):
             return Permit(self, call, inner_scope(call, site, outer))
 
         agent, hops = call.agent or outer.agent or self.settings.agent, outer.hops
         if outer.team is not None and agent != outer.agent:
             hops = outer.team.hops.get(agent_key(agent), hops)
-        frame = Frame(call, None, [call.through or site])
+        frame = Frame(call, [call.through or site])
         scope = Scope(agent, hops, outer.session, outer.chain or Chain(), outer.team, frame)
+        permit = Permit(self, call, scope if call.hands_off else replace(scope, agent=call.agent or outer.agent))
 
-        rulings: tuple[Ruling, ...] = ()
+        rest: Rest = ()
         if self.paused and (paused := self.paused.resume(call, scope, self.rules)):
-            rulings = paused[1]
-        elif call.target is not None:
+            permit.rulings = frame.rulings = paused[1]
+            return self._hold_to_judged(permit, site, given)
+        if call.target is not None:
             self.roster.introduce(agent, site.framework, {})
-            rulings = yield from self._handoffs.transfer(call, call.target, scope)
-        elif not call.delegates and self.roster.governs(agent, call.action):
-            if (agent, call.action) not in self.roster.introduced:
-                self.roster.introduce(agent, site.framework, {call.action: call.describe})
-            rulings = ((yield from self._judge.decide(call.action, call.arguments, None, scope, call)),)
-        frame.ruling = rulings[0] if rulings else None
-        if not call.hands_off:
-            scope = replace(scope, agent=call.agent or outer.agent)
-        return Permit(self, call, scope, rulings)
+            rest = self._transfer(permit, frame, call.target, scope)
+        elif not call.delegates and (
+            names := self.roster.recorded_as.get((agent, call.action))
+            or self.roster.meet(agent, site.framework, call.action, call.describe)
+        ):
+            ruling, rest = self._judge.decide(names[0], names[1], call.arguments, None, scope, call)
+            permit.rulings = frame.rulings = (ruling,)
+        return self._watching(call, self._after(rest, permit, site, given)) if rest else permit
+
+    def _transfer(self, permit: Permit, frame: Frame, target: str, scope: Scope) -> Steps[None]:
+        permit.rulings = frame.rulings = yield from self._handoffs.transfer(frame.call, target, scope)
+
+    def _after(self, rest: Rest, permit: Permit, site: Site, given: Parameters) -> Steps[Permit]:
+        yield from rest
+        return self._hold_to_judged(permit, site, given)
 
     def _admit_run(self, run: AgentRun, site: Site, outer: Scope) -> Steps[Permit]:
         if run.agent is not None:
@@ -131,12 +156,15 @@ class Gate:
         scope, rulings = resumed or (yield from self._handoffs.start(run, outer))
         return Permit(self, run, scope, rulings)
 
-    def _hold_to_judged(self, permit: Permit, ruling: Ruling, now: Call | None) -> None:
-        try:
-            permit.parameters = custody.parameters_as_judged(now, ruling.kept or {}, ruling.encoded)
-        except custody.Changed:
-            ruling.renew()
-            self._judge.conclude(ruling, _CHANGED)
+    def _hold_to_judged(self, permit: Permit, site: Site, given: Parameters) -> Permit:
+        if permit.rulings and (ruling := permit.rulings[0]).kept is not None:
+            now = site.read(*given[0], **given[1])
+            try:
+                permit.parameters = custody.parameters_as_judged(now, ruling.kept, ruling.encoded)
+            except custody.Changed:
+                ruling.renew()
+                self._judge.conclude(ruling, _CHANGED)
+        return permit
 
     def _rejected(self, call: Call | None, problem: Exception | str) -> Permit:
         """The framework's own answer to arguments that it does not accept."""

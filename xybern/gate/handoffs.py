@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Chain, Scope, Team
 from xybern.gate.judge import Judge
-from xybern.gate.repeats import Recent
 from xybern.gate.roster import Roster
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Blocking, Steps
 from xybern.model.action import Hop, Trail, merged
 from xybern.model.authority import Authority
 from xybern.model.names import agent_key
+from xybern.model.recent import Recent
 from xybern.model.values import clean_text
 
 Hops = tuple[Hop, ...]
@@ -87,7 +87,10 @@ class Handoffs:
             return kept, ()
         if not self._roster.governs(giver) and not self._roster.governs(target):
             return source.hops, ()
-        ruling = yield from self._judge.decide(name, arguments, target, source, call)
+        ruling, rest = self._judge.decide(
+            clean_text(giver), clean_text(name), arguments, clean_text(target), source, call
+        )
+        yield from rest
         action = ruling.action
         since = ruling.chain.first_handed.setdefault((agent_key(giver), agent_key(target)), action.time)
         return (*source.hops, Hop(action.id, action.agent, clean_text(target), since)), (ruling,)
@@ -129,7 +132,7 @@ def _claim_transfer(team: Team, target: str, sources: set[str]) -> tuple[str, Ho
 
 
 def _scope_from(trail: Trail) -> Scope:
-    chain, team = Chain(trail.prompt, trail.chain, trail.steps), Team(None, 0)
+    chain, team = Chain.continued(trail.prompt, trail.chain, trail.steps), Team(None, 0)
     team.hops.update(trail.hops)
     for hop in merged(trail.hops.values()):
         chain.first_handed[agent_key(hop.source), agent_key(hop.target)] = hop.since

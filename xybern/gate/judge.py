@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,15 +17,17 @@ from xybern.exceptions import (
 )
 from xybern.gate import faults, report, tracing
 from xybern.gate.calls import Call, ToolCall
-from xybern.gate.context import Scope
+from xybern.gate.context import Scope, process_session
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
-from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
+from xybern.gate.steps import Awaiting, Blocking, Rest, Steps, Waiting
 from xybern.ledger.courier import Courier
+from xybern.model.action import Action
 from xybern.model.authority import Authority, EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict, Desk
 from xybern.model.match import BuiltIn, Match, Verdict
+from xybern.model.names import record_id
 from xybern.model.record import Content, content_of, entry_of, sha256
 from xybern.model.values import OverLimit, oversize_sha256, snapshot
 
@@ -42,69 +45,101 @@ class Judge:
         self._authority = authority
         self._courier = courier
         self._desk = desk
+        self._keeps_arguments = {enforced: settings.keeps_arguments(enforced) for enforced in (False, True)}
 
-    def decide(self, name: str, arguments: object, target: str | None, scope: Scope, call: Call) -> Steps[Ruling]:
-        """Returns if the action may run, and raises if not."""
-        ruling = Ruling(name, target, scope, self._rules.enforcing)
-        steps = self._decide(ruling, arguments, call)
-        return steps if tracing.api is None else tracing.traced(steps, ruling, scope, call)
+    def decide(
+        self, agent: str, name: str, arguments: object, target: str | None, scope: Scope, call: Call
+    ) -> tuple[Ruling, Rest]:
+        """The action may run unless this, or the rest that it returns, raises. The names are clean text."""
+        chain, session = scope.chain, scope.session or process_session()
+        assert chain is not None
+        action = Action(
+            agent,
+            name,
+            {},
+            record_id(),
+            time.time(),
+            session.id,
+            chain.id,
+            next(chain.steps),
+            session.user,
+            scope.hops,
+            target,
+            chain.prompt,
+            self._rules.enforcing,
+        )
+        ruling = Ruling(action, chain)
+        if tracing.may_be_on():
+            return ruling, tracing.traced(partial(self._take, ruling, arguments, call), ruling, scope, call)
+        return ruling, self._take(ruling, arguments, call)
 
-    def _decide(self, ruling: Ruling, arguments: object, call: Call) -> Steps[Ruling]:
+    def _take(self, ruling: Ruling, arguments: object, call: Call) -> Rest:
         rules, action = self._rules, ruling.action
         try:
             action.arguments, ruling.encoded = snapshot(arguments)
         except OverLimit as limit:
             # Only observing needs the hash, and a refusal should be quick.
             ruling.content = Content(arguments_sha256=None if action.enforced else oversize_sha256(arguments))
-            return self.conclude(ruling, Match("block", "limits", str(limit)))
-        content = ruling.content = content_of(action, ruling.encoded)
-        if not self._settings.keeps_arguments(action.enforced):
-            ruling.content = Content(arguments_sha256=sha256(content.arguments))
-        if stop := rules.stop(action):
+            return self.conclude(ruling, Match("block", BuiltIn.LIMITS, str(limit)))
+        ruling.content = content_of(action, ruling.encoded)
+        if not self._keeps_arguments[action.enforced]:
+            ruling.content = Content(arguments_sha256=sha256(ruling.content.arguments))
+        if rules.has_stops and (stop := rules.stop(action)):
             return self.conclude(ruling, stop)
-        if rules.charter is not None and rules.charter.reads_history(action):
-            ruling.keep(arguments)
-            action.history = yield Blocking(self._authority.history, action)
-        match = ruling.match = rules.match(action, ruling.encoded)
+        if rules.has_history and rules.reads_history(action):
+            return self._match_with_history(ruling, arguments, call)
+        return self._match(ruling, arguments, call)
+
+    def _match_with_history(self, ruling: Ruling, arguments: object, call: Call) -> Steps[None]:
+        ruling.keep(arguments)
+        ruling.action.history = yield Blocking(self._authority.history, ruling.action)
+        yield from self._match(ruling, arguments, call)
+
+    def _match(self, ruling: Ruling, arguments: object, call: Call) -> Rest:
+        rules, action = self._rules, ruling.action
+        match = rules.match(action, ruling.encoded)
         asks = rules.asks_always and action.enforced  # and then `match` is only the floor for an outage
         if asks and (objection := rules.objection(action, ruling.encoded)):
             return self.conclude(ruling, objection)
-        if type(call) is ToolCall and (call.objection or call.pin) and (asks or match.verdict in ("allow", "escalate")):
+        if (call.objection or call.pin) and (asks or match.verdict in ("allow", "escalate")):
             if call.objection is not None:
                 return self.conclude(ruling, call.objection)
-            action.pin = call.pin
-        if not asks and action.pin is None and not match.needs_workspace(action.enforced):
-            return self.conclude(ruling, match)
+            action.pin, asks = call.pin, True
+        if asks or match.needs_workspace(action.enforced):
+            return self._consult(ruling, match, arguments, call)
+        return self.conclude(ruling, match)
 
+    def _consult(self, ruling: Ruling, match: Match, arguments: object, call: Call) -> Steps[None]:
+        ruling.match = match
         ruling.keep(arguments)
-        if action.enforced and type(call) is ToolCall:
+        if ruling.action.enforced and type(call) is ToolCall:
             self._refuse_if_invalid(ruling, call)
         yield from self._settle(ruling)
-        if ruling.decision.verdict == "escalate" and action.enforced:
+        if ruling.decision.verdict == "escalate" and ruling.action.enforced:
             yield from self._hold(ruling, call)
-        return self._act_on(ruling, ruling.decision.verdict)
+        self._act_on(ruling, ruling.decision.verdict)
 
-    def conclude(self, ruling: Ruling, match: Match) -> Ruling:
+    def conclude(self, ruling: Ruling, match: Match) -> Rest:
         """Record a verdict that needs no shared state, and act on it."""
         ruling.match = match
         self._record(ruling, match)
-        return self._act_on(ruling, match.verdict)
+        self._act_on(ruling, match.verdict)
+        return ()
 
     def _record(self, ruling: Ruling, match: Match) -> None:
         entry = ruling.answer = entry_of(ruling.action, ruling.content, match.verdict, match.rule, match.reason)
         try:
-            self._courier.send(entry)
+            self._courier.journal.append(entry)
         except Exception as error:
             if ruling.action.enforced and match.verdict == "allow":
                 raise  # nothing runs without its record
             faults.note(error, "Records are being dropped")
 
-    def _act_on(self, ruling: Ruling, verdict: Verdict) -> Ruling:
+    def _act_on(self, ruling: Ruling, verdict: Verdict) -> None:
         if report.listeners or self._settings.trace:
             self._report(ruling)
         if verdict != "allow" and ruling.action.enforced:
             raise _refusal(ruling.decision)
-        return ruling
 
     def _report(self, ruling: Ruling, waiting: bool = False) -> None:
         if self._settings.trace:
@@ -115,7 +150,7 @@ class Judge:
         verdicts = [ruling.match.verdict, *(charge.verdict for charge in ruling.match.charges)]
         may_ask = "escalate" in verdicts and ruling.match.verdict != "terminate"
         if may_ask and call.validate is not None and (problem := call.validate()) is not None:
-            self._record(ruling, Match("block", "invalid-arguments", "The tool would not accept these arguments"))
+            self._record(ruling, Match("block", BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments"))
             self._report(ruling)
             raise Invalid(problem)
 
@@ -136,7 +171,7 @@ class Judge:
             else:
                 may_quote_arguments = self._settings.redact and not isinstance(error, XybernError)
                 why = type(error).__name__ if may_quote_arguments else faults.describe(error)
-                self._record(ruling, Match("block", "unavailable", why))
+                self._record(ruling, Match("block", BuiltIn.UNAVAILABLE, why))
         if ruling.decision.verdict == "terminate":
             self._rules.expire()
 
@@ -191,7 +226,7 @@ class Judge:
             raise ApprovalRejected(action.name, ruling.decision.reason, ruling.decision)
         rules.expire()
         rules.refresh()
-        if rules.charter is not None and rules.charter.reads_history(action):
+        if rules.reads_history(action):
             action.history = yield Blocking(self._authority.history, action)
         match = rules.match(action, ruling.encoded)
         if match.verdict == "allow" and held.rule != BuiltIn.TOOL_CHANGED:
@@ -208,7 +243,7 @@ def _refusal(decision: Decision) -> PolicyBlocked:
         kind = PolicyEscalated
     elif decision.escalation_id:
         kind = ApprovalRejected
-    elif decision.rule in ("unavailable", "no-charter"):
+    elif decision.rule in (BuiltIn.UNAVAILABLE, BuiltIn.NO_CHARTER):
         kind = XybernUnavailable
     name = decision.action if decision.target is None else f"The hand-off to {decision.target}"
     return kind(name or "", decision.reason, decision)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
-from xybern.gate.context import SCOPE, Scope, raise_if_ended
+from xybern.gate.context import OUTSIDE, SCOPE, Scope, raise_if_ended
 from xybern.gate.results import map_texts
 from xybern.model.record import Finished
 
@@ -16,23 +18,22 @@ if TYPE_CHECKING:
     from xybern.gate.ruling import Ruling
 
 
-class Permit:
+class Permit(Struct, eq=False):
     """Unless `refused`, run the call (or each step of it) in `with permit`, then call `returned` or `raised`."""
 
-    __slots__ = ("_inside", "_outside", "call", "gate", "parameters", "refused", "reply", "rulings", "scope")
-
-    def __init__(self, gate: Gate, call: Call | None, scope: Scope, rulings: tuple[Ruling, ...] = ()) -> None:
-        self.gate = gate
-        self.call = call
-        self.scope = self._inside = scope
-        self.rulings = rulings  # none for a call that is skipped, or that an outer layer has had decided
-        self.parameters: Parameters | None = None  # to run with, where the caller's own changed during a wait
-        self.refused = False
-        self.reply: Any = None  # to give the model in place of a result
+    gate: Gate
+    call: Call | None
+    scope: Scope
+    rulings: tuple[Ruling, ...] = ()  # none for a call that is skipped, or that an outer layer has had decided
+    parameters: Parameters | None = None  # to run with, where the caller's own changed during a wait
+    refused: bool = False
+    reply: Any = None  # to give the model in place of a result
+    _inside: Scope | None = None
+    _outside: Scope = OUTSIDE
 
     def __enter__(self) -> None:
         self._outside = SCOPE.get()
-        SCOPE.set(self._inside)
+        SCOPE.set(self._inside or self.scope)
 
     def __exit__(self, *_: object) -> None:
         self._inside = SCOPE.get()  # a generator may have opened a session, which its next step is still in
@@ -40,11 +41,11 @@ class Permit:
 
     def returned(self, result: Any) -> Any:
         """What the caller gets: the result, masked and shortened as the Charter says."""
-        cleaned = self.cleaned(result)
-        self._finish(result, "ran", filtered=cleaned is not result)
+        cleaned = self.cleaned(result) if self.gate.rules.has_results else result
+        self._finish(result, "ran", cleaned is not result)
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
-        return cleaned if self.rulings and self.rulings[0].action.enforced else result
+        return cleaned if cleaned is result or self.rulings[0].action.enforced else result
 
     def yielded(self, item: Any) -> Any:
         """Like `returned`, for one item of a stream."""
@@ -107,7 +108,7 @@ class Permit:
                 self.gate.paused.remember(call, self.scope, self.rulings)
             elif ending is not None:
                 for ruling in self.rulings:
-                    self.gate.courier.send(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
+                    self.gate.courier.journal.append(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
 

@@ -8,22 +8,10 @@ from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Frame, Scope
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
-from xybern.model.match import STRICTNESS
+from xybern.model.match import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
+from xybern.model.recent import Recent
 from xybern.model.values import OverLimit, encode, snapshot
-
-_REMEMBERED = 10_000
-
-
-class Recent(dict[Any, Any]):
-    """Forgets its oldest entries. Whatever is forgotten is simply decided again."""
-
-    def keep(self, key: Any, value: Any) -> None:
-        self.pop(key, None)
-        self[key] = value
-        if len(self) > _REMEMBERED:
-            for oldest in list(self)[: _REMEMBERED // 10]:
-                self.pop(oldest, None)
 
 
 class Paused(Recent):
@@ -52,11 +40,11 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
         return False
     if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
         return False
-    if frame.ruling is None:
+    if not frame.rulings:
         return True
-    ruling, arguments = frame.ruling, _arguments(call)
+    ruling, arguments = frame.rulings[0], _arguments(call)
     if arguments is None:
-        return ruling.match.rule == "limits"
+        return ruling.match.rule == BuiltIn.LIMITS
     judged, encoded = ruling.action.arguments, encode(arguments)
     if encoded == ruling.encoded:
         return True
@@ -74,7 +62,7 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
     if call.through is None:
         return scope
     relays = [layer for layer in frame.sites if isinstance(layer, int)]
-    return replace(scope, frame=Frame(call, frame.ruling, [*relays, call.through]))
+    return replace(scope, frame=Frame(call, [*relays, call.through], frame.rulings))
 
 
 def _arguments(call: ToolCall) -> dict[str, Any] | None:

@@ -4,34 +4,44 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import cast
 
 from xybern.config import Settings, glob_test
-from xybern.gate.repeats import Recent
-from xybern.ledger.courier import Courier
+from xybern.ledger.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.masking import mask_schema, mask_text
 from xybern.model.names import action_key, agent_key
+from xybern.model.recent import Recent
 from xybern.model.values import clean_text, plain
 
 Describe = Callable[[], Tool] | None
 
 
 class Roster:
-    def __init__(self, settings: Settings, courier: Courier) -> None:
+    def __init__(self, settings: Settings, journal: Journal) -> None:
         self.introduced = Recent()  # by (agent, tool), and by (agent, None)
-        self._courier = courier
-        self._frameworks = settings.frameworks
+        self.recorded_as = Recent()  # by (agent, tool): the same as clean text, once governed and introduced
+        self._journal = journal
+        chosen = settings.frameworks
+        self.covers = cache(lambda framework: chosen is None or framework in chosen or framework == CUSTOM)
         self._is_chosen = glob_test(settings.agents, agent_key) if settings.agents else None
         self._is_skipped = glob_test(settings.skip, action_key) if settings.skip else None
-
-    def covers(self, framework: str) -> bool:
-        return self._frameworks is None or framework in self._frameworks or framework == CUSTOM
 
     def governs(self, agent: str, action: str | None = None) -> bool:
         if self._is_skipped is not None and action is not None and self._is_skipped(action):
             return False
         return self._is_chosen is None or self._is_chosen(agent)
+
+    def meet(self, agent: str, framework: str, tool: str, describe: Describe) -> tuple[str, str] | None:
+        """The names that this agent's calls of this tool are recorded under, or None if they are not governed."""
+        if not self.governs(agent, tool):
+            return None
+        self.introduce(agent, framework, {tool: describe})
+        names = clean_text(agent), clean_text(tool)
+        if (agent, tool) in self.introduced:
+            self.recorded_as.keep((agent, tool), names)
+        return names
 
     def introduce(self, agent: str, framework: str, tools: Mapping[str, Describe]) -> None:
         new = [name for name in (None, *tools) if (agent, name) not in self.introduced]
@@ -40,7 +50,7 @@ class Roster:
             for name in new:
                 self.introduced.keep((agent, name), framework)
             try:
-                self._courier.send(Profile(clean_text(agent), framework, described))
+                self._journal.append(Profile(clean_text(agent), framework, described))
             except Exception:  # the action's own record meets the same fault, and answers for it
                 for name in new:
                     self.introduced.pop((agent, name), None)

@@ -11,7 +11,7 @@ from xybern.gate.self_protection import SelfProtection
 from xybern.model import forks
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
-from xybern.model.match import NOTHING_TO_CHECK, Match
+from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Match
 
 _FRESH_FOR = 0.2
 _turn = threading.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
@@ -28,7 +28,9 @@ class Rules:
         self, settings: Settings, authority: Authority, file: Charter | None, gaps: Sequence[str] = ()
     ) -> None:
         self.enforcing = settings.mode == "enforce"
-        self.charter = file
+        self._adopt(file)
+        self.has_stops = False  # whether any session has ended, or any agent is revoked
+        self.stale_at = 0.0
         self.standing = Standing()
         self.protection = SelfProtection([settings.home, *([file.origin] if file else [])])
         self.gaps = gaps
@@ -38,26 +40,31 @@ class Rules:
         self._settings = settings
         self._authority = authority
         self._ended: dict[str, str] = {}
-        self._stale_at = 0.0
 
     def refresh(self) -> None:
         """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
-        if time.monotonic() >= self._stale_at:
+        if time.monotonic() >= self.stale_at:
             with _turn:
-                if (now := time.monotonic()) >= self._stale_at:
+                if (now := time.monotonic()) >= self.stale_at:
                     self._read_standing()
-                    self._stale_at = now + _FRESH_FOR
+                    self.stale_at = now + _FRESH_FOR
 
     def _read_standing(self) -> None:
         settings, standing = self._settings, self._authority.standing()
         self.enforcing = enforces(settings, standing.mode)
         if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
-            self.charter = compiled(standing.charter, standing.charter_version)
+            self._adopt(compiled(standing.charter, standing.charter_version))
         is_first = standing.revision < 0 and not self._has_looked
         self.wants_look = not standing.confirmed and (self.enforcing or is_first)
         if settings.base_url is not None:
             self.asks_always = not (settings.matches_here and standing.edge and standing.confirmed)
         self.standing = standing
+        self.has_stops = bool(standing.killed or standing.revoked or self._ended)
+
+    def _adopt(self, charter: Charter | None) -> None:
+        self.has_history = charter is not None and bool(charter.contents.marks)
+        self.has_results = charter is not None and bool(charter.contents.results)
+        self.charter = charter
 
     def look(self) -> None:
         """May block."""
@@ -65,26 +72,30 @@ class Rules:
             self._authority.look()
         finally:
             with _turn:
-                self._has_looked, self._stale_at = True, 0.0
+                self._has_looked, self.stale_at = True, 0.0
 
     def expire(self) -> None:
         with _turn:
-            self._stale_at = 0.0
+            self.stale_at = 0.0
 
     def end_here(self, session: str, reason: str) -> None:
         """End a session that the workspace could not be told about."""
-        self._ended[session] = reason
+        with _turn:
+            self._ended[session], self.has_stops = reason, True
 
     def stop(self, action: Action) -> Match | None:
-        if self._ended and action.session in self._ended:
-            return Match("terminate", "killed", self._ended[action.session])
+        if action.session in self._ended:
+            return Match("terminate", BuiltIn.KILLED, self._ended[action.session])
         return self.standing.stop(action)
+
+    def reads_history(self, action: Action) -> bool:
+        return self.charter is not None and self.charter.reads_history(action)
 
     def match(self, action: Action, encoded: bytes) -> Match:
         if self.charter is None:
-            return Match("block", "no-charter", NO_CHARTER) if action.enforced else NOTHING_TO_CHECK
+            return Match("block", BuiltIn.NO_CHARTER, NO_CHARTER) if action.enforced else NOTHING_TO_CHECK
         if self.gaps and action.enforced:
-            return Match("block", "unavailable", self.gaps[0])
+            return Match("block", BuiltIn.UNAVAILABLE, self.gaps[0])
         match = self.charter.match(action)
         if action.target is None and match.verdict != "terminate":
             return self.protection.check(action.arguments, encoded) or match
@@ -93,7 +104,7 @@ class Rules:
     def objection(self, action: Action, encoded: bytes) -> Match | None:
         """What this process refuses, whatever a server would say."""
         if self.gaps:
-            return Match("block", "unavailable", self.gaps[0])
+            return Match("block", BuiltIn.UNAVAILABLE, self.gaps[0])
         return self.protection.check(action.arguments, encoded) if action.target is None else None
 
 

@@ -16,7 +16,7 @@ _CHANGING = (
 _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
 _COMMAND = rf"(?i){_PROGRAM}(?:\s+-[\w=-]*+){{0,8}}\s+(?:{_CHANGING})(?![\w-])"
 _LOWER_CASE = bytes(range(256)).lower()
-_SEPARATOR = os.sep.encode()
+_SEPARATOR = ord(os.sep)
 _LONGEST_PATH = 1024
 _MOST_PATHS = 256  # resolved in one call
 _QUOTING = str.maketrans("", "", "\"'\\")
@@ -39,11 +39,11 @@ class SelfProtection:
         resolved = _comparable(path)
         (self._paths.append if contents else self._folders.add)(resolved)
         self._names |= {os.path.basename(spelling).lower() for spelling in (path, resolved)} - {""}
-        self._clues = [os.fsencode(name) for name in self._names if name == "xybern" or "xybern" not in name]
+        self._find_name = re.compile(b"|".join(re.escape(os.fsencode(name)) for name in sorted(self._names))).search
 
     def check(self, arguments: dict[str, Any], encoded: bytes) -> Match | None:
         """Most calls hold none of our names and no path, and are not looked at."""
-        if any(map(encoded.translate(_LOWER_CASE, b"\"'\\").__contains__, self._clues)):
+        if self._find_name(encoded.translate(_LOWER_CASE, b"\"'\\")):
             return self._check_mentions(list(_texts(arguments))) or self._check_paths(arguments)
         return self._check_paths(arguments) if _SEPARATOR in encoded else None
 

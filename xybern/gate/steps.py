@@ -1,10 +1,12 @@
-"""The gate is written once, as generators that yield whatever would block. Two drivers run them: sync and async."""
+"""Waiting is written once, as generators that yield whatever would block. Two drivers run them: sync and async."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from xybern.gate.permit import Permit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -73,9 +75,12 @@ class Awaiting:
 
 
 Steps = Generator[Blocking | Waiting | Awaiting, Any, T]
+Rest = Steps[None] | tuple[()]  # what a plain function leaves to be waited for, which is usually nothing
 
 
-def drive(steps: Steps[T]) -> T:
+def drive(steps: Permit | Steps[Permit]) -> Permit:
+    if isinstance(steps, Permit):
+        return steps
     try:
         step = next(steps)
         while True:
@@ -89,7 +94,9 @@ def drive(steps: Steps[T]) -> T:
         return finished.value  # type: ignore[no-any-return]
 
 
-async def adrive(steps: Steps[T]) -> T:
+async def adrive(steps: Permit | Steps[Permit]) -> Permit:
+    if isinstance(steps, Permit):
+        return steps
     try:
         step = next(steps)
         while True:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +17,10 @@ from xybern.gate.imports import when_imported
 if TYPE_CHECKING:
     from xybern.gate.calls import Call
     from xybern.gate.ruling import Ruling
-    from xybern.gate.steps import Steps
+    from xybern.gate.steps import Rest, Steps
 
 api: Any = None  # `opentelemetry.trace`, once the application has imported it
+may_be_on: Callable[[], object] = bool
 
 _DECISION_FIELDS = ("id", "verdict", "enforced", "rule", "reason", "chain", "on_behalf_of", "escalation_id")
 
@@ -27,21 +30,34 @@ def follow() -> None:
     when_imported("opentelemetry.trace", _found)
 
 
-def traced(steps: Steps[Ruling], ruling: Ruling, scope: Scope, call: Call) -> Steps[Ruling]:
-    """`steps`, under a span if the application has a tracer. Tracing that fails changes no verdict."""
-    if getattr(api, "_TRACER_PROVIDER", True) is None:  # none is set; asking the public way reads the environment
-        return steps
-    try:
+def traced(decide: Callable[[], Rest], ruling: Ruling, scope: Scope, call: Call) -> Steps[None]:
+    """Decide, under a span if the application has a tracer. Tracing that fails changes no verdict."""
+    span = ended_by = None
+    with _harmlessly():
         span = _start(ruling, scope, call)
+    try:
+        yield from decide()
+    except BaseException as error:
+        ended_by = error
+        raise
+    finally:
+        if span is not None:
+            with _harmlessly():
+                _end(span, ruling, ended_by)
+
+
+@contextmanager
+def _harmlessly() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         faults.note(error, "Decisions are missing from traces")
-        return steps
-    return steps if span is None else _until_decided(steps, ruling, span)
 
 
 def _found(module: ModuleType) -> None:
-    global api
-    api = module
+    global api, may_be_on
+    # Asking for the provider in the public way reads the environment each time.
+    api, may_be_on = module, partial(getattr, module, "_TRACER_PROVIDER", True)
 
 
 def _start(ruling: Ruling, scope: Scope, call: Call) -> Any:
@@ -64,22 +80,8 @@ def _start(ruling: Ruling, scope: Scope, call: Call) -> Any:
     return span
 
 
-def _until_decided(steps: Steps[Ruling], ruling: Ruling, span: Any) -> Steps[Ruling]:
-    ended_by: BaseException | None = None
-    try:
-        return (yield from steps)
-    except BaseException as error:
-        ended_by = error
-        raise
-    finally:
-        try:
-            _end(span, ruling, ended_by)
-        except Exception as error:
-            faults.note(error, "Decisions are missing from traces")
-
-
 def _end(span: Any, ruling: Ruling, error: BaseException | None) -> None:
-    if span.is_recording() and hasattr(ruling, "answer"):
+    if span.is_recording() and ruling.answer is not None:
         decision = ruling.decision
         span.set_attributes(_present({f"xybern.decision.{name}": getattr(decision, name) for name in _DECISION_FIELDS}))
     if error is not None:

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 from xybern.gate import active
+from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive, drive
@@ -31,10 +32,15 @@ def _guard_plain(function: Function, site: Site) -> Function:
         permit = drive(active.gate().admit(site, args, kwargs))
         if permit.refused:
             return permit.reply
-        args, kwargs = permit.parameters or (args, kwargs)
+        if permit.parameters is not None:
+            args, kwargs = permit.parameters
+        outside = SCOPE.get()
         try:
-            with permit:
+            try:
+                SCOPE.set(permit.scope)
                 result = function(*args, **kwargs)
+            finally:
+                SCOPE.set(outside)
         except BaseException as error:
             if permit.raised(error):
                 return permit.reply
@@ -46,13 +52,21 @@ def _guard_plain(function: Function, site: Site) -> Function:
 
 def _guard_coroutine(function: Function, site: Site) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> Any:
-        permit = await adrive(active.gate().admit(site, args, kwargs))
+        admitted = active.gate().admit(site, args, kwargs)
+        permit = admitted if isinstance(admitted, Permit) else await adrive(admitted)
         if permit.refused:
             return permit.reply
-        args, kwargs = permit.parameters or (args, kwargs)
+        if permit.call is None:
+            return await function(*args, **kwargs)
+        if permit.parameters is not None:
+            args, kwargs = permit.parameters
+        outside = SCOPE.get()
         try:
-            with permit:
+            try:
+                SCOPE.set(permit.scope)
                 result = await function(*args, **kwargs)
+            finally:
+                SCOPE.set(outside)
         except BaseException as error:
             if permit.raised(error):
                 return permit.reply

@@ -10,7 +10,6 @@ from xybern.ledger.delivery import Ingest, deliver
 from xybern.ledger.journal import Journal
 from xybern.model import forks
 from xybern.model.background import start_unseen
-from xybern.model.record import Line
 from xybern.model.text import warn
 
 _PERIOD = 0.25
@@ -19,7 +18,7 @@ _EXIT_WAIT = 2.0
 
 
 class Courier:
-    """Writes lines to the journal, and sees that they arrive. `pulse` is told each round if the process lives on."""
+    """Sees that a journal's lines arrive. `pulse` is told each round whether the process lives on."""
 
     _running: "threading.Lock | None"  # held until the thread ends
     _starting: threading.Lock
@@ -29,14 +28,10 @@ class Courier:
         self.journal = journal
         self._ingest = ingest
         self._pulse = pulse
+        journal.on_new_segment = self.start  # so that a forked child starts its own
         self._start_afresh()
         forks.in_child(self._start_afresh)
         atexit.register(self.stop)
-
-    def send(self, line: Line) -> None:
-        self.journal.append(line)
-        if self._running is None:
-            self.start()
 
     def start(self) -> None:
         if self._starting.acquire(blocking=False):

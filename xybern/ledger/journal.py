@@ -7,6 +7,7 @@ holds a lock on it until it moves on to the next.
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from xybern.exceptions import XybernError
@@ -30,6 +31,7 @@ class Journal:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.on_new_segment: Callable[[], None] = lambda: None
         self._cap = _CAP
         self._opened = 0
         self._start_afresh()
@@ -65,6 +67,7 @@ class Journal:
         return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(SUFFIX)]
 
     def _start_segment(self, needed: int) -> None:
+        self.on_new_segment()
         self.rotate()
         free = self._cap
         for path in self.segments():

@@ -75,7 +75,7 @@ _compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 def mask_encoded(arguments: dict[str, Any], encoded: bytes) -> bytes:
     """`arguments`, which `encoded` encodes, masked and encoded. Most hold no credential, and are not walked."""
-    return encode(mask(arguments)) if _has_hint(encoded.decode().lower(), _HINTS) else encoded
+    return encode(mask(arguments)) if _any_hint()(encoded.decode().lower()) else encoded
 
 
 def mask(value: Any, secret: bool = False) -> Any:
@@ -97,7 +97,7 @@ def mask(value: Any, secret: bool = False) -> Any:
 
 def mask_text(text: str) -> str:
     lowered = text.lower()
-    for hints, pattern in _SHAPES if _has_hint(lowered, _HINTS) else ():
+    for hints, pattern in _SHAPES if _any_hint()(lowered) else ():
         if _has_hint(lowered, hints) and (pattern is not _ASSIGNMENT or _assigns(lowered)):
             text = _compiled(pattern).sub(_hide_group, text)
     return text
@@ -137,6 +137,11 @@ def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
         inherited = secret and key.lower() not in _PLACES
         masked[name] = mask(item, inherited or _is_secret_name(key[-80:]) or (labelled and key == "value"))
     return masked
+
+
+@cache
+def _any_hint() -> Callable[[str], object]:
+    return re.compile("|".join(map(re.escape, sorted(_HINTS)))).search
 
 
 def _has_hint(lowered: str, hints: tuple[str, ...]) -> bool:

@@ -15,12 +15,14 @@ DEFAULT_EXPIRY = 24 * 3600.0
 class BuiltIn:
     """What a decision names as its rule when no entry of the Charter made it."""
 
+    ARGUMENTS_CHANGED = "arguments-changed"
     DEFAULT = "default"
     FAIL_OPEN = "fail-open"
     INVALID_ARGUMENTS = "invalid-arguments"
     KILLED = "killed"
     LIMITS = "limits"
     NO_CHARTER = "no-charter"
+    NOT_GOVERNED = "not-governed"
     REVOKED = "revoked"
     SELF_PROTECTION = "self-protection"
     TOOL_CHANGED = "tool-changed"  # holds calls to a tool whose definition is not the pinned one

@@ -30,11 +30,11 @@ def random_id(prefix: str, length: int = 12) -> str:
 
 def record_id() -> str:
     """An id that sorts by time, so one index finds, orders and de-duplicates records."""
-    return f"rec_{time.time_ns() // 1000:014x}{next(_serial):x}"
+    return "rec_%014x%x" % (time.time_ns() // 1000, next(_serial))  # noqa: UP031 - half the cost of an f-string
 
 
 def chain_id() -> str:
-    return f"chn_{_process_tag}{next(_serial):x}"
+    return _chain_format % next(_serial)
 
 
 def salt() -> str:
@@ -56,14 +56,14 @@ def time_of(id: str) -> datetime:
 
 
 def _reseed() -> None:
-    global _serial, _process_tag
+    global _serial, _chain_format
     _serial = itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
-    _process_tag = os.urandom(4).hex()
+    _chain_format = f"chn_{os.urandom(4).hex()}%x"
     _salts.clear()
 
 
 _serial: "itertools.count[int]"
-_process_tag: str
+_chain_format: str
 _salts: list[str] = []
 _reseed()
 forks.in_child(_reseed)

@@ -20,6 +20,7 @@ MAX_PROMPT = 100_000  # characters kept in the ledger
 
 to_json = msgspec.json.Encoder().encode
 _NOTHING = Raw(b"null")
+_as_datetime = datetime.fromtimestamp
 
 
 class Signature(Struct, omit_defaults=True, gc=False):
@@ -145,11 +146,10 @@ def content_of(action: Action, encoded: bytes) -> Content:
 
 
 def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
-    hop = action.hops[-1] if action.hops else None
     record = Record(
         action.id,
-        datetime.fromtimestamp(action.time, UTC),
-        action.kind,
+        _as_datetime(action.time, UTC),
+        "action" if action.target is None else "handoff",
         action.agent,
         action.name,
         verdict,
@@ -161,12 +161,13 @@ def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reas
         action.step,
         action.target,
         action.user,
-        hop.source if hop else None,
-        hop.id if hop else None,
     )
     record.trace_id = action.trace_id
-    if hop and action.target is not None:
-        record.other_handoffs = tuple(earlier.id for earlier in action.hops[:-1])
+    if action.hops:
+        *earlier, last = action.hops
+        record.on_behalf_of, record.handoff_id = last.source, last.id
+        if action.target is not None:
+            record.other_handoffs = tuple(hop.id for hop in earlier)
     return Entry(record, content)
 
 

@@ -19,6 +19,7 @@ MAX_DEPTH = 64
 UNREADABLE = "$unreadable"
 
 _MAX_INTEGER_BITS = 4096
+_FEW, _SHORT = 32, 2000  # so many keys and values of this length fit the limit, even with every character escaped
 # By module and name, so that recognising one imports nothing.
 _TEXT_TYPES = frozenset(
     {
@@ -55,14 +56,33 @@ def plain(value: object) -> Any:
 
 def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
     """The arguments as they are now, and encoded. A value that is not a mapping is named `input`."""
-    if type(arguments) is dict:
-        copy = _copy_parts(arguments, id(arguments), [], [MAX_BYTES])
-    elif type(copy := {} if arguments is None else plain(arguments)) is not dict:
-        copy = {"input": copy}
+    if type(arguments) is not dict or not is_own_form(copy := arguments.copy()):
+        copy = {} if arguments is None else plain(arguments)
+        if type(copy) is not dict:
+            copy = {"input": copy}
     encoded = encode(copy)
     if len(encoded) > MAX_BYTES:
         raise OverLimit(_TOO_LARGE)
     return copy, encoded
+
+
+def is_own_form(arguments: dict[Any, Any]) -> bool:
+    """Arguments that are few, flat and short need no converting, and are within the limits."""
+    if len(arguments) > _FEW:
+        return False
+    for key, value in arguments.items():
+        kind = type(value)
+        if kind is str:
+            if len(value) > _SHORT or not value.isascii():
+                return False
+        elif kind is int or kind is float:
+            if not -1e300 < value < 1e300:
+                return False
+        elif kind is not bool and value is not None:
+            return False
+        if type(key) is not str or len(key) > _SHORT or not key.isascii():
+            return False
+    return True
 
 
 def oversize_sha256(value: object) -> str:

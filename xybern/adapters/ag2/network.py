@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from xybern.adapters import AgentRun, workflows
 from xybern.adapters.contract import Function
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.repeats import Recent
+from xybern.model.recent import Recent
 
 _sent = Recent()  # by channel and sender: the scope that it last sent from, and the agents whose work that was
 

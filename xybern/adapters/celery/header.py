@@ -34,7 +34,7 @@ def scope_in_worker(header: str | None, task_id: str) -> Scope:
     if header is None:
         return Scope(session=session_of(task_id), chain=Chain())
     carried = _DECODER.decode(header)
-    chain = Chain(None, carried.chain, carried.step - 1)
+    chain = Chain.continued(None, carried.chain, carried.step - 1)
     chain.first_handed = {(agent_key(hop.source), agent_key(hop.target)): hop.since for hop in carried.hops}
     return Scope(carried.agent, carried.hops, session_of(task_id, carried.user), chain)
 

@@ -14,8 +14,8 @@ from xybern.gate.calls import Call
 from xybern.gate.context import SCOPE, Chain, Scope, Team
 from xybern.gate.gate import Site
 from xybern.gate.permit import Permit
-from xybern.gate.repeats import Recent
 from xybern.gate.steps import adrive
+from xybern.model.recent import Recent
 
 Event = dict[str, Any]
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from msgspec.structs import replace
-
 from xybern.adapters import Tool, ToolCall, parameters, workflows
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
@@ -82,7 +80,7 @@ def _parameters(tool: Any) -> ToolParameters:
         return ToolParameters()
     drops_the_rest = type(tool).__name__ in ("FunctionTool", "LongRunningFunctionTool")
     declared: ToolParameters = _of_function(tool.func, tool._ignore_params)
-    return replace(declared, closed=drops_the_rest and bool(declared.declared))
+    return ToolParameters(declared.declared, declared.injected, closed=drops_the_rest and bool(declared.declared))
 
 
 _of_function = once_for_each(parameters.of_function)

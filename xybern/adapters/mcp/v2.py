@@ -13,8 +13,8 @@ from xybern.adapters.mcp import calls, results, tickets
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, within
 from xybern.gate.gate import Site
-from xybern.gate.repeats import Recent
 from xybern.gate.wrapping import guarded
+from xybern.model.recent import Recent
 
 _CALL = "tools/call"
 

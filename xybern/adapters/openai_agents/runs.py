@@ -12,7 +12,7 @@ from xybern.adapters.messages import last_request
 from xybern.adapters.openai_agents.tools import describe, name_of
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.repeats import Recent
+from xybern.model.recent import Recent
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
 

@@ -14,11 +14,11 @@ from xybern.gate.calls import Ending, ToolCall
 from xybern.gate.context import Chain, Scope, Session
 from xybern.gate.gate import Gate, Site
 from xybern.gate.permit import Permit
-from xybern.gate.repeats import Recent
 from xybern.gate.steps import drive
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.match import BuiltIn, Match
+from xybern.model.recent import Recent
 from xybern.model.record import sha256
 from xybern.model.text import say, visible
 

@@ -59,7 +59,7 @@ class Catalog:
         gate, agent = self._gate, self._gate.settings.agent
         if new and gate.roster.governs(agent):
             gate.roster.introduce(agent, FRAMEWORK, {name: tool.describe for name, tool in new.items()})
-            gate.courier.send(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
+            gate.courier.journal.append(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
 
 
 def _definitions(entries: list[Any]) -> dict[str, Message]:

@@ -13,7 +13,7 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
-from xybern.gate.repeats import Recent
+from xybern.model.recent import Recent
 from xybern.model.text import warn
 
 _OWN_ID = f"xybern-{os.urandom(4).hex()}-"

@@ -22,7 +22,7 @@ from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 from xybern.config import is_loopback
 from xybern.exceptions import ConfigError
 from xybern.gate.context import Origin, Session
-from xybern.gate.repeats import Recent
+from xybern.model.recent import Recent
 from xybern.model.record import sha256
 from xybern.model.text import say
 

@@ -1,0 +1,16 @@
+"""A mapping of bounded size, for what can be worked out or decided again."""
+
+from typing import Any
+
+_REMEMBERED = 10_000
+
+
+class Recent(dict[Any, Any]):
+    """Forgets its oldest entries."""
+
+    def keep(self, key: Any, value: Any) -> None:
+        self.pop(key, None)
+        self[key] = value
+        if len(self) > _REMEMBERED:
+            for oldest in list(self)[: _REMEMBERED // 10]:
+                self.pop(oldest, None)
