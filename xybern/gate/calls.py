@@ -79,5 +79,7 @@ class AgentRun(Call):
     after: Sequence[Scope] = ()
     # It goes on with the conversation's paused run.
     resumes: bool = False
+    # The chain and team that it goes on with, where its saved state tells of them.
+    saved: Scope | None = None
     # Given the run's scope, returns the adapter's own `Scope.state` for it.
     begin: Callable[[Scope], Any] | None = None
