@@ -118,6 +118,13 @@ def test_under(value, expected, tmp_path, monkeypatch):
     assert readings("{under: ~/project}", value) == expected
 
 
+def test_a_loop_of_links_hides_no_way_out(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "way-out").symlink_to(tmp_path.parent)
+    (tmp_path / "through-both").symlink_to("loop/../way-out")
+    assert readings(f"{{under: {tmp_path}}}", f"{tmp_path}/through-both/x") in (DOUBT, NO)
+
+
 PROMPT = "Pay $1,250.50 to Ana@partner.example, cc o'brien@x.example (see https://x.example/a/b). Use Bo's card 42."
 
 

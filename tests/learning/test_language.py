@@ -38,6 +38,7 @@ def test_a_bad_either_is_refused(tests):
         ("See https://a.example/x?y=1, then www.b.zip.", ["https://a.example/x?y=1", "www.b.zip"]),
         ("(at c.com) or...d.org. And e.sh/run", ["c.com", "d.org", "e.sh/run"]),
         ("[https://a.example](https://b.example)", ["https://a.example", "https://b.example"]),
+        ("Go to WWW.1.2", ["WWW.1.2"]),
         ("ana.co@corp.com edits setup.py, logger.info(x) and v1.2", []),
     ],
 )

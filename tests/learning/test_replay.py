@@ -136,6 +136,21 @@ def test_refusals_that_no_charter_made_are_left_out(govern):
     assert changes(govern.desk, ALLOW_ALL) == {("default", "block", "allow"): 1, ("default", "terminate", "allow"): 1}
 
 
+def test_links_are_followed_afresh_by_each_replay_and_each_live_call(govern, tmp_path):
+    (tmp_path / "project").mkdir()
+    text = rules(f"rules: [{{unless: {{args.path: {{under: {tmp_path}/project}}}}, then: block}}]")
+    govern(text)
+    paths = [f"{tmp_path}/project/{name}" for name in ("notes", "notes/today", "notes/../secret")]
+    for path in paths:
+        attempt("read", {"path": path})
+    assert changes(govern.desk, text) == {}
+
+    (tmp_path / "project/notes").symlink_to(tmp_path)
+    attempt("read", {"path": paths[1]})
+    assert [verdict for _, verdict in govern.verdicts()] == ["allow", "allow", "allow", "block"]
+    assert changes(govern.desk, text) == {("line 3", "allow", "block"): 3}
+
+
 def test_a_masked_value_matters_only_to_a_rule_that_reads_it(govern):
     govern(mode="observe")
     attempt("login", {"user": "ana", "password": "hunter2"})

@@ -35,7 +35,9 @@ class Fact(Struct, frozen=True):
         return [self.check(value, action) if time.thread_time() < deadline else None for value in values]
 
     def answers(self, values: list[Any], action: Action) -> list[Truth]:
-        given = self.work_out(values, action) if action.facts is None else action.facts.get(self.key)
+        if action.facts is None:
+            return self.work_out(values, action) or [None] * len(values)
+        given = action.facts.get(self.key)
         if type(given) is not list or len(given) != len(values):
             return [None] * len(values)
         return [truth if type(truth) is bool else None for truth in given]
@@ -53,12 +55,12 @@ class Clause(Struct, frozen=True, gc=False):
     marks: frozenset[str] = frozenset()  # of history, that it reads
 
     def holds(self, action: Action) -> Answer:
-        truths = []
-        if self.whole:
-            truths.append(self._across([*map(self.whole, self._found(action))]))
+        truth: Truth = True
         if self.each or self.fact:
-            truths.append(self._across(self._of_elements(action)))
-        truth = every(truths)
+            values = self.path.elements(action)
+            truth = self._across(values and self._of_elements(values, action))
+        if self.whole:
+            truth = every([truth, self._across([*map(self.whole, self._found(action))])])
         if self.second_look and not truth:
             found = [action.arguments] if self.path.name == "args" else self.path.find(action)
             truth = some([truth, *map(self.second_look, found)])
@@ -68,11 +70,10 @@ class Clause(Struct, frozen=True, gc=False):
         found = self.path.find(action) or [None]
         return [value for value in found if not is_empty(unpacked(value))] if self.path.optional else found
 
-    def _of_elements(self, action: Action) -> list[Truth]:
-        values = self.path.elements(action)
-        if self.each is None or not values:
-            return self.fact.answers(values, action) if self.fact and values else []
-        if SLOW.isdisjoint(self.tests):
+    def _of_elements(self, values: list[Any], action: Action) -> list[Truth]:
+        if self.each is None:
+            return self.fact.answers(values, action) if self.fact else []
+        if len(values) == 1 or SLOW.isdisjoint(self.tests):
             truths = list(map(self.each, values))
         else:
             deadline = time.thread_time() + _CPU_SECONDS
@@ -84,7 +85,7 @@ class Clause(Struct, frozen=True, gc=False):
     def _across(self, truths: list[Truth]) -> Truth:
         if not truths:
             return self.strict and self.path.optional
-        return every(truths) if self.strict else some(truths)
+        return truths[0] if len(truths) == 1 else every(truths) if self.strict else some(truths)
 
 
 class ArgumentClause(Clause, frozen=True, gc=False):

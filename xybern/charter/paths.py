@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, closest, suggest
-from xybern.charter.readings import UNKNOWN, elements, is_unreadable, texts_and_numbers
+from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
 from xybern.model.action import Action
-from xybern.model.values import plain
+from xybern.model.values import UNREADABLE, plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 
@@ -17,13 +17,13 @@ MISSHAPEN = object()  # found where a path steps into something that has no fiel
 
 _FINDERS: dict[str, Callable[[Action], list[Any]]] = {
     "args": lambda action: [texts_and_numbers(action.arguments)],
-    "links": lambda action: _inside_texts("links", action),
-    "emails": lambda action: _inside_texts("emails", action),
     "on_behalf_of": lambda action: [plain(action.on_behalf_of)],
     "user": lambda action: [plain(action.user)],
     "chain.depth": lambda action: [len(action.hops)],
 }
-_KNOWN = (*_FINDERS, "risk", *HISTORY_PATHS, "any", "all")
+_INSIDE_TEXTS = ("links", "emails")
+_FLAT = frozenset({"args", *_INSIDE_TEXTS})  # each finds one list, with no list in it
+_KNOWN = (*_FINDERS, *_INSIDE_TEXTS, "risk", *HISTORY_PATHS, "any", "all")
 
 
 class Path(Struct, frozen=True):
@@ -34,13 +34,13 @@ class Path(Struct, frozen=True):
 
     @property
     def reads_arguments(self) -> bool:
-        return bool(self.steps) or self.name in ("args", "links", "emails")
+        return bool(self.steps) or self.name in _FLAT
 
     def elements(self, action: Action) -> list[Any]:
         """What is found, with lists opened. An optional path leaves out what is absent, null or empty."""
         found = self.find(action)
-        found = found[0] if self.name == "args" else elements(found)
-        return [value for value in found if not is_empty(value)] if self.optional else found
+        found = found[0] if self.name in _FLAT else elements(found)
+        return [value for value in found if not is_empty(value)] if self.optional and found else found
 
 
 def is_empty(value: Any) -> bool:
@@ -55,8 +55,10 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
         return Path(name, optional, (), lambda action: [risk_of(action.name)])
     if name in _FINDERS:
         return Path(name, optional, (), _FINDERS[name])
+    if name in _INSIDE_TEXTS:
+        return Path(name, optional, (), _inside_texts(name))
     if root == "args" and all(step and step == step.strip() and not set(step) & set("?*[]") for step in steps):
-        return Path(name, optional, tuple(steps), lambda action: _follow(action.arguments, steps))
+        return Path(name, optional, tuple(steps), _following(*steps))
 
     if root == "args":
         advice = "write `args.a.b`, with `?` only at the end; a step into a list takes each element"
@@ -68,23 +70,29 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
     return None
 
 
-def _inside_texts(kind: str, action: Action) -> list[Any]:
+def _inside_texts(kind: str) -> Callable[[Action], list[Any]]:
     from xybern.charter.parsers import links
 
-    text, unreadable = links.text_of(action.arguments)
-    return [[*getattr(links, kind)(text), *unreadable]]
+    found_in = getattr(links, kind)
+
+    def find(action: Action) -> list[Any]:
+        text, unreadable = links.text_of(action.arguments)
+        return [found_in(text) + unreadable]
+
+    return find
 
 
-def _follow(arguments: dict[str, Any], steps: list[str]) -> list[Any]:
-    found = [arguments]
-    for step in steps:
-        found = [_field(value, step) for value in elements(found)]
-    return found
+def _following(first: str, *steps: str) -> Callable[[Action], list[Any]]:
+    def find(action: Action) -> list[Any]:
+        found = [_field(action.arguments, first)]
+        for step in steps:
+            found = [_field(value, step) for value in elements(found)]
+        return found
+
+    return find
 
 
 def _field(value: Any, name: str) -> Any:
-    if is_unreadable(value):
-        return value.get(name, UNKNOWN)  # of arguments that were cut short, some may still be whole
-    if type(value) is dict:
-        return value.get(name)
+    if type(value) is dict:  # of arguments that were cut short, some may still be whole
+        return value.get(name, UNKNOWN if UNREADABLE in value else None)
     return None if is_empty(value) else MISSHAPEN

@@ -90,14 +90,15 @@ def texts_and_numbers(arguments: dict[str, Any]) -> list[Any]:
     found = []
     waiting: list[Any] = [arguments]
     for value in waiting:
-        if (inner := unpacked(value)) is not value:
+        kind = type(value)
+        if kind is str and "[" in value and (inner := unpacked(value)) is not value:
             waiting.append(inner)
             if "{" in value:  # its keys are part of the text, and unpacking would lose them
                 found.append(value)
-        elif type(value) is list:
+        elif kind is list:
             waiting += value
-        elif type(value) is dict and UNREADABLE not in value:
+        elif kind is dict and UNREADABLE not in value:
             waiting += value.values()
-        elif value is not None and type(value) is not bool:
+        elif value is not None and kind is not bool:
             found.append(value)
     return found

@@ -1,4 +1,4 @@
-"""Counting against budgets and grants. Each spend stores a running total, so a check costs two look-ups."""
+"""Counting against budgets and grants. Each spend stores a running total, so a check reads no more than three rows."""
 
 from collections.abc import Iterable
 from decimal import Context, Decimal
@@ -7,6 +7,12 @@ from xybern.model.match import Charge
 from xybern.workspace.transaction import Transaction
 
 _EXACT = Context(prec=200)
+_SPENDS = "FROM spends WHERE workspace = ? AND counter = ?"
+_LAST_AND_FIRST = (
+    f"SELECT at, total_after, (SELECT min(at) {_SPENDS}), (SELECT total_before {_SPENDS} ORDER BY at LIMIT 1)"
+    f" {_SPENDS} ORDER BY at DESC LIMIT 1"
+)
+_FIRST_SINCE = f"SELECT total_before {_SPENDS} AND at >= ? ORDER BY at LIMIT 1"
 
 
 class Counter:
@@ -15,16 +21,17 @@ class Counter:
     def __init__(self, tx: Transaction, charge: Charge, enforced: bool) -> None:
         self.charge = charge
         self._tx = tx
-        self._key = (tx.workspace, _name(charge, enforced))
-        spends = "FROM spends WHERE workspace = ? AND counter = ?"
-        at, total = tx.sql.row(f"SELECT at, total_after {spends} ORDER BY at DESC LIMIT 1", *self._key) or (0, 0)
-        self._at = max(tx.now, at + 1)  # a clock set back refills nothing
+        self._key = key = (tx.workspace, _name(charge, enforced))
+        ends = tx.sql.rows(_LAST_AND_FIRST, *key * 3)
+        last, total, first, before = ends[0] if ends else (0, 0, None, 0)
+        self._at = max(tx.now, last + 1)  # a clock set back refills nothing
         self.used = self._total = Decimal(total)
-        self._oldest = self._at
+        self._oldest = self._at if charge.window is None else max(0, self._at - int(charge.window * 1e6))
+        self._has_stale = first is not None and first < self._oldest
         if charge.window is not None:
-            self._oldest = max(0, self._at - int(charge.window * 1e6))
-            first = f"SELECT total_before {spends} AND at >= ? ORDER BY at LIMIT 1"
-            self.used = _EXACT.subtract(self._total, Decimal(tx.sql.value(first, *self._key, self._oldest) or total))
+            if self._has_stale:
+                before = tx.sql.value(_FIRST_SINCE, *key, self._oldest) or total
+            self.used = _EXACT.subtract(self._total, Decimal(before))
 
     @property
     def would_go_over(self) -> bool:
@@ -37,8 +44,9 @@ class Counter:
     def spend(self) -> None:
         amount = self.charge.amount or 0
         sql, total = self._tx.sql, _EXACT.add(self._total, amount)
-        sql.run("DELETE FROM spends WHERE workspace = ? AND counter = ? AND at < ?", *self._key, self._oldest)
-        sql.insert("spends", [(*self._key, self._at, str(self._total), str(total))])
+        if self._has_stale:
+            sql.run(f"DELETE {_SPENDS} AND at < ?", *self._key, self._oldest)
+        sql.run("INSERT INTO spends VALUES (?, ?, ?, ?, ?)", *self._key, self._at, str(self._total), str(total))
         self.used = _EXACT.add(self.used, amount)
 
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from xybern.charter import Charter
+from xybern.charter.checks.local import remembering_links
 from xybern.charter.conditions import Condition, clauses
 from xybern.charter.paths import Path
 from xybern.model.action import Action
@@ -25,13 +26,14 @@ from xybern.workspace.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
 _EXAMPLES = 3
+_ENCODED_MASK = MASK.encode()
 _read_arguments = msgspec.json.Decoder(dict).decode
 
 
 def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
     result = Replay()
     changes: dict[tuple[str, Verdict, Verdict], Change] = {}
-    with _scratch() as tx:
+    with _scratch() as tx, remembering_links():
         rerun = _Rerun(charter, tx)
         for call in calls:
             result.total += 1
@@ -67,13 +69,14 @@ class _Rerun:
             return self._ended[record.session]
         action = _action_of(call)
         paths = self._paths(action.agent, action.name) if action.target is None else ()
-        if action.hops and action.target is None:
-            paths += _argument_paths(grant.when for grant, _ in charter.routes.grants_above(action))
+        if action.hops and action.target is None and (grants := charter.routes.grants_above(action)):
+            paths += _argument_paths(grant.when for grant, _ in grants)
         if paths and not _restore_arguments(action, call, paths):
             self._count_if_permitted(call, action)
             return None
 
-        history.fill_in(self._tx, charter, action)
+        if charter.contents.marks:
+            history.fill_in(self._tx, charter, action)
         match = charter.match(action)
         if match.charges or match.marks:
             counters = self._counters(action, match.charges)
@@ -136,7 +139,7 @@ def _restore_arguments(action: Action, call: PastCall, paths: Sequence[Path]) ->
         return False
     encoded = bytes(call.arguments)
     action.arguments = _read_arguments(encoded)
-    return MASK.encode() not in encoded or not any(MASK in repr(path.find(action)) for path in paths)
+    return _ENCODED_MASK not in encoded or not any(MASK in repr(path.find(action)) for path in paths)
 
 
 @contextmanager

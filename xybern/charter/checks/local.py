@@ -1,7 +1,11 @@
 """`under` and `in_prompt`, which only the acting process can work out."""
 
+import errno
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -19,19 +23,37 @@ _STARTS_WORD = re.compile(r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])")
 _ENDS_WORD = re.compile(r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})")
 
 
+def _real(path: str) -> str:
+    place = os.path.realpath(path)
+    # Before Python 3.13, realpath gives up at a loop of links, and leaves those that come after it in its answer.
+    if place != path and place != os.path.abspath(path) and os.path.realpath(place) != place:
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+    return place
+
+
+_resolver: ContextVar[Callable[[str], str]] = ContextVar("resolver", default=_real)
+
+
 def under(operand: Operand) -> Check:
     folders = operand.texts()
     for folder in folders:
         if is_glob(folder) or "$" in folder or "\0" in folder:
             operand.reject(folder, "write the folder itself, with no wildcard or variable; `~` and `.` work")
+    as_typed = tuple(os.path.join(folder, "") for folder in folders if os.path.isabs(folder))
+
+    def contains(place: str) -> Truth:
+        if place.startswith(as_typed):  # no link is left in a place, so there is none in a folder that it starts with
+            return True
+        return some(_inside(place, _resolver.get()(os.path.expanduser(folder))) for folder in folders)
 
     def check(value: Any, action: Action) -> Truth:
         path = as_text(value)
-        if not path or len(path) > _LONGEST_PATH or _URL.match(path) or os.path.expandvars(path) != path:
+        if not path or len(path) > _LONGEST_PATH or "\0" in path or _URL.match(path):
+            return None
+        if os.path.expandvars(path) != path:
             return None
         try:
-            roots = [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
-            truths = {some(_inside(place, root) for root in roots) for place in _places(path)}
+            truths = set(map(contains, _places(path)))
         except (OSError, ValueError, RecursionError):
             return None
         return truths.pop() if len(truths) == 1 else None
@@ -39,10 +61,28 @@ def under(operand: Operand) -> Check:
     return check
 
 
-def _places(path: str) -> set[str]:
+@contextmanager
+def remembering_links() -> Iterator[None]:
+    """For judging the past. A call that is about to run must never be judged so, since a link may have been moved."""
+    resolved = lru_cache(maxsize=1024)(_real)
+
+    @lru_cache(maxsize=1024)
+    def resolve(path: str) -> str:
+        folder, name = os.path.split(path)
+        place = os.path.join(resolved(folder), name)
+        return resolved(path) if name in ("", os.curdir, os.pardir) or os.path.islink(place) else place
+
+    token = _resolver.set(resolve)
+    try:
+        yield
+    finally:
+        _resolver.reset(token)
+
+
+def _places(path: str) -> Iterator[str]:
     """Where tools might take a path to lead. Some trim it, and some drop `..` before they follow links."""
-    spellings = {os.path.expanduser(text) for text in (path, path.strip(), path.replace("\\", "/"))}
-    return {os.path.realpath(text) for text in spellings | set(map(os.path.normpath, spellings))}
+    spellings = set(map(os.path.expanduser, {path, path.strip(), path.replace("\\", "/")}))
+    return map(_resolver.get(), spellings.union(map(os.path.normpath, spellings)))
 
 
 def _inside(place: str, root: str) -> Truth:

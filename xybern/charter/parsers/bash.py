@@ -79,7 +79,8 @@ class _Walk:
                 self._token(node, kind, within)
             if kind not in ("string", "concatenation"):
                 within = kind
-            waiting += [(child, within) for child in reversed(children)]
+            for child in reversed(children):
+                waiting.append((child, within))
         self._require(time.thread_time() < self._deadline and _BLANKS.fullmatch(self._source, self._covered))
         return self._line
 
@@ -110,16 +111,17 @@ class _Walk:
             self._line.altered |= not (name and _HARMLESS_VARIABLE.fullmatch(self._text(name)))
         elif kind == "expansion":  # the other forms assign, or evaluate a variable as code
             self._line.altered |= not _PLAIN_EXPANSION.match(self._source, self._source.find(b"$", node.start_byte))
-        elif not _ARITHMETIC.isdisjoint(child.type for child in children[:2]):
+        elif children and not _ARITHMETIC.isdisjoint([child.type for child in children[:2]]):
             self._line.altered |= re.search(rb"[A-Za-z_]", self._text(node)) is not None
 
     def _token(self, node: Node, kind: str, within: str) -> None:
-        start, text = node.start_byte, self._text(node)
-        if node.end_byte <= self._covered:  # inside a here-document
+        start, end = node.byte_range
+        text = self._source[start:end]
+        if end <= self._covered:  # inside a here-document
             self._require(not node.is_named or not _RUNS_CODE.search(text))
             return
         self._require(_BLANKS.fullmatch(self._source, self._covered, start))
-        self._covered = node.end_byte
+        self._covered = end
         if kind == "comment":
             self._require(self._source[max(0, start - 1) : start] in b" \t\n;" or not start)
         elif kind in _QUOTED and within in ("command", "herestring_redirect"):  # elsewhere bash may evaluate it

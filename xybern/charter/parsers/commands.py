@@ -11,6 +11,7 @@ from xybern.charter.parsers.bash import Word, read_line
 _CPU_SECONDS = 1.0
 _MOST_LAYERS = 16
 _MOST_GUESSES = 200
+_SHORT = 100  # characters
 
 
 class Command(Struct):
@@ -63,9 +64,16 @@ _TAKE_VARIABLES = frozenset({"[", "test", "let", "mapfile", "printf", "read", "r
 _FIND_RUNS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 
 
-@lru_cache(maxsize=4)  # several rules often ask about the same line
 def commands(text: str) -> tuple[Command, ...]:
+    return (_of_short_line if len(text) <= _SHORT else _of_long_line)(text)
+
+
+def _parse(text: str) -> tuple[Command, ...]:
     return _Unwrapper().line(text, False, 0)
+
+
+# Several rules often ask about the same line, and agents run the same short ones again and again.
+_of_short_line, _of_long_line = lru_cache(maxsize=256)(_parse), lru_cache(maxsize=4)(_parse)
 
 
 def program(word: str) -> str:

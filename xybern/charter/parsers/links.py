@@ -18,7 +18,7 @@ _LINK = re.compile(
     rf"|{_LABELS}(?:(?:{_TOP_LEVEL})(?![\w(@-])|[a-z]{{2,24}}+(?=/\w))(?:[:/?#]{_REST}*+)?)",
     re.IGNORECASE,
 )
-_MAY_LINK = re.compile(r"://|\.[^\W\d]{2}")
+_MAY_LINK = re.compile(r"://|\.[^\W\d]{2}|(?i:www)\.")
 _NEXT_LINK = re.compile(r"\]\(|\|")  # [shown](followed), and <followed|shown>
 _EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
 _LOGIN = re.compile(r"://[^\s/@]*+@")  # in a URL, where it is no mailbox
@@ -27,17 +27,25 @@ _CLOSING = ".,;:!?)]}'*_"
 
 def text_of(arguments: dict[str, Any]) -> tuple[str, list[Any]]:
     """All their texts as one, and the unreadable values, which might hold anything."""
-    values = texts_and_numbers(arguments)
-    return "\n".join([text for text in values if type(text) is str]), [odd for odd in values if type(odd) is dict]
+    texts, unreadable = [], []
+    for value in texts_and_numbers(arguments):
+        if type(value) is str:
+            texts.append(value)
+        elif type(value) is dict:
+            unreadable.append(value)
+    return "\n".join(texts), unreadable
 
 
 def links(text: str) -> list[str]:
-    if _MAY_LINK.search(text) is None:
+    if "." not in text and "://" not in text:
         return []
+    text = " ".join([word for word in text.split() if ("." in word or ":" in word) and _MAY_LINK.search(word)])
     if "](" in text or "|" in text:
         text = _NEXT_LINK.sub(" ", text)
     return [link.rstrip(_CLOSING) for link in _LINK.findall(text)]
 
 
 def emails(text: str) -> list[str]:
-    return _EMAIL.findall(_LOGIN.sub("://", text)) if "@" in text else []
+    if "@" not in text:
+        return []
+    return _EMAIL.findall(_LOGIN.sub("://", " ".join([word for word in text.split() if "@" in word])))
