@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from io import BytesIO
 
 import msgspec
 
@@ -15,7 +16,7 @@ from xybern.model.text import visible, warn
 Ingest = Callable[[Sequence[Line]], None]
 
 _BATCH_BYTES = 1 << 20
-_decode = msgspec.json.Decoder(Line).decode
+_decode = msgspec.json.Decoder(Line).decode_lines
 
 
 def deliver(journal: Journal, ingest: Ingest) -> bool:
@@ -23,15 +24,15 @@ def deliver(journal: Journal, ingest: Ingest) -> bool:
 
     One at a time, so that an outcome never overtakes its decision.
     """
-    if not journal.segments():
+    if not (paths := journal.segments()):
         return True
     turn = locks.try_lock(os.path.join(journal.folder, "delivery.lock"), os.O_CREAT)
     if turn is None:
         return False
     try:
-        _deliver_finished(journal, ingest)  # first, so that an outage does not leave a new segment each round
+        unfinished = _deliver_finished(paths, ingest)  # first, so that an outage leaves no new segment each round
         journal.rotate()
-        _deliver_finished(journal, ingest)
+        _deliver_finished(unfinished, ingest)
     finally:
         locks.release(turn)
     return True
@@ -54,15 +55,22 @@ def set_aside(folder: str, line: bytes, why: str = "it is damaged") -> None:
     warn(f"Part of the journal was moved to {path}: {visible(why)}")
 
 
-def _deliver_finished(journal: Journal, ingest: Ingest) -> None:
-    for path in journal.segments():
-        _deliver_segment(path, ingest)
+def _deliver_finished(paths: list[str], ingest: Ingest) -> list[str]:
+    """Returns those that their processes are still writing."""
+    unfinished = []
+    for path in paths:
+        try:
+            claim = locks.try_lock(path)
+        except FileNotFoundError:
+            continue  # another process has delivered it
+        if claim is None:
+            unfinished.append(path)
+        else:
+            _deliver_segment(path, claim, ingest)
+    return unfinished
 
 
-def _deliver_segment(path: str, ingest: Ingest) -> None:
-    claim = locks.try_lock(path)
-    if claim is None:
-        return  # its process is still writing
+def _deliver_segment(path: str, claim: int, ingest: Ingest) -> None:
     try:
         empty = os.fstat(claim).st_size == 0
         for batch in _batches(path, set_aside=lambda line: set_aside(os.path.dirname(path), line)):
@@ -76,22 +84,25 @@ def _deliver_segment(path: str, ingest: Ingest) -> None:
 
 
 def _batches(path: str, set_aside: Callable[[bytes], None]) -> Iterator[list[Line]]:
-    with open(path, "rb", buffering=_BATCH_BYTES) as segment:
-        while lines := segment.readlines(_BATCH_BYTES):
-            batch = []
-            for line in lines:
-                try:
-                    batch.append(_read(line))
-                except (ValueError, RecursionError):
-                    # A torn last line was never acknowledged, so no tool ran on the strength of it.
-                    if line.endswith(b"\n"):
-                        set_aside(line)
-            if batch:
+    with open(path, "rb") as segment:
+        while data := segment.read(_BATCH_BYTES) + segment.readline():
+            if batch := _undamaged(data, set_aside):
                 yield batch
 
 
-def _read(data: bytes) -> Line:
-    line: Line = _decode(data)
-    if type(line) is Entry and (line.record.verdict is None or line.record.kind not in ("action", "handoff")):
-        raise ValueError("A process records only decisions, and any other kind could stop the ledger verifying")
-    return line
+def _undamaged(data: bytes, set_aside: Callable[[bytes], None]) -> list[Line]:
+    with suppress(ValueError, RecursionError):
+        return _read(data)
+    if len(lines := BytesIO(data).readlines()) > 1:
+        return [kept for line in lines for kept in _undamaged(line, set_aside)]
+    if data.endswith(b"\n"):  # a torn last line was never acknowledged, so no tool ran on the strength of it
+        set_aside(data)
+    return []
+
+
+def _read(data: bytes) -> list[Line]:
+    lines: list[Line] = _decode(data)
+    for line in lines:
+        if type(line) is Entry and (line.record.verdict is None or line.record.kind not in ("action", "handoff")):
+            raise ValueError("A process records only decisions, and any other kind could stop the ledger verifying")
+    return lines

@@ -25,16 +25,18 @@ class Frontier:
 
     def extend(self, leaves: Iterable[bytes], keep_from: int = 64) -> list[tuple[int, int, bytes]]:
         """Add leaf hashes. Returns the nodes completed at height `keep_from` or above: height, position, hash."""
-        peaks, completed = self._peaks, []
-        for node in leaves:
-            position, height = self.size, 0
-            self.size += 1
-            while position & 1:
-                node = node_hash(peaks.pop(), node)
-                position, height = position >> 1, height + 1
-                if height >= keep_from:
-                    completed.append((height, position, node))
-            peaks.append(node)
+        level, start, height = list(leaves), self.size, 0
+        self.size += len(level)
+        unpaired, completed = [], []
+        while level:
+            if start & 1:
+                level.insert(0, self._peaks.pop())
+            if len(level) & 1:
+                unpaired.append(level.pop())
+            level, start, height = list(map(node_hash, level[::2], level[1::2])), start >> 1, height + 1
+            if height >= keep_from:
+                completed += [(height, position, node) for position, node in enumerate(level, start)]
+        self._peaks += reversed(unpaired)
         return completed
 
     def root(self) -> bytes:

@@ -89,7 +89,9 @@ class EmbeddedAuthority:
             for name, public_key in keys.items():
                 agents.enrol(tx, name, public_key, by="this machine")
             intake.ingest(tx, lines)
-        self.expire()
+            sweeps_due = erasure.due(tx.sql)
+        if sweeps_due:
+            self.expire()
 
     def announce(self, process: Process) -> None:
         with self.workspace.writing() as tx:

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from xybern.model.agents import Profile
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished, Line, Record
-from xybern.workspace import agents
+from xybern.workspace import agents, records
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction
 
 
 def ingest(tx: Transaction, lines: Sequence[Line]) -> None:
     fresh = {line.record.id: line for line in lines if type(line) is Entry}
-    known = "SELECT id FROM ledger WHERE workspace = ? AND id IN "
-    for (id,) in tx.sql.rows_among(known, tx.workspace, among=list(fresh)):
+    for id in records.stored_ids(tx, fresh):
         del fresh[id]
     tx.entries.extend(fresh.values())
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import psycopg
@@ -12,12 +13,13 @@ from psycopg.adapt import Loader
 from psycopg_pool import ConnectionPool
 
 from xybern.exceptions import ConfigError
-from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError
+from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
 
 _LOCK_CLASS = 0x78796272  # keeps our advisory locks apart from other applications'
 _CONNECT_SECONDS = 4
 _MOST_CONNECTIONS = 12
 _WORTH_COPYING = 16  # rows
+_MOST_AT_ONCE = 512
 
 # PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
 _ESCAPE = "\uffff"
@@ -36,12 +38,14 @@ class _Connection(Sql):
         return self._cursor.execute(_numbered(statement), _escaped(parameters)).rowcount
 
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
-        if on_conflict or len(rows) < _WORTH_COPYING:
-            super().insert(table, rows, on_conflict)
+        if not on_conflict and len(rows) >= _WORTH_COPYING:
+            with self._cursor.copy(f"COPY {table} FROM STDIN".encode()) as copy:
+                for row in rows:
+                    copy.write_row(_escaped(row))
             return
-        with self._cursor.copy(f"COPY {table} FROM STDIN".encode()) as copy:
-            for row in rows:
-                copy.write_row(_escaped(row))
+        for part in _parts(rows):
+            values = ",".join([placeholders(part[0])] * len(part))
+            self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
 
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         """Planned anew each time, and blind to the values. Until a young table or workspace has been analysed, the
@@ -121,6 +125,15 @@ def _configure(raw: psycopg.Connection[Row]) -> None:
     raw.adapters.register_loader("text", _TextLoader)
     # A server that freezes must not keep a workspace's lock from the others.
     raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))
+
+
+def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """Slices whose lengths are powers of two, so that few distinct statements need preparing."""
+    start = 0
+    while start < len(rows):
+        length = min(_MOST_AT_ONCE, 1 << (len(rows) - start).bit_length() - 1)
+        yield rows[start : start + length]
+        start += length
 
 
 def _escaped(values: Sequence[Any]) -> list[Any]:

@@ -1,6 +1,6 @@
 """Reading decisions back from the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 import msgspec
@@ -31,6 +31,13 @@ def find(tx: Transaction, id: str) -> Entry:
 def find_among(tx: Transaction, ids: Sequence[str]) -> dict[str, Entry]:
     entries = map(read_entry, tx.sql.rows_among(_SELECT + " AND id IN ", tx.workspace, among=ids))
     return {entry.record.id: entry for entry in entries}
+
+
+def stored_ids(tx: Transaction, ids: Iterable[str]) -> list[str]:
+    """Those that the ledger holds. Ids sort by time, so most that arrive are past the last that it has."""
+    last = tx.sql.value("SELECT max(id) FROM ledger WHERE workspace = ?", tx.workspace) or ""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND id IN "
+    return [id for (id,) in tx.sql.rows_among(find, tx.workspace, among=[id for id in ids if id <= last])]
 
 
 def prompt_of(tx: Transaction, chain: str | None) -> str | None:

@@ -5,14 +5,18 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from typing import Any
 
 from xybern.model import forks
-from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError
+from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
 
 IN_MEMORY = ":memory:"
+
+_MOST_AT_ONCE = 1024
+_NULL = float("nan")  # which is how SQLite stores it
 
 
 class _Connection(Sql):
@@ -26,6 +30,21 @@ class _Connection(Sql):
 
     def run(self, statement: str, *parameters: Any) -> int:
         return self.raw.execute(statement, parameters).rowcount
+
+    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
+        for part, spare in _parts(rows):
+            values = ",".join([placeholders(part[0])] * (len(part) + spare))
+            # Any error undoes the whole transaction, so FAIL spares SQLite a journal for undoing this statement alone.
+            # With a bare parameter as its limit, it would prepare the statement anew each time.
+            statement = f"INSERT OR FAIL INTO {table} SELECT * FROM (VALUES {values}) LIMIT ? + 0 {on_conflict}"
+            self.raw.execute(statement, _quick_to_bind(part) + [_NULL] * (spare * len(part[0])) + [len(part)])
+
+    def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
+        found = []
+        for part, spare in _parts(among):
+            values = [*part, *[_NULL] * spare]
+            found += self.rows(statement + placeholders(values), *parameters, *values)
+        return found
 
     def script(self, statements: str) -> None:
         statement = ""  # executescript() would commit the transaction
@@ -41,9 +60,15 @@ class _Connection(Sql):
     def through(self, index: str) -> str:
         return f"INDEXED BY {index}"
 
-    def when_free(self, statement: str, deadline: float) -> None:
-        """SQLite's own waiting backs off to 100 ms, which lets busy processes starve a quiet one."""
+
+class _Writer(_Connection):
+    """Does its own waiting. SQLite's backs off to 100 ms, which lets busy processes starve a quiet one."""
+
+    def __init__(self, path: str, durable: bool) -> None:
+        super().__init__(path, durable)
         self.raw.execute("PRAGMA busy_timeout = 0")
+
+    def when_free(self, statement: str, deadline: float) -> None:
         while True:
             try:
                 self.raw.execute(statement)
@@ -61,7 +86,7 @@ class SqliteStore(Store):
         self.path = path
         self._durable = durable
         self._readers: list[_Connection] = []
-        self._writer: _Connection | None = None
+        self._writer: _Writer | None = None
         self._write_lock = threading.RLock()
         if path != IN_MEMORY:
             _open_stores.add(self)
@@ -94,7 +119,7 @@ class SqliteStore(Store):
             if not self._write_lock.acquire(timeout=patience):
                 raise sqlite3.OperationalError("database is locked")
             try:
-                connection = self._writer = self._writer or _Connection(self.path, self._durable)
+                connection = self._writer = self._writer or _Writer(self.path, self._durable)
                 connection.when_free("BEGIN IMMEDIATE", deadline)
                 with connection.raw:  # commits, or rolls back
                     yield connection
@@ -138,11 +163,35 @@ class SqliteStore(Store):
         self._readers, self._writer, self._write_lock = [], None, threading.RLock()
 
 
+def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
+    """What each statement takes, and the spare places that bring it to a power of two, so that few need preparing.
+
+    They are large, because each statement hands the interpreter to other threads and must wait to get it back.
+    """
+    for start in range(0, len(items), _MOST_AT_ONCE):
+        part = items[start : start + _MOST_AT_ONCE]
+        yield part, (1 << (len(part) - 1).bit_length()) - len(part)
+
+
+def _quick_to_bind(rows: Sequence[Row]) -> list[Any]:
+    """The rows' values in one list. sqlite3 seeks an adapter for each None or bytes, which takes five times as long."""
+    values, width = list(chain.from_iterable(rows)), len(rows[0])
+    for column, first in enumerate(rows[0]):
+        if first is None or type(first) is bytes:
+            values[column::width] = [
+                bytearray(v) if type(v) is bytes else _NULL if v is None else v for v in values[column::width]
+            ]
+    return values
+
+
 def _create(path: str) -> None:
     if not os.path.exists(path):
         # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    with closing((connection := _Connection(path, durable=False)).raw):
+    with closing((connection := _Writer(path, durable=False)).raw):
+        connection.run(
+            "PRAGMA page_size = 8192"
+        )  # for a new file: half the writes for a batch, and little more for one
         connection.when_free("PRAGMA journal_mode = WAL", time.monotonic() + PATIENCE)
 
 

@@ -3,10 +3,9 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 
 from xybern.exceptions import XybernError
@@ -15,7 +14,6 @@ Row = tuple[Any, ...]
 
 PATIENCE = 30.0  # seconds to wait for the write lock
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
-_ROWS_AT_ONCE = 512
 
 
 class StoreError(XybernError):
@@ -33,6 +31,13 @@ class Sql(ABC):
         """Returns the number of rows changed."""
 
     @abstractmethod
+    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None: ...
+
+    @abstractmethod
+    def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
+        """Run a query that ends in `IN` over any number of values."""
+
+    @abstractmethod
     def script(self, statements: str) -> None: ...
 
     @abstractmethod
@@ -48,16 +53,6 @@ class Sql(ABC):
     def value(self, statement: str, *parameters: Any) -> Any:
         row = self.row(statement, *parameters)
         return None if row is None else row[0]
-
-    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
-        """Many rows a statement, because each statement hands the interpreter to other threads and waits to get it."""
-        for part in _parts(rows):
-            values = ",".join([placeholders(part[0])] * len(part))
-            self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
-
-    def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
-        """Run a query that ends in `IN` over any number of values."""
-        return [row for part in _parts(among) for row in self.rows(statement + placeholders(part), *parameters, *part)]
 
 
 class Store(ABC):
@@ -108,12 +103,3 @@ def _missing(sql: Sql, migrations: list[str]) -> list[str]:
     if not applied <= set(migrations):
         raise StoreError("This workspace was written by a newer version of Xybern. Upgrade to open it.")
     return [name for name in migrations if name not in applied]
-
-
-def _parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    """Slices whose lengths are powers of two, so that few distinct statements need preparing."""
-    start = 0
-    while start < len(items):
-        length = min(_ROWS_AT_ONCE, 1 << (len(items) - start).bit_length() - 1)
-        yield items[start : start + length]
-        start += length
