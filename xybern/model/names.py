@@ -43,7 +43,7 @@ def salt() -> str:
         try:
             return _salts.pop()
         except IndexError:
-            _salts.extend(os.urandom(16 * 512).hex(" ", 16).split())
+            _salts.extend(os.urandom(16 * 2048).hex(" ", 16).split())
 
 
 def first_id_at(moment: datetime) -> str:
