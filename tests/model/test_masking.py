@@ -31,6 +31,7 @@ SECRET = "Zq8v1XbT4mK7pR2sW9cY"
         {"text": f"mysql -u root -p{SECRET} app"},
         {"text": f"docker login -u ana -p {SECRET} registry.example"},
         {"argv": ["redis-cli", "-h", "db", "-a", SECRET, "ping"]},
+        {"argv": ["docker", "login", "-u", "ana", "-p", SECRET, "registry.example"]},
         {"argv": ["curl", "-u", f"ana:{SECRET}", "a.example"]},
         {"text": f"git clone https://{SECRET}{SECRET}@git.example/app"},
         {"text": f"SG.{SECRET}ab.{SECRET}{SECRET}"},

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from xybern.model.values import encode
@@ -30,6 +32,7 @@ _ASSIGNS = r"""(?!=[ \t]|:\d{0,5}/)\\?["']?[ \t]*+(?:=>?+|:)(?!=)(?:\*\* )?+[ \t
 _OPTIONS = r"[^\n;|&]{0,200}?"  # of one command
 _NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
 _ASSIGNMENT = rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?{_ASSIGNS}\\?["']?+{_SCHEME}{_VALUE}"""
+_LIKELY_ASSIGNMENT = rf"""(?:{"|".join(_NAME_HINTS)})[\w-]{{0,20}}+[\\"' \t]*+[=:]"""
 
 # Each shape, after the lower-case fragments without which it cannot match. The group `secret` is hidden.
 _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
@@ -67,15 +70,16 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     ),
     (("ghp_", "gho_", "ghs_", "ghu_", "ghr_"), r"(?<![\w-])(?P<secret>gh[posur]_[A-Za-z0-9]{20,}+)" + _NOT_A_DOMAIN),
 )
-_ALL_HINTS = {hint for hints, _ in _SHAPES for hint in hints}
-_HINTS = tuple(hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint}))
+_HINTS = sorted({hint for hints, _ in _SHAPES for hint in hints})
+# Two hints are in most URLs and commands. The first needs a user's name, and the second one of the other hints.
+_NARROWER = {"://": r"://[^\s/]*@", "--": None}
 
 _compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
 def mask_encoded(arguments: dict[str, Any], encoded: bytes) -> bytes:
     """`arguments`, which `encoded` encodes, masked and encoded. Most hold no credential, and are not walked."""
-    return encode(mask(arguments)) if _any_hint()(encoded.decode().lower()) else encoded
+    return encode(mask(arguments)) if _hint_finder()(encoded.decode().lower()) else encoded
 
 
 def mask(value: Any, secret: bool = False) -> Any:
@@ -96,10 +100,12 @@ def mask(value: Any, secret: bool = False) -> Any:
 
 
 def mask_text(text: str) -> str:
-    lowered = text.lower()
-    for hints, pattern in _SHAPES if _any_hint()(lowered) else ():
-        if _has_hint(lowered, hints) and (pattern is not _ASSIGNMENT or _assigns(lowered)):
-            text = _compiled(pattern).sub(_hide_group, text)
+    if not _hint_finder()(lowered := text.lower()):
+        return text
+    found = {hint for hint in _HINTS if hint in lowered}
+    for hints, pattern in _SHAPES:
+        if not found.isdisjoint(hints):
+            text = _hide_assignments(text) if pattern is _ASSIGNMENT else _compiled(pattern).sub(_hide_group, text)
     return text
 
 
@@ -140,19 +146,17 @@ def _mask_mapping(value: dict[str, Any], secret: bool) -> dict[str, Any]:
 
 
 @cache
-def _any_hint() -> Callable[[str], object]:
-    return re.compile("|".join(map(re.escape, sorted(_HINTS)))).search
+def _hint_finder() -> Callable[[str], object]:
+    """Grouped by their first letter, which `re` searches three times as fast."""
+    patterns = filter(None, (_NARROWER.get(hint, re.escape(hint.strip())) for hint in _HINTS))
+    groups = (f"{first}(?:{'|'.join(rest[1:] for rest in group)})" for first, group in groupby(patterns, itemgetter(0)))
+    return re.compile("|".join(groups)).search
 
 
-def _has_hint(lowered: str, hints: tuple[str, ...]) -> bool:
-    return any(map(lowered.__contains__, hints))
-
-
-def _assigns(lowered: str) -> bool:
-    """Words like "key" are common in prose, and a search that starts with plain letters is far quicker."""
-    return any(
-        _compiled(hint + r"""[\w-]{0,20}+[\\"' \t]*+[=:]""").search(lowered) for hint in _NAME_HINTS if hint in lowered
-    )
+def _hide_assignments(text: str) -> str:
+    """Its pattern is by far the slowest, and stays within a line, so it is tried only on the likely ones."""
+    is_likely, hide = _compiled(_LIKELY_ASSIGNMENT).search, _compiled(_ASSIGNMENT).sub
+    return "\n".join([hide(_hide_group, line) if is_likely(line.lower()) else line for line in text.split("\n")])
 
 
 @lru_cache(maxsize=4096)
