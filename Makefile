@@ -51,6 +51,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready
 	$(BENCH).charter_tests
 	$(BENCH).startup
 	$(BENCH).overhead
+	$(BENCH).floor
 	$(BENCH).frameworks
 	$(BENCH).scaling
 	$(BENCH).remote

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.gate.judge import Judge
+from xybern.gate.clerk import Clerk
 from xybern.ledger.journal import Journal
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
@@ -45,10 +45,10 @@ def _forget_spending(limit: int) -> None:
 BUGS: dict[str, Callable[[], None]] = {
     "refusal": partial(
         _now_and_then,
-        Judge,
-        "_act_on",
+        Clerk,
+        "act_on",
         lambda _, ruling, __: ruling.action.name == "wipe",
-        lambda *given: given[2],
+        _skip,
         _EVERY,
     ),
     "record-lost": partial(_now_and_then, Journal, "append", _is_allowed, _skip, _EVERY),

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xybern.model.values import MAX_BYTES, UNREADABLE, OverLimit, oversize_sha256, plain, snapshot
+from xybern.model.values import MAX_BYTES, UNREADABLE, OverLimit, encode, oversize_sha256, plain, snapshot
 
 
 class Colour(enum.Enum):
@@ -107,6 +107,13 @@ anything = st.recursive(
     lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(st.characters()) | st.floats(), inner),
     max_leaves=12,
 )
+
+
+@given(st.dictionaries(st.text(st.characters()) | st.integers(), st.floats() | anything, max_size=3))
+def test_arguments_taken_as_they_are_are_those_that_converting_leaves_alone(arguments):
+    copy, encoded = snapshot(arguments)
+    assert copy is not arguments
+    assert encoded == encode(plain(arguments))
 
 
 @given(anything)

@@ -1,6 +1,6 @@
 """The one path that every tool call and hand-off takes inside a process.
 
-In order    wrapping, gate, handoffs, judge, permit
+In order    wrapping, gate, handoffs, judge, referral (if it must wait), clerk, permit
 Carried     calls (from an adapter), context (who acts), ruling (one action), custody (its arguments, while it waits)
 Consulted   rules, roster, repeats, self_protection
 Told        report, tracing, faults

@@ -11,10 +11,12 @@ from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import custody, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
+from xybern.gate.clerk import Clerk
 from xybern.gate.context import SCOPE, Chain, Frame, Scope
 from xybern.gate.handoffs import Handoffs
-from xybern.gate.judge import Invalid, Judge
+from xybern.gate.judge import Judge
 from xybern.gate.permit import Permit
+from xybern.gate.referral import Invalid, Referral
 from xybern.gate.repeats import Paused, inner_scope, is_inner_layer
 from xybern.gate.roster import Roster
 from xybern.gate.rules import Rules
@@ -46,7 +48,9 @@ class Gate:
         self.courier = courier
         self.roster = Roster(settings, courier.journal)
         self.paused = Paused()
-        self._judge = Judge(settings, rules, authority, courier, desk)
+        self._clerk = Clerk(settings, courier.journal)
+        referral = Referral(settings, rules, self._clerk, authority, courier, desk)
+        self._judge = Judge(settings, rules, self._clerk, referral)
         self._handoffs = Handoffs(self._judge, self.roster, authority, settings.agent)
 
     def admit(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Permit | Steps[Permit]:
@@ -59,17 +63,19 @@ class Gate:
                 return Permit(self, None, SCOPE.get())
             if monotonic() >= self.rules.stale_at:
                 self._refresh_rules()
-            if self.rules.wants_look:
-                return self._watching(call, self._admit_after_look(call, site, (args, kwargs)))
-            return self._admit(call, site, (args, kwargs))
+            admit = self._admit_after_look if self.rules.wants_look else self._admit
+            admitted = admit(call, site, (args, kwargs))
+            return admitted if isinstance(admitted, Permit) else self._answering(call, admitted)
         except Exception as error:
-            return self._answer(call, error)
+            failure = error
+        return self._answer(call, failure)  # outside the handler, so that what tells a model has no refusal behind it
 
-    def _watching(self, call: Call, steps: Steps[Permit]) -> Steps[Permit]:
+    def _answering(self, call: Call, steps: Steps[Permit]) -> Steps[Permit]:
         try:
             return (yield from steps)
         except Exception as error:
-            return self._answer(call, error)
+            failure = error
+        return self._answer(call, failure)
 
     def _answer(self, call: Call | None, error: Exception) -> Permit:
         """The one boundary for our own faults: harmless when observing, a refusal when enforcing."""
@@ -116,7 +122,7 @@ class Gate:
             outer = outer.in_conversation(call.conversation)
         if type(call) is not ToolCall:
             assert isinstance(call, AgentRun)
-            return self._watching(call, self._admit_run(call, site, outer))
+            return self._admit_run(call, site, outer)
         if outer.frame is not None and is_inner_layer(call, site, outer, self.rules):
             return Permit(self, call, inner_scope(call, site, outer))
 
@@ -140,7 +146,7 @@ class Gate:
         ):
             ruling, rest = self._judge.decide(names[0], names[1], call.arguments, None, scope, call)
             permit.rulings = frame.rulings = (ruling,)
-        return self._watching(call, self._after(rest, permit, site, given)) if rest else permit
+        return self._after(rest, permit, site, given) if rest else permit
 
     def _transfer(self, permit: Permit, frame: Frame, target: str, scope: Scope) -> Steps[None]:
         permit.rulings = frame.rulings = yield from self._handoffs.transfer(frame.call, target, scope)
@@ -163,7 +169,7 @@ class Gate:
                 permit.parameters = custody.parameters_as_judged(now, ruling.kept, ruling.encoded)
             except custody.Changed:
                 ruling.renew()
-                self._judge.conclude(ruling, _CHANGED)
+                self._clerk.conclude(ruling, _CHANGED)
         return permit
 
     def _rejected(self, call: Call | None, problem: Exception | str) -> Permit:

@@ -1,0 +1,142 @@
+"""Verdicts that take a wait: the workspace settles them if shared state matters, and holds them if a person does."""
+
+import time
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from xybern.config import Settings
+from xybern.exceptions import ApprovalRejected, XybernError
+from xybern.gate import faults, report
+from xybern.gate.calls import Call, ToolCall
+from xybern.gate.clerk import Clerk, refusal_for
+from xybern.gate.rules import Rules
+from xybern.gate.ruling import Ruling
+from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
+from xybern.ledger.courier import Courier
+from xybern.model.action import Action
+from xybern.model.authority import Authority, EscalationStatus
+from xybern.model.desk import Conflict, Desk
+from xybern.model.match import BuiltIn, Match
+
+_INVALID = Match("block", BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
+
+
+class Invalid(Exception):
+    """The framework would reject this call, so no person was asked. Holds its error, or the text to tell."""
+
+
+class Referral:
+    """`desk` lets the application's `on_escalation` answer, and is given only for an embedded workspace."""
+
+    def __init__(
+        self, settings: Settings, rules: Rules, clerk: Clerk, authority: Authority, courier: Courier, desk: Desk | None
+    ) -> None:
+        self._settings = settings
+        self._rules = rules
+        self._clerk = clerk
+        self._authority = authority
+        self._courier = courier
+        self._desk = desk
+
+    def look_up_history(self, action: Action) -> Steps[None]:
+        action.history = yield Blocking(self._authority.history, action)
+
+    def consult(self, ruling: Ruling, match: Match, arguments: object, call: Call) -> Steps[None]:
+        ruling.match = match
+        ruling.keep(arguments)
+        if ruling.action.enforced and type(call) is ToolCall:
+            self._refuse_if_invalid(ruling, call)
+        yield from self._settle(ruling)
+        if ruling.decision.verdict == "escalate" and ruling.action.enforced:
+            yield from self._hold(ruling, call)
+        self._clerk.act_on(ruling, ruling.decision.verdict)
+
+    def _refuse_if_invalid(self, ruling: Ruling, call: ToolCall) -> None:
+        verdicts = [ruling.match.verdict, *(charge.verdict for charge in ruling.match.charges)]
+        may_ask = "escalate" in verdicts and ruling.match.verdict != "terminate"
+        if may_ask and call.validate is not None and (problem := call.validate()) is not None:
+            self._clerk.record(ruling, _INVALID)
+            self._clerk.report(ruling)
+            raise Invalid(problem)
+
+    def _settle(self, ruling: Ruling) -> Steps[None]:
+        action, match = ruling.action, ruling.match
+        self._courier.start()  # in a forked child, nothing else may have started it
+        try:
+            if action.pin is not None and action.enforced:  # an earlier sight of the tool may be in the journal
+                yield Blocking(self._authority.catch_up)
+            ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
+        except Exception as error:
+            faults.note(error, "An action could not be decided")
+            if not action.enforced:
+                self._clerk.record(ruling, match)
+            elif match.verdict == "terminate":
+                self._rules.end_here(action.session, match.reason)
+                self._clerk.record(ruling, match)
+            else:
+                may_quote_arguments = self._settings.redact and not isinstance(error, XybernError)
+                why = type(error).__name__ if may_quote_arguments else faults.describe(error)
+                self._clerk.record(ruling, Match("block", BuiltIn.UNAVAILABLE, why))
+        if ruling.decision.verdict == "terminate":
+            self._rules.expire()
+
+    def _hold(self, ruling: Ruling, call: Call) -> Steps[None]:
+        """Wait for people. An approval may go to a twin of this call, and then this one asks again."""
+        deadline = time.monotonic() + self._settings.escalation_wait
+        while ruling.decision.verdict == "escalate":
+            seconds = deadline - time.monotonic()
+            if seconds <= 0 and self._settings.on_escalation is None:
+                return
+            self._clerk.report(ruling, waiting=True)
+            status = yield from self._ask_application(ruling)
+            if status == "pending" and seconds > 0:
+                watch = self._authority.watch(ruling.decision.escalation_id or "")
+                left = deadline - time.monotonic()
+                step = Blocking(call.wait, watch, left, ruling.decision) if call.wait else Waiting(watch, left)
+                status = (yield step) or "pending"
+            if status == "pending":
+                raise refusal_for(ruling.decision)
+            yield from self._judge_again(ruling, status)
+
+    def _ask_application(self, ruling: Ruling) -> Steps[EscalationStatus]:
+        callback, desk, id = self._settings.on_escalation, self._desk, ruling.decision.escalation_id or ""
+        if callback is None or desk is None:
+            return "pending"
+        escalation = yield Blocking(desk.escalation, id)
+        try:
+            answer = yield Blocking(callback, replace(escalation, prompt=escalation.prompt or ruling.action.prompt))
+            if isinstance(answer, Awaitable):
+                answer = yield Awaiting(answer)
+            if not isinstance(answer, bool | None):
+                raise TypeError(f"it must return True, False or None, not {type(answer).__name__}")
+        except Exception as error:
+            report.log_failure("on_escalation", error)
+            answer = None
+        try:
+            escalation = (
+                yield Blocking(desk.escalation, id) if answer is None else Blocking(desk.answer, id, answer, None)
+            )
+        except Conflict:
+            escalation = yield Blocking(desk.escalation, id)
+        return escalation.status  # type: ignore[no-any-return]
+
+    def _judge_again(self, ruling: Ruling, status: EscalationStatus) -> Steps[None]:
+        """The rules may have changed during the wait. Only stricter ones count: a person's answer still stands."""
+        action, rules, held = ruling.action, self._rules, ruling.decision
+        ruling.renew()
+        action.held = held.escalation_id
+        if status == "expired":
+            reason = f"Nobody answered {held.escalation_id} before it expired"
+            self._clerk.record(ruling, Match("block", held.rule, reason))
+            self._clerk.report(ruling)
+            raise ApprovalRejected(action.name, ruling.decision.reason, ruling.decision)
+        rules.expire()
+        rules.refresh()
+        if rules.reads_history(action):
+            yield from self.look_up_history(action)
+        match = rules.match(action, ruling.encoded)
+        if match.verdict == "allow" and held.rule != BuiltIn.TOOL_CHANGED:
+            match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
+        ruling.match = match
+        yield from self._settle(ruling)
