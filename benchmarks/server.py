@@ -39,8 +39,11 @@ def prepared(team: Team, what: str, count: int) -> list[bytes]:
     if what == "decisions":
         requests = [signer.question("block_ip", given, chain=f"chn_{n:08x}") for n in range(count)]
     else:
-        starts = range(0, count, BATCH)
-        requests = [signer.batch(*(signer.record() for _ in range(BATCH)), given=given) for _ in starts]
+        requests = []
+        for start in range(0, count, BATCH):  # as a process sends them: in chains, and each with its outcome
+            records = [signer.record(chain=f"chn_{n // 5:08x}") for n in range(start, start + BATCH)]
+            outcomes = [["finished", record["id"], "ran", False, signer.name] for record in records]
+            requests.append(signer.batch(*records, given=given, others=outcomes))
     head = "POST /api/v1{} HTTP/1.1\r\nhost: x\r\nx-api-key: {}\r\nxybern-signature: {}\r\ncontent-length: {}\r\n\r\n"
     return [
         head.format(path, team.agent_key, *named.values(), len(body)).encode() + body for path, body, named in requests

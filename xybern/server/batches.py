@@ -9,25 +9,23 @@ from xybern.model.access import ApiKey
 from xybern.model.action import Action
 from xybern.model.authority import Standing
 from xybern.model.match import BuiltIn
-from xybern.model.names import agent_key
-from xybern.model.record import Entry, Finished, Line, Record
+from xybern.model.record import Entry, Line, Record
 from xybern.server.callers import Caller
 from xybern.workspace import history, intake, records
 from xybern.workspace.settle import end_session
 from xybern.workspace.transaction import Transaction
 
 
-def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | None) -> None:
+def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry) -> None:
     """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
-    assert caller.key is not None
+    assert caller.key is not None and voucher.record.signature is not None
     tenant = caller.tenant
     with tenant.workspace.writing() as tx:
         caller.require_agent(tx, agent)
-        if voucher is not None and voucher.record.signature is not None:
-            tenant.keyring(tx).require_unretired(voucher.record.signature.key)
-        intake.ingest(tx, _without_others_outcomes(tx, agent, lines))
+        tenant.keyring(tx).require_unretired(voucher.record.signature.key)
+        intake.ingest(tx, lines, agent)
         fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
-        if fresh and voucher is not None and not records.find_among(tx, [voucher.record.id]):
+        if fresh and not records.find_among(tx, [voucher.record.id]):
             tx.entries.append(voucher)
         for entry in tx.entries:
             entry.record.sender = caller.name
@@ -38,16 +36,6 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry | Non
                 _leave_marks(tx, charter, caller.key, fresh)
         _end_sessions(tx, standing, caller.key, fresh)
     tenant.metrics.count(fresh)
-
-
-def _without_others_outcomes(tx: Transaction, agent: str, lines: Sequence[Line]) -> list[Line]:
-    own = {line.record.id for line in lines if type(line) is Entry}
-    ended = [line.id for line in lines if type(line) is Finished]
-    stored = records.find_among(tx, ended)  # even of `own`, since a line can claim any id
-    for id, entry in stored.items():
-        is_own = entry.record.verdict is not None and agent_key(entry.record.agent or "") == agent_key(agent)
-        (own.add if is_own else own.discard)(id)
-    return [line for line in lines if type(line) is not Finished or line.id in own]
 
 
 def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:

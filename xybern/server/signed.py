@@ -3,6 +3,8 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +17,7 @@ from xybern.model.access import Unauthenticated
 from xybern.model.action import Action
 from xybern.model.agents import Pin, Profile
 from xybern.model.masking import mask, mask_encoded, mask_text
+from xybern.model.names import first_id_at
 from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
 from xybern.model.values import OverLimit, snapshot
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
@@ -25,6 +28,9 @@ _read_question = msgspec.json.Decoder(Question).decode
 _read_batch = msgspec.json.Decoder(Batch).decode
 _is_record_id = re.compile(RECORD_ID).match
 _is_sha256 = re.compile(SHA256).match
+_names_in = attrgetter(
+    "agent", "action", "rule", "session", "chain", "target", "user", "on_behalf_of", "trace_id", "handoff_id"
+)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # A record may be from a clock that has since been put right. With no limit, one could head the log for ever.
 _MOST_AHEAD = timedelta(days=1)
@@ -80,8 +86,10 @@ def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
     batch = _read_batch(signed.body)
     voucher = batch_voucher(batch.id, batch.agent, batch.lines)
     voucher.record.signature = signed.check(voucher.record, voucher.record.digest)
-    latest = datetime.now(UTC) + _MOST_AHEAD
-    return voucher, [_checked(line, batch, latest) for line in batch.lines]
+    if set(map(agent_of, batch.lines)) - {batch.agent}:
+        raise ConfigError(f"A batch that {batch.agent} signed holds another agent's line")
+    _check_records([line.record for line in batch.lines if type(line) is Entry], batch.id)
+    return voucher, list(map(_as_kept, batch.lines))
 
 
 def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object], Content]:
@@ -98,15 +106,12 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     return judged, Content(msgspec.Raw(mask_encoded(judged, encoded)), prompt, salt=sent.salt)
 
 
-def _checked(line: Line, batch: Batch, latest: datetime) -> Line:
-    if agent_of(line) != batch.agent:
-        raise ConfigError(f"A batch that {batch.agent} signed holds another agent's line")
+def _as_kept(line: Line) -> Line:
     if isinstance(line, Profile):
         _check_names(line.name, line.framework, *(tool.name for tool in line.tools))
         tools = [replace(tool, description=tool.description and mask_text(tool.description)) for tool in line.tools]
         return replace(line, tools=tools, pins=list(map(_masked, line.pins)))
     if isinstance(line, Entry):
-        _check_record(line.record, batch, latest)
         line.record.basis = "outage" if line.record.basis == "outage" else "client"
         if (sent := line.content) is not None:
             _, content = masked_content(msgspec.json.decode(sent.arguments), sent)
@@ -114,19 +119,21 @@ def _checked(line: Line, batch: Batch, latest: datetime) -> Line:
     return line
 
 
-def _check_record(r: Record, batch: Batch, latest: datetime) -> None:
-    if r.kind != ("action" if r.target is None else "handoff") or r.verdict is None or r.action is None:
-        raise ConfigError("A process can record only actions and hand-offs, each with its verdict")
-    if r.signature or r.sender or r.escalation_id:
-        raise ConfigError("A record's signature, sender and escalation are the server's to write")
-    if not _is_record_id(r.id) or r.id == batch.id or r.time.tzinfo is None or not _EPOCH < r.time < latest:
-        raise ConfigError("A record's id is malformed, or its time is in the future")
-    if int(r.id[4:18], 16) > latest.timestamp() * 1e6 or not 0 <= (r.step or 0) < 1 << 53:
-        raise ConfigError("A record's id is from the future, or its step is out of range")
-    if len(r.reason or "") > MAX_REASON or len(r.other_handoffs) > MAX_NAME:
-        raise ConfigError("A record's reason, or its list of hand-offs, is too long")
-    _check_names(r.agent, r.action, r.rule, r.session, r.chain, r.target, r.user, r.on_behalf_of, r.trace_id)
-    _check_names(r.handoff_id, *r.other_handoffs)
+def _check_records(records: list[Record], batch_id: str) -> None:
+    latest = datetime.now(UTC) + _MOST_AHEAD
+    latest_id = first_id_at(latest)
+    for r in records:
+        if r.kind != ("action" if r.target is None else "handoff") or r.verdict is None or r.action is None:
+            raise ConfigError("A process can record only actions and hand-offs, each with its verdict")
+        if r.signature or r.sender or r.escalation_id:
+            raise ConfigError("A record's signature, sender and escalation are the server's to write")
+        if not _is_record_id(r.id) or r.id == batch_id or r.time.tzinfo is None or not _EPOCH < r.time < latest:
+            raise ConfigError("A record's id is malformed, or its time is in the future")
+        if r.id > latest_id or not 0 <= (r.step or 0) < 1 << 53:
+            raise ConfigError("A record's id is from the future, or its step is out of range")
+        if len(r.reason or "") > MAX_REASON or len(r.other_handoffs) > MAX_NAME:
+            raise ConfigError("A record's reason, or its list of hand-offs, is too long")
+    _check_names(*chain.from_iterable(_names_in(r) + r.other_handoffs for r in records))
 
 
 def _check_names(*names: str | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import psycopg
@@ -20,6 +21,7 @@ _CONNECT_SECONDS = 4
 _MOST_CONNECTIONS = 12
 _WORTH_COPYING = 16  # rows
 _MOST_AT_ONCE = 512
+_TEXT = psycopg.postgres.types["text"].oid
 
 # PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
 _ESCAPE = "\uffff"
@@ -39,13 +41,22 @@ class _Connection(Sql):
 
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         if not on_conflict and len(rows) >= _WORTH_COPYING:
-            with self._cursor.copy(f"COPY {table} FROM STDIN".encode()) as copy:
-                for row in rows:
-                    copy.write_row(_escaped(row))
+            self._copy(table, rows)
             return
         for part in _parts(rows):
             values = ",".join([placeholders(part[0])] * len(part))
             self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
+
+    def _copy(self, table: str, rows: Sequence[Row]) -> None:
+        """In binary, which spares both ends spelling bytes out, and needs each column's exact type."""
+        name, _, columns = table.removesuffix(")").partition(" (")
+        described = self._cursor.execute(f"SELECT {columns or '*'} FROM {name} LIMIT 0".encode()).description or []
+        types = [column.type_code for column in described]
+        text = "".join("".join(filter(None, map(itemgetter(n), rows))) for n, oid in enumerate(types) if oid == _TEXT)
+        with self._cursor.copy(f"COPY {table} FROM STDIN (FORMAT BINARY)".encode()) as copy:
+            copy.set_types(types)
+            for row in map(_escaped, rows) if "\0" in text or _ESCAPE in text else rows:
+                copy.write_row(row)
 
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         """Planned anew each time, and blind to the values. Until a young table or workspace has been analysed, the
@@ -125,6 +136,11 @@ def _configure(raw: psycopg.Connection[Row]) -> None:
     raw.adapters.register_loader("text", _TextLoader)
     # A server that freezes must not keep a workspace's lock from the others.
     raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))
+    # The default way to compress a long value takes ten times as long. Not every build has this one.
+    raw.execute(
+        b"SELECT set_config(name, 'lz4', false) FROM pg_settings"
+        b" WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
+    )
 
 
 def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
