@@ -6,12 +6,17 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.harness import ROOT, scratch, table
+from tests.server.servers import Server, Team, certificate, running
 
-ROUNDS = 40
+ROUNDS = 25
 TARGET_MS = 75
+WORKSPACES = ("embedded", "server, on loopback", "server, by HTTPS")
 HOOK = [sys.executable, "-P", "-m", "xybern", "hook", "claude-code", "--deadline", "580"]
 
 
@@ -43,28 +48,40 @@ def timed(command: list[str], data: bytes, code: int, environment: dict[str, str
     return (usage.ru_utime + usage.ru_stime) * 1000, (time.perf_counter() - began) * 1000
 
 
+def xybern(environment: dict[str, str], *arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "xybern", *arguments], env=environment, check=True, capture_output=True)
+
+
+@contextmanager
+def enforcing(workspace: str) -> Iterator[dict[str, str]]:
+    """The environment of a hook whose workspace enforces the ready-made Charter."""
+    with scratch() as environment, ExitStack() as stack:
+        folder, admin = Path(environment.pop("XYBERN_CHARTER")).parent, {}
+        if workspace != "embedded":
+            environment["SSL_CERT_FILE"] = str(certificate(folder))
+            options = ["--tls-cert", environment["SSL_CERT_FILE"]] if "HTTPS" in workspace else []
+            team = Team(stack.enter_context(running(Server(folder / "server", options=options))))
+            environment, admin = environment | team.env(), team.env(team.admin_key)
+        xybern(environment | admin, "charter", "apply", str(ROOT / "hooks" / "charter.yaml"))
+        xybern(environment | admin, "enforce", "on")
+        yield environment
+
+
 def main() -> None:
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in CASES}
-    with scratch() as environment:
-        del environment["XYBERN_CHARTER"]
-
-        def xybern(*arguments: str) -> None:
-            subprocess.run(
-                [sys.executable, "-m", "xybern", *arguments], env=environment, check=True, capture_output=True
-            )
-
-        xybern("charter", "apply", str(ROOT / "hooks" / "charter.yaml"))
-        xybern("enforce", "on")
+    times: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+    with ExitStack() as stack:
+        workspaces = {name: stack.enter_context(enforcing(name)) for name in WORKSPACES}
         for number in range(ROUNDS):
             for name, case in CASES.items():
-                times[name].append(timed(*case, environment))
-            if number % 5 == 4:
-                xybern("status")  # delivers the journal, so that no background process competes with the next hook
+                for workspace, environment in workspaces.items():
+                    times[workspace, name].append(timed(*case, environment))
+            if number % 5 == 4:  # delivers the journal, so that no background process competes with the next hook
+                xybern(workspaces["embedded"], "status")
     rows = [
-        (name, *(f"{pick(column):.1f}" for column in zip(*taken, strict=True) for pick in (min, statistics.median)))
-        for name, taken in times.items()
+        (name, where, *(f"{pick(kind):.1f}" for kind in zip(*taken, strict=True) for pick in (min, statistics.median)))
+        for (where, name), taken in times.items()
     ]
-    headings = ("", "CPU, best", "median", "wall, best", "median")
+    headings = ("", "workspace", "CPU, best", "median", "wall, best", "median")
     table(f"Coding-agent hook, whole process, enforcing (ms; the target is {TARGET_MS})", headings, rows)
 
 

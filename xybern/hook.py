@@ -5,6 +5,7 @@ Most imports are inside functions, where a broken one is caught like any other f
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -26,6 +27,7 @@ _BACKLOG = 32  # journal segments that an embedded workspace may be behind; its 
 
 
 def run(host: str, deadline: float = DEADLINE) -> NoReturn:
+    gc.disable()  # importing makes many objects and frees none, and little else happens
     reply = Reply(HOSTS[host], deadline)
     try:
         _govern(reply, max(deadline - _MARGIN, deadline / 2))

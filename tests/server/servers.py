@@ -1,5 +1,6 @@
 """Real servers for tests and benchmarks: `xybern serve` in a process of its own, on SQLite or PostgreSQL."""
 
+import ipaddress
 import os
 import re
 import shutil
@@ -10,9 +11,13 @@ import sys
 import tempfile
 import uuid
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import ROOT, eventually
 from xybern.client.desk import remote_desk
@@ -26,6 +31,21 @@ PASSWORD = "a long enough password"
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def certificate(folder):
+    """A file with a self-signed certificate for loopback and xybern.test, and its key."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    names, now = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("xybern.test")], datetime.now(UTC)
+    signed = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName(names), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem, file = serialization.Encoding.PEM, Path(folder, "server.pem")
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    file.write_bytes(signed.public_bytes(pem) + private)
+    return file
 
 
 class Server:

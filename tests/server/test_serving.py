@@ -1,6 +1,5 @@
 """`xybern serve` and `keys`, as an operator uses them."""
 
-import ipaddress
 import select
 import signal
 import socket
@@ -8,15 +7,12 @@ import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from hashlib import sha1
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.server.servers import Server, Team, running
+from tests.server.servers import Server, Team, certificate, running
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
 from xybern.model.desk import LogQuery
@@ -103,21 +99,7 @@ def tunnel_to(port):
 
 
 def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    names = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("xybern.test")]
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName(names), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, file = serialization.Encoding.PEM, Path("server.pem").absolute()
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    file.write_bytes(certificate.public_bytes(pem) + private)
-
+    file = certificate(tmp_path)
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
         team = Team(started)
         with team.operator() as desk:
@@ -130,6 +112,23 @@ def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
         python(ASK, env=team.env() | {"SSL_CERT_FILE": str(file)})
         with team.operator() as desk:
             assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), *[("allow", None)] * 2]
+
+
+@pytest.mark.parametrize("holder", ["the system's folder", "certifi", "nobody"])
+def test_with_no_private_ca_a_root_counts_wherever_it_is_kept(holder, tmp_path):
+    file, folder = certificate(tmp_path), tmp_path / "roots"
+    folder.mkdir()
+    if holder == "the system's folder":  # under OpenSSL's hash of its subject
+        subject = x509.load_pem_x509_certificate(file.read_bytes()).subject.public_bytes()[2:]
+        (folder / f"{sha1(subject).digest()[3::-1].hex()}.0").symlink_to(file)
+    before = f"    import certifi; certifi.where = lambda: {str(file)!r}" if holder == "certifi" else ""
+    with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
+        team = Team(started)
+        with team.operator() as desk:
+            desk.apply_charter(ALLOW_ALL, None)
+        roots = {"SSL_CERT_DIR": str(folder), "SSL_CERT_FILE": "", "REQUESTS_CA_BUNDLE": ""}
+        asked = python(before + ASK, env=team.env() | roots, check=False)
+    assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (holder == "nobody",) * 2
 
 
 @pytest.mark.postgres

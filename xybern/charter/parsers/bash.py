@@ -6,15 +6,26 @@ checked as it is walked, and a line with anything unaccounted for is marked inco
 
 import re
 import time
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from itertools import pairwise
 
-import tree_sitter_bash
 from msgspec import Struct, field
 from tree_sitter import Language, Node, Parser
 
 Word = str | None  # None when the shell computes it
 
-_BASH = Language(tree_sitter_bash.language())
+
+def _grammar() -> Language:
+    """From its extension module alone. The package round it imports what takes a tenth of a whole hook's time."""
+    package = find_spec("tree_sitter_bash")
+    binding = package and PathFinder.find_spec("tree_sitter_bash._binding", package.submodule_search_locations)
+    if binding is None:
+        raise ImportError("tree-sitter-bash is missing or damaged; install it again")
+    return Language(module_from_spec(binding).language())
+
+
+_BASH = _grammar()
 _ASCII = bytes(range(128)) + b"%" * 128  # the grammar's scanner takes some other characters for spaces or digits
 _CHUNK = 512
 _MOST_HEREDOCS = 50
