@@ -1,6 +1,7 @@
 """A workspace full of seeded, lifelike records, for whatever is measured or shown on a large ledger.
 
-python -m benchmarks.ledgers HOME [RECORDS] fills the embedded workspace in the folder HOME.
+python -m benchmarks.ledgers HOME [RECORDS [BATCH]] fills the embedded workspace in the folder HOME. With BATCH it is
+as a server's would be, where agents sign so many records at a time.
 """
 
 import argparse
@@ -15,12 +16,14 @@ from typing import Any
 
 from benchmarks.harness import run, scratch
 from xybern.charter import Charter
+from xybern.ledger.keys import Signer, to_base64url
+from xybern.ledger.statements import batch_voucher, statement
 from xybern.model.action import Action, Hop
 from xybern.model.agents import Profile, Tool
-from xybern.model.names import first_id_at
-from xybern.model.record import Entry, content_of, entry_of
+from xybern.model.names import first_id_at, record_id
+from xybern.model.record import Entry, Signature, content_of, entry_of
 from xybern.model.values import encode
-from xybern.workspace import intake
+from xybern.workspace import agents, intake
 from xybern.workspace.embedded import open_embedded
 from xybern.workspace.workspace import Workspace
 
@@ -54,12 +57,18 @@ Step = tuple[str, str, dict[str, Any]]  # agent, tool, arguments; a hand-off nam
 Story = tuple[str, list[Step]]  # the person's request, and what it led to
 
 
-def fill(workspace: Workspace, records: int, days: float = 14, seed: int = 0, end: datetime | None = None) -> None:
-    """Ingest so many decisions, spread over the `days` before `end`, which is by default now."""
+def fill(
+    workspace: Workspace, records: int, days: float = 14, seed: int = 0, end: datetime | None = None, signing: int = 0
+) -> None:
+    """Ingest so many decisions, spread over the `days` before `end`, which is by default now.
+
+    With `signing`, agents have signed them: each by itself if it is 1, or else in batches of so many.
+    """
     start = (end or datetime.now(UTC)) - timedelta(days=days)
-    entries = islice(_entries(Random(seed), start, timedelta(days=days) / max(records, 1)), records)
+    entries: Iterator[Entry] = islice(_entries(Random(seed), start, timedelta(days=days) / max(records, 1)), records)
     with workspace.writing() as tx:
         intake.ingest(tx, [Profile(agent, "langgraph", list(map(Tool, tools))) for agent, tools in TOOLS.items()])
+    entries = _signed(workspace, entries, signing) if signing else entries
     while batch := list(islice(entries, _BATCH)):
         with workspace.writing() as tx:
             intake.ingest(tx, batch)
@@ -104,6 +113,22 @@ def _entries(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry]
             else:
                 hops = (*hops, Hop(id, agent, target, time))
             yield entry
+
+
+def _signed(workspace: Workspace, entries: Iterator[Entry], together: int) -> Iterator[Entry]:
+    signers = {agent: Signer(os.urandom(32)) for agent in TOOLS}
+    with workspace.writing() as tx:
+        for agent, signer in signers.items():
+            agents.enrol(tx, agent, signer.public, "benchmark")
+    while batch := list(islice(entries, together)):
+        agent, request = batch[0].record.agent or "", os.urandom(32).hex()
+        if together > 1:
+            batch.append(batch_voucher(record_id(), agent, batch))
+        batch[-1].seal()
+        record, signer = batch[-1].record, signers[agent]
+        signature = signer.sign(statement(workspace.origin, record, record.digest, request))
+        record.signature = Signature(to_base64url(signer.public), to_base64url(signature), request)
+        yield from batch
 
 
 def _support(random: Random) -> Story:
@@ -178,4 +203,5 @@ def _research(random: Random) -> Story:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    fill(open_embedded(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 100_000)
+    records = int(sys.argv[2]) if sys.argv[2:] else 100_000
+    fill(open_embedded(sys.argv[1]), records, signing=int(sys.argv[3]) if sys.argv[3:] else 0)
