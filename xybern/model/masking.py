@@ -32,15 +32,20 @@ _ASSIGNS = r"""(?!=[ \t]|:\d{0,5}/)\\?["']?[ \t]*+(?:=>?+|:)(?!=)(?:\*\* )?+[ \t
 _OPTIONS = r"[^\n;|&]{0,200}?"  # of one command
 _NOT_A_DOMAIN = r"(?!\.[a-z]{2,}+(?![\w.]))"
 _ASSIGNMENT = rf"""(?i){_NAME}(?:[-_]?(?:id|hash|value))?{_ASSIGNS}\\?["']?+{_SCHEME}{_VALUE}"""
+# That pattern is slow, and words like "key" are common in prose.
 _LIKELY_ASSIGNMENT = rf"""(?:{"|".join(_NAME_HINTS)})[\w-]{{0,20}}+[\\"' \t]*+[=:]"""
 
 # Each shape, after the lower-case fragments without which it cannot match. The group `secret` is hidden.
-_SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
+Shapes = tuple[tuple[tuple[str, ...], str], ...]
+_ACROSS_LINES: Shapes = (
     (
         ("private key",),
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?P<secret>(?:(?:\s|\\[nr])*+"
         r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:\s|\\[nr])*+-----END)|(?:Proc-Type|DEK-Info): [\w,-]++))++)",
     ),
+    (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
+)
+_WITHIN_A_LINE: Shapes = (
     (("://",), r"://[^\s/:@\\]*+:(?P<secret>(?:(?!\$[({])[^\s/?#\\\"'`;|<>])+)@"),
     (("cookie:",), rf"""(?im)(?:^|["'])cookie: *+(?P<secret>[\w.-]++={_WORD}(?:; *+[\w.-]++={_WORD})++)"""),
     (_NAME_HINTS, _ASSIGNMENT),
@@ -50,7 +55,6 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("password", "identified by"), rf"""(?i)(?:password|identified by) +["']{_VALUE}"""),
     (("pass",), rf"""(?i)pass(?:word|phrase) is:? +["']?+(?=[a-z]*+[\d_!@#$%^*+=-]){_VALUE}"""),
     (("bearer ",), r"(?i)bearer +(?=[a-z]*+[\d_~+/=-])(?P<secret>[\w~+/=-]{8,}+)" + _NOT_A_DOMAIN),
-    (("curl",), rf"""\s(?:-u|--user) *+["']?+[^\s:"']{{0,100}}+:(?P<secret>{_WORD})"""),
     (("mysql", "sshpass"), rf"""(?:\bmysql\w*+{_OPTIONS} -p|sshpass +-p *+)["']?+{_VALUE}"""),
     (
         ("login ", "redis-cli"),
@@ -70,7 +74,7 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     ),
     (("ghp_", "gho_", "ghs_", "ghu_", "ghr_"), r"(?<![\w-])(?P<secret>gh[posur]_[A-Za-z0-9]{20,}+)" + _NOT_A_DOMAIN),
 )
-_HINTS = sorted({hint for hints, _ in _SHAPES for hint in hints})
+_HINTS = sorted({hint for hints, _ in _ACROSS_LINES + _WITHIN_A_LINE for hint in hints})
 # Two hints are in most URLs and commands. The first needs a user's name, and the second one of the other hints.
 _NARROWER = {"://": r"://[^\s/]*@", "--": None}
 
@@ -100,13 +104,11 @@ def mask(value: Any, secret: bool = False) -> Any:
 
 
 def mask_text(text: str) -> str:
-    if not _hint_finder()(lowered := text.lower()):
+    has_hint = _hint_finder()
+    if not has_hint(text.lower()):
         return text
-    found = {hint for hint in _HINTS if hint in lowered}
-    for hints, pattern in _SHAPES:
-        if not found.isdisjoint(hints):
-            text = _hide_assignments(text) if pattern is _ASSIGNMENT else _compiled(pattern).sub(_hide_group, text)
-    return text
+    lines = _hide_shapes(text, _ACROSS_LINES).split("\n")
+    return "\n".join([_hide_shapes(line, _WITHIN_A_LINE) if has_hint(line.lower()) else line for line in lines])
 
 
 def mask_schema(schema: Any, secret: bool = False) -> Any:
@@ -153,10 +155,15 @@ def _hint_finder() -> Callable[[str], object]:
     return re.compile("|".join(groups)).search
 
 
-def _hide_assignments(text: str) -> str:
-    """Its pattern is by far the slowest, and stays within a line, so it is tried only on the likely ones."""
-    is_likely, hide = _compiled(_LIKELY_ASSIGNMENT).search, _compiled(_ASSIGNMENT).sub
-    return "\n".join([hide(_hide_group, line) if is_likely(line.lower()) else line for line in text.split("\n")])
+def _hide_shapes(text: str, shapes: Shapes) -> str:
+    lowered = text.lower()
+    for hints, pattern in shapes:
+        for hint in hints:
+            if hint in lowered:
+                if pattern is not _ASSIGNMENT or _compiled(_LIKELY_ASSIGNMENT).search(lowered):
+                    text = _compiled(pattern).sub(_hide_group, text)
+                break
+    return text
 
 
 @lru_cache(maxsize=4096)
