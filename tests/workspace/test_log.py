@@ -1,10 +1,13 @@
 """Filters on the log find what a plain search would, without reading the whole ledger."""
 
+from datetime import UTC, datetime
 from itertools import product
 
 import xybern
 from tests.support import listed, rules
 from xybern.model.desk import LogQuery
+from xybern.model.names import record_id
+from xybern.model.record import Entry, Record
 from xybern.workspace import records
 
 FILTERS = {
@@ -28,3 +31,21 @@ def test_each_filter_finds_the_right_decisions_in_few_steps(govern):
             ids = [decision["id"] for decision in everything if wanted.items() <= decision.items()]
             assert [decision.id for decision in found] == sorted(ids, reverse=newest_first)[:5]
             assert 0 < len(steps) < len(everything), wanted
+
+
+def test_what_one_key_sent_is_found_in_few_steps(govern):
+    govern()
+    with govern.desk.workspace.writing() as tx:
+        for n in range(3000):
+            record = Record(record_id(), datetime.now(UTC), "action", "ana", "pay", "allow", chain=f"chain {n // 2}")
+            record.sender = "few" if n in (7, 1501) else "most"
+            tx.entries.append(Entry(record))
+    sent, steps = [entry.record for entry in tx.entries], []
+    with govern.desk.workspace.reading() as tx:
+        tx.sql.raw.set_progress_handler(lambda: steps.append(1), 1)
+        for sender, agent, chain in product(("few", "most", "nobody"), (None, "ana"), (None, "chain 3")):
+            steps.clear()
+            found = records.decisions(tx, LogQuery(sender=sender, agent=agent, chain=chain, newest_first=True, limit=5))
+            ids = [record.id for record in sent if record.sender == sender and chain in (None, record.chain)]
+            assert [decision.id for decision in found] == ids[::-1][:5]
+            assert 0 < len(steps) < len(sent), (sender, agent, chain)

@@ -50,16 +50,13 @@ def prompt_of(tx: Transaction, chain: str | None) -> str | None:
 
 def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
     where, values = conditions(query)
-    by_caller = (query.agent or query.action) and not (query.chain or query.session)
-    if index := tx.sql.through("ledger_by_caller") if by_caller else "":
-        more, more_values = _every_caller(tx, query)
-        where, values = where + more, values + more_values
+    index, more, more_values = _route(tx, query)
     order = "DESC" if query.newest_first else "ASC"
     # Ids first, so that an index alone does the searching and sorting.
-    ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where} ORDER BY id {order} LIMIT ?"
+    ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where}{more} ORDER BY id {order} LIMIT ?"
     rows = tx.sql.rows(
         f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
-        *(tx.workspace, tx.workspace, *values, min(query.limit, MAX_PAGE)),
+        *(tx.workspace, tx.workspace, *values, *more_values, min(query.limit, MAX_PAGE)),
     )
     return [read_entry(row).decision() for row in rows]
 
@@ -109,6 +106,18 @@ def read_entry(row: Row) -> Entry:
     record = read_record(envelope)
     record.outcome, record.result_filtered = outcome, bool(result_filtered)
     return Entry(record, None if content is None else read_content(content))
+
+
+def _route(tx: Transaction, query: LogQuery) -> tuple[str, str, list[Any]]:
+    """Words that choose the index, and the further conditions, with their values, that let it be used well."""
+    if query.chain or query.session:
+        return "", "", []
+    is_one_objection = query.agent and query.action and query.verdict not in (None, "allow")
+    if query.sender and not is_one_objection:
+        return tx.sql.through("ledger_by_sender"), " AND sender <> ''", []
+    if (query.agent or query.action) and (index := tx.sql.through("ledger_by_caller")):
+        return index, *_every_caller(tx, query)
+    return "", "", []
 
 
 def _every_caller(tx: Transaction, query: LogQuery) -> tuple[str, list[Any]]:
