@@ -11,6 +11,8 @@ HOME_ONLY = _ALLOW + "rules: [{action: export_logs, unless: {args.destination: h
 HOLD = _ALLOW + "rules: [{action: block_ip, then: escalate}]"
 MASK = _ALLOW + "results: [{action: export_logs, mask: [secret]}]"
 ONLY_THE_LEAD = _ALLOW + "handoffs: [{to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip]}}]"
+# For desk -> lead -> responder, where the grant is not on the last hand-off.
+LENT_ONCE = _ALLOW + "handoffs: [{to: lead, from: [desk], lend: {actions: [block_ip], max_actions: 1}}]"
 
 
 def handoffs(govern):

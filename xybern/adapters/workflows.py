@@ -70,15 +70,16 @@ def as_stage(
     follows: Iterable[Hashable] | None = None,
     side_by_side: bool = False,
     subject: Any = None,
+    given: Sequence[Scope] = (),
 ) -> AgentRun:
     """Make an unnamed run a workflow, or a part of one.
 
     It `follows` the parts with those keys, or by default whichever have just ended. Its own parts follow each other
-    in the same way, unless they run `side_by_side`.
+    in the same way, unless they run `side_by_side`. One that is resumed is `given` the agents that it had got to.
     """
     outer = current()
     before = outer.leading_to(key, follows) if outer else []
-    stage = Stage(key, _holders(before) or (outer.given if outer else ()), subject, side_by_side)
+    stage = Stage(key, given or _holders(before) or (outer.given if outer else ()), subject, side_by_side)
 
     def begin(scope: Scope) -> Stage:
         if isinstance(scope.state, Stage):  # a paused workflow that goes on

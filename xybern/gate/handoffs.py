@@ -17,6 +17,7 @@ from xybern.model.values import clean_text
 Hops = tuple[Hop, ...]
 Rulings = tuple[Ruling, ...]
 
+RECALLED = ""  # the id of a hop that only a framework's saved history tells of, until it is judged again
 _MAX_INSTRUCTION = 100_000  # characters; no rule reads it, so it is only for people
 
 
@@ -39,7 +40,7 @@ class Handoffs:
     def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Rulings]]:
         """The scope that a run takes place in."""
         at_top = outer.team is None
-        scope = (yield from self._resumed(run, outer)) if at_top and run.resumes else None
+        scope = (yield from self._resumed(run, outer)) if at_top and (run.resumes or run.saved) else None
         if scope is None:
             started_by_tool = outer.frame is not None and outer.frame.call.target is None
             team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool else outer.team
@@ -53,7 +54,8 @@ class Handoffs:
             hops, rulings = yield from self._take_control(run, run.agent, scope)
             scope = replace(scope, agent=run.agent, hops=hops)
         elif run.after:
-            scope = replace(scope, agent=run.after[0].agent, hops=merged([source.hops for source in run.after]))
+            hops, rulings = yield from self._confirm(merged([source.hops for source in run.after]), run, scope)
+            scope = replace(scope, agent=run.after[0].agent, hops=hops)
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
         if at_top and (key := run.conversation or run.id):
@@ -69,21 +71,43 @@ class Handoffs:
         for source in sources:
             name = source.agent or self._default_agent
             if transferred is None or (run.after and agent_key(name) != transferred[0]):
-                text = run.request() if run.request else None
-                instruction = {"instruction": text[:_MAX_INSTRUCTION]} if text else {}
-                giver = replace(scope, agent=name, hops=source.hops)
-                hops, judged = yield from self._pass("handoff", instruction, giver, agent, run)
+                above, confirmed = yield from self._confirm(source.hops, run, scope)
+                hops, judged = yield from self._hand(replace(scope, agent=name, hops=above), agent, run)
                 paths.append(hops)
-                rulings += judged
-        hops = team.hops[key] = merged(paths) if paths else team.hops.get(key, scope.hops)
+                rulings += confirmed + judged
+        if not paths:
+            hops, rulings = yield from self._confirm(team.hops.get(key, scope.hops), run, scope)
+            paths.append(hops)
+        hops = team.hops[key] = merged(paths)
         return hops, rulings
+
+    def _confirm(self, hops: Hops, run: AgentRun, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
+        """Judge the recalled hops again, outermost first, unless the team has them already."""
+        if all(hop.id != RECALLED for hop in hops):
+            return hops, ()
+        assert scope.team is not None
+        outer, rulings = tuple(hop for hop in hops if hop.id != RECALLED), Rulings()
+        under: dict[str, Hops] = {}
+        for hop in (hop for hop in hops if hop.id == RECALLED):
+            source, target = agent_key(hop.source), agent_key(hop.target)
+            above, path = under.get(source, outer), scope.team.hops.get(target, ())
+            if not path or path[:-1] != above or path[-1].id == RECALLED or agent_key(path[-1].source) != source:
+                path, judged = yield from self._hand(replace(scope, agent=hop.source, hops=above), hop.target, run)
+                rulings += judged
+            under[target] = scope.team.hops[target] = merged([under.get(target, ()), path])
+        return merged(under.values()), rulings
+
+    def _hand(self, source: Scope, target: str, run: AgentRun) -> Steps[tuple[Hops, Rulings]]:
+        text = run.request() if run.request and target == run.agent else None
+        return self._pass("handoff", {"instruction": text[:_MAX_INSTRUCTION]} if text else {}, source, target, run)
 
     def _pass(
         self, name: str, arguments: object, source: Scope, target: str, call: Call
     ) -> Steps[tuple[Hops, Rulings]]:
         """The hops under which `target` goes on, with the ruling if this is a new hand-off."""
         giver = source.agent or self._default_agent
-        if (kept := _kept_or_returned(source, agent_key(giver), agent_key(target))) is not None:
+        depth = source.team.depth if source.team else 0
+        if (kept := kept_or_returned(source.hops, depth, agent_key(giver), agent_key(target))) is not None:
             return kept, ()
         if not self._roster.governs(giver) and not self._roster.governs(target):
             return source.hops, ()
@@ -94,25 +118,29 @@ class Handoffs:
 
     def _resumed(self, run: AgentRun, outer: Scope) -> Steps[Scope | None]:
         """Resuming must not shed grants, so a run goes on with its chain and team, from the ledger if need be."""
-        earlier: Scope | None = self._last_runs.get(run.conversation or run.id)
+        earlier: Scope | None = run.saved or self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
             trail: Trail | None = yield Blocking(self._authority.trail, run.conversation)
             earlier = _scope_from(trail) if trail else None
-        if earlier is None or earlier.team is None:
+        if earlier is None or earlier.team is None or earlier.chain is None:
             return None
         earlier.team.ended = None  # the next action finds out for itself
-        return Scope(
-            outer.agent, outer.hops, outer.session, outer.chain or earlier.chain, earlier.team, None, earlier.state
-        )
+        # A grant is counted by chain, so the new one of a web request or a session would refill it.
+        chain = outer.chain if outer.chain and outer.hops else earlier.chain
+        chain.prompt = (outer.chain and outer.chain.prompt) or chain.prompt
+        return Scope(outer.agent, outer.hops, outer.session, chain, earlier.team, None, earlier.state)
 
 
-def _kept_or_returned(source: Scope, giver: str, target: str) -> Hops | None:
-    """The target's hops if an agent only goes on itself, or returns control to one that handed it over."""
+def kept_or_returned(hops: Hops, depth: int, giver: str, target: str) -> Hops | None:
+    """The target's hops if an agent only goes on itself, or returns control to one that handed it over.
+
+    None returns through the first `depth` hops, which were made outside its team.
+    """
     if giver == target:
-        return source.hops
-    for index in reversed(range(source.team.depth if source.team else 0, len(source.hops))):
-        if agent_key(source.hops[index].source) == target:
-            return source.hops[:index]
+        return hops
+    for index in reversed(range(depth, len(hops))):
+        if agent_key(hops[index].source) == target:
+            return hops[:index]
     return None
 
 

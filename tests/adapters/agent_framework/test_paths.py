@@ -1,8 +1,10 @@
 import asyncio
+from typing import Never
 
 import agent_framework
 import pytest
 from agent_framework import (
+    AgentExecutorResponse,
     AgentResponse,
     BaseAgent,
     FileCheckpointStorage,
@@ -11,14 +13,22 @@ from agent_framework import (
     Message,
     ResponseStream,
     WorkflowBuilder,
+    WorkflowContext,
+    executor,
     function_middleware,
     tool,
 )
-from agent_framework.orchestrations import ConcurrentBuilder, HandoffAgentUserRequest
+from agent_framework.orchestrations import (
+    ConcurrentBuilder,
+    GroupChatBuilder,
+    HandoffAgentUserRequest,
+    HandoffBuilder,
+    SequentialBuilder,
+)
 
 from tests.adapters import kits
 from tests.adapters.agent_framework.driver import Scripted, agent_of, runnable_of
-from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, ONE_OF_EACH, ONLY_THE_LEAD
+from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, LENT_ONCE, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, IP, Agent, Tools
 from tests.support import rules
 from xybern import PolicyBlocked
@@ -209,6 +219,104 @@ def test_observing_leaves_checkpoints_alone(govern):
     storage = agent_framework.InMemoryCheckpointStorage()
     run(in_a_row(storage, Agent("lead"), Agent("responder")), "Go")
     assert {"xybern" in saved.metadata for saved in checkpoints(storage)} == {False}
+
+
+def three_as(kind, last):
+    """Work goes from desk to lead to the last."""
+
+    @executor(id="tidy")
+    async def tidy(response: AgentExecutorResponse, context: WorkflowContext[str]) -> None:
+        await context.send_message("Tidied.")
+
+    @executor(id="hand_out")
+    async def hand_out(response: AgentExecutorResponse, context: WorkflowContext[Never, str]) -> None:
+        await context.yield_output("Looked at.")
+
+    desk, lead, other, responder = (agent_of(agent) for agent in (Agent("desk"), Agent("lead"), Agent("other"), last))
+    graph = WorkflowBuilder(name="soc", start_executor=desk)
+    if kind == "plain code between":
+        return graph.add_chain([desk, tidy, lead, responder]).build()
+    if kind == "branches":
+        graph.add_edge(desk, other, lambda _: False).add_edge(desk, responder, lambda _: False)
+        return graph.add_edge(other, responder).add_chain([desk, lead, responder]).build()
+    if kind == "cycle":
+        return graph.add_chain([desk, tidy, lead, responder]).add_edge(responder, desk, lambda _: False).build()
+    if kind == "inner workflow":
+        inner = WorkflowBuilder(name="inner", start_executor=desk, output_from=[hand_out])
+        inner = inner.add_chain([desk, lead, hand_out]).build()
+        held = agent_framework.WorkflowExecutor(inner, "held")
+        return WorkflowBuilder(name="soc", start_executor=held).add_edge(held, responder).build()
+    if kind == "sequence":
+        return SequentialBuilder(participants=[desk, lead, responder]).build()
+    return GroupChatBuilder(
+        participants=[responder, other, lead, desk],
+        selection_func=lambda state: ["desk", "lead", "responder"][state.current_round],
+        max_rounds=3,
+    ).build()
+
+
+@pytest.mark.parametrize("kind", ["plain code between", "branches", "cycle", "inner workflow", "sequence", "group"])
+def test_each_checkpoint_saved_while_observing_is_resumed_under_its_grants(govern, kind):
+    govern(LENT_ONCE, "observe")
+    storage, tools = agent_framework.InMemoryCheckpointStorage(), Tools()
+    run(first := three_as(kind, Agent("responder")), "Go", checkpoint_storage=storage)
+    govern(LENT_ONCE, on_refusal="tell")
+    expected, resumed = kits.handoffs(govern), 0
+    for saved in asyncio.run(storage.list_checkpoints(workflow_name=first.name)):
+        before, responder = len(kits.handoffs(govern)), tools.agent(EXPORT, BLOCK)
+        run(three_as(kind, responder), checkpoint_id=saved.checkpoint_id, checkpoint_storage=storage)
+        if responder.told:
+            resumed += 1
+            assert kits.handoffs(govern)[before:] == expected
+    assert resumed > 1 and tools.ran == ["block_ip"] * resumed
+
+
+def test_a_conversation_saved_while_observing_is_resumed_under_its_grants(govern):
+    def conversation(responder):
+        options = {"require_per_service_call_history_persistence": True}
+        desk = agent_of(Agent("desk"), ("handoff_to_lead", {}), **options)
+        members = [desk, agent_of(Agent("lead"), ("handoff_to_responder", {}), **options)]
+        return HandoffBuilder(participants=[*members, agent_of(responder, **options)]).with_start_agent(desk).build()
+
+    govern(LENT_ONCE, "observe")
+    storage, tools = agent_framework.InMemoryCheckpointStorage(), Tools()
+    asked = run(first := conversation(tools.agent()), "Go", checkpoint_storage=storage).get_request_info_events()[0]
+    saved = asyncio.run(storage.get_latest(workflow_name=first.name))
+    govern(LENT_ONCE, on_refusal="tell")
+    restored = conversation(tools.agent(EXPORT, BLOCK))
+    run(restored, checkpoint_id=saved.checkpoint_id, checkpoint_storage=storage)
+    run(restored, responses={asked.request_id: HandoffAgentUserRequest.create_response("Export them")})
+    assert tools.ran == ["block_ip"]
+
+
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+@pytest.mark.parametrize("where", ["here", "from a checkpoint"])
+def test_a_functional_workflow_that_replays_its_steps_keeps_its_grants(govern, mode, where):
+    @agent_framework.step
+    async def ask(name: str, whole: bool) -> AgentResponse | str:
+        response = await agent_of(Agent(name)).run("Look.")
+        return response if whole else response.text
+
+    async def flow(text: str, ctx: agent_framework.RunContext) -> None:
+        for name in ("desk", "lead"):
+            await ask(name, (mode, where) == ("observe", "from a checkpoint"))  # which has nothing else to go by
+        await ctx.request_info("Sure?", str, request_id="sure")
+        await agent_of(tools.agent(EXPORT, BLOCK)).run(text)
+
+    def built():
+        made = agent_framework.workflow(flow)
+        return made.build() if hasattr(made, "build") else made
+
+    govern(LENT_ONCE, mode)
+    storage, tools, first = agent_framework.InMemoryCheckpointStorage(), Tools(), built()
+    run(first, "Go", checkpoint_storage=storage)
+    govern(LENT_ONCE, on_refusal="tell")
+    if where == "here":
+        run(first, responses={"sure": "yes"})
+    else:
+        saved = asyncio.run(storage.get_latest(workflow_name=first.name))
+        run(built(), checkpoint_id=saved.checkpoint_id, checkpoint_storage=storage, responses={"sure": "yes"})
+    assert tools.ran == ["block_ip"]
 
 
 def test_in_a_functional_workflow_agents_side_by_side_follow_the_one_before(govern):

@@ -45,7 +45,7 @@ from pydantic import BaseModel
 
 import xybern
 from tests.adapters.autogen.driver import Scripted, agent_of, team_of
-from tests.adapters.kits import magentic_ledger
+from tests.adapters.kits import LENT_ONCE, magentic_ledger
 from tests.adapters.scenario import DROP, Agent
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import ROOT, python, rules
@@ -369,3 +369,107 @@ def test_a_swarm_that_goes_on_keeps_its_grants(govern, tools, task):
     asyncio.run(converse())
     assert tools.ran == ["block_ip"]
     assert govern.verdicts() == [("responder", "allow"), ("block_ip", "allow"), ("export_logs", "block")]
+
+
+def swarm_of_three(responder, fresh=True):
+    members = [
+        agent_of(Agent(name), (f"transfer_to_{target}", {}) if fresh else None, handoffs=[target])
+        for name, target in pairwise(["desk", "lead", "responder"])
+    ]
+    return Swarm([*members, agent_of(responder)], termination_condition=TextMentionTermination("Done."))
+
+
+def saved(team):
+    async def main():
+        await team.run(task="Go.")
+        return json.loads(json.dumps(await team.save_state(), default=str))
+
+    return asyncio.run(main())
+
+
+def load_and_run(team, state, task=None):
+    async def main():
+        await team.load_state(state)
+        await team.run(task=task)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("task", [None, "More.", HandoffMessage(source="user", target="responder", content="More.")])
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+def test_a_loaded_swarm_is_under_every_grant_above_it(govern, tools, mode, task):
+    govern(LENT_ONCE, mode)
+    state = saved(swarm_of_three(tools.agent()))
+    assert ("xybern" in state) == (mode == "enforce")
+    govern(LENT_ONCE)
+    load_and_run(swarm_of_three(tools.agent(EXPORT, BLOCK), fresh=False), state, task)
+    assert tools.ran == ["block_ip"]
+
+
+def test_loading_a_team_refills_no_grant(govern, tools):
+    govern(LENT_ONCE)
+    state = saved(swarm_of_three(tools.agent(BLOCK)))
+    with xybern.session(user="ana"):
+        load_and_run(swarm_of_three(tools.agent(BLOCK), fresh=False), state)
+    assert tools.ran == ["block_ip"]
+    assert [d.step for d in govern.log()] == [1, 2, 3, 4]
+
+
+def test_a_team_that_loads_another_conversation_takes_that_ones_grants(govern, tools):
+    async def main():
+        await team.run(task=HandoffMessage(source="user", target="responder", content="Hello."))
+        await team.load_state(state)
+        await team.run()
+
+    govern(LENT_ONCE, "observe")
+    state = saved(swarm_of_three(tools.agent()))
+    govern(LENT_ONCE)
+    team = swarm_of_three(tools.agent([], EXPORT, BLOCK))
+    asyncio.run(main())
+    assert tools.ran == ["block_ip"]
+
+
+@pytest.mark.parametrize(("reset", "ran"), [(False, []), (True, ["export_logs"])])
+def test_a_new_task_sheds_no_grant_until_the_team_is_reset(govern, tools, reset, ran):
+    async def main():
+        await team.run(task="Go.")
+        if reset:
+            await team.reset()
+        await team.run(task=HandoffMessage(source="user", target="responder", content="More.") if reset else "More.")
+
+    govern(LENT_ONCE)
+    team = swarm_of_three(tools.agent([], EXPORT))
+    asyncio.run(main())
+    assert tools.ran == ran
+
+
+@pytest.mark.parametrize("kind", ["round-robin", "graph"])
+def test_a_loaded_team_hands_on_the_grants_of_those_who_spoke(govern, tools, kind):
+    def team():
+        desk, lead, other, last = (agent_of(tools.agent(*[EXPORT] * (name == "last"), name=name)) for name in names)
+        if kind == "round-robin":
+            return RoundRobinGroupChat([desk, lead, other, last], max_turns=3)
+        graph = DiGraphBuilder().add_node(desk).add_node(lead).add_node(other).add_node(last)
+        graph.add_edge(desk, lead).add_edge(desk, other).add_edge(lead, last).add_edge(other, last)
+        return GraphFlow([desk, lead, other, last], graph.build(), max_turns=2)
+
+    names = ["desk", "lead", "other", "last"]
+    govern(LENT_ONCE, "observe")
+    state = saved(team())
+    govern(LENT_ONCE)
+    load_and_run(team(), state)
+    assert (tools.ran, govern.verdicts(agent="last")[0]) == ([], ("export_logs", "block"))
+
+
+def test_a_handoff_that_was_returned_is_not_judged_again(govern, tools):
+    govern(ONLY_THE_LEAD, "observe")
+    order = iter(["triage", "responder", "triage", "responder"])
+
+    def team(turns):
+        members = [agent_of(Agent("triage")), agent_of(tools.agent(*[EXPORT] * (turns == 1)))]
+        return SelectorGroupChat(members, Scripted(), selector_func=lambda _: next(order), max_turns=turns)
+
+    state = saved(team(3))
+    govern(ONLY_THE_LEAD)
+    load_and_run(team(1), state, "Responder, export them.")
+    assert tools.ran == ["export_logs"]

@@ -1,21 +1,26 @@
 import asyncio
+from contextlib import nullcontext
 
 import google.adk
 import pytest
 from google.adk.agents import BaseAgent, ParallelAgent, SequentialAgent
+from google.adk.apps import App, ResumabilityConfig
 from google.adk.code_executors import BaseCodeExecutor
 from google.adk.code_executors.code_execution_utils import CodeExecutionResult
+from google.adk.runners import InMemoryRunner
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
+import xybern
 from tests.adapters import kits
 from tests.adapters.google_adk.driver import HAS_WORKFLOWS, agent_of, events_of, runner_of
-from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, ONE_OF_EACH, ONLY_THE_LEAD
+from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, LENT_ONCE, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, Agent, Tools
 from tests.support import rules
 from xybern import PolicyBlocked
+from xybern.gate import active
 
 workflows = pytest.mark.skipif(not HAS_WORKFLOWS, reason="new in 2.0")
 
@@ -208,15 +213,48 @@ def test_transferring_back_ends_the_grant(govern):
     assert govern.verdicts() == [("responder", "allow"), ("export_logs", "block"), ("export_logs", "allow")]
 
 
-def test_an_agent_left_in_control_is_still_under_its_grant_at_the_next_message(govern):
-    govern(ONLY_THE_LEAD, on_refusal="tell")
+def transfer(name):
+    return "transfer_to_agent", {"agent_name": name}
+
+
+@pytest.mark.parametrize("left_with", ["responder", "lead"])
+def test_an_agent_left_in_control_is_under_every_grant_above_it_at_the_next_message(govern, left_with):
+    govern(LENT_ONCE, on_refusal="tell")
     tools = Tools()
-    responder = agent_of(tools.agent(BLOCK, "Which logs?", EXPORT))
-    lead = agent_of(Agent("lead"), ("transfer_to_agent", {"agent_name": "responder"}), sub_agents=[responder])
-    runner = runner_of(agent_of(Agent("desk"), ("transfer_to_agent", {"agent_name": "lead"}), sub_agents=[lead]))
+    responder = agent_of(tools.agent("Which logs?", EXPORT, BLOCK), disallow_transfer_to_parent=left_with == "lead")
+    lead = agent_of(tools.agent(EXPORT, BLOCK, name="lead"), transfer("responder"), sub_agents=[responder])
+    runner = runner_of(agent_of(Agent("desk"), transfer("lead"), sub_agents=[lead]))
     for message in ("Go", "All of them"):
         asyncio.run(events_of(runner, message))
-    assert (tools.ran, kits.handoffs(govern)[1:]) == (["block_ip"], [("lead", "responder", "allow")] * 2)
+    assert (tools.ran, govern.log()[-1].agent) == (["block_ip"], left_with)
+
+
+@pytest.mark.parametrize("kind", ["transfer", "sequence"])
+@pytest.mark.parametrize("in_session", [False, True])
+def test_a_run_resumed_in_another_process_is_under_every_grant_above_it(govern, kind, in_session):
+    def send(part):
+        active.gate()._handoffs._last_runs.clear()
+        with xybern.session() if in_session else nullcontext():  # whose id says nothing of the conversation
+            return asyncio.run(events_of(runner, part))
+
+    govern(LENT_ONCE, on_refusal="tell")
+    tools = Tools()
+    confirmed = FunctionTool(tools.all[0], require_confirmation=True)
+    root = agent_of(Agent("responder", [confirmed, tools.all[1]], [BLOCK, EXPORT]))
+    if kind == "sequence":
+        root = SequentialAgent(name="pipeline", sub_agents=[agent_of(Agent("desk")), agent_of(Agent("lead")), root])
+    else:
+        for name in ("lead", "desk"):
+            root = agent_of(Agent(name), transfer(root.name), sub_agents=[root])
+    app = App(name="soc", root_agent=root, resumability_config=ResumabilityConfig(is_resumable=True))
+    runner = InMemoryRunner(app=app)
+    runner.session_service.create_session_sync(app_name="soc", user_id="ana", session_id="case-7")
+    asked = [call for event in send("Go") for call in event.get_function_calls()][-1]
+    send(
+        types.Part(function_response=types.FunctionResponse(id=asked.id, name=asked.name, response={"confirmed": True}))
+    )
+    assert "export_logs" not in tools.ran
+    assert govern.verdicts()[-1] == ("export_logs", "block")
 
 
 def test_a_toolsets_prefix_hides_no_tool_from_a_rule(govern):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import nullcontext
 from importlib.metadata import version
 
@@ -20,7 +21,8 @@ from llama_index.core.workflow import (
 )
 from pydantic import BaseModel, Field
 
-from tests.adapters.llamaindex.driver import Scripted, agent_of, build, workflow_of
+from tests.adapters.kits import LENT_ONCE
+from tests.adapters.llamaindex.driver import Scripted, agent_of, build
 from tests.adapters.scenario import IP, Agent
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
@@ -298,14 +300,85 @@ def test_work_follows_events_as_they_fan_out_and_are_collected(govern):
     assert passed(govern) == ["ab", "ac", "bd", "be", "cd", "ce", "df", "ef"]
 
 
-def test_an_agent_left_in_control_is_still_under_its_grant_at_the_next_message(govern, tools):
-    async def converse():
-        context = Context(workflow)
-        await workflow.run("Go.", ctx=context)
-        workflow.agents["responder"].llm = agent_of(tools.agent(EXPORT)).llm
-        await workflow.run("Export them.", ctx=context)
+def three_of(responder):
+    desk, lead = (
+        agent_of(Agent(name), ("handoff", {"to_agent": target, "reason": "Go."}))
+        for name, target in [("desk", "lead"), ("lead", "responder")]
+    )
+    return AgentWorkflow([desk, lead, responder], root_agent="desk")
 
-    govern(ONLY_THE_LEAD, on_refusal="tell")
-    workflow = workflow_of(Agent("lead", hands_to=tools.agent(BLOCK)), "handoff")
+
+@pytest.mark.parametrize("context", ["given", "the handler's", "saved"])
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+def test_an_agent_left_in_control_is_under_every_grant_above_it_at_the_next_message(govern, tools, mode, context):
+    async def converse():
+        handler = workflow.run("Go.", ctx=Context(workflow) if context == "given" else None)
+        await handler
+        again = handler.ctx
+        if context == "saved":
+            saved = json.loads(json.dumps(again.to_dict()))
+            assert ("xybern" in saved) == (mode == "enforce")
+            again = Context.from_dict(workflow, saved)
+        govern(LENT_ONCE, on_refusal="tell")
+        workflow.agents["responder"].llm = agent_of(tools.agent(EXPORT, BLOCK)).llm
+        await workflow.run("Export them.", ctx=again)
+
+    govern(LENT_ONCE, mode)
+    workflow = three_of(agent_of(tools.agent()))
     asyncio.run(converse())
-    assert (tools.ran, govern.verdicts()[-2:]) == (["block_ip"], [("responder", "allow"), ("export_logs", "block")])
+    assert tools.ran == ["block_ip"]
+
+
+@recent
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+def test_a_run_saved_while_it_waits_is_under_every_grant_above_it_and_refills_none(govern, tools, mode):
+    async def confirm(ctx: Context) -> str:
+        """Asks a person."""
+        await ctx.wait_for_event(HumanResponseEvent, waiter_id="sure", waiter_event=InputRequiredEvent(prefix="Sure?"))
+        return "confirmed"
+
+    async def main():
+        handler = workflow.run("Go.")
+        async for event in handler.stream_events():
+            if isinstance(event, InputRequiredEvent):
+                break
+        saved = json.loads(json.dumps(handler.ctx.to_dict()))
+        await handler.cancel_run()
+        govern(charter, on_refusal="tell")
+        handler = workflow.run(ctx=Context.from_dict(workflow, saved))
+        handler.ctx.send_event(HumanResponseEvent(response="yes"))
+        await handler
+
+    charter = rules("handoffs: [{to: lead, from: [desk], lend: {actions: [block_ip, confirm], max_actions: 3}}]")
+    govern(charter, mode, on_refusal="tell")
+    workflow = three_of(agent_of(tools.agent(BLOCK, ("confirm", {}), EXPORT, BLOCK), more_tools=[confirm]))
+    asyncio.run(main())
+    assert tools.ran == ["block_ip"] * (1 if mode == "enforce" else 2)  # observing spends no enforced grant
+
+
+@recent
+def test_ones_own_workflow_saved_while_it_waits_goes_on_under_its_grants(govern, tools):
+    class Contain(Workflow):
+        @step
+        async def look(self, event: StartEvent) -> InputRequiredEvent:
+            await agent_of(Agent("desk")).run("Look.")
+            await agent_of(tools.agent(BLOCK, name="lead")).run("Look.")
+            return InputRequiredEvent(prefix="Sure?")
+
+        @step
+        async def contain(self, event: HumanResponseEvent) -> StopEvent:
+            return StopEvent(await agent_of(tools.agent(EXPORT, BLOCK)).run("Contain it."))
+
+    async def main():
+        handler = Contain().run()
+        await anext(handler.stream_events())
+        saved = json.loads(json.dumps(handler.ctx.to_dict()))
+        await handler.cancel_run()
+        workflow = Contain()
+        handler = workflow.run(ctx=Context.from_dict(workflow, saved))
+        handler.ctx.send_event(HumanResponseEvent(response="yes"))
+        await handler
+
+    govern(LENT_ONCE, on_refusal="tell")
+    asyncio.run(main())
+    assert (tools.ran, passed(govern)) == (["block_ip"], ["desklead", "leadresponder"])

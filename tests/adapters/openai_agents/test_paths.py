@@ -20,6 +20,7 @@ from agents import (
     function_tool,
     handoff,
 )
+from agents.extensions.handoff_filters import remove_all_tools
 from agents.realtime import RealtimeAgent, RealtimeModel, RealtimeRunner
 from agents.realtime.model_events import RealtimeModelToolCallEvent
 from agents.tool_context import ToolContext
@@ -27,7 +28,7 @@ from openai.types import responses
 from openai.types.responses.response_output_item import LocalShellCall
 
 from tests.adapters import scenario
-from tests.adapters.kits import handoffs
+from tests.adapters.kits import LENT_ONCE, handoffs
 from tests.adapters.openai_agents.driver import Scripted, agent_of, build, lead_of, streamed
 from tests.adapters.scenario import DROP, IP
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
@@ -217,7 +218,28 @@ def test_a_resumed_run_is_still_under_its_grant(govern, tools, kind, where):
     asyncio.run(start(lead, state))
     assert tools.ran == ["block_ip"]
     assert [d.on_behalf_of for d in govern.log(agent="responder")] == ["lead", "lead"]
-    assert len(handoffs(govern)) == len({d.chain for d in govern.log()}) == (2 if where == "another process" else 1)
+    assert len({d.chain for d in govern.log()}) == 1
+    assert len(handoffs(govern)) == (2 if (kind, where) == ("as-tool", "another process") else 1)
+
+
+@pytest.mark.parametrize("kind", ["native", "as-tool", "filtered"])
+@pytest.mark.parametrize("mode", ["observe", "enforce"])
+def test_a_saved_run_is_under_every_grant_above_it_and_refills_none(govern, tools, mode, kind):
+    govern(LENT_ONCE, mode, on_refusal="tell")
+    first = agent_of(tools.agent(BLOCK, EXPORT, BLOCK, BLOCK))
+    first.tools[1].needs_approval = True
+    for name in ("lead", "desk"):
+        if (kind, name) == ("as-tool", "desk"):
+            first = agent_of(scenario.Agent(name), ("ask", {"input": "Go."}), [first.as_tool("ask", "Asks.")])
+        else:
+            route = handoff(first, input_filter=remove_all_tools if kind == "filtered" else None)
+            first = agent_of(scenario.Agent(name), (route.tool_name, {}), handoffs=[route])
+    saved = approved(run(first)).to_string()
+    assert ('"xybern"' in saved) == (mode == "enforce")
+    runs._paused.clear()
+    govern(LENT_ONCE, on_refusal="tell")
+    run(first, asyncio.run(RunState.from_string(first, saved)))
+    assert tools.ran == ["block_ip"] * (1 if mode == "enforce" else 2)  # observing spends no enforced grant
 
 
 class Line(RealtimeModel):

@@ -6,8 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
-from xybern.adapters.agent_framework import checkpoints, tools
-from xybern.adapters.messages import text_of
+from xybern.adapters.agent_framework import checkpoints, functional, tools
+from xybern.adapters.agent_framework.messages import answers_an_approval, request_in
 from xybern.adapters.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.gate.context import SCOPE
 
@@ -26,8 +26,8 @@ _guard_response = partial(guarded_lazily, restream=_restream)
 def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = None, **__: Any) -> AgentRun:
     run = AgentRun(
         agent.name,
-        request=partial(_request, messages),
-        resumes=any(content.type == "function_approval_response" for content in _contents(messages)),
+        request=partial(request_in, messages),
+        resumes=answers_an_approval(messages),
         conversation=getattr(session, "session_id", None),
     )
     if hasattr(agent, "workflow") and (agent.name is None or agent.name.startswith("WorkflowBuilder-")):
@@ -41,33 +41,16 @@ def _read_client(client: Any, /, messages: Any = None, **_: Any) -> AgentRun | N
     scope = SCOPE.get()
     if scope.team is not None and scope.frame is None:
         return None
-    return AgentRun(None, request=partial(_request, messages))
+    return AgentRun(None, request=partial(request_in, messages))
 
 
 def _read_workflow(workflow: Any, /, message: Any = None, **_: Any) -> AgentRun:
-    run = AgentRun(None, request=partial(_request, message), resumes=message is None, conversation=workflow.id)
-    return workflows.as_stage(run)
-
-
-def _read_functional_workflow(workflow: Any, /, message: Any = None, **_: Any) -> AgentRun:
-    return workflows.as_stage(AgentRun(None, request=partial(_request, message)))
+    run = AgentRun(None, request=partial(request_in, message), resumes=message is None, conversation=workflow.id)
+    return workflows.as_stage(run, subject=workflow)
 
 
 def _read_executor(executor: Any, /, message: Any, source_executor_ids: Any, *_: Any, **__: Any) -> AgentRun:
     return workflows.as_stage(AgentRun(None), executor.id, source_executor_ids)
-
-
-def _listed(messages: Any) -> list[Any]:
-    return list(messages) if isinstance(messages, list | tuple) else [messages]
-
-
-def _contents(messages: Any) -> Iterator[Any]:
-    for message in _listed(messages):
-        yield from (part for part in getattr(message, "contents", [message]) if hasattr(part, "type"))
-
-
-def _request(messages: Any) -> str | None:
-    return text_of([message for message in _listed(messages) if getattr(message, "role", "user") == "user"][-1:])
 
 
 def _find(agent: Any) -> Iterator[Found]:
@@ -94,10 +77,10 @@ ADAPTER = Adapter(
         Guard(_TOOLS, "FunctionInvocationLayer.get_response", _read_client, wrap=_guard_response),
         Guard("agent_framework._agents", "BaseAgent.run", _read_agent, "own", wrap=_guard_response),
         Guard(f"{_WORKFLOWS}._workflow", "Workflow._run_core", _read_workflow),
-        Guard(f"{_WORKFLOWS}._functional", "FunctionalWorkflow._run_core", _read_functional_workflow, optional=True),
         Guard(f"{_WORKFLOWS}._executor", "Executor.execute", _read_executor),
         Guard("agent_framework_orchestrations._handoff", "_AutoHandoffMiddleware.process", tools.read_transfer),
         *checkpoints.HOOKS,
+        *functional.HOOKS,
         Discovery("agent_framework._agents", "RawAgent", _find),
     ],
     canary=_canary,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter, actors
-from xybern.adapters.autogen import agents, routed, tools
+from xybern.adapters.autogen import agents, routed, teams, tools
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
@@ -20,6 +20,7 @@ ADAPTER = Adapter(
     hooks=[
         *tools.HOOKS,
         *agents.HOOKS,
+        *teams.HOOKS,
         *routed.HOOKS,
         *actors.hooks("autogen_core._single_threaded_agent_runtime", "SingleThreadedAgentRuntime"),
     ],

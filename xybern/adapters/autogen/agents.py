@@ -1,34 +1,15 @@
-"""AgentChat. A member of a team is handed work by the member who spoke before it."""
+"""AgentChat's agents, and the calls that their models make."""
 
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall, parameters
+from xybern.adapters.autogen import teams
 from xybern.adapters.autogen.tools import answering, describe, read_named, runs_agents
 from xybern.adapters.contract import Function
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE, Scope
-
-
-class _Chat:
-    """The state of a team's run."""
-
-    def __init__(self, team: Any, outer: Scope) -> None:
-        self.members: set[str] = {*_members(team), *(outer.state.members if isinstance(outer.state, _Chat) else ())}
-        graph = getattr(team, "_graph", None)
-        self._parents = graph.get_parents() if graph is not None else {}
-        self._manager = team._group_chat_manager_name
-        self._started: set[str] = set()
-
-    def senders(self, agent: str, messages: Any) -> list[str]:
-        """In a graph, the parents that have spoken. Otherwise the last speaker, unless that was a person."""
-        spoke = [message.source for message in messages if message.source != self._manager]
-        if not spoke and agent in self._started:
-            return [agent]  # it only goes on
-        self._started.add(agent)
-        parents = [name for name in self._parents.get(agent, ()) if name in spoke]
-        return [name for name in dict.fromkeys(parents or spoke[-1:]) if name in self.members]
+from xybern.gate.context import SCOPE
 
 
 class _Turn:
@@ -39,43 +20,14 @@ class _Turn:
         self.refused: set[str] = set()  # hand-off tools
 
 
-def _members(team: Any) -> Iterator[str]:
-    for member in team._participants:
-        if hasattr(member, "_participants"):
-            yield from _members(member)
-        elif not _is_person(member):
-            yield member.name
-
-
-def _is_person(agent: Any) -> bool:
-    return type(agent).__name__ == "UserProxyAgent"
-
-
-def _text(task: Any) -> str | None:
-    last = task[-1] if isinstance(task, list | tuple) and task else task
-    return last.to_text() if hasattr(last, "to_text") else last if isinstance(last, str) else None
-
-
-def _read_team(team: Any, /, *, task: Any = None, **_: Any) -> AgentRun:
-    """With no task, or a person's answer to the member that asked, it goes on from where it stopped."""
-    chat = _Chat(team, SCOPE.get())
-    return AgentRun(
-        None,
-        request=partial(_text, task),
-        id=team._team_id,
-        resumes=task is None or getattr(task, "type", None) == "HandoffMessage",
-        begin=lambda _: chat,
-    )
-
-
 def _read_agent(agent: Any, /, *args: Any, **kwargs: Any) -> AgentRun | None:
-    if _is_person(agent):
+    if teams.is_person(agent):
         return None
     outer, messages = SCOPE.get(), args[0] if args else kwargs.get("messages", ())
-    senders = outer.state.senders(agent.name, messages) if isinstance(outer.state, _Chat) else []
+    senders = outer.state.senders(agent.name, messages) if isinstance(outer.state, teams.Chat) else []
     return AgentRun(
         agent.name,
-        request=partial(_text, messages),
+        request=partial(teams.task_text, messages),
         after=[outer.member(sender) for sender in senders],
         begin=lambda _: _Turn(agent),
     )
@@ -136,19 +88,6 @@ def _without_refused(check: Function) -> Function:
     return check_allowed
 
 
-def _keeping_refusals(serialise: Function) -> Function:
-    """A team passes on only the text of a member's exception."""
-
-    @wraps(serialise)
-    def note_and_serialise(cls: type, exc: BaseException) -> Any:
-        team = SCOPE.get().team
-        if isinstance(exc, PolicyBlocked) and team is not None:
-            team.ended = exc
-        return serialise(cls, exc)
-
-    return note_and_serialise
-
-
 def _find(agent: Any) -> Iterator[Found]:
     static = [bench for bench in agent._workbench if type(bench).__module__.startswith("autogen_core.")]
     tools = [tool for bench in static for tool in bench._tools if not runs_agents(tool)]
@@ -156,14 +95,11 @@ def _find(agent: Any) -> Iterator[Found]:
 
 
 _BASE, _ASSISTANT = "autogen_agentchat.agents._base_chat_agent", "autogen_agentchat.agents._assistant_agent"
-_TEAMS = "autogen_agentchat.teams._group_chat"
 HOOKS: list[Guard | Patch | Discovery] = [
     Guard(_BASE, "BaseChatAgent.on_messages", _read_agent, subclasses="only"),
     Guard(_BASE, "BaseChatAgent.on_messages_stream", _read_agent, subclasses="also"),
     Guard(_ASSISTANT, "AssistantAgent._execute_tool_call", _read_call),
     Patch(_ASSISTANT, "AssistantAgent._execute_tool_call", _closing_the_stream),
     Patch(_ASSISTANT, "AssistantAgent._check_and_handle_handoff", _without_refused),
-    Guard(f"{_TEAMS}._base_group_chat", "BaseGroupChat.run_stream", _read_team),
-    Patch(f"{_TEAMS}._events", "SerializableException.from_exception", _keeping_refusals),
     Discovery(_ASSISTANT, "AssistantAgent", _find),
 ]

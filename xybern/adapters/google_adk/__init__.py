@@ -9,6 +9,7 @@ from msgspec import Struct
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
 from xybern.adapters.google_adk import tools
 from xybern.adapters.messages import text_of
+from xybern.adapters.resuming import left_in_control
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.model.names import agent_key
@@ -75,18 +76,26 @@ def _run_of(
     workflows.as_agent(run, node.name, follows, routing)
     scope = SCOPE.get()
     if not run.after and scope.agent is None and scope.team and agent_key(node.name) not in scope.team.hops:
-        run.after = [scope.member(giver) for giver in _left_in_control_by(node, context.session.events)]
+        run.after = left_in_control(node.name, _in_control(node, context), scope)
     return run
 
 
-def _left_in_control_by(agent: Any, events: list[Any]) -> list[str]:
-    """A new message goes straight to the agent last transferred to, which must not shed its grant that way."""
-    path: list[str] = []
-    for event in events if getattr(agent, "parent_agent", None) else ():
+def _in_control(agent: Any, context: Any) -> list[str]:
+    """Who has had control, in order. A new message, or the answer to a pause, goes straight to the last of them."""
+    if getattr(agent, "parent_agent", None) is None:
+        return []
+    events, branch = context.session.events, f"{context.branch}."
+    asked = [
+        index for index, event in enumerate(events) if event.author == "user" and not event.get_function_responses()
+    ]
+    agents: list[str] = []
+    for index, event in enumerate(events):
+        in_this_run = event.invocation_id == context.invocation_id or index > max(asked[-1:], default=-1)
         if target := event.actions.transfer_to_agent:
-            for name in (event.author, target):
-                path = path[: path.index(name) + 1] if name in path else [*path, name]
-    return path[-2:-1] if path[-1:] == [agent.name] else []
+            agents += [event.author, target]
+        elif in_this_run and getattr(event.content, "role", None) == "model":
+            agents += [event.author] if not event.branch or branch.startswith(f"{event.branch}.") else []
+    return agents
 
 
 def _is_awaited(name: str) -> bool:

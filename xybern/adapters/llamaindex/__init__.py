@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter
-from xybern.adapters.llamaindex import agents, steps, tools
+from xybern.adapters.llamaindex import agents, contexts, steps, tools
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
@@ -13,5 +13,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 ADAPTER = Adapter(
-    tested="llama-index-core 0.13 to 0.14", hooks=[*tools.HOOKS, *agents.HOOKS, *steps.HOOKS], canary=_canary
+    tested="llama-index-core 0.13 to 0.14",
+    hooks=[*tools.HOOKS, *agents.HOOKS, *contexts.HOOKS, *steps.HOOKS],
+    canary=_canary,
 )

@@ -7,19 +7,18 @@ control when its tools are first fetched, which is before its model reads anythi
 from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall, workflows
 from xybern.adapters.contract import Function
+from xybern.adapters.llamaindex.contexts import Past
 from xybern.adapters.llamaindex.steps import guard_run
 from xybern.adapters.llamaindex.tools import describe, read_asked
 from xybern.adapters.messages import last_request
+from xybern.adapters.resuming import left_in_control
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
 
 _UNNAMED = "Agent"
-
-_paths: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()  # by context, the agents that control came through
 
 
 class _Run:
@@ -27,23 +26,25 @@ class _Run:
         self.workflow = workflow
         given = [*args, *(options.get(name) for name in ("user_msg", "chat_history", "ctx"))]
         self._given = [*given, getattr(options.get("start_event"), "user_msg", None)]
-        context = next((part for part in given if hasattr(type(part), "is_running")), None)
-        self.path = [] if context is None else _paths.setdefault(context, [])
+        self.past = Past(given)
         self.in_control: Scope | None = None
 
     def request(self) -> str | None:
         return next(filter(None, map(last_request, self._given)), None)
 
     def note(self, stage: workflows.Stage, scope: Scope) -> None:
-        self.in_control, stage.given, name = scope, [scope], str(scope.agent)
-        self.path[:] = self.path[: self.path.index(name) + 1] if name in self.path else [*self.path, name]
+        self.in_control, stage.given = scope, [scope]
 
-    def handed_over_by(self, name: str) -> str | None:
-        """A context that is used again starts with the agent last in control, which must not shed its grant so."""
-        root = getattr(self.workflow, "root_agent", name)
-        if root == name:
-            return None
-        return self.path[-2] if self.path[1:][-1:] == [name] else root  # a saved context does not say
+    def path_to(self, name: str) -> list[str]:
+        """A context that is used again starts with the agent last in control, which must not shed its grants so."""
+        path = [getattr(self.workflow, "root_agent", name)]
+        if path == [name]:
+            return []
+        agents = self.workflow.agents
+        noted = [hop.target for holder in self.past.holders for hop in holder.hops if hop.target in agents]
+        for target in noted or self.past.asked_for(agents):
+            path += [target] if noted or _accepts(self.workflow, path[-1], target) else []
+        return [*path, name]
 
 
 def _current() -> _Run | None:
@@ -57,7 +58,9 @@ def _name(name: str) -> str | None:
 
 def _read_run(workflow: Any, /, *args: Any, **options: Any) -> AgentRun:
     run = _Run(workflow, args, options)
-    return workflows.as_stage(AgentRun(None, request=run.request), subject=run)
+    start = AgentRun(None, request=run.request)
+    run.past.resume(start)
+    return workflows.as_stage(start, subject=run)
 
 
 def _read_own_turn(agent: Any, /, *_: Any, **__: Any) -> AgentRun | None:
@@ -71,8 +74,8 @@ def _read_turn(workflow: Any, /, agent_name: str, *_: Any, **__: Any) -> AgentRu
     note = partial(run.note, stage)
     if run.in_control is not None:
         return None if run.in_control.agent == name else AgentRun(name, after=[run.in_control], begin=note)
-    giver = run.handed_over_by(name)
-    return AgentRun(name, request=run.request, after=[SCOPE.get().member(giver)] if giver else stage.given, begin=note)
+    after = left_in_control(name, run.path_to(name), SCOPE.get())
+    return AgentRun(name, request=run.request, after=after or stage.given, begin=note)
 
 
 def _read_call(workflow: Any, /, ctx: Any, tool: Any, tool_input: Any) -> ToolCall:

@@ -8,8 +8,9 @@ from weakref import finalize
 
 from xybern.adapters import AgentRun, Guard, Patch, workflows
 from xybern.adapters.contract import Function
+from xybern.adapters.llamaindex import contexts
 from xybern.adapters.messages import text_of
-from xybern.gate.context import Scope
+from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 
@@ -27,6 +28,7 @@ def guard_run(run: Function, site: Site) -> Function:
         handler, stage = run(workflow, *args, **kwargs), workflows.current()
         if stage is not None and getattr(stage.subject, "workflow", stage.subject) is workflow:
             stage.goes_on = lambda: not handler.is_done()
+            contexts.note_run(handler.ctx, SCOPE.get())
         return handler
 
     return guarded(start, site)
@@ -36,11 +38,12 @@ def _is_an_agent(workflow: Any) -> bool:
     return any(kind.__name__ in ("BaseWorkflowAgent", "AgentWorkflow") for kind in type(workflow).__mro__)
 
 
-def _read_workflow(workflow: Any, /, *_: Any, **inputs: Any) -> AgentRun | None:
+def _read_workflow(workflow: Any, /, *args: Any, **inputs: Any) -> AgentRun | None:
     if _is_an_agent(workflow):
         return None
     run = AgentRun(None, request=lambda: text_of([text for text in inputs.values() if isinstance(text, str)]))
-    return workflows.as_stage(run, subject=workflow)
+    past = contexts.Past([*args, inputs.get("ctx")])
+    return workflows.as_stage(run, subject=workflow, given=past.holders if past.resume(run) else ())
 
 
 def _read_step(name: str, events: list[Any]) -> AgentRun:

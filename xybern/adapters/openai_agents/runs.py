@@ -10,11 +10,13 @@ from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters.contract import Function
 from xybern.adapters.messages import last_request
 from xybern.adapters.openai_agents.tools import describe, name_of
+from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.repeats import Recent
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
+_MARK = "_xybern_bookmark"  # on a state that was loaded
 
 _paused = Recent()  # scopes, by the calls that their runs wait on
 
@@ -45,7 +47,7 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
         ending=ending,
     )
     if state is not None:
-        _resume(run, state, outer)
+        _resume(run, agent, state, outer)
     return run
 
 
@@ -61,15 +63,56 @@ def _key(waiting: Any, outer: Scope) -> tuple[object, ...]:
     return waiting.call_id, outer.agent, len(outer.hops)
 
 
-def _resume(run: AgentRun, state: Any, outer: Scope) -> None:
+def _paused_at(state: Any, outer: Scope) -> Any:
+    return next(filter(None, (_paused.get(_key(waiting, outer)) for waiting in state.get_interruptions())), None)
+
+
+def _resume(run: AgentRun, first: Any, state: Any, outer: Scope) -> None:
     run.agent = state._current_agent.name if state._current_agent is not None else run.agent
-    earlier = next(filter(None, (_paused.get(_key(waiting, outer)) for waiting in state.get_interruptions())), None)
-    if earlier is not None:
+    if (earlier := _paused_at(state, outer)) is not None:
         earlier.team.transfers.clear()  # their targets have had control already
         run.scope = replace(earlier, agent=None, session=outer.session or earlier.session)
-    else:  # it paused in another process, so the last hand-off is judged again
-        transfers = [item for item in state._generated_items if item.type == "handoff_output_item"]
-        run.after = [outer.member(transfer.source_agent.name) for transfer in transfers[-1:]]
+        return
+    if (mark := getattr(state, _MARK, None)) is not None:
+        run.saved = Bookmark.read(mark).scope()
+    if run.saved is None or outer.team is not None:
+        run.after = left_in_control(str(run.agent), _in_control(first, state), outer)
+
+
+def _in_control(first: Any, state: Any) -> list[str]:
+    """Who has had control, in order. The model's own answers still show a transfer that an input filter took out."""
+    from agents import Agent, handoff
+    from agents.run_state import _build_agent_map
+
+    agents, path = _build_agent_map(first), [first.name]
+    for response in state._model_responses:
+        offered = getattr(agents.get(path[-1]), "handoffs", ())
+        routes = [handoff(route) if isinstance(route, Agent) else route for route in offered]
+        targets = {route.tool_name: route.agent_name for route in routes}
+        path += [targets[call.name] for call in response.output if getattr(call, "name", None) in targets][:1]
+    if path[-1] == state._current_agent.name and len(path) > 1:
+        return path
+    transfers = [item for item in state._generated_items if item.type == "handoff_output_item"]
+    return [agent.name for transfer in transfers for agent in (transfer.source_agent, transfer.target_agent)]
+
+
+def _marking(to_json: Function) -> Function:
+    @wraps(to_json)
+    def to_json_with_bookmark(state: Any, /, *args: Any, **kwargs: Any) -> Any:
+        mark = bookmark(_paused_at(state, SCOPE.get()) or getattr(state, _MARK, None))
+        return to_json(state, *args, **kwargs) | mark
+
+    return to_json_with_bookmark
+
+
+def _noting(from_json: Function) -> Function:
+    @wraps(from_json)
+    async def from_json_and_note(initial_agent: Any, state_json: Any, **options: Any) -> Any:
+        state = await from_json(initial_agent, state_json, **options)
+        setattr(state, _MARK, state_json.get(BOOKMARK))
+        return state
+
+    return from_json_and_note
 
 
 def _closing_the_stream(start: Function) -> Function:
@@ -100,6 +143,8 @@ HOOKS: list[Guard | Patch | Discovery] = [
     Guard("agents.run", "AgentRunner.run", _read_run),
     Guard("agents.run", "start_streaming", _read_stream),
     Patch("agents.run", "start_streaming", _closing_the_stream),
+    Patch("agents.run_state", "RunState.to_json", _marking),
+    Patch("agents.run_state", "RunState.from_json", _noting),
     Discovery("agents.agent", "Agent", _find),
     Discovery("agents.realtime.agent", "RealtimeAgent", _find),
 ]
