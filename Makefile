@@ -46,7 +46,7 @@ soak: .venv/.test
 fuzz: .venv/.test
 	$(BIN)/python -m fuzz
 
-bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready
+bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guards/ready
 	.envs/charter-peers/bin/python -m benchmarks.charter
 	$(BENCH).charter_tests
 	$(BENCH).startup
@@ -83,7 +83,7 @@ $(BIN)/python:
 	$(BIN)/uv pip install -q --python $(@D) -e . -r $<
 	@touch $@
 
-.envs/pypi-client/ready: benchmarks/pypi-client.txt | .venv/.test
+.envs/pypi-client/ready .envs/guards/ready: .envs/%/ready: benchmarks/%.txt | .venv/.test
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q --python $(@D) -r $<
 	@touch $@

@@ -6,15 +6,17 @@ Each variant is a process of its own, and they take turns. Usage: python -m benc
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks.guards import PEERS
 from benchmarks.harness import ROOT, scratch, table
-from benchmarks.peer import PEER_PYTHON, peer_environment
+from benchmarks.peer import GUARDS_PYTHON, PEER_PYTHON, guards_environment, peer_environment
 
 GENERATIONS, ROUNDS = 2, 12
+WAYS = ("sync", "async")
 WORKER = Path(__file__).with_name("overhead_worker.py")
 
 
@@ -48,9 +50,11 @@ def ask(worker: subprocess.Popen[str], question: str) -> float:
     raise RuntimeError(f"{worker.args} ended early")
 
 
-def rows(python: str, framework: str, modes: dict[str, dict[str, str]], label: str = "") -> Iterator[list[str]]:
+def rows(
+    python: str, framework: str, modes: dict[str, dict[str, str]], label: str = "", ways: Sequence[str] = WAYS
+) -> Iterator[list[str]]:
     source = (ROOT / "benchmarks" / "calls" / f"{framework}.py").read_text()
-    for way in (way for way in ("sync", "async") if f"def {way}_call" in source):
+    for way in (way for way in ways if f"def {way}_call" in source):
         times = measure(python, framework, way, {"bare": {}} | modes)
         bare = times["bare"][0]
         for mode in modes:
@@ -71,6 +75,9 @@ def main(frameworks: list[str]) -> None:
         if framework == "langchain" and PEER_PYTHON.exists():
             with peer_environment() as environment:
                 found += rows(str(PEER_PYTHON), framework, {"observe": environment}, "the PyPI client: ")
+        if framework == "langchain" and GUARDS_PYTHON.exists():
+            with guards_environment() as environment:
+                found += rows(str(GUARDS_PYTHON), framework, dict.fromkeys(PEERS, environment), ways=["sync"])
     headings = ["call", "bare µs", "added µs", "with background", "ratio", "with background"]
     table("Added to a trivial tool call (CPU)", headings, found)
 

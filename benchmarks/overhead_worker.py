@@ -5,7 +5,9 @@ import runpy
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 ROUND_SECONDS = 0.04
 BACKGROUND_SECONDS = 1.5
@@ -21,13 +23,18 @@ def background_cpu() -> float:
     return time.process_time() - foreground_cpu()
 
 
-def main(framework: str, way: str, variant: str) -> None:
+def call_for(framework: str, way: str, variant: str) -> Callable[[], Any]:
+    if variant not in ("bare", "observe", "enforce"):
+        return runpy.run_path(str(Path(__file__).with_name("guards.py")))["guarded_call"](variant)
     if variant != "bare":
         from xybern import auto
 
         auto.connect(mode=variant)
-    call = runpy.run_path(str(Path(__file__).with_name("calls") / f"{framework}.py"))[f"{way}_call"]()
-    loop = asyncio.new_event_loop()
+    return runpy.run_path(str(Path(__file__).with_name("calls") / f"{framework}.py"))[f"{way}_call"]()
+
+
+def main(framework: str, way: str, variant: str) -> None:
+    call, loop = call_for(framework, way, variant), asyncio.new_event_loop()
 
     async def repeat(seconds: float) -> int:
         calls, end = 0, time.monotonic() + seconds

@@ -1,6 +1,7 @@
-"""The unrelated PyPI package of the same name, as a black box in its own environment, pointed only at loopback."""
+"""Where peers run, as black boxes. The unrelated PyPI package of the same name is pointed only at loopback."""
 
 import json
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from benchmarks.harness import ROOT
 
 PEER_PYTHON = ROOT / ".envs" / "pypi-client" / "bin" / "python"
+GUARDS_PYTHON = ROOT / ".envs" / "guards" / "bin" / "python"
 
 
 class _AcceptsAll(BaseHTTPRequestHandler):
@@ -38,3 +40,9 @@ def peer_environment() -> Iterator[dict[str, str]]:
             yield {"XYBERN_BASE_URL": f"http://127.0.0.1:{server.server_port}/api/v1", "XYBERN_API_KEY": "xb_bench"}
         finally:
             server.shutdown()
+
+
+@contextmanager
+def guards_environment() -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory(prefix="xybern-bench-") as home:
+        yield {"HOME": home, "CONTROLZERO_API_KEY": "", "TENUO_API_KEY": ""}  # a key would turn on their hosted modes
