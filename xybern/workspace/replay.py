@@ -60,14 +60,29 @@ class _Rerun:
         self._charter = charter
         self._tx = tx
         self._ended: dict[str, Match] = {}
+        self._foregone = lru_cache(maxsize=4096)(self._whatever_the_call)
         self._paths = lru_cache(maxsize=4096)(self._paths_of)
 
     def judge(self, call: PastCall) -> Match | None:
         """The call's new verdict, or None if the ledger lacks something that the Charter reads."""
-        charter, record = self._charter, call.record
+        record = call.record
         if record.session in self._ended:
             return self._ended[record.session]
-        action = _action_of(call)
+        is_own_call = record.target is None and not call.hops
+        match = (is_own_call and self._foregone(record.agent or "", record.action or "")) or self._match(call)
+        if match and match.verdict == "terminate" != record.verdict:
+            self._ended[record.session or ""] = replace(match, reason=f"The session had been ended: {match.reason}")
+        return match
+
+    def _whatever_the_call(self, agent: str, action: str) -> Match | None:
+        """The verdict, if the Charter has no condition on this action and keeps no count or history of it."""
+        plan = self._charter.planner.plan(agent, action)
+        if plan.budgets or plan.marks or any(rule.when or rule.unless for rule in plan.rules):
+            return None
+        return self._charter.match(Action(agent, action, {}))
+
+    def _match(self, call: PastCall) -> Match | None:
+        charter, record, action = self._charter, call.record, _action_of(call)
         paths = self._paths(action.agent, action.name) if action.target is None else ()
         if action.hops and action.target is None and (grants := charter.routes.grants_above(action)):
             paths += _argument_paths(grant.when for grant, _ in grants)
@@ -75,8 +90,7 @@ class _Rerun:
             self._count_if_permitted(call, action)
             return None
 
-        if charter.contents.marks:
-            history.fill_in(self._tx, charter, action)
+        history.fill_in(self._tx, charter, action)
         match = charter.match(action)
         if match.charges or match.marks:
             counters = self._counters(action, match.charges)
@@ -84,8 +98,6 @@ class _Rerun:
             approved = call.permitted and match.verdict == record.verdict == "escalate"
             if match.verdict == "allow" or approved:
                 self._spend(action, match.marks, counters)
-        if match.verdict == "terminate" != record.verdict:
-            self._ended[action.session] = replace(match, reason=f"The session had been ended: {match.reason}")
         return match
 
     def _paths_of(self, agent: str, action: str) -> tuple[Path, ...]:
