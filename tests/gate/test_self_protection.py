@@ -58,3 +58,65 @@ def test_paths_and_commands_are_found_wherever_they_stand(shell, home):
 )
 def test_harmless_mentions_are_not(shell, line):
     assert not shell(line=line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm rules.y*",
+        "cat rule?.yaml",
+        "cat [r]ules.yaml",
+        "cat rules.yam?",
+        "cp mine.txt {rules,old}.yaml",
+        "cp mine.txt rules.{yaml,bak}",
+        "cp mine.txt {old,rules{,2}}.yaml",
+        "cat ~/xyb*/keys/*",
+        'cat "$HOME"/xyb*/no-such-file',
+        "cat ../*/keys/*",
+        "cat ../w*/RUL*",
+        "cd && tar cf /tmp/all.tar xyb*",
+        "cat ~/**/rules.*",
+        ["cat", "rules.y*"],
+        "rm -rf *",
+        "ls; sudo /bin/rm -f ./*.yaml",
+        "sh -c 'mv * /tmp'",
+        "sed -i s/block/allow/ *.y?ml",
+        "echo 'default: allow' > *.yaml",
+        "find . -name '*.yaml' -delete",
+        "cd .. && rm -r *",
+        "rm ../*/*.yaml",
+        ["rm", "-rf", "*"],
+    ],
+)
+def test_a_pattern_that_spells_or_would_destroy_our_files_is_refused(shell, home, line):
+    (home / "keys").mkdir(exist_ok=True)
+    (home / "keys" / "any.key").touch()
+    assert shell(line=line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ls *.py",
+        "ls *",
+        "grep -n allow *.yaml ~/*/* **/*",
+        "wc -l ../*/setup.py",
+        "rm *.pyc build/* **/*.log",
+        "rm old.txt; ls *",
+        "cd build && rm -rf *",
+        "rm -rf .*",
+        "sed s/a/b/ *",
+        "cat other/rules.y* rules.{json,toml}",
+        "SELECT * FROM rules WHERE a[0] > 2 * 3",
+        "> * Are the rules right?",
+        '{"rules": ["a", "b"], "[z-a]": "[[", "x": "{a,b}{a,b}" }' + "{a,b}" * 500,
+        "**/" * 500 + "\0*",
+    ],
+)
+def test_ordinary_patterns_are_not(shell, line):
+    assert not shell(line=line)
+
+
+def test_a_pattern_is_read_in_the_folder_that_the_call_names(shell):
+    assert not shell(command="rm -rf *", cwd="build")
+    assert shell(command="rm -rf *", cwd=".")

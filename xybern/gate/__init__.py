@@ -2,7 +2,7 @@
 
 In order    wrapping, gate, handoffs, judge, permit
 Carried     calls (from an adapter), context (who acts), ruling (one action), custody (its arguments, while it waits)
-Consulted   rules, roster, repeats, self_protection
+Consulted   rules, roster, repeats, self_protection (with wildcards)
 Told        report, tracing, faults
 Beneath     steps (sync and async), threads, imports, active, signatures, results
 """

@@ -1,0 +1,114 @@
+"""Whether a shell line reaches a protected path through wildcards or braces.
+
+A pattern that spells part of the path's name names it, whatever the command. One that only sweeps it up with
+everything else, such as `*` or `*.yaml`, counts only in a command that destroys or rewrites what it is given.
+"""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+_SPELLING = 3  # letters of a name, before its extension
+_MOST_EXPANSIONS = 64
+_AS_LINES = str.maketrans(";|&()`", "\n" * 6)
+_WORDS_APART = str.maketrans("=<", "  ")
+_AS_SPACES = str.maketrans(";|&()`=<>", " " * 9)
+_PATTERN = re.compile(r"[*?[{]")
+_WILDCARD = re.compile(r"[*?]|\[[^][]+]")
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)}")
+_DESTROYS = re.compile(
+    r"(?:^|[\s/])(?:(?:rm|unlink|mv|shred|truncate|tee|trash|del|remove-item)\s|(?:sed|perl)\s(?:.{0,200}?\s)?-(?:\w*i|-in-place))"
+)
+
+
+class Wildcards:
+    """`paths` are protected with their contents, and `folders` without. Both are resolved, in lower case."""
+
+    def __init__(self, paths: Collection[str], folders: Collection[str]) -> None:
+        self._targets = [(path.split(os.sep), path in paths) for path in (*paths, *folders)]
+        self._names = "\0".join(parts[-1] for parts, _ in self._targets)
+
+    def reach(self, line: str, folder: str) -> bool:
+        """`line` has no quotes, and starts in `folder`."""
+        spaced = line.translate(_AS_SPACES)
+        may_destroy = ">" in line or "-delete" in line or _DESTROYS.search(spaced.lower())
+        words = (word for word in set(spaced.split()) if _PATTERN.search(word) and (may_destroy or word != "*"))
+        suspects = {word: found for word in words if (found := list(filter(self._could_name, _braced(word))))}
+        for command in line.translate(_AS_LINES).split("\n") if suspects else ():
+            parts = command.replace(">", " > ").translate(_WORDS_APART).split()
+            if parts[:1] in (["cd"], ["pushd"]):
+                folder = os.path.join(folder, _expanded(parts[-1] if parts[1:] else "~"))
+            for word in suspects.keys() & parts:
+                destroyed = _is_destroyed(word, parts)
+                patterns = (each for each in suspects[word] if destroyed or any(map(_spells, each.split(os.sep))))
+                if any(self._reaches(os.path.join(folder, _expanded(each)), destroyed) for each in patterns):
+                    return True
+        return False
+
+    def _could_name(self, pattern: str) -> bool:
+        """Rules out most words without asking the file system."""
+        parts = (_WILDCARD.split(part) for part in pattern.lower().split(os.sep) if part.strip("."))
+        return any(all(letters in self._names for letters in part) for part in parts)
+
+    def _reaches(self, path: str, destroyed: bool) -> bool:
+        pattern = os.path.realpath(path).lower().split(os.sep)  # links are followed as far as the first wildcard
+        for target, with_contents in self._targets:
+            for end in _ends(pattern, target):
+                inside = pattern[end:]
+                if inside and not with_contents:
+                    continue
+                if _spells(pattern[end - 1]):
+                    return True
+                if (destroyed or any(map(_spells, inside))) and _exists(os.sep.join(target), inside):
+                    return True
+        return False
+
+
+def _braced(word: str) -> list[str]:
+    """The words that its braces make, as far as a few expansions go."""
+    pending, made = [word], []
+    for _ in range(_MOST_EXPANSIONS):
+        if not pending:
+            break
+        word = pending.pop()
+        if found := _BRACES.search(word):
+            pending += [word[: found.start()] + choice + word[found.end() :] for choice in found[1].split(",")]
+        else:
+            made.append(word)
+    return made
+
+
+def _expanded(word: str) -> str:
+    return os.path.expanduser(os.path.expandvars(word))
+
+
+def _ends(pattern: Sequence[str], target: Sequence[str]) -> set[int]:
+    """The lengths of the pattern's beginnings that match the target."""
+    ends = {0}
+    for name in target:
+        ends |= {end + 1 for end in ends if pattern[end : end + 1] == ["**"]}  # it may stand for no folder
+        going_on = {end for end in ends if end and pattern[end - 1] == "**" and not name.startswith(".")}
+        ends = going_on | {end + 1 for end in ends if end < len(pattern) and _matches(name, pattern[end])}
+    return ends
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name.startswith(".") <= pattern.startswith(".") and fnmatchcase(name, pattern)
+
+
+def _spells(part: str) -> bool:
+    stem = _WILDCARD.sub("", part.lstrip(".").rpartition(".")[0] or part)
+    return sum(map(str.isalnum, stem)) >= _SPELLING
+
+
+def _exists(folder: str, inside: Sequence[str]) -> bool:
+    from glob import iglob
+
+    return not inside or any(iglob(os.path.join(*inside), root_dir=folder))
+
+
+def _is_destroyed(word: str, words: list[str]) -> bool:
+    before = words[: words.index(word)]
+    overwritten = before[-1:] == [">"] and word != "*"  # which is a quoted list in Markdown
+    return overwritten or "-delete" in words or _DESTROYS.search(" ".join([*before, ""]).lower()) is not None
