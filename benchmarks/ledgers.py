@@ -65,7 +65,7 @@ def fill(
     With `signing`, agents have signed them: each by itself if it is 1, or else in batches of so many.
     """
     start = (end or datetime.now(UTC)) - timedelta(days=days)
-    entries: Iterator[Entry] = islice(_entries(Random(seed), start, timedelta(days=days) / max(records, 1)), records)
+    entries: Iterator[Entry] = islice(decisions(Random(seed), start, timedelta(days=days) / max(records, 1)), records)
     with workspace.writing() as tx:
         intake.ingest(tx, [Profile(agent, "langgraph", list(map(Tool, tools))) for agent, tools in TOOLS.items()])
     entries = _signed(workspace, entries, signing) if signing else entries
@@ -93,7 +93,7 @@ def filled(chosen: argparse.Namespace) -> Iterator[dict[str, str]]:
         yield environment
 
 
-def _entries(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry]:
+def decisions(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry]:
     charter, serial = Charter.parse(CHARTER), count()
     stories: tuple[Callable[[Random], Story], ...] = (_support, _support, _incident, _coding, _research)
     for request in count():

@@ -75,16 +75,18 @@ def measure(store: str, server: Any, pids: list[int]) -> Iterator[list[object]]:
         rounds = []
         for _ in range(ROUNDS):
             requests, recorded = prepared(team, what, count), team.desk.status().records
-            cpu, began = sum(map(cpu_seconds, pids)), time.perf_counter()
+            before, began = list(map(cpu_seconds, pids)), time.perf_counter()
             latencies = asyncio.run(send_all(server.port, requests, connections))
-            rounds.append((sum(map(cpu_seconds, pids)) - cpu, time.perf_counter() - began, latencies))
+            spent = [cpu_seconds(pid) - earlier for pid, earlier in zip(pids, before, strict=True)]
+            rounds.append((sum(spent), time.perf_counter() - began, latencies, sum(spent[1:])))
             assert team.desk.status().records >= recorded + count
-        cpu, wall, latencies = min(rounds)
+        cpu, wall, latencies, database = min(rounds)
         peak = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pids[0]}/status").read_text())[0])
         yield [
             f"{store}, {what}",
             connections,
             f"{count / cpu:,.0f}",
+            f"{database / count * 1e6:.0f}" if database else "",
             f"{count / wall:,.0f}",
             *percentiles(latencies),
             peak >> 10,
@@ -101,7 +103,7 @@ def main() -> None:
             stack.callback(cluster.remove)
             with running(Server(home, cluster.database())) as [server]:
                 rows += measure("PostgreSQL", server, [server.process.pid, cluster.pid])
-    headings = ["", "connections", "a CPU-second", "a second", "p50 ms", "p99 ms", "peak MB"]
+    headings = ["", "connections", "a CPU-second", "PostgreSQL's µs each", "a second", "p50 ms", "p99 ms", "peak MB"]
     table("Server: signed and committed", headings, rows)
 
 

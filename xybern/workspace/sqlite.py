@@ -33,11 +33,12 @@ class _Connection(Sql):
 
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         for part, spare in _parts(rows):
-            values = ",".join([placeholders(part[0])] * (len(part) + spare))
+            places, values = ",".join([placeholders(part[0])] * (len(part) + spare)), _quick_to_bind(part)
+            values += [_NULL] * (spare * len(part[0])) + [len(part)]
             # Any error undoes the whole transaction, so FAIL spares SQLite a journal for undoing this statement alone.
             # With a bare parameter as its limit, it would prepare the statement anew each time.
-            statement = f"INSERT OR FAIL INTO {table} SELECT * FROM (VALUES {values}) LIMIT ? + 0 {on_conflict}"
-            self.raw.execute(statement, _quick_to_bind(part) + [_NULL] * (spare * len(part[0])) + [len(part)])
+            statement = f"INSERT OR FAIL INTO {table} SELECT * FROM (VALUES {places}) LIMIT ? + 0 {on_conflict}"
+            self.raw.execute(statement, values)
 
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         found = []
