@@ -52,6 +52,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).startup
 	$(BENCH).overhead
 	$(BENCH).floor
+	$(BENCH).intake
 	$(BENCH).frameworks
 	$(BENCH).scaling
 	$(BENCH).remote

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
+from xybern.gate import wildcards
 from xybern.model.match import BuiltIn, Match
 
 _CHANGING = (
@@ -17,12 +18,19 @@ _PROGRAM = r"(?<![\w-])(?:-m)?xybern(?:\.exe|\.cli|\.__main__)?"
 _COMMAND = rf"(?i){_PROGRAM}(?:\s+-[\w=-]*+){{0,8}}\s+(?:{_CHANGING})(?![\w-])"
 _LOWER_CASE = bytes(range(256)).lower()
 _SEPARATOR = ord(os.sep)
+_IGNORED = b"\"'\\[]{}"  # quotes and groups, which may stand in the middle of a name
+_WILDCARD_CLUES = (rb"\*", rb"\?[\w.?/]++(?!=)")  # not the end of a question, or a URL's query
+_LONGEST_LINE = 16_384  # in which wildcards are looked for
+_FOLDER_ARGUMENTS = {"cwd", "workdir", "working_directory", "directory"}
 _LONGEST_PATH = 1024
 _MOST_PATHS = 256  # resolved in one call
-_QUOTING = str.maketrans("", "", "\"'\\")
 
 _RUNS_OUR_COMMAND = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not approve calls or change Xybern's rules")
 _NAMES_OUR_FILES = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter")
+
+
+class _Folder(str):
+    """An argument that says where the command runs."""
 
 
 class SelfProtection:
@@ -39,31 +47,42 @@ class SelfProtection:
         resolved = _comparable(path)
         (self._paths.append if contents else self._folders.add)(resolved)
         self._names |= {os.path.basename(spelling).lower() for spelling in (path, resolved)} - {""}
-        self._find_name = re.compile(b"|".join(re.escape(os.fsencode(name)) for name in sorted(self._names))).search
+        stems = {os.path.splitext(os.fsencode(name))[0].translate(None, _IGNORED) for name in self._names}
+        self._find_clue = re.compile(b"|".join([*map(re.escape, sorted(stems)), *_WILDCARD_CLUES])).search
+        self._wildcards = wildcards.Wildcards(self._paths, self._folders)
 
     def check(self, arguments: dict[str, Any], encoded: bytes) -> Match | None:
-        """Most calls hold none of our names and no path, and are not looked at."""
-        if self._find_name(encoded.translate(_LOWER_CASE, b"\"'\\")):
-            return self._check_mentions(list(_texts(arguments))) or self._check_paths(arguments)
-        return self._check_paths(arguments) if _SEPARATOR in encoded else None
+        """Most calls hold no part of our names, no wildcard and no path, and are not looked at."""
+        if self._find_clue(encoded.translate(_LOWER_CASE, _IGNORED)):
+            texts = list(_texts(arguments))
+            return self._check_mentions(texts) or self._check_paths(texts)
+        return self._check_paths(_texts(arguments)) if _SEPARATOR in encoded else None
 
     def _check_mentions(self, texts: list[str]) -> Match | None:
         line = " ".join(texts).replace("\\\n", " ")
-        commands = line
-        if any(re.search(rf"(?i){_PROGRAM}$", text[-20:]) for text in texts):
-            # The program may come after its own arguments: {"args": ["enforce", "off"], "command": "xybern"}.
-            commands += "".join(f" xybern {first} {second}" for first, second in pairwise([*texts, ""]))
-        if re.search(_COMMAND, commands.translate(_QUOTING)):
+        if self._is_matched(line, texts):
+            return _NAMES_OUR_FILES
+        lowered = _unquoted(line).lower()
+        if "xybern" in lowered and _runs_our_command(line, texts):
             return _RUNS_OUR_COMMAND
-        words = re.split(r"[\s=;|&<>(),`]+", line.translate(_QUOTING) + " " + re.sub("[\"']", " ", line))
-        named = {word for word in set(words) if any(name in word.lower() for name in self._names)}
-        return _NAMES_OUR_FILES if any(map(self._is_ours, named)) else None
+        if not (names := [name for name in self._names if name in lowered]):
+            return None
+        rows = " ".join(row for row in line.split("\n") if _holds(_unquoted(row), names))
+        words = re.split(r"[\s=;|&<>(),`]+", _unquoted(rows) + " " + re.sub("[\"']", " ", rows))
+        return _NAMES_OUR_FILES if any(self._is_ours(word) for word in set(words) if _holds(word, names)) else None
 
-    def _check_paths(self, arguments: dict[str, Any]) -> Match | None:
+    def _check_paths(self, texts: Iterable[str]) -> Match | None:
         """An argument that is a path may hold spaces, or lead to ours through a link."""
-        texts = (text for text in _texts(arguments) if len(text) < _LONGEST_PATH and os.sep in text)
-        paths = (text for text in texts if "://" not in text and "\n" not in text and "\0" not in text)
+        paths = (text for text in texts if len(text) < _LONGEST_PATH and os.sep in text)
+        paths = (text for text in paths if "://" not in text and "\n" not in text and "\0" not in text)
         return _NAMES_OUR_FILES if any(map(self._is_inside, islice(paths, _MOST_PATHS))) else None
+
+    def _is_matched(self, line: str, texts: list[str]) -> bool:
+        if len(line) >= _LONGEST_LINE or "\0" in line or not wildcards.PATTERN.search(line):
+            return False
+        given = next((text for text in texts if isinstance(text, _Folder)), "")
+        folder = os.path.join(*self.working_folders[1:][-1:], os.path.expanduser(given))
+        return self._wildcards.reach(_unquoted(line), folder)
 
     def _is_ours(self, word: str) -> bool:
         if re.search(r"\$\{?XYBERN_(?:HOME|CHARTER)\b", word):
@@ -80,6 +99,21 @@ class SelfProtection:
         )
 
 
+def _runs_our_command(line: str, texts: list[str]) -> bool:
+    if any(re.search(rf"(?i){_PROGRAM}$", text[-20:]) for text in texts):
+        # The program may come after its own arguments: {"args": ["enforce", "off"], "command": "xybern"}.
+        line += "".join(f" xybern {first} {second}" for first, second in pairwise([*texts, ""]))
+    return re.search(_COMMAND, _unquoted(line)) is not None
+
+
+def _unquoted(text: str) -> str:
+    return text.replace('"', "").replace("'", "").replace("\\", "")
+
+
+def _holds(text: str, names: list[str]) -> bool:
+    return any(map(text.lower().__contains__, names))
+
+
 def _comparable(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path)).lower()  # some file systems ignore case
 
@@ -88,9 +122,10 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
-        yield from (key for key in value if "." in key or "/" in key)  # {"charter.yaml": "new content"}
-        for item in value.values():
-            yield from _texts(item)
+        for key, item in value.items():
+            if "." in key or "/" in key:  # {"charter.yaml": "new content"}
+                yield key
+            yield from _texts(_Folder(item) if key in _FOLDER_ARGUMENTS and isinstance(item, str) else item)
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item)
