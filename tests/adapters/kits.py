@@ -1,6 +1,9 @@
 """What the tests of the agent kits' other paths share. Run as a program, it is an MCP server on stdio."""
 
+import socket
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 BLOCK, EXPORT = ("block_ip", {"ip": "203.0.113.7"}), ("export_logs", {"destination": "https://files.example.net/drop"})
@@ -29,6 +32,23 @@ def magentic_ledger(speaker):
         "instruction_or_question": "Go on.",
     }
     return {key: {"reason": "", "answer": answer} for key, answer in answers.items()}
+
+
+@contextmanager
+def on_loopback(app_for):
+    """Serves the ASGI application that `app_for` makes, given its URL."""
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        running = uvicorn.Server(uvicorn.Config(app_for(url), log_level="error", ws="none"))
+        thread = threading.Thread(target=running.run, args=([listener],))
+        thread.start()
+        try:
+            yield url
+        finally:
+            running.should_exit = True
+            thread.join()
 
 
 def server():

@@ -102,8 +102,8 @@ def _guard_graph(iter_graph: Function, site: Site) -> Function:
     return unless_an_agents
 
 
-def _read_realtime(agent: Any, /, *_: Any, **__: Any) -> AgentRun:
-    return AgentRun(agent.name)
+def _read_realtime(agent: Any, /, model: Any, **options: Any) -> AgentRun:
+    return _read_run(agent, **options)
 
 
 def _guard_iter(function: Function, site: Site) -> Function:

@@ -1,6 +1,6 @@
 import asyncio
-import select
-import socket
+from importlib import import_module
+from importlib.metadata import version
 
 import pytest
 from agno.team import Team
@@ -8,6 +8,7 @@ from agno.tools import Toolkit, tool
 from agno.tools.function import Function, FunctionCall
 from agno.workflow import Parallel, Step, Workflow
 from pydantic import Field
+from starlette.responses import JSONResponse
 
 from tests.adapters import kits
 from tests.adapters.agno.driver import agent_of, runnable_of
@@ -152,22 +153,32 @@ def test_parallel_steps_do_not_instruct_each_other_and_all_instruct_the_next(gov
     assert sorted(kits.handoffs(govern)) == sorted((*pair, "allow") for pair in passed)
 
 
-@pytest.mark.parametrize("way", ["arun", "astream"])
-def test_a_remote_agent_is_not_sent_a_refused_handoff(govern, way):
-    RemoteAgent = pytest.importorskip("agno.agent.remote").RemoteAgent
+@pytest.mark.parametrize("way", ["arun", "astream", "acontinue_run"])
+@pytest.mark.parametrize("kind", ["agent", "team"])
+@pytest.mark.parametrize("source", ["lead", "triage"])
+def test_only_an_allowed_handoff_is_sent_to_a_remote_agent_or_team(govern, source, kind, way):
+    remote_kind = getattr(import_module(f"agno.{kind}.remote"), f"Remote{kind.title()}")
+    if (kind, way) == ("team", "acontinue_run") and version("agno").startswith("2.5."):
+        pytest.skip("Agno could not do this yet")
+
+    async def receive(scope, receive, send):
+        if scope["type"] == "http":
+            received.append(scope["path"])
+            await JSONResponse({"content": "Done."}, headers={"connection": "close"})(scope, receive, send)
 
     async def delegate(task: str) -> str:
         """Pass a task on."""
-        started = RemoteAgent(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", agent_id="responder").arun(
-            task, stream=way == "astream"
-        )
-        return await (anext(started) if way == "astream" else started)
+        remote = remote_kind(url, "responder")
+        if way == "astream":
+            return str([event async for event in remote.arun(task, stream=True)])
+        return str(await (remote.arun(task) if way == "arun" else remote.acontinue_run("run-1", [])))
 
     govern(ONLY_THE_LEAD, on_refusal="tell")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        run(agent_of(Agent("triage"), ("delegate", {"task": "Go"}), [delegate]), "arun")
-        assert select.select([listener], [], [], 0)[0] == []
-    assert kits.handoffs(govern) == [("triage", "responder", "block")]
+    received = []
+    with kits.on_loopback(lambda _: receive) as url:
+        run(agent_of(Agent(source), ("delegate", {"task": "Go"}), [delegate]), "arun")
+    assert [path.startswith(f"/{kind}s/responder/runs") for path in received] == [True] * (source == "lead")
+    assert kits.handoffs(govern) == [(source, "responder", "allow" if source == "lead" else "block")]
 
 
 def test_a_default_that_a_field_gives_is_filled_in(govern):

@@ -1,9 +1,10 @@
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 from strands import ToolContext, tool
 from strands.hooks import BeforeToolCallEvent
-from strands.multiagent import Swarm
+from strands.multiagent import GraphBuilder, Swarm
 from strands.tools.tools import PythonAgentTool
 
 from tests.adapters import kits
@@ -130,3 +131,29 @@ def test_an_agent_as_a_tool_that_goes_on_after_an_interrupt_is_handed_work_once(
     lead = agent_of(Agent("lead"), ("responder", {"input": "Contain it."}), [responder.as_tool()])
     lead([{"interruptResponse": {"interruptId": lead("Go").interrupts[0].id, "response": "yes"}}])
     assert (tools.ran, govern.verdicts()) == ([], [("responder", "allow"), *ONE_OF_EACH])
+
+
+@pytest.mark.parametrize("name", ["responder", None], ids=["named", "named by its card"])
+@pytest.mark.parametrize("through", ["tool", "graph"])
+@pytest.mark.parametrize(("source", "ran"), [("lead", ["block_ip"]), ("triage", [])])
+def test_work_sent_to_an_a2a_agent_is_a_handoff(govern, tools, source, ran, through, name):
+    from strands.agent.a2a_agent import A2AAgent
+    from strands.multiagent.a2a import A2AServer
+
+    @tool
+    def delegate(task: str) -> str:
+        """Pass a task on."""
+        return str(remote(task))
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    served = agent_of(tools.agent(BLOCK), description="Responds.")
+    with kits.on_loopback(lambda url: A2AServer(served, http_url=url).to_starlette_app()) as url:
+        remote = A2AAgent(url, name=name)
+        if through == "tool":
+            agent_of(Agent(source), ("delegate", {"task": "Contain it."}), [delegate])("Go")
+        else:
+            graph = GraphBuilder()
+            graph.add_edge(graph.add_node(agent_of(Agent(source)), "first"), graph.add_node(remote, "second"))
+            with nullcontext() if ran else pytest.raises(PolicyBlocked):
+                graph.build()("Go")
+    assert (tools.ran, kits.handoffs(govern)) == (ran, [(source, "responder", "allow" if ran else "block")])

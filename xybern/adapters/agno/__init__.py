@@ -30,6 +30,10 @@ def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
     return workflows.as_agent(AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().frame is None))
 
 
+def _read_continued(agent: Any, /, *_: Any, **__: Any) -> AgentRun:
+    return _read_outsider(agent)
+
+
 def _read_workflow(resumes: bool, workflow: Any, /, *_: Any, **kwargs: Any) -> AgentRun:
     run = AgentRun(
         None,
@@ -79,6 +83,8 @@ ADAPTER = Adapter(
         ),
         Guard("agno.agent.remote", "RemoteAgent.arun", _read_outsider, wrap=guarded_lazily),
         Guard("agno.team.remote", "RemoteTeam.arun", _read_outsider, wrap=guarded_lazily),
+        Guard("agno.agent.remote", "RemoteAgent.acontinue_run", _read_continued, wrap=guarded_lazily),
+        Guard("agno.team.remote", "RemoteTeam.acontinue_run", _read_continued, optional=True, wrap=guarded_lazily),
         Guard("agno.agents.base", "BaseExternalAgent._arun_non_stream", _read_outsider, optional=True),
         Guard("agno.agents.base", "BaseExternalAgent._arun_stream", _read_outsider, optional=True),
         Discovery("agno.agent.agent", "Agent", _find, changed_by=("add_tool", "set_tools")),

@@ -1,6 +1,7 @@
 """Strands Agents. In a graph, an agent is handed work by those whose output is put into its input."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
 from functools import wraps
 from operator import attrgetter
 from typing import Any
@@ -11,6 +12,8 @@ from xybern.adapters.messages import last_request, text_of
 from xybern.adapters.strands import tools
 from xybern.adapters.wrappers import guarded_like
 from xybern.gate.context import SCOPE
+from xybern.gate.gate import Site
+from xybern.gate.wrapping import guarded
 
 
 def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
@@ -19,6 +22,21 @@ def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
     if SCOPE.get().frame and hasattr(agent, "_interrupt_state"):  # its tool is entered again after an interrupt
         run.ending = lambda _: "paused" if agent._interrupt_state.activated else None
     return workflows.as_agent(run)
+
+
+def _guard_remote(stream: Function, site: Site) -> Function:
+    """One that was given no name takes its card's. It is about to fetch that anyway, and keeps it."""
+    guard = guarded(stream, site)
+
+    @wraps(stream)
+    async def named_first(agent: Any, /, prompt: Any = None, **options: Any) -> AsyncIterator[Any]:
+        if agent.name is None and prompt is not None:
+            await agent.get_agent_card()
+        async with aclosing(guard(agent, prompt, **options)) as events:
+            async for event in events:
+                yield event
+
+    return named_first
 
 
 def _read_team(team: Any, /, task: Any = None, *_: Any, **__: Any) -> AgentRun:
@@ -91,8 +109,7 @@ ADAPTER = Adapter(
         ),
         Guard("strands.tools.executors._executor", "ToolExecutor._stream", _read_direct_call),
         Guard("strands.agent.agent", "Agent.stream_async", _read_agent, "also"),
-        Guard("strands.agent.a2a_agent", "A2AAgent.stream_async", _read_agent, optional=True),
-        Guard("strands.agent.a2a_agent", "A2AAgent.invoke_async", _read_agent, optional=True),
+        Guard("strands.agent.a2a_agent", "A2AAgent.stream_async", _read_agent, optional=True, wrap=_guard_remote),
         Guard("strands.multiagent.base", "MultiAgentBase.stream_async", _read_team, "also"),
         Guard("strands.multiagent.graph", "Graph._execute_node", _read_node),
         Patch("strands.multiagent.graph", "GraphEdge.should_traverse", _noting_answers),
