@@ -3,6 +3,7 @@
 import signal
 import sqlite3
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
 from xybern import XybernUnavailable, connection
 from xybern.gate import faults
+from xybern.ledger.delivery import deliver
 from xybern.ledger.journal import Journal, JournalFull
 from xybern.model.record import Finished
 
@@ -73,6 +75,21 @@ def test_a_torn_tail_and_a_damaged_line_hold_nothing_up(home):
     assert numbers() == Counter(range(3))
     assert (segment.parent / "rejected.jsonl").read_bytes() == b"\xff not json\n"
     assert not segment.exists()
+
+
+def test_a_segment_that_another_process_delivers_meanwhile_is_passed_over(tmp_path):
+    journal, delivered = Journal(str(tmp_path / "journal")), []
+    for id in "first", "second", "third":
+        journal.rotate()
+        journal.append(Finished(id, "ran"))
+    second = Path(journal.segments()[1])
+
+    def ingest(lines):
+        second.unlink(missing_ok=True)
+        delivered.extend(line.id for line in lines)
+
+    assert deliver(journal, ingest)
+    assert (delivered, journal.segments()) == (["first", "third"], [])
 
 
 def test_an_outcome_that_comes_after_its_record_was_sealed_is_a_record_of_its_own(govern, home):

@@ -68,6 +68,8 @@ def test_bad_requests_name_their_cause_and_change_nothing(team, signer):
         (400, "future", signer.batch(signer.record(time="2999-01-01T00:00:00Z"))),
         (400, "future", signer.batch(signer.record(id=new_id(ago=-99_999)))),
         (400, "malformed", signer.batch(signer.record(id="1; DROP TABLE ledger"))),
+        (400, "name is over", signer.batch(signer.record(), signer.record(user="u" * 1001))),
+        (400, "name is over", signer.batch(signer.record(other_handoffs=["h" * 1001]))),
     ]
     before = team.desk.status().records
     for status, cause, request in cases:
@@ -124,6 +126,20 @@ def test_an_agent_reports_only_its_own_outcomes(team, signer):
     assert team.desk.log(LogQuery())[0].outcome is None
     signer.send(*signer.batch(others=[["finished", id, "ran", False, "billing"]]))
     assert team.desk.log(LogQuery())[0].outcome == "ran"
+
+
+def test_a_late_outcome_is_recorded_once_and_only_for_a_decision(team, signer):
+    record = signer.record()
+    voucher = signer.send(*signer.batch(record)).json()["id"]
+    before = team.desk.status().records
+    ends = [
+        ["finished", id, outcome, False, "billing"] for id in (record["id"], voucher) for outcome in ("ran", "failed")
+    ]
+    for _ in range(2):
+        signer.send(*signer.batch(others=ends)).raise_for_status()
+    assert [decision.outcome for decision in team.desk.log(LogQuery())] == ["ran"]
+    assert team.desk.status().records == before + 1
+    assert team.desk.verify_ledger().flaw is None
 
 
 def test_a_server_resolves_no_path_of_its_own(team, signer):
