@@ -5,7 +5,7 @@ The modules that are not named for a framework are shared:
 Declaring   contract, catalog, distributions
 Attaching   attach, patching, wrappers, canary
 Reading     parameters, functions, messages
-Following   workflows, actors, bubbling
+Following   workflows, resuming, actors, bubbling
 """
 
 from xybern.adapters.contract import Adapter, Discovery, Found, Framework, Guard, Patch

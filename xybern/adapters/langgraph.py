@@ -5,13 +5,13 @@ Its tools are LangChain's.
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial, wraps
-from itertools import islice
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
 from xybern.adapters.langgraph_board import Board, Turn
 from xybern.adapters.messages import last_request
+from xybern.adapters.resuming import in_turn, left_in_control, recall
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Scope
@@ -49,6 +49,8 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
     after = board.sources(turn) if board is not None else []
     if board is not None and board.resumed_blind and not after:
         after = _sources_before_pause(name, input, board.graphs_before(turn.node), outer)
+    elif board is not None and not after and name is not None and _active_in_swarm(input) == name:
+        after = left_in_control(name, [*_speakers(input), name], outer)
     return AgentRun(
         name,
         request=partial(last_request, _messages(input)),
@@ -82,13 +84,28 @@ def _messages(state: Any) -> Any:
     return state if isinstance(state, str | list) else getattr(state, "messages", None)
 
 
+def _active_in_swarm(state: Any) -> Any:
+    """A new message goes straight to that agent."""
+    return state.get("active_agent") if isinstance(state, Mapping) else None
+
+
+def _speakers(state: Any, since_asked: bool = False) -> list[str]:
+    messages, names = _messages(state), list[str]()
+    for message in messages if isinstance(messages, list) else ():
+        kind = getattr(message, "type", None)
+        if kind == "ai" and message.name:
+            names.append(message.name)
+        elif kind == "human" and since_asked:
+            names.clear()
+    return names
+
+
 def _sources_before_pause(agent: str | None, state: Any, earlier: Iterator[Any], outer: Scope) -> list[Scope]:
     """In a new process: whoever spoke last; else, unless the ledger has the hand-off, all who could have made it."""
-    messages, handed = _messages(state), outer.team.hops if outer.team else {}
-    spoken = (m for m in reversed(messages if isinstance(messages, list) else []) if getattr(m, "type", None) == "ai")
-    names = list(islice((message.name for message in spoken if message.name), 1))
+    names, handed = _speakers(state)[-1:], outer.team.hops if outer.team else {}
     if not names and agent is not None and agent_key(agent) not in handed:
         names = list(filter(None, map(_name, earlier)))
+    handed = handed or recall(in_turn(_speakers(state, since_asked=not _active_in_swarm(state))), outer)
     return [Scope(name, handed.get(agent_key(name), outer.hops)) for name in names]
 
 

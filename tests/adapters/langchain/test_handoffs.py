@@ -9,8 +9,10 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph_supervisor import create_supervisor
+from langgraph_swarm import create_handoff_tool, create_swarm
 
-from tests.adapters.kits import handoffs
+import xybern
+from tests.adapters.kits import LENT_ONCE, handoffs
 from tests.adapters.langchain.driver import Scripted, agent_of, as_tool, graph_of, request
 from tests.adapters.langchain.test_paths import BLOCK, EXPORT, GRANT, THREAD
 from tests.adapters.scenario import IP, Agent
@@ -129,11 +131,11 @@ def test_agents_side_by_side_in_one_node_instruct_only_what_follows(govern):
     assert sorted(handoff[:2] for handoff in handoffs(govern)) == [("a", "c"), ("b", "c")]
 
 
-def forget_everything():
+def forget_everything(**options):
     """As a new process would have."""
     connection._wiring.courier.stop()
     connection._wiring.__init__()
-    auto.connect(mode="enforce", charter="rules.yaml")
+    auto.connect(mode="enforce", charter="rules.yaml", **options)
 
 
 @pytest.mark.parametrize("between", [int, forget_everything])
@@ -191,3 +193,28 @@ def test_nor_does_a_state_that_does_not_say_who_spoke(govern, tools):
     with pytest.raises(PolicyBlocked):
         compiled.invoke(None, THREAD)
     assert (tools.ran, handoffs(govern)) == ([], [("triage", "responder", "block")])
+
+
+def test_a_swarms_active_agent_is_under_every_grant_above_it_at_the_next_message(govern, tools):
+    govern(LENT_ONCE, on_refusal="tell")
+    givers = [
+        agent_of(Agent(name), "sync", (f"transfer_to_{target}", {}), [create_handoff_tool(agent_name=target)])
+        for name, target in [("desk", "lead"), ("lead", "responder")]
+    ]
+    swarm = create_swarm([*givers, agent_of(tools.agent([], EXPORT, BLOCK))], default_active_agent="desk")
+    graph = swarm.compile(InMemorySaver())
+    for message in ("Go.", "Export them."):
+        graph.invoke(request(message), THREAD)
+    assert tools.ran == ["block_ip"]
+
+
+def test_a_thread_that_the_ledger_does_not_know_is_resumed_under_every_grant(govern, tools):
+    govern(LENT_ONCE, on_refusal="tell")
+    agents = [Agent("desk"), Agent("lead"), Agent("analyst"), tools.agent(EXPORT, BLOCK)]
+    row = StateGraph(MessagesState).add_sequence([(agent.name, agent_of(agent)) for agent in agents])
+    graph = row.add_edge(START, "desk").compile(InMemorySaver(), interrupt_before=["responder"])
+    for given in (request("Go."), None):
+        with xybern.session():
+            graph.invoke(given, THREAD)
+        forget_everything(on_refusal="tell")
+    assert tools.ran == ["block_ip"]

@@ -34,7 +34,6 @@ from tests.adapters.scenario import DROP, IP
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
 from tests.support import rules
 from xybern import PolicyBlocked
-from xybern.adapters.openai_agents import runs
 
 
 def run(agent, given="Go.", **options):
@@ -214,7 +213,6 @@ def test_a_resumed_run_is_still_under_its_grant(govern, tools, kind, where):
     state = approved(asyncio.run(start(lead, "Go.")))
     if where == "another process":
         state = asyncio.run(RunState.from_json(lead, state.to_json()))
-        runs._paused.clear()
     asyncio.run(start(lead, state))
     assert tools.ran == ["block_ip"]
     assert [d.on_behalf_of for d in govern.log(agent="responder")] == ["lead", "lead"]
@@ -236,10 +234,26 @@ def test_a_saved_run_is_under_every_grant_above_it_and_refills_none(govern, tool
             first = agent_of(scenario.Agent(name), (route.tool_name, {}), handoffs=[route])
     saved = approved(run(first)).to_string()
     assert ('"xybern"' in saved) == (mode == "enforce")
-    runs._paused.clear()
     govern(LENT_ONCE, on_refusal="tell")
     run(first, asyncio.run(RunState.from_string(first, saved)))
     assert tools.ran == ["block_ip"] * (1 if mode == "enforce" else 2)  # observing spends no enforced grant
+
+
+def test_a_paused_run_is_not_taken_for_another_whose_call_has_the_same_id(govern, tools):
+    def paused(source):
+        asked = responses.ResponseFunctionToolCall(
+            type="function_call", call_id="call_0", name="block_ip", arguments=json.dumps(IP)
+        )
+        first = agent_of(tools.agent(asked, EXPORT))
+        first.tools[0].needs_approval = True
+        if source:
+            first = agent_of(scenario.Agent(source), ("transfer_to_responder", {}), handoffs=[first])
+        return first, approved(run(first))
+
+    govern(ONLY_THE_LEAD, on_refusal="tell")
+    lent, _ = paused("lead"), paused(None)
+    run(*lent)
+    assert tools.ran == ["block_ip"]
 
 
 class Line(RealtimeModel):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
+from weakref import finalize
 
 from msgspec.structs import replace
 
@@ -13,12 +14,12 @@ from xybern.adapters.openai_agents.tools import describe, name_of
 from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
-from xybern.model.recent import Recent
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
 _MARK = "_xybern_bookmark"  # on a state that was loaded
 
-_paused = Recent()  # scopes, by the calls that their runs wait on
+# Each run's scope and its caller's, by the id() of the model's last answer in it, which its state keeps.
+_ended: dict[int, tuple[Scope, Scope]] = {}
 
 
 def _read_run(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> AgentRun:
@@ -36,8 +37,9 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
     outer, begun = SCOPE.get(), list[Scope]()
 
     def ending(result: Any) -> None:
-        for waiting in getattr(stream or result, "interruptions", ()):
-            _paused.keep(_key(waiting, outer), begun[0])
+        for answer in getattr(stream or result, "raw_responses", [])[-1:]:
+            finalize(answer, _ended.pop, id(answer), None).atexit = False
+            _ended[id(answer)] = begun[0], Scope(outer.agent, outer.hops)
 
     run = AgentRun(
         agent.name,
@@ -58,18 +60,16 @@ def _session_id(session: Any) -> str | None:
     return None if id is None else str(id)
 
 
-def _key(waiting: Any, outer: Scope) -> tuple[object, ...]:
-    """A sub-agent's call pauses every run round it as well. Its id survives being saved as JSON."""
-    return waiting.call_id, outer.agent, len(outer.hops)
-
-
-def _paused_at(state: Any, outer: Scope) -> Any:
-    return next(filter(None, (_paused.get(_key(waiting, outer)) for waiting in state.get_interruptions())), None)
+def _paused_at(state: Any) -> tuple[Scope, Scope] | tuple[None, None]:
+    """Not by the id of the call that it waits on: some providers give every run's first call the same one."""
+    answers = state._model_responses
+    return _ended.get(id(answers[-1]), (None, None)) if answers else (None, None)
 
 
 def _resume(run: AgentRun, first: Any, state: Any, outer: Scope) -> None:
     run.agent = state._current_agent.name if state._current_agent is not None else run.agent
-    if (earlier := _paused_at(state, outer)) is not None:
+    earlier, caller = _paused_at(state)
+    if earlier and earlier.team and caller == Scope(outer.agent, outer.hops):
         earlier.team.transfers.clear()  # their targets have had control already
         run.scope = replace(earlier, agent=None, session=outer.session or earlier.session)
         return
@@ -99,7 +99,7 @@ def _in_control(first: Any, state: Any) -> list[str]:
 def _marking(to_json: Function) -> Function:
     @wraps(to_json)
     def to_json_with_bookmark(state: Any, /, *args: Any, **kwargs: Any) -> Any:
-        mark = bookmark(_paused_at(state, SCOPE.get()) or getattr(state, _MARK, None))
+        mark = bookmark(_paused_at(state)[0] or getattr(state, _MARK, None))
         return to_json(state, *args, **kwargs) | mark
 
     return to_json_with_bookmark
