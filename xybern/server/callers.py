@@ -37,6 +37,13 @@ class Caller(NamedTuple):
 
         return await run_in_threadpool(run)
 
+    async def writing(self, write: Callable[[Transaction], T]) -> T:
+        def run() -> T:
+            with self.tenant.workspace.writing() as tx:
+                return write(tx)
+
+        return await run_in_threadpool(run)
+
     def require(self, role: Role) -> None:
         if not includes(self.role, role):
             remedy = f" `xybern login --role {role}` gets such a key." if self.key else ""

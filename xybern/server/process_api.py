@@ -132,13 +132,12 @@ async def announce(call: Call) -> None:
         raise wire.TooLarge(f"A process's report is over the limit of {_MAX_REPORT:,} bytes")
     caller, process = call.caller, call.read(Process)
 
-    def write() -> None:
-        with caller.tenant.workspace.writing() as tx:
-            if processes.sender_of(tx, process.id) not in (None, caller.name):
-                raise Forbidden("That process was announced with another key")
-            processes.announce(tx, replace(process, sender=caller.name))
+    def write(tx: Transaction) -> None:
+        if processes.sender_of(tx, process.id) not in (None, caller.name):
+            raise Forbidden("That process was announced with another key")
+        processes.announce(tx, replace(process, sender=caller.name))
 
-    await run_in_threadpool(write)
+    await caller.writing(write)
 
 
 def _signed(call: Call) -> Signed:

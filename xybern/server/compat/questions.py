@@ -15,11 +15,12 @@ from xybern.server.callers import Caller
 from xybern.server.compat import arguments, sessions
 from xybern.server.decisions import Asked
 from xybern.server.signed import masked_content
-from xybern.workspace import escalations, records
+from xybern.workspace import agents, escalations, records
 from xybern.workspace.transaction import Transaction
 
 UNNAMED = "unnamed"  # the agent of actions that the client attributes to none
 
+Json = dict[str, Any]
 Given = Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
@@ -105,6 +106,11 @@ def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> Asked | No
     action.session, action.chain, action.step = last.session or "", last.chain or "", last.step or 1
     action.fingerprint = escalations.fingerprint_of(tx, held.id)
     return _asked(tx, caller, action, last.handoff_id)
+
+
+def require_unsigned(tx: Transaction, caller: Caller, agent: str) -> None:
+    caller.require_agent(tx, agent)
+    agents.require_keyless(tx, agent)
 
 
 def _asked(tx: Transaction, caller: Caller, action: Action, handoff: str | None) -> Asked:

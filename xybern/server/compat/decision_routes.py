@@ -1,0 +1,95 @@
+"""Deciding actions and hand-offs, and recording those that were observed.
+
+When the client fails open it runs an action on any error status. So wherever an error would reach a decision, a
+caller whose key we know is answered with 200 and `block`.
+"""
+
+import asyncio
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from xybern.exceptions import XybernError
+from xybern.model.access import Forbidden
+from xybern.model.decision import Decision
+from xybern.model.wire import Problem
+from xybern.server.callers import Caller
+from xybern.server.compat import questions
+from xybern.server.compat.questions import Instruction, Intercept, Json
+from xybern.server.decisions import Asked
+from xybern.server.endpoints import Call, Endpoint
+
+
+class Batch(Struct):
+    actions: Annotated[list[Raw], Meta(max_length=1000)]
+
+
+async def intercept(call: Call) -> Json:
+    event = call.read(Intercept)
+    skipped = await call.caller.reading(lambda tx: questions.skipped_handoff(tx, call.caller, event))
+    if skipped is not None and (handoff := await _decide(call, skipped)).verdict != "allow":
+        # No wait is offered, since the client would take the hand-off's approval for the action's.
+        held = f" ({handoff.escalation_id}). Try again once it is approved." if handoff.verdict == "escalate" else ""
+        raise Forbidden(f"The hand-off from {handoff.agent} to {handoff.target}: {handoff.reason}{held}")
+    return _reply(await _decide(call, event))
+
+
+async def hand_off(call: Call) -> Json:
+    return _reply(await _decide(call, call.read(Instruction)))
+
+
+async def record(call: Call) -> Json:
+    """The client never sends a batch again, so one bad event must not lose the others."""
+    events, caller = msgspec.json.decode(call.body, type=Batch).actions, call.caller
+    outcomes: list[Decision | BaseException] = []
+    waiting: list[asyncio.Future[Decision]] = []
+    for raw in events:
+        try:
+            asked = await _question(caller, questions.observed(raw), enforced=False)
+        except (XybernError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            outcomes.append(error)
+            continue
+        waiting.append(asyncio.ensure_future(caller.tenant.decisions.submit(asked, len(raw))))
+        if asked.action.target is not None:  # those that follow are placed under it
+            await asyncio.wait(waiting)
+    outcomes += await asyncio.gather(*waiting, return_exceptions=True)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if errors and len(errors) == len(events):
+        raise errors[0]
+    return {"recorded": len(events) - len(errors), "refused": len(errors)}
+
+
+async def red_lines(call: Call) -> Json:
+    """None, because what the client refuses by itself never reaches the ledger."""
+    return {"red_lines": []}
+
+
+async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> Asked:
+    return await caller.reading(lambda tx: questions.question(tx, caller, event, enforced))
+
+
+async def _decide(call: Call, event: Intercept | Instruction) -> Decision:
+    return await call.caller.tenant.decisions.submit(await _question(call.caller, event, True), len(call.body))
+
+
+def _reply(made: Decision) -> Json:
+    reply: Json = {"decision": made.verdict, "decision_id": made.id, "reasoning": made.reason, "rule": made.rule}
+    if made.verdict == "escalate":
+        reply["escalation_id"] = made.escalation_id
+    if made.usage and made.on_behalf_of:
+        used, _, limit, _ = made.usage.split()
+        reply["delegation"] = {"budget": {"used": Raw(used), "budget": {"max_actions": Raw(limit)}}}
+    return reply
+
+
+def _block(problem: Problem) -> Json:
+    return {"decision": "block", "reasoning": problem.message, "error": problem.error}
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block),
+    Endpoint("POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block),
+    Endpoint("POST", "/enforce/batch", "agent", record, "Record what was observed"),
+    Endpoint("GET", "/enforce/red-lines", "agent", red_lines, "Prohibitions for the client to apply"),
+)

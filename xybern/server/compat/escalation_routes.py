@@ -1,0 +1,77 @@
+"""Waiting for a person, and answering as one."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from starlette.concurrency import run_in_threadpool
+
+from xybern.model.desk import NotFound
+from xybern.model.wire import Name, Problem
+from xybern.server.admission import MOST_WATCHES
+from xybern.server.compat import questions
+from xybern.server.compat.questions import Json
+from xybern.server.decisions import Asked
+from xybern.server.endpoints import Call, Endpoint
+from xybern.workspace import escalations
+from xybern.workspace.transaction import Transaction
+
+
+class Resolution(Struct):
+    id: Name
+    resolution: Literal["approved", "approve", "allow", "rejected", "reject", "denied", "deny", "block"]
+    reason: Annotated[str, Meta(max_length=10_000)] | None = None
+
+
+async def poll(call: Call) -> Json:
+    """The client runs the action as soon as it reads `allow`, so this is where the approval is spent."""
+    caller, id = call.caller, call.request.path_params["id"]
+
+    def read(tx: Transaction) -> Json | Asked:
+        held = escalations.find(tx, id)
+        if not caller.may_use(tx, held.agent):
+            raise NotFound(f"There is no escalation {id} of this key's agents")
+        if held.status == "pending":
+            return {"status": "pending"}
+        if held.status == "approved":
+            return questions.asked_again(tx, caller, held) or _ending("approved", "Another caller is waiting for it")
+        if held.status == "spent":
+            return _ending("rejected", "The approval has already been used")
+        return _ending("expired" if held.status == "expired" else "rejected", escalations.summary(held))
+
+    found = await caller.reading(read)
+    if not isinstance(found, Asked):
+        return found
+    made = await caller.tenant.decisions.submit(found, len(found.content.arguments))
+    if made.verdict != "allow":
+        return _ending("rejected", made.reason)
+    return {"status": "approved", "decision": "allow", "resolution_reason": made.reason}
+
+
+async def resolve(call: Call) -> Json:
+    given = call.read(Resolution)
+    approved = given.resolution in ("approved", "approve", "allow")
+    held = await run_in_threadpool(call.caller.desk.answer, given.id, approved, given.reason)
+    call.caller.tenant.lookout.nudge()
+    return {"escalation_id": held.id, "status": held.status}
+
+
+def _ending(status: str, reason: str) -> Json:
+    return {"status": status, "decision": "block", "resolution_reason": reason}
+
+
+def _keep_holding(problem: Problem) -> Json:
+    return {"status": "pending"} if problem.error in ("unavailable", "busy") else _ending("rejected", problem.message)
+
+
+ENDPOINTS = (
+    Endpoint(
+        "GET",
+        "/enforce/escalations/{id}/status",
+        "agent",
+        poll,
+        "Wait for a person",
+        refusal=_keep_holding,
+        at_once=MOST_WATCHES,
+    ),
+    Endpoint("POST", "/enforce/escalations/{id}/resolve", "approver", resolve, "Approve or reject"),
+)
