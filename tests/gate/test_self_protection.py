@@ -87,6 +87,10 @@ def test_harmless_mentions_are_not(shell, line):
         "ls && truncate -s 0 *",
         "rm ../*/*.yaml",
         ["rm", "-rf", "*"],
+        "cat *rul*",
+        "python edit.py rul*.yaml",
+        "echo x>rul*",
+        "find .. -name '*.yaml' -delete",
     ],
 )
 def test_a_pattern_that_spells_or_would_destroy_our_files_is_refused(shell, home, line):
@@ -113,6 +117,13 @@ def test_a_pattern_that_spells_or_would_destroy_our_files_is_refused(shell, home
         "Total del pedido: 5 * 3, and take out the trash * today",
         '{"rules": ["a", "b"], "[z-a]": "[[", "x": "{a,b}{a,b}" }' + "{a,b}" * 500,
         "**/" * 500 + "\0*",
+        "int main(int argc, rule* argv[]) { return (rule*) 0; }",
+        "The **rules** are written in *YAML* now",
+        "<td>*.*</td> <li>*.yaml</li>",
+        "> ***",
+        "config -> *.yaml, or => *.yaml",
+        "find build -name '*.yaml' -delete",
+        pytest.param("rm " + "**/" * 5000, id="deep"),
     ],
 )
 def test_ordinary_patterns_are_not(shell, line):

@@ -1,7 +1,7 @@
 """Whether a shell line reaches a protected path through wildcards or braces.
 
-A pattern that spells part of the path's name names it, whatever the command. One that only sweeps it up with
-everything else, such as `*` or `*.yaml`, counts only in a command that destroys or rewrites what it is given.
+A pattern that spells part of the path's name names it, if it is plainly meant as a file. One that only sweeps it up
+with everything else, such as `*` or `*.yaml`, counts only in a command that destroys or rewrites what it is given.
 """
 
 import os
@@ -11,6 +11,8 @@ from fnmatch import fnmatchcase
 
 _SPELLING = 3  # letters of a name, before its extension
 _MOST_EXPANSIONS = 64
+_LONGEST_PATTERN = 256
+_TAGS_AND_ARROWS = re.compile(r"</?\w+>|[-=]>")  # whose `>` redirects nothing
 _COMMANDS = re.compile(r"[^;|&()`\n]+")
 _WORDS = re.compile(r">|[^\s;|&()`=<>]+")
 PATTERN = re.compile(r"[*?[{]")
@@ -19,6 +21,9 @@ _BRACES = re.compile(r"\{([^{},]*,[^{}]*)}")
 _DESTROYS = re.compile(
     r"(?:^|[\s/])(?:(?:rm|unlink|mv|remove-item)\s|(?:sed|perl)\s(?:.{0,200}?\s)?-(?:\w*i|-in-place))"
     r"|^(?:sudo )?(?:shred|truncate|tee|trash|del)\s"  # which are ordinary words anywhere else
+)
+_TAKES_FILES = re.compile(
+    r"awk|base64|cat|chmod|chown|cp|emacs|git|grep|head|less|ln|nano|rsync|scp|sed|tail|tar|tee|vim?|yq|zip"
 )
 
 
@@ -31,7 +36,8 @@ class Wildcards:
 
     def reach(self, line: str, folder: str) -> bool:
         """`line` has no quotes, and starts in `folder`."""
-        words = filter(PATTERN.search, set(_WORDS.findall(line)))
+        line = _TAGS_AND_ARROWS.sub(" ", line)
+        words = (word for word in set(_WORDS.findall(line)) if len(word) <= _LONGEST_PATTERN and PATTERN.search(word))
         suspects = {word: found for word in words if (found := list(filter(self._could_name, _braced(word))))}
         for command in _COMMANDS.findall(line) if suspects else ():
             if "cd" not in command and "pushd" not in command and not PATTERN.search(command):
@@ -41,8 +47,9 @@ class Wildcards:
                 folder = os.path.join(folder, _expanded(parts[-1] if parts[1:] else "~"))
             for word in suspects.keys() & parts:
                 destroyed = _is_destroyed(word, parts)
-                patterns = (each for each in suspects[word] if destroyed or any(map(_spells, each.split(os.sep))))
-                if any(self._reaches(os.path.join(folder, _expanded(each)), destroyed) for each in patterns):
+                patterns = (each for each in suspects[word] if destroyed or _names_a_file(each, parts))
+                start = os.path.join(folder, _searched(parts, word))
+                if any(self._reaches(os.path.join(start, _expanded(each)), destroyed) for each in patterns):
                     return True
         return False
 
@@ -83,6 +90,18 @@ def _expanded(word: str) -> str:
     return os.path.expanduser(os.path.expandvars(word))
 
 
+def _searched(words: list[str], word: str) -> str:
+    """Where `find` looks for a name, which is anywhere under the folder that it is given."""
+    is_sought = words[0] == "find" and words[words.index(word) - 1] in ("-name", "-iname")
+    return os.path.join(_expanded(words[1]), "**") if is_sought and not words[1].startswith("-") else ""
+
+
+def _names_a_file(pattern: str, words: list[str]) -> bool:
+    """With no dot or slash, it is more often C's `char*` or Markdown's `**chart**`, so the command must tell."""
+    is_file = "." in pattern or os.sep in pattern or any(map(_TAKES_FILES.fullmatch, words))
+    return is_file and any(map(_spells, pattern.split(os.sep)))
+
+
 def _ends(pattern: Sequence[str], target: Sequence[str]) -> set[int]:
     """The lengths of the pattern's beginnings that match the target."""
     ends = {0}
@@ -110,5 +129,5 @@ def _exists(folder: str, inside: Sequence[str]) -> bool:
 
 def _is_destroyed(word: str, words: list[str]) -> bool:
     before = words[: words.index(word)]
-    overwritten = before[-1:] == [">"] and word != "*"  # which is a quoted list in Markdown
+    overwritten = before[-1:] == [">"] and any(map(str.isalnum, word))  # `> *` is a quoted list in Markdown
     return overwritten or "-delete" in words or _DESTROYS.search(" ".join([*before, ""]).lower()) is not None
