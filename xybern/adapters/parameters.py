@@ -32,16 +32,11 @@ class ToolParameters:
         self.closed = closed  # whether keys that are not declared are dropped on the way to the tool
         self.rewritten = rewritten  # whether validators of the tool's own may change values on the way
         self.takes_any_key = takes_any_key  # whether a lone value goes to the first parameter, whatever its key
-        self._aliased: list[Parameter] = []
-        self._names: set[str] = set()  # of the rest, which are given under their own
-        self._defaults: dict[str, Any] = {}
-        for parameter in declared:
-            if parameter.keys != (parameter.name,):
-                self._aliased.append(parameter)
-                continue
-            self._names.add(parameter.name)
-            if parameter.default is not _MISSING:
-                self._defaults[parameter.name] = parameter.default
+        self._aliased = [each for each in declared if each.keys != (each.name,)]
+        # Of the rest, in their declared order, which is how the words of a command are read.
+        self._defaults = {each.name: each.default for each in declared if each.keys == (each.name,)}
+        self._names = set(self._defaults)
+        self._required = [name for name, default in self._defaults.items() if default is _MISSING]
 
     @property
     def first(self) -> str:
@@ -53,6 +48,9 @@ class ToolParameters:
         if not isinstance(given, _MAPPINGS):
             return self.received({}) | {self.first: given}
         arguments = {**self._defaults, **given}
+        for name in self._required:
+            if name not in given:
+                del arguments[name]
         if not self._names.issuperset(given):
             others = given.keys() - self._names
             for key in others if self.closed and as_declared else others & self.injected:

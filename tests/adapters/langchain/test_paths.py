@@ -232,3 +232,17 @@ def test_observing_changes_no_event_of_a_stream(govern):
     govern(GRANT, mode="observe", agents="*")
     assert events() == unobserved
     assert len(govern.log()) == 3
+
+
+def test_a_command_is_read_in_the_order_that_its_tool_declares(govern):
+    ran = []
+
+    @tool
+    def shell(command: str, flags: tuple[str, ...] = ()):
+        """Runs a program."""
+        ran.append(command)
+
+    govern()
+    with pytest.raises(PolicyBlocked):
+        shell.invoke({"flags": ["approve", "esc_1"], "command": "xybern approvals"})
+    assert ran == []
