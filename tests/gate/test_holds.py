@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import xybern
 from tests.support import eventually, python, rules
-from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, auto
+from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, auto, connection
 from xybern.model.desk import Conflict
 from xybern.workspace.desk import WorkspaceDesk
 
@@ -235,3 +236,16 @@ def test_observing_asks_nobody(govern, isolate, ran):
     govern(HOLD, mode="observe", escalation_wait=600)
     isolate("db")
     assert (ran, govern.verdicts(), govern.desk.pending()) == (["db"], [("isolate", "escalate")], [])
+
+
+def test_a_kill_is_noticed_by_a_program_that_replaces_the_clock(govern, isolate, ran, monkeypatch):
+    govern()
+    connection.gate().courier.stop()  # which would notice it too
+    now = [time.monotonic() + 3600]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    connection.gate().rules.refresh()
+    govern.desk.kill(xybern.authorize("look").session, None)
+    now[0] += 1
+    with pytest.raises(SessionTerminated):
+        isolate("db")
+    assert ran == []

@@ -1,8 +1,8 @@
 """The gate: takes what an adapter has read, and answers with a permit or a refusal."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
 from typing import Any
 
 from msgspec.structs import replace
@@ -61,7 +61,7 @@ class Gate:
             call = site.read(*args, **kwargs) if self.roster.covers(site.framework) else None
             if call is None:
                 return Permit(self, None, SCOPE.get())
-            if monotonic() >= self.rules.stale_at:
+            if time.monotonic() >= self.rules.stale_at:
                 self._refresh_rules()
             admit = self._admit_after_look if self.rules.wants_look else self._admit
             admitted = admit(call, site, (args, kwargs))
