@@ -1,5 +1,6 @@
 """Both stores keep what they are given, however many rows come at once."""
 
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -52,3 +53,13 @@ def test_one_bad_row_leaves_none_of_the_others(store):
         sql.insert("things", things(40) + things(1))
     with store.reading() as sql:
         assert sql.value("SELECT count(*) FROM things") == 0
+
+
+def test_the_programs_own_way_of_storing_floats_changes_no_row(store):
+    sqlite3.register_adapter(float, repr)
+    try:
+        with store.writing(None) as sql:
+            sql.insert("things", things(3))
+            assert sql.rows("SELECT * FROM things ORDER BY name") == things(3)
+    finally:
+        del sqlite3.adapters[float, sqlite3.PrepareProtocol]

@@ -177,10 +177,11 @@ def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
 def _quick_to_bind(rows: Sequence[Row]) -> list[Any]:
     """The rows' values in one list. sqlite3 seeks an adapter for each None or bytes, which takes five times as long."""
     values, width = list(chain.from_iterable(rows)), len(rows[0])
+    null = None if (float, sqlite3.PrepareProtocol) in sqlite3.adapters else _NULL  # or the program would convert it
     for column, first in enumerate(rows[0]):
         if first is None or type(first) is bytes:
             values[column::width] = [
-                bytearray(v) if type(v) is bytes else _NULL if v is None else v for v in values[column::width]
+                bytearray(v) if type(v) is bytes else null if v is None else v for v in values[column::width]
             ]
     return values
 
