@@ -121,6 +121,7 @@ def test_a_pattern_that_spells_or_would_destroy_our_files_is_refused(shell, home
         "The **rules** are written in *YAML* now",
         "<td>*.*</td> <li>*.yaml</li>",
         "> ***",
+        "grep -rn 'rule*' src && git commit -m 'Use rule* less'",
         "config -> *.yaml, or => *.yaml",
         "find build -name '*.yaml' -delete",
         pytest.param("rm " + "**/" * 5000, id="deep"),
