@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from xybern.gate.steps import Rest, Steps
 
 api: Any = None  # `opentelemetry.trace`, once the application has imported it
-may_be_on: Callable[[], object] = bool
+may_be_on: Callable[[], object] = lambda: False  # noqa: E731
 
 _DECISION_FIELDS = ("id", "verdict", "enforced", "rule", "reason", "chain", "on_behalf_of", "escalation_id")
 

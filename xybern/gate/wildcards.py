@@ -20,7 +20,7 @@ _WILDCARD = re.compile(r"[*?]|\[[^][]+]")
 _BRACES = re.compile(r"\{([^{},]*,[^{}]*)}")
 _DESTROYS = re.compile(
     r"(?:^|[\s/])(?:(?:rm|unlink|mv|remove-item)\s|(?:sed|perl)\s(?:.{0,200}?\s)?-(?:\w*i|-in-place))"
-    r"|^(?:sudo )?(?:shred|truncate|tee|trash|del)\s"  # which are ordinary words anywhere else
+    r"|^(?:sudo )?(?:shred|truncate|tee|trash)\s"  # which are ordinary words anywhere else
 )
 _TAKES_FILES = re.compile(r"base64|cat|chmod|chown|cp|emacs|head|ln|nano|rsync|scp|tail|tar|tee|vim?|yq|zip")
 

@@ -16,7 +16,6 @@ from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeh
 IN_MEMORY = ":memory:"
 
 _MOST_AT_ONCE = 1024
-_NULL = float("nan")  # which is how SQLite stores it
 
 
 class _Connection(Sql):
@@ -33,8 +32,8 @@ class _Connection(Sql):
 
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         for part, spare in _parts(rows):
-            places, values = ",".join([placeholders(part[0])] * (len(part) + spare)), _quick_to_bind(part)
-            values += [_NULL] * (spare * len(part[0])) + [len(part)]
+            places = ",".join([placeholders(part[0])] * (len(part) + spare))
+            values = [*chain.from_iterable(part), *[0] * (spare * len(part[0])), len(part)]
             # Any error undoes the whole transaction, so FAIL spares SQLite a journal for undoing this statement alone.
             # With a bare parameter as its limit, it would prepare the statement anew each time.
             statement = f"INSERT OR FAIL INTO {table} SELECT * FROM (VALUES {places}) LIMIT ? + 0 {on_conflict}"
@@ -43,7 +42,7 @@ class _Connection(Sql):
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         found = []
         for part, spare in _parts(among):
-            values = [*part, *[_NULL] * spare]
+            values = [*part, *[part[-1]] * spare]
             found += self.rows(statement + placeholders(values), *parameters, *values)
         return found
 
@@ -172,18 +171,6 @@ def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
     for start in range(0, len(items), _MOST_AT_ONCE):
         part = items[start : start + _MOST_AT_ONCE]
         yield part, (1 << (len(part) - 1).bit_length()) - len(part)
-
-
-def _quick_to_bind(rows: Sequence[Row]) -> list[Any]:
-    """The rows' values in one list. sqlite3 seeks an adapter for each None or bytes, which takes five times as long."""
-    values, width = list(chain.from_iterable(rows)), len(rows[0])
-    null = None if (float, sqlite3.PrepareProtocol) in sqlite3.adapters else _NULL  # or the program would convert it
-    for column, first in enumerate(rows[0]):
-        if first is None or type(first) is bytes:
-            values[column::width] = [
-                bytearray(v) if type(v) is bytes else null if v is None else v for v in values[column::width]
-            ]
-    return values
 
 
 def _create(path: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from xybern.charter.checks import BUILDERS, LOCAL, WHOLE, Check, Operand, builder
-from xybern.charter.logic import Truth
+from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
 from xybern.model.action import Action
 
@@ -24,13 +24,6 @@ def either(operand: Operand) -> Check:
             reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
 
     def check(value: Any, action: Action) -> Truth:
-        result: Truth = False
-        for test, is_local in checks:
-            truth = test(value, action) if is_local else test(value)
-            if truth:
-                return True
-            if truth is None:
-                result = None
-        return result
+        return some(test(value, action) if is_local else test(value) for test, is_local in checks)
 
     return check
