@@ -18,6 +18,7 @@ from xybern.gate.context import SCOPE, Scope
 from xybern.model.names import agent_key
 
 _UNNAMED = "LangGraph"
+_TRANSFERRED = "Successfully transferred to "
 
 
 def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> AgentRun:
@@ -50,7 +51,7 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
     if board is not None and board.resumed_blind and not after:
         after = _sources_before_pause(name, input, board.graphs_before(turn.node), outer)
     elif board is not None and not after and name is not None and _active_in_swarm(input) == name:
-        after = left_in_control(name, [*_speakers(input), name], outer)
+        after = left_in_control(name, [*(_speakers(input) or _transfers(input, board)), name], outer)
     return AgentRun(
         name,
         request=partial(last_request, _messages(input)),
@@ -98,6 +99,16 @@ def _speakers(state: Any, since_asked: bool = False) -> list[str]:
         elif kind == "human" and since_asked:
             names.clear()
     return names
+
+
+def _transfers(state: Any, board: Board) -> list[str]:
+    """For a swarm whose agents do not sign their messages, as in LangChain 1.0."""
+    messages = _messages(state) or ()
+    results = [
+        m.text for m in messages if getattr(m, "type", None) == "tool" and str(m.name).startswith("transfer_to_")
+    ]
+    targets = [text.removeprefix(_TRANSFERRED) for text in results if text.startswith(_TRANSFERRED)]
+    return [*board.first_in_swarm(), *targets] if targets else []
 
 
 def _sources_before_pause(agent: str | None, state: Any, earlier: Iterator[Any], outer: Scope) -> list[Scope]:

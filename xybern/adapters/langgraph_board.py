@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -90,6 +91,12 @@ class Board:
                 subgraphs = getattr(self._nodes.get(start), "subgraphs", ())
                 yield from subgraphs
                 places += [] if subgraphs else [start]
+
+    def first_in_swarm(self) -> list[str]:
+        """The default agent, which only the swarm's router knows."""
+        router = getattr(self._builder, "branches", {}).get("__start__", {}).get("route_to_active_agent")
+        enclosed = inspect.getclosurevars(router.path.func).nonlocals if router else {}
+        return [enclosed["default_active_agent"]] if "default_active_agent" in enclosed else []
 
     def last(self) -> list[Scope]:
         return _final_scopes(_of_last_step(self._taken()))

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 from langchain_core.runnables import RunnableParallel
@@ -208,6 +209,7 @@ def test_a_swarms_active_agent_is_under_every_grant_above_it_at_the_next_message
     assert tools.ran == ["block_ip"]
 
 
+@pytest.mark.skipif(version("langchain").startswith("1.0."), reason="its agents do not sign their messages")
 def test_a_thread_that_the_ledger_does_not_know_is_resumed_under_every_grant(govern, tools):
     govern(LENT_ONCE, on_refusal="tell")
     agents = [Agent("desk"), Agent("lead"), Agent("analyst"), tools.agent(EXPORT, BLOCK)]
