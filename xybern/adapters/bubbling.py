@@ -1,10 +1,11 @@
 """LangGraph pauses, and jumps to a parent graph, by raising through whatever is running."""
 
+from xybern.adapters.shapes import kinds_of
 from xybern.gate.calls import Ending
 
 
 def bubbled(end: object) -> Ending | None:
     if not isinstance(end, Exception):
         return None
-    kinds = {kind.__name__ for kind in type(end).__mro__}
+    kinds = kinds_of(end)
     return "ran" if "ParentCommand" in kinds else "paused" if "GraphBubbleUp" in kinds else None

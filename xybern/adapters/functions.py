@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 from weakref import finalize
 
 from xybern.gate.calls import ToolCall
@@ -48,3 +48,17 @@ def lacking(name: str, required: Iterable[str], given: Any) -> str | None:
     """For `ToolCall.validate`, where the framework's own check cannot be run apart from the tool."""
     missing = [parameter for parameter in required if not isinstance(given, Mapping) or parameter not in given]
     return f"These parameters of {name} are mandatory: {', '.join(missing)}" if missing else None
+
+
+def rejection(check: Callable[[Any], object], given: Any, heading: str = "") -> str | None:
+    """For `ToolCall.validate`, where the framework's check raises a ValueError, as pydantic's does."""
+    try:
+        check(given)
+    except ValueError as error:
+        return f"{heading}{error}"
+    return None
+
+
+def tell_by_raising(text: str) -> NoReturn:
+    """For `ToolCall.tell`, where the framework shows the model whatever a tool raises."""
+    raise PermissionError(text)

@@ -99,6 +99,17 @@ def then_raise_if_ended(function: Function) -> Function:
     return checked
 
 
+def unless_ended(function: Function) -> Function:
+    """For a plain function that begins the model's next turn, in a loop that has swallowed a tool's errors."""
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        raise_if_ended()
+        return function(*args, **kwargs)
+
+    return checked
+
+
 def unwrapping(function: Function) -> Function:
     """For a coroutine function that wraps a tool's errors in one of its own, where a refusal would not be caught."""
 

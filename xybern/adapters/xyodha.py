@@ -1,13 +1,13 @@
 """xyodha's agents and tools. Its loop turns every error of a tool into a message for the model."""
 
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
-from xybern.gate.context import SCOPE, raise_if_ended
+from xybern.adapters.functions import once_for_each, tell_by_raising
+from xybern.adapters.wrappers import unless_ended
+from xybern.gate.context import SCOPE
 
 _LOOP = object()  # the state of a run, which tells the model's calls from a tool's own
 _NO_CONVERSATION = "default"
@@ -32,27 +32,12 @@ def _read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     if not args:
         call.rebuild = lambda judged: ((tool,), {name: judged[name] for name in kwargs})
     if SCOPE.get().state is _LOOP:
-        call.tell, call.swallowed = _tell, True
+        call.tell, call.swallowed = tell_by_raising, True
     return call
-
-
-def _tell(text: str) -> None:
-    raise PermissionError(text)
 
 
 def _describe(tool: Any) -> Tool:
     return Tool(tool.name, tool.description, tool.input_schema)
-
-
-def _unless_ended(request: Function) -> Function:
-    """Before the model's next turn, and not sooner, so that each of its calls has an answer in the history."""
-
-    @wraps(request)
-    def checked(agent: Any, /) -> Any:
-        raise_if_ended()
-        return request(agent)
-
-    return checked
 
 
 def _find(agent: Any) -> Iterator[Found]:
@@ -70,7 +55,8 @@ ADAPTER = Adapter(
     hooks=[
         Guard("xyodha.tools", "Tool.__call__", _read_call, subclasses="also"),
         Guard("xyodha.agent", "Agent.run", _read_run, subclasses="also"),
-        Patch("xyodha.agent", "Agent._request", _unless_ended),
+        # Not sooner, so that each of the model's calls has an answer in the history.
+        Patch("xyodha.agent", "Agent._request", unless_ended),
         Discovery("xyodha.agent", "Agent", _find),
     ],
     canary=_canary,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import cache, partial, wraps
-from operator import is_
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, workflows
@@ -14,10 +13,10 @@ from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.messages import text_of
 from xybern.adapters.parameters import ToolParameters
+from xybern.adapters.shapes import Change, map_fields, map_parts
 from xybern.adapters.wrappers import then_raise_if_ended
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
-from xybern.gate.results import map_texts
 
 _SUBTASK = re.compile(r"subtask-[0-9a-f]{8}")  # a nameless helper, which an agent makes to act for it
 
@@ -134,24 +133,18 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if hasattr(end, "error") else None
 
 
-def _reshape(event: Any, change: Callable[[str], str]) -> Any:
+def _reshape(event: Any, change: Change) -> Any:
     parts = getattr(getattr(event, "result", None), "parts", [])
-    changed = [_reshape_part(part, change) for part in parts]
-    if all(map(is_, changed, parts)):
-        return event
-    event = copy(event)
-    event.result = copy(event.result)
-    event.result.parts = changed
+    if (changed := map_parts(parts, change, _reshape_part)) is not parts:
+        event = copy(event)
+        event.result = copy(event.result)
+        event.result.parts = changed
     return event
 
 
-def _reshape_part(part: Any, change: Callable[[str], str]) -> Any:
+def _reshape_part(part: Any, change: Change) -> Any:
     field = {"TextInput": "content", "DataInput": "data"}.get(type(part).__name__)
-    if field is None or (value := map_texts(getattr(part, field), change)) is getattr(part, field):
-        return part
-    part = copy(part)
-    setattr(part, field, value)
-    return part
+    return part if field is None else map_fields(part, change, field)
 
 
 def _find(agent: Any) -> Iterator[Found]:

@@ -1,15 +1,13 @@
 """A call is decided in `FunctionTool.invoke`, after all middleware, and looked at again once it has been validated."""
 
-from collections.abc import Callable
-from copy import copy
 from functools import partial
-from operator import is_not
 from types import MethodType
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters
-from xybern.adapters.functions import called_directly, lacking, once_for_each
+from xybern.adapters.functions import called_directly, lacking, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
+from xybern.adapters.shapes import Change, map_fields, map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.results import map_texts
 
@@ -84,11 +82,7 @@ def _parameters(tool: Any) -> ToolParameters:
 def _validate(tool: Any, arguments: Any) -> str | None:
     if tool.input_model is None or tool._schema_supplied:
         return lacking(tool.name, tool.parameters().get("required", ()), arguments)
-    try:
-        tool.input_model.model_validate(arguments)
-    except ValueError as error:
-        return f"Invalid arguments for {tool.name}: {error}"
-    return None
+    return rejection(tool.input_model.model_validate, arguments, f"Invalid arguments for {tool.name}: ")
 
 
 def _text(text: str) -> list[Any]:
@@ -97,17 +91,11 @@ def _text(text: str) -> list[Any]:
     return [Content.from_text(text)]
 
 
-def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+def _reshape(result: Any, change: Change) -> Any:
     """A result is a list of contents, unless the tool skips parsing."""
     if isinstance(result, list):
-        parts = [_reshape(part, change) for part in result]
-        return parts if any(map(is_not, parts, result)) else result
-    if type(result).__name__ != "Content":
-        return map_texts(result, change)
-    if (text := map_texts(result.text, change)) is not result.text:
-        result = copy(result)
-        result.text = text
-    return result
+        return map_parts(result, change, _reshape)
+    return map_fields(result, change, "text") if type(result).__name__ == "Content" else map_texts(result, change)
 
 
 def _ending(end: Any) -> Ending | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from xybern.adapters import Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
-from xybern.adapters.functions import lacking, once_for_each
+from xybern.adapters.functions import lacking, once_for_each, tell_by_raising
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
@@ -120,7 +120,7 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
             arguments = _parameters(function).received(given)
             swallowed = call.call_id is not None
             return ToolCall(
-                _name(function), arguments, scope=scope if is_lazy else None, tell=_raise, swallowed=swallowed
+                _name(function), arguments, scope=scope if is_lazy else None, tell=tell_by_raising, swallowed=swallowed
             )
 
         call.function = copy.copy(function)  # other calls share the function
@@ -130,10 +130,6 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
     finally:
         if call.function is not function:
             call.function = function
-
-
-def _raise(text: str) -> None:
-    raise PermissionError(text)
 
 
 def _is_plumbing(function: Any) -> bool:

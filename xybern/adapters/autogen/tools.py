@@ -1,14 +1,14 @@
 """autogen-core's tools, workbenches and code executors."""
 
-from collections.abc import Callable, Iterable, Mapping
-from copy import copy
+from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 from xybern.adapters import Guard, Tool, ToolCall, parameters
+from xybern.adapters.functions import rejection
+from xybern.adapters.shapes import Change, map_fields
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
-from xybern.gate.results import map_texts
 
 _declared = lru_cache(maxsize=1024)(parameters.of_model)
 
@@ -65,16 +65,8 @@ def _read(tool: Any, given: Any) -> ToolCall:
         _declared(model).received(given),
         delegates=_is_no_action(tool),
         describe=partial(describe, tool),
-        validate=partial(_validate, model, given),
+        validate=partial(rejection, model.model_validate, given),
     )
-
-
-def _validate(model: Any, given: Any) -> str | None:
-    try:
-        model.model_validate(given)
-    except ValueError as error:
-        return str(error)
-    return None
 
 
 def _read_json(
@@ -137,13 +129,8 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if getattr(end, "is_error", False) else None
 
 
-def _reshape(field: str, result: Any, change: Callable[[str], str]) -> Any:
-    content = getattr(result, field)
-    changed = map_texts(content, change)
-    if changed is not content:
-        result = copy(result)
-        setattr(result, field, changed)
-    return result
+def _reshape(field: str, result: Any, change: Change) -> Any:
+    return map_fields(result, change, field)
 
 
 _TOOLS = "autogen_core.tools._base"

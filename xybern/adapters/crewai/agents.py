@@ -11,7 +11,8 @@ from xybern.adapters.contract import Function
 from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
 from xybern.adapters.messages import last_request
 from xybern.adapters.workflows import as_agent, as_stage, current
-from xybern.gate.context import SCOPE, Scope, raise_if_ended
+from xybern.adapters.wrappers import unless_ended
+from xybern.gate.context import SCOPE, Scope
 from xybern.gate.steps import in_asyncio
 
 _last_method: ContextVar[tuple[int, str] | None] = ContextVar("xybern_last_flow_method", default=None)
@@ -151,15 +152,6 @@ def _read_delegation(endpoint: str, task_description: str, conversation_history:
     return ToolCall("handoff", {"instruction": task_description}, target=endpoint, tell=tell, must_tell=True)
 
 
-def _unless_ended(prepare: Function) -> Function:
-    @wraps(prepare)
-    def prepare_unless_ended(*args: Any, **kwargs: Any) -> Any:
-        raise_if_ended()
-        return prepare(*args, **kwargs)
-
-    return prepare_unless_ended
-
-
 def _find(agent: Any) -> Iterator[Found]:
     tools = [tool for tool in agent.tools or () if not delegates(tool)]
     yield Found(_name(agent), {name_of(tool): partial(describe, tool) for tool in tools})
@@ -183,7 +175,7 @@ HOOKS: list[Guard | Patch | Discovery] = [
     Guard(_A2A, "_kickoff_with_a2a", _read_a2a_messages),
     Guard(_A2A, "_akickoff_with_a2a", _read_a2a_messages),
     Guard("crewai.a2a.utils.delegation", "_aexecute_a2a_delegation_impl", _read_delegation),
-    Patch("crewai.utilities.agent_utils", "_setup_before_llm_call_hooks", _unless_ended),
+    Patch("crewai.utilities.agent_utils", "_setup_before_llm_call_hooks", unless_ended),
     Discovery(_BASE, "BaseAgent", _find),
     Discovery(_LITE, "LiteAgent", _find, optional=True),
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
+from xybern.adapters.functions import rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate import active
 from xybern.gate.calls import Ending
@@ -110,13 +111,10 @@ def _read(tool: Any, arguments: Any) -> ToolCall:
 
 
 def _validate(tool: Any, given: Any, told: bool) -> Exception | str | None:
-    try:
-        if _declared(tool.args_schema).declared:
-            tool.args_schema.model_validate(given)
-    except ValueError as error:
-        text = f"Tool '{tool.name}' arguments validation failed: {error}"
-        return text if told else ValueError(text)
-    return None
+    if not _declared(tool.args_schema).declared:
+        return None
+    text = rejection(tool.args_schema.model_validate, given, f"Tool '{tool.name}' arguments validation failed: ")
+    return text if told or text is None else ValueError(text)
 
 
 def _failure(text: str) -> Any:

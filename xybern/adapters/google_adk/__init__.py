@@ -10,6 +10,7 @@ from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, w
 from xybern.adapters.google_adk import tools
 from xybern.adapters.messages import text_of
 from xybern.adapters.resuming import left_in_control
+from xybern.adapters.shapes import kinds_of
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.model.names import agent_key
@@ -68,7 +69,7 @@ def _senders(name: str) -> list[str] | None:
 def _run_of(
     node: Any, context: Any, given: Any = None, follows: list[str] | None = None, routing: _Routing | None = None
 ) -> AgentRun:
-    kinds = {kind.__name__ for kind in type(node).__mro__}
+    kinds = kinds_of(node)
     if ("BaseAgent" not in kinds or kinds & _ONLY_ORDER) and not _is_awaited(node.name):
         side_by_side = bool(kinds & {"ParallelAgent", "_ParallelWorker"})
         return workflows.as_stage(AgentRun(None), node.name, follows, side_by_side, routing)

@@ -10,6 +10,7 @@ from xybern.adapters import AgentRun, Guard, Patch, workflows
 from xybern.adapters.contract import Function
 from xybern.adapters.llamaindex import contexts
 from xybern.adapters.messages import text_of
+from xybern.adapters.shapes import kinds_of
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
@@ -34,12 +35,8 @@ def guard_run(run: Function, site: Site) -> Function:
     return guarded(start, site)
 
 
-def _is_an_agent(workflow: Any) -> bool:
-    return any(kind.__name__ in ("BaseWorkflowAgent", "AgentWorkflow") for kind in type(workflow).__mro__)
-
-
 def _read_workflow(workflow: Any, /, *args: Any, **inputs: Any) -> AgentRun | None:
-    if _is_an_agent(workflow):
+    if kinds_of(workflow) & {"BaseWorkflowAgent", "AgentWorkflow"}:
         return None
     run = AgentRun(None, request=lambda: text_of([text for text in inputs.values() if isinstance(text, str)]))
     past = contexts.Past([*args, inputs.get("ctx")])
@@ -49,7 +46,7 @@ def _read_workflow(workflow: Any, /, *args: Any, **inputs: Any) -> AgentRun | No
 def _read_step(name: str, events: list[Any]) -> AgentRun:
     """An event from outside, such as a person's answer, goes on from wherever the workflow has got to."""
     senders = [_origins[id(event)][0] for event in events if id(event) in _origins]
-    starts = any(kind.__name__ == "StartEvent" for kind in type(events[0]).__mro__)
+    starts = "StartEvent" in kinds_of(events[0])
     return workflows.as_stage(AgentRun(None), name, senders if senders or starts else None, subject=_STEP)
 
 

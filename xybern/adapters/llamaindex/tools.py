@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from xybern.adapters import Guard, Tool, ToolCall, parameters
+from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import Parameter, ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.results import map_texts
-
-_by_tool: WeakKeyDictionary[Any, ToolParameters] = WeakKeyDictionary()
 
 
 def describe(tool: Any) -> Tool:
@@ -49,15 +47,11 @@ def _read(tool: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> ToolCa
 _PLUMBING = ("llama_index.core.program.function_program", "llama_index.core.agent.workflow.multi_agent_workflow")
 
 
+@once_for_each
 def _of_function_tool(tool: Any, function: Any) -> ToolParameters:
-    known = _by_tool.get(tool)
-    if known is None:
-        known = parameters.of_function(function, [tool.ctx_param_name] if tool.ctx_param_name else [])
-        declared = tuple(
-            _without_field(parameter, getattr(tool, "_field_defaults", {})) for parameter in known.declared
-        )
-        known = _by_tool[tool] = ToolParameters(declared, known.injected)
-    return known
+    known = parameters.of_function(function, [tool.ctx_param_name] if tool.ctx_param_name else [])
+    defaults = getattr(tool, "_field_defaults", {})
+    return ToolParameters(tuple(_without_field(parameter, defaults) for parameter in known.declared), known.injected)
 
 
 def _without_field(parameter: Parameter, defaults: Mapping[str, Any]) -> Parameter:

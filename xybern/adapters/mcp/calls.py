@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from xybern.adapters import Tool, ToolCall, parameters
-from xybern.adapters.functions import once_for_each
+from xybern.adapters.functions import once_for_each, rejection
 from xybern.adapters.mcp import results
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
@@ -106,9 +106,7 @@ def _received(tool: Any, given: Any) -> Any:
 
 
 def _rejection(tool: Any, given: Any) -> str | None:
-    if (metadata := vars(tool).get("fn_metadata")) is not None:
-        try:
-            metadata.arg_model.model_validate(metadata.pre_parse_json(given or {}))
-        except ValueError as error:
-            return f"Error executing tool {tool.name}: {error}"
-    return None
+    if (metadata := vars(tool).get("fn_metadata")) is None:
+        return None
+    parsed = metadata.pre_parse_json(given or {})
+    return rejection(metadata.arg_model.model_validate, parsed, f"Error executing tool {tool.name}: ")

@@ -1,15 +1,13 @@
 """Tool results, which are JSON on the wire and models on either side of it, spelt differently in 1.x and 2.x."""
 
 import copy
-from collections.abc import Callable
 from functools import lru_cache
 from operator import is_not
 from typing import Any
 
+from xybern.adapters.shapes import Change, map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.results import map_texts
-
-Change = Callable[[str], str]
 
 _PACKAGES = ("mcp.", "mcp_types.", "fastmcp.", "fastmcp_tasks.")
 
@@ -38,8 +36,7 @@ def reshape(result: Any, change: Change) -> Any:
         changed = reshape(result[0], change), map_texts(result[1], change)
         return changed if any(map(is_not, changed, result)) else result
     if isinstance(result, list):
-        blocks = [reshape(block, change) for block in result]
-        return blocks if any(map(is_not, blocks, result)) else result
+        return map_parts(result, change, reshape)
     return reshape_message(result, change) if _is_model(result.__class__) else map_texts(result, change)
 
 
@@ -49,8 +46,7 @@ def reshape_message(message: Any, change: Change) -> Any:
         if name in ("root", "resource"):
             new = reshape_message(old, change)
         elif name == "content" and isinstance(old, list):
-            blocks = [reshape_message(block, change) for block in old]
-            new = blocks if any(map(is_not, blocks, old)) else old
+            new = map_parts(old, change, reshape_message)
         else:
             new = map_texts(old, change) if name in ("text", "structuredContent", "structured_content") else old
         if new is not old:

@@ -12,6 +12,7 @@ from xybern.adapters.contract import Function
 from xybern.adapters.messages import last_request
 from xybern.adapters.openai_agents.tools import describe, name_of
 from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
+from xybern.adapters.shapes import kinds_of
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
 
@@ -134,7 +135,7 @@ def _closing_the_stream(start: Function) -> Function:
 
 
 def _find(agent: Any) -> Iterator[Found]:
-    local = [tool for tool in agent.tools if _LOCAL_TOOLS & {kind.__name__ for kind in type(tool).__mro__}]
+    local = [tool for tool in agent.tools if _LOCAL_TOOLS & kinds_of(tool)]
     actions = [tool for tool in local if not getattr(tool, "_is_agent_tool", False)]
     yield Found(agent.name, {name_of(tool): partial(describe, tool) for tool in actions})
 

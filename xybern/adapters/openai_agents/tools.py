@@ -1,16 +1,15 @@
 """Function tools: decorated, built by hand, from an MCP server, or an agent's `as_tool()`."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.contract import Function
+from xybern.adapters.functions import rejection
+from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE
-from xybern.gate.results import map_texts
 
 NAME = "openai-agents"
 
@@ -59,11 +58,7 @@ def _validate(tool: Any, arguments: str) -> str | None:
         model = function_schema(function, use_docstring_info=False, strict_json_schema=False).params_pydantic_model
     except Exception:  # a callable that the SDK had to adapt first
         return None
-    try:
-        model.model_validate_json(arguments or "{}")
-    except ValueError as error:
-        return f"Invalid JSON input for tool {tool.name}: {error}"
-    return None
+    return rejection(model.model_validate_json, arguments or "{}", f"Invalid JSON input for tool {tool.name}: ")
 
 
 def _error(text: str) -> Any:
@@ -72,9 +67,8 @@ def _error(text: str) -> Any:
     return _FunctionToolInvocationResult(text, is_sdk_generated_error=True)
 
 
-def _reshape(result: Any, change: Callable[[str], str]) -> Any:
-    output = map_texts(result.output, change)
-    return result if output is result.output else replace(result, output=output)
+def _reshape(result: Any, change: Change) -> Any:
+    return map_fields(result, change, "output")
 
 
 def _keeping_refusals(explain: Function) -> Function:

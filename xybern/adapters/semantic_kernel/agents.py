@@ -8,6 +8,7 @@ from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters.contract import Function
 from xybern.adapters.messages import last_request, text_of
 from xybern.adapters.semantic_kernel.functions import REFUSED, describe, is_plumbing, name_of
+from xybern.adapters.shapes import kinds_of
 from xybern.adapters.workflows import as_agent, as_stage
 from xybern.gate.context import SCOPE
 
@@ -31,10 +32,7 @@ def _request(messages: Any) -> str | None:
 
 
 def _read_orchestration(orchestration: Any, /, task: Any, runtime: Any) -> AgentRun:
-    kinds, run = (
-        {kind.__name__ for kind in type(orchestration).__mro__},
-        AgentRun(None, request=partial(_request, task)),
-    )
+    kinds, run = kinds_of(orchestration), AgentRun(None, request=partial(_request, task))
     if "HandoffOrchestration" in kinds:  # its transfer functions say who follows whom
         return run
     return as_stage(run, side_by_side="ConcurrentOrchestration" in kinds)

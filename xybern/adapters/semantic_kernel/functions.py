@@ -1,12 +1,12 @@
 """Native functions, judged after the kernel's filters. A prompt function only asks a model, and is no action."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall
 from xybern.adapters.contract import Function
+from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
@@ -122,11 +122,9 @@ def _refusal(function: Any, text: str) -> Any:
     return FunctionResult(function=function.metadata, value=text, metadata={REFUSED: True})
 
 
-def _reshape(result: Any, change: Callable[[str], str]) -> Any:
-    if type(result).__name__ != "FunctionResult":
-        return map_texts(result, change)
-    value = map_texts(result.value, change)
-    return result if value is result.value else result.model_copy(update={"value": value})
+def _reshape(result: Any, change: Change) -> Any:
+    is_wrapped = type(result).__name__ == "FunctionResult"
+    return map_fields(result, change, "value") if is_wrapped else map_texts(result, change)
 
 
 def _governing(invoke: Function) -> Function:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters
-from xybern.adapters.functions import called_directly, once_for_each
+from xybern.adapters.functions import called_directly, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
@@ -87,12 +87,7 @@ def _parameters(tool: Any) -> ToolParameters:
 
 
 def _validate(tool: Any, given: Any) -> str | None:
-    try:
-        if hasattr(tool, "_metadata"):
-            tool._metadata.validate_input(given)
-    except ValueError as error:
-        return f"Error: {error}"
-    return None
+    return rejection(tool._metadata.validate_input, given, "Error: ") if hasattr(tool, "_metadata") else None
 
 
 def _error(id: str, text: str) -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.messages import last_request
+from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import then_raise_if_ended
 from xybern.gate.calls import Ending
-from xybern.gate.results import map_texts
 from xybern.model.values import plain
 
 _parameters = once_for_each(lambda tool: parameters.of_json_schema(tool.spec.parameters))
@@ -52,9 +52,8 @@ def _failure(name: str, text: str) -> Any:
     return ToolResult(tool=name, ok=False, error_type="PolicyBlocked", error=text)
 
 
-def _reshape(result: Any, change: Callable[[str], str]) -> Any:
-    value, error = map_texts(result.value, change), map_texts(result.error, change)
-    return result if value is result.value and error is result.error else replace(result, value=value, error=error)
+def _reshape(result: Any, change: Change) -> Any:
+    return map_fields(result, change, "value", "error")
 
 
 def _ending(end: Any) -> Ending | None:

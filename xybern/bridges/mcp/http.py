@@ -119,9 +119,7 @@ class Exchange:
             pass
 
     async def _post(self, body: bytes) -> None:
-        message: Message = {}
-        with suppress(ValueError, RecursionError, IndexError):
-            message = messages.read_leniently(body)[0]
+        message = messages.first_in(body)
         self._id = messages.request_id(message)
         if self._proxy.enforcing and (objection := self._objection(body, message)):
             status, code, text = objection

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from xybern.bridges import strict_json
@@ -44,6 +45,13 @@ def read_leniently(data: bytes) -> list[Message]:
     except json.JSONDecodeError:
         return []
     return [message for message in (found if isinstance(found, list) else [found]) if isinstance(message, dict)]
+
+
+def first_in(data: bytes) -> Message:
+    """For routing alone. Empty if none can be made out: that is for the channel to refuse, or the server."""
+    with suppress(ValueError, RecursionError, IndexError):
+        return read_leniently(data)[0]
+    return {}
 
 
 def is_call(message: Message) -> bool:

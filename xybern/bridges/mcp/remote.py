@@ -28,9 +28,7 @@ class Remote:
         self._listener: asyncio.Task[None] | None = None
 
     def send(self, data: bytes) -> None:
-        message: Message = {}
-        with suppress(ValueError, RecursionError, IndexError):  # when observing, even this is the server's to answer
-            message = messages.read_leniently(data)[0]
+        message = messages.first_in(data)
         method, id = message.get("method"), messages.request_id(message)
         if method == "notifications/cancelled" and not self._agreed:  # the newer generation cancels by hanging up
             if request := self._requests.get(repr(params_of(message).get("requestId"))):
