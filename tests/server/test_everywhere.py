@@ -12,7 +12,9 @@ from tests.server.fixtures import POSTGRES
 from tests.support import eventually, listed, python, rules
 from tests.support import xybern as cli
 from xybern import auto, connection
+from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.gate.calls import AgentRun
+from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 from xybern.model.desk import Conflict, LogQuery, NotFound
@@ -305,6 +307,25 @@ def test_a_paused_run_finds_its_grants_again(place):
         as_agent("lead", as_agent("responder", place.tool("block_ip")))()
     trail = connection._wiring.link.authority.trail(session.id)
     assert trail.prompt == "Contain it" and [hop.source for hop in trail.hops["responder"]] == ["lead"]
+
+
+def test_recalled_handoffs_are_judged_again_and_a_bookmark_refills_nothing(place):
+    def work():
+        with pytest.raises(xybern.PolicyBlocked):
+            place.tool("export_logs")()
+        with suppress(xybern.PolicyBlocked):
+            place.tool("block_ip")()
+        return bookmark(SCOPE.get())[BOOKMARK]
+
+    place(GRANT)
+    turns = [("responder", ["lead"]), ("analyst", ["lead"]), ("clerk", ["responder", "analyst"])]
+    after = [Scope("clerk", recall(turns, Scope())["clerk"])]
+    mark = guarded(work, Site(lambda: AgentRun("clerk", after=after)))()
+    for _ in range(2):
+        mark = guarded(work, Site(lambda mark=mark: AgentRun("clerk", saved=Bookmark.read(mark).scope())))()
+    assert place.ran == [("block_ip", {})] * 2
+    passed = [(each.agent, each.target) for each in place.log(10) if each.target]
+    assert passed == [("lead", "responder"), ("responder", "clerk"), ("lead", "analyst"), ("analyst", "clerk")]
 
 
 def test_the_commands(place):
