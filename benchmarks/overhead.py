@@ -6,6 +6,7 @@ Each variant is a process of its own, and they take turns. Usage: python -m benc
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -15,7 +16,7 @@ from benchmarks.guards import PEERS
 from benchmarks.harness import ROOT, scratch, table
 from benchmarks.peer import GUARDS_PYTHON, PEER_PYTHON, guards_environment, peer_environment
 
-GENERATIONS, ROUNDS = 2, 12
+GENERATIONS, BURSTS, RUNS = 2, 12, 2
 WAYS = ("sync", "async")
 WORKER = Path(__file__).with_name("overhead_worker.py")
 
@@ -23,8 +24,8 @@ WORKER = Path(__file__).with_name("overhead_worker.py")
 def measure(
     python: str, framework: str, way: str, variants: dict[str, dict[str, str]]
 ) -> dict[str, tuple[float, float]]:
-    """Microseconds of CPU for each variant: without its background thread, and that thread's share."""
-    best: dict[str, list[tuple[float, float]]] = {variant: [] for variant in variants}
+    """Microseconds of CPU for each variant: of its calling thread in bursts, and of its whole process in long runs."""
+    answers: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(GENERATIONS):
         with ExitStack() as stack:
             workers = {}
@@ -33,13 +34,10 @@ def measure(
                 options = {"env": stack.enter_context(scratch()) | extra, "text": True, "bufsize": 1}
                 started = subprocess.Popen(command, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, **options)
                 workers[variant] = stack.enter_context(started)
-            rounds = {variant: [] for variant in variants}
-            for _ in range(ROUNDS):
+            for question in ["burst"] * BURSTS + ["run"] * RUNS:
                 for variant, worker in workers.items():
-                    rounds[variant].append(ask(worker, "round"))
-            for variant, worker in workers.items():
-                best[variant].append((min(rounds[variant]), ask(worker, "background")))
-    return {variant: (min(f for f, _ in runs), min(b for _, b in runs)) for variant, runs in best.items()}
+                    answers[variant, question].append(ask(worker, question))
+    return {variant: (min(answers[variant, "burst"]), min(answers[variant, "run"])) for variant in variants}
 
 
 def ask(worker: subprocess.Popen[str], question: str) -> float:
@@ -56,11 +54,10 @@ def rows(
     source = (ROOT / "benchmarks" / "calls" / f"{framework}.py").read_text()
     for way in (way for way in ways if f"def {way}_call" in source):
         times = measure(python, framework, way, {"bare": {}} | modes)
-        bare = times["bare"][0]
+        bare, bare_in_all = times["bare"]
         for mode in modes:
-            added, background = times[mode][0] - bare, times[mode][1]
-            figures = (bare, added, added + background)
-            ratios = (added / bare, (added + background) / bare)
+            added, in_all = times[mode][0] - bare, times[mode][1] - bare_in_all
+            figures, ratios = (bare, added, in_all), (added / bare, in_all / bare_in_all)
             yield [f"{framework} {way}, {label}{mode}", *(f"{n:.0f}" for n in figures), *(f"{n:.2f}" for n in ratios)]
 
 

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ROUND_SECONDS = 0.04
-BACKGROUND_SECONDS = 1.5
+BURST_SECONDS, RUN_SECONDS = 0.04, 1.0
 
 
 def foreground_cpu() -> float:
@@ -19,8 +18,12 @@ def foreground_cpu() -> float:
     return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in waited_for)
 
 
-def background_cpu() -> float:
-    return time.process_time() - foreground_cpu()
+def settle() -> None:
+    """Wait until background work is done."""
+    before = -1.0
+    while (now := time.process_time()) - before > 0.002:
+        before = now
+        time.sleep(0.3)
 
 
 def call_for(framework: str, way: str, variant: str) -> Callable[[], Any]:
@@ -54,16 +57,16 @@ def main(framework: str, way: str, variant: str) -> None:
 
     run_for(0.3)
     for question in sys.stdin:
-        if question.strip() == "round":
+        if question.strip() == "burst":
             before = foreground_cpu()
-            calls = run_for(ROUND_SECONDS)
+            calls = run_for(BURST_SECONDS)
             seconds = foreground_cpu() - before
         else:
-            time.sleep(0.4)
-            before = background_cpu()
-            calls = run_for(BACKGROUND_SECONDS if variant != "bare" else ROUND_SECONDS)
-            time.sleep(0.4)
-            seconds = background_cpu() - before
+            settle()
+            before = time.process_time()
+            calls = run_for(RUN_SECONDS)
+            settle()
+            seconds = time.process_time() - before
         print("answer", seconds / calls * 1e6, flush=True)
 
 

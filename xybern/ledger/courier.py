@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from time import sleep
+from types import BuiltinFunctionType
 
 from xybern.ledger.delivery import Ingest, deliver
 from xybern.ledger.journal import Journal
@@ -15,6 +17,10 @@ from xybern.model.text import warn
 _PERIOD = 0.25
 _LONGEST_PAUSE = 5.0
 _EXIT_WAIT = 2.0
+_TURN = 50e-6  # long enough for a waiting thread to wake
+_TURNS = (
+    300 if isinstance(sleep, BuiltinFunctionType) else 0
+)  # in a round; under gevent, a sleep would switch the program's tasks
 
 
 class Courier:
@@ -23,6 +29,7 @@ class Courier:
     _running: "threading.Lock | None"  # held until the thread ends
     _starting: threading.Lock
     _failing: bool
+    turns_wanted: int
 
     def __init__(self, journal: Journal, ingest: Ingest, pulse: Callable[[bool], None]) -> None:
         self.journal = journal
@@ -42,6 +49,14 @@ class Courier:
             except RuntimeError:  # the interpreter is shutting down; the next process delivers
                 running.release()
 
+    def give_way(self) -> None:
+        """Let the courier have the interpreter, from a thread that calls tools without a pause.
+
+        Each journal write wakes it, and is over before it is up. Those vain wakings would cost more than deciding does.
+        """
+        self.turns_wanted -= 1
+        sleep(_TURN)
+
     def stop(self) -> None:
         """Make a last delivery, briefly. Whatever is left stays in the journal for the next process."""
         atexit.unregister(self.stop)
@@ -59,13 +74,17 @@ class Courier:
             running.release()
 
     def _round(self) -> None:
-        deliver(self.journal, self._ingest)
-        self._pulse(True)
+        self.turns_wanted = _TURNS if self.journal.is_busy else 0
+        try:
+            deliver(self.journal, self._ingest)
+            self._pulse(True)
+        finally:
+            self.turns_wanted = 0
 
     def _last_round(self) -> None:
         deadline = time.monotonic() + _EXIT_WAIT / 4
         while not deliver(self.journal, self._ingest) and time.monotonic() < deadline:
-            time.sleep(0.02)
+            sleep(0.02)
         self._pulse(False)
 
     def _attempt(self, work: Callable[[], None]) -> bool:
@@ -83,4 +102,5 @@ class Courier:
         self._running = None
         self._starting = threading.Lock()
         self._stopping = threading.Event()
+        self.turns_wanted = 0
         self._failing = False

@@ -18,6 +18,7 @@ from xybern.model.record import Line, to_json
 SUFFIX = ".v1.jsonl"
 _CAP = 512 << 20
 _MAX_SEGMENT = 8 << 20
+_BUSY = 64 << 10  # a few hundred records
 _NO_SEGMENT = -1
 
 
@@ -50,6 +51,11 @@ class Journal:
                 if self._segment != _NO_SEGMENT and os.fstat(self._segment).st_size:
                     self.rotate()  # what follows a torn line goes in a new segment
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether this process has written much since it last rotated."""
+        return 0 < self._room < _MAX_SEGMENT - _BUSY
 
     def rotate(self) -> None:
         """Finish this process's segment, so that it can be delivered and deleted."""
