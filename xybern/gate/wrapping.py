@@ -28,6 +28,8 @@ def guarded(function: Function, site: Site) -> Function:
 
 
 def _guard_plain(function: Function, site: Site) -> Function:
+    """A call with one step sets its scope directly, which costs far less than `with permit`."""
+
     def guard(*args: Any, **kwargs: Any) -> Any:
         permit = drive(active.gate().admit(site, args, kwargs))
         if permit.refused:
