@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -147,7 +147,8 @@ class SqliteStore(Store):
             self._write_lock.release()
 
     def __del__(self) -> None:
-        self.close()
+        with suppress(sqlite3.ProgrammingError):  # the collector may have closed the connections first
+            self.close()
 
     @contextmanager
     def _errors_named(self) -> Iterator[None]:
