@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial, wraps
-from operator import is_not
 from typing import Any
 from weakref import finalize
 
@@ -13,6 +12,7 @@ from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, T
 from xybern.adapters.bubbling import bubbled
 from xybern.adapters.messages import last_request
 from xybern.adapters.parameters import ToolParameters
+from xybern.adapters.shapes import Change, map_parts
 from xybern.gate.calls import Ending, Parameters
 from xybern.gate.gate import Site
 from xybern.gate.results import map_texts
@@ -189,7 +189,7 @@ def _of_class(kind: Any, injected: frozenset[str]) -> ToolParameters:
     return parameters.of_function(kind._run, {*injected, "self", "run_manager"})
 
 
-def _reshape(result: Any, change: Callable[[str], str]) -> Any:
+def _reshape(result: Any, change: Change) -> Any:
     """Of a message, the model reads only the content; of a command, only the tool's messages in it."""
     kind = type(result).__name__
     if kind == "ToolMessage":
@@ -199,13 +199,15 @@ def _reshape(result: Any, change: Callable[[str], str]) -> Any:
         update = result.update
         if not isinstance(update, dict) or not isinstance(update.get("messages"), list):
             return result
-        messages = [_reshape(part, change) if hasattr(part, "tool_call_id") else part for part in update["messages"]]
-        changed = any(map(is_not, messages, update["messages"]))
-        return replace(result, update=update | {"messages": messages}) if changed else result
+        messages = map_parts(update["messages"], change, _reshape_if_the_tools)
+        return result if messages is update["messages"] else replace(result, update=update | {"messages": messages})
     if isinstance(result, list) and any(type(part).__name__ in ("ToolMessage", "Command") for part in result):
-        parts = [_reshape(part, change) for part in result]
-        return parts if any(map(is_not, parts, result)) else result
+        return map_parts(result, change, _reshape)
     return map_texts(result, change)
+
+
+def _reshape_if_the_tools(message: Any, change: Change) -> Any:
+    return _reshape(message, change) if hasattr(message, "tool_call_id") else message
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:

@@ -18,9 +18,8 @@ _PERIOD = 0.25
 _LONGEST_PAUSE = 5.0
 _EXIT_WAIT = 2.0
 _TURN = 50e-6  # long enough for a waiting thread to wake
-_TURNS = (
-    300 if isinstance(sleep, BuiltinFunctionType) else 0
-)  # in a round; under gevent, a sleep would switch the program's tasks
+# In a round. Under gevent there are none, since a sleep would switch the program's tasks.
+_TURNS = 300 if isinstance(sleep, BuiltinFunctionType) else 0
 
 
 class Courier:

@@ -20,7 +20,6 @@ MAX_PROMPT = 100_000  # characters kept in the ledger
 
 to_json = msgspec.json.Encoder().encode
 _NOTHING = Raw(b"null")
-_as_datetime = datetime.fromtimestamp
 
 
 class Signature(Struct, omit_defaults=True, gc=False):
@@ -148,8 +147,8 @@ def content_of(action: Action, encoded: bytes) -> Content:
 def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
     record = Record(
         action.id,
-        _as_datetime(action.time, UTC),
-        "action" if action.target is None else "handoff",
+        datetime.fromtimestamp(action.time, UTC),
+        action.kind,
         action.agent,
         action.name,
         verdict,

@@ -179,9 +179,8 @@ def _create(path: str) -> None:
         # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
     with closing((connection := _Writer(path, durable=False)).raw):
-        connection.run(
-            "PRAGMA page_size = 8192"
-        )  # for a new file: half the writes for a batch, and little more for one
+        # For a new file: half the writes for a batch, and little more for one record.
+        connection.run("PRAGMA page_size = 8192")
         connection.when_free("PRAGMA journal_mode = WAL", time.monotonic() + PATIENCE)
 
 

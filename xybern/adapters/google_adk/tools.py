@@ -79,8 +79,13 @@ def _parameters(tool: Any) -> ToolParameters:
     if not hasattr(tool, "_ignore_params"):
         return ToolParameters()
     drops_the_rest = type(tool).__name__ in ("FunctionTool", "LongRunningFunctionTool")
-    declared: ToolParameters = _of_function(tool.func, tool._ignore_params)
-    return ToolParameters(declared.declared, declared.injected, closed=drops_the_rest and bool(declared.declared))
+    return (_of_closed_function if drops_the_rest else _of_function)(tool.func, tool._ignore_params)
+
+
+@once_for_each
+def _of_closed_function(function: Any, injected: Any) -> ToolParameters:
+    known = _of_function(function, injected)
+    return ToolParameters(known.declared, known.injected, closed=bool(known.declared))
 
 
 _of_function = once_for_each(parameters.of_function)
