@@ -25,6 +25,20 @@ ONLY_THE_LEAD = rules("""
 """)
 
 
+def assert_the_approved_runs(govern, call):
+    """`call` makes a tool of a function, and calls it with a list that changes while the call is held."""
+    ran, ips = [], ["203.0.113.7"]
+    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+
+    def block_ip(ips: list) -> str:
+        """Block addresses."""
+        ran.extend(ips)
+        return "blocked"
+
+    call(block_ip, ips)
+    assert ran == ["203.0.113.7"]
+
+
 def refusal_from(*arguments, **options):
     with pytest.raises(BaseException) as raised:
         run(*arguments, **options)

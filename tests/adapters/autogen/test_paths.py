@@ -47,7 +47,7 @@ import xybern
 from tests.adapters.autogen.driver import Scripted, agent_of, team_of
 from tests.adapters.kits import LENT_ONCE, magentic_ledger
 from tests.adapters.scenario import DROP, Agent
-from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
+from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD, assert_the_approved_runs
 from tests.support import ROOT, python, rules
 from xybern import PolicyBlocked, SessionTerminated
 
@@ -288,16 +288,10 @@ def test_a_tool_over_mcp_is_decided_once(govern, tmp_path, through):
 
 
 def test_what_was_approved_is_what_runs(govern):
-    ran, ips = [], ["203.0.113.7"]
-    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+    def call(block_ip, ips):
+        asyncio.run(FunctionTool(block_ip, "Blocks.").run_json({"ips": ips}, CancellationToken()))
 
-    def block_ip(ips: list) -> str:
-        """Block addresses."""
-        ran.extend(ips)
-        return "blocked"
-
-    asyncio.run(FunctionTool(block_ip, "Blocks.").run_json({"ips": ips}, CancellationToken()))
-    assert ran == ["203.0.113.7"]
+    assert_the_approved_runs(govern, call)
 
 
 class Job(BaseModel):

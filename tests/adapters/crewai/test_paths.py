@@ -15,7 +15,7 @@ from pydantic import BaseModel, field_validator
 from tests.adapters import scenario
 from tests.adapters.crewai.driver import agent_of, scripted, task_for
 from tests.adapters.scenario import DROP
-from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME
+from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, assert_the_approved_runs
 from tests.support import rules
 from xybern import PolicyBlocked, SessionTerminated
 
@@ -202,16 +202,10 @@ def test_a_plain_function_that_the_model_object_runs_is_governed(govern, tools, 
 
 
 def test_what_was_approved_is_what_runs(govern):
-    ran, ips = [], ["203.0.113.7"]
-    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+    def call(block_ip, ips):
+        tool("block_ip")(block_ip).run(ips=ips)
 
-    def block_ip(ips: list) -> str:
-        """Block addresses."""
-        ran.extend(ips)
-        return "blocked"
-
-    tool("block_ip")(block_ip).run(ips=ips)
-    assert ran == ["203.0.113.7"]
+    assert_the_approved_runs(govern, call)
 
 
 @both_loops

@@ -24,7 +24,7 @@ from pydantic import BaseModel, Field
 from tests.adapters.kits import LENT_ONCE
 from tests.adapters.llamaindex.driver import Scripted, agent_of, build
 from tests.adapters.scenario import IP, Agent
-from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
+from tests.adapters.test_contract import BLOCK, EXPORT, LOGS_STAY_HOME, ONLY_THE_LEAD, assert_the_approved_runs
 from tests.support import rules
 from xybern import PolicyBlocked
 
@@ -210,16 +210,10 @@ def test_a_tool_that_waits_for_a_person_goes_on_under_its_grant(govern, tools, s
 
 
 def test_what_was_approved_is_what_runs(govern):
-    ran, ips = [], ["203.0.113.7"]
-    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+    def call(block_ip, ips):
+        FunctionTool.from_defaults(block_ip)(ips=ips)
 
-    def block_ip(ips: list) -> str:
-        """Block addresses."""
-        ran.extend(ips)
-        return "blocked"
-
-    FunctionTool.from_defaults(block_ip)(ips=ips)
-    assert ran == ["203.0.113.7"]
+    assert_the_approved_runs(govern, call)
 
 
 def test_a_handoff_to_another_frameworks_agent_is_in_the_same_chain(govern, tools):

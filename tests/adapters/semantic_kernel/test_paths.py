@@ -17,7 +17,7 @@ from semantic_kernel.prompt_template import KernelPromptTemplate, PromptTemplate
 from tests.adapters.kits import magentic_ledger
 from tests.adapters.scenario import DROP, IP, Agent
 from tests.adapters.semantic_kernel.driver import Scripted, agent_of, build, kernel_of, on_a_runtime
-from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD
+from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, ONLY_THE_LEAD, assert_the_approved_runs
 from tests.support import ROOT, rules
 from xybern import PolicyBlocked, SessionTerminated
 
@@ -190,16 +190,10 @@ def test_a_tool_over_mcp_is_decided_once(govern, tmp_path):
 
 
 def test_what_was_approved_is_what_runs(govern):
-    ran, ips = [], ["203.0.113.7"]
-    govern(HOLD, on_escalation=lambda _: ips.append("10.0.0.1") or True)
+    def call(block_ip, ips):
+        asyncio.run(kernel_of([block_ip]).invoke(plugin_name="soc", function_name="block_ip", ips=ips))
 
-    def block_ip(ips: list) -> str:
-        """Block addresses."""
-        ran.extend(ips)
-        return "blocked"
-
-    asyncio.run(kernel_of([block_ip]).invoke(plugin_name="soc", function_name="block_ip", ips=ips))
-    assert ran == ["203.0.113.7"]
+    assert_the_approved_runs(govern, call)
 
 
 def test_in_a_magentic_orchestration_each_speaker_follows_the_last(govern, tools):
