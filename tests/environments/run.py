@@ -13,7 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 UV = [sys.executable, "-m", "uv", "--quiet"]
-TOOLS = ["pytest", "pytest-rerunfailures", "pytest-timeout", "pytest-xdist", "hypothesis"]
+TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "hypothesis"]
 
 
 def passes(pins, latest):
