@@ -58,8 +58,6 @@ class Gate:
         call = None
         try:
             forks.notice()
-            if self.courier.turns_wanted > 0:
-                self.courier.give_way()
             call = site.read(*args, **kwargs) if self.roster.covers(site.framework) else None
             if call is None:
                 return Permit(self, None, SCOPE.get())
