@@ -18,7 +18,7 @@ from xybern.model.action import Action
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import content_of, entry_of
-from xybern.model.values import encode
+from xybern.values.form import encode
 from xybern.workspace import intake
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.rehearsal import decide

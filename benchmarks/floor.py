@@ -18,7 +18,7 @@ from xybern.gate.gate import Gate
 from xybern.model.action import Action
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import Finished, content_of, entry_of
-from xybern.model.values import snapshot
+from xybern.values.form import snapshot
 
 ROUNDS, CALLS = 150, 100
 STEPS = ("read the call", "copy and mask its arguments", "match them", "write the record", "write the outcome")

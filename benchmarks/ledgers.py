@@ -22,7 +22,7 @@ from xybern.model.action import Action, Hop
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import Entry, Signature, content_of, entry_of
-from xybern.model.values import encode
+from xybern.values.form import encode
 from xybern.workspace import agents, intake
 from xybern.workspace.embedded import open_embedded
 from xybern.workspace.workspace import Workspace

@@ -26,9 +26,9 @@ from xybern.ledger.journal import SUFFIX, Journal
 from xybern.ledger.offline import verify_file
 from xybern.links import open_link
 from xybern.model.desk import LogQuery
-from xybern.model.masking import mask_encoded
-from xybern.model.values import OverLimit, snapshot
 from xybern.standalone import open_gate
+from xybern.values.form import OverLimit, snapshot
+from xybern.values.masking import mask_encoded
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.embedded import EmbeddedAuthority
 from xybern.workspace.workspace import Workspace

@@ -12,7 +12,7 @@ from xybern.charter.globs import GlobIndex, matcher
 from xybern.exceptions import CharterError
 from xybern.model.action import Action
 from xybern.model.match import STRICTNESS
-from xybern.model.values import unreadable
+from xybern.values.form import unreadable
 
 one_of = st.sampled_from
 WORDS = ["a", "ab", " AB ", "b\na", "yes", "No", "1", "5.0", "1e1", "", "[", "[]", '["a", 5]', '[["ab"]]']

@@ -7,7 +7,7 @@ import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern.model.action import Hop
-from xybern.model.values import unreadable
+from xybern.values.form import unreadable
 
 LOST = unreadable("object")
 

@@ -9,7 +9,7 @@ from xybern.model.action import Action, Hop
 from xybern.model.agents import Pin, Process, Profile, Tool
 from xybern.model.names import chain_id, random_id, record_id
 from xybern.model.record import Content, content_of
-from xybern.model.values import encode
+from xybern.values.form import encode
 from xybern.workspace import agents, processes
 from xybern.workspace.settle import settle
 

@@ -11,7 +11,7 @@ from xybern.ledger.offline import verify_file
 from xybern.model.action import Action
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import content_of, entry_of
-from xybern.model.values import encode
+from xybern.values.form import encode
 from xybern.workspace import intake
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.embedded import open_embedded

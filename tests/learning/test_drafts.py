@@ -8,7 +8,7 @@ from tests.learning.support import Learned, call
 from xybern.charter.lint import warnings
 from xybern.learning.roles import Effect, effect_of
 from xybern.model.agents import Tool
-from xybern.model.masking import MASK
+from xybern.values.masking import MASK
 
 SQL = "SELECT name FROM people WHERE id = {}"
 

@@ -15,8 +15,8 @@ from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_parts
 from xybern.gate.calls import Ending, Parameters
 from xybern.gate.gate import Site
-from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
+from xybern.values.results import map_texts
 
 _by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
 _NONE: frozenset[str] = frozenset()

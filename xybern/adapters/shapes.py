@@ -8,7 +8,7 @@ from copy import copy
 from operator import is_not
 from typing import Any
 
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 Change = Callable[[str], str]
 

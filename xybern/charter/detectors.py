@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, suggest
-from xybern.model.masking import MASK, mask_text
+from xybern.values.masking import MASK, mask_text
 
 Span = tuple[int, int]
 Detector = Callable[[str], str]  # hides what it finds, so it has found something if the text changes

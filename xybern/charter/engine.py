@@ -18,7 +18,7 @@ from xybern.exceptions import CharterError
 from xybern.model.action import Action, History
 from xybern.model.decision import Decision
 from xybern.model.match import BuiltIn, Charge, Match
-from xybern.model.values import OverLimit, is_own_form, snapshot
+from xybern.values.form import OverLimit, is_own_form, snapshot
 
 _NOTHING_YET = History()
 _MOST_PLANS = 50_000

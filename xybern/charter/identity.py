@@ -1,6 +1,6 @@
 """Names for things that must be recognised again after the Charter is edited."""
 
-from xybern.model.values import clean_text, encode
+from xybern.values.form import clean_text, encode
 
 
 def digest(*parts: object) -> str:

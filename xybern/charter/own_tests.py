@@ -8,7 +8,7 @@ from xybern.charter.document import Node
 from xybern.charter.entries import CharterTest, Step
 from xybern.charter.reader import Reader
 from xybern.model.match import STRICTNESS
-from xybern.model.values import OverLimit, snapshot
+from xybern.values.form import OverLimit, snapshot
 
 STEP_KEYS = ("agent", "action", "args", "expect", "to", "on_behalf_of")
 TEST_KEYS = ("prompt", "user")

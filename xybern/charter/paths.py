@@ -9,7 +9,7 @@ from xybern.charter.document import Node
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
 from xybern.model.action import Action
-from xybern.model.values import UNREADABLE, plain
+from xybern.values.form import UNREADABLE, plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 

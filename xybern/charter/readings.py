@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from xybern.model.values import UNREADABLE, plain, unreadable
+from xybern.values.form import UNREADABLE, plain, unreadable
 
 UNKNOWN = unreadable("unknown")
 

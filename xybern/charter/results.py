@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from xybern.charter.entries import ResultRule
-from xybern.model.masking import MASK
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
+from xybern.values.masking import MASK
 
 
 def result_filter(rules: list[ResultRule]) -> Callable[[str], str] | None:

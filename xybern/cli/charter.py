@@ -20,7 +20,7 @@ from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.action import Action, History, Hop
 from xybern.model.desk import NotFound
 from xybern.model.text import counted
-from xybern.model.values import OverLimit, snapshot
+from xybern.values.form import OverLimit, snapshot
 from xybern.workspace.rehearsal import run_tests
 
 TEMPLATES = ("starter", "read-only", "ask-before-writes", "edit-in-project", "customer-support", "security-operations")

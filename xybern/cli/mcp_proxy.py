@@ -11,7 +11,7 @@ import click
 from xybern import config
 from xybern.cli.options import complete_path, mode_option
 from xybern.exceptions import ConfigError, missing_extra
-from xybern.model.masking import mask_text
+from xybern.values.masking import mask_text
 
 _WAIT = 50.0  # many clients give up after a minute, and the model would never learn why
 # The words of a command that say how a server is started, and not which one.

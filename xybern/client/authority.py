@@ -28,8 +28,8 @@ from xybern.model.decision import Decision
 from xybern.model.match import BuiltIn, Match
 from xybern.model.record import Content, Entry, Line, entry_of, sha256, to_json
 from xybern.model.text import warn
-from xybern.model.values import encode
 from xybern.model.wire import Question, Reply, Reported, StaleCharter
+from xybern.values.form import encode
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -17,7 +17,7 @@ from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.model import forks
 from xybern.model.action import Hop
 from xybern.model.names import agent_key, chain_id, random_id
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
 
 if TYPE_CHECKING:
     from xybern.gate.calls import ToolCall

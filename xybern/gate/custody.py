@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xybern.gate.calls import Call, Parameters, ToolCall
-from xybern.model.values import UNREADABLE, OverLimit, encode, snapshot
+from xybern.values.form import UNREADABLE, OverLimit, encode, snapshot
 
 
 class Changed(Exception):

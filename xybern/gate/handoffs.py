@@ -12,7 +12,7 @@ from xybern.model.action import Hop, Trail, merged
 from xybern.model.authority import Authority
 from xybern.model.names import agent_key
 from xybern.model.recent import Recent
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
 
 Hops = tuple[Hop, ...]
 Rulings = tuple[Ruling, ...]

@@ -16,7 +16,7 @@ from xybern.model.action import Action
 from xybern.model.match import BuiltIn, Match
 from xybern.model.names import record_id
 from xybern.model.record import Content, content_of, sha256
-from xybern.model.values import OverLimit, oversize_sha256, snapshot
+from xybern.values.form import OverLimit, oversize_sha256, snapshot
 
 
 class Judge:

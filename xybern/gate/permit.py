@@ -10,8 +10,8 @@ from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailabl
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
 from xybern.gate.context import OUTSIDE, SCOPE, Scope, raise_if_ended
-from xybern.gate.results import map_texts
 from xybern.model.record import Finished
+from xybern.values.results import map_texts
 
 if TYPE_CHECKING:
     from xybern.gate.gate import Gate

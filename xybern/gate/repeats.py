@@ -11,7 +11,7 @@ from xybern.gate.ruling import Ruling
 from xybern.model.match import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
 from xybern.model.recent import Recent
-from xybern.model.values import OverLimit, encode, snapshot
+from xybern.values.form import OverLimit, encode, snapshot
 
 
 class Paused(Recent):

@@ -10,10 +10,10 @@ from typing import cast
 from xybern.config import Settings, glob_test
 from xybern.ledger.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
-from xybern.model.masking import mask_schema, mask_text
 from xybern.model.names import action_key, agent_key
 from xybern.model.recent import Recent
-from xybern.model.values import clean_text, plain
+from xybern.values.form import clean_text, plain
+from xybern.values.masking import mask_schema, mask_text
 
 Describe = Callable[[], Tool] | None
 

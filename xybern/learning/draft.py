@@ -14,11 +14,11 @@ from xybern.learning.tallies import Tests, round_up
 from xybern.learning.writing import Page, Shared, flow
 from xybern.model.action import Action
 from xybern.model.agents import Agent
-from xybern.model.masking import mask_text
 from xybern.model.names import agent_key
 from xybern.model.past import Draft, PastCall
 from xybern.model.text import counted
-from xybern.model.values import plain
+from xybern.values.form import plain
+from xybern.values.masking import mask_text
 
 _LONGEST_NAME = 200
 _SMALLEST_BUDGET = 10

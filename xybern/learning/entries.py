@@ -9,7 +9,7 @@ from functools import lru_cache
 from xybern.charter.globs import is_glob
 from xybern.charter.parsers.addresses import hosts
 from xybern.charter.readings import fold
-from xybern.model.masking import MASK
+from xybern.values.masking import MASK
 
 Entry = tuple[str, str]  # a test, and one of its operands
 Entries = tuple[Entry, ...]  # a value passes if a rule has all of them. With none, it cannot be written down.

@@ -6,7 +6,7 @@ from typing import Any
 
 from xybern.charter.readings import as_number
 from xybern.model.agents import Tool
-from xybern.model.masking import MASK
+from xybern.values.masking import MASK
 
 
 class Effect(IntEnum):

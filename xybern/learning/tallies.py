@@ -14,7 +14,7 @@ from xybern.charter.readings import as_number, as_text, fold
 from xybern.learning import entries
 from xybern.learning.entries import Entries, Entry
 from xybern.learning.roles import Role
-from xybern.model.masking import MASK
+from xybern.values.masking import MASK
 
 Tests = dict[str, Any]  # as a Charter writes them
 Widening = Callable[[Collection[Entry]], dict[Entry, Entry]]

@@ -16,7 +16,7 @@ from xybern.ledger.audit import Flawed, is_content_of
 from xybern.ledger.checkpoint import BadEvidence, Checkpoint, open_checkpoint
 from xybern.ledger.merkle import HASH_SIZE, leaf_hash
 from xybern.model.record import Content, Record, Signature, read_record, to_json
-from xybern.model.values import encode
+from xybern.values.form import encode
 
 Opened = tuple[bytes, bytes, Record, bytes | None]  # leaf hash, proof (hashes end to end), envelope, content
 

@@ -3,5 +3,5 @@
 One decision   action (the question), match (the Charter's word), decision (the answer), record (what is kept)
 A workspace    authority (as the gate sees it) and desk (as people do), with agents, access, evidence and past
 Over HTTP      wire (processes), routes (the desk)
-Utilities      values, masking, names, text, files, forks, background
+Utilities      names, text, files, forks, background
 """

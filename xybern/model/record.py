@@ -10,10 +10,10 @@ from msgspec import Raw, Struct
 from xybern.model.action import Action
 from xybern.model.agents import Profile
 from xybern.model.decision import Decision, Outcome
-from xybern.model.masking import mask, mask_encoded, mask_text
 from xybern.model.match import Verdict
 from xybern.model.names import record_id, salt
-from xybern.model.values import encode
+from xybern.values.form import encode
+from xybern.values.masking import mask, mask_encoded, mask_text
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
 MAX_PROMPT = 100_000  # characters kept in the ledger

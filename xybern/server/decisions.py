@@ -16,10 +16,10 @@ from xybern.model.action import Action, Hop, merged
 from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict
-from xybern.model.masking import mask_text
 from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Charge, Match
 from xybern.model.record import Content, Entry, Signature
 from xybern.model.wire import Reported, StaleCharter
+from xybern.values.masking import mask_text
 from xybern.workspace import agents, chains, controls, escalations, history, records
 from xybern.workspace.keys import Keyring
 from xybern.workspace.settle import settle

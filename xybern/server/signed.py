@@ -16,12 +16,12 @@ from xybern.ledger.statements import batch_voucher, statement
 from xybern.model.access import Unauthenticated
 from xybern.model.action import Action
 from xybern.model.agents import Pin, Profile
-from xybern.model.masking import mask, mask_encoded, mask_text
 from xybern.model.names import first_id_at
 from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
-from xybern.model.values import OverLimit, snapshot
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
 from xybern.server.decisions import Asked
+from xybern.values.form import OverLimit, snapshot
+from xybern.values.masking import mask, mask_encoded, mask_text
 from xybern.workspace.records import read_content
 
 _read_question = msgspec.json.Decoder(Question).decode

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from xybern.ledger.audit import Flawed, detail_of
-from xybern.model.masking import mask
 from xybern.model.names import agent_key
 from xybern.model.record import Record, sha256
+from xybern.values.masking import mask
 from xybern.workspace import tallies
 from xybern.workspace.store import Row
 from xybern.workspace.transaction import Transaction

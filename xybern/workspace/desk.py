@@ -4,9 +4,9 @@ from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
 from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
-from xybern.model.masking import mask_text
 from xybern.model.match import Mode
 from xybern.model.past import Draft, Progress, Replay
+from xybern.values.masking import mask_text
 from xybern.workspace import agents, controls, escalations, identities, keys, people, processes, records, tree
 from xybern.workspace.ledger_desk import LedgerDesk
 from xybern.workspace.workspace import Workspace

@@ -9,7 +9,7 @@ from xybern.model.desk import Answer, Conflict, Escalation, NotFound
 from xybern.model.match import Match
 from xybern.model.names import action_key, agent_key, random_id
 from xybern.model.record import admin_entry
-from xybern.model.values import encode
+from xybern.values.form import encode
 from xybern.workspace import notices, records
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction

@@ -14,10 +14,10 @@ from xybern.charter.checks.local import remembering_links
 from xybern.charter.conditions import Condition, clauses
 from xybern.charter.paths import Path
 from xybern.model.action import Action
-from xybern.model.masking import MASK
 from xybern.model.match import Charge, Match, Verdict
 from xybern.model.past import Change, Example, PastCall, Replay
 from xybern.model.record import Content, Entry
+from xybern.values.masking import MASK
 from xybern.workspace import history
 from xybern.workspace.counters import Counter
 from xybern.workspace.settle import after_limits

@@ -9,7 +9,7 @@ from xybern.adapters.functions import called_directly, lacking, once_for_each, r
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_fields, map_parts
 from xybern.gate.calls import Ending
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 
 def read_invoke(

@@ -16,8 +16,8 @@ from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
-from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
+from xybern.values.results import map_texts
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
 

@@ -5,7 +5,7 @@ import msgspec
 from xybern.gate.context import Chain, Origin, Scope, Session
 from xybern.model.action import Hop
 from xybern.model.names import agent_key
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
 
 NAME = "xybern"
 

@@ -8,7 +8,7 @@ from xybern.adapters import Guard, Tool, ToolCall, parameters
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import Parameter, ToolParameters
 from xybern.gate.calls import Ending
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 
 def describe(tool: Any) -> Tool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from xybern.adapters.shapes import Change, map_parts
 from xybern.gate.calls import Ending
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 _PACKAGES = ("mcp.", "mcp_types.", "fastmcp.", "fastmcp_tasks.")
 

@@ -10,8 +10,8 @@ from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
-from xybern.gate.results import map_texts
 from xybern.gate.wrapping import guarded
+from xybern.values.results import map_texts
 
 REFUSED = "xybern_refused"  # in the metadata of a result that is a refusal
 

@@ -9,7 +9,7 @@ from xybern.adapters.functions import called_directly, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 _UNNAMED = "Strands Agents"
 

@@ -11,7 +11,7 @@ from xybern.adapters.messages import last_request
 from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import then_raise_if_ended
 from xybern.gate.calls import Ending
-from xybern.model.values import plain
+from xybern.values.form import plain
 
 _parameters = once_for_each(lambda tool: parameters.of_json_schema(tool.spec.parameters))
 

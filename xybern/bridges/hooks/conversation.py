@@ -13,10 +13,10 @@ import msgspec
 from xybern.gate.context import Chain
 from xybern.model.action import Hop
 from xybern.model.files import private_folder, private_opener, write_private
-from xybern.model.masking import mask_text
 from xybern.model.names import agent_key, chain_id
 from xybern.model.record import MAX_PROMPT, sha256, to_json
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
+from xybern.values.masking import mask_text
 
 _KEPT_FOR = 7 * 24 * 3600
 

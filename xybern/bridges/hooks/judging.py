@@ -14,7 +14,7 @@ from xybern.gate.self_protection import SelfProtection
 from xybern.gate.steps import drive
 from xybern.model.action import Hop
 from xybern.model.names import agent_key
-from xybern.model.values import clean_text
+from xybern.values.form import clean_text
 
 
 def judge(gate: Gate, host: Host, use: ToolUse) -> None:

@@ -9,9 +9,9 @@ from xybern.bridges.mcp.messages import Message, member
 from xybern.bridges.mcp.schemas import Schema
 from xybern.gate.gate import Gate
 from xybern.model.agents import Pin, Profile, Tool
-from xybern.model.masking import mask_text
 from xybern.model.record import sha256
-from xybern.model.values import OverLimit, clean_text, plain
+from xybern.values.form import OverLimit, clean_text, plain
+from xybern.values.masking import mask_text
 
 FRAMEWORK = "mcp"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from xybern.bridges import strict_json
 from xybern.bridges.strict_json import Unreadable
-from xybern.gate.results import map_texts
+from xybern.values.results import map_texts
 
 Message = dict[str, Any]
 Id = str | int

@@ -9,8 +9,8 @@ import re2
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
-from xybern.model.masking import mask_text
-from xybern.model.values import clean_text, encode
+from xybern.values.form import clean_text, encode
+from xybern.values.masking import mask_text
 
 _LONGEST_QUOTE = 200
 

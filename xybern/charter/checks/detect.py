@@ -3,7 +3,7 @@
 from xybern.charter.checks import Check, Operand, on_text
 from xybern.charter.detectors import Detector, read_detectors
 from xybern.charter.logic import Truth, some
-from xybern.model.masking import mask
+from xybern.values.masking import mask
 
 
 def detect(operand: Operand) -> Check:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from xybern.model.record import sha256
-from xybern.model.values import unreadable
+from xybern.values.form import unreadable
 from xybern.workspace.secrets import Secrets
 
 _CUT_AT = 2000

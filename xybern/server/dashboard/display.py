@@ -10,8 +10,8 @@ from typing import Any
 from markupsafe import Markup, escape
 from msgspec import json
 
-from xybern.model.masking import MASK
 from xybern.model.text import counted, duration, visible
+from xybern.values.masking import MASK
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")

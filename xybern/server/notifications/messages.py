@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from xybern.model.desk import Escalation
-from xybern.model.masking import mask_text
 from xybern.model.names import random_id
 from xybern.model.record import to_json
 from xybern.model.text import visible
+from xybern.values.masking import mask_text
 from xybern.workspace.notices import Destination
 
 _SECRET_PREFIX = "whsec_"

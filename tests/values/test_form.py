@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xybern.model.values import MAX_BYTES, UNREADABLE, OverLimit, encode, oversize_sha256, plain, snapshot
+from xybern.values.form import MAX_BYTES, UNREADABLE, OverLimit, encode, oversize_sha256, plain, snapshot
 
 
 class Colour(enum.Enum):

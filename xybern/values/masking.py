@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from xybern.model.values import encode
+from xybern.values.form import encode
 
 MASK = "[masked]"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from xybern.model.masking import mask, mask_encoded, mask_schema, mask_text
 from xybern.model.text import visible
-from xybern.model.values import encode
+from xybern.values.form import encode
+from xybern.values.masking import mask, mask_encoded, mask_schema, mask_text
 
 SECRET = "Zq8v1XbT4mK7pR2sW9cY"
 

@@ -6,7 +6,7 @@ from enum import Enum
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from xybern.model.values import MAX_DEPTH
+from xybern.values.form import MAX_DEPTH
 
 
 def map_texts(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
