@@ -46,12 +46,11 @@ def test_each_decision_is_a_span_of_the_applications_trace_and_the_ledger_keeps_
     """)
     *spans, request = json.loads(done.stdout)
     log = listed("log")
-    assert [span["name"] for span in spans] == ["execute_tool lookup", "execute_tool send", "execute_tool refund"]
+    assert [span["name"] for span in spans] == ["authorize lookup", "authorize send", "authorize refund"]
     assert {span["parent_id"] for span in spans} == {request["context"]["span_id"]}
     assert {"0x" + decision["trace_id"] for decision in log} == {request["context"]["trace_id"]}
     assert spans[2]["status"]["status_code"] == "ERROR" and "visa-card" not in str(spans[0]["attributes"].values())
     assert spans[2]["attributes"] == {
-        "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": "refund",
         "gen_ai.agent.name": "billing",
         "gen_ai.conversation.id": log[2]["session"],
@@ -88,3 +87,19 @@ def test_a_tracer_that_fails_changes_no_verdict():
         print(refusal.reason)
     """)
     assert done.stdout.splitlines() == ["allow", "Not today"] and "on fire" in done.stderr
+
+
+def test_a_hand_off_says_whether_control_comes_back():
+    done = run("""
+    from xybern.adapters import AgentRun, ToolCall
+    from xybern.gate.gate import Site
+    from xybern.gate.wrapping import guarded
+
+    exporter = trace_in_memory()[2]
+    run = guarded(lambda agent, work: work(), Site(lambda agent, work: AgentRun(agent)))
+    transfer = guarded(lambda target: None, Site(lambda target: ToolCall("transfer", {}, target=target)))
+    run("lead", lambda: (run("helper", list), transfer("closer")))
+    for span in exporter.get_finished_spans():
+        print(span.attributes["gen_ai.transfer.target.name"], span.attributes["gen_ai.transfer.mode"])
+    """)
+    assert done.stdout.splitlines() == ["helper return_to_caller", "closer pass_control"]

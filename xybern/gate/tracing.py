@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from xybern import __version__
 from xybern.exceptions import PolicyBlocked
 from xybern.gate import faults
+from xybern.gate.calls import AgentRun, Call
 from xybern.gate.context import Origin, Scope
 from xybern.gate.imports import when_imported
 
 if TYPE_CHECKING:
-    from xybern.gate.calls import Call
     from xybern.gate.ruling import Ruling
     from xybern.gate.steps import Rest, Steps
 
@@ -56,7 +56,8 @@ def _harmlessly() -> Iterator[None]:
 
 def _found(module: ModuleType) -> None:
     global api, may_be_on
-    # Asking for the provider in the public way reads the environment each time.
+    # Until a provider is set, `get_tracer_provider()` reads the environment, which would slow every call. The private
+    # name only spares that question: were it to go, every call would ask.
     api, may_be_on = module, partial(getattr, module, "_TRACER_PROVIDER", True)
 
 
@@ -66,18 +67,23 @@ def _start(ruling: Ruling, scope: Scope, call: Call) -> Any:
         return None
     in_conversation = scope.session is not None and scope.session.origin >= Origin.CONVERSATION
     attributes = {
-        "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": action.name,
         "gen_ai.tool.call.id": call.id,
         "gen_ai.agent.name": action.agent,
         "gen_ai.conversation.id": action.session if in_conversation else None,
         "gen_ai.transfer.target.name": action.target,
+        "gen_ai.transfer.mode": action.target and _transfer_mode(call),
     }
     tracer = provider.get_tracer("xybern", __version__)
-    span = tracer.start_span(f"execute_tool {action.name}", attributes=_present(attributes))
+    span = tracer.start_span(f"authorize {action.name}", attributes=_present(attributes))
     if (context := span.get_span_context()).is_valid:
         action.trace_id = api.format_trace_id(context.trace_id)
     return span
+
+
+def _transfer_mode(call: Call) -> str:
+    """An agent waits for a run that it starts inside its own. A transfer tool, or a team's next turn, moves on."""
+    return "return_to_caller" if isinstance(call, AgentRun) and not call.after else "pass_control"
 
 
 def _end(span: Any, ruling: Ruling, error: BaseException | None) -> None:
