@@ -2,7 +2,6 @@
 
 import signal
 import sqlite3
-import threading
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
 from xybern import XybernUnavailable, connection
 from xybern.gate import faults
-from xybern.ledger import courier as courier_module
 from xybern.ledger.delivery import deliver
 from xybern.ledger.journal import Journal, JournalFull
 from xybern.model.record import Finished
@@ -143,22 +141,3 @@ def test_a_journal_that_cannot_be_opened_says_where_and_why(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(JournalFull, match=r"taken.*Not a directory"):
         Journal(str(tmp_path / "taken" / "journal")).append(Finished("lost", "ran"))
-
-
-@pytest.mark.parametrize(("earlier_calls", "turns"), [(1, 0), (500, courier_module._TURNS)])
-def test_only_a_busy_program_gives_way_to_the_courier_and_only_so_often(govern, monkeypatch, earlier_calls, turns):
-    govern(ALLOW_ALL)
-    courier, stuck, freed, slept = connection._wiring.courier, threading.Event(), threading.Event(), []
-    courier.stop()
-    monkeypatch.setattr(courier_module, "sleep", slept.append)
-    monkeypatch.setattr(courier, "_ingest", lambda lines: (stuck.set(), freed.wait()))
-    for _ in range(earlier_calls):
-        xybern.authorize("tool")
-    delivering = threading.Thread(target=courier._round)
-    delivering.start()
-    stuck.wait()
-    for _ in range(1000):
-        xybern.authorize("tool")
-    freed.set()
-    delivering.join()
-    assert len(slept) == turns

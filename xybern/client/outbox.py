@@ -53,10 +53,11 @@ class Outbox(Journal):
         for agent, own in by_agent.items():
             if refused := self._send_or_split(agent, own, deadline):
                 set_aside(self.folder, b"".join(to_json(line) + b"\n" for line, _ in refused), str(refused[0][1]))
-            with self._lock:
-                for line in own if self._ahead else ():
-                    if type(line) is Entry:
-                        self._ahead.pop(line.record.id, None)
+            if self._ahead:
+                with self._lock:
+                    for line in own:
+                        if type(line) is Entry:
+                            self._ahead.pop(line.record.id, None)
 
     def _send_or_split(self, agent: str, lines: list[Line], deadline: float | None) -> list[tuple[Line, XybernError]]:
         """Gives the lines that the server will never take. Any other failure leaves them all for the next try."""

@@ -1,105 +1,166 @@
 """The background thread that empties the journal into the workspace."""
 
 import atexit
-import threading
 import time
-from collections.abc import Callable
-from functools import partial
-from time import sleep
-from types import BuiltinFunctionType
+from _queue import Empty, SimpleQueue  # which gevent and eventlet leave alone
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from xybern.ledger.delivery import Ingest, deliver
+from xybern.ledger.delivery import Ingest, deliver, deliver_own
 from xybern.ledger.journal import Journal
-from xybern.model import forks
-from xybern.model.background import start_unseen
+from xybern.model import background, forks
+from xybern.model.record import Line
 from xybern.model.text import warn
 
 _PERIOD = 0.25
 _LONGEST_PAUSE = 5.0
 _EXIT_WAIT = 2.0
-_TURN = 50e-6  # long enough for a waiting thread to wake
-# In a round. Under gevent there are none, since a sleep would switch the program's tasks.
-_TURNS = 300 if isinstance(sleep, BuiltinFunctionType) else 0
+
+
+class _Task:
+    """Work that another thread has asked of the courier."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work = work
+        self.failure: Exception | None = None
+        self.unfinished = background.Lock()
+        self.unfinished.acquire()
+
+    def wait(self, deadline: float) -> bool:
+        """Whether it succeeded in time. Green threads stand still meanwhile."""
+        return self.unfinished.acquire(timeout=max(0.0, deadline - time.monotonic())) and self.failure is None
+
+
+class _Preempted(Exception):
+    """A task is waiting, so a backlog is left at its bookmark."""
 
 
 class Courier:
     """Sees that a journal's lines arrive. `pulse` is told each round whether the process lives on."""
 
-    _running: "threading.Lock | None"  # held until the thread ends
-    _starting: threading.Lock
-    _failing: bool
-    turns_wanted: int
+    _tasks: "SimpleQueue[_Task | None]"  # None ends the thread
+    _is_running: bool
+    _pause: float | None  # between rounds; None once the process is leaving
+    _is_failing: bool
+    _has_left_records: bool
 
     def __init__(self, journal: Journal, ingest: Ingest, pulse: Callable[[bool], None]) -> None:
         self.journal = journal
         self._ingest = ingest
         self._pulse = pulse
-        journal.on_new_segment = self.start  # so that a forked child starts its own
+        self.on_new_segment: Callable[[], None] = lambda: None
+        journal.on_new_segment = self._notice_segment
         self._start_afresh()
         forks.in_child(self._start_afresh)
-        atexit.register(self.stop)
+        atexit.register(self._leave)
 
     def start(self) -> None:
         if self._starting.acquire(blocking=False):
-            running = self._running = threading.Lock()
-            running.acquire()
-            try:
-                start_unseen(partial(self._run, running))
-            except RuntimeError:  # the interpreter is shutting down; the next process delivers
-                running.release()
+            with suppress(RuntimeError):  # the interpreter is shutting down
+                background.start_unseen(self._run)
+                self._is_running = True
 
-    def give_way(self) -> None:
-        """Let the courier have the interpreter, from a thread that calls tools without a pause.
+    def flush(self, timeout: float) -> bool:
+        """Whether all that this process had written arrived within the time. A failure is tried again."""
+        deadline = time.monotonic() + timeout
+        with background.blocking():
+            while self.journal.own_segments():
+                task = self._ask(self._deliver_own)
+                while task.unfinished.locked() and time.monotonic() < deadline:
+                    time.sleep(0.002)  # unlike a wait for the lock, this lets green threads run
+                if task.wait(0):
+                    break
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
+                time.sleep(min(_PERIOD, left))
+        return True
 
-        Each journal write wakes it, and is over before it is up. Those vain wakings would cost more than deciding does.
-        """
-        self.turns_wanted -= 1
-        sleep(_TURN)
+    def finish(self) -> None:
+        """Make one brief attempt before the process ends, and say so if records are left. A signal may call this."""
+        with background.blocking():
+            if self._has_left_records or not self.journal.own_segments():
+                return
+            task = self._ask(self._deliver_own)
+            if not task.wait(time.monotonic() + _EXIT_WAIT):
+                self._has_left_records = self._pause is None
+                warn(
+                    f"Records were not delivered before exit: {task.failure or 'time ran out'}. They wait in"
+                    f" {self.journal.folder} for the next process. xybern.flush() can wait longer."
+                )
 
     def stop(self) -> None:
-        """Make a last delivery, briefly. Whatever is left stays in the journal for the next process."""
-        atexit.unregister(self.stop)
-        self._stopping.set()
-        if self._running is not None and self._running.acquire(timeout=_EXIT_WAIT):
-            self._running.release()
+        """Make a last delivery, and end the thread."""
+        atexit.unregister(self._leave)
+        self._leave()
+        self._starting.acquire(blocking=False)
+        self._is_running = False
+        self._tasks.put(None)
 
-    def _run(self, running: threading.Lock) -> None:
-        pause = _PERIOD
-        try:
-            while not self._stopping.wait(pause):
-                pause = _PERIOD if self._attempt(self._round) else min(pause * 2, _LONGEST_PAUSE)
-            self._attempt(self._last_round)
-        finally:
-            running.release()
+    def _leave(self) -> None:
+        """This process's records go first. Time that is over goes to what others have left."""
+        deadline, self._pause = time.monotonic() + _EXIT_WAIT, None
+        if self._is_running:
+            self.finish()
+            if not self._has_left_records:
+                self._ask(self._last_round).wait(deadline)
+
+    def _ask(self, work: Callable[[], object]) -> _Task:
+        task = _Task(work)
+        if self._is_running:
+            self._tasks.put(task)
+        else:
+            task.failure = RuntimeError("the interpreter is shutting down")
+            task.unfinished.release()
+        return task
+
+    def _run(self) -> None:
+        while True:
+            try:
+                task = self._tasks.get(timeout=self._pause)
+            except Empty:
+                self._round()
+                continue
+            if task is None:
+                return
+            try:
+                task.work()
+            except Exception as error:
+                task.failure = error
+            task.unfinished.release()
 
     def _round(self) -> None:
-        self.turns_wanted = _TURNS if self.journal.is_busy else 0
         try:
-            deliver(self.journal, self._ingest)
-            self._pulse(True)
-        finally:
-            self.turns_wanted = 0
+            deliver(self.journal, self._ingest_unless_asked)
+            if self._tasks.empty():
+                self._pulse(True)
+            self._is_failing = False
+        except _Preempted:
+            pass
+        except Exception as error:
+            if not self._is_failing:
+                warn(f"Records are waiting in the journal, and will be delivered later: {error}")
+            self._is_failing = True
+        if self._pause is not None:
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self._is_failing else _PERIOD
 
     def _last_round(self) -> None:
-        deadline = time.monotonic() + _EXIT_WAIT / 4
-        while not deliver(self.journal, self._ingest) and time.monotonic() < deadline:
-            sleep(0.02)
         self._pulse(False)
+        deliver(self.journal, self._ingest_unless_asked)
 
-    def _attempt(self, work: Callable[[], None]) -> bool:
-        try:
-            work()
-        except Exception as error:
-            if not self._failing:
-                warn(f"Records are waiting in the journal, and will be delivered later: {error}")
-            self._failing = True
-        else:
-            self._failing = False
-        return not self._failing
+    def _deliver_own(self) -> None:
+        deliver_own(self.journal, self._ingest)
+
+    def _ingest_unless_asked(self, lines: Sequence[Line]) -> None:
+        if not self._tasks.empty():
+            raise _Preempted
+        self._ingest(lines)
+
+    def _notice_segment(self) -> None:
+        self.start()  # a forked child starts its own
+        self.on_new_segment()
 
     def _start_afresh(self) -> None:
-        self._running = None
-        self._starting = threading.Lock()
-        self._stopping = threading.Event()
-        self.turns_wanted = 0
-        self._failing = False
+        self._starting = background.Lock()
+        self._tasks = SimpleQueue()
+        self._is_running = self._is_failing = self._has_left_records = False
+        self._pause = _PERIOD

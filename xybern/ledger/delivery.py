@@ -15,7 +15,10 @@ from xybern.model.text import visible, warn
 
 Ingest = Callable[[Sequence[Line]], None]
 
-_BATCH_BYTES = 1 << 20
+# Batches start small, so that even a short job on a slow link gets somewhere.
+_FIRST_BATCH = 64 << 10
+_LARGEST_BATCH = 1 << 20
+_BOOKMARK = ".delivered"  # beside a segment, and holds how many of its bytes have arrived
 _decode = msgspec.json.Decoder(Line).decode_lines
 
 
@@ -30,21 +33,29 @@ def deliver(journal: Journal, ingest: Ingest) -> bool:
     if turn is None:
         return False
     try:
-        unfinished = _deliver_finished(paths, ingest)  # first, so that an outage leaves no new segment each round
+        # The finished ones go first, so that an outage leaves no new segment each round.
+        unfinished = [path for path in paths if not _deliver_finished(path, ingest)]
         journal.rotate()
-        _deliver_finished(unfinished, ingest)
+        for path in unfinished:
+            _deliver_finished(path, ingest)
     finally:
         locks.release(turn)
     return True
+
+
+def deliver_own(journal: Journal, ingest: Ingest) -> None:
+    """Deliver what this process has written so far. It waits for no other process, and for no other's backlog."""
+    journal.rotate()
+    for path in journal.own_segments():
+        if not _deliver_finished(path, ingest):
+            _offer(path, ingest)
 
 
 def catch_up(journal: Journal, ingest: Ingest) -> None:
     """Bring the workspace up to this moment, with what running processes have written too."""
     deliver(journal, ingest)
     for path in journal.segments():
-        with suppress(FileNotFoundError):
-            for batch in _batches(path, set_aside=lambda line: None):
-                ingest(batch)
+        _offer(path, ingest)
 
 
 def set_aside(folder: str, line: bytes, why: str = "it is damaged") -> None:
@@ -55,39 +66,62 @@ def set_aside(folder: str, line: bytes, why: str = "it is damaged") -> None:
     warn(f"Part of the journal was moved to {path}: {visible(why)}")
 
 
-def _deliver_finished(paths: list[str], ingest: Ingest) -> list[str]:
-    """Returns those that their processes are still writing."""
-    unfinished = []
-    for path in paths:
-        try:
-            claim = locks.try_lock(path)
-        except FileNotFoundError:
-            continue  # another process has delivered it
-        if claim is None:
-            unfinished.append(path)
-        else:
-            _deliver_segment(path, claim, ingest)
-    return unfinished
-
-
-def _deliver_segment(path: str, claim: int, ingest: Ingest) -> None:
-    try:
-        empty = os.fstat(claim).st_size == 0
-        for batch in _batches(path, set_aside=lambda line: set_aside(os.path.dirname(path), line)):
+def _offer(path: str, ingest: Ingest) -> None:
+    """Deliver what is in a segment that another holds, and leave it to them."""
+    with suppress(FileNotFoundError):
+        for batch, _ in _batches(path, set_aside=lambda line: None):
             ingest(batch)
+
+
+def _deliver_finished(path: str, ingest: Ingest) -> bool:
+    """False if it is still being written, or another is delivering it."""
+    try:
+        claim = locks.try_lock(path)
+    except FileNotFoundError:
+        return True  # another process has delivered it
+    if claim is None:
+        return False
+    try:
+        size = os.fstat(claim).st_size
+        if not os.path.exists(path):
+            return True  # it was delivered between our opening it and locking it
+        for batch, end in _batches(path, set_aside=lambda line: set_aside(os.path.dirname(path), line)):
+            ingest(batch)
+            if end < size:
+                _move_bookmark(path, end)
+        with suppress(FileNotFoundError):
+            os.unlink(path + _BOOKMARK)
         if os.name == "posix":
             os.unlink(path)
     finally:
         locks.release(claim)
-    if os.name != "posix" and not empty:  # Windows deletes no open file
+    if os.name != "posix" and size:  # Windows deletes no open file
         os.unlink(path)
+    return True
 
 
-def _batches(path: str, set_aside: Callable[[bytes], None]) -> Iterator[list[Line]]:
+def _move_bookmark(path: str, offset: int) -> None:
+    """One that is missing, empty or cut short only has lines offered again."""
+    with suppress(OSError), open(path + _BOOKMARK, "w", encoding="ascii", opener=private_opener) as bookmark:
+        bookmark.write(f"{offset}\n")
+
+
+def _bookmark(path: str) -> int:
+    with suppress(OSError, ValueError), open(path + _BOOKMARK, encoding="ascii") as bookmark:
+        text = bookmark.read()
+        return int(text) if text.endswith("\n") else 0
+    return 0
+
+
+def _batches(path: str, set_aside: Callable[[bytes], None]) -> Iterator[tuple[list[Line], int]]:
+    """From the bookmark on, each with the offset at which it ends."""
+    size = _FIRST_BATCH
     with open(path, "rb") as segment:
-        while data := segment.read(_BATCH_BYTES) + segment.readline():
+        segment.seek(_bookmark(path))
+        while data := segment.read(size) + segment.readline():
             if batch := _undamaged(data, set_aside):
-                yield batch
+                yield batch, segment.tell()
+            size = min(size * 4, _LARGEST_BATCH)
 
 
 def _undamaged(data: bytes, set_aside: Callable[[bytes], None]) -> list[Line]:

@@ -5,21 +5,21 @@ holds a lock on it until it moves on to the next.
 """
 
 import os
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 
 from xybern.exceptions import XybernError
 from xybern.ledger import locks
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.record import Line, to_json
 
 SUFFIX = ".v1.jsonl"
 _CAP = 512 << 20
 _MAX_SEGMENT = 8 << 20
-_BUSY = 64 << 10  # a few hundred records
 _NO_SEGMENT = -1
+_LONGEST_WRITE = 0.2
 
 
 class JournalFull(XybernError):
@@ -29,6 +29,7 @@ class JournalFull(XybernError):
 class Journal:
     _segment: int
     _room: int
+    _write: Callable[[bytes], int]
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -43,26 +44,28 @@ class Journal:
         with self._lock:
             try:
                 if size > self._room:
-                    self._start_segment(size)
+                    with background.blocking():
+                        self._start_segment(size)
                 self._room -= size
-                if os.write(self._segment, data) != size:
+                if self._write(data) != size:
                     raise OSError("The disk is full")
             except OSError as error:
                 if self._segment != _NO_SEGMENT and os.fstat(self._segment).st_size:
                     self.rotate()  # what follows a torn line goes in a new segment
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether this process has written much since it last rotated."""
-        return 0 < self._room < _MAX_SEGMENT - _BUSY
-
     def rotate(self) -> None:
-        """Finish this process's segment, so that it can be delivered and deleted."""
-        with self._lock:
-            segment, self._segment, self._room = self._segment, _NO_SEGMENT, 0
-            if segment != _NO_SEGMENT:
-                locks.release(segment)
+        """Finish this process's segment, so that it can be delivered and deleted.
+
+        It gives up if the writer is stuck, as one is that a signal's handler has interrupted.
+        """
+        if self._lock.acquire(timeout=_LONGEST_WRITE):
+            try:
+                segment, self._segment, self._room = self._segment, _NO_SEGMENT, 0
+                if segment != _NO_SEGMENT:
+                    locks.release(segment)
+            finally:
+                self._lock.release()
 
     def segments(self) -> list[str]:
         """Every process's segments, oldest first."""
@@ -71,6 +74,9 @@ class Journal:
         except FileNotFoundError:
             return []
         return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(SUFFIX)]
+
+    def own_segments(self) -> list[str]:
+        return [path for path in self.segments() if path.endswith(self._own_ending)]
 
     def _start_segment(self, needed: int) -> None:
         self.on_new_segment()
@@ -82,12 +88,14 @@ class Journal:
         if needed > free:
             raise JournalFull(f"The journal in {self.folder} has reached its cap of {self._cap >> 20} MiB")
         self._segment, self._room = self._open_segment(), min(free, needed + _MAX_SEGMENT)
+        # Green threads and detectors of blocking calls replace `os.write`, and leave this alone.
+        self._write = FileIO(self._segment, "w", closefd=False).write
 
     def _open_segment(self) -> int:
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
         while True:
             self._opened = max(time.time_ns() // 1000, self._opened + 1)  # in order, though the clock goes back
-            path = os.path.join(self.folder, f"{self._opened:014x}-{os.urandom(6).hex()}{SUFFIX}")
+            path = os.path.join(self.folder, f"{self._opened:014x}{self._own_ending}")
             segment = locks.try_lock(path, os.O_CREAT | os.O_APPEND)
             # In the moment before it is locked, a new segment looks abandoned, and a courier may take it.
             if segment is not None:
@@ -96,6 +104,7 @@ class Journal:
                 locks.release(segment)
 
     def _start_afresh(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = background.RLock()
+        self._own_ending = f"-{os.urandom(6).hex()}{SUFFIX}"
         self._segment = _NO_SEGMENT
         self._room = 0  # bytes that the segment may still take

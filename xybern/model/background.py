@@ -1,8 +1,35 @@
-"""Threads of ours that last as long as the program, and that it must not notice."""
+"""Threads of ours that last as long as the program, and that it must not notice.
+
+They are real threads even under gevent and eventlet, which may replace `_thread`'s contents at any time. So whatever
+they share with the program's threads takes one of the locks here, and no green thread may sleep while it holds one.
+"""
 
 import _thread
 import signal
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.machinery import BuiltinImporter
+from importlib.util import module_from_spec
+from typing import Any
+
+
+def _unpatched(name: str) -> Any:
+    """A second instance of a built-in module, which no monkey patch has reached or will find."""
+    spec = BuiltinImporter.find_spec(name)
+    assert spec is not None
+    module = module_from_spec(spec)
+    BuiltinImporter.exec_module(module)
+    return module
+
+
+_native = _unpatched("_thread")
+_ours: set[int] = set()
+
+Lock: Callable[[], _thread.LockType] = _native.allocate_lock
+RLock: Callable[[], _thread.RLock] = _native.RLock
+thread_id: Callable[[], int] = _native.get_ident
+sleep: Callable[[float], None] = _unpatched("time").sleep
 
 
 def start_unseen(work: Callable[[], None]) -> None:
@@ -12,11 +39,47 @@ def start_unseen(work: Callable[[], None]) -> None:
     all signals, because one that the program blocks and waits for would otherwise arrive here and kill it.
     """
     if not hasattr(signal, "pthread_sigmask"):
-        _thread.start_new_thread(work, ())
+        _native.start_new_thread(_run, (work,))
         return
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        _thread.start_new_thread(work, ())
+        _native.start_new_thread(_run, (work,))
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def current() -> int | None:
+    """Names this thread if it is one of ours. A green socket works only on the thread that made it."""
+    return thread_id() if thread_id() in _ours else None
+
+
+@contextmanager
+def blocking() -> Iterator[None]:
+    """Marks our own reads and writes that must be made on the caller's thread, though an event loop may be running.
+
+    A detector of blocking calls, as under `langgraph dev`, would make them raise, so it is shown no loop. None of the
+    program's asynchronous code may run inside.
+    """
+    events = sys.modules.get("_asyncio")
+    if events is None or (loop := events._get_running_loop()) is None:
+        yield
+        return
+    try:
+        events._set_running_loop(None)
+        yield
+    finally:
+        events._set_running_loop(loop)
+
+
+def forget_threads() -> None:
+    """In a forked child, where new threads take the ids of those that have vanished."""
+    _ours.clear()
+
+
+def _run(work: Callable[[], None]) -> None:
+    _ours.add(thread_id())
+    try:
+        work()
+    finally:
+        _ours.discard(thread_id())

@@ -1,20 +1,21 @@
 """Surviving a fork: threads vanish, locks may stay held, and SQLite connections must not cross."""
 
 import os
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import MethodType
 from weakref import WeakMethod
+
+from xybern.model import background
 
 _LONGEST_WAIT = 15.0
 
 _before: list[Callable[[], None]] = []
 _in_child: list[Callable[[], Callable[[], None] | None]] = []
 _pid = os.getpid()
-_turn = threading.Condition()
+_entrance = background.RLock()  # held for the length of a fork
 _delaying: set[int] = set()
-_forking = 0
 
 
 def before(callback: Callable[[], None]) -> None:
@@ -32,49 +33,42 @@ def in_child(callback: Callable[[], None]) -> None:
 
 @contextmanager
 def delayed() -> Iterator[None]:
-    """A fork by another thread waits until this block ends."""
-    thread = threading.get_ident()
+    """A fork by another thread waits until this block ends, so it must not wait for another process."""
+    thread = background.thread_id()
     if thread in _delaying:
         yield
         return
-    with _turn:
-        while _forking:
-            _turn.wait()
-        _delaying.add(thread)
     try:
+        with _entrance:
+            _delaying.add(thread)
         yield
     finally:
-        with _turn:
-            _delaying.discard(thread)
-            if _forking:
-                _turn.notify_all()
+        _delaying.discard(thread)
 
 
 def notice() -> None:
     """Run the child's callbacks if this process is new. Servers that fork from C skip Python's own hooks."""
-    global _pid, _turn, _forking
+    global _pid, _entrance
     if _pid != os.getpid():
-        _pid, _turn, _forking = os.getpid(), threading.Condition(), 0
+        _pid, _entrance = os.getpid(), background.RLock()
         _delaying.clear()
         for callback in filter(None, [reference() for reference in list(_in_child)]):
             callback()
 
 
 def _prepare() -> None:
-    global _forking
-    with _turn:
-        _forking += 1
-        _turn.wait_for(lambda: _delaying <= {threading.get_ident()}, _LONGEST_WAIT)
+    _entrance.acquire()
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while _delaying - {background.thread_id()} and time.monotonic() < deadline:
+        background.sleep(0.0005)
     for callback in _before:
         callback()
 
 
 def _resume() -> None:
-    global _forking
-    with _turn:
-        _forking -= 1
-        _turn.notify_all()
+    _entrance.release()
 
 
+in_child(background.forget_threads)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=notice)

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -10,18 +9,20 @@ from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
 
 IN_MEMORY = ":memory:"
 
 _MOST_AT_ONCE = 1024
+_BETWEEN_TRIES = 0.002
 
 
 class _Connection(Sql):
     def __init__(self, path: str, durable: bool) -> None:
         self.raw = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
         self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
         self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
 
     def rows(self, statement: str, *parameters: Any) -> list[Row]:
@@ -68,15 +69,14 @@ class _Writer(_Connection):
         super().__init__(path, durable)
         self.raw.execute("PRAGMA busy_timeout = 0")
 
-    def when_free(self, statement: str, deadline: float) -> None:
-        while True:
-            try:
-                self.raw.execute(statement)
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.002)
+    def run_if_free(self, statement: str) -> bool:
+        try:
+            self.raw.execute(statement)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        return True
 
 
 class SqliteStore(Store):
@@ -87,11 +87,10 @@ class SqliteStore(Store):
         self._durable = durable
         self._readers: list[_Connection] = []
         self._writer: _Writer | None = None
-        self._write_lock = threading.RLock()
+        self._write_lock = background.RLock()
         if path != IN_MEMORY:
             _open_stores.add(self)
-            with self._errors_named():
-                _create(path)
+            self._create()
         self.migrate()
 
     @contextmanager
@@ -114,28 +113,29 @@ class SqliteStore(Store):
 
     @contextmanager
     def writing(self, workspace: int | None, patience: float = PATIENCE) -> Iterator[Sql]:
-        deadline = time.monotonic() + patience
-        with self._errors_named():
-            if not self._write_lock.acquire(timeout=patience):
-                raise sqlite3.OperationalError("database is locked")
-            try:
-                connection = self._writer = self._writer or _Writer(self.path, self._durable)
-                connection.when_free("BEGIN IMMEDIATE", deadline)
-                with connection.raw:  # commits, or rolls back
-                    yield connection
-            finally:
-                self._write_lock.release()
+        for left in self._tries(patience):
+            with self._errors_named():
+                if self._write_lock.acquire(timeout=left):
+                    try:
+                        connection = self._writer = self._writer or _Writer(self.path, self._durable)
+                        if connection.run_if_free("BEGIN IMMEDIATE"):
+                            with connection.raw:  # commits, or rolls back
+                                yield connection
+                            return
+                    finally:
+                        self._write_lock.release()
 
     def scrub(self, patience: float) -> bool:
         """The log holds earlier states of each page. Writers are kept waiting only while it is being emptied."""
         deadline = time.monotonic() + patience
-        with self._errors_named(), closing((connection := _Connection(self.path, self._durable)).raw):
-            connection.run("PRAGMA busy_timeout = 50")
-            while connection.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(0.1)
-        return True
+        while True:
+            with self._errors_named(), closing((connection := _Connection(self.path, self._durable)).raw):
+                connection.run("PRAGMA busy_timeout = 50")
+                if not connection.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                    return True
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.1)
 
     def close(self) -> None:
         while self._readers:
@@ -150,10 +150,31 @@ class SqliteStore(Store):
         with suppress(sqlite3.ProgrammingError):  # the collector may have closed the connections first
             self.close()
 
+    def _create(self) -> None:
+        if not os.path.exists(self.path):
+            # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
+            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        for _ in self._tries(PATIENCE):
+            with self._errors_named(), closing((connection := _Writer(self.path, durable=False)).raw):
+                # For a new file: half the writes for a batch, and little more for one record.
+                connection.run("PRAGMA page_size = 8192")
+                if connection.run_if_free("PRAGMA journal_mode = WAL"):
+                    return
+
+    def _tries(self, patience: float) -> Iterator[float]:
+        """Yields the time that is left. Nothing is held between tries, so forks and other green threads go on."""
+        deadline = time.monotonic() + patience
+        yield patience
+        while (left := deadline - time.monotonic()) > 0:
+            with background.blocking():
+                time.sleep(_BETWEEN_TRIES)
+            yield left
+        raise StoreError(f"{self.path}: database is locked")
+
     @contextmanager
     def _errors_named(self) -> Iterator[None]:
         try:
-            with forks.delayed():
+            with forks.delayed(), background.blocking():
                 yield
         except sqlite3.Error as error:
             raise StoreError(f"{self.path}: {error}") from error
@@ -161,7 +182,7 @@ class SqliteStore(Store):
     def _forget_connections(self) -> None:
         """In a child. Closing what it inherited could damage the parent's database, so that is left open."""
         _inherited.extend([*self._readers, self._writer])
-        self._readers, self._writer, self._write_lock = [], None, threading.RLock()
+        self._readers, self._writer, self._write_lock = [], None, background.RLock()
 
 
 def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
@@ -172,16 +193,6 @@ def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
     for start in range(0, len(items), _MOST_AT_ONCE):
         part = items[start : start + _MOST_AT_ONCE]
         yield part, (1 << (len(part) - 1).bit_length()) - len(part)
-
-
-def _create(path: str) -> None:
-    if not os.path.exists(path):
-        # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    with closing((connection := _Writer(path, durable=False)).raw):
-        # For a new file: half the writes for a batch, and little more for one record.
-        connection.run("PRAGMA page_size = 8192")
-        connection.when_free("PRAGMA journal_mode = WAL", time.monotonic() + PATIENCE)
 
 
 def _close_all() -> None:
