@@ -5,6 +5,7 @@ from collections import Counter
 
 from xybern.exceptions import XybernError
 from xybern.model.text import visible, warn
+from xybern.util import interrupts
 from xybern.values.masking import mask_text
 
 counted: Counter[str] = Counter()  # by consequence
@@ -12,6 +13,8 @@ _shown: set[tuple[type, str]] = set()
 
 
 def note(error: Exception, consequence: str) -> None:
+    """An exception that is the program's own is raised again, since it is no fault of ours."""
+    interrupts.reraise(error)
     counted[consequence] += 1
     if (type(error), consequence) not in _shown:
         import logging

@@ -7,6 +7,7 @@ from typing import Any
 from xybern.gate.steps import in_asyncio
 from xybern.model.decision import Decision
 from xybern.model.text import say, visible
+from xybern.util import interrupts
 
 listeners: list[Callable[[Decision], object]] = []
 _tasks: set[object] = set()  # a loop keeps only weak references to them
@@ -50,6 +51,7 @@ def _run_async(coroutine: Coroutine[Any, Any, object]) -> None:
 def log_failure(callback: str, error: Exception) -> None:
     import logging
 
+    interrupts.reraise(error)
     logging.getLogger("xybern").error("The %s callback failed", callback, exc_info=error)
 
 

@@ -12,6 +12,7 @@ from xybern.ledger.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import action_key, agent_key
 from xybern.model.recent import Recent
+from xybern.util import interrupts
 from xybern.values.form import clean_text, plain
 from xybern.values.masking import mask_schema, mask_text
 
@@ -51,9 +52,10 @@ class Roster:
                 self.introduced.keep((agent, name), framework)
             try:
                 self._journal.append(Profile(clean_text(agent), framework, described))
-            except Exception:  # the action's own record meets the same fault, and answers for it
+            except Exception as error:  # the action's own record meets the same fault, and answers for it
                 for name in new:
                     self.introduced.pop((agent, name), None)
+                interrupts.reraise(error)
 
 
 def _described(name: str, describe: Describe) -> Tool:
@@ -64,8 +66,8 @@ def _described(name: str, describe: Describe) -> Tool:
                 tool = describe()
             description = tool.description and mask_text(plain(tool.description))
             return Tool(clean_text(name), description, mask_schema(plain(tool.schema)), plain(tool.annotations))
-    except Exception:
-        pass
+    except Exception as error:
+        interrupts.reraise(error)
     return Tool(clean_text(name))
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+from xybern.util import interrupts
+
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
 
@@ -161,7 +163,8 @@ def _simplify(value: Any) -> Any:
     """One step toward JSON: the outer value becomes a built-in type, and its parts stay as they are."""
     try:
         return _built_in(value)
-    except Exception:  # the object's own code failed
+    except Exception as error:  # the object's own code failed
+        interrupts.reraise(error)
         return unreadable(type(value).__name__)
 
 

@@ -3,6 +3,7 @@
 from xybern.charter.checks import Check, Operand, on_text
 from xybern.charter.detectors import Detector, read_detectors
 from xybern.charter.logic import Truth, some
+from xybern.util import interrupts
 from xybern.values.masking import mask
 
 
@@ -20,5 +21,6 @@ def by_name(operand: Operand) -> Check:
 def _finds(detector: Detector, text: str) -> Truth:
     try:
         return detector(text) != text
-    except Exception:  # a plug-in's own fault
+    except Exception as error:  # a plug-in's own fault
+        interrupts.reraise(error)
         return None

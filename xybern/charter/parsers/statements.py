@@ -12,6 +12,8 @@ from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import TokenError
 
+from xybern.util import interrupts
+
 Kinds = frozenset[str | None]  # None is a statement that was not understood
 
 _UNKNOWN: Kinds = frozenset({None})
@@ -99,7 +101,8 @@ def _parsed(text: str, dialect: Dialect) -> Kinds:
     try:
         for statement in dialect.parse(text, max_nodes=_MOST_NODES):
             found.update(_of_statement(statement))
-    except Exception:  # on odd input sqlglot raises many kinds, RecursionError among them
+    except Exception as error:  # on odd input sqlglot raises many kinds, RecursionError among them
+        interrupts.reraise(error)
         return _UNKNOWN
     return frozenset(found) or _UNKNOWN
 
