@@ -134,3 +134,21 @@ def test_ordinary_patterns_are_not(shell, line):
 def test_a_pattern_is_read_in_the_folder_that_the_call_names(shell):
     assert not shell(command="rm -rf *", cwd="build")
     assert shell(command="rm -rf *", cwd=".")
+
+
+@pytest.mark.parametrize("folder", ["data", "."])
+def test_a_home_that_the_program_shares_forbids_only_our_files(govern, monkeypatch, folder):
+    def refused(**arguments):
+        try:
+            return not xybern.authorize("act", arguments)
+        except xybern.PolicyBlocked:
+            return True
+
+    monkeypatch.setenv("XYBERN_HOME", os.path.abspath(folder))
+    govern()
+    prose = ["Please export my data", "Where are my keys?", "journal", "Due on 1/2/2027", "application/json"]
+    assert not any(refused(text=text) for text in prose)
+    assert not refused(path=f"{folder}/report.csv") and not refused(command="git commit -m 'export data'")
+    assert govern.log()
+    assert all(refused(path=os.path.normpath(f"{folder}/{name}")) for name in os.listdir(folder))
+    assert refused(command="rm -rf data keys") and refused(command=["mv", "journal", "data", "/tmp"])

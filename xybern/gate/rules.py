@@ -32,7 +32,7 @@ class Rules:
         self.has_stops = False  # whether any session has ended, or any agent is revoked
         self.stale_at = 0.0
         self.standing = Standing()
-        self.protection = SelfProtection([settings.home, *([file.origin] if file else [])])
+        self.protection = SelfProtection(settings.home, file.origin if file else None)
         self.gaps = gaps
         self.wants_look = False  # whether the next action must first wait to hear from the server
         self.asks_always = False  # whether the server, and not this copy of the Charter, decides enforced actions

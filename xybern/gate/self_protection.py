@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
@@ -22,6 +22,13 @@ _IGNORED = b"\"'\\[]{}"  # quotes and groups, which may stand in the middle of a
 _WILDCARD_CLUES = (rb"\*", rb"\?[\w.?/]++(?!=)")  # not the end of a question, or a URL's query
 _LONGEST_LINE = 16_384  # in which wildcards are looked for
 _FOLDER_ARGUMENTS = {"cwd", "workdir", "working_directory", "directory"}
+_PATH_ARGUMENT = re.compile(r"(?i)path|file|dir|folder|^(?:src|dst|dest)")
+# Where these programs are given a plain word, it is a file. Anywhere else, "data" or "keys" is only a word.
+_FILE_COMMAND = re.compile(r"(?<![\w-])(?:rm|rmdir|mv|cp|cd|ln|chmod|chown|tar|rsync|scp|shred|rmtree)[ (][^;&|\n]*")
+_IN_A_HOME = (
+    *("workspace.db", "workspace.db-wal", "workspace.db-shm", "settings.json", "credentials.json", "cli-key.json"),
+    *("keys", "journal", "servers", "conversations"),
+)
 _LONGEST_PATH = 1024
 _MOST_PATHS = 256  # resolved in one call
 
@@ -29,18 +36,23 @@ _RUNS_OUR_COMMAND = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not appr
 _NAMES_OUR_FILES = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter")
 
 
-class _Folder(str):
+class _Path(str):
+    """An argument whose name says that it is a path."""
+
+
+class _Folder(_Path):
     """An argument that says where the command runs."""
 
 
 class SelfProtection:
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, home: str, charter: str | None) -> None:
         self._paths: list[str] = []
         self._folders: set[str] = set()
         self._names = {"xybern"}
         self.working_folders = ["~"]  # where else a relative path may be meant from, as after a `cd`
-        for path in paths:
-            self.protect(path)
+        self._protect_home(home)
+        if charter is not None:
+            self.protect(charter)
 
     def protect(self, path: str, contents: bool = True) -> None:
         """Add a file, or a folder with everything in it. Without `contents`, only the folder itself."""
@@ -58,6 +70,15 @@ class SelfProtection:
             return self._check_mentions(texts) or self._check_paths(texts)
         return self._check_paths(_texts(arguments)) if _SEPARATOR in encoded else None
 
+    def _protect_home(self, home: str) -> None:
+        """A home may be a folder that the program uses too, and then only our files in it are protected."""
+        holds_program = os.path.join(_comparable(os.curdir), "").startswith(os.path.join(_comparable(home), ""))
+        is_only_ours = "xybern" in os.path.basename(home).lower() and not holds_program
+        if not holds_program:
+            self.protect(home, contents=is_only_ours)
+        for name in () if is_only_ours else _IN_A_HOME:
+            self.protect(os.path.join(home, name))
+
     def _check_mentions(self, texts: list[str]) -> Match | None:
         line = " ".join(texts).replace("\\\n", " ")
         if self._is_matched(line, texts):
@@ -69,7 +90,10 @@ class SelfProtection:
             return None
         rows = " ".join(row for row in line.split("\n") if _holds(_unquoted(row), names))
         words = re.split(r"[\s=;|&<>(),`]+", _unquoted(rows) + " " + re.sub("[\"']", " ", rows))
-        return _NAMES_OUR_FILES if any(self._is_ours(word) for word in set(words) if _holds(word, names)) else None
+        operands = set(re.findall(r"[\w-]+", " ".join(_FILE_COMMAND.findall(rows))))
+        operands |= {text for text in texts if isinstance(text, _Path)}
+        paths = (word for word in set(words) if _holds(word, names) and (word in operands or not _is_plain(word)))
+        return _NAMES_OUR_FILES if any(map(self._is_ours, paths)) else None
 
     def _check_paths(self, texts: Iterable[str]) -> Match | None:
         """An argument that is a path may hold spaces, or lead to ours through a link."""
@@ -106,6 +130,10 @@ def _runs_our_command(line: str, texts: list[str]) -> bool:
     return re.search(_COMMAND, _unquoted(line)) is not None
 
 
+def _is_plain(word: str) -> bool:
+    return re.fullmatch(r"[\w-]+", word) is not None and "xybern" not in word.lower()
+
+
 def _unquoted(text: str) -> str:
     return text.replace('"', "").replace("'", "").replace("\\", "")
 
@@ -118,14 +146,14 @@ def _comparable(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path)).lower()  # some file systems ignore case
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: Any, name: str = "") -> Iterator[str]:
     if isinstance(value, str):
-        yield value
+        yield _Folder(value) if name in _FOLDER_ARGUMENTS else _Path(value) if _PATH_ARGUMENT.search(name) else value
     elif isinstance(value, dict):
         for key, item in value.items():
             if "." in key or "/" in key:  # {"charter.yaml": "new content"}
                 yield key
-            yield from _texts(_Folder(item) if key in _FOLDER_ARGUMENTS and isinstance(item, str) else item)
+            yield from _texts(item, key)
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item)
+            yield from _texts(item, name)
