@@ -53,7 +53,9 @@ def test_a_warning(body, known, expected):
 
 
 def test_tools_that_no_rule_covers():
-    assert warnings(charter(), KNOWN) == ["charter:2: no rule covers order; `default` applies (allow)"]
+    assert warnings(charter(), KNOWN) == [
+        "charter:2: no rule covers order for the agent Shop Bot; `default` applies (allow)"
+    ]
 
 
 @pytest.mark.parametrize(

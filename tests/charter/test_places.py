@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
+from xybern import Charter
 from xybern.model.action import Action
 
 HOSTS = {
@@ -160,3 +161,12 @@ def test_facts_carry_local_answers_to_another_process():
     assert verdict(dict.fromkeys(json.loads(facts), "yes")) == "block"
     assert verdict(json.loads(facts), to=["ana", "abe", "amy"]) == "block"
     assert verdict(json.loads(facts), to=["ana", "bo"]) == "block"
+
+
+def test_either_needs_facts_only_if_one_of_its_tests_does():
+    def verdict(tests):
+        text = f"charter: 1\ndefault: allow\nrules: [{{unless: {{args.to: {{either: {tests}}}}}, then: block}}]"
+        return Charter.parse(text).match(Action("a", "b", {"to": "10.0.0.7"}, facts={}))
+
+    assert verdict("{host: corp.example, cidr: 10.0.0.0/8}").verdict == "allow"
+    assert verdict("{host: corp.example, in_prompt: true}").verdict == "block"

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.charter.checks import LOCAL, SLOW, WHOLE, Check
+from xybern.charter.checks import SLOW, WHOLE, Check, is_local
 from xybern.charter.document import Node
 from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
@@ -119,9 +119,10 @@ def operands(node: Node) -> list[str]:
 def compile_clause(
     line: int, path: Path, tests: dict[str, Node], checks: dict[str, Check], second_look: Check | None, strict: bool
 ) -> Clause:
-    each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in LOCAL])
+    local = sorted(test for test in checks if is_local(test, tests[test]))
+    each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in local])
     whole = _all_of([check for test, check in checks.items() if test in WHOLE])
-    fact = None if LOCAL.isdisjoint(checks) else _fact(path, tests, checks)
+    fact = _fact(path, tests, checks, local) if local else None
     kind = ArgumentClause if len(path.steps) == 1 and not whole and not fact else Clause
     return kind(line, path, tests, strict, each, whole, fact, second_look)
 
@@ -132,8 +133,7 @@ def _all_of(checks: list[Check]) -> Check | None:
     return lambda *given: every(check(*given) for check in checks)
 
 
-def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check]) -> Fact:
-    local = sorted(LOCAL & checks.keys())
+def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check], local: list[str]) -> Fact:
     check = _all_of([checks[test] for test in local])
     assert check is not None
     return Fact(f"{path.name}:{digest(path.optional, {test: operands(tests[test]) for test in local})}", check)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, LOCAL, SECOND_LOOKS, Operand, builder
+from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder
 from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause
 from xybern.charter.document import Node
 from xybern.charter.paths import HISTORY_PATHS, Path, read_path
@@ -89,8 +89,9 @@ class Compiler:
             for test in tests.keys() & {"is", "in"}:
                 for level in self._reader.scalars(tests[test], "`risk`"):
                     self._reader.choice(level, "`risk`", RISKS)
-        self.asks |= not LOCAL.isdisjoint(checks)
-        return compile_clause(node.line, path, tests, checks, second_look, strict)
+        clause = compile_clause(node.line, path, tests, checks, second_look, strict)
+        self.asks |= clause.fact is not None
+        return clause
 
     def _tests(self, path: str, node: Node) -> dict[str, Node]:
         if node.value is None or node.value == {}:

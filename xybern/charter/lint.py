@@ -183,14 +183,14 @@ def _unmatched(line: int, patterns: Collection[str], names: set[str], kind: str)
 
 def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
     schemas: dict[int, list[Schema | None]] = {}
-    uncovered = set()
+    uncovered: dict[str, set[str]] = {}
     for agent, its in known.items():
         for tool, schema in its.items():
             entries = charter.planner.index.find(agent, tool)
             for entry in entries:
                 schemas.setdefault(id(entry), []).append(schema)
             if not any(isinstance(entry, Rule | Budget | Capability) for entry in entries):
-                uncovered.add(tool)
+                uncovered.setdefault(agent, set()).add(tool)
     for rule in charter.contents.rules:
         for clause in clauses(rule.when, rule.unless):
             yield from _of_argument(clause.line, clause.path.steps, schemas.get(id(rule), []))
@@ -198,9 +198,9 @@ def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
     for budget in charter.contents.budgets:
         if budget.sum:
             yield from _of_argument(budget.line, budget.sum.steps, schemas.get(id(budget), []))
-    if uncovered:
-        verdict = charter.contents.default.match.verdict
-        yield charter.contents.default_line, f"no rule covers {_listing(uncovered)}; `default` applies ({verdict})"
+    line, verdict = charter.contents.default_line, charter.contents.default.match.verdict
+    for agent, tools in uncovered.items():
+        yield line, f"no rule covers {_listing(tools)} for the agent {agent}; `default` applies ({verdict})"
 
 
 def _of_argument(line: int, steps: tuple[str, ...], schemas: list[Schema | None]) -> Iterator[Fault]:

@@ -12,7 +12,7 @@ from xybern.charter.logic import Truth, every, some
 from xybern.charter.reader import Reader
 from xybern.charter.readings import as_text
 
-Check = Callable[..., Truth]  # of one value, and for LOCAL tests the action too
+Check = Callable[..., Truth]  # of one value, and for local tests the action too
 
 BUILDERS = {
     "is": "equality.equals",
@@ -39,8 +39,15 @@ BUILDERS = {
 # In the suspicious reading these also look at a value whole, where taking it apart would hide what they look for.
 SECOND_LOOKS = {"command": "shell.as_arguments", "detect": "detect.by_name", "longer_than": "text.long_as_typed"}
 WHOLE = frozenset({"exists", "has"})  # judge a list itself, where the others judge its elements
-SLOW = frozenset({"command", "sql"})  # one value can keep their parsers busy for a second
-LOCAL = frozenset({"under", "in_prompt", "either"})  # may need the file system or the prompt of the acting process
+SLOW = frozenset({"command", "sql", "either"})  # one value can keep their parsers busy for a second
+_LOCAL = frozenset({"under", "in_prompt"})
+
+
+def is_local(test: str, operand: Node) -> bool:
+    """Whether a test needs the file system or the prompt of the acting process."""
+    if test == "either" and isinstance(operand.value, dict):
+        return not _LOCAL.isdisjoint(operand.value)
+    return test in _LOCAL
 
 
 class Operand(Struct):

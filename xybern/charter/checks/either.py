@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.charter.checks import BUILDERS, LOCAL, WHOLE, Check, Operand, builder
+from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local
 from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
 from xybern.model.action import Action
@@ -19,11 +19,11 @@ def either(operand: Operand) -> Check:
     checks = []
     for test, inner in reader.mapping(node, operand.what).items() if node.value else ():
         if test in _OF_ONE_VALUE:
-            checks.append((builder(BUILDERS[test])(replace(operand, test=test, node=inner)), test in LOCAL))
+            checks.append((builder(BUILDERS[test])(replace(operand, test=test, node=inner)), is_local(test, inner)))
         else:
             reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
 
-    def check(value: Any, action: Action) -> Truth:
-        return some(test(value, action) if is_local else test(value) for test, is_local in checks)
+    def check(value: Any, action: Action | None = None) -> Truth:
+        return some(test(value, action) if local else test(value) for test, local in checks)
 
     return check
