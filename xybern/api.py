@@ -78,9 +78,9 @@ def _protect(function: Any, name: str | None, agent: str | None) -> Any:
 
     def read(*args: Any, **kwargs: Any) -> ToolCall:
         rebuild = partial(signature.rebuild, args, kwargs)
-        return ToolCall(
-            action, signature.arguments(args, kwargs), agent, describe=describe, rebuild=rebuild, ending=bubbled
-        )
+        arguments, receiver = signature.arguments(args, kwargs), signature.receiver(args, kwargs)
+        context = {"receiver": function if receiver is None else receiver}
+        return ToolCall(action, arguments, agent, describe=describe, rebuild=rebuild, ending=bubbled, context=context)
 
     def describe() -> Tool:
         return Tool(action, inspect.getdoc(function), signature.schema())

@@ -32,7 +32,14 @@ class PolicyBlocked(XybernError):
         self.decision = decision
 
     def __str__(self) -> str:
-        return self.template.format(self.action_type, self.reason)
+        return self.template.format(self.action_type, self._why)
+
+    @property
+    def _why(self) -> str:
+        """The reason, with the rule's id if it has one of its own."""
+        rule = self.decision.rule if self.decision else "default"
+        is_named = rule not in ("default", "unavailable") and not rule.startswith("line ")
+        return f"{self.reason} (rule {rule})" if is_named else self.reason
 
     @staticmethod
     def behind(error: BaseException) -> PolicyBlocked | None:
@@ -54,7 +61,7 @@ class PolicyEscalated(PolicyBlocked):
         return self.decision.escalation_id if self.decision else None
 
     def __str__(self) -> str:
-        return f"{self.action_type} is held until a person approves it ({self.escalation_id}): {self.reason}"
+        return f"{self.action_type} is held until a person approves it ({self.escalation_id}): {self._why}"
 
 
 class ApprovalRejected(PolicyBlocked):

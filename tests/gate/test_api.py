@@ -312,3 +312,9 @@ def test_trace_lines_say_what_happened_or_would_have(govern, capsys):
     allowed, refused = capsys.readouterr().err.splitlines()
     assert allowed.split()[:5] == ["xybern", "✓", "allowed", "plain", "ops\\x1b[2J"]
     assert refused.split() == ["xybern", "✕", "would", "refuse", "plain", "ops\\x1b[2J", "Not", "production"]
+
+
+def test_a_refusal_names_a_rule_that_has_an_id(govern):
+    govern(rules("rules: [{id: keep-archives, action: shred, then: block, reason: Not today}]"))
+    with pytest.raises(xybern.PolicyBlocked, match=r"^shred was refused: Not today \(rule keep-archives\)$"):
+        xybern.authorize("shred")

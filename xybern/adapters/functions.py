@@ -41,7 +41,7 @@ def called_directly(
         positional, named = signature.rebuild(args, kwargs, judged)
         return (tool, *positional), named
 
-    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild)
+    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild, context={"receiver": function})
 
 
 def lacking(name: str, required: Iterable[str], given: Any) -> str | None:

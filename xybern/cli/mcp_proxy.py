@@ -11,6 +11,7 @@ import click
 from xybern import config
 from xybern.cli.options import complete_path, mode_option
 from xybern.exceptions import ConfigError, missing_extra
+from xybern.model.record import sha256
 from xybern.values.masking import mask_text
 
 _WAIT = 50.0  # many clients give up after a minute, and the model would never learn why
@@ -68,7 +69,7 @@ def mcp_proxy(
 
     server = server or (_address_of(url) if url else _name_of(command))
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
-    proxy = Proxy(open_gate(settings, open_working_link(settings)), server)
+    proxy = Proxy(open_gate(settings, open_working_link(settings)), server, _whereabouts(command, url, headers))
     if proxy.gate.rules.wants_look:  # the mode decides what happens to messages that are not calls, too
         proxy.gate.rules.look()
     if url is None:
@@ -82,6 +83,13 @@ def mcp_proxy(
     if port is None:
         sys.exit(StdioClient(proxy, remote.Remote(endpoint)).serve())
     http.serve(http.App(proxy, endpoint), host, port)
+
+
+def _whereabouts(command: Sequence[str], url: str | None, headers: Sequence[str]) -> dict[str, object]:
+    """A path or a header may hold a key, so the approver is shown only a digest that tells servers apart."""
+    if url is None:
+        return {"command": list(command), "started in": os.getcwd()}
+    return {"address": _address_of(url), "endpoint": sha256(repr((url, sorted(headers))).encode())[:12]}
 
 
 def _name_of(command: Sequence[str]) -> str:

@@ -161,8 +161,10 @@ class RemoteAuthority:
         question = Question(action.id, action.agent, action.name, action.session, action.chain, sealed, action.step)
         question.target, question.user, question.hops = action.target, action.user, tuple(h.id for h in action.hops)
         question.held, question.pin, question.trace_id = action.held, action.pin, action.trace_id
+        question.binding, question.context = action.binding.digest, action.binding.context
         if self._settings.redact:
             question.reported = self._reported(action, match, deadline)
+            question.binding, question.context = self._signing.fingerprint(action.agent, question.binding.encode()), {}
         elif encode(action.arguments) != bytes(content.arguments):
             question.arguments, question.nonce = action.arguments, os.urandom(16).hex()
 

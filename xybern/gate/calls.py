@@ -1,6 +1,6 @@
 """What an adapter hands to the gate: a tool call, or the start of an agent's run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -39,6 +39,9 @@ class Call(Struct, kw_only=True):
     objection: Match | None = None
     # The tool's definition, if the workspace has yet to say that it trusts it.
     pin: Pin | None = None
+    # What else says what it acts on: the `folder` that its paths start from, the `server` that runs it, and its
+    # `receiver`, which is an object or the tool's function. An approval is bound to these, and the approver sees them.
+    context: Mapping[str, object] = {}
 
 
 class ToolCall(Call):

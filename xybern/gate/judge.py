@@ -47,7 +47,8 @@ class Judge:
             chain.prompt,
             self._rules.enforcing,
         )
-        ruling = Ruling(action, chain)
+        action.context = call.context
+        ruling = Ruling(action, chain, session)
         if tracing.may_be_on():
             return ruling, tracing.traced(partial(self._take, ruling, arguments, call), ruling, scope, call)
         return ruling, self._take(ruling, arguments, call)

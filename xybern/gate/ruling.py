@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xybern.gate import custody
-from xybern.gate.context import Chain
+from xybern.gate.binding import bind
+from xybern.gate.context import Chain, Session
 from xybern.model.action import Action
 from xybern.model.decision import Decision
 from xybern.model.match import Match
@@ -20,6 +21,7 @@ _UNKNOWN: Any = None  # until the judge gets that far
 class Ruling(Struct, eq=False):
     action: Action
     chain: Chain
+    session: Session
     encoded: bytes = b""  # its arguments, unmasked
     content: Content = _UNKNOWN
     match: Match = _UNKNOWN
@@ -37,7 +39,9 @@ class Ruling(Struct, eq=False):
     def keep(self, arguments: object) -> None:
         """Call this before any wait, during which other code could change the arguments."""
         if self.kept is None and self.action.enforced:
-            self.kept = custody.keep(arguments, self.action.arguments)
+            action = self.action
+            self.kept = custody.keep(arguments, action.arguments)
+            action.binding = bind(self.session, action.prompt, action.context, arguments, self.encoded)
 
     def renew(self) -> None:
         """Prepare a further record for the same call."""

@@ -28,6 +28,10 @@ class Signature:
         more = named.pop(self._more or "", {})
         return named | {f"**{name}" if name in named else name: value for name, value in more.items()}
 
+    def receiver(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        """The `self` that `arguments` leaves out, if there is one."""
+        return self._receiver and (args[0] if args else kwargs.get(self._receiver))
+
     def rebuild(self, args: tuple[Any, ...], kwargs: dict[str, Any], arguments: dict[str, Any]) -> Parameters:
         """The same call with other values for its arguments."""
         bound = self._signature.bind(*args, **kwargs)

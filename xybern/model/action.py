@@ -1,6 +1,6 @@
 """The question: who wants to do what, for whom."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -41,6 +41,13 @@ class Trail(Struct, frozen=True):
     hops: dict[str, tuple[Hop, ...]]  # by the key of each agent that was handed work
 
 
+class Binding(Struct, frozen=True):
+    """What else must be the same for an approval of one call to be spent on another."""
+
+    digest: str = ""  # It covers the context, and the conversation or else the request.
+    context: dict[str, Any] = {}  # The approver is shown this, and it is masked.
+
+
 class Action(Struct, omit_defaults=True):
     """A tool call, or with `target` a hand-off."""
 
@@ -61,6 +68,8 @@ class Action(Struct, omit_defaults=True):
     facts: dict[str, Any] | None = None  # what only the acting process can work out; None inside that process
     pin: Pin | None = None  # the tool's definition, for the workspace to compare with those that it trusts
     trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
+    context: Mapping[str, object] = {}  # as in `ToolCall`
+    binding: Binding = Binding()  # worked out only for an enforced action that goes to the workspace
     held: str | None = None  # the escalation that it has waited on
     fingerprint: bytes | None = None  # of the held call that it stands for, where only masked arguments are left
     key: ApiKey | None = None  # that it came to a server with

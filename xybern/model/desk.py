@@ -53,6 +53,7 @@ class Escalation(Struct):
     expires: datetime
     approvers: int
     answers: list[Answer]
+    context: dict[str, Any] = {}  # What else the approval is bound to: a folder, a server, or objects.
 
     @property
     def subject(self) -> str:
@@ -61,16 +62,21 @@ class Escalation(Struct):
 
     def described(self) -> list[str]:
         """Lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
-        arguments = json.format(json.encode(self.arguments), indent=0).decode()
         rows = {
-            "arguments": "cannot be shown (redacted)" if self.arguments is None else arguments,
+            "arguments": "cannot be shown (redacted)" if self.arguments is None else _on_one_line(self.arguments),
+            "context": _on_one_line(self.context) if self.context else None,
             "reason": f"{self.reason} ({self.rule})",
             "request": self.prompt,
             "user": self.user,
+            "session": self.session,
             "approvals": f"{len(self.answers)} of {self.approvers}" if self.approvers > 1 else None,
             "expires": f"{self.expires.astimezone():%Y-%m-%d %H:%M}",
         }
         return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in rows.items() if text)]
+
+
+def _on_one_line(value: object) -> str:
+    return json.format(json.encode(value), indent=0).decode()
 
 
 class CharterVersion(Struct):

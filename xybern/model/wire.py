@@ -120,6 +120,8 @@ class Question(Struct, omit_defaults=True, forbid_unknown_fields=True):
     reported: Reported | None = None
     pin: Pin | None = None
     trace_id: Name | None = None
+    binding: Name | None = None  # An approval is spent only where this is equal. By default it is the session.
+    context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
 
 
 class Reply(Struct, omit_defaults=True):

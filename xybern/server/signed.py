@@ -14,7 +14,7 @@ from xybern.exceptions import ConfigError
 from xybern.ledger.keys import from_base64url, is_signed, to_base64url
 from xybern.ledger.statements import batch_voucher, statement
 from xybern.model.access import Unauthenticated
-from xybern.model.action import Action
+from xybern.model.action import Action, Binding
 from xybern.model.agents import Pin, Profile
 from xybern.model.names import first_id_at
 from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
@@ -31,6 +31,7 @@ _is_sha256 = re.compile(SHA256).match
 _names_in = attrgetter(
     "agent", "action", "rule", "session", "chain", "target", "user", "on_behalf_of", "trace_id", "handoff_id"
 )
+_MAX_CONTEXT = 1 << 20
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # A record may be from a clock that has since been put right. With no limit, one could head the log for ever.
 _MOST_AHEAD = timedelta(days=1)
@@ -65,6 +66,7 @@ def read_question(signed: Signed, key_id: str) -> Asked:
     q = _read_question(signed.body)
     action = Action(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
     action.facts, action.held, action.trace_id, action.pin = q.facts, q.held, q.trace_id, q.pin and _masked(q.pin)
+    action.binding = Binding(conversation_of(q.session) if q.binding is None else q.binding, _masked_context(q.context))
     digest = sha256(q.content)
     asking = Record(q.id, _EPOCH, action.kind, q.agent, q.action, session=q.session, chain=q.chain, step=q.step)
     asking.target, asking.user = q.target, q.user
@@ -104,6 +106,17 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     except OverLimit as limit:
         raise TooLarge(str(limit)) from None
     return judged, Content(msgspec.Raw(mask_encoded(judged, encoded)), prompt, salt=sent.salt)
+
+
+def conversation_of(session: str) -> str:
+    """The session, unless its id is one that a client makes up for each process, request or run."""
+    return "" if session.startswith(("proc_", "req_", "ses_")) else session
+
+
+def _masked_context(context: dict[str, object]) -> dict[str, object]:
+    if context and len(to_json(context)) > _MAX_CONTEXT:
+        raise TooLarge(f"A request's context is over the limit of {_MAX_CONTEXT:,} bytes")
+    return mask(context) if context else {}
 
 
 def _as_kept(line: Line) -> Line:

@@ -42,7 +42,8 @@ class Counter:
         return f"{self.used:f} of {self.charge.limit:f} used"
 
     def spend(self) -> None:
-        amount = self.charge.amount or 0
+        """An amount that cannot be read, which a person has let through, may have been the whole budget."""
+        amount = self.charge.limit if self.charge.amount is None else self.charge.amount
         sql, total = self._tx.sql, _EXACT.add(self._total, amount)
         if self._has_stale:
             sql.run(f"DELETE {_SPENDS} AND at < ?", *self._key, self._oldest)

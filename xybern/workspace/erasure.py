@@ -100,6 +100,8 @@ def _sweep(tx: Transaction) -> int:
 
 
 def _clear(tx: Transaction, ids: list[str]) -> int:
+    held = "UPDATE escalations SET context = NULL WHERE workspace = ? AND decision IN "
+    tx.sql.run(held + placeholders(ids), tx.workspace, *ids)
     update = "UPDATE ledger SET content = NULL WHERE workspace = ? AND content IS NOT NULL AND id IN "
     return tx.sql.run(update + placeholders(ids), tx.workspace, *ids)
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from xybern.model.action import Action
 from xybern.model.authority import EscalationStatus
 from xybern.model.desk import Answer, Conflict, Escalation, NotFound
@@ -25,23 +27,24 @@ class Asked(NamedTuple):
 
 def ask(tx: Transaction, action: Action, match: Match) -> Asked:
     """Find the answer to this exact call and spend it, or join the question, or open one."""
-    fingerprint = action.fingerprint or _fingerprint(tx, action)
-    same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint = ? AND status = ?"
+    prints = (action.fingerprint, action.fingerprint) if action.fingerprint else _fingerprints(tx, action)
+    same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
     )
-    if id := tx.sql.value(same_call + this_session, tx.workspace, fingerprint, "rejected", action.session):
+    if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", action.session):
         return Asked(id, "rejected")
 
     still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
-    if id := tx.sql.value(still_good, tx.workspace, fingerprint, "approved", tx.now, match.approvers):
+    if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, match.approvers):
         _set_status(tx, id, "spent")
         return Asked(id, "spent")
 
-    id = tx.sql.value(still_good, tx.workspace, fingerprint, "pending", tx.now, match.approvers)
+    id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, match.approvers)
     if id is None:
         id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
-        tx.sql.insert("escalations", [(tx.workspace, id, fingerprint, "pending", action.id, match.approvers, expires)])
+        row = (tx.workspace, id, prints[0], "pending", action.id, match.approvers, expires)
+        tx.sql.insert("escalations", [(*row, encode(action.binding.context))])
         notices.enqueue(tx, id)
     tx.sql.insert("askers", [(tx.workspace, id, action.session, action.reach)], "ON CONFLICT DO NOTHING")
     return Asked(id, "pending")
@@ -76,11 +79,11 @@ def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = N
 
 
 def find(tx: Transaction, id: str) -> Escalation:
-    statement = f"SELECT {_STATUS}, decision, approvers, expires FROM escalations WHERE workspace = ? AND id = ?"
-    row = tx.sql.row(statement, tx.now, tx.workspace, id)
+    columns = f"{_STATUS}, decision, approvers, expires, context"
+    row = tx.sql.row(f"SELECT {columns} FROM escalations WHERE workspace = ? AND id = ?", tx.now, tx.workspace, id)
     if row is None:
         raise NotFound(f"There is no escalation {id}. `xybern approvals list` shows those that are pending.")
-    status, decision_id, approvers, expires = row
+    status, decision_id, approvers, expires, context = row
     entry = records.find(tx, decision_id)
     decision = entry.decision()
     return Escalation(
@@ -102,6 +105,7 @@ def find(tx: Transaction, id: str) -> Escalation:
         expires=to_datetime(expires),
         approvers=approvers,
         answers=answers(tx, id),
+        context=msgspec.json.decode(context or b"{}"),
     )
 
 
@@ -161,6 +165,8 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
     tx.sql.run("UPDATE escalations SET status = ? WHERE workspace = ? AND id = ?", status, tx.workspace, id)
 
 
-def _fingerprint(tx: Transaction, action: Action) -> bytes:
+def _fingerprints(tx: Transaction, action: Action) -> tuple[bytes, bytes]:
+    """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
     names = [name and agent_key(name) for name in (action.agent, action.on_behalf_of, action.target)]
-    return tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))
+    unbound = tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))
+    return tx.secrets.fingerprint(unbound + action.binding.digest.encode()), unbound

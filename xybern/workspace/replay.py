@@ -109,7 +109,8 @@ class _Rerun:
         """A call that cannot be judged again keeps its verdict, so later calls still find it in their past."""
         if call.permitted:
             charges, marks = self._charter.stakes(action)
-            self._spend(action, marks, self._counters(action, charges))
+            known = [charge for charge in charges if charge.amount is not None]
+            self._spend(action, marks, self._counters(action, known))
 
     def _counters(self, action: Action, charges: Sequence[Charge]) -> list[Counter]:
         self._tx.now = round(action.time * 1e6)

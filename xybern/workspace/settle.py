@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from xybern.model.action import Action
+from xybern.model.action import Action, Binding
 from xybern.model.agents import Pin
 from xybern.model.authority import Standing
 from xybern.model.decision import Decision
@@ -58,7 +58,7 @@ def _after_pin(tx: Transaction, action: Action, pin: Pin, match: Match) -> tuple
     hold = pins.see(tx, action.agent, pin)
     if hold is None or not action.enforced:
         return None, hold or match
-    change = replace(action, arguments={hold.rule: [pin.server, pin.digest]}, user=None)
+    change = replace(action, arguments={hold.rule: [pin.server, pin.digest]}, user=None, binding=Binding())
     escalation_id, answered = _after_asking(tx, change, hold)
     if answered.verdict != "allow":
         return escalation_id, answered

@@ -39,6 +39,11 @@ class ToolUse(NamedTuple):
     target: str | None  # the sub-agent that it starts
     project: str
     folder: str  # the agent's working folder, which moves as it runs `cd`
+    full_name: str  # with an MCP tool's server, as the host writes it
+
+    @property
+    def context(self) -> dict[str, object]:
+        return {"folder": self.folder, "server": None if self.full_name == self.name else self.full_name}
 
 
 def fields_of(data: bytes) -> dict[str, Any]:
@@ -90,7 +95,7 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | No
     if folder != project and own_name == name:  # rules read a relative path from the project's folder
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
-    return ToolUse(origin, own_name, arguments, target, project, folder)
+    return ToolUse(origin, own_name, arguments, target, project, folder, _full_name(name, fields.get("mcp_context")))
 
 
 def _own_name(name: str, mcp_context: object) -> str:
@@ -102,6 +107,12 @@ def _own_name(name: str, mcp_context: object) -> str:
     separator = "__" if name.startswith("mcp__") else "_"
     parts = name.split(separator, 2)
     return parts[2] if len(parts) == 3 and parts[0] == "mcp" and parts[2] else name
+
+
+def _full_name(name: str, context: object) -> str:
+    """Gemini names an MCP tool's server in a field of its own."""
+    server = _text(context, "server_name") if isinstance(context, dict) else None
+    return f"{server}: {name}" if server else name
 
 
 def _patched_files(patch: str) -> list[str]:

@@ -46,7 +46,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
     if conversation.has_used(agent, use.name):  # so the workspace has been told of both
         gate.roster.introduced.update({(agent, None): host.name, (agent, use.name): host.name})
-    admit(ToolCall(use.name, use.arguments, agent, use.target), chain, hops)
+    admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
 
 
 def _protect_hooks(protection: SelfProtection, use: ToolUse) -> None:

@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Protocol
 
@@ -75,7 +76,7 @@ class Call:
         self._woken = threading.Event()
         self._notices = itertools.count(1)
 
-    def admit(self, gate: Gate, tool: Listed | None) -> None:
+    def admit(self, gate: Gate, tool: Listed | None, context: Mapping[str, object]) -> None:
         arguments = self.params.get("arguments") or {}
         call = ToolCall(
             self.name,
@@ -85,6 +86,7 @@ class Call:
             ending=_ending,
             reshape=messages.reshape,
             wait=self._wait,
+            context=context,
         )
         chain = None
         if tool is not None and isinstance(arguments, dict):

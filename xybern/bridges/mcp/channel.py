@@ -2,7 +2,7 @@
 
 import os
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from xybern.bridges.mcp import messages
@@ -23,9 +23,10 @@ _MOST_PAGES = 100
 class Proxy:
     """What all channels share."""
 
-    def __init__(self, gate: Gate, server: str) -> None:
+    def __init__(self, gate: Gate, server: str, context: Mapping[str, object]) -> None:
         self.gate = gate
         self.server = server
+        self.context = {"server": server, **context}  # Two servers can have one name, so this tells where it runs too.
         self.rounds = Rounds()
         self.task_filters = Recent()  # for results that are fetched later, by the id of their task
         self.undecided: set[Call] = set()
@@ -123,7 +124,7 @@ class Channel:
         try:
             if self._proxy.enforcing and not self.catalog.knows(call.name):
                 self._list_tools(call)
-            call.admit(self._proxy.gate, self.catalog.tools.get(call.name))
+            call.admit(self._proxy.gate, self.catalog.tools.get(call.name), self._proxy.context)
         except BaseException:
             self._drop(call)
             raise

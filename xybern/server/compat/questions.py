@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from xybern.model.access import Forbidden
-from xybern.model.action import Action
+from xybern.model.action import Action, Binding
 from xybern.model.desk import Escalation, LogQuery
 from xybern.model.names import agent_key, record_id
 from xybern.model.record import Content, Record
@@ -73,6 +73,7 @@ def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, en
     chain = anchor.chain if anchor else event.chain_id or None
     action.session = event.session_id or sessions.implied(tx, caller, action.agent, chain)
     action.chain, action.step, action.enforced = chain or action.session, event.chain_step or 1, enforced
+    action.binding = Binding(event.session_id or "")
     handoff = _handoff_above(tx, action, anchor)
     if enforced and handoff is None and _claims_handoff(event, anchor):
         raise Forbidden(f"The workspace has no record of a hand-off to {action.agent} above this action")

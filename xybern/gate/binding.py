@@ -1,0 +1,157 @@
+"""What an approval is bound to, beyond the names and arguments of its call.
+
+Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
+"""
+
+import gc
+import inspect
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from pathlib import PurePath
+from types import BuiltinMethodType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+from xybern.gate.context import Origin, Session
+from xybern.model.action import Binding
+from xybern.model.recent import Recent
+from xybern.model.record import sha256
+from xybern.values.form import UNREADABLE, clean_text, encode, plain
+from xybern.values.masking import mask
+
+_SIMPLE = (str, int, float, Enum, PurePath, type(None))
+_MAX_SHOWN = 20  # This applies to objects, and to the attributes of each.
+_MAX_SHOWN_TEXT = 500
+_UNREADABLE = UNREADABLE.encode()
+
+
+class _Plain:
+    """An object that is larger than one of these holds data that its attributes do not show."""
+
+
+_tokens = Recent()
+_first_alike = Recent()
+
+
+def bind(
+    session: Session, prompt: str | None, context: Mapping[str, object], arguments: object, encoded: bytes
+) -> Binding:
+    """The conversation, or else the request, and all that the arguments' JSON form does not say of the call."""
+    if session.origin is Origin.CONVERSATION:
+        asker: list[object] = [session.id]
+    else:
+        asker = [prompt, None if session.user else getattr(session, "visitor", None)]
+    places = dict(context) if context.keys() & {"folder", "server"} else {"folder": _working_folder(), **context}
+    objects = {"receiver": _receivers(places.pop("receiver", None))}
+    if _UNREADABLE in encoded:
+        objects["unreadable arguments"] = unreadable_parts(arguments)
+    described = plain(places)
+    identities = [_identity(part) for parts in objects.values() for part in parts]
+    digest = sha256(encode([asker, described, identities]))
+    described |= {name: _shown(parts) for name, parts in objects.items() if parts}
+    return Binding(digest, mask({name: value for name, value in described.items() if value is not None}))
+
+
+def unreadable_parts(value: object) -> list[object]:
+    form = plain(value)
+    if type(form) is dict and form.keys() == {UNREADABLE} and type(value) is not dict:
+        return [value]
+    inner = gc.get_referents(value) if _UNREADABLE in encode(form) else []
+    return [part for one in inner if not isinstance(one, type) for part in unreadable_parts(one)]
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def _receivers(subject: object) -> list[object]:
+    """The objects that a tool acts through. A plain function has none, unless it closes over some values."""
+    kind = type(subject)
+    if issubclass(kind, MethodType | BuiltinMethodType):
+        return [subject.__self__]  # type: ignore[attr-defined]
+    if issubclass(kind, partial):
+        return [*_receivers(subject.func), *subject.args]  # type: ignore[attr-defined]
+    if kind is FunctionType and (inner := inspect.unwrap(subject)) is not subject:  # type: ignore[arg-type]
+        return _receivers(inner)
+    return [] if subject is None or (kind is FunctionType and not _state(subject)) else [subject]
+
+
+def _identity(subject: object) -> object:
+    """A value that is equal only for the same object in the same state.
+
+    An object that its simple attributes describe in full is known by them, so that it can be built again for a retry.
+    """
+    state = [_name(subject), _state(subject)]
+    if issubclass(type(subject), (*_SIMPLE, type, FunctionType, ModuleType)):
+        return state
+    is_whole = type(subject).__basicsize__ <= _Plain.__basicsize__ and len(state[1]) == len(_attributes(subject))
+    if is_whole:
+        key = encode(state)
+        first = _first_alike.get(key, lambda: None)()
+        if first is None or first is subject:
+            _first_alike.keep(key, _reference(subject))
+            return state
+    known, token = _tokens.get(id(subject), (None, None))
+    if known is None or known() is not subject:  # Python gives a freed object's id to the next one.
+        token = os.urandom(16).hex()
+        _tokens.keep(id(subject), (_reference(subject), token))
+    return [state, token]
+
+
+def _reference(subject: object) -> Callable[[], object]:
+    try:
+        return weakref.ref(subject)
+    except TypeError:
+        return lambda: subject
+
+
+def _name(subject: object) -> str:
+    is_named = issubclass(type(subject), (type, FunctionType, ModuleType))
+    return clean_text((subject if is_named else type(subject)).__name__)  # type: ignore[attr-defined]
+
+
+def _state(subject: object) -> dict[str, Any]:
+    """The simple values that an object holds, and for a function those of the objects that it closes over too."""
+    if issubclass(type(subject), _SIMPLE):
+        return {"value": hex(subject) if type(subject) is int and subject.bit_length() > 64 else plain(subject)}
+    state = {}
+    for name, value in _attributes(subject).items():
+        if issubclass(type(value), _SIMPLE):
+            state[name] = plain(value)
+        elif type(subject) is FunctionType and type(value) is not FunctionType:
+            state |= {f"{name}.{inner}": part for inner, part in _state(value).items()}
+    return state
+
+
+def _attributes(subject: Any) -> dict[str, object]:
+    """They are read where they are stored, so that no property or lazy loader runs."""
+    found: dict[str, object] = {}
+    if type(subject) is FunctionType:
+        for name, cell in zip(subject.__code__.co_freevars, subject.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The variable is not set yet.
+                found[name] = cell.cell_contents
+    elif not issubclass(type(subject), type | ModuleType):
+        for base in type(subject).__mro__:
+            for name, slot in vars(base).items():
+                if name == "__dict__" and type(slot) in (GetSetDescriptorType, MemberDescriptorType):
+                    found |= slot.__get__(subject)
+                elif type(slot) is MemberDescriptorType:
+                    with suppress(AttributeError):
+                        found[name] = slot.__get__(subject)
+    return found
+
+
+def _shown(objects: list[object]) -> object:
+    """Private attributes bind an approval too, but may be credentials under any name, and so are left out."""
+    shown = []
+    for subject in objects[:_MAX_SHOWN]:
+        public = [(name, value) for name, value in _state(subject).items() if "._" not in f".{name}"]
+        values = {name: value for name, value in public[:_MAX_SHOWN] if len(str(value)) <= _MAX_SHOWN_TEXT}
+        shown.append({_name(subject): values} if values else _name(subject))
+    return shown[0] if len(objects) == 1 else shown
