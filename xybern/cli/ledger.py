@@ -79,14 +79,14 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
     if file is not None and key is None:
         if not (any(where.values()) or _has_a_workspace(config.resolve({}))):
             raise click.UsageError("Give --key, with what `xybern ledger key` printed where FILE was made.")
-        with chosen_desk(**where, existing=True) as desk:
+        with chosen_desk(**where, read_only=True) as desk:
             key = desk.ledger_head().key
         echo("No --key was given, so this workspace's own is used.", err=True)
     if file is not None and key is not None:
         with progress_bar("Verifying") as progress:
             result = verify_file(file, key, checkpoint, progress)
     else:
-        with chosen_desk(**where, existing=True) as desk, showing_progress(desk, "Verifying"):
+        with chosen_desk(**where, read_only=True) as desk, showing_progress(desk, "Verifying"):
             result = auditor.verify_workspace(desk, key, checkpoint)
     if as_json:
         print_json([result])
@@ -99,7 +99,7 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
 @database_options
 def export(**where: Any) -> None:
     """Print every record, one a line, under a signed checkpoint."""
-    with chosen_desk(**where, existing=True) as desk, progress_bar("Exporting", not sys.stdout.isatty()) as progress:
+    with chosen_desk(**where, read_only=True) as desk, progress_bar("Exporting", not sys.stdout.isatty()) as progress:
         for piece in auditor.exported(desk, progress):
             click.echo(piece, nl=False)
 
@@ -110,7 +110,7 @@ def export(**where: Any) -> None:
 @database_options
 def receipt(id: str, checkpoint: str | None, **where: Any) -> None:
     """Print one record, with the proof that it is in the ledger."""
-    with chosen_desk(**where, existing=True) as desk:
+    with chosen_desk(**where, read_only=True) as desk:
         click.echo(desk.receipt(id, checkpoint).encode(), nl=False)
 
 
@@ -119,7 +119,7 @@ def receipt(id: str, checkpoint: str | None, **where: Any) -> None:
 @database_options
 def show_key(with_retired: bool, **where: Any) -> None:
     """Print the public key that checks this ledger's evidence."""
-    with chosen_desk(**where, existing=True) as desk:
+    with chosen_desk(**where, read_only=True) as desk:
         head = desk.ledger_head()
     if with_retired:
         retired = [[old.key, f"retired {local_time(old.retired)}"] for old in head.retired_keys]
@@ -136,7 +136,7 @@ def show_checkpoint(**where: Any) -> None:
     Keep it where the server cannot reach. `verify --checkpoint` then catches a history that was rewritten, even by
     someone who holds the signing key.
     """
-    with chosen_desk(**where, existing=True) as desk:
+    with chosen_desk(**where, read_only=True) as desk:
         click.echo(desk.ledger_head().checkpoint.encode(), nl=False)
 
 

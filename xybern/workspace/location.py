@@ -1,6 +1,8 @@
 """Where a server's workspaces are kept: a database, and the signing key that is kept out of it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from xybern.exceptions import ConfigError, missing_extra
@@ -19,10 +21,35 @@ class Location(NamedTuple):
     database: str | None = None  # a URL; None for the embedded workspace's
     signing_key: str | None = None  # a file; None for the one in `home`
 
+    @property
+    def sqlite_file(self) -> str | None:
+        if self.database is None:
+            return os.path.join(self.home, DATABASE)
+        return self.database.removeprefix("sqlite:///") if self.database.startswith("sqlite:///") else None
+
+    @property
+    def is_read_only(self) -> bool:
+        path = self.sqlite_file
+        if path is None or not os.path.exists(path):
+            return False
+        return not all(os.access(place, os.W_OK) for place in (path, os.path.dirname(path) or os.curdir))
+
+    @contextmanager
+    def copied(self) -> Iterator["Location"]:
+        """SQLite writes even to read, and an older database is migrated, so a read-only one is read from a copy."""
+        import shutil
+        import tempfile
+
+        assert self.sqlite_file is not None
+        with tempfile.TemporaryDirectory(prefix="xybern-") as folder:
+            for ending in ("", "-wal", "-journal"):
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(self.sqlite_file + ending, os.path.join(folder, DATABASE + ending))
+            yield Location(folder, None, self.key_file())
+
     def open_store(self) -> Store:
-        url = self.database
-        if url is None or url.startswith("sqlite:///"):
-            path = url.removeprefix("sqlite:///") if url else os.path.join(self.home, DATABASE)
+        url = self.database or ""
+        if (path := self.sqlite_file) is not None:
             try:
                 private_folder(self.home)
                 return SqliteStore(path, durable=True)

@@ -1,23 +1,35 @@
 """The store on PostgreSQL, which any number of servers can share."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
-from psycopg.abc import Buffer
+from psycopg.abc import Buffer, PQGen
 from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 
 from xybern.exceptions import ConfigError
 from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
 
+T = TypeVar("T")
+
 _LOCK_CLASS = 0x78796272  # keeps our advisory locks apart from other applications'
 _CONNECT_SECONDS = 4
+_SILENCE = 1.0  # seconds without a byte, after which the server is asked whether it is still at work
+_DEFAULTS = {
+    "connect_timeout": _CONNECT_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
 _MOST_CONNECTIONS = 12
 _WORTH_COPYING = 16  # rows
 _MOST_AT_ONCE = 512
@@ -81,19 +93,59 @@ class _TextLoader(Loader):
         return _ESCAPED.sub(lambda found: "\0" if found[1] == "0" else _ESCAPE, str(data, "utf-8"))
 
 
+class _WatchedConnection(psycopg.Connection[Row]):
+    """Gives up on a server that has gone, though a proxy keeps the connection open. Slow work may take its time."""
+
+    url = ""
+    backend: int | None = None
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._unless_silent(gen), *args, **kwargs)
+
+    @property
+    def is_read_only(self) -> bool:
+        return "on" in map(self.info.parameter_status, ("in_hot_standby", "default_transaction_read_only"))
+
+    def _unless_silent(self, exchange: PQGen[T]) -> PQGen[T]:
+        try:
+            wanted, heard, is_gone = next(exchange), time.monotonic(), False
+            while True:
+                if ready := (yield wanted):
+                    heard, is_gone = time.monotonic(), False
+                elif is_gone:  # and its answer was not on the way as we asked
+                    self.close()
+                    raise psycopg.OperationalError("the server has stopped answering")
+                elif time.monotonic() - heard > _SILENCE:
+                    is_gone, heard = self._is_gone(), time.monotonic()
+                wanted = exchange.send(ready)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+
+    def _is_gone(self) -> bool:
+        if self.backend is None:
+            return False
+        try:
+            with psycopg.connect(self.url, autocommit=True) as other:
+                at_work = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND state NOT LIKE 'idle%%'"
+                return other.execute(at_work, [self.backend]).fetchone() is None
+        except psycopg.OperationalError as error:  # a server that is merely full turns us away at once
+            return isinstance(error, psycopg.errors.ConnectionTimeout)
+
+
 class PostgresStore(Store):
     def __init__(self, url: str) -> None:
-        options = {"autocommit": True, "connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"}
         try:
-            psycopg.connect(url, connect_timeout=_CONNECT_SECONDS).close()  # a pool would not say why it has none
+            url = _with_defaults(url)
+            psycopg.connect(url).close()  # a pool would not say why it has none
         except psycopg.ProgrammingError:  # its message would quote the password
             raise ConfigError("The database's URL is malformed: write postgresql://user:password@host/name") from None
         except psycopg.Error as error:
             raise ConfigError(f"PostgreSQL cannot be reached: {error}") from None
-        self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
+        self._pool: ConnectionPool[_WatchedConnection] = ConnectionPool(
             url,
-            kwargs=options,
-            configure=_configure,
+            connection_class=_WatchedConnection,
+            kwargs={"autocommit": True, "client_encoding": "utf8"},
+            configure=partial(_configure, url),
             min_size=1,
             max_size=_MOST_CONNECTIONS,
             timeout=_CONNECT_SECONDS,
@@ -116,23 +168,42 @@ class PostgresStore(Store):
         """PostgreSQL's own vacuuming frees dead rows, and nothing that a client may do overwrites them or its log."""
         return True
 
+    def check(self) -> None:
+        with self._transaction("BEGIN") as sql:
+            if sql.value("SELECT current_setting('transaction_read_only')") == "on":
+                raise StoreError("PostgreSQL is read-only")
+
     def close(self) -> None:
         self._pool.close()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Sql]:
         try:
-            with self._pool.connection() as raw:  # commits, or rolls back
-                raw.execute(begin.encode(), prepare=False)
-                yield _Connection(raw)
+            for is_last_try in (False, True):
+                with self._pool.connection() as raw:  # commits, or rolls back
+                    try:
+                        raw.execute(begin.encode(), prepare=False)
+                    except psycopg.OperationalError:
+                        if is_last_try or not raw.closed:
+                            raise
+                    if is_last_try or not (raw.closed or raw.is_read_only):
+                        yield _Connection(raw)
+                        return
+                    self._pool.drain()  # after a restart or a switchover, every connection is as useless as this one
         except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
             raise ConfigError(f"A value cannot be stored: {error.diag.message_primary or error}") from error
         except psycopg.Error as error:
-            self._pool.check()  # after a restart, every connection is as dead as this one
             raise StoreError(f"PostgreSQL: {error}") from error
 
 
-def _configure(raw: psycopg.Connection[Row]) -> None:
+def _with_defaults(url: str) -> str:
+    given = conninfo_to_dict(url)
+    among_several = {"target_session_attrs": "read-write"} if "," in str(given.get("host")) else {}
+    return make_conninfo("", **{**_DEFAULTS, **among_several, **given})
+
+
+def _configure(url: str, raw: _WatchedConnection) -> None:
+    [(raw.backend,)], raw.url = raw.execute(b"SELECT pg_backend_pid()").fetchall(), url
     raw.adapters.register_loader("text", _TextLoader)
     # A server that freezes must not keep a workspace's lock from the others.
     raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))

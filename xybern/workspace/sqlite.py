@@ -10,17 +10,19 @@ from itertools import chain
 from typing import Any
 
 from xybern.model import background, forks
+from xybern.workspace import mounts
 from xybern.workspace.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
 
 IN_MEMORY = ":memory:"
 
 _MOST_AT_ONCE = 1024
 _BETWEEN_TRIES = 0.002
+_READERS_PATIENCE = 5.0  # with a write-ahead log, they wait only for recovery after a crash
 
 
 class _Connection(Sql):
     def __init__(self, path: str, durable: bool) -> None:
-        self.raw = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+        self.raw = sqlite3.connect(path, timeout=_READERS_PATIENCE, isolation_level=None, check_same_thread=False)
         self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
         self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
@@ -118,7 +120,7 @@ class SqliteStore(Store):
                 if self._write_lock.acquire(timeout=left):
                     try:
                         connection = self._writer = self._writer or _Writer(self.path, self._durable)
-                        if connection.run_if_free("BEGIN IMMEDIATE"):
+                        if connection.run_if_free("BEGIN EXCLUSIVE"):  # with a write-ahead log, readers go on
                             with connection.raw:  # commits, or rolls back
                                 yield connection
                             return
@@ -154,12 +156,14 @@ class SqliteStore(Store):
         if not os.path.exists(self.path):
             # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        # A write-ahead log needs memory that all share, so two machines would corrupt it.
+        journal = "DELETE" if mounts.is_on_network(self.path) else "WAL"
         for _ in self._tries(PATIENCE):
             with self._errors_named(), closing((connection := _Writer(self.path, durable=False)).raw):
                 # For a new file: half the writes for a batch, and little more for one record.
                 connection.run("PRAGMA page_size = 8192")
-                if connection.run_if_free("PRAGMA journal_mode = WAL"):
-                    return
+                if connection.run_if_free(f"PRAGMA journal_mode = {journal}") or journal != "WAL":
+                    return  # a log can be given up only by the first to open it
 
     def _tries(self, patience: float) -> Iterator[float]:
         """Yields the time that is left. Nothing is held between tries, so forks and other green threads go on."""

@@ -71,6 +71,11 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def check(self) -> None:
+        """Raises `StoreError` unless decisions could be made."""
+        with self.reading() as sql:
+            sql.rows("SELECT 1 FROM workspaces LIMIT 1")
+
     def migrate(self) -> None:
         """Bring the schema up to date. Safe when several processes start together."""
         migrations = sorted(name for name in os.listdir(_MIGRATIONS) if name.endswith(".sql"))
