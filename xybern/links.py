@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -95,12 +96,15 @@ def caught_up(settings: Settings) -> RemoteAuthority:
 
 
 def local_user() -> str:
-    import getpass
+    """The operating system's account. It is not read from the environment, where anyone can claim any name."""
+    if sys.platform == "win32":
+        return os.getlogin()
+    import pwd
 
     try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "local user"
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container's user may have no name.
+        return f"user {os.getuid()}"
 
 
 def _embedded_link(settings: Settings, home: str, description: str) -> Link:

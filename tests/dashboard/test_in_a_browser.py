@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -152,6 +153,82 @@ def test_two_approvers(team, browse, start, expect):
 
     press(second, "Approve")
     assert "isolated prod-db-1" in program.communicate(timeout=100)[0]
+
+
+def open_held(page, id, expect):
+    page.goto(f"/inbox/{id}")
+    expect(page.locator("html.scripted")).to_be_attached()
+
+
+@pytest.mark.parametrize("is_writing", [True, False])
+def test_a_reason_that_is_typed_as_the_call_is_answered_answers_nothing(team, desk, browse, expect, is_writing):
+    mine, other = scene.incident(desk).escalation_id, scene.refund(desk).escalation_id
+    page = browse(team, team.person("approver"))
+    open_held(page, mine, expect)
+    if is_writing:
+        page.keyboard.type("aChecked, ")
+    desk.answer(mine, False, None)
+    expect(page.get_by_text("operator rejected")).to_be_visible()
+    page.keyboard.type("not a problem\n", delay=150)
+
+    assert page.url.endswith(mine) and team.desk.escalation(other).answers == []
+    expect(page.locator("#reason")).to_have_value("Checked, not a problem\n" if is_writing else "")
+    expect(page.locator("#reason")).to_be_visible(visible=is_writing)
+
+
+def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(team, desk, browse, expect):
+    mine, other = scene.incident(desk).escalation_id, scene.refund(desk).escalation_id
+    page = browse(team, team.person("approver"))
+    page.clock.set_fixed_time(time.time())  # No pause ends the sentence, however slow the machine is.
+    open_held(page, mine, expect)
+    page.keyboard.type("aFine\n")
+    expect(page.get_by_text("Approved. It runs once")).to_be_visible()
+    expect(page.locator("html.scripted")).to_be_attached()
+    page.keyboard.press("n")
+    page.wait_for_url(f"**/{other}")
+    expect(page.locator("html.scripted")).to_be_attached()
+    page.keyboard.type("ot a problem\n")
+    expect(page.locator("#reason")).to_have_value("")
+
+    page.keyboard.press("Escape")
+    page.keyboard.type("rOn purpose\n")
+    expect(page.get_by_text("Rejected. It did not run")).to_be_visible()
+    assert [answer.reason for answer in team.desk.escalation(other).answers] == ["On purpose"]
+
+
+def test_a_keyboard_answer_survives_anothers_approval_and_can_be_withdrawn(team, desk, browse, expect):
+    id, page = scene.refund(desk).escalation_id, browse(team, team.person("approver"))
+    open_held(page, id, expect)
+    page.keyboard.type("aHalf")
+    desk.answer(id, True, None)
+    expect(page.get_by_text("1 of 2 approvals")).to_be_visible()
+    page.keyboard.type(" typed\n")
+    expect(page.get_by_text("Approved. It runs once")).to_be_visible()
+    assert team.desk.escalation(id).answers[-1].reason == "Half typed"
+
+    press(page, "Withdraw approval")
+    press(page, "Withdraw it")
+    expect(page.get_by_text("0 of 2 approvals")).to_be_visible()
+    assert scene.refund(desk).verdict == "escalate"
+
+
+def test_a_tab_keeps_to_its_workspace_when_another_tab_switches(team, desk, browse, expect, servers):
+    person, other = team.person(), servers.Team(team.servers)
+    other.person(name=person.name)
+    for each in team, other:
+        each.desk.set_mode("enforce")
+        with each.operator() as operator:
+            operator.apply_charter(scene.CHARTER, None)
+            scene.refund(operator)
+    page = browse(team, person)
+    page.goto("/")
+    person.submit("/workspace", workspace=other.name)
+
+    expect(page.get_by_text(f"another tab has changed to {person.name} in {other.name}")).to_be_visible()
+    press(page, "Stop enforcing")
+    press(page, "Only observe")
+    expect(page.get_by_text(f"That page was of {team.name}")).to_be_visible()
+    assert team.desk.status().mode == other.desk.status().mode == "enforce"
 
 
 @pytest.mark.parametrize("scripts", [True, False])

@@ -40,6 +40,17 @@ def test_every_page_is_served_empty_and_full_with_nothing_inline_or_from_elsewhe
         assert not re.search(r'<style|\sstyle=|<script(?![^>]* src="/)|\son\w+=|(?:src|href)="(?![/#])', page.text)
 
 
+def test_restore_on_a_killed_session_leaves_an_agent_of_that_name_revoked(team, desk):
+    admin = team.person()
+    desk.kill("billing", None)
+    desk.revoke("billing", None)
+    [action] = re.findall(r'action="(/agents/restore[^"]*)"', admin.get("/activity?session=billing").text)
+    admin.submit(html.unescape(action))
+    with desk.workspace.reading() as tx:
+        standing = desk.workspace.standing(tx)
+    assert (list(standing.killed), list(standing.revoked)) == ([], ["billing"])
+
+
 def test_the_overview_counts_what_the_ledger_holds(team):
     with team.operator() as desk:
         scene.fill(desk)

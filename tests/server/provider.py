@@ -16,9 +16,9 @@ CLIENT_ID, CLIENT_SECRET = "xybern", "the-clients-secret"
 
 
 class Provider(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, path=""):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.issuer = f"http://127.0.0.1:{self.server_port}"
+        self.issuer_path, self.issuer = path, f"http://127.0.0.1:{self.server_port}{path}"
         self.published = RSAKey.generate_key(parameters={"kid": "one"})
         self.codes = {}
         self.reset()
@@ -32,15 +32,17 @@ class Provider(ThreadingHTTPServer):
         urls = {name: f"{self.issuer}/{path}" for name, path in (paths | {"jwks_uri": "keys"}).items()}
         return {"issuer": self.issuer, "id_token_signing_alg_values_supported": ["RS256"], **urls}
 
-    def id_token(self, nonce):
+    def id_token(self, nonce, scope):
         now = int(time.time())
         claims = {"iss": self.issuer, "aud": CLIENT_ID, "iat": now, "exp": now + 300, "nonce": nonce} | self.claims
+        if "profile" not in scope.split():
+            claims.pop("preferred_username", None)
         return jwt.encode({"alg": "RS256", "kid": "one"}, {k: v for k, v in claims.items() if v is not None}, self.key)
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        url, provider = urlsplit(self.path), self.server
+        url, provider = urlsplit(self.path.removeprefix(self.server.issuer_path)), self.server
         if url.path == "/authorize":
             asked, code = dict(parse_qsl(url.query)), uuid.uuid4().hex
             provider.codes[code] = asked
@@ -65,8 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             != "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
         ):
             return self.answer(400, {"error": "invalid_grant"})
-        token = {"access_token": "token", "token_type": "Bearer", "id_token": self.server.id_token(asked["nonce"])}
-        return self.answer(200, token)
+        id_token = self.server.id_token(asked["nonce"], asked["scope"])
+        return self.answer(200, {"access_token": "token", "token_type": "Bearer", "id_token": id_token})
 
     def answer(self, status, value, **headers):
         self.send_response(status)

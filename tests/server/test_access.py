@@ -212,7 +212,18 @@ def test_metrics_are_those_of_the_keys_workspace(team):
     assert scrape(team.agent_key).status_code == 403
     text = scrape(team.admin_key).text
     assert "xybern_pending_escalations 1.0" in text
-    assert re.search(r'xybern_decisions_total\{mode="enforce",verdict="escalate",worker="\d+"\} 1.0', text)
+    assert 'xybern_decisions_total{mode="enforce",verdict="escalate"} 1.0' in text
+
+
+def test_a_server_counts_the_decisions_that_other_servers_recorded(lone_team, servers):
+    lone_team.desk.apply_charter(ALLOW_ALL, None)
+    signer = Signer(lone_team)
+    signer.decide()
+    signer.send(*signer.batch(signer.record(), signer.record()))
+    with servers.running(servers.Server(lone_team.server.home)) as [other]:
+        text = httpx.get(f"{other.url}/metrics", headers={"x-api-key": lone_team.admin_key}, trust_env=False).text
+    counts = dict(re.findall(r'xybern_decisions_total\{mode="(\w+)",verdict="allow"\} (.+)', text))
+    assert counts == {"enforce": "1.0", "observe": "2.0"}
 
 
 def test_openapi_describes_every_route(team):

@@ -13,6 +13,9 @@ from tests.server.servers import PASSWORD, Browser, Server, Team, running
 from tests.support import xybern
 from xybern.exceptions import ConfigError
 from xybern.model.desk import Conflict
+from xybern.server.oidc import Registration
+
+TENANT = "0a1b2c3d-1111-4222-8333-444455556666"
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +98,8 @@ def test_a_browser_is_let_through_to_the_provider_and_back(team, email, chromium
         {"email_verified": False},
         {"email_verified": "false"},
         {"email_verified": None},
+        {"email_verified": None, "xms_edov": False},
+        {"email_verified": False, "xms_edov": True},
         {"iss": "https://other.test"},
         {"aud": "another-client"},
         {"aud": "another-client", "azp": CLIENT_ID},
@@ -125,6 +130,43 @@ def test_the_address_may_come_from_userinfo_of_the_same_subject(team, provider, 
     assert not signs_in(team)
     del provider.userinfo["sub"]
     assert signs_in(team)
+
+
+def test_entra_id_signs_in_a_member_by_name_and_a_guest_only_by_a_verified_address(tmp_path):
+    with (
+        Provider(f"/{TENANT}/v2.0") as entra,
+        running(Server(tmp_path / "server", options=options(entra.issuer))) as started,
+    ):
+        team, ana, guest = Team(started), "ana@corp.example", "bo@partner.example"
+        for email in ana, guest:
+            team.desk.add_person(email, "approver")
+
+        def is_let_in(**claims):
+            entra.claims = {"sub": uuid.uuid4().hex, "tid": TENANT} | claims
+            return signs_in(team)
+
+        assert not is_let_in(email=ana, preferred_username="cy@corp.example")
+        assert not is_let_in(email=ana, preferred_username=ana, idp="live.com")
+        assert not is_let_in(email=ana, preferred_username=ana, tid=str(uuid.uuid4()))
+        assert not is_let_in(email=guest, xms_edov=False, idp="live.com")
+        assert is_let_in(preferred_username=ana)
+        assert is_let_in(email=guest, xms_edov=True, idp="live.com")
+        entra.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("issuer", "tenant"),
+    [
+        (f"https://login.microsoftonline.com/{TENANT}/v2.0", TENANT),
+        ("https://login.microsoftonline.com/9188040d-6c67-4c5b-b112-36a304b66dad/v2.0", None),
+        ("https://login.microsoftonline.com/common/v2.0", None),
+        (f"https://{TENANT}.ciamlogin.com/{TENANT}/v2.0", None),
+        (f"https://shop.b2clogin.com/{TENANT}/v2.0/", None),
+        ("https://id.corp.example/realms/staff", None),
+    ],
+)
+def test_a_sign_in_name_is_believed_only_from_an_organisations_own_tenant(issuer, tenant):
+    assert Registration(issuer, CLIENT_ID, None).entra_tenant == tenant
 
 
 def test_an_account_is_bound_to_its_first_subject(team, provider, email):

@@ -11,6 +11,7 @@ from xybern import CharterError, PolicyBlocked, SessionTerminated, XybernUnavail
 from xybern.ledger.checkpoint import open_checkpoint
 from xybern.ledger.keys import agent_signer, from_base64url, is_signed
 from xybern.ledger.merkle import inclusion_proof, leaf_hash, root_of, verify_inclusion
+from xybern.model.desk import Conflict, NotFound
 from xybern.workspace import tree
 
 NO_PAYING = rules("rules: [{action: pay, then: block}]")
@@ -61,6 +62,18 @@ def test_kill_revoke_and_restore(govern):
     assert refusal("another") is None
     govern.desk.restore("billing-bot")
     eventually(lambda: not refusal("billing_bot"))
+
+
+@pytest.mark.parametrize(("kind", "other"), [("session", "agent"), ("agent", "session")])
+def test_restoring_a_name_that_is_both_a_session_and_an_agent_restores_only_the_one_that_is_meant(govern, kind, other):
+    govern.desk.kill("billing", None)
+    govern.desk.revoke("billing", None)
+    with pytest.raises(Conflict, match="both"):
+        govern.desk.restore("billing")
+    govern.desk.restore("billing", kind)
+    with pytest.raises(NotFound):
+        govern.desk.restore("billing", kind)
+    govern.desk.restore("billing", other)
 
 
 def test_each_agent_has_a_credential_that_binds_its_name_to_its_key(govern, home):

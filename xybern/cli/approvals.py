@@ -17,7 +17,7 @@ def _pending_ids(context: click.Context, argument: click.Parameter, typed: str) 
 
 @click.group()
 def approvals() -> None:
-    """List, approve and reject actions that are held for a person."""
+    """List and answer actions that are held for a person."""
 
 
 @approvals.command("list")
@@ -51,3 +51,11 @@ def approve(id: str, reason: str | None) -> None:
 def reject(id: str, reason: str | None) -> None:
     """Refuse a held action."""
     echo(f"Rejected {id}: {desk().answer(id, False, reason).subject}.")
+
+
+@approvals.command()
+@click.argument("id")
+@reason_option
+def withdraw(id: str, reason: str | None) -> None:
+    """Take back an action's approvals, if it has not run yet."""
+    echo(f"Withdrew the approval of {id}: {desk().withdraw(id, reason).subject}. It is held again.")

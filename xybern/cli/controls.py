@@ -7,7 +7,7 @@ from xybern.cli.desks import desk
 from xybern.cli.options import reason_option
 from xybern.cli.printing import echo
 from xybern.model.access import Forbidden
-from xybern.model.desk import LogQuery
+from xybern.model.desk import LogQuery, StopKind
 from xybern.model.match import Mode
 from xybern.model.names import agent_key
 
@@ -80,10 +80,11 @@ def revoke(agent: str, reason: str | None) -> None:
 
 @click.command()
 @click.argument("name", metavar="AGENT|SESSION")
-def restore(name: str) -> None:
+@click.option("--kind", type=click.Choice(["agent", "session"]), help="Which to restore, if the name is both.")
+def restore(name: str, kind: StopKind | None) -> None:
     """Let a revoked agent, or a killed session, act again.
 
     To restore a backup, use `xybern backup --load`.
     """
-    desk().restore(name)
+    desk().restore(name, kind)
     echo(f"Restored {name}.")

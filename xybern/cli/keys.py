@@ -30,7 +30,10 @@ def keys() -> None:
 @click.option("--expires", callback=_span, metavar="SPAN", help="How long it lasts: 12h, 90d [until it is revoked].")
 @database_options
 def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float | None, **where: Any) -> None:
-    """Print a new key. It is shown only this once."""
+    """Print a new key. It is shown only this once.
+
+    The key is yours: it counts as you when it approves, and is revoked when you lose its role.
+    """
     globs = [glob.strip() for given in agents for glob in given.split(",")]
     with chosen_desk(**where) as workspace:
         made = workspace.create_key(role, name, globs, expires)
@@ -48,8 +51,8 @@ def list_keys(as_json: bool, **where: Any) -> None:
     if as_json:
         print_json(found)
         return
-    rows = ([k.id, k.role, k.name, k.person, ", ".join(k.agents), local_time(k.created), _state(k)] for k in found)
-    headings = ["id", "role", "name", "person", "agents", "created", "state"]
+    rows = ([k.id, k.role, k.name, k.maker, ", ".join(k.agents), local_time(k.created), _state(k)] for k in found)
+    headings = ["id", "role", "name", "maker", "agents", "created", "state"]
     print_table(headings, rows, empty="No keys. `xybern keys create --role agent` makes one.")
 
 
@@ -110,10 +113,14 @@ def list_people(as_json: bool, **where: Any) -> None:
 @click.argument("name")
 @database_options
 def remove(name: str, **where: Any) -> None:
-    """Take someone out of the workspace, and revoke the keys of their logins."""
+    """Take someone out of the workspace, and revoke the keys that they made."""
     with chosen_desk(**where, existing=True) as workspace:
+        before = workspace.keys()
         workspace.remove_person(name)
     echo(f"Removed {name}.")
+    for key in before:
+        if key.maker == name and not key.revoked:
+            echo(f"Revoked {key.id}" + (f" ({key.name})." if key.name else "."))
 
 
 def _state(key: ApiKey) -> str:

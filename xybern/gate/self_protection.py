@@ -10,7 +10,7 @@ from xybern.gate import wildcards
 from xybern.model.match import BuiltIn, Match
 
 _CHANGING = (
-    r"approvals\s+(?:approve|reject)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
+    r"approvals\s+(?:approve|reject|withdraw)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"
     r"|people\s+(?:add|invite|remove)|edge\s+(?:allow|forbid)"
     r"|ledger\s+(?:erase|retain|rotate)|backup|enforce|kill|revoke|restore|login|logout|serve|run"
 )

@@ -26,8 +26,13 @@ class Forbidden(XybernError):
     """Whoever is asking may not do this."""
 
 
-def includes(role: Role, needed: Role) -> bool:
-    return ROLES.index(role) >= ROLES.index(needed)
+def includes(role: Role | None, needed: Role) -> bool:
+    return role is not None and ROLES.index(role) >= ROLES.index(needed)
+
+
+def sender_name(person: str, namesakes: int) -> str:
+    """Whoever joins under a removed person's name is numbered, and so does not inherit that person's records."""
+    return f"{person} ({namesakes + 1})" if namesakes else person
 
 
 class ApiKey(Struct, frozen=True):
@@ -37,15 +42,19 @@ class ApiKey(Struct, frozen=True):
     role: Role
     name: str | None
     agents: tuple[str, ...]  # globs that limit it, and reserve those names; none for no limit
-    person: str | None  # whose login made it
+    person: str | None  # whose login made it; only such keys share a person's sessions and records
     created: datetime
     expires: datetime | None
     revoked: bool
+    maker: str = ""  # whose it is: it approves as them, and goes with their access
+    namesakes: int = 0  # how often someone of `person`'s name had been removed before
 
     @property
     def holder(self) -> str:
-        """Who the ledger says used it. All of a person's keys are that one person, so they count as one approver."""
-        return self.person or (f"{self.name} ({self.id})" if self.name else self.id)
+        """Who the ledger says used it. The keys of all of a person's logins are that one person."""
+        if self.person:
+            return sender_name(self.person, self.namesakes)
+        return f"{self.name} ({self.id})" if self.name else self.id
 
     @property
     def party(self) -> str:

@@ -1,7 +1,7 @@
 """The workspace as people see it, whether it is embedded or on a server."""
 
 from datetime import datetime
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from msgspec import Meta, Struct, json
 
@@ -15,6 +15,7 @@ from xybern.model.match import Mode, Verdict
 from xybern.model.past import Draft, Replay
 
 Position = Annotated[int, Meta(ge=0, lt=1 << 53)]  # in the ledger
+StopKind = Literal["session", "agent"]
 
 
 class NotFound(XybernError):
@@ -141,12 +142,15 @@ class Desk(Protocol):
 
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation: ...
 
+    def withdraw(self, id: str, reason: str | None) -> Escalation:
+        """Takes back a call's approvals if they have not been spent. The call is then held again."""
+
     def kill(self, session: str, reason: str | None) -> None: ...
 
     def revoke(self, agent: str, reason: str | None) -> None: ...
 
-    def restore(self, name: str) -> None:
-        """Undo the revocation of an agent, or the end of a session."""
+    def restore(self, name: str, kind: StopKind | None = None) -> None:
+        """Undoes the revocation of an agent, or the end of a session. A name that is both needs its `kind`."""
 
     def charter_text(self, version: int | None) -> str:
         """The text of one version; with None, of the one in force."""

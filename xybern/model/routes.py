@@ -88,6 +88,7 @@ DESK_ROUTES = (
     DeskRoute("pending", "GET", "/escalations", "approver", "Actions that are held for a person"),
     DeskRoute("escalation", "GET", "/escalations/{id}", "approver", "One escalation"),
     DeskRoute("answer", "POST", "/escalations/{id}/answer", "approver", "Approve or reject"),
+    DeskRoute("withdraw", "POST", "/escalations/{id}/withdraw", "approver", "Take back an unspent approval"),
     DeskRoute("kill", "POST", "/kill", "approver", "End a session"),
     DeskRoute("revoke", "POST", "/revoke", "admin", "Stop an agent everywhere"),
     DeskRoute("restore", "POST", "/restore", "admin", "Let a revoked agent or a killed session act again"),

@@ -9,6 +9,7 @@ from functools import cache, partial
 from types import FrameType
 from typing import Any
 
+from prometheus_client import generate_latest
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -56,7 +57,7 @@ async def _health(call: Call) -> dict[str, str]:
 
 
 async def _metrics(call: Call) -> Response:
-    text = await run_in_threadpool(call.caller.tenant.metrics.exposition)
+    text = await run_in_threadpool(generate_latest, call.caller.tenant.metrics)
     return Response(text, media_type="text/plain; version=0.0.4")
 
 

@@ -35,7 +35,6 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry) -> N
             if charter is not None and charter.contents.marks:
                 _leave_marks(tx, charter, caller.key, fresh)
         _end_sessions(tx, standing, caller.key, fresh)
-    tenant.metrics.count(fresh)
 
 
 def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:

@@ -11,6 +11,7 @@ from xybern.model.agents import Agent
 from xybern.model.decision import Decision
 from xybern.model.desk import LogQuery, Status, Tail
 from xybern.server.tenant import Tenant
+from xybern.workspace import keys
 from xybern.workspace.desk import WorkspaceDesk
 from xybern.workspace.transaction import Transaction
 
@@ -28,7 +29,17 @@ class Caller(NamedTuple):
     @property
     def desk(self) -> WorkspaceDesk:
         """It checks no role: routes and pages declare the one that they need."""
-        return _OwnDesk(self) if self.role == "agent" else WorkspaceDesk(self.tenant.workspace, self.name)
+        person = (self.key and self.key.person) or self.name
+        if self.role == "agent":
+            return _OwnDesk(self, person)
+        return WorkspaceDesk(self.tenant.workspace, person, self.key)
+
+    def sender(self) -> str:
+        """Gives the name on the records that this caller sent. It may block."""
+        if self.key is not None:
+            return self.key.holder
+        with self.tenant.workspace.reading() as tx:
+            return keys.sender_of(tx, self.name)
 
     async def reading(self, read: Callable[[Transaction], T]) -> T:
         def run() -> T:
@@ -60,13 +71,13 @@ class Caller(NamedTuple):
 class _OwnDesk(WorkspaceDesk):
     """The role agent sees only what it has sent itself."""
 
-    def __init__(self, caller: Caller) -> None:
-        super().__init__(caller.tenant.workspace, caller.name)
+    def __init__(self, caller: Caller, person: str) -> None:
+        super().__init__(caller.tenant.workspace, person)
         self._caller = caller
 
     def status(self) -> Status:
-        status = super().status()
-        return replace(status, processes=[process for process in status.processes if process.sender == self.person])
+        status, sender = super().status(), self._caller.sender()
+        return replace(status, processes=[process for process in status.processes if process.sender == sender])
 
     def agents(self) -> list[Agent]:
         known = super().agents()
@@ -75,7 +86,7 @@ class _OwnDesk(WorkspaceDesk):
         return [agent for agent in known if key is None or keyring.may_use(key.id, agent.name)]
 
     def log(self, query: LogQuery) -> list[Decision]:
-        return super().log(replace(query, sender=self.person))
+        return super().log(replace(query, sender=self._caller.sender()))
 
     def tail(self, query: LogQuery, position: int | None) -> Tail:
-        return super().tail(replace(query, sender=self.person), position)
+        return super().tail(replace(query, sender=self._caller.sender()), position)

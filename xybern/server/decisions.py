@@ -89,7 +89,6 @@ class Decider:
                 first_new = len(tx.entries)
                 if decision.verdict == "terminate":
                     standing = controls.standing(tx)  # not through the cache, since this may yet be rolled back
-        tenant.metrics.count(entry.record for entry in tx.entries)
         return answers
 
     def _match(

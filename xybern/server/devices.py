@@ -59,7 +59,7 @@ def waiting(store: Store, typed: str) -> Device:
 def answer(store: Store, device: Device, person: str, workspace: str | None) -> None:
     """Approve it for a workspace, or with None deny it."""
     with store.writing(None) as sql:
-        if workspace is not None and not _may_grant(people.roles_of(sql, person).get(workspace), device.role):
+        if workspace is not None and not includes(people.roles_of(sql, person).get(workspace), device.role):
             raise Forbidden(f"This login asks for the role {device.role}, which you do not have in {workspace}")
         update = "UPDATE devices SET status = ?, person = ?, workspace = ? WHERE code = ? AND status = 'pending'"
         sql.run(update, "denied" if workspace is None else "approved", person, workspace, device.code)
@@ -78,16 +78,12 @@ def _collect(hub: Hub, digest: str, address: str) -> DeviceAnswer:
         return DeviceAnswer(status)
     with hub.tenant(name).workspace.writing() as tx:
         first = tx.sql.run("DELETE FROM devices WHERE digest = ?", digest)
-        if not first or not _may_grant(people.roles_of(tx.sql, person).get(name), role):
+        if not first or not includes(people.roles_of(tx.sql, person).get(name), role):
             return DeviceAnswer("expired")
         given = DeviceAnswer("approved", name, keys.create(tx, "agent", person, name=host, person=person).secret)
         if role != "agent":
             given.cli_key = keys.create(tx, role, person, name=host, seconds=_CLI_KEY_LASTS, person=person).secret
         return given
-
-
-def _may_grant(held: Role | None, asked: Role) -> bool:
-    return held is not None and includes(held, asked)
 
 
 def _written(typed: str) -> str:

@@ -1,34 +1,29 @@
-"""A workspace's figures, for Prometheus."""
+"""A workspace's figures, for Prometheus. They come from the database, so every worker gives the same ones."""
 
-import os
-from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
-from xybern.model.record import Record
-from xybern.workspace import escalations, processes, tree
+from xybern.model.match import Mode, Verdict
+from xybern.workspace import escalations, processes, tallies, tree
 from xybern.workspace.workspace import Workspace
 
 
-class Metrics:
+class Metrics(Collector):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        registry = self._registry = CollectorRegistry()
-        # A scrape reaches any one worker, so each keeps series of its own.
-        labels = ["verdict", "mode", "worker"]
-        self._decisions = Counter("xybern_decisions", "Decisions that this worker recorded", labels, registry=registry)
-        self._records = Gauge("xybern_ledger_records", "Records in the ledger", registry=registry)
-        self._pending = Gauge("xybern_pending_escalations", "Actions that wait for a person", registry=registry)
-        self._processes = Gauge("xybern_processes", "Connected processes", registry=registry)
 
-    def count(self, records: Iterable[Record]) -> None:
-        for (verdict, enforced), number in Tally((r.verdict, r.enforced) for r in records if r.verdict).items():
-            self._decisions.labels(verdict, "enforce" if enforced else "observe", os.getpid()).inc(number)
-
-    def exposition(self) -> bytes:
+    def collect(self) -> Iterator[Metric]:
         with self._workspace.reading() as tx:
-            self._records.set(tree.size(tx))
-            self._pending.set(len(escalations.pending_ids(tx)))
-            self._processes.set(len(processes.live(tx)))
-        return generate_latest(self._registry)
+            counts, records = tallies.all_time(tx), tree.size(tx)
+            pending, live = len(escalations.pending_ids(tx)), len(processes.live(tx))
+        decisions = CounterMetricFamily("xybern_decisions", "Decisions in the ledger", labels=["verdict", "mode"])
+        for verdict in get_args(Verdict):
+            for mode in get_args(Mode):  # A series that starts at zero lets `increase()` see its first decision.
+                decisions.add_metric([verdict, mode], counts[verdict, mode == "enforce"])
+        yield decisions
+        yield GaugeMetricFamily("xybern_ledger_records", "Records in the ledger", records)
+        yield GaugeMetricFamily("xybern_pending_escalations", "Actions that wait for a person", pending)
+        yield GaugeMetricFamily("xybern_processes", "Connected processes", live)

@@ -1,11 +1,17 @@
 """The operator's OpenID Connect provider, spoken to through Authlib."""
 
+import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from xybern.config import is_loopback
 from xybern.exceptions import ConfigError
+
+_YES = (True, "true", "1")  # Some providers send text.
+_ENTRA_TENANT = re.compile(r"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/v2\.0")
+_PERSONAL_ACCOUNTS = "9188040d-6c67-4c5b-b112-36a304b66dad"  # This is Microsoft's tenant for the public.
 
 
 class Registration(NamedTuple):
@@ -25,6 +31,15 @@ class Registration(NamedTuple):
         if not url.hostname or not (url.scheme == "https" or (url.scheme == "http" and is_loopback(url.hostname))):
             raise ConfigError("--oidc-issuer must be an HTTPS URL, except on this machine's loopback")
         return cls(issuer, client_id, client_secret or None)
+
+    @property
+    def entra_tenant(self) -> str | None:
+        """The issuer's tenant, if it is an organisation's in Microsoft Entra ID, where nobody names themselves."""
+        url = urlsplit(self.issuer)
+        found = _ENTRA_TENANT.fullmatch(url.path)
+        if found is None or found[1] == _PERSONAL_ACCOUNTS or (url.hostname or "").endswith(".ciamlogin.com"):
+            return None
+        return found[1]
 
 
 class Attempt(NamedTuple):
@@ -60,21 +75,37 @@ class Provider:
         if claims is None:
             raise ValueError("it sent no ID token")
         subject = claims["sub"]
-        if "email_verified" not in claims and "userinfo_endpoint" in client.server_metadata:
+        email = self._verified_email(claims)
+        if email is None and _verification(claims) is None and "userinfo_endpoint" in client.server_metadata:
             claims = await client.userinfo(token={**token, "userinfo": claims})  # Authlib checks that `sub` agrees
-        is_verified = claims.get("email_verified") in (True, "true")  # some providers send it as text
-        return Identity(issuer, str(subject), str(claims["email"]) if is_verified and "email" in claims else None)
+            email = self._verified_email(claims)
+        return Identity(issuer, str(subject), email and str(email))
+
+    def _verified_email(self, claims: Mapping[str, Any]) -> Any:
+        if (verification := _verification(claims)) is not None:
+            return claims.get("email") if verification in _YES else None
+        # By default Entra ID does not vouch for `email`, which may be anything. A member's sign-in name is given by
+        # the tenant's admins, in a domain that the tenant has proved to own. A guest's comes from another `idp`.
+        issuer, tenant = self._registration.issuer, self._registration.entra_tenant
+        is_member = tenant is not None and claims.get("tid") == tenant and claims.get("idp", issuer) == issuer
+        return claims.get("preferred_username") if is_member else None
 
     @cached_property
     def _client(self) -> Any:
         from authlib.integrations.starlette_client import OAuth
 
         issuer, client_id, client_secret = self._registration
+        scope = "openid email profile" if self._registration.entra_tenant else "openid email"
         return OAuth().register(
             "provider",
             issuer=issuer,
             client_id=client_id,
             client_secret=client_secret,
             server_metadata_url=issuer.rstrip("/") + "/.well-known/openid-configuration",
-            client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+            client_kwargs={"scope": scope, "code_challenge_method": "S256", "timeout": 10},
         )
+
+
+def _verification(claims: Mapping[str, Any]) -> Any:
+    """What the provider says of `email`, if anything. Entra ID has a claim of its own for that."""
+    return claims.get("email_verified", claims.get("xms_edov"))

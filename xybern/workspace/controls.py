@@ -1,16 +1,14 @@
 """The switches that running processes follow: the mode, the Charter, killed sessions and revoked agents."""
 
-from typing import Any, Literal
+from typing import Any
 
 from xybern.model.authority import Standing
-from xybern.model.desk import CharterVersion, NotFound
+from xybern.model.desk import CharterVersion, Conflict, NotFound, StopKind
 from xybern.model.match import Mode
 from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, sha256
 from xybern.workspace.store import to_datetime
 from xybern.workspace.transaction import Transaction
-
-StopKind = Literal["session", "agent"]
 
 
 def revision(tx: Transaction) -> int:
@@ -47,12 +45,17 @@ def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, reach
     changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason, reach=reach or None)
 
 
-def restore(tx: Transaction, name: str, by: str) -> None:
-    for kind, key in (("agent", agent_key(name)), ("session", name)):
-        if tx.sql.run("DELETE FROM stops WHERE workspace = ? AND kind = ? AND name = ?", tx.workspace, kind, key):
-            changed(tx, f"{kind}.restore", name, by)
-            return
-    raise NotFound(f"{name} is neither a revoked agent nor a killed session. `xybern agents` shows who is revoked.")
+def restore(tx: Transaction, name: str, kind: StopKind | None, by: str) -> None:
+    where = "FROM stops WHERE workspace = ? AND kind = ? AND name = ?"
+    stops = [stop for stop in (("agent", agent_key(name)), ("session", name)) if kind in (None, stop[0])]
+    stops = [stop for stop in stops if tx.sql.row(f"SELECT 1 {where}", tx.workspace, *stop)]
+    if not stops:
+        what = {None: "a revoked agent or a killed session", "agent": "a revoked agent", "session": "a killed session"}
+        raise NotFound(f"{name} is not {what[kind]}. `xybern agents` shows who is revoked.")
+    if len(stops) > 1:
+        raise Conflict(f"{name} is both a revoked agent and a killed session. Say which: `--kind agent` or `session`.")
+    tx.sql.run(f"DELETE {where}", tx.workspace, *stops[0])
+    changed(tx, f"{stops[0][0]}.restore", name, by)
 
 
 def apply_charter(tx: Transaction, text: str, note: str | None, by: str) -> CharterVersion:

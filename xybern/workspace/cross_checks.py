@@ -43,7 +43,9 @@ class CrossChecks:
             else:
                 self._stops.pop(stop, None)
         elif action in _ANSWERS:
-            self._answers[target, change.user] = hash((_ANSWERS[action], mask(detail_of(content).get("reason"))))
+            self._answers[target, mask(change.user)] = hash((_ANSWERS[action], mask(detail_of(content).get("reason"))))
+        elif action == "escalation.withdraw":
+            self._answers.pop((target, mask(detail_of(content).get("approver"))), None)
 
     def count(self, records: Sequence[Record]) -> None:
         self._tallies += _sum(tallies.counted(self._tx, records).items())
@@ -64,7 +66,7 @@ class CrossChecks:
             ],
             "list of killed sessions and revoked agents": self._stops == stops,
             "list of answers to held actions": self._answers
-            == {(id, by): hash((approved, mask(reason))) for id, by, approved, reason in self._rows(answers)},
+            == {(id, mask(by)): hash((approved, mask(reason))) for id, by, approved, reason in self._rows(answers)},
             "count of decisions": self._tallies == _sum(tallies.stored(self._tx)),
         }
         for what, agrees in agree.items():

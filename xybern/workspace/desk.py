@@ -3,21 +3,33 @@
 from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
-from xybern.model.desk import CharterVersion, Escalation, LogQuery, Status, Tail
+from xybern.model.desk import CharterVersion, Conflict, Escalation, LogQuery, Status, StopKind, Tail
 from xybern.model.match import Mode
 from xybern.model.past import Draft, Progress, Replay
 from xybern.values.masking import mask_text
-from xybern.workspace import agents, controls, escalations, identities, keys, people, processes, records, tree
+from xybern.workspace import (
+    agents,
+    controls,
+    escalations,
+    identities,
+    keys,
+    people,
+    processes,
+    records,
+    tree,
+    withdrawals,
+)
 from xybern.workspace.ledger_desk import LedgerDesk
 from xybern.workspace.workspace import Workspace
 
 
 class WorkspaceDesk(LedgerDesk):
-    """`person` is who the ledger says made each change."""
+    """`person` is who the ledger says made each change, and `key` is the API key that they use, if any."""
 
-    def __init__(self, workspace: Workspace, person: str) -> None:
+    def __init__(self, workspace: Workspace, person: str, key: ApiKey | None = None) -> None:
         self.workspace = workspace
         self.person = person
+        self.key = key
         self.progress: Progress | None = None  # of `learn`, `replay` and `verify_ledger`
 
     def status(self) -> Status:
@@ -63,7 +75,16 @@ class WorkspaceDesk(LedgerDesk):
 
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
         with self.workspace.writing() as tx:
-            return escalations.answer(tx, id, approved, reason and mask_text(reason), self.person)
+            by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
+            if approved and earlier and any(key.maker == by and key.holder in earlier for key in keys.listing(tx)):
+                raise Conflict(f"{by} has already approved {id}, and it needs different people")
+            escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
+            tx.entries[-1].record.sender = self.key and self.key.holder
+            return escalation
+
+    def withdraw(self, id: str, reason: str | None) -> Escalation:
+        with self.workspace.writing() as tx:
+            return withdrawals.withdraw(tx, id, reason and mask_text(reason), self.person)
 
     def kill(self, session: str, reason: str | None) -> None:
         with self.workspace.writing() as tx:
@@ -75,9 +96,9 @@ class WorkspaceDesk(LedgerDesk):
             controls.stop(tx, "agent", agent, self._why(f"{agent} was revoked", reason), self.person)
             escalations.cancel(tx, agent=agent)
 
-    def restore(self, name: str) -> None:
+    def restore(self, name: str, kind: StopKind | None = None) -> None:
         with self.workspace.writing() as tx:
-            controls.restore(tx, name, self.person)
+            controls.restore(tx, name, kind, self.person)
 
     def charter_text(self, version: int | None) -> str:
         with self.workspace.reading() as tx:

@@ -70,9 +70,10 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
 
 
 def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
-    """Withdraw what a killed session or a revoked agent is waiting for, which wakes it."""
+    """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
     asked = "SELECT 1 FROM askers WHERE workspace = ? AND escalation = ? AND session = ? AND ? IN ('', reach)"
-    for escalation in pending(tx):
+    is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
+    for escalation in [find(tx, id) for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now)]:
         involved = {agent_key(name) for name in (escalation.agent, escalation.on_behalf_of, escalation.target) if name}
         if (agent and agent_key(agent) in involved) or tx.sql.row(asked, tx.workspace, escalation.id, session, reach):
             _set_status(tx, escalation.id, "cancelled")

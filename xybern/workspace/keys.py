@@ -1,18 +1,22 @@
-"""API keys: making and revoking them, and which agents' names each may use."""
+"""API keys: making and revoking them, whose each is, and which agents' names each may use."""
 
 import os
+from collections import Counter
 from functools import lru_cache
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from xybern.config import glob_test
 from xybern.exceptions import ConfigError
-from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, KeyWithdrawn, NewKey, Role
+from xybern.ledger.audit import detail_of
+from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, KeyWithdrawn, NewKey, Role, includes, sender_name
 from xybern.model.desk import NotFound
 from xybern.model.names import agent_key, random_id
 from xybern.model.record import sha256, to_json
 from xybern.model.wire import RetiredSigner
-from xybern.workspace import controls
+from xybern.workspace import controls, tree
 from xybern.workspace.agents import retired_keys
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
@@ -81,9 +85,9 @@ def create(
     id, expires = random_id("key"), None if seconds is None else tx.now + int(seconds * 1e6)
     row = (tx.workspace, id, digest(secret), role, name, to_json(agents), person, tx.now, expires, 0)
     tx.sql.insert("api_keys", [row])
-    key = next(key for key in listing(tx) if key.id == id)
-    controls.changed(tx, "key.create", id, by, role=role, label=name, agents=list(agents), expires=key.expires)
-    return NewKey(secret, key)
+    until = None if expires is None else to_datetime(expires)
+    controls.changed(tx, "key.create", id, by, role=role, label=name, agents=list(agents), expires=until)
+    return NewKey(secret, next(key for key in listing(tx) if key.id == id))
 
 
 def revoke(tx: Transaction, id: str, by: str) -> None:
@@ -93,6 +97,37 @@ def revoke(tx: Transaction, id: str, by: str) -> None:
 
 
 def listing(tx: Transaction) -> list[ApiKey]:
+    """The ledger says who made each key, and whether they have lost the role for it since."""
+    keys = {key.id: key for key in _stored(tx)}
+    holders: dict[str, ApiKey] = {}  # Only keys that are not of a login make others in their own name.
+    lapsed: set[str] = set()  # ids
+    made: dict[str, list[ApiKey]] = {}  # by maker
+    removals: Counter[str] = Counter()
+    changes = [change[1:] for change in tree.changes(tx, ["key.create", "person.remove", "person.role"])]
+    changes += [(entry.record, None) for entry in tx.entries if entry.record.action == "key.create"]
+    for change, content in changes:
+        target, by = change.target or "", change.user or ""
+        if change.action != "key.create":
+            role: Any = detail_of(content).get("role")
+            removals[target] += role is None
+            lapsed |= {key.id for key in made.get(target, ()) if not includes(role, key.role)}
+        elif key := keys.get(target):
+            maker = holders[by].maker if by in holders else by
+            key = keys[target] = replace(key, maker=maker, namesakes=removals[key.person or ""])
+            made.setdefault(maker, []).append(key)
+            if key.person is None:
+                holders[key.holder] = key
+            if by in holders and holders[by].id in lapsed:
+                lapsed.add(key.id)
+    return [replace(key, revoked=True) if key.id in lapsed else key for key in keys.values()]
+
+
+def sender_of(tx: Transaction, person: str) -> str:
+    """Gives the name under which the keys of this person's logins send records."""
+    return sender_name(person, sum(change.target == person for _, change, _ in tree.changes(tx, ["person.remove"])))
+
+
+def _stored(tx: Transaction) -> list[ApiKey]:
     find = "SELECT id, role, name, agents, person, created, expires, revoked FROM api_keys WHERE workspace = ?"
     rows = tx.sql.rows(find + " ORDER BY created, id", tx.workspace)
     return [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xybern.model.access import Member, Role, includes
 from xybern.model.desk import Conflict, NotFound
 from xybern.model.record import admin_entry
-from xybern.workspace import keys, tree
+from xybern.workspace import keys, tree, withdrawals
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
 
@@ -58,29 +58,21 @@ def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
 
 
 def remove(tx: Transaction, name: str, by: str) -> None:
-    """Their keys and invitations go with them, and so does an account that belongs nowhere else."""
+    """An account that belongs nowhere else goes too."""
     if not tx.sql.run("DELETE FROM members WHERE workspace = ? AND person = ?", tx.workspace, name):
         raise NotFound(f"{name} does not belong to this workspace. `xybern people list` shows who does.")
     tx.entries.append(admin_entry("person.remove", name, by, {}))
-    for key in keys.listing(tx):
-        if key.person == name and not key.revoked:
-            keys.revoke(tx, key.id, by)
-    withdraw_invitations(tx, name)
+    _take_access(tx, name, None, by)
     if not roles_of(tx.sql, name):
         tx.sql.run("DELETE FROM people WHERE name = ?", name)
         tx.sql.run("DELETE FROM sign_ins WHERE person = ?", name)
 
 
 def set_role(tx: Transaction, name: str, role: Role, by: str) -> None:
-    """The keys and invitations that only their old role could have made go with it."""
     if not tx.sql.run("UPDATE members SET role = ? WHERE workspace = ? AND person = ?", role, tx.workspace, name):
         raise NotFound(f"{name} does not belong to this workspace")
     tx.entries.append(admin_entry("person.role", name, by, {"role": role}))
-    for key in keys.listing(tx):
-        if key.person == name and not key.revoked and not includes(role, key.role):
-            keys.revoke(tx, key.id, by)
-    if role != "admin":
-        withdraw_invitations(tx, name)
+    _take_access(tx, name, role, by)
 
 
 def add_founder(tx: Transaction, name: str) -> None:
@@ -109,3 +101,17 @@ def roles_of(sql: Sql, name: str) -> dict[str, Role]:
 
 def withdraw_invitations(tx: Transaction, author: str) -> None:
     tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND author = ?", tx.workspace, author)
+
+
+def _take_access(tx: Transaction, name: str, role: Role | None, by: str) -> None:
+    """Ends the keys, invitations and unspent approvals of someone that the role left to them does not allow."""
+    theirs = [key for key in keys.listing(tx) if key.maker == name]
+    for key in theirs:
+        if not key.revoked and not includes(role, key.role):
+            keys.revoke(tx, key.id, by)
+    names = {name, *(key.holder for key in theirs)}
+    if not includes(role, "admin"):
+        for author in names:
+            withdraw_invitations(tx, author)
+    if not includes(role, "approver"):
+        withdrawals.withdraw_all_of(tx, names, by)

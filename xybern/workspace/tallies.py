@@ -74,6 +74,13 @@ def over_time(tx: Transaction, starts: range) -> dict[int, Counter[Verdict]]:
     return found
 
 
+def all_time(tx: Transaction) -> Counter[tuple[Verdict, bool]]:
+    """Counts every decision, by its verdict and whether that was enforced."""
+    find = "SELECT verdict, enforced, sum(decisions) FROM tallies WHERE workspace = ? AND span = ?"
+    rows = tx.sql.rows(find + " GROUP BY verdict, enforced", tx.workspace, DAY)
+    return Counter({(verdict, bool(enforced)): int(decisions) for verdict, enforced, decisions in rows})
+
+
 def totals(tx: Transaction, starts: range) -> list[Tally]:
     """Largest first."""
     find = f"SELECT {_GROUP}, sum(decisions) AS total {_WITHIN} GROUP BY {_GROUP} ORDER BY total DESC, {_GROUP}"

@@ -95,7 +95,7 @@ def chain(visit: Visit) -> Response:
 
 def _only_from(visit: Visit) -> str | None:
     """The role agent sees only what its own keys have sent."""
-    return None if visit.may("approver") else visit.caller.name
+    return None if visit.may("approver") else visit.caller.sender()
 
 
 PAGES = (

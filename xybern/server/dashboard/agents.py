@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.ledger.keys import from_base64url
-from xybern.model.desk import LogQuery, NotFound
+from xybern.model.desk import LogQuery, NotFound, StopKind
 from xybern.model.names import agent_key
 from xybern.server.dashboard import graph
 from xybern.server.dashboard.rendering import link, paged, read, render
@@ -24,6 +24,7 @@ class _Naming(Struct):
     name: str
     reason: str | None = None
     next: str = "/agents"
+    kind: StopKind | None = None
 
 
 def agents(visit: Visit) -> Response:
@@ -80,7 +81,7 @@ def kill(visit: Visit) -> Response:
 
 def restore(visit: Visit) -> Response:
     given = read(visit, _Naming)
-    visit.caller.desk.restore(given.name)
+    visit.caller.desk.restore(given.name, given.kind)
     return redirect(given.next)
 
 

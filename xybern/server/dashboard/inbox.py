@@ -17,7 +17,7 @@ _RECENT = 8
 
 class _Answering(Struct):
     id: str
-    answer: Literal["approve", "reject"]
+    answer: Literal["approve", "reject", "withdraw"]
     reason: str = ""
 
 
@@ -47,9 +47,13 @@ def escalation(visit: Visit, problem: str | None = None) -> Response:
 
 
 def answer(visit: Visit) -> Response:
-    given = read(visit, _Answering)
+    given, desk = read(visit, _Answering), visit.caller.desk
+    reason = " ".join(given.reason.split()) or None
     try:
-        visit.caller.desk.answer(given.id, given.answer == "approve", " ".join(given.reason.split()) or None)
+        if given.answer == "withdraw":
+            desk.withdraw(given.id, reason)
+        else:
+            desk.answer(given.id, given.answer == "approve", reason)
     except Conflict as conflict:
         return escalation(visit, f"Your answer was not counted. {conflict}.")
     return redirect(f"/inbox/{given.id}#answer")

@@ -35,7 +35,10 @@ class _Edge(Struct):
 
 
 def members(visit: Visit, invitation: tuple[Role, str] | None = None) -> Response:
-    return render(visit, "people.html", page=paged(visit, visit.caller.desk.people()), invitation=invitation)
+    desk, now = visit.caller.desk, datetime.now(UTC)
+    made = desk.keys()
+    valid = [key for key in made if not key.revoked and (key.expires is None or key.expires > now)]
+    return render(visit, "people.html", page=paged(visit, desk.people()), keys=valid, invitation=invitation)
 
 
 def invite(visit: Visit) -> Response:

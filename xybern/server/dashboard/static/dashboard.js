@@ -2,10 +2,13 @@
 
 import { dress } from "./dress.js";
 import { equipEditor } from "./editor.js";
-import { listenForKeys } from "./keys.js";
+import { listenForKeys, showChoice } from "./keys.js";
 import { keepLive } from "./live.js";
 
-keepLive(dress);
+keepLive(() => {
+  dress();
+  showChoice();
+});
 dress();
 listenForKeys();
 equipEditor();

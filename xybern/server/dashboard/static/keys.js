@@ -1,5 +1,11 @@
 // Keyboard shortcuts. No single key answers: A or R chooses, and Enter confirms after an optional reason.
 
+const PAUSE = 2000; // After this many milliseconds without a key, a sentence is over.
+
+let armed = null; // This is the key of the chosen answer, since a live update replaces the buttons.
+
+const marked = (attribute, key) => document.querySelector(`[${attribute}="${CSS.escape(key)}"]`);
+
 export function listenForKeys() {
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
@@ -9,34 +15,47 @@ export function listenForKeys() {
   addEventListener("focusout", () => arm(null));
 }
 
+export function showChoice() {
+  const [reason, choice] = [document.getElementById("reason"), marked("data-arm", armed)];
+  if (!reason) return;
+  if (!choice) armed = null;
+  for (const button of document.querySelectorAll("[data-arm]")) button.classList.toggle("armed", button === choice);
+  reason.dataset.hint ??= reason.placeholder;
+  reason.placeholder = choice ? `Give a reason if you like, then press Enter to ${choice.value}` : reason.dataset.hint;
+}
+
 function whileTyping({ key, target, shiftKey }) {
-  const armed = document.querySelector(".armed");
+  const choice = marked("data-arm", armed);
   if (key === "Escape") target.blur();
-  if (key !== "Enter" || shiftKey || !armed) return false;
-  armed.click();
+  if (key !== "Enter" || shiftKey || !choice) return false;
+  choice.click();
   return true;
 }
 
+// A character that is no shortcut means that someone is writing, in a box that is not there. The rest of their
+// sentence must not open and answer another call, so it is ignored, also on the page that its first letter opened.
 function shortcut(key) {
-  const marked = (attribute) => document.querySelector(`[${attribute}="${CSS.escape(key)}"]`);
-  const [choice, target] = [marked("data-arm"), marked("data-key")];
+  if (key === "escape") sessionStorage.removeItem("writing");
+  if (key.length > 1) return false;
+  const [choice, target, step] = [marked("data-arm", key), marked("data-key", key), { j: 1, k: -1 }[key]];
+  if (!(choice || target || step) || Date.now() - sessionStorage.getItem("writing") < PAUSE) {
+    sessionStorage.setItem("writing", Date.now());
+    return false;
+  }
   if (choice) {
     document.getElementById("reason").focus();
-    arm(choice);
+    arm(key);
   } else if (target) {
     target.focus();
     target.click();
-  } else if (key === "j" || key === "k") {
+  } else {
     const items = [...document.querySelectorAll("[data-item]")];
-    items[Math.max(0, items.indexOf(document.activeElement) + (key === "j" ? 1 : -1))]?.focus();
+    items[Math.max(0, items.indexOf(document.activeElement) + step)]?.focus();
   }
-  return choice || target;
+  return true;
 }
 
-function arm(choice) {
-  for (const button of document.querySelectorAll("[data-arm]")) button.classList.toggle("armed", button === choice);
-  const reason = document.getElementById("reason");
-  if (!reason) return;
-  reason.dataset.hint ??= reason.placeholder;
-  reason.placeholder = choice ? `Give a reason if you like, then press Enter to ${choice.value}` : reason.dataset.hint;
+function arm(key) {
+  armed = key;
+  showChoice();
 }

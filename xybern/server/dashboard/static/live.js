@@ -7,7 +7,6 @@ export function keepLive(afterwards) {
   let shown = live().outerHTML;
   const pause = document.querySelector("[data-pause]");
   const offline = Object.assign(document.createElement("p"), { className: "alert offline", role: "status", hidden: true });
-  offline.textContent = "This page has stopped updating. Reload it if this goes on.";
   document.querySelector("main").append(offline);
   if (pause) {
     pause.hidden = false;
@@ -17,6 +16,9 @@ export function keepLive(afterwards) {
   async function refresh() {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // Forms and rows of another workspace or person must never appear under this page's label.
+    const [ours, theirs] = [document, page].map(({ body }) => body.dataset.shownTo);
+    if (theirs && theirs !== ours) return `This page is of ${ours}, and another tab has changed to ${theirs}. Reload it to follow.`;
     const fresh = page.getElementById(live().id);
     const html = fresh.outerHTML;
     if (html !== shown && !isInUse(live())) {
@@ -29,7 +31,9 @@ export function keepLive(afterwards) {
 
   async function loop() {
     if (!document.hidden && pause?.ariaPressed !== "false") {
-      offline.hidden = await refresh().then(() => true, () => false);
+      const problem = await refresh().catch(() => "This page has stopped updating. Reload it if this goes on.");
+      offline.hidden = !problem;
+      if (problem && offline.textContent !== problem) offline.textContent = problem;
     }
     setTimeout(loop, live().dataset.live * 1000);
   }
@@ -41,12 +45,18 @@ function isInUse(part) {
   return part.querySelector(":popover-open, :active") || (!selection.isCollapsed && part.contains(selection.anchorNode));
 }
 
-// The reader keeps their place, and what they have typed.
+// The reader keeps their place. A child marked data-kept never leaves the page, so typing in it is not disturbed.
 function replace(part, fresh) {
   const focused = part.contains(document.activeElement) ? document.activeElement : null;
-  const typed = part.querySelector("textarea");
-  if (typed) fresh.querySelector("textarea")?.replaceWith(typed);
-  part.replaceWith(fresh);
-  const twin = [...fresh.querySelectorAll("a")].find((link) => link.href === focused?.href);
-  (twin ?? focused)?.focus({ preventScroll: true });
+  const kept = part.querySelector(":scope > [data-kept]");
+  if (kept) {
+    const children = [...fresh.children];
+    const place = children.findIndex((child) => child.matches("[data-kept]"));
+    for (const child of part.querySelectorAll(":scope > :not([data-kept])")) child.remove();
+    kept.before(...children.slice(0, place));
+    kept.after(...children.slice(place + 1));
+  } else {
+    part.replaceWith(fresh);
+  }
+  [...live().querySelectorAll("a")].find((link) => link.href === focused?.href)?.focus({ preventScroll: true });
 }
