@@ -177,7 +177,7 @@ def test_a_reason_that_is_typed_as_the_call_is_answered_answers_nothing(team, de
 
 
 def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(team, desk, browse, expect):
-    mine, other = scene.incident(desk).escalation_id, scene.refund(desk).escalation_id
+    mine, other = scene.refund(desk).escalation_id, scene.incident(desk).escalation_id
     page = browse(team, team.person("approver"))
     page.clock.set_fixed_time(time.time())  # No pause ends the sentence, however slow the machine is.
     open_held(page, mine, expect)
@@ -197,7 +197,7 @@ def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(t
 
 
 def test_a_keyboard_answer_survives_anothers_approval_and_can_be_withdrawn(team, desk, browse, expect):
-    id, page = scene.refund(desk).escalation_id, browse(team, team.person("approver"))
+    id, page = scene.incident(desk).escalation_id, browse(team, team.person("approver"))
     open_held(page, id, expect)
     page.keyboard.type("aHalf")
     desk.answer(id, True, None)
@@ -209,7 +209,7 @@ def test_a_keyboard_answer_survives_anothers_approval_and_can_be_withdrawn(team,
     press(page, "Withdraw approval")
     press(page, "Withdraw it")
     expect(page.get_by_text("0 of 2 approvals")).to_be_visible()
-    assert scene.refund(desk).verdict == "escalate"
+    assert team.desk.escalation(id).status == "pending"
 
 
 def test_a_tab_keeps_to_its_workspace_when_another_tab_switches(team, desk, browse, expect, servers):
