@@ -3,11 +3,9 @@
 import asyncio
 import json
 import signal
-import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +15,7 @@ from tests.server.servers import free_port
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, python, rules, script
 from xybern import auto, connection
-from xybern.client import knowledge, outbox, sockets
+from xybern.client import knowledge, outbox
 from xybern.ledger import courier
 from xybern.model.desk import LogQuery
 from xybern.model.record import Finished
@@ -46,6 +44,7 @@ def reply(sent, **fields):
         lambda sent: (200, reply(sent, id="rec_of_another_request")),
         lambda sent: (307, reply(sent), {"location": "/api/v1/decisions"}),
         lambda sent: (401, b""),
+        lambda sent: (407, b""),
         lambda sent: (404, b"<html></html>"),
         lambda sent: (429, b"", {"retry-after": 3600}),
     ],
@@ -85,16 +84,6 @@ def test_running_out_of_time_on_slow_429s_is_no_outage(remote):
     with pytest.raises(xybern.XybernUnavailable, match="429"):
         remote.call()
     assert remote.ran == []
-
-
-@pytest.mark.parametrize("hangs_up", [False, True])
-def test_a_refusal_counts_although_it_never_ends_or_comes_before_the_request_is_read(hangs_up):
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        theirs.sendall(b"HTTP/1.1 403 Forbidden\r\n\r\n")
-        if hangs_up:
-            theirs.close()
-        assert sockets.exchange(ours, b"A request", time.monotonic() + 1).status == 403
 
 
 def test_retry_after_is_heeded(remote):

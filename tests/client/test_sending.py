@@ -117,8 +117,8 @@ def test_each_kind_of_process_imports_only_its_own_kind_of_workspace(remote):
         from xybern import auto
         auto.connect(mode="enforce", timeout=60)
         xybern.authorize("pay", {"amount": 1})
-        print([name for name in ("sqlite3", "httptools", "ssl", "xybern.client") if name in sys.modules])
+        print([name for name in ("sqlite3", "urllib3", "ssl", "xybern.client") if name in sys.modules])
     """
-    assert python(program, env=remote.team.env()).stdout == "['httptools', 'xybern.client']\n"
+    assert python(program, env=remote.team.env()).stdout == "['ssl', 'xybern.client']\n"
     Path("charter.yaml").write_text(CHARTER)
     assert python(program).stdout == "['sqlite3']\n"

@@ -1,17 +1,13 @@
 """`xybern serve` and `keys`, as an operator uses them."""
 
-import select
 import signal
-import socket
-import socketserver
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from hashlib import sha1
 
 import pytest
 from cryptography import x509
 
+from tests.client.peers import Tunnel
 from tests.server.servers import Server, Team, certificate, running
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
@@ -79,25 +75,6 @@ def test_workers_share_one_budget(tmp_path):
     assert verdicts.count("allow") == 25
 
 
-@contextmanager
-def tunnel_to(port):
-    """A proxy that answers every CONNECT with this port on loopback."""
-
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self):
-            assert self.request.recv(4096).startswith(b"CONNECT xybern.test:443")
-            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
-                other = {server: self.request, self.request: server}
-                while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
-                    other[ready].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_address[1]}"
-        proxy.shutdown()
-
-
 def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
     file = certificate(tmp_path)
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
@@ -106,28 +83,27 @@ def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
             desk.apply_charter(ALLOW_ALL, None)
         untrusted = python(ASK, env=team.env(), check=False)
         assert "XybernUnavailable" in untrusted.stderr and "did not prove who it is" in untrusted.stderr
-        with tunnel_to(team.server.port) as proxy:
-            through = {"XYBERN_BASE_URL": "https://xybern.test", "https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+        with Tunnel(team.server.port) as proxy:
+            through = {"XYBERN_BASE_URL": "https://xybern.test", **proxy.env()}
             python(ASK, env=team.env() | through | {"SSL_CERT_FILE": str(file)})
         python(ASK, env=team.env() | {"SSL_CERT_FILE": str(file)})
         with team.operator() as desk:
             assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), *[("allow", None)] * 2]
 
 
-@pytest.mark.parametrize("holder", ["the system's folder", "certifi", "nobody"])
-def test_with_no_private_ca_a_root_counts_wherever_it_is_kept(holder, tmp_path):
+@pytest.mark.parametrize("holder", ["the system's folder", "nobody"])
+def test_with_no_private_ca_the_systems_roots_count(holder, tmp_path):
     file, folder = certificate(tmp_path), tmp_path / "roots"
     folder.mkdir()
     if holder == "the system's folder":  # under OpenSSL's hash of its subject
         subject = x509.load_pem_x509_certificate(file.read_bytes()).subject.public_bytes()[2:]
         (folder / f"{sha1(subject).digest()[3::-1].hex()}.0").symlink_to(file)
-    before = f"    import certifi; certifi.where = lambda: {str(file)!r}" if holder == "certifi" else ""
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
         team = Team(started)
         with team.operator() as desk:
             desk.apply_charter(ALLOW_ALL, None)
         roots = {"SSL_CERT_DIR": str(folder), "SSL_CERT_FILE": "", "REQUESTS_CA_BUNDLE": ""}
-        asked = python(before + ASK, env=team.env() | roots, check=False)
+        asked = python(ASK, env=team.env() | roots, check=False)
     assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (holder == "nobody",) * 2
 
 

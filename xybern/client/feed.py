@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from xybern.client.exchange import Interrupted
 from xybern.client.knowledge import Knowledge
-from xybern.client.sockets import Interrupted
 from xybern.client.transport import RETRIES, Outage, Transport
 from xybern.model import forks
 from xybern.model.access import Unauthenticated

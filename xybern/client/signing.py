@@ -36,8 +36,8 @@ class Signing:
 
         def send(signer: Signer, public_key: str) -> T:
             signature = signer.sign(statement(self._origin, about, about.digest, sha256(body)))
-            header = f"{SIGNATURE_HEADER}: {public_key}.{to_base64url(signature)}\r\n"
-            return self._transport.request("POST", path, body, returns, deadline, header=header, retries=retries)
+            headers = {SIGNATURE_HEADER: f"{public_key}.{to_base64url(signature)}"}
+            return self._transport.request("POST", path, body, returns, deadline, headers=headers, retries=retries)
 
         try:
             return send(*(self._signers.get(agent) or self._register(agent, deadline, retries)))

@@ -1,18 +1,23 @@
 """Requests to one server: kept connections, retries within a deadline, and errors that say what kind they are."""
 
+from __future__ import annotations
+
 import socket
 import time
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
 from xybern import __version__
-from xybern.client import sockets
+from xybern.client.exchange import ServerResponse
 from xybern.exceptions import XybernError
 from xybern.model import forks
 from xybern.model.wire import ERRORS, PREFIX, Invalid, Problem, TooLarge
+
+if TYPE_CHECKING:
+    from xybern.client.connection import ServerConnection
 
 T = TypeVar("T")
 
@@ -34,10 +39,9 @@ class Transport:
         self.base_url = base_url
         self._url = urlsplit(base_url)
         self._path = self._url.path + PREFIX
-        headers = {"host": self._url.netloc, "user-agent": f"xybern/{__version__}", "content-type": "application/json"}
-        headers |= {"authorization": f"Bearer {api_key}"} if api_key else {}
-        self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        self._idle: list[tuple[socket.socket, float]] = []
+        self._headers = {"user-agent": f"xybern/{__version__}", "content-type": "application/json"}
+        self._headers |= {"authorization": f"Bearer {api_key}"} if api_key else {}
+        self._idle: list[ServerConnection] = []
         forks.in_child(self.close)  # a child that shared one would read its parent's verdicts
 
     def get(self, path: str, query: Mapping[str, Any], returns: type[T], deadline: float) -> T:
@@ -51,16 +55,15 @@ class Transport:
         returns: type[T],
         deadline: float,
         *,
-        header: str = "",
+        headers: Mapping[str, str] | None = None,
         retries: tuple[float, ...] = RETRIES,
         bell: socket.socket | None = None,
     ) -> T:
         """`deadline` is on the monotonic clock. Give no `retries` unless a repeat is harmless."""
-        head = f"{method} {self._path}{path} HTTP/1.1\r\n{self._headers}{header}content-length: {len(body)}\r\n\r\n"
-        request, refusal = head.encode() + body, None
+        headers, refusal = {**self._headers, **(headers or {})}, None
         for pause in (*retries, None):
             try:
-                answer = self._exchange(request, deadline, bell)
+                answer = self._exchange(method, self._path + path, headers, body, deadline, bell)
             except OSError as error:
                 why = error.strerror or str(error) or "timed out"
                 failure: XybernError = Outage(f"The server at {self.base_url} cannot be reached ({why})")
@@ -69,11 +72,11 @@ class Transport:
                 if answer.status == 200:
                     return self._decoded(answer, returns)
                 failure = self._failure(answer)
-                if answer.status != 429 and answer.status < 500:
+                if answer.status not in (408, 429) and answer.status < 500:
                     raise failure
                 refusal = failure if answer.status == 429 else refusal
-                if pause is not None and answer.retry_after.isdigit():
-                    pause = max(pause, float(answer.retry_after))
+                if pause is not None:
+                    pause = max(pause, answer.retry_after)
             if pause is None or time.monotonic() + pause >= deadline:
                 break
             time.sleep(pause)
@@ -81,46 +84,68 @@ class Transport:
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for connection, _ in idle:
+        for connection in idle:
             connection.close()
 
-    def _exchange(self, request: bytes, deadline: float, bell: socket.socket | None) -> sockets.Answer:
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        deadline: float,
+        bell: socket.socket | None,
+    ) -> ServerResponse:
+        connection = self._kept() or self._connect(deadline)
         try:
-            connection, since = self._idle.pop()
-        except IndexError:
-            connection, since = None, 0.0
-        if connection is None or time.monotonic() - since > _LONGEST_IDLE:
-            if connection is not None:
-                connection.close()
-                self.close()
-            connection = sockets.connect(self._url, deadline)
-        try:
-            answer = sockets.exchange(connection, request, deadline, bell)
+            answer = connection.exchange(method, path, headers, body, deadline, bell)
         except BaseException as error:
             connection.close()  # its answer may yet come, and must not be taken for the next one's
             if isinstance(error, OSError):
                 self.close()  # the others are likely to be dead too
             raise
         if answer.status == 200:
-            self._idle.append((connection, time.monotonic()))
+            self._idle.append(connection)
         else:
             connection.close()
         return answer
 
-    def _decoded(self, answer: sockets.Answer, returns: type[T]) -> T:
+    def _kept(self) -> ServerConnection | None:
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return None
+            if time.monotonic() - connection.last_used < _LONGEST_IDLE and connection.is_usable:
+                return connection
+            connection.close()
+
+    def _connect(self, deadline: float) -> ServerConnection:
+        with forks.delayed():  # urllib3 would slow `connect()`, and a child must not inherit half an import
+            from xybern.client.connection import ServerConnection
+
+        return ServerConnection(self._url, deadline)
+
+    def _decoded(self, answer: ServerResponse, returns: type[T]) -> T:
         try:
             return msgspec.json.decode(answer.body, type=returns)
         except (ValueError, RecursionError) as error:
             raise BadAnswer(f"{self.base_url} did not answer as a Xybern server does: {error}") from None
 
-    def _failure(self, answer: sockets.Answer) -> XybernError:
+    def _failure(self, answer: ServerResponse) -> XybernError:
         try:
             problem = msgspec.json.decode(answer.body, type=Problem)
         except (ValueError, RecursionError):
-            problem = Problem("", "Is that a Xybern server?" if answer.status < 429 else "")
+            problem = Problem("", _hint(answer))
         told = f"{self.base_url} answered {answer.status}. {problem.message}".strip()
         if answer.status >= 500:
             return Outage(told)
         if problem.error in _BY_CODE:
             return _BY_CODE[problem.error](problem.message)
         return TooLarge(told) if answer.status == 413 else BadAnswer(told)
+
+
+def _hint(answer: ServerResponse) -> str:
+    if answer.status < 400 and answer.location:
+        return f"It redirects to {answer.location[:200]!r}, and a key follows no redirect. Check the server's address."
+    return "Is that a Xybern server?" if answer.status < 429 and answer.status != 408 else ""

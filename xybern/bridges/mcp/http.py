@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
@@ -155,12 +155,12 @@ class Exchange:
         return None
 
     async def _list(self, request: Message) -> None:
-        headers = httpx.Headers(
+        headers = httpx2.Headers(
             [pair for pair in self._headers if not pair[0].startswith((b"mcp-name", b"mcp-param-"))]
         )
         if "mcp-method" in headers:
             headers["mcp-method"] = "tools/list"
-        with suppress(httpx.HTTPError):
+        with suppress(httpx2.HTTPError):
             async with self._endpoint.exchange("POST", headers, messages.write(request)) as response:
                 if streamable.is_stream(response):
                     async for event in streamable.events(response):
@@ -173,10 +173,10 @@ class Exchange:
         try:
             async with self._endpoint.exchange(self._request.method, self._headers, body) as response:
                 await (self._relay_events if streamable.is_stream(response) else self._relay_whole)(response)
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             await self._finish(self._channel.give_up(self._id, streamable.unreachable(error)), 502)
 
-    async def _relay_whole(self, response: httpx.Response) -> None:
+    async def _relay_whole(self, response: httpx2.Response) -> None:
         data = self._channel.from_server(await response.aread()) or b""
         if self._id in self._channel.unanswered:
             failure = self._channel.give_up(
@@ -188,7 +188,7 @@ class Exchange:
             await self._start(response.status_code, [*_passed(response), (b"content-length", b"%d" % len(data))])
         await self._end(streamable.event_of(data) if self._streaming else data)
 
-    async def _relay_events(self, response: httpx.Response) -> None:
+    async def _relay_events(self, response: httpx2.Response) -> None:
         if not self._streaming:
             self._streaming = True
             await self._start(response.status_code, _passed(response))
@@ -239,7 +239,7 @@ def _is_local(origin: str) -> bool:
         return False
 
 
-def _passed(response: httpx.Response) -> list[tuple[bytes, bytes]]:
+def _passed(response: httpx2.Response) -> list[tuple[bytes, bytes]]:
     headers = ((name.lower(), value) for name, value in response.headers.raw)
     return [(name, value) for name, value in headers if name not in _NOT_PASSED and name != b"content-encoding"]
 

@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 from contextlib import suppress
 
-import httpx
+import httpx2
 
 from xybern.bridges.mcp import messages, streamable
 from xybern.bridges.mcp.messages import Message, member, params_of
@@ -57,7 +57,7 @@ class Remote:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
         if SESSION in self._agreed:
-            with suppress(httpx.HTTPError, TimeoutError):
+            with suppress(httpx2.HTTPError, TimeoutError):
                 async with asyncio.timeout(_GRACE), self._endpoint.exchange("DELETE", self._agreed, None):
                     pass
 
@@ -85,7 +85,7 @@ class Remote:
         mirrored = streamable.mirrored(message, self._client.channel.catalog) | {_VERSION: str(version)}
         return POSTED | {name: streamable.wrapped(value) for name, value in mirrored.items()}
 
-    async def _relay(self, response: httpx.Response, request: Message) -> bytes:
+    async def _relay(self, response: httpx2.Response, request: Message) -> bytes:
         """Returns the id of the last event, if the stream can be resumed from one."""
         last_event = b""
         if not streamable.is_stream(response):
@@ -110,7 +110,7 @@ class Remote:
 
     async def _listen(self) -> None:
         """What an older server says unasked."""
-        with suppress(httpx.HTTPError):
+        with suppress(httpx2.HTTPError):
             last_event = await self._get(b"")
             while True:
                 last_event = await self._resume(last_event)
@@ -123,5 +123,5 @@ class Remote:
         headers = self._agreed | {"accept": EVENT_STREAM} | ({"last-event-id": last_event} if last_event else {})
         async with self._endpoint.exchange("GET", headers, None) as response:
             if not (response.is_success and streamable.is_stream(response)):
-                raise httpx.RequestError(f"it answered HTTP {response.status_code} when asked for a stream")
+                raise httpx2.RequestError(f"it answered HTTP {response.status_code} when asked for a stream")
             return await self._relay(response, {})

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-import httpx
+import httpx2
 
 from xybern.bridges.mcp import messages
 from xybern.bridges.mcp.catalog import Catalog
@@ -16,7 +16,7 @@ SESSION = "mcp-session-id"
 EVENT_STREAM = "text/event-stream"
 POSTED = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
 
-_TIMEOUT = httpx.Timeout(10, read=None)  # a tool may take as long as it likes
+_TIMEOUT = httpx2.Timeout(10, read=None)  # a tool may take as long as it likes
 _MOST_REDIRECTS = 3
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
@@ -26,18 +26,18 @@ class Endpoint:
     """`headers` are added to every request."""
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
-        self.url = httpx.URL(url)
+        self.url = httpx2.URL(url)
         self._headers = headers | {"accept-encoding": "identity"}
-        self._client = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
+        self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
 
     @asynccontextmanager
-    async def exchange(self, method: str, headers: Any, body: bytes | None) -> AsyncIterator[httpx.Response]:
+    async def exchange(self, method: str, headers: Any, body: bytes | None) -> AsyncIterator[httpx2.Response]:
         """Redirects are followed here, and only within the server: a client that followed one would leave us out."""
-        url, headers = self.url, httpx.Headers(headers)
+        url, headers = self.url, httpx2.Headers(headers)
         headers.update(self._headers)
         for _ in range(_MOST_REDIRECTS):
             # Not the client's own `build_request`, which would give one caller's cookies to the next.
-            request = httpx.Request(method, url, headers=headers, content=body)
+            request = httpx2.Request(method, url, headers=headers, content=body)
             request.extensions["timeout"] = _TIMEOUT.as_dict()
             response = await self._client.send(request, stream=True)
             try:
@@ -49,7 +49,7 @@ class Endpoint:
             url = url.join(response.headers["location"])
             if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
                 break
-        raise httpx.TooManyRedirects(f"it redirects to {url.scheme}://{url.netloc.decode()}{url.path}")
+        raise httpx2.TooManyRedirects(f"it redirects to {url.scheme}://{url.netloc.decode()}{url.path}")
 
 
 class Event:
@@ -70,14 +70,14 @@ class Event:
         return [value for field, value in map(_field, self.lines) if field == name]
 
 
-def is_stream(response: httpx.Response) -> bool:
+def is_stream(response: httpx2.Response) -> bool:
     kind = response.headers.get("content-type", "").lower()
     if EVENT_STREAM in kind and "json" in kind:  # the client must read it as we do
         response.headers["content-type"] = EVENT_STREAM
     return EVENT_STREAM in kind
 
 
-async def events(response: httpx.Response) -> AsyncIterator[Event]:
+async def events(response: httpx2.Response) -> AsyncIterator[Event]:
     """An event that the stream ends in the middle of is dropped, as a client would drop it."""
     lines: list[bytes] = []
     unfinished = bytearray()
