@@ -8,6 +8,7 @@ A driver is a module with:
                 "agents"   it has named agents, discovered with their tools when they are built
                 "prompt"   a run starts from the person's request
                 "model"    a model asks for calls, so it can be told of a refusal
+                "validators"  it converts an argument to the pydantic model that its parameter names
                 "raising"  under on_refusal="raise", a refusal reaches whoever started the run
     build(agent, way, handoff=None)
               builds `agent` in the real framework, with only the model scripted, and returns a function that takes

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from pydantic import BaseModel, field_validator
 
 import xybern
 from tests.adapters.scenario import DROP, IP, Agent, run
@@ -59,6 +60,73 @@ def test_arguments_are_judged_as_the_tool_receives_them(driver, way, govern, too
     govern()
     run(driver, tools.agent(("block_ip", {"ip": "x" * 50_000})), way)
     assert [decision.arguments for decision in govern.log()] == [{"ip": "x" * 50_000, "minutes": 5}]
+
+
+class Till:
+    """A tool whose validator turns an amount into cents, and adds how often it has run."""
+
+    def __init__(self):
+        self.validated, self.paid = [], []
+        validated = self.validated
+
+        class Payment(BaseModel):
+            amount: int
+
+            @field_validator("amount")
+            @classmethod
+            def in_cents(cls, amount):
+                validated.append(amount)
+                if amount < 0:
+                    raise ValueError("it is negative")
+                return amount * 100 + len(validated)
+
+        def pay(payment: Payment) -> str:
+            """Pay a bill."""
+            self.paid.append(dict(payment)["amount"])
+            return "paid"
+
+        self.pay = pay
+
+    def agent(self, *amounts):
+        return Agent("clerk", [self.pay], [("pay", {"payment": {"amount": amount}}) for amount in amounts])
+
+
+@needs("validators")
+def test_a_rule_judges_what_a_validator_makes_of_a_value(driver, way, govern):
+    govern(rules("rules: [{action: pay, when: {args.payment.amount: {gt: 200}}, then: block}]"), on_refusal="tell")
+    till = Till()
+    run(driver, till.agent(1, 7), way)
+    assert till.paid == [101]
+    assert govern.verdicts() == [("pay", "allow"), ("pay", "block")]
+
+
+@needs("validators")
+def test_a_person_is_asked_once_about_the_value_that_the_body_gets(driver, way, govern):
+    till, shown = Till(), []
+    held = rules("rules: [{action: pay, then: escalate}]")
+    govern(held, on_escalation=lambda hold: shown.append(hold.arguments) or True)
+    run(driver, till.agent(7), way)
+    assert (shown, till.paid) == ([{"payment": {"amount": 701}}], [701])
+    assert govern.verdicts() == [("pay", "escalate"), ("pay", "allow")]
+
+
+@needs("validators")
+def test_observing_runs_a_validator_once_and_records_its_value(driver, way, govern):
+    govern(mode="observe")
+    till = Till()
+    run(driver, till.agent(7), way)
+    assert (till.validated, till.paid) == ([7], [701])
+    assert [decision.arguments for decision in govern.log()] == [{"payment": {"amount": 701}}]
+
+
+@needs("validators")
+def test_a_value_that_a_validator_rejects_never_reaches_the_body(driver, way, govern):
+    govern(mode="observe")
+    till = Till()
+    with suppress(Exception):
+        run(driver, till.agent(-1), way)
+    assert set(till.validated) == {-1}  # CrewAI tries again
+    assert till.paid == ([-1] if "google_adk" in driver.__name__ else [])  # ADK passes on what it cannot convert
 
 
 @needs("model")

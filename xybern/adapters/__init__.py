@@ -4,7 +4,7 @@ The modules that are not named for a framework are shared:
 
 Declaring   contract, catalog, distributions
 Attaching   attach, patching, wrappers, canary
-Reading     parameters, functions, messages, shapes
+Reading     parameters, validators, functions, messages, shapes
 Following   workflows, resuming, actors, bubbling
 """
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall
+from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall, validators
 from xybern.adapters.contract import Function
-from xybern.adapters.mcp import calls, find
+from xybern.adapters.mcp import calls, find, functions
 from xybern.adapters.wrappers import unwrapping
 from xybern.gate.context import SCOPE, within
 from xybern.gate.gate import Site
@@ -37,13 +37,19 @@ def _read_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCa
     return call
 
 
+def _read_before_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCall:
+    call = _read_run(tool, arguments, *args, **kwargs)
+    call.validation = functions.validation_before_run(tool, arguments)
+    return call
+
+
 def _guarding_tasks(create_task: Function) -> Function:
     """From 4.0 a background task is queued without its tool object being run, and without passing any mount."""
 
     async def create(real: Any, arguments: Any, tool: Any, context: Any) -> Any:
         return await create_task(tool, arguments, context)
 
-    create_guarded = guarded(create, Site(_read_run, "fastmcp"))
+    create_guarded = guarded(create, Site(_read_before_run, "fastmcp"))
 
     @wraps(create_task)
     async def create_for_real_tool(tool: Any, arguments: Any, context: Any) -> Any:
@@ -97,7 +103,8 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 _SINCE_3: list[Guard | Patch] = [
-    Guard("fastmcp.tools", "Tool._run", _read_run, subclasses="also"),
+    Guard("fastmcp.tools", "Tool._run", _read_before_run, subclasses="also"),
+    Patch("fastmcp.tools.function_tool", "get_cached_typeadapter", functions.once),
     Patch("fastmcp.server.server", "FastMCP.call_tool", unwrapping),
     Patch("docket.execution", "Execution.schedule", _remembering),
     Patch("docket.worker", "Worker._execute", _in_queuers_scope),
@@ -105,9 +112,19 @@ _SINCE_3: list[Guard | Patch] = [
 ADAPTER = Adapter(
     tested="fastmcp 2.11 to 4.2",
     hooks=[
-        Guard("fastmcp.tools", "Tool.run", _read_run, subclasses="only"),
+        Guard(
+            "fastmcp.tools",
+            "Tool.run",
+            _read_run,
+            "only",
+            wrap=validators.guard_validating("fastmcp.", functions.validation),
+        ),
         Discovery("fastmcp.tools", "FunctionTool", find, built_by="FunctionTool.from_function"),
     ],
     canary=_canary,
-    by_major={2: [], 3: _SINCE_3, 4: [*_SINCE_3, Patch("fastmcp_tasks.extension", "create_task", _guarding_tasks)]},
+    by_major={
+        2: [Patch("fastmcp.tools.tool", "get_cached_typeadapter", functions.once)],
+        3: _SINCE_3,
+        4: [*_SINCE_3, Patch("fastmcp_tasks.extension", "create_task", _guarding_tasks)],
+    },
 )

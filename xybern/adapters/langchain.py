@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, partial
 from typing import Any
 from weakref import finalize
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, validators
 from xybern.adapters.bubbling import bubbled
 from xybern.adapters.messages import last_request
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_parts
 from xybern.gate.calls import Ending, Parameters
-from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.validation import Validation
 from xybern.values.results import map_texts
 
 _by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
 _NONE: frozenset[str] = frozenset()
+_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
 _CLASSIC = "langchain_classic.agents.agent"
 _EXECUTORS_OWN = {(_CLASSIC, "_Exception"), ("langchain_classic.agents.tools", "invalid_tool")}  # they only word errors
 
@@ -131,31 +131,46 @@ def _find_in_executor(executor: Any) -> list[Found]:
     return [Found(executor.name, {tool.name: partial(describe, tool) for tool in executor.tools})]
 
 
-def _judging_again(parse: Callable[..., Any]) -> Callable[..., Any]:
-    """Validators are the tool's own code, so they run once, in their usual place, and then their result is checked."""
+def _validation(tool: Any, given: Any, call_id: str | None) -> Validation | None:
+    declared = _parameters(tool)
+    has_model = isinstance(tool.args_schema, type)
+    if not (has_model and declared.converts(given)) and not _parses_input(tool.__class__):
+        return None
 
-    @wraps(parse)
-    def parse_and_check(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        parsed = parse(tool, *args, **kwargs)
-        known = _by_schema.get(id(tool.args_schema))
-        if known is not None and known.rewritten and parsed[1]:
-            _check_parsed(tool, {name: value for name, value in parsed[1].items() if name not in known.injected})
-        return parsed
+    def check() -> Any:
+        return tool._to_args_and_kwargs(dict(given) if isinstance(given, dict) else given, call_id)
 
-    return parse_and_check
+    def read(parsed: Parameters) -> Any:
+        return declared.bound(*parsed) if parsed[0] else declared.validated(parsed[1], given)
 
-
-def _read_parsed(tool: Any, arguments: dict[str, Any]) -> ToolCall:
-    return ToolCall(tool.name, arguments, target=transfer_target(tool), refines=True)
+    return Validation(tool, given, check, read)
 
 
-_check_parsed = guarded(lambda tool, arguments: None, Site(_read_parsed, "langchain"))
+def _validation_in_run(tool: Any, /, tool_input: Any = None, *_: Any, **kwargs: Any) -> Validation | None:
+    return _validation(tool, tool_input, kwargs.get("tool_call_id"))
+
+
+def _validation_in_ainvoke(tool: Any, /, input: Any = None, *_: Any, **__: Any) -> Validation | None:
+    if _overrides(tool.__class__, _WAYS_IN):
+        return None
+    asked = isinstance(input, dict) and input.get("type") == "tool_call"
+    validation = _validation(tool, input["args"], input["id"]) if asked else _validation(tool, input, None)
+    if validation is not None:
+        validation.in_thread = not getattr(tool, "coroutine", None)
+    return validation
+
+
+def _reads_raw_input(kind: type) -> bool:
+    return _overrides(kind, _WAYS_IN) or _parses_input(kind)
+
+
+def _parses_input(kind: type) -> bool:
+    return _overrides(kind, ("_parse_input", "_to_args_and_kwargs"))
 
 
 @lru_cache(maxsize=1024)
-def _reads_raw_input(kind: type) -> bool:
+def _overrides(kind: type, ways: tuple[str, ...]) -> bool:
     own = (vars(base) for base in kind.__mro__ if not base.__module__.startswith("langchain_core."))
-    ways = ("invoke", "ainvoke", "run", "arun", "_parse_input", "_to_args_and_kwargs")
     return any(way in names for names in own for way in ways)
 
 
@@ -217,14 +232,16 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 
 _TOOLS = "langchain_core.tools.base"
+_guard_run = validators.guard_validating("langchain_core.", _validation_in_run)
+_guard_ainvoke = validators.guard_validating("langchain_core.", _validation_in_ainvoke)
 ADAPTER = Adapter(
     tested="langchain-core 1.0 to 1.9",
     hooks=[
-        Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="also"),
-        Guard(_TOOLS, "BaseTool.arun", _read_run, subclasses="also"),
+        Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="also", wrap=_guard_run),
+        Guard(_TOOLS, "BaseTool.arun", _read_run, subclasses="also", wrap=_guard_run),
         Guard(_TOOLS, "BaseTool.invoke", _read_invoke, subclasses="only"),
-        Guard(_TOOLS, "BaseTool.ainvoke", _read_ainvoke, subclasses="only"),
-        Patch(_TOOLS, "BaseTool._to_args_and_kwargs", _judging_again),
+        Guard(_TOOLS, "BaseTool.ainvoke", _read_ainvoke, subclasses="only", wrap=_guard_ainvoke),
+        Patch(_TOOLS, "BaseTool._to_args_and_kwargs", validators.once, subclasses="also"),
         *(
             Guard(_CLASSIC, f"AgentExecutor.{way}", _read_executor)
             for way in ("invoke", "ainvoke", "stream", "astream")

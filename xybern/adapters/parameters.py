@@ -10,12 +10,15 @@ from msgspec import Struct
 
 _MISSING: Any = object()
 _MAPPINGS = (dict, Mapping)  # the first is far quicker to recognise
+_REWRITING = re.compile(r"'function-|'(str_)?(to|strip)_|'post_init'|'custom_init': True")
 
 
 class Parameter(Struct, frozen=True):
     name: str
     keys: tuple[str, ...]  # under which a caller may give it, in order of preference
     default: Any = _MISSING
+    kind: Any = None  # its annotation
+    made_up: bool = False  # whether the tool's own code makes its default
 
 
 class ToolParameters:
@@ -36,6 +39,7 @@ class ToolParameters:
         # Of the rest, in their declared order, which is how the words of a command are read.
         self._defaults = {each.name: each.default for each in declared if each.keys == (each.name,)}
         self._names = set(self._defaults)
+        self._kinds = {key: each.kind for each in declared for key in each.keys}
         self._required = [name for name, default in self._defaults.items() if default is _MISSING]
 
     @property
@@ -58,6 +62,20 @@ class ToolParameters:
         if self._aliased:
             self._resolve_aliases(given, arguments, as_declared)
         return arguments
+
+    def converts(self, given: Any) -> bool:
+        """Whether validation could change a value. It leaves alone one that is already of its parameter's class."""
+        if not isinstance(given, _MAPPINGS):
+            return False
+        kinds = self._kinds
+        return self.rewritten or any(name in kinds and kinds[name] is not type(value) for name, value in given.items())
+
+    def validated(self, values: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
+        """Like `received`, for what validation has made of `given`. As in `fields_of`, made-up values are left out."""
+        made_up = {each.name for each in self.declared if each.made_up and not any(key in given for key in each.keys)}
+        arguments = {each.name: each.default for each in self.declared} | dict(values)
+        left_out = made_up | self.injected
+        return {name: value for name, value in arguments.items() if value is not _MISSING and name not in left_out}
 
     def _resolve_aliases(self, given: Mapping[Any, Any], arguments: dict[str, Any], as_declared: bool) -> None:
         values = {}
@@ -102,7 +120,7 @@ def of_model(model: Any, injected: Collection[str] = ()) -> ToolParameters:
         declared = [_field(name, [f.alias], config.allow_population_by_field_name, f) for name, f in fields.items()]
     closed = not rewrites and all(parameter.keys for parameter in declared)
     return ToolParameters(
-        tuple(p for p in declared if p.name not in injected), frozenset(injected), closed, _has_validators(model)
+        tuple(p for p in declared if p.name not in injected), frozenset(injected), closed, _is_rewriting(model)
     )
 
 
@@ -137,9 +155,17 @@ def from_json(text: str | None) -> dict[str, Any]:
     return given if isinstance(given, dict) else {"input": text}
 
 
-def _has_validators(model: Any) -> bool:
+def has_validators(core_schema: Any) -> bool:
+    """Whether validation runs the program's own code, or changes text."""
+    return _REWRITING.search(repr(core_schema)) is not None
+
+
+def _is_rewriting(model: Any) -> bool:
     if hasattr(model, "model_fields"):
-        return re.search(r"'function-|'str_(to|strip)_|'(to_|strip_)", repr(model.__pydantic_core_schema__)) is not None
+        return has_validators(model.__pydantic_core_schema__)
+    config = model.__config__
+    if config.anystr_lower or config.anystr_upper or config.anystr_strip_whitespace:
+        return True
     return bool(model.__validators__ or model.__pre_root_validators__ or model.__post_root_validators__)
 
 
@@ -147,7 +173,7 @@ def _declared(parameter: inspect.Parameter) -> Parameter:
     name, default = parameter.name, parameter.default
     if type(default).__name__ == "FieldInfo" and hasattr(default, "is_required"):  # `minutes: int = Field(5)`
         return _field(name, [name], False, default)
-    return Parameter(name, (name,), _MISSING if default is parameter.empty else default)
+    return Parameter(name, (name,), _MISSING if default is parameter.empty else default, parameter.annotation)
 
 
 def _aliases(alias: Any, name: str) -> list[str] | None:
@@ -163,4 +189,6 @@ def _field(name: str, aliases: list[str] | None, by_name: bool, field: Any) -> P
     default = _MISSING if required or name in ("args", "kwargs") else field.default
     if field.default_factory is not None:  # any other factory is the tool's own code
         default = field.default_factory() if field.default_factory in (list, dict, set, tuple) else _MISSING
-    return Parameter(name, (*aliases, *([name] if by_name else [])), default)
+    kind = getattr(field, "outer_type_", field.annotation)
+    made_up = field.default_factory is not None and default is _MISSING
+    return Parameter(name, (*aliases, *([name] if by_name else [])), default, kind, made_up)

@@ -31,7 +31,7 @@ def install(hook: Guard | Patch | Discovery, module: ModuleType, framework: str,
     else:
         wrap = hook.wrap
     if hook.subclasses in ("no", "also"):
-        _replace(owner, name, wrap, hook)
+        replace(owner, name, wrap, hook)
     if hook.subclasses != "no":
         _for_each_subclass(owner, partial(_replace_override, base=owner, name=name, wrap=wrap, hook=hook))
 
@@ -52,7 +52,8 @@ def _check_parameters(read: Function, target: Function) -> None:
             raise TypeError(f"it has no parameter {name}")
 
 
-def _replace(owner: Any, name: str, wrap: Wrap, hook: object) -> None:
+def replace(owner: Any, name: str, wrap: Wrap, hook: object) -> None:
+    """Each hook wraps a function only once."""
     original = inspect.getattr_static(owner, name)
     descriptor = type(original) if isinstance(original, staticmethod | classmethod) else None
     function = original.__func__ if descriptor else original
@@ -81,7 +82,7 @@ def _replace_override(subclass: type, base: type, name: str, wrap: Wrap, hook: o
     """Also where the override comes from a mixin, which is itself no subclass."""
     definer = next((ancestor for ancestor in subclass.__mro__ if name in vars(ancestor)), base)
     if definer not in base.__mro__ and callable(getattr(subclass, name)):
-        _replace(subclass, name, wrap, hook)
+        replace(subclass, name, wrap, hook)
 
 
 def _for_each_subclass(base: type, visit: Callable[[type], None]) -> None:
@@ -137,8 +138,8 @@ def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find
 
     kind = getattr(*_locate(module, hook.path))
     for name in hook.changed_by:
-        _replace(kind, name, introducing_again, hook)
-    _replace(*_locate(module, hook.built_by or f"{hook.path}.__init__"), introducing, hook)
+        replace(kind, name, introducing_again, hook)
+    replace(*_locate(module, hook.built_by or f"{hook.path}.__init__"), introducing, hook)
     if find_existing:
         kinds = {id(kind), *map(id, _subclasses(kind))}
         for instance in [thing for thing in gc.get_objects() if id(type(thing)) in kinds]:

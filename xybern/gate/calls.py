@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from xybern.gate.context import Scope
+from xybern.gate.validation import Validation
 from xybern.model.agents import Pin, Tool
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
@@ -62,8 +63,8 @@ class ToolCall(Call):
     # The patched function's parameters with these arguments instead. Without it, a call whose arguments change
     # while it waits is refused.
     rebuild: Callable[[Any], Parameters] | None = None
-    # It is the call in progress, after the tool's own validators: the same call unless the rules now see it otherwise.
-    refines: bool = False
+    # The tool's validators, where they could change a value. The gate runs them, and judges what they make.
+    validation: Validation | None = None
     # Applies a function to each text of a result, where the default (text, lists, mappings, models) would not do.
     reshape: Callable[[Any, Callable[[str], str]], Any] | None = None
     # The id() of the client, server or mount that passes the call on. Behind it, any layer may see the call again.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from xybern.gate.handoffs import Handoffs
 from xybern.gate.judge import Judge
 from xybern.gate.permit import Permit
 from xybern.gate.referral import Invalid, Referral
-from xybern.gate.repeats import Paused, inner_scope, is_inner_layer
+from xybern.gate.repeats import Paused, inner_scope, is_inner_layer, validation_for
 from xybern.gate.roster import Roster
 from xybern.gate.rules import Rules
 from xybern.gate.steps import Blocking, Rest, Steps
@@ -116,7 +117,22 @@ class Gate:
         admitted = self._admit(call, site, given)
         return admitted if isinstance(admitted, Permit) else (yield from admitted)
 
+    def _admit_validated(self, call: ToolCall, site: Site, given: Parameters) -> Steps[Permit]:
+        validation = call.validation = validation_for(call, call.scope or SCOPE.get())
+        if not validation.done and not validation.certain and not self.rules.enforcing:
+            call.validation = None
+        elif not validation.done and validation.in_thread:
+            yield Blocking(copy_context().run, validation.run)
+        elif not validation.done:
+            validation.run()
+        if validation.passed:
+            call.arguments, call.validate, call.rebuild = validation.arguments(), None, None
+        admitted = self._admit(call, site, given)
+        return admitted if isinstance(admitted, Permit) else (yield from admitted)
+
     def _admit(self, call: Call, site: Site, given: Parameters) -> Permit | Steps[Permit]:
+        if type(call) is ToolCall and call.validation is not None and not call.validation.done:
+            return self._admit_validated(call, site, given)
         outer = call.scope or SCOPE.get()
         if call.conversation is not None:
             outer = outer.in_conversation(call.conversation)
@@ -164,7 +180,9 @@ class Gate:
 
     def _hold_to_judged(self, permit: Permit, site: Site, given: Parameters) -> Permit:
         if permit.rulings and (ruling := permit.rulings[0]).kept is not None:
-            now = site.read(*given[0], **given[1])
+            now, validation = site.read(*given[0], **given[1]), getattr(permit.call, "validation", None)
+            if isinstance(now, ToolCall) and validation is not None and validation.passed:
+                now.arguments, now.rebuild = validation.arguments(), None
             try:
                 permit.parameters = custody.parameters_as_judged(now, ruling.kept, ruling.encoded)
             except custody.Changed:

@@ -8,6 +8,7 @@ from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Frame, Scope
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
+from xybern.gate.validation import Validation
 from xybern.model.match import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
 from xybern.model.recent import Recent
@@ -49,9 +50,21 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
     if encoded == ruling.encoded:
         return True
     # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
-    if not call.refines and not _alike(judged, arguments):
+    if not _alike(judged, arguments):
         return False
     return rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
+
+
+def validation_for(call: ToolCall, scope: Scope) -> Validation:
+    """The outcome that an outer layer already has for the same input, or else the call's own."""
+    assert call.validation is not None
+    outer = scope.frame.call.validation if scope.frame is not None else None
+    if outer is None or outer.validator is not call.validation.validator:
+        return call.validation
+    if outer.stands_for(call.validation):
+        return outer
+    outer.taken = True  # something between the layers has changed the input
+    return call.validation
 
 
 def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
@@ -59,6 +72,7 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
     frame = scope.frame
     assert frame is not None
     frame.sites.append(site)
+    frame.call.validation = call.validation  # the framework takes that of the layer nearest to it
     if call.through is None:
         return scope
     relays = [layer for layer in frame.sites if isinstance(layer, int)]

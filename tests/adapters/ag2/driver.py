@@ -9,7 +9,7 @@ from ag2.tools.subagents import background_agent_tool
 
 WAYS = ["async"]
 HANDOFFS = ["nested", "as_tool", "background"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 
 class Listening(BaseMiddleware):

@@ -9,6 +9,7 @@ from agent_framework import (
     ChatResponseUpdate,
     Content,
     FunctionInvocationLayer,
+    FunctionTool,
     Message,
     WorkflowBuilder,
 )
@@ -17,6 +18,8 @@ from agent_framework.orchestrations import GroupChatBuilder, HandoffBuilder, Seq
 WAYS = ["async"]
 HANDOFFS = ["nested", "handoff", "sequence", "graph", "group"]
 HAS = {"agents", "prompt", "model", "raising"}
+if hasattr(FunctionTool, "_prepare_arguments"):  # earlier releases themselves validate a call twice
+    HAS.add("validators")
 
 _ids = count()
 

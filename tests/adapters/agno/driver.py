@@ -9,7 +9,7 @@ from agno.workflow import Step, Workflow
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "team", "broadcast", "workflow"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 _ids = count()
 

@@ -11,7 +11,7 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 
 WAYS = ["async"]
 HANDOFFS = ["nested", "agent-tool", "team-tool", "swarm", "round-robin", "selector", "graph"]
-HAS = {"agents", "prompt", "model"}
+HAS = {"agents", "prompt", "model", "validators"}
 
 _ids = count()
 _ABLE = {

@@ -6,11 +6,13 @@ from itertools import count
 
 from crewai import Agent, BaseLLM, Crew, Process, Task
 from crewai.flow.flow import Flow, listen, start
-from crewai.tools import tool
+from crewai.tools import BaseTool, tool
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "delegation", "question", "hierarchical", "next-task", "flow"]
 HAS = {"agents", "prompt", "model"}
+if hasattr(BaseTool, "_validate_kwargs"):  # earlier releases validate on only some paths
+    HAS.add("validators")
 
 _ids = count()
 

@@ -106,7 +106,7 @@ def test_what_a_hook_changes_is_what_is_judged(govern, tools, native):
 
 @recent
 @both_loops
-def test_what_a_validator_makes_of_a_value_is_judged_too(govern, native):
+def test_what_a_validator_makes_of_a_value_is_judged(govern, native):
     govern(rules("rules: [{action: wipe, when: {args.host: prod-db}, then: block}]"))
     ran = []
 
@@ -128,7 +128,7 @@ def test_what_a_validator_makes_of_a_value_is_judged_too(govern, native):
 
     kick_off(using(Wipe(), ("wipe", {"host": "test"}), ("wipe", {"host": "prod"}), native=native))
     assert ran == ["test-db"]
-    assert [d.verdict for d in govern.log()] == ["allow", "allow", "block"]
+    assert [d.verdict for d in govern.log()] == ["allow", "block"]
 
 
 @recent

@@ -2,7 +2,7 @@ from fastmcp import Client, FastMCP
 
 WAYS = ["async"]
 HANDOFFS = []
-HAS = {"model", "raising"}
+HAS = {"model", "raising", "validators"}
 
 
 def server_of(*functions, **options):

@@ -11,7 +11,7 @@ HAS_WORKFLOWS = hasattr(google.adk, "Workflow")
 
 WAYS = ["sync", "async"] if HAS_WORKFLOWS else ["async"]  # in 1.x, the thread of `Runner.run` keeps its errors
 HANDOFFS = ["nested", "transfer", "actions", "sequence", "loop", *(["task", "single_turn", "graph"] * HAS_WORKFLOWS)]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 
 class Scripted(BaseLlm):

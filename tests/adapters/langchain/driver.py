@@ -12,7 +12,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "supervisor", "swarm", "goto"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 _ids = count()
 

@@ -87,7 +87,7 @@ def test_arguments_lose_context_and_unknown_keys_and_gain_defaults_under_their_o
     assert govern.log()[0].arguments == {"retries": []} | received == {"destination": "away", "retries": []}
 
 
-def test_a_value_that_a_validator_rewrites_is_judged_again(govern):
+def test_a_value_that_a_validator_rewrites_is_judged_as_rewritten(govern):
     class Arguments(BaseModel):
         destination: str
 
@@ -105,7 +105,7 @@ def test_a_value_that_a_validator_rewrites_is_judged_again(govern):
     with pytest.raises(PolicyBlocked):
         export.invoke({"destination": "drop"})
     assert ran == ["home"]
-    assert [verdict for _, verdict in govern.verdicts()] == ["allow", "allow", "block"]
+    assert [verdict for _, verdict in govern.verdicts()] == ["allow", "block"]
 
 
 def test_nobody_is_asked_about_a_call_that_validation_rejects(govern, tools):

@@ -2,7 +2,7 @@ from tests.adapters.mcp.kit import in_memory, server_of
 
 WAYS = ["async"]
 HANDOFFS = []
-HAS = {"model", "raising"}
+HAS = {"model", "raising", "validators"}
 
 
 def build(agent, way, handoff=None):

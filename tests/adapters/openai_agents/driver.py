@@ -12,7 +12,7 @@ from openai.types.responses import (
 
 WAYS = ["sync", "async"]  # the async way streams
 HANDOFFS = ["nested", "as-tool", "native"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 _ids = count()
 

@@ -4,7 +4,7 @@ from pydantic_ai.models.function import FunctionModel
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "output"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 
 def scripted(calls, told):

@@ -25,7 +25,7 @@ from semantic_kernel.functions import kernel_function
 
 WAYS = ["async"]
 HANDOFFS = ["nested", "plugin", "handoff", "sequential", "group-chat", "agent-chat"]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 _ids = count()
 

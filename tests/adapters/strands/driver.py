@@ -7,7 +7,7 @@ from strands.multiagent import GraphBuilder, Swarm
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "swarm", "graph", *(["as_tool"] * hasattr(Agent, "as_tool"))]
-HAS = {"agents", "prompt", "model", "raising"}
+HAS = {"agents", "prompt", "model", "raising", "validators"}
 
 _ids = count()
 

@@ -8,7 +8,7 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, workflows
-from xybern.adapters.ag2 import network
+from xybern.adapters.ag2 import network, validation
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.messages import text_of
@@ -167,7 +167,8 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 ADAPTER = Adapter(
     tested="ag2 1.1 to 1.2",
     hooks=[
-        Guard("ag2.tools.tool", "Tool.__call__", _read_tool, "own"),
+        Guard("ag2.tools.tool", "Tool.__call__", _read_tool, "own", wrap=validation.guard_tool),
+        Patch("fast_depends.library.serializer", "Serializer.__call__", validation.once, "only"),
         Patch("ag2.tools.tool", "Tool.register", _noting_callable, "only"),
         Guard("ag2.tools.executor", "_execute_call", _read_any_call),
         Patch("ag2.tools.executor", "_execute_call", then_raise_if_ended),

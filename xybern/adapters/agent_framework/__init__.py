@@ -71,7 +71,7 @@ _TOOLS, _WORKFLOWS = "agent_framework._tools", "agent_framework._workflows"
 ADAPTER = Adapter(
     tested="agent-framework-core 1.15 to 1.26",
     hooks=[
-        Guard(_TOOLS, "FunctionTool.invoke", tools.read_invoke, "also"),
+        Guard(_TOOLS, "FunctionTool.invoke", tools.read_invoke, "also", wrap=tools.guard_invoke),
         Guard(_TOOLS, "FunctionTool.__call__", tools.read_call, wrap=guarded_like(attrgetter("func"))),
         Patch(_TOOLS, "_auto_invoke_function", then_raise_if_ended),
         Guard(_TOOLS, "FunctionInvocationLayer.get_response", _read_client, wrap=_guard_response),

@@ -1,14 +1,16 @@
-"""A call is decided in `FunctionTool.invoke`, after all middleware, and looked at again once it has been validated."""
+"""A call is decided in `FunctionTool.invoke`, after all middleware."""
 
+import sys
 from functools import partial
 from types import MethodType
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters import Tool, ToolCall, parameters, validators
 from xybern.adapters.functions import called_directly, lacking, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_fields, map_parts
 from xybern.gate.calls import Ending
+from xybern.gate.validation import Validation, fields_of
 from xybern.values.results import map_texts
 
 
@@ -37,13 +39,44 @@ def read_invoke(
     )
 
 
+def _validation(tool: Any, /, *, arguments: Any = None, context: Any = None, **more: Any) -> Validation | None:
+    if tool.input_model is None or tool._schema_supplied:
+        return None
+    declared: ToolParameters = _parameters(tool)
+    if arguments is None:
+        arguments = {name: more[name] for name in more.keys() - {"tool_call_id", "skip_parsing"}}
+        arguments = arguments or getattr(context, "arguments", None)
+    if not declared.converts(arguments) or _is_prepared(context, arguments):
+        return None
+
+    def read(made: Any) -> Any:
+        """The function is given only what was set, and has its own defaults."""
+        fields = fields_of(made)
+        return declared.validated({name: fields[name] for name in made.model_fields_set}, arguments)
+
+    return validators.by_model(tool.input_model, arguments, read)
+
+
+def _is_prepared(context: Any, arguments: Any) -> bool:
+    """Later releases validate before the middleware, and again only if that changes a value or has yet to."""
+    names = vars(sys.modules["agent_framework._tools"])
+    filling_in = names.get("_SECURITY_ARGUMENT_MATERIALIZATION_CONTEXT")
+    if filling_in is not None and filling_in.get() is not None:
+        return True
+    state = context and context.metadata.get(names.get("_PREPARED_ARGUMENTS_CONTEXT_KEY"))
+    return state is not None and bool(names["_argument_comparison_token"](arguments) == state.token)
+
+
+guard_invoke = validators.guard_validating("agent_framework._tools", _validation)
+
+
 def read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
     if tool.func is None or runs_an_agent(tool):
         return None
     function = tool.func if tool._instance is None else MethodType(tool.func, tool._instance)
     call = called_directly(name_of(tool), tool, function, args, kwargs)
     call.arguments.pop(tool._context_parameter_name, None)
-    call.describe, call.refines = partial(describe, tool), True
+    call.describe = partial(describe, tool)
     return call
 
 

@@ -3,19 +3,20 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters import Tool, ToolCall, parameters, validators
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each, tell_by_raising
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
+from xybern.gate.validation import Validation
 from xybern.gate.wrapping import guarded
 from xybern.values.results import map_texts
 
@@ -39,6 +40,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
         _parameters(function).received(call.arguments or {}),
         describe=partial(_describe, function),
         validate=partial(_validate, call),
+        validation=_validation(function, call.arguments or {}, not _has_hooks(function) and not function.cache_results),
         rebuild=partial(_rebuilt, call),
         reshape=partial(_reshape, call),
         id=call.call_id,
@@ -110,7 +112,13 @@ def _stop_if_ended(call: Any) -> None:
 @contextmanager
 def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
     function = call.function
-    if (function.pre_hook or function.tool_hooks) and function.entrypoint and not _is_plumbing(function):
+    entrypoint = function.entrypoint
+    if entrypoint and not _is_plumbing(function) and (_has_hooks(function) or validators.waiting()):
+        call.function = copy.copy(function)  # other calls share the function
+        if _arguments(entrypoint, function) is not None:
+            first = None if _has_hooks(function) else validators.waiting()
+            call.function.entrypoint = _validating_once(entrypoint, first)
+    if call.function is not function and _has_hooks(function):
         scope = SCOPE.get()
         if scope.frame is not None:  # a generator only starts once `execute` has returned, and is still this call
             scope = replace(scope, frame=replace(scope.frame, sites=list(scope.frame.sites)))
@@ -120,16 +128,68 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
             arguments = _parameters(function).received(given)
             swallowed = call.call_id is not None
             return ToolCall(
-                _name(function), arguments, scope=scope if is_lazy else None, tell=tell_by_raising, swallowed=swallowed
+                _name(function),
+                arguments,
+                validation=_validation(function, given),
+                scope=scope if is_lazy else None,
+                tell=tell_by_raising,
+                swallowed=swallowed,
             )
 
-        call.function = copy.copy(function)  # other calls share the function
-        call.function.entrypoint = guarded(function.entrypoint, Site(read, site.framework))
+        call.function.entrypoint = guarded(call.function.entrypoint, Site(read, site.framework))
     try:
         yield
     finally:
         if call.function is not function:
             call.function = function
+
+
+def _has_hooks(function: Any) -> bool:
+    return bool(function.pre_hook or function.tool_hooks)
+
+
+def _validation(function: Any, given: Any, certain: bool = True) -> Validation | None:
+    arguments = _arguments(function.entrypoint, function)
+    validation: Validation | None = arguments and arguments.validation(function.entrypoint, given)
+    if validation is not None:
+        validation.certain = certain
+    return validation
+
+
+@once_for_each
+def _arguments(entrypoint: Any, function: Any) -> validators.Arguments | None:
+    """Agno puts most functions in pydantic's `validate_call`."""
+    from pydantic import TypeAdapter
+
+    if not getattr(entrypoint, "_wrapped_for_validation", False):
+        return None
+    body = entrypoint.__wrapped__
+    schema = TypeAdapter(body, config={"arbitrary_types_allowed": True}).core_schema
+    return validators.Arguments(schema, _parameters(function), {"title": entrypoint.__qualname__})
+
+
+def _validating_once(entrypoint: Any, first: Validation | None) -> Function:
+    """A function of the same kind. It keeps `first`, since a generator only starts once `execute` has returned."""
+    body = entrypoint.__wrapped__
+
+    def start(**given: Any) -> Any:
+        validation = validators.waiting() if first is None else first
+        if validation is None or validation.validator is not entrypoint:
+            return entrypoint(**given)
+        args, kwargs = validation.take()
+        return body(*args, **{name: given[name] for name in given.keys() - validation.given.keys()} | kwargs)
+
+    async def awaited(**given: Any) -> Any:
+        return await start(**given)
+
+    async def streamed(**given: Any) -> Any:
+        async with aclosing(start(**given)) as items:
+            async for item in items:
+                yield item
+
+    if inspect.isasyncgenfunction(entrypoint):
+        return wraps(entrypoint)(streamed)
+    return wraps(entrypoint)(awaited if inspect.iscoroutinefunction(entrypoint) else start)
 
 
 def _is_plumbing(function: Any) -> bool:
@@ -171,7 +231,7 @@ def _describe(function: Any) -> Tool:
 
 def _validate(call: Any) -> str | None:
     function = call.function
-    if function.pre_hook or function.tool_hooks:  # which may supply what is missing
+    if _has_hooks(function):  # which may supply what is missing
         return None
     received = _parameters(function).received(call.arguments or {})
     return lacking(function.name, function.parameters.get("required", ()), received)

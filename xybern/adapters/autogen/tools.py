@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from xybern.adapters import Guard, Tool, ToolCall, parameters
+from xybern.adapters import Guard, Tool, ToolCall, parameters, validators
 from xybern.adapters.functions import rejection
 from xybern.adapters.shapes import Change, map_fields
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
+from xybern.gate.validation import Validation
 
 _declared = lru_cache(maxsize=1024)(parameters.of_model)
 
@@ -66,7 +67,13 @@ def _read(tool: Any, given: Any) -> ToolCall:
         delegates=_is_no_action(tool),
         describe=partial(describe, tool),
         validate=partial(rejection, model.model_validate, given),
+        validation=None if _is_no_action(tool) else _validation(tool, given),
     )
+
+
+def _validation(tool: Any, /, args: Any, *_: Any, **__: Any) -> Validation | None:
+    model = tool.args_type()
+    return validators.by_model(model, args) if _declared(model).converts(args) else None
 
 
 def _read_json(
@@ -86,7 +93,7 @@ def _read_run(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     """An override may give its parameters other names."""
     given = next(value for value in (*args, *kwargs.values()) if type(value).__name__ != "CancellationToken")
     given = dict(given) if hasattr(given, "model_fields_set") else given
-    return ToolCall(tool.name, given, delegates=_is_no_action(tool), refines=True, describe=partial(describe, tool))
+    return ToolCall(tool.name, given, delegates=_is_no_action(tool), describe=partial(describe, tool))
 
 
 def _read_workbench(workbench: Any, /, name: str, arguments: Any = None, *rest: Any, **options: Any) -> ToolCall:
@@ -134,9 +141,10 @@ def _reshape(field: str, result: Any, change: Change) -> Any:
 
 
 _TOOLS = "autogen_core.tools._base"
+_guard_json = validators.guard_validating(_TOOLS, _validation)
 HOOKS = [
-    Guard(_TOOLS, "BaseTool.run_json", _read_json, subclasses="also"),
-    Guard(_TOOLS, "BaseStreamTool.run_json_stream", _read_json, subclasses="also"),
+    Guard(_TOOLS, "BaseTool.run_json", _read_json, subclasses="also", wrap=_guard_json),
+    Guard(_TOOLS, "BaseStreamTool.run_json_stream", _read_json, subclasses="also", wrap=_guard_json),
     Guard(_TOOLS, "BaseTool.run", _read_run, subclasses="only"),
     Guard(_TOOLS, "BaseStreamTool.run_stream", _read_run, subclasses="only"),
     Guard("autogen_core.tools._workbench", "Workbench.call_tool", _read_workbench, subclasses="only"),

@@ -6,13 +6,14 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, validators
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate import active
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
+from xybern.gate.validation import Validation
 from xybern.model.names import action_key
 
 AGENT_LOOP = object()  # the state of an agent's run, in which it is the model that calls tools
@@ -77,9 +78,31 @@ def _read_invoke(wrapper: Any, /, input: Any, config: Any = None, **kwargs: Any)
     return call
 
 
+def _validation(step: str, checker: Any, given: Any) -> Validation | None:
+    """Earlier releases have no such step in `run`."""
+    declared = _declared(checker.args_schema)
+    if not hasattr(checker, step) or not declared.converts(given):
+        return None
+    return Validation(
+        checker, given, lambda: getattr(checker, step)(dict(given)), partial(declared.validated, given=given)
+    )
+
+
+def _validation_in_run(tool: Any, /, *args: Any, **kwargs: Any) -> Validation | None:
+    return None if args else _validation("_validate_kwargs", tool, kwargs)
+
+
+def _validation_in_invoke(wrapper: Any, /, input: Any, config: Any = None, **kwargs: Any) -> Validation | None:
+    validation = _validation("_parse_args", wrapper, parameters.from_json(input) if isinstance(input, str) else input)
+    if validation is not None:
+        read = validation.read
+        validation.read = lambda parsed: read(parsed) | kwargs
+    return validation
+
+
 def _read_body(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     """Some of CrewAI's own code calls `_run` directly."""
-    return ToolCall(name_of(tool), _for_the_function(tool, args, kwargs), delegates=delegates(tool), refines=True)
+    return ToolCall(name_of(tool), _for_the_function(tool, args, kwargs), delegates=delegates(tool))
 
 
 def _for_the_function(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -136,6 +159,8 @@ def _read_function(
     owner = getattr(function, "__self__", None)
     if hasattr(owner, "args_schema"):
         call = _read_checked(owner, owner, function_args)
+        if function.__name__ == "run" and function.__module__ == _BASE:
+            call.validation = _validation_in_run(owner, **function_args)
     else:
         call = ToolCall(function_name, parameters.of_function(function).received(function_args))
     call.tell, call.ending = str, _swallowed
@@ -179,13 +204,17 @@ _BASE, _STRUCTURED, _CACHE = (
     "crewai.tools.structured_tool",
     "crewai.agents.cache.cache_handler",
 )
+_guard_run = validators.guard_validating(_BASE, _validation_in_run)
+_guard_invoke = validators.guard_validating(_STRUCTURED, _validation_in_invoke)
 HOOKS: list[Guard | Patch] = [
-    Guard(_BASE, "BaseTool.run", _read_run, subclasses="also"),
-    Guard(_BASE, "BaseTool.arun", _read_run, subclasses="also"),
+    Guard(_BASE, "BaseTool.run", _read_run, subclasses="also", wrap=_guard_run),
+    Guard(_BASE, "BaseTool.arun", _read_run, subclasses="also", wrap=_guard_run),
+    Patch(_BASE, "BaseTool._validate_kwargs", validators.once, subclasses="also", optional=True),
+    Patch(_STRUCTURED, "CrewStructuredTool._parse_args", validators.once, subclasses="also"),
     Guard(_BASE, "BaseTool._run", _read_body, subclasses="only"),
     Guard(_BASE, "BaseTool._arun", _read_body, subclasses="only"),
-    Guard(_STRUCTURED, "CrewStructuredTool.invoke", _read_invoke, subclasses="also"),
-    Guard(_STRUCTURED, "CrewStructuredTool.ainvoke", _read_invoke, subclasses="also"),
+    Guard(_STRUCTURED, "CrewStructuredTool.invoke", _read_invoke, subclasses="also", wrap=_guard_invoke),
+    Guard(_STRUCTURED, "CrewStructuredTool.ainvoke", _read_invoke, subclasses="also", wrap=_guard_invoke),
     Guard("crewai.llms.base_llm", "BaseLLM._handle_tool_execution", _read_function),
     Guard("crewai.llm", "LLM._handle_tool_call", _read_litellm),
     Patch(_CACHE, "CacheHandler.add", _cached_apart),

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, validators, workflows
 from xybern.adapters.google_adk import tools
 from xybern.adapters.messages import text_of
 from xybern.adapters.resuming import left_in_control
@@ -124,10 +124,13 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return asyncio.run(tool.run_async(args={}, tool_context=None))
 
 
+_FUNCTION_TOOL = "google.adk.tools.function_tool"
 ADAPTER = Adapter(
     tested="google-adk 1.25 to 2.17",
     hooks=[
-        Guard("google.adk.tools.base_tool", "BaseTool.run_async", tools.read_tool, "only"),
+        Guard("google.adk.tools.base_tool", "BaseTool.run_async", tools.read_tool, "only", wrap=tools.guard_tool),
+        Patch(_FUNCTION_TOOL, "FunctionTool._preprocess_args", validators.once, "also"),
+        Patch(_FUNCTION_TOOL, "FunctionTool._preprocess_args_with_validation", validators.once, "also", optional=True),
         Patch("google.adk.tools.base_toolset", "BaseToolset.get_tools_with_prefix", tools.noting_own_names),
         Guard("google.adk.code_executors.base_code_executor", "BaseCodeExecutor.execute_code", tools.read_code, "only"),
         Guard("google.adk.runners", "Runner.run_async", _read_runner),

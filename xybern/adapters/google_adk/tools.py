@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters, workflows
+from xybern.adapters import Tool, ToolCall, parameters, validators, workflows
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
+from xybern.gate.validation import Validation
 
 _PLUMBING = {"finish_task", "set_model_response", "exit_loop", "task_completed", "stop_streaming"}
 _OWN_NAME = "_xybern_own_name"
@@ -33,6 +34,19 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
         tell=_error if from_model else None,
         ending=partial(_ending, tool_context) if from_model else None,
     )
+
+
+def _validation(tool: Any, /, *, args: Any, **_: Any) -> Validation | None:
+    declared = _parameters(tool)
+    if not declared.converts(args):
+        return None
+    if not hasattr(tool, "_preprocess_args_with_validation"):
+        return Validation(tool, args, partial(tool._preprocess_args, args), declared.received)
+    check = partial(tool._preprocess_args_with_validation, args)  # which also gives a list of errors
+    return Validation(tool, args, check, lambda made: declared.received(made[0]))
+
+
+guard_tool = validators.guard_validating("google.adk.tools.function_tool", _validation)
 
 
 def read_task(parent_agent: Any, fc: Any, ctx: Any) -> ToolCall:

@@ -5,8 +5,8 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters.mcp import calls, v1, v2
+from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall, validators
+from xybern.adapters.mcp import calls, servers, v1, v2
 from xybern.adapters.wrappers import unwrapping
 
 
@@ -24,7 +24,13 @@ def _high_level(package: str) -> list[Guard | Patch | Discovery]:
 
     return [
         Patch(f"{package}.tools.base", "Tool.run", unwrapping),
-        Guard(f"{package}.tools.base", "Tool.run", read_run, subclasses="also"),
+        Guard(
+            f"{package}.tools.base",
+            "Tool.run",
+            read_run,
+            "also",
+            wrap=validators.guard_validating("mcp.", calls.validation),
+        ),
         Discovery(f"{package}.tools.base", "Tool", find, built_by="Tool.from_function"),
     ]
 
@@ -49,7 +55,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 ADAPTER = Adapter(
     tested="mcp 1.12 to 1.30, and 2.0 to 2.4",
-    hooks=[],
+    hooks=[Patch("mcp.server.lowlevel.server", "Server.run", servers.noting_streams, "also")],
     canary=_canary,
     by_major={
         1: [*v1.HOOKS, *_high_level("mcp.server.fastmcp")],

@@ -5,17 +5,19 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters import Tool, ToolCall, parameters, validators
 from xybern.adapters.functions import once_for_each, rejection
-from xybern.adapters.mcp import results
+from xybern.adapters.mcp import functions, results
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
+from xybern.gate.validation import Validation, fields_of
 
 Tell = Callable[[str], Any]
 
 _ROUND = "round"
 
 _listed: WeakKeyDictionary[object, dict[str, Tool]] = WeakKeyDictionary()  # by client
+_declared = once_for_each(parameters.of_model)
 _parameters = once_for_each(lambda tool: parameters.of_json_schema(tool.parameters))
 
 
@@ -32,12 +34,13 @@ def hints_of(tool: Any) -> dict[str, Any] | None:
     return annotations.model_dump(by_alias=True, exclude_none=True) if annotations else None
 
 
-def at_client(client: object, name: str, given: Any, tell: Tell) -> ToolCall:
-    """The defaults are those that the server has listed, if it has been asked."""
+def at_client(client: object, name: str, given: Any, tell: Tell, owner: Any) -> ToolCall:
+    """The defaults are those that the server has listed, if it has been asked. `owner` is one in this process."""
     listed = _listed.get(client, {}).get(name)
     return ToolCall(
         name,
         parameters.of_json_schema(listed.schema if listed else None).received(given or {}),
+        validation=_validation_behind(owner, _tool_of(owner, name), given),
         describe=None if listed is None else lambda: listed,
         reshape=results.reshape_message,
         through=id(client),
@@ -52,7 +55,7 @@ def at_server(owner: Any, name: str, given: Any, tell: Tell) -> ToolCall:
     call = ToolCall(name, given or {}, reshape=results.reshape_message, tell=tell, must_tell=True)
     if tool is not None:
         call.arguments, call.describe = _received(tool, given), partial(describe, tool)
-        call.validate = partial(_rejection, tool, given)
+        call.validate, call.validation = partial(_rejection, tool, given), _validation_behind(owner, tool, given)
     return _following_rounds(call)
 
 
@@ -70,6 +73,36 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     if frame is not None and frame.sites and frame.call.must_tell:  # a server's client is waiting
         call.tell, call.must_tell = partial(_raise, error), True
     return _following_rounds(call)
+
+
+def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:
+    """For the `run` of the SDK's own tool."""
+    metadata = tool.fn_metadata
+    if not _declared(metadata.arg_model).converts(arguments):
+        return None
+    return validators.by_model(metadata.arg_model, metadata.pre_parse_json(arguments), _as_passed)
+
+
+def _as_passed(made: Any) -> dict[str, Any]:
+    """The SDK renames a parameter that would hide one of a model's own attributes."""
+    fields = type(made).model_fields
+    return {fields[name].alias or name: value for name, value in fields_of(made).items()}
+
+
+def _validation_behind(owner: Any, tool: Any, given: Any) -> Validation | None:
+    """For a layer in front of the tool, which is known to reach its validators only if its `run` is the library's."""
+    module = type(tool).run.__module__ if tool is not None else ""
+    if module.startswith("mcp."):
+        found = validation(tool, given or {})
+    elif module.startswith("fastmcp."):
+        found = functions.validation_before_run(tool, given or {})
+    else:
+        return None
+    if found is not None:
+        layers = [getattr(layer, "__module__", "") for layer in getattr(owner, "middleware", ())]
+        is_plain = all(layer.startswith(("mcp.", "fastmcp.server.middleware.dereference")) for layer in layers)
+        found.certain &= is_plain and not getattr(owner, "strict_input_validation", False)
+    return found
 
 
 def _following_rounds(call: ToolCall) -> ToolCall:

@@ -6,7 +6,7 @@ from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall
 from xybern.adapters.contract import Function
-from xybern.adapters.mcp import calls, results, tickets
+from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.context import within
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
@@ -32,7 +32,8 @@ def _read_send(session: Any, /, request: Any, result_type: Any, *args: Any, **kw
     if not _is_call(message):
         return None
     params = _params(message)
-    call = calls.at_client(session, params["name"], params.get("arguments"), partial(_tell_client, result_type))
+    owner = _owner_of(servers.reading(session._write_stream))
+    call = calls.at_client(session, params["name"], params.get("arguments"), partial(_tell_client, result_type), owner)
 
     def rebuild(judged: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         arguments = {name: judged[name] for name in params.get("arguments") or ()}
@@ -114,6 +115,13 @@ def _guard_handler(server: Any) -> None:
     handler = server.request_handlers.get(CallToolRequest)
     if handler is not None and getattr(handler, "func", None) is not _run_guarded:
         server.request_handlers[CallToolRequest] = partial(_run_guarded, handler, _owner(handler))
+
+
+def _owner_of(server: Any) -> Any:
+    from mcp.types import CallToolRequest
+
+    handler = server and server.request_handlers.get(CallToolRequest)
+    return handler.args[1] if getattr(handler, "func", None) is _run_guarded else _owner(handler)
 
 
 def _owner(handler: Function) -> Any:

@@ -1,5 +1,6 @@
 """Where 2.x sends and serves a call."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace as replace_field
 from functools import partial, wraps
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall
 from xybern.adapters.contract import Function
-from xybern.adapters.mcp import calls, results, tickets
+from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, within
 from xybern.gate.gate import Site
@@ -56,7 +57,21 @@ def _in_rounds(call: ToolCall, params: Mapping[str, Any]) -> ToolCall:
 def _read_send(dispatcher: Any, /, method: str, params: Any, *_: Any, **__: Any) -> ToolCall | None:
     if not _is_call(method, params):
         return None
-    return _in_rounds(calls.at_client(dispatcher, params["name"], params.get("arguments"), _tell_client), params)
+    owner = _owner_of(_server_behind(dispatcher))
+    return _in_rounds(calls.at_client(dispatcher, params["name"], params.get("arguments"), _tell_client, owner), params)
+
+
+def _server_behind(dispatcher: Any) -> Any:
+    """The low-level server, if it is in this process."""
+    handle = getattr(getattr(dispatcher, "_peer", None), "_on_request", None)
+    if inspect.isfunction(handle):
+        return _enclosed_server(handle)
+    return servers.reading(getattr(dispatcher, "_write_stream", None))
+
+
+def _enclosed_server(handle: Any) -> Any:
+    cell = dict(zip(handle.__code__.co_freevars, handle.__closure__ or (), strict=True)).get("server")
+    return cell and cell.cell_contents
 
 
 def _tell_client(text: str) -> dict[str, Any]:
@@ -86,8 +101,7 @@ def _read_request(runner: Any, /, dctx: Any, method: str, params: Any) -> ToolCa
     def tell(text: str) -> Any:
         return runner._serialize(method, runner.connection.protocol_version, _tell_handler(text))
 
-    entry = runner.server._request_handlers.get(_CALL)
-    call = calls.at_server(entry and _owner(entry.handler), params["name"], params.get("arguments"), tell)
+    call = calls.at_server(_owner_of(runner.server), params["name"], params.get("arguments"), tell)
     call.through = id(runner.server)
     return _in_rounds(call, params)
 
@@ -119,6 +133,11 @@ def _guarding_handler(get_handler: Function) -> Function:
         return replace_field(entry, handler=partial(_run_guarded, entry.handler))
 
     return get_request_handler
+
+
+def _owner_of(server: Any) -> Any:
+    entry = getattr(server, "_request_handlers", {}).get(_CALL)
+    return entry and _owner(entry.handler)
 
 
 def _owner(handler: Function) -> Any:

@@ -1,15 +1,17 @@
 """Function tools: decorated, built by hand, from an MCP server, or an agent's `as_tool()`."""
 
+import inspect
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, patching, validators
 from xybern.adapters.contract import Function
-from xybern.adapters.functions import rejection
+from xybern.adapters.functions import once_for_each, rejection
 from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE
+from xybern.gate.validation import Validation, fields_of
 
 NAME = "openai-agents"
 
@@ -24,11 +26,14 @@ def describe(tool: Any) -> Tool:
     return Tool(tool.name, getattr(tool, "description", None), getattr(tool, "params_json_schema", None))
 
 
-def _read(tool: Any, context: Any, text: str) -> ToolCall:
-    agent = getattr(context, "agent", None)
+def _read(tool: Any, invoker: Any, context: Any, text: str) -> ToolCall:
+    agent, given = getattr(context, "agent", None), parameters.from_json(text)
+    model, declared = _schema(invoker)
+    converts = model is not None and declared.converts(given)
     return ToolCall(
         name_of(tool),
-        parameters.of_json_schema(tool.params_json_schema).received(parameters.from_json(text)),
+        parameters.of_json_schema(tool.params_json_schema).received(given),
+        validation=Validation(model, given, lambda: model(**given), fields_of) if converts else None,
         agent=agent.name if agent is not None else None,
         delegates=tool._is_agent_tool,
         describe=partial(describe, tool),
@@ -36,7 +41,7 @@ def _read(tool: Any, context: Any, text: str) -> ToolCall:
 
 
 def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -> ToolCall:
-    call = _read(function_tool, context, arguments)
+    call = _read(function_tool, function_tool.on_invoke_tool, context, arguments)
     call.reshape = _reshape
     if call.agent is not None:  # otherwise the application made the context itself
         call.tell, call.validate = _error, partial(_validate, function_tool, arguments)
@@ -45,18 +50,40 @@ def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -
 
 def _read_direct(invoker: Any, /, ctx: Any, input: str) -> ToolCall:
     """`tool.on_invoke_tool(...)`. A tool that passes its own context on to another is still the caller."""
-    return _read(invoker._function_tool, ctx if SCOPE.get().frame is None else None, input)
+    return _read(invoker._function_tool, invoker, ctx if SCOPE.get().frame is None else None, input)
+
+
+def _schema(invoker: Any) -> tuple[Any, Any]:
+    """The model that validates a decorated tool's arguments, and its parameters. No other tool has one."""
+    invoke = getattr(invoker, "_invoke_tool_impl", None)
+    return _schema_in(invoke) if getattr(invoke, "__module__", None) == _TOOL else (None, None)
+
+
+@once_for_each
+def _schema_in(invoke: Function) -> tuple[Any, Any]:
+    model = getattr(inspect.getclosurevars(invoke).nonlocals.get("schema"), "params_pydantic_model", None)
+    if model is None:
+        return None, None
+    patching.replace(model, "__init__", _built_once, _built_once)
+    return model, parameters.of_model(model)
+
+
+def _built_once(init: Function) -> Function:
+    """The SDK validates by building the model, which is its own and made for this one tool."""
+
+    @wraps(init)
+    def take_or_build(model: Any, /, **given: Any) -> None:
+        validation = validators.waiting()
+        if validation is not None and validation.validator is type(model):
+            model.__setstate__(validation.take().__getstate__())
+        else:
+            init(model, **given)
+
+    return take_or_build
 
 
 def _validate(tool: Any, arguments: str) -> str | None:
-    """Only a decorated tool has a schema that is enforced."""
-    from agents.function_schema import function_schema
-
-    if (function := getattr(tool, "__wrapped__", None)) is None:
-        return None
-    try:
-        model = function_schema(function, use_docstring_info=False, strict_json_schema=False).params_pydantic_model
-    except Exception:  # a callable that the SDK had to adapt first
+    if (model := _schema(tool.on_invoke_tool)[0]) is None:
         return None
     return rejection(model.model_validate_json, arguments or "{}", f"Invalid JSON input for tool {tool.name}: ")
 

@@ -2,14 +2,16 @@
 
 from contextvars import ContextVar
 from functools import partial, wraps
+from types import SimpleNamespace
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters import Guard, Patch, Tool, ToolCall, validators
 from xybern.adapters.contract import Function
 from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
+from xybern.gate.validation import Validation
 from xybern.gate.wrapping import guarded
 from xybern.values.results import map_texts
 
@@ -94,6 +96,8 @@ def _read_context(function: Any, /, context: Any) -> ToolCall | None:
     call.rebuild = rebuild
     if hasattr(function, "gather_function_parameters"):
         call.validate = partial(_validate, function, context)
+        if type(function)._invoke_internal.__module__.startswith("semantic_kernel."):
+            call.validation = _validation(function, call.arguments, context)
     if asked is not None and asked.function is function:
         call.tell = partial(_refusal, function)
     return call
@@ -103,7 +107,30 @@ def _read_stream(
     function: Any, /, kernel: Any, arguments: Any = None, metadata: Any = None, **kwargs: Any
 ) -> ToolCall | None:
     """A streaming function's body runs here, after `_invoke_internal_stream` has returned its generator."""
-    return None if function.is_prompt else _read(function, kwargs if arguments is None else arguments)
+    if function.is_prompt:
+        return None
+    call = _read(function, kwargs if arguments is None else arguments)
+    is_own = type(function).__module__.startswith("semantic_kernel.") and hasattr(function, "stream_method")
+    call.validation = _validation(function, call.arguments, None) if is_own else None
+    if call.validation is not None:
+        call.validation.certain = not kernel.function_invocation_filters
+    return call
+
+
+def _validation(function: Any, given: dict[str, Any], context: Any) -> Validation | None:
+    """The kernel calls each parameter's class on its value, which makes True of "no"."""
+    kinds = {each.name: each.type_object for each in function.parameters if each.name not in _INJECTED}
+    if all(kinds.get(name) in (None, type(value)) for name, value in given.items()):
+        return None
+    if context is None:
+        if len(kinds) < len(function.parameters):  # what the kernel injects is not there yet
+            return None
+        context = SimpleNamespace(arguments=given)
+
+    def read(made: dict[str, Any]) -> dict[str, Any]:
+        return given | {name: value for name, value in made.items() if name not in _INJECTED}
+
+    return Validation(function, given, partial(function.gather_function_parameters, context), read)
 
 
 def _validate(function: Any, context: Any) -> Exception | str | None:
@@ -168,6 +195,7 @@ HOOKS: list[Guard | Patch] = [
     Patch(_FUNCTION, "KernelFunction._invoke_internal", _governing, subclasses="only"),
     Guard(_FUNCTION, "KernelFunction.invoke_stream", _read_stream, subclasses="also"),
     Guard(_FUNCTION, "KernelFunction._invoke_internal_stream", _read_context, subclasses="only"),
+    Patch(f"{_FUNCTION}_from_method", "KernelFunctionFromMethod.gather_function_parameters", validators.once, "also"),
     Patch(_KERNEL, "Kernel._inner_auto_function_invoke_handler", _noting_the_request),
     Patch(_KERNEL, "Kernel.invoke", unwrapping),
 ]

@@ -6,7 +6,7 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, validators, workflows
 from xybern.adapters.contract import Function
 from xybern.adapters.messages import last_request, text_of
 from xybern.adapters.strands import tools
@@ -100,7 +100,8 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 ADAPTER = Adapter(
     tested="strands-agents 1.30 to 1.72",
     hooks=[
-        Guard("strands.types.tools", "AgentTool.stream", tools.read_stream, "only"),
+        Guard("strands.types.tools", "AgentTool.stream", tools.read_stream, "only", wrap=tools.guard_stream),
+        Patch("strands.tools.decorator", "FunctionToolMetadata.validate_input", validators.once),
         Guard(
             "strands.tools.decorator",
             "DecoratedFunctionTool.__call__",

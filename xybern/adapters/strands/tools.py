@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters
+from xybern.adapters import Tool, ToolCall, parameters, validators
 from xybern.adapters.functions import called_directly, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
+from xybern.gate.validation import Validation
 from xybern.values.results import map_texts
 
 _UNNAMED = "Strands Agents"
@@ -40,6 +41,17 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
         swallowed=agent is not None,
         ending=_ending,
     )
+
+
+def _validation(tool: Any, /, tool_use: Any, *_: Any, **__: Any) -> Validation | None:
+    declared, given = _parameters(tool), tool_use.get("input", {})
+    if not declared.converts(given):
+        return None
+    check = partial(tool._metadata.validate_input, given)
+    return Validation(tool._metadata, given, check, partial(declared.validated, given=given))
+
+
+guard_stream = validators.guard_validating("strands.tools.decorator", _validation)
 
 
 def read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
