@@ -21,12 +21,12 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.gate import Gate
 from xybern.gate.self_protection import SelfProtection
+from xybern.gate_factory import bridge_gate
 from xybern.ledger.delivery import deliver
 from xybern.ledger.journal import SUFFIX, Journal
 from xybern.ledger.offline import verify_file
 from xybern.links import open_link
 from xybern.model.desk import LogQuery
-from xybern.standalone import open_gate
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.masking import mask_encoded
 from xybern.workspace.desk import WorkspaceDesk
@@ -154,7 +154,7 @@ class _Server:
 
 def _gate() -> Gate:
     settings = config.resolve({"mode": "enforce", "charter": str(_RULES), "escalation_wait": 0})
-    return open_gate(settings, open_link(settings))
+    return bridge_gate(settings, open_link(settings))
 
 
 def _examples(name: str) -> list[bytes]:

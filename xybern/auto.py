@@ -37,6 +37,7 @@ def connect(**options: Unpack[Options]) -> Connection:
     With no options it observes: everything is recorded, and nothing is refused. `mode="enforce"` acts on verdicts.
     Calling it again changes the options that it names. A bad option or Charter raises `ConfigError`.
     """
-    connected = connection.connect(options)
+    connection.connect(options)
+    connected = connection.describe()
     say(connected.summary())
     return connected

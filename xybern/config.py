@@ -1,6 +1,5 @@
 """Settings. An argument beats the variable, which beats the saved setting."""
 
-import fnmatch
 import math
 import os
 import re
@@ -12,6 +11,7 @@ import msgspec
 
 from xybern import logins
 from xybern.exceptions import ConfigError
+from xybern.home import fallback, holds_nothing, is_writable
 from xybern.model.match import Mode
 from xybern.model.saved import read_saved, write_saved
 
@@ -22,6 +22,7 @@ _SETTINGS_FILE = "settings.json"
 RUN_VARIABLE = "XYBERN_RUN"
 FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # its ./charter.yaml, for children that start in another folder
 PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # the command's name, for workers that have none of their own
+FRAMEWORKS_VARIABLE = "XYBERN_RUN_ENFORCED"  # while it enforces: the packages that must not load ungoverned
 _RUN_DEFAULTS = {"escalation_wait": 900.0, "on_refusal": "tell", "trace": True}
 
 _launch_environment: dict[str, str] = {}
@@ -64,12 +65,24 @@ def keep_launch_environment() -> None:
         _launch_environment.update(os.environ)
 
 
+def launch_variables() -> dict[str, str]:
+    """Those that `xybern run --enforce` gave this program, and none under any other launch."""
+    given = {name: value for name, value in _launch_environment.items() if name.startswith("XYBERN_")}
+    return given and {PROGRAM_VARIABLE: program_name()} | given
+
+
 def home_folder() -> str:
-    return os.path.abspath(os.path.expanduser((_launch_environment or os.environ).get("XYBERN_HOME") or "~/.xybern"))
+    """One that holds nothing and can take nothing is replaced by the user's fallback folder."""
+    named = (_launch_environment or os.environ).get("XYBERN_HOME") or "~/.xybern"
+    home = os.path.expanduser(named)
+    if home.startswith("~"):  # there is neither HOME nor a passwd entry
+        return fallback(named)
+    home = os.path.abspath(home)
+    return home if is_writable(home) or not holds_nothing(home) else fallback(home)
 
 
-def resolve(arguments: Mapping[str, Any], **defaults: Any) -> Settings:
-    home, under_run = home_folder(), (_launch_environment or os.environ).get(RUN_VARIABLE)
+def resolve(arguments: Mapping[str, Any], home: str | None = None, **defaults: Any) -> Settings:
+    home, under_run = home or home_folder(), (_launch_environment or os.environ).get(RUN_VARIABLE)
     saved = saved_settings(home)
     saved.pop("mode", None)  # not a pin: see `machine_enforces`
     chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved
@@ -134,10 +147,7 @@ def surely_observes(settings: Settings) -> bool:
     """Whether that is known without opening a workspace."""
     if settings.mode is not None or settings.base_url is not None:
         return settings.mode == "observe"
-    try:
-        return not os.listdir(settings.home)
-    except OSError as error:
-        return not isinstance(error, PermissionError) or not os.path.exists(settings.home)
+    return holds_nothing(settings.home)
 
 
 def set_machine_mode(home: str, mode: Mode) -> None:
@@ -157,11 +167,6 @@ def program_name() -> str:
 
 def is_loopback(host: str) -> bool:
     return re.fullmatch(r"localhost|::1|127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})){3}", host) is not None
-
-
-def glob_test(globs: Iterable[str], key: Callable[[str], str]) -> Callable[[str], bool]:
-    pattern = re.compile("|".join(fnmatch.translate(key(glob)) for glob in globs))
-    return lambda name: pattern.match(key(name)) is not None
 
 
 def suggestion(wrong: str, known: Iterable[str], cutoff: float = 0.6) -> str:

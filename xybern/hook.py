@@ -63,14 +63,14 @@ def _open_workspace(reply: Reply, longest_hold: float) -> tuple[Settings, Link]:
     from msgspec.structs import replace
 
     from xybern import config
-    from xybern.links import open_link
+    from xybern.links import open_working_link
 
     settings = config.resolve({}, agent=reply.host.name, escalation_wait=longest_hold)
     settings = replace(settings, escalation_wait=min(settings.escalation_wait, longest_hold))
     reply.enforcing = not config.surely_observes(settings)
-    link = open_link(settings)
+    link = open_working_link(settings)
     link.close()  # its background connection, which we would not live to hear from
-    if settings.mode is None and link.authority.standing().revision < 0:  # a server that this machine has never asked
+    if settings.mode is None:
         link.authority.look()
     reply.enforcing = config.enforces(settings, link.authority.standing().mode)
     return settings, link
@@ -97,9 +97,9 @@ def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link
         Conversation(settings.home, event.origin.conversation).begin(event.origin.turn, event.text)
     elif event is not None:
         from xybern.bridges.hooks.judging import judge
-        from xybern.standalone import open_gate
+        from xybern.gate_factory import bridge_gate
 
-        gate = open_gate(settings, link)
+        gate = bridge_gate(settings, link)
         reply.enforcing = gate.rules.enforcing
         if event.origin.sub_agent and reply.enforcing and settings.base_url:  # its hand-off may be in the journal
             with suppress(XybernError):
@@ -110,7 +110,7 @@ def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link
 def _see_to_delivery(link: Link, enforcing: bool) -> None:
     """Our records are safe in the journal. A process that the host does not wait for takes them further.
 
-    It also fetches a server's mode and Charter, which an observing hook never waits for.
+    It also fetches a server's Charter, which a hook that is pinned to observe does not wait for.
     """
     try:
         link.journal.rotate()

@@ -11,14 +11,14 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from xybern import logins
-from xybern.config import Settings, saved_login, surely_observes
+from xybern.config import Settings, enforces, saved_login
 from xybern.exceptions import ConfigError, XybernError
-from xybern.ledger.delivery import catch_up
+from xybern.home import existing_fallback, writable_folder
+from xybern.ledger.delivery import Ingest, catch_up
 from xybern.ledger.journal import Journal
 from xybern.model import forks
-from xybern.model.authority import Authority
+from xybern.model.authority import Authority, Standing
 from xybern.model.desk import Desk
-from xybern.model.files import private_folder
 from xybern.model.text import warn
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Link(NamedTuple):
     journal: Journal
     desk: Desk | None  # for `on_escalation`
     close: Callable[[], None] = lambda: None
+    glance: Callable[[], None] = lambda: None  # gives a server a moment to confirm the standing
 
     def serves(self, settings: Settings) -> bool:
         return all(getattr(self.settings, name) == getattr(settings, name) for name in ("home", "base_url", "api_key"))
@@ -47,30 +48,50 @@ class Link(NamedTuple):
 
 def open_link(settings: Settings) -> Link:
     if settings.base_url is None:
-        return _embedded_link(settings, settings.home, f"embedded, in {settings.home}")
+        return _embedded_link(settings, _embedded_home(settings))
     authority = _remote_authority(settings)
-    return Link(settings, settings.base_url, authority, authority.journal, None, authority.feed.close)
+    return Link(settings, settings.base_url, authority, authority.journal, None, authority.feed.close, authority.glance)
 
 
 def open_working_link(settings: Settings) -> Link:
-    """Where nothing can have asked for enforcement, a home that cannot be written must not stop the program."""
+    """A workspace that cannot be opened, as on a full disk, stops only a program that may have to enforce."""
     try:
         return open_link(settings)
     except XybernError as error:
-        if settings.base_url or not surely_observes(settings):
-            raise ConfigError(str(error)) from error
-        warn(f"Records go to a temporary folder: {error}")
-        folder = _temporary_folder()
-        return _embedded_link(settings, folder, f"temporary, in {folder}")
+        problem = str(error)
+    link = None if settings.base_url else _standby_link(settings)
+    if link is None:
+        raise ConfigError(problem)
+    warn(f"Observing goes on without the workspace: {problem}")
+    return link
 
 
-def _temporary_folder() -> str:
-    import tempfile
+def _standby_link(settings: Settings) -> Link | None:
+    from xybern.workspace.standby import StandbyAuthority, stored_standing
 
-    try:
-        return tempfile.mkdtemp(prefix="xybern-")
-    except OSError as error:
-        raise ConfigError(f"There is nowhere to keep records: {error}. Set XYBERN_HOME to a folder.") from error
+    home, stored = _embedded_home(settings), Standing(mode="enforce")  # unless it can be read
+    with suppress(XybernError):
+        stored = stored_standing(home)
+    if enforces(settings, stored.mode):
+        return None
+    journal = Journal(os.path.join(writable_folder(home), "journal", "embedded"))
+    return Link(
+        settings, f"embedded, in {home}", cast(Authority, StandbyAuthority(home, journal, stored)), journal, None
+    )
+
+
+def _embedded_home(settings: Settings) -> str:
+    """A workspace that exists is never passed over, since it holds the mode."""
+    from xybern.workspace.embedded import DATABASE
+
+    has_workspace = os.path.exists(os.path.join(settings.home, DATABASE))
+    return settings.home if has_workspace else writable_folder(settings.home)
+
+
+def _collect_from_fallback(home: str, journal: Journal, ingest: Ingest) -> None:
+    """Takes in what was recorded while the home could not be written."""
+    if (folder := existing_fallback(home)) and not journal.folder.startswith(folder):
+        catch_up(Journal(os.path.join(folder, os.path.relpath(journal.folder, home))), ingest)
 
 
 def open_desk(settings: Settings) -> Desk:
@@ -80,8 +101,10 @@ def open_desk(settings: Settings) -> Desk:
     from xybern.workspace.desk import WorkspaceDesk
     from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
 
-    authority = EmbeddedAuthority(open_embedded(settings.home), settings.home)
+    home = _embedded_home(settings)
+    authority = EmbeddedAuthority(open_embedded(home), home)
     authority.catch_up()
+    _collect_from_fallback(settings.home, authority.journal, authority.ingest)
     authority.expire()
     return WorkspaceDesk(authority.workspace, local_user())
 
@@ -92,6 +115,7 @@ def caught_up(settings: Settings) -> RemoteAuthority:
     with suppress(XybernError):
         authority.feed.look(time.monotonic() + settings.timeout, retries=())
         catch_up(authority.journal, authority.ingest)
+        _collect_from_fallback(settings.home, authority.journal, authority.ingest)
     return authority
 
 
@@ -107,13 +131,17 @@ def local_user() -> str:
         return f"user {os.getuid()}"
 
 
-def _embedded_link(settings: Settings, home: str, description: str) -> Link:
+def _embedded_link(settings: Settings, home: str) -> Link:
     from xybern.workspace.desk import WorkspaceDesk
     from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
 
     authority = EmbeddedAuthority(open_embedded(home), home)
     return Link(
-        settings, description, authority, authority.journal, WorkspaceDesk(authority.workspace, "the application")
+        settings,
+        f"embedded, in {home}",
+        authority,
+        authority.journal,
+        WorkspaceDesk(authority.workspace, "the application"),
     )
 
 
@@ -127,12 +155,7 @@ def _remote_authority(settings: Settings) -> RemoteAuthority:
 
         return Scratchpad()
 
-    with suppress(OSError):
-        if os.access(private_folder(settings.home), os.W_OK):
-            return RemoteAuthority(settings, settings.home, scratchpad)
-    folder = _temporary_folder()
-    warn(f"{settings.home} cannot be written, so agents' keys and waiting records go to {folder}")
-    return RemoteAuthority(settings, folder, scratchpad)
+    return RemoteAuthority(settings, writable_folder(settings.home), scratchpad)
 
 
 def _remote_desk(settings: Settings, url: str) -> Desk:

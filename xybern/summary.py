@@ -5,9 +5,15 @@ from msgspec import Struct
 from xybern.model.match import Mode
 from xybern.model.text import counted, visible
 
+_MODES: dict[Mode | None, str] = {
+    "enforce": "enforce",
+    "observe": "observe (records everything, refuses nothing)",
+    None: "not confirmed yet (the server is asked before the first action)",
+}
+
 
 class Connection(Struct, frozen=True):
-    mode: Mode
+    mode: Mode | None  # None until a server has confirmed it
     workspace: str
     charter: str | None
     frameworks: dict[str, str]  # those installed, with their versions
@@ -18,7 +24,7 @@ class Connection(Struct, frozen=True):
         tools = {tool for names in self.agents.values() for tool in names}
         found = f"{_some(list(self.agents))}, with {counted(len(tools), 'tool')}" if self.agents else None
         rows = {
-            "mode": "enforce" if self.mode == "enforce" else "observe (records everything, refuses nothing)",
+            "mode": _MODES[self.mode],
             "workspace": self.workspace,
             "charter": self.charter or "none yet (`xybern charter init` writes one)",
             "frameworks": ", ".join(f"{name} {version}" for name, version in self.frameworks.items()) or "none found",

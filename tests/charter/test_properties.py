@@ -8,9 +8,9 @@ from tests.charter import oracle
 from tests.charter.support import from_data, seeded
 from xybern.charter import Charter
 from xybern.charter.checks import BUILDERS
-from xybern.charter.globs import GlobIndex, matcher
 from xybern.exceptions import CharterError
 from xybern.model.action import Action
+from xybern.model.globs import GlobIndex, matcher
 from xybern.model.match import STRICTNESS
 from xybern.values.form import unreadable
 

@@ -205,7 +205,7 @@ def test_a_key_that_is_known_to_be_revoked_does_not_fail_open(remote):
     remote(fail_open=True)
     remote.call()
     remote.team.desk.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
-    eventually(lambda: connection._wiring.link.authority.feed.is_shut_out)
+    eventually(lambda: connection._wiring.link.authority.knowledge.is_shut_out)
     remote.relay.meddle = lambda sent: (503, b"")
     assert not runs(remote.call)
 
@@ -233,6 +233,9 @@ def test_a_session_that_a_rule_ends_during_an_outage_stays_ended_in_other_proces
 def test_with_no_server_ever_seen(capfd):
     dead = {"base_url": f"http://127.0.0.1:{free_port()}", "api_key": "xb_any", "timeout": 0.2}
     auto.connect(**dead)
+    with pytest.raises(xybern.XybernUnavailable, match='mode="observe" or fail_open=True'):
+        xybern.authorize("pay")
+    auto.connect(mode="observe")
     assert not xybern.authorize("pay").enforced and "not known yet" in capfd.readouterr().err
     auto.connect(mode="enforce")
     assert not runs(xybern.authorize, "pay")

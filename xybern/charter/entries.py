@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xybern.charter.conditions import Condition
-from xybern.charter.globs import Matcher
 from xybern.charter.identity import counter
 from xybern.charter.paths import Path
 from xybern.charter.readings import as_number
 from xybern.model.action import Action, Hop
 from xybern.model.decision import Decision
+from xybern.model.globs import Matcher
 from xybern.model.match import DEFAULT_EXPIRY, Charge, Match, Verdict
 from xybern.model.names import action_key, agent_key
 

@@ -5,8 +5,8 @@ from functools import lru_cache, reduce
 from msgspec import Struct
 
 from xybern.charter.entries import Contents, Finding, Grant, Handoff
-from xybern.charter.globs import GlobIndex
 from xybern.model.action import Action, Hop
+from xybern.model.globs import GlobIndex
 from xybern.model.match import STRICTNESS
 from xybern.model.names import agent_key
 

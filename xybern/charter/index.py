@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from xybern.charter.entries import Entry
-from xybern.charter.globs import GlobIndex
+from xybern.model.globs import GlobIndex
 from xybern.model.names import action_key, agent_key
 
 Found = TypeVar("Found", bound=Entry)

@@ -9,13 +9,13 @@ from xybern.charter.conditions import Condition, Group, clauses
 from xybern.charter.document import Fault
 from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
-from xybern.charter.globs import is_glob, matcher
 from xybern.charter.index import Index
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
 from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.action import Action
 from xybern.model.agents import Agent
+from xybern.model.globs import is_glob, matcher
 from xybern.model.match import STRICTNESS
 from xybern.model.names import action_key, agent_key
 

@@ -22,13 +22,13 @@ from xybern.charter.entries import (
     Rule,
     Traits,
 )
-from xybern.charter.globs import any_matcher
 from xybern.charter.identity import digest
 from xybern.charter.index import Index
 from xybern.charter.own_tests import read_test
 from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
+from xybern.model.globs import any_matcher
 from xybern.model.match import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Verdict
 from xybern.model.names import action_key, agent_key
 

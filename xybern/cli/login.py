@@ -135,4 +135,4 @@ def _enforces(settings: Settings) -> bool:
     """Whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
     if settings.base_url is None:
         return not config.surely_observes(settings) and links.open_desk(settings).status().mode == "enforce"
-    return links.caught_up(settings).knowledge.standing().mode == "enforce"
+    return links.caught_up(settings).knowledge.last_mode == "enforce"

@@ -64,14 +64,13 @@ def mcp_proxy(
     from xybern.bridges.mcp.channel import Proxy
     from xybern.bridges.mcp.child import Child
     from xybern.bridges.mcp.stdio import StdioClient
+    from xybern.gate_factory import bridge_gate
     from xybern.links import open_working_link
-    from xybern.standalone import open_gate
 
     server = server or (_address_of(url) if url else _name_of(command))
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
-    proxy = Proxy(open_gate(settings, open_working_link(settings)), server, _whereabouts(command, url, headers))
-    if proxy.gate.rules.wants_look:  # the mode decides what happens to messages that are not calls, too
-        proxy.gate.rules.look()
+    proxy = Proxy(bridge_gate(settings, open_working_link(settings)), server, _whereabouts(command, url, headers))
+    proxy.gate.rules.confirm()  # the mode decides what happens to messages that are not calls, too
     if url is None:
         sys.exit(StdioClient(proxy, Child(command)).serve())
 

@@ -6,7 +6,7 @@ import sys
 import click
 
 from xybern.cli.options import complete_path, mode_option
-from xybern.launch.command import prepare
+from xybern.launch.command import Launch, prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,6 +37,14 @@ def run(command: tuple[str, ...], quiet: bool, **options: str | None) -> None:
     launch = prepare(command, variables, quiet)
     if os.name == "posix":
         os.execve(launch.command[0], launch.command, launch.environment)
-    import subprocess  # Windows cannot replace a process
+    sys.exit(_wait_for(launch))  # Windows cannot replace a process
 
-    sys.exit(subprocess.call(launch.command, env=launch.environment))
+
+def _wait_for(launch: Launch) -> int:
+    """The console sends Ctrl-C to the program too, which ends in its own time."""
+    import signal
+    import subprocess
+
+    for name in {"SIGINT", "SIGBREAK"} & set(dir(signal)):
+        signal.signal(getattr(signal, name), lambda *_: None)  # a child would inherit SIG_IGN
+    return subprocess.call(launch.command, env=launch.environment)

@@ -1,4 +1,4 @@
-"""A workspace on a server, as the gate uses it. Only enforced actions ever wait for the network."""
+"""A workspace on a server, as the gate uses it. Once the mode is known, only enforced actions wait for it."""
 
 from __future__ import annotations
 
@@ -36,7 +36,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_OBSERVERS_LOOK = 0.5  # seconds, for a process that is pinned to observe, and wants only the Charter
+_BRIEFLY = 0.5  # seconds
+_NEVER_HEARD = (
+    "This machine has never heard whether its workspace enforces."
+    ' mode="observe" or fail_open=True (XYBERN_MODE, XYBERN_FAIL_OPEN) would let this run'
+)
 _STRAIGHT_AFTER = 0.1
 
 
@@ -56,7 +60,7 @@ class RemoteAuthority:
         self._scratchpad = scratchpad
         self._transport = Transport(settings.base_url, settings.api_key)
         self._signing = Signing(self._transport, folder)
-        self.knowledge = Knowledge(folder, tag)
+        self.knowledge = Knowledge(folder, tag, sha256(settings.api_key.encode())[:16])
         self.feed = Feed(self._transport, self.knowledge)
         self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
         self._looked = 0.0, 0.0  # when the latest look began and ended
@@ -74,17 +78,32 @@ class RemoteAuthority:
         return self.knowledge.standing()
 
     def look(self) -> None:
-        began, timeout, refusal = time.time(), self._settings.timeout, None
+        began, refusal = time.time(), None
         try:
-            if self._settings.mode == "observe":
-                self.feed.look(time.monotonic() + min(timeout, _OBSERVERS_LOOK), retries=())
-            elif not self.knowledge.standing().confirmed:
-                self.feed.look(time.monotonic() + timeout)
+            if not self.knowledge.standing().confirmed:
+                self._ask_for_standing()
         except XybernError as error:
             refusal = None if isinstance(error, Outage) else error
-            if not self._is_enforcing():  # an enforced action goes on to meet the failure for itself
-                warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
+            if isinstance(error.__cause__, TimeoutError) and self._settings.mode is None:
+                self.knowledge.note_silence()
+            if self._settings.mode == "observe":  # an enforced action goes on to meet the failure for itself
+                warn(f"The workspace's Charter is not known yet, so this process only records: {error}")
         self._looked, self._looks_refusal = (began, time.time()), refusal
+
+    def glance(self) -> None:
+        """Give the background connection a moment to bring its first news."""
+        deadline = time.monotonic() + min(self._settings.timeout, 2 * _BRIEFLY)
+        while not (self.standing().confirmed or self.feed.has_tried) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _ask_for_standing(self) -> None:
+        """An outage costs an observer no retries, and a server that hangs is waited for only once on a machine."""
+        timeout = self._settings.timeout
+        if self._is_enforcing():
+            self.feed.look(time.monotonic() + timeout)
+        else:
+            is_brief = self._settings.mode == "observe" or self.knowledge.was_silent
+            self.feed.look(time.monotonic() + (min(timeout, _BRIEFLY) if is_brief else timeout), retries=(0.0,))
 
     def trail(self, session: str) -> Trail | None:
         if not self._is_enforcing():
@@ -116,6 +135,8 @@ class RemoteAuthority:
             if match.verdict == "terminate":
                 self.knowledge.note_end(action.session, match.rule, match.reason)
             if not self._may_fail_open(action, match):
+                if self._only_lacks_the_mode():
+                    raise Outage(f"{outage}. {_NEVER_HEARD}") from outage
                 raise
             if not self._has_failed_open:
                 self._has_failed_open = True
@@ -205,7 +226,7 @@ class RemoteAuthority:
         if not self._settings.fail_open or action.held is not None or action.pin is not None:
             return False
         standing = self.knowledge.standing()
-        if standing.stop(action) or self.feed.is_shut_out:
+        if standing.stop(action) or self.knowledge.is_shut_out:
             return False
         if match.rule == BuiltIn.NO_CHARTER and standing.revision < 0:
             return True  # this machine has never heard from the workspace
@@ -221,6 +242,10 @@ class RemoteAuthority:
         look_began, look_ended = self._looked
         began = look_began if 0 <= action.time - look_ended < _STRAIGHT_AFTER else action.time
         return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)
+
+    def _only_lacks_the_mode(self) -> bool:
+        is_unheard = self.knowledge.last_mode is None and not self.knowledge.is_shut_out
+        return is_unheard and not enforces(self._settings, "observe")
 
     def _is_enforcing(self) -> bool:
         return enforces(self._settings, self.knowledge.standing().mode)

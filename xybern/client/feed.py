@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, TypeVar
 from xybern.client.exchange import Interrupted
 from xybern.client.knowledge import Knowledge
 from xybern.client.transport import RETRIES, Outage, Transport
+from xybern.exceptions import ConfigError
 from xybern.model import forks
-from xybern.model.access import Unauthenticated
+from xybern.model.access import Forbidden, Unauthenticated
 from xybern.model.authority import EscalationStatus
 from xybern.model.background import start_unseen
 from xybern.model.record import to_json
@@ -44,7 +45,6 @@ class Feed:
         self._transport = transport
         self._knowledge = knowledge
         self._closed = False
-        self.is_shut_out = False  # whether the server has turned the key away, and not taken it since
         self._start_afresh()
         forks.in_child(self._start_afresh)
 
@@ -111,9 +111,10 @@ class Feed:
             raise
         except Exception as error:
             self._knowledge.doubt()  # a key that has been revoked must not go on deciding at the edge
-            self.is_shut_out |= isinstance(error, Unauthenticated)
+            if isinstance(error, Unauthenticated | Forbidden | ConfigError):
+                self._knowledge.shut_out()
             raise
-        self._outage, self.is_shut_out = None, False
+        self._outage = None
         return news
 
     def _run(self) -> None:
@@ -134,6 +135,7 @@ class Feed:
                     pass
                 except Exception:  # whatever is held stays held, and callers report the failures that they meet
                     pause = min(pause * 2 or 0.05, _LONGEST_PAUSE)
+                self.has_tried = True
                 time.sleep(pause or _GATHERING)
 
     def _listen(self, held: list[str], bell: socket.socket, is_recovering: bool) -> None:
@@ -165,6 +167,7 @@ class Feed:
         self._lock = threading.RLock()
         self._held = {}
         self._running = False
+        self.has_tried = False  # whether the background connection has had its first answer or failure
         self._ringer = None
         self._outage = None
         self._quiet_until = 0.0

@@ -15,7 +15,7 @@ from xybern.ledger.statements import charter_statement, succession_statement
 from xybern.model import forks
 from xybern.model.authority import Standing
 from xybern.model.files import private_folder, write_private
-from xybern.model.match import BuiltIn
+from xybern.model.match import BuiltIn, Mode
 from xybern.model.record import to_json
 from xybern.model.wire import News, Watch
 
@@ -28,18 +28,60 @@ class _Heard(msgspec.Struct, frozen=True):
     standing: Standing = Standing(revision=-1)
 
 
+class _Flag:
+    """A fact that later processes start from. It is a file of its own, so that setting it overwrites no newer news."""
+
+    def __init__(self, home: str, name: str) -> None:
+        self._home = home
+        self._path = os.path.join(home, "servers", name)
+        self.is_set = os.path.exists(self._path)
+
+    def set(self) -> None:
+        if not self.is_set:
+            self.is_set = True
+            with suppress(OSError):
+                private_folder(self._home, "servers")
+                write_private(self._path, b"")
+
+    def clear(self) -> None:
+        if self.is_set:
+            self.is_set = False
+            with suppress(OSError):
+                os.unlink(self._path)
+
+
 class Knowledge:
-    def __init__(self, home: str, workspace_tag: str) -> None:
+    def __init__(self, home: str, workspace_tag: str, key_tag: str) -> None:
         self._home = home
         self._path = os.path.join(home, "servers", workspace_tag + ".json")
         self._heard = self._read()
+        self._refusal = _Flag(home, f"{workspace_tag}.{key_tag}.refused")
+        self._silence = _Flag(home, f"{workspace_tag}.silent")
         self._replaced_keys: set[str] = set()
-        self._confirmed_at = float("-inf")
-        self._renew_lock()
-        forks.in_child(self._renew_lock)
+        self._start_afresh()
+        forks.in_child(self._start_afresh)
+
+    @property
+    def last_mode(self) -> Mode | None:
+        """None if this machine has never heard."""
+        standing = self._heard.standing
+        return standing.mode if standing.revision >= 0 else None
+
+    @property
+    def is_shut_out(self) -> bool:
+        """Whether the server has turned the key away, or proved to be another workspace, and nothing better since."""
+        return self._refusal.is_set
+
+    @property
+    def was_silent(self) -> bool:
+        """Whether the server let a request run out of time, and has not answered since."""
+        return self._silence.is_set
 
     def standing(self) -> Standing:
+        """A mode that cannot be known counts as enforce, so that no failure sets an agent free."""
         standing = self._heard.standing
+        if self.last_mode is None or self.is_shut_out:
+            return replace(standing, mode="enforce", confirmed=False)
         # By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
         is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
         return standing if is_fresh else replace(standing, confirmed=False)
@@ -65,6 +107,14 @@ class Knowledge:
                 self._keep(_Heard(news.origin, news.public_key, self._with_charter(standing, news)))
                 self._replaced_keys |= {known.public_key} - {news.public_key}
             self._confirmed_at = time.time()
+            self._refusal.clear()
+            self._silence.clear()
+
+    def shut_out(self) -> None:
+        self._refusal.set()
+
+    def note_silence(self) -> None:
+        self._silence.set()
 
     def doubt(self) -> None:
         self._confirmed_at = float("-inf")
@@ -106,8 +156,9 @@ class Knowledge:
         except (OSError, ValueError) as error:
             raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None
 
-    def _renew_lock(self) -> None:
+    def _start_afresh(self) -> None:
         self._lock = threading.Lock()
+        self.doubt()  # a forked child hears no news until its first action
 
 
 def _leads_to(key: str, news: News) -> bool:

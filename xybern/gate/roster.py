@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import cache
 from typing import cast
 
-from xybern.config import Settings, glob_test
+from xybern.config import Settings
 from xybern.ledger.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
+from xybern.model.globs import name_matcher
 from xybern.model.names import action_key, agent_key
 from xybern.model.recent import Recent
 from xybern.util import interrupts
@@ -26,8 +27,8 @@ class Roster:
         self._journal = journal
         chosen = settings.frameworks
         self.covers = cache(lambda framework: chosen is None or framework in chosen or framework == CUSTOM)
-        self._is_chosen = glob_test(settings.agents, agent_key) if settings.agents else None
-        self._is_skipped = glob_test(settings.skip, action_key) if settings.skip else None
+        self._is_chosen = name_matcher(settings.agents, agent_key) if settings.agents else None
+        self._is_skipped = name_matcher(settings.skip, action_key) if settings.skip else None
 
     def governs(self, agent: str, action: str | None = None) -> bool:
         if self._is_skipped is not None and action is not None and self._is_skipped(action):

@@ -11,15 +11,14 @@ from xybern.gate.self_protection import SelfProtection
 from xybern.model import forks
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
-from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Match
+from xybern.model.match import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Match, Mode
 
 _FRESH_FOR = 0.2
 _turn = threading.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
-NO_CHARTER = "Enforcing needs a Charter. Write one with `xybern charter init`, or name one with charter= or --charter."
 
 
 class Rules:
-    """`file` is the Charter that the settings name, or else the one found in the working folder.
+    """`file` is the Charter that the settings name, or else the one found in the working folder. It is kept.
 
     `gaps` are the hooks that do not fit their framework, and may grow as frameworks are imported.
     """
@@ -36,10 +35,27 @@ class Rules:
         self.gaps = gaps
         self.wants_look = False  # whether the next action must first wait to hear from the server
         self.asks_always = False  # whether the server, and not this copy of the Charter, decides enforced actions
-        self._has_looked = False
+        self._follows_applied = file is None
+        self._has_looked = False  # since the standing was last confirmed
         self._settings = settings
         self._authority = authority
         self._ended: dict[str, str] = {}
+        forks.in_child(self._look_afresh)
+
+    @property
+    def known_mode(self) -> Mode | None:
+        """None while it depends on a server that has not confirmed it. `enforcing` says how to act meanwhile."""
+        if self.standing.confirmed or self._settings.mode is not None or enforces(self._settings, "observe"):
+            return "enforce" if self.enforcing else "observe"
+        return None
+
+    def confirm(self) -> bool:
+        """Whether to enforce, after asking the server if that is due. May block."""
+        self.refresh()
+        if self.wants_look and self.known_mode is None:
+            self.look()
+            self.refresh()
+        return self.enforcing
 
     def refresh(self) -> None:
         """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
@@ -52,14 +68,15 @@ class Rules:
     def _read_standing(self) -> None:
         settings, standing = self._settings, self._authority.standing()
         self.enforcing = enforces(settings, standing.mode)
-        if settings.charter is None and standing.charter is not None and standing.charter != self.standing.charter:
+        if self._follows_applied and standing.charter is not None and standing.charter != self.standing.charter:
             self._adopt(compiled(standing.charter, standing.charter_version))
-        is_first = standing.revision < 0 and not self._has_looked
-        self.wants_look = not standing.confirmed and (self.enforcing or is_first)
+        self._has_looked &= not standing.confirmed
+        is_in_doubt = settings.mode is None or standing.revision < 0  # of the mode, or else of any Charter at all
+        self.wants_look = not standing.confirmed and (self.enforcing or (is_in_doubt and not self._has_looked))
         if settings.base_url is not None:
             self.asks_always = not (settings.matches_here and standing.edge and standing.confirmed)
         self.standing = standing
-        self.has_stops = bool(standing.killed or standing.revoked or self._ended)
+        self.has_stops = bool(standing.has_stops or self._ended)
 
     def _adopt(self, charter: Charter | None) -> None:
         self.has_history = charter is not None and bool(charter.contents.marks)
@@ -73,6 +90,9 @@ class Rules:
         finally:
             with _turn:
                 self._has_looked, self.stale_at = True, 0.0
+
+    def _look_afresh(self) -> None:
+        self._has_looked, self.stale_at = False, 0.0
 
     def expire(self) -> None:
         with _turn:
@@ -93,7 +113,7 @@ class Rules:
 
     def match(self, action: Action, encoded: bytes) -> Match:
         if self.charter is None:
-            return Match("block", BuiltIn.NO_CHARTER, NO_CHARTER) if action.enforced else NOTHING_TO_CHECK
+            return NO_CHARTER if action.enforced else NOTHING_TO_CHECK
         if self.gaps and action.enforced:
             return Match("block", BuiltIn.UNAVAILABLE, self.gaps[0])
         match = self.charter.match(action)

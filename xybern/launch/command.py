@@ -10,11 +10,11 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from xybern import config
+from xybern import config, inheritance
+from xybern.children import with_bootstrap
 from xybern.exceptions import ConfigError
 from xybern.launch import ATTACHED
 
-_BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[dtw]?(\.exe)?", re.IGNORECASE)
 
 
@@ -28,7 +28,8 @@ def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = 
     environment = {**os.environ, **variables}
     scripts = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
     environment["PATH"] = os.pathsep.join([*dict.fromkeys(scripts), environment.get("PATH", os.defpath)])
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_BOOTSTRAP, environment.get("PYTHONPATH")]))
+    environment["PYTHONPATH"] = with_bootstrap(environment.get("PYTHONPATH"))
+    environment.pop(inheritance.VARIABLE, None)  # a run has options of its own
     environment["XYBERN_HOME"] = variables.get("XYBERN_HOME") or config.home_folder()
     if environment.get(config.RUN_VARIABLE) != "enforce":  # a run within a run cannot loosen it
         environment[config.RUN_VARIABLE] = environment.get("XYBERN_MODE", "").strip().lower() or "follow"

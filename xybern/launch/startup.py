@@ -4,7 +4,7 @@ import os
 import sys
 from types import TracebackType
 
-from xybern import config, connection
+from xybern import config, connection, inheritance
 from xybern.adapters import catalog
 from xybern.exceptions import PolicyBlocked, PolicyEscalated
 from xybern.launch import ATTACHED, terminal
@@ -19,12 +19,13 @@ def start(role: str | None) -> None:
         print(ATTACHED, flush=True)
         os._exit(0)
     config.keep_launch_environment()
-    connected = connection.connect({})
+    inheritance.receive_from_environment()
+    rules = connection.gate().rules
     os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
-    if connected.mode == "enforce":
-        os.environ["XYBERN_RUN_ENFORCED"] = ",".join(framework.package for framework in catalog.frameworks())
+    if rules.known_mode == "enforce":
+        os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(framework.package for framework in catalog.frameworks())
     if role == "announce":
-        say(connected.summary())
+        say(connection.describe().summary())
     if role is not None:
         terminal.offer()
     _exit_on_uncaught_refusals()

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xybern.charter import Charter
-from xybern.charter.globs import is_glob
 from xybern.learning.examples import examples
 from xybern.learning.habits import MOST_HABITS, Habit, Habits
 from xybern.learning.limits import Limit, Limits
@@ -14,6 +13,7 @@ from xybern.learning.tallies import Tests, round_up
 from xybern.learning.writing import Page, Shared, flow
 from xybern.model.action import Action
 from xybern.model.agents import Agent
+from xybern.model.globs import is_glob
 from xybern.model.names import agent_key
 from xybern.model.past import Draft, PastCall
 from xybern.model.text import counted

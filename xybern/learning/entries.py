@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import lru_cache
 
-from xybern.charter.globs import is_glob
 from xybern.charter.parsers.addresses import hosts
 from xybern.charter.readings import fold
+from xybern.model.globs import is_glob
 from xybern.values.masking import MASK
 
 Entry = tuple[str, str]  # a test, and one of its operands

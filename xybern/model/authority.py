@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process
 from xybern.model.decision import Decision
+from xybern.model.key_limit import KeyLimit
 from xybern.model.match import BuiltIn, Match, Mode
 from xybern.model.names import agent_key
 from xybern.model.record import Content, Line
@@ -33,6 +34,11 @@ class Standing(Struct, frozen=True):
     edge: bool = True  # whether a server lets processes match for themselves
     confirmed: bool = True  # False while a process has not heard from its server, or not lately
     killed_only_for: dict[str, dict[str, str]] = {}  # some of `killed` -> the reach of each key that ended it -> why
+    key_limit: KeyLimit | None = None  # of the process that a server tells this to
+
+    @property
+    def has_stops(self) -> bool:
+        return bool(self.killed or self.revoked or self.key_limit)
 
     def why_killed(self, session: str, reach: str) -> str | None:
         only_for = self.killed_only_for.get(session)
@@ -44,13 +50,17 @@ class Standing(Struct, frozen=True):
         return replace(self, killed=killed, killed_only_for={})
 
     def stop(self, action: Action) -> Match | None:
-        """The end of `action` if its session is killed, or an agent that it involves is revoked."""
+        """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""
         if action.session in self.killed and (why := self.why_killed(action.session, action.reach)) is not None:
             return Match("terminate", BuiltIn.KILLED, why)
         if self.revoked:
             for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
                 if name is not None and agent_key(name) in self.revoked:
                     return Match("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
+        if self.key_limit is not None:
+            for name in (action.agent, *(hop.target for hop in action.hops[-1:])):
+                if objection := self.key_limit.objection(name):
+                    return Match("block", BuiltIn.UNAVAILABLE, objection)
         return None
 
 

@@ -60,4 +60,10 @@ class Match(Struct, frozen=True, omit_defaults=True):
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
 
 
+NO_CHARTER = Match(
+    "block",
+    BuiltIn.NO_CHARTER,
+    "Enforcing needs a Charter, and this workspace has no Charter."
+    " `xybern charter init` writes one, and `xybern charter apply` puts it in force.",
+)
 NOTHING_TO_CHECK = Match("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # when observing

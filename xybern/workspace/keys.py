@@ -2,17 +2,16 @@
 
 import os
 from collections import Counter
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from xybern.config import glob_test
 from xybern.exceptions import ConfigError
 from xybern.ledger.audit import detail_of
 from xybern.model.access import KEY_TAG_END, ApiKey, Forbidden, KeyWithdrawn, NewKey, Role, includes, sender_name
 from xybern.model.desk import NotFound
+from xybern.model.key_limit import KeyLimit
 from xybern.model.names import agent_key, random_id
 from xybern.model.record import sha256, to_json
 from xybern.model.wire import RetiredSigner
@@ -30,10 +29,8 @@ class Keyring:
     def __init__(self, tx: Transaction, revision: int) -> None:
         self.revision = revision
         self._keys = {key.id: key for key in listing(tx)}
-        limited = (key for key in self._keys.values() if key.agents and not key.revoked)
-        self._limits = {key.id: glob_test(key.agents, agent_key) for key in limited}
+        self._reserved = tuple(sorted({glob for key in self._keys.values() if not key.revoked for glob in key.agents}))
         self._retired = retired_keys(tx)
-        self.may_use = lru_cache(maxsize=4096)(self._may_use)
 
     def valid(self, id: str, now: int) -> ApiKey:
         key = self._keys[id]
@@ -43,11 +40,17 @@ class Keyring:
             raise KeyWithdrawn("This API key has expired. Run `xybern login`, or ask an admin for another.")
         return key
 
+    def limit(self, id: str) -> KeyLimit | None:
+        if only := self._keys[id].agents:
+            return KeyLimit(only)
+        return KeyLimit(reserved=self._reserved) if self._reserved else None
+
+    def may_use(self, id: str, agent: str) -> bool:
+        return (limit := self.limit(id)) is None or limit.objection(agent) is None
+
     def require(self, id: str, agent: str) -> None:
-        if not self.may_use(id, agent):
-            globs = self._keys[id].agents
-            why = f"it is limited to {', '.join(globs)}" if globs else "that name is reserved to another key"
-            raise Forbidden(f"This API key may not act as {agent}: {why}")
+        if (limit := self.limit(id)) and (objection := limit.objection(agent)):
+            raise Forbidden(objection)
 
     def holders_in(self, party: str) -> set[str]:
         return {key.holder for key in self._keys.values() if key.party == party}
@@ -56,11 +59,6 @@ class Keyring:
         """Of an agent, in base64url."""
         if public_key in self._retired:
             raise RetiredSigner("This agent's key was retired by `xybern ledger rotate --agent`")
-
-    def _may_use(self, id: str, agent: str) -> bool:
-        if id in self._limits:
-            return self._limits[id](agent)
-        return not any(reserves(agent) for reserves in self._limits.values())
 
 
 def create(

@@ -23,9 +23,13 @@ _READERS_PATIENCE = 5.0  # with a write-ahead log, they wait only for recovery a
 class _Connection(Sql):
     def __init__(self, path: str, durable: bool) -> None:
         self.raw = sqlite3.connect(path, timeout=_READERS_PATIENCE, isolation_level=None, check_same_thread=False)
-        self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
-        self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
+        try:
+            self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
+            self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
+        except sqlite3.Error:
+            self.raw.close()  # or it would hold its lock until it is collected
+            raise
 
     def rows(self, statement: str, *parameters: Any) -> list[Row]:
         return self.raw.execute(statement, parameters).fetchall()

@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any
 
 from xybern.charter.checks import Check, Operand
-from xybern.charter.globs import is_glob
 from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
 from xybern.model.action import Action
+from xybern.model.globs import is_glob
 
 _LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)

@@ -1,4 +1,7 @@
-"""Python imports this at start-up under `xybern run`. It may find itself in any interpreter, with or without Xybern."""
+"""Python imports this at start-up under `xybern run`, and in the children of a process that enforces.
+
+PYTHONPATH or `xybern.pth` puts it first, so it may find itself in any interpreter, with or without Xybern.
+"""
 
 import os
 import sys
@@ -12,14 +15,15 @@ def _stop(message: str) -> None:
 
 
 class _StopAtFrameworks:
-    """A child interpreter without Xybern may run a plain script, but no agent framework while we enforce."""
+    """A child interpreter that cannot connect may run a plain script, but no agent framework while we enforce."""
 
-    def __init__(self, packages: "list[str]") -> None:
+    def __init__(self, packages: "list[str]", problem: str) -> None:
         self._packages = packages
+        self._problem = problem
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name in self._packages:
-            _stop(sys.executable + " would use " + name + " ungoverned, because Xybern is not installed for it")
+            _stop("This child process would use " + name + " ungoverned. " + self._problem)
 
 
 def _load_next_sitecustomize() -> None:
@@ -41,21 +45,31 @@ def _attach() -> None:
     enforced = os.environ.get("XYBERN_RUN_ENFORCED")
     try:
         from xybern.launch.startup import start
-    except Exception as error:
-        if is_command:
-            _stop("cannot attach to " + sys.executable + " (" + str(error) + "). Install Xybern in its environment.")
-        if enforced:
-            sys.meta_path.insert(0, _StopAtFrameworks(enforced.split(",")))
-        return
-    try:
+
         start(is_command)
     except Exception as error:
-        if is_command or enforced:
-            _stop(str(error))
-        sys.stderr.write("xybern  warning: this child process is not observed: " + str(error) + "\n")
+        is_missing = isinstance(error, (ImportError, SyntaxError))
+        problem = "Xybern cannot attach to " + sys.executable + ". Install it there." if is_missing else str(error)
+        if is_command:
+            _stop(problem)
+        if enforced:
+            sys.meta_path.insert(0, _StopAtFrameworks(enforced.split(","), problem))
+        elif not is_missing:
+            sys.stderr.write("xybern  warning: this child process is not observed: " + problem + "\n")
+
+
+def _follow_parent() -> None:
+    try:
+        from xybern.inheritance import receive_from_environment
+    except ImportError:
+        return  # another environment's program is no part of the one that called connect()
+    receive_from_environment()
 
 
 try:
     _load_next_sitecustomize()
 finally:
-    _attach()
+    if os.environ.get("XYBERN_RUN"):
+        _attach()
+    else:
+        _follow_parent()

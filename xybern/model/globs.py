@@ -31,6 +31,12 @@ def any_matcher(patterns: Iterable[str]) -> Matcher:
     return matchers[0] if len(matchers) == 1 else lambda text: any(matches(text) for matches in matchers)
 
 
+def name_matcher(globs: Iterable[str], key: Callable[[str], str]) -> Matcher:
+    """Whether a name fits any of the globs, both in the form that `key` gives."""
+    matches = any_matcher(map(key, globs))
+    return lambda name: matches(key(name))
+
+
 def _expression(pattern: str) -> re.Pattern[str]:
     first, *rest = (".".join(map(re.escape, part.split("?"))) for part in pattern.split("*"))
     # The earliest place for each part is always good enough, so atomic groups forbid backtracking.

@@ -1,0 +1,24 @@
+"""The agents that an API key may act as."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from xybern.model.globs import name_matcher
+from xybern.model.names import agent_key
+
+
+class KeyLimit(Struct, frozen=True):
+    only: tuple[str, ...] = ()  # the key's own globs
+    reserved: tuple[str, ...] = ()  # those of other keys, which bind a key that has none
+
+    def objection(self, agent: str) -> str | None:
+        return _objection(self, agent)
+
+
+@lru_cache(maxsize=4096)
+def _objection(limit: KeyLimit, agent: str) -> str | None:
+    if name_matcher(limit.only or limit.reserved, agent_key)(agent) == bool(limit.only):
+        return None
+    why = f"it is limited to {', '.join(limit.only)}" if limit.only else "that name is reserved to another key"
+    return f"This API key may not act as {agent}: {why}"

@@ -1,0 +1,87 @@
+"""An embedded workspace that cannot be opened, as on a full disk, for a program that only observes."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from xybern.exceptions import XybernError
+from xybern.ledger.journal import Journal
+from xybern.model.authority import Standing
+from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
+from xybern.workspace.store import StoreError
+
+_RETRY_AFTER = 0.5  # seconds
+_STANDING = """
+    SELECT mode, text, coalesce(version, 0) FROM workspaces LEFT JOIN charters ON workspace = id
+    WHERE name = 'default' ORDER BY version DESC LIMIT 1
+"""
+
+
+class StandbyAuthority:
+    """Goes by the stored mode and Charter, and is the workspace's own authority from when that can be opened."""
+
+    def __init__(self, home: str, journal: Journal, stored: Standing) -> None:
+        self._home = home
+        self._journal = journal
+        self._stored = stored
+        self._opened: EmbeddedAuthority | None = None
+        self._problem, self._retry_at = "", 0.0
+
+    def standing(self) -> Standing:
+        with suppress(XybernError):
+            return self._open().standing()
+        with suppress(XybernError):  # someone who can write to it may have changed the mode
+            self._stored = stored_standing(self._home)
+        return self._stored
+
+    def look(self) -> None:
+        """There is no server to ask."""
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args, **kwargs: getattr(self._open(), name)(*args, **kwargs)
+
+    def _open(self) -> EmbeddedAuthority:
+        if self._opened is None and time.monotonic() >= self._retry_at:
+            try:
+                opened = EmbeddedAuthority(open_embedded(self._home), self._home)
+                opened.journal = self._journal
+                self._opened = opened
+            except XybernError as error:
+                self._problem, self._retry_at = str(error), time.monotonic() + _RETRY_AFTER
+        if self._opened is None:
+            raise StoreError(self._problem)
+        return self._opened
+
+
+def stored_standing(home: str) -> Standing:
+    """The mode and Charter, read without the shared-memory file that SQLite would need room for."""
+    path = Path(home, DATABASE)
+    try:
+        if not _size(path):
+            return Standing()
+        if not _size(Path(f"{path}-wal")):
+            return _read(path, "immutable=1")
+        with suppress(sqlite3.OperationalError):  # which leaves a log that no live process has open
+            return _read(path, "mode=ro")
+        return _read(path, "mode=rw", "PRAGMA locking_mode = EXCLUSIVE")
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(f"{path}: {error}") from error
+
+
+def _size(path: Path) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0
+
+
+def _read(path: Path, how: str, *pragmas: str) -> Standing:
+    with closing(sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, timeout=0.5)) as database:
+        for pragma in pragmas:
+            database.execute(pragma)
+        is_set_up = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'workspaces'").fetchone()
+        row = is_set_up and database.execute(_STANDING).fetchone()
+    return Standing(mode=row[0], charter=row[1], charter_version=row[2]) if row else Standing()
