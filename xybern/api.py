@@ -10,7 +10,7 @@ from xybern import connection
 from xybern.adapters.bubbling import bubbled
 from xybern.gate import report
 from xybern.gate.calls import ToolCall
-from xybern.gate.context import Origin, Session, new_session
+from xybern.gate.context import Session, new_session
 from xybern.gate.gate import Site
 from xybern.gate.permit import Permit
 from xybern.gate.signatures import Signature
@@ -49,10 +49,10 @@ def protected(name: Any = None, *, agent: str | None = None) -> Any:
 
 
 @contextmanager
-def session(prompt: str | None = None, user: str | None = None) -> Iterator[Session]:
-    """A new session and chain. `prompt` is the person's request, and `user` says who they are."""
+def session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
+    """A new chain, for the person's request `prompt`. `user` says who they are, and `id` which conversation it is."""
     connection.gate()
-    with new_session(Origin.EXPLICIT, prompt, user) as opened:
+    with new_session(prompt, user, id) as opened:
         yield opened
 
 

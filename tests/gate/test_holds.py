@@ -232,6 +232,41 @@ def test_the_application_can_answer(govern, callback, expected, ask):
                 ask("isolate")
 
 
+@pytest.mark.parametrize("ask", [xybern.authorize, lambda action: asyncio.run(xybern.aauthorize(action))])
+def test_a_slow_callback_is_left_at_the_deadline_and_its_answer_counts_next_time(govern, ask):
+    decided = threading.Event()
+    govern(HOLD, on_escalation=lambda escalation: decided.wait(), escalation_wait=0.05)
+    with pytest.raises(PolicyEscalated):
+        ask("isolate")
+    decided.set()
+    eventually(lambda: not govern.desk.pending())
+    assert ask("isolate").verdict == "allow"
+
+
+@pytest.mark.parametrize("ask", [xybern.authorize, lambda action: asyncio.run(xybern.aauthorize(action))])
+def test_a_slow_async_callback_is_cancelled_at_the_deadline(govern, ask):
+    govern(HOLD, on_escalation=lambda escalation: asyncio.Event().wait(), escalation_wait=0.05)
+    with pytest.raises(PolicyEscalated):
+        ask("isolate")
+
+
+def test_waiting_callbacks_hold_up_no_other_call(govern):
+    asked, decided = [], threading.Event()
+    charter = rules("rules: [{action: isolate, then: escalate}]\nbudgets: [{action: send, max: 1}]")
+    govern(charter, on_escalation=lambda escalation: asked.append(escalation) or decided.wait())
+
+    async def main():
+        held = asyncio.gather(*(xybern.aauthorize("isolate", {"host": n}) for n in range(40)))
+        try:
+            await asyncio.to_thread(eventually, lambda: len(asked) == 40)
+            return (await xybern.aauthorize("send")).verdict
+        finally:
+            decided.set()
+            await held
+
+    assert asyncio.run(main()) == "allow"
+
+
 def test_observing_asks_nobody(govern, isolate, ran):
     govern(HOLD, mode="observe", escalation_wait=600)
     isolate("db")

@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Literal
 
-from xybern.adapters import catalog, distributions
+from xybern.adapters import catalog, distributions, web
 from xybern.adapters.contract import Adapter, Discovery, Framework, Guard, Hook, Patch
 from xybern.exceptions import ConfigError
 from xybern.gate import active
@@ -26,6 +26,7 @@ _connecting = False
 def attach_all() -> None:
     """Raises if a framework that is already imported cannot be governed, and this process enforces."""
     global _connecting
+    web.follow_requests()
     _connecting = True
     try:
         for framework in catalog.frameworks():

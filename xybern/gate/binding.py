@@ -15,7 +15,7 @@ from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-from xybern.gate.context import Origin, Session
+from xybern.gate.context import Session
 from xybern.model.action import Binding
 from xybern.model.recent import Recent
 from xybern.model.record import sha256
@@ -40,10 +40,10 @@ def bind(
     session: Session, prompt: str | None, context: Mapping[str, object], arguments: object, encoded: bytes
 ) -> Binding:
     """The conversation, or else the request, and all that the arguments' JSON form does not say of the call."""
-    if session.origin is Origin.CONVERSATION:
+    if session.is_conversation:
         asker: list[object] = [session.id]
     else:
-        asker = [prompt, None if session.user else getattr(session, "visitor", None)]
+        asker = [prompt, None if session.user else session.visitor]
     places = dict(context) if context.keys() & {"folder", "server"} else {"folder": _working_folder(), **context}
     objects = {"receiver": _receivers(places.pop("receiver", None))}
     if _UNREADABLE in encoded:

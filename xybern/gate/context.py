@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated
+from xybern.gate.blocks import Block, Daemon, Request
 from xybern.model import forks
 from xybern.model.action import Hop
 from xybern.model.names import agent_key, chain_id, random_id
@@ -29,14 +30,31 @@ class Origin(IntEnum):
 
     PROCESS = 0
     REQUEST = 1  # a web request or a queued task
-    CONVERSATION = 2
-    EXPLICIT = 3
+    BLOCK = 2  # `xybern.session()` with no id
+    CONVERSATION = 3  # a framework's own
+    EXPLICIT = 4  # `xybern.session(id=...)`
 
 
 class Session(Struct, frozen=True):
     id: str
     origin: Origin
     user: str | None = None
+    block: Block | None = None  # what holds it open, if anything in this process does
+    daemon: Daemon | None = None  # set where a daemon thread has inherited it
+
+    @property
+    def is_conversation(self) -> bool:
+        return self.origin >= Origin.CONVERSATION
+
+    @property
+    def request(self) -> Request | None:
+        """The web request that it is part of."""
+        return self.block if isinstance(self.block, Request) else self.block and self.block.request
+
+    @property
+    def visitor(self) -> str | None:
+        """Tells apart the people behind web requests, where no user is named."""
+        return self.request and self.request.visitor
 
 
 class Chain(Struct, eq=False):
@@ -90,11 +108,29 @@ class Scope(Struct, frozen=True):
         return Scope(agent, self.team.hops.get(agent_key(agent), self.hops) if self.team else self.hops)
 
     def in_conversation(self, id: str | None) -> Scope:
-        if id is None or (self.session is not None and self.session.origin >= Origin.CONVERSATION):
+        session = self.session or _process
+        if id is None or session.is_conversation:
             return self
-        return replace(
-            self, session=Session(clean_text(id), Origin.CONVERSATION, self.session.user if self.session else None)
-        )
+        return replace(self, session=replace(session, id=clean_text(id), origin=Origin.CONVERSATION))
+
+    def vouched(self) -> Scope:
+        """The scope for a call made now, which has a user only if the session's block still vouches for one."""
+        session = self.session
+        if session is None or session.block is None:
+            return self
+        if not session.block.vouches():
+            in_own_run = self.team is not None and (self.frame is None or self.frame.sites)
+            return replace(self.anonymous(), chain=self.chain) if in_own_run else self.anonymous()
+        if session.daemon is None:
+            return self
+        if session.daemon.may_act_for_another(session.user):
+            return self.anonymous()
+        return replace(self, session=replace(session, daemon=None))
+
+    def anonymous(self) -> Scope:
+        """Without what may permit a call: the user and their prompt. History, budgets, kills and grants still bind."""
+        chain = self.chain and replace(self.chain, prompt=None)
+        return replace(self, session=self.session and replace(self.session, user=None, daemon=None), chain=chain)
 
 
 OUTSIDE = Scope()
@@ -116,11 +152,36 @@ def within(scope: Scope) -> Iterator[None]:
 
 
 @contextmanager
-def new_session(origin: Origin, prompt: str | None = None, user: str | None = None) -> Iterator[Session]:
-    session = Session(random_id("ses"), origin, None if user is None else clean_text(str(user)))
+def new_session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
+    """What it does not name, the user or the conversation, it takes from an open session round it."""
+    scope = SCOPE.get().vouched()
+    outer = scope.session or _process
+    name = outer.user if user is None else clean_text(str(user))
+    block = Block(name, outer.request, user_from=outer.block if user is None and name is not None else None)
+    if id is not None:
+        session = Session(_checked_id(id), Origin.EXPLICIT, name, block)
+    elif _goes_on(outer, name):
+        session = Session(outer.id, outer.origin, name, block)
+    else:
+        session = Session(random_id("ses"), Origin.BLOCK, name, block)
     chain = Chain(None if prompt is None else clean_text(str(prompt)))
-    with within(replace(SCOPE.get(), session=session, chain=chain)):
+    with block, within(replace(scope, session=session, chain=chain)):
         yield session
+
+
+def _checked_id(id: object) -> str:
+    if not (text := clean_text(str(id))).strip():
+        raise ValueError("A session's id is empty. Everyone who gave that id would share one conversation.")
+    return text
+
+
+def _goes_on(outer: Session, user: str | None) -> bool:
+    """A worker that names the user of each job is not in the conversation that happened to start it."""
+    if not outer.is_conversation or outer.block is None:
+        return outer.is_conversation
+    if outer.block.user is None:
+        return outer.block.is_open()
+    return outer.block.user == user or outer.block.opened_here()
 
 
 def raise_if_ended(scope: Scope | None = None) -> None:

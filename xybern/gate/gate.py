@@ -133,7 +133,7 @@ class Gate:
     def _admit(self, call: Call, site: Site, given: Parameters) -> Permit | Steps[Permit]:
         if type(call) is ToolCall and call.validation is not None and not call.validation.done:
             return self._admit_validated(call, site, given)
-        outer = call.scope or SCOPE.get()
+        outer = (call.scope or SCOPE.get()).vouched()
         if call.conversation is not None:
             outer = outer.in_conversation(call.conversation)
         if type(call) is not ToolCall:

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,7 +14,7 @@ from xybern.gate.calls import Call, ToolCall
 from xybern.gate.clerk import Clerk, refusal_for
 from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
-from xybern.gate.steps import Awaiting, Blocking, Steps, Waiting
+from xybern.gate.steps import Awaiting, Blocking, Calling, Steps, Waiting
 from xybern.ledger.courier import Courier
 from xybern.model.action import Action
 from xybern.model.authority import Authority, EscalationStatus
@@ -89,37 +91,38 @@ class Referral:
             if seconds <= 0 and self._settings.on_escalation is None:
                 return
             self._clerk.report(ruling, waiting=True)
-            status = yield from self._ask_application(ruling)
+            status = yield from self._ask_application(ruling, deadline)
             if status == "pending" and seconds > 0:
                 watch = self._authority.watch(ruling.decision.escalation_id or "")
                 left = deadline - time.monotonic()
-                step = Blocking(call.wait, watch, left, ruling.decision) if call.wait else Waiting(watch, left)
+                step = Calling(partial(call.wait, watch, left, ruling.decision)) if call.wait else Waiting(watch, left)
                 status = (yield step) or "pending"
             if status == "pending":
                 raise refusal_for(ruling.decision)
             yield from self._judge_again(ruling, status)
 
-    def _ask_application(self, ruling: Ruling) -> Steps[EscalationStatus]:
+    def _ask_application(self, ruling: Ruling, deadline: float) -> Steps[EscalationStatus]:
+        """With no `escalation_wait`, the callback is the only wait, and takes as long as it needs."""
         callback, desk, id = self._settings.on_escalation, self._desk, ruling.decision.escalation_id or ""
         if callback is None or desk is None:
             return "pending"
         escalation = yield Blocking(desk.escalation, id)
+
+        def left() -> float | None:
+            return max(deadline - time.monotonic(), 0) if self._settings.escalation_wait > 0 else None
+
+        def ask() -> object:
+            answer = callback(replace(escalation, prompt=escalation.prompt or ruling.action.prompt))
+            if not isinstance(answer, Awaitable):
+                _pass_on(answer, desk, id)  # from this thread, so that a late answer still counts for the next try
+            return answer
+
         try:
-            answer = yield Blocking(callback, replace(escalation, prompt=escalation.prompt or ruling.action.prompt))
-            if isinstance(answer, Awaitable):
-                answer = yield Awaiting(answer)
-            if not isinstance(answer, bool | None):
-                raise TypeError(f"it must return True, False or None, not {type(answer).__name__}")
+            if isinstance(answer := (yield Calling(ask, left())), Awaitable):
+                yield Blocking(_pass_on, (yield Awaiting(answer, left())), desk, id)
         except Exception as error:
             report.log_failure("on_escalation", error)
-            answer = None
-        try:
-            escalation = (
-                yield Blocking(desk.escalation, id) if answer is None else Blocking(desk.answer, id, answer, None)
-            )
-        except Conflict:
-            escalation = yield Blocking(desk.escalation, id)
-        return escalation.status  # type: ignore[no-any-return]
+        return (yield Blocking(desk.escalation, id)).status  # type: ignore[no-any-return]
 
     def _judge_again(self, ruling: Ruling, status: EscalationStatus) -> Steps[None]:
         """The rules may have changed during the wait. Only stricter ones count: a person's answer still stands."""
@@ -140,3 +143,11 @@ class Referral:
             match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
         ruling.match = match
         yield from self._settle(ruling)
+
+
+def _pass_on(answer: object, desk: Desk, id: str) -> None:
+    if not isinstance(answer, bool | None):
+        raise TypeError(f"it must return True, False or None, not {type(answer).__name__}")
+    if answer is not None:
+        with suppress(Conflict):  # somebody else was quicker
+            desk.answer(id, answer, None)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from xybern.gate.steps import in_asyncio
+from xybern.gate.blocks import in_asyncio
 from xybern.model.decision import Decision
 from xybern.model.text import say, visible
 from xybern.util import interrupts

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import sys
+import threading
 from collections.abc import Awaitable, Callable, Generator
+from contextvars import copy_context
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from xybern.gate.blocks import in_asyncio
 from xybern.gate.permit import Permit
+from xybern.model import forks
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 T = TypeVar("T")
+
+_OWN_THREADS = 32
 
 
 class Blocking:
@@ -26,15 +32,39 @@ class Blocking:
     async def arun(self) -> Any:
         if not in_asyncio():
             return self.run()
-        from xybern.gate.threads import off_the_loop
+        import asyncio
 
-        return await off_the_loop(self.run)
+        try:
+            future = _own_pool().submit(self.run)
+        except RuntimeError:  # executors take no more work once the main thread has returned
+            future = _in_own_thread(self.run)
+        return await asyncio.wrap_future(future)
+
+
+class Calling:
+    """Call a function that may wait for a person, and so must not hold up a shared thread.
+
+    Gives None when the time is up, and leaves the function running.
+    """
+
+    def __init__(self, function: Callable[[], Any], seconds: float | None = None) -> None:
+        self._function, self._seconds = function, seconds
+
+    def run(self) -> Any:
+        if self._seconds is None:
+            return self._function()
+        return Waiting(_in_own_thread(self._function), self._seconds).run()
+
+    async def arun(self) -> Any:
+        if not in_asyncio():
+            return self.run()
+        return await Waiting(_in_own_thread(self._function), self._seconds).arun()
 
 
 class Waiting:
     """Wait for a future. Gives None when the time is up, and cancels the future unless it has resolved."""
 
-    def __init__(self, future: Future[Any], seconds: float) -> None:
+    def __init__(self, future: Future[Any], seconds: float | None) -> None:
         self._future, self._seconds = future, seconds
 
     def run(self) -> Any:
@@ -58,23 +88,29 @@ class Waiting:
 
 
 class Awaiting:
-    """Await what an application's callback returned."""
+    """Await what an application's callback returned. Gives None when the time is up, and cancels it."""
 
-    def __init__(self, awaitable: Awaitable[Any]) -> None:
-        self._awaitable = awaitable
+    def __init__(self, awaitable: Awaitable[Any], seconds: float | None) -> None:
+        self._awaitable, self._seconds = awaitable, seconds
 
     def run(self) -> Any:
         import asyncio
-        from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(1) as pool:  # this thread may be inside a loop of its own
-            return pool.submit(asyncio.run, self.arun()).result()
+        future = _in_own_thread(lambda: asyncio.run(self.arun()))  # this thread may be inside a loop of its own
+        return Waiting(future, self._seconds).run()
 
     async def arun(self) -> Any:
-        return await self._awaitable
+        if self._seconds is None or not in_asyncio():
+            return await self._awaitable
+        import asyncio
+
+        try:
+            return await asyncio.wait_for(self._awaitable, self._seconds)
+        except TimeoutError:
+            return None
 
 
-Steps = Generator[Blocking | Waiting | Awaiting, Any, T]
+Steps = Generator[Blocking | Calling | Waiting | Awaiting, Any, T]
 Rest = Steps[None] | tuple[()]  # what a plain function leaves to be waited for, which is usually nothing
 
 
@@ -110,6 +146,28 @@ async def adrive(steps: Permit | Steps[Permit]) -> Permit:
         return finished.value  # type: ignore[no-any-return]
 
 
-def in_asyncio() -> bool:
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and asyncio._get_running_loop() is not None
+@cache
+def _own_pool() -> ThreadPoolExecutor:
+    """Not the loop's own pool: tools that fill it would leave none for the decisions that they wait on."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_OWN_THREADS, "xybern")
+
+
+def _in_own_thread(function: Callable[[], T]) -> Future[T]:
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name="xybern-call", daemon=True).start()
+    return future
+
+
+forks.in_child(_own_pool.cache_clear)

@@ -1,4 +1,4 @@
-"""Carrying the scope into threads and pools, and keeping the gate's own waits off event loops.
+"""Carrying the scope into threads and pools.
 
 Only our own context variable is carried. Copying the whole context would change what a program sees.
 """
@@ -6,44 +6,33 @@ Only our own context variable is carried. Copying the whole context would change
 from __future__ import annotations
 
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cache, partial, wraps
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from xybern.gate.context import OUTSIDE, SCOPE, Scope
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.gate.blocks import Block, Daemon
+from xybern.gate.context import OUTSIDE, SCOPE, Chain, Origin, Scope, Session, within
 from xybern.gate.imports import when_imported
-from xybern.model import forks
+from xybern.gate.queues import follow_through_queues, note_own_thread
+from xybern.model.action import Hop
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
-_OWN_THREADS = 32
+Function = Callable[..., Any]
 
 
 @cache
 def follow_into_threads() -> None:
     threading.Thread.start = _start_in_scope(threading.Thread.start)  # type: ignore[method-assign,assignment]
-    when_imported("concurrent.futures.thread", partial(_patch_pool, "ThreadPoolExecutor", ["submit"]))
-    pool_methods = ["apply_async", "_map_async", "imap", "imap_unordered"]
-    when_imported("multiprocessing.pool", partial(_patch_pool, "ThreadPool", pool_methods))
+    when_imported("concurrent.futures.thread", _patch_thread_executor)
+    when_imported("concurrent.futures.process", _patch_process_executor)
+    when_imported("multiprocessing.pool", _patch_pools)
+    follow_through_queues()
 
 
-def off_the_loop(function: Callable[[], Any]) -> Awaitable[Any]:
-    """Not the loop's own pool: tools that fill it would leave none for the decisions that they wait on."""
-    import asyncio
-
-    return asyncio.wrap_future(_own_pool().submit(function))
-
-
-@cache
-def _own_pool() -> ThreadPoolExecutor:
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(_OWN_THREADS, "xybern")
-
-
-def _run_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _run_in(scope: Scope, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     token = SCOPE.set(scope)
     try:
         return function(*args, **kwargs)
@@ -57,12 +46,16 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
         scope = SCOPE.get()
         if scope is not OUTSIDE and thread.ident is None:
             own_run, run = vars(thread).get("run"), thread.run
+            runs_an_agent = scope.team is not None and scope.frame is None
+            if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.user is not None:
+                scope = replace(scope, session=replace(scope.session, daemon=Daemon()))
 
             def run_in_scope() -> None:
                 if own_run is None:
                     vars(thread).pop("run", None)
                 else:
                     vars(thread)["run"] = own_run
+                note_own_thread()
                 _run_in(scope, run)
 
             vars(thread)["run"] = run_in_scope  # on the instance, so that a subclass's own run() is covered
@@ -71,24 +64,71 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
     return start_in_scope
 
 
-def _patch_pool(name: str, methods: list[str], module: ModuleType) -> None:
-    pool = getattr(module, name)
-    for method in methods:
-        setattr(pool, method, _submit_in_scope(getattr(pool, method), keyword=None if method == "submit" else "func"))
+def _patch_thread_executor(module: ModuleType) -> None:
+    def carry(pool: object, work: Function) -> Function:
+        """Another interpreter has none of our objects, and cannot be sent them."""
+        elsewhere = any(base.__module__ == "concurrent.futures.interpreter" for base in type(pool).__mro__)
+        return work if elsewhere else _for_thread(work)
+
+    module.ThreadPoolExecutor.submit = _submit_in_scope(module.ThreadPoolExecutor.submit, carry)
 
 
-def _submit_in_scope(submit: Callable[..., Any], keyword: str | None) -> Callable[..., Any]:
-    """Workers are reused, so each piece of work takes the scope of whoever submitted it, even if that is none."""
+def _patch_process_executor(module: ModuleType) -> None:
+    pool = module.ProcessPoolExecutor
+    pool.submit = _submit_in_scope(pool.submit, lambda _, work: _for_process(work))
+
+
+def _patch_pools(module: ModuleType) -> None:
+    def carry(pool: object, work: Function) -> Function:
+        return _for_thread(work) if isinstance(pool, module.ThreadPool) else _for_process(work)
+
+    start = module.Pool.__init__
+    module.Pool.__init__ = wraps(start)(lambda *args, **kwargs: _run_in(OUTSIDE, start, *args, **kwargs))
+    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        setattr(module.Pool, method, _submit_in_scope(getattr(module.Pool, method), carry, keyword="func"))
+
+
+def _submit_in_scope(submit: Function, carry: Callable[[object, Function], Function], keyword: str = "") -> Function:
+    """Workers are reused. So they start outside any scope, and each piece of work brings that of its submitter."""
 
     @wraps(submit)
     def submit_in_scope(pool: object, /, *args: Any, **kwargs: Any) -> Any:
+        if SCOPE.get() is OUTSIDE:
+            return submit(pool, *args, **kwargs)
         if args:
-            args = (partial(_run_in, SCOPE.get(), args[0]), *args[1:])
+            args = (carry(pool, args[0]), *args[1:])
         elif keyword in kwargs:
-            kwargs[keyword] = partial(_run_in, SCOPE.get(), kwargs[keyword])
-        return submit(pool, *args, **kwargs)
+            kwargs[keyword] = carry(pool, kwargs[keyword])
+        return _run_in(OUTSIDE, submit, pool, *args, **kwargs)
 
     return submit_in_scope
 
 
-forks.in_child(_own_pool.cache_clear)
+def _for_thread(work: Function) -> Function:
+    return partial(_run_in, SCOPE.get(), work)
+
+
+def _for_process(work: Function) -> Function:
+    scope = SCOPE.get().vouched()
+    session, chain = scope.session, scope.chain or Chain()
+    known = session and (session.id, session.origin, session.user)
+    counted = (chain.prompt, chain.id, next(chain.steps) - 1)  # a step is set aside, as the submitter goes on counting
+    return _Job(work, scope.agent, scope.hops, known, counted, dict(chain.first_handed))
+
+
+class _Job(Struct):
+    """Work for another process, with as much of its submitter's scope as can be pickled."""
+
+    work: Function
+    agent: str | None
+    hops: tuple[Hop, ...]
+    session: tuple[str, Origin, str | None] | None
+    chain: tuple[str | None, str, int]
+    first_handed: dict[tuple[str, str], float]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        block = Block(self.session and self.session[2])
+        session = self.session and Session(*self.session, block)
+        chain = replace(Chain.continued(*self.chain), first_handed=self.first_handed)
+        with block, within(Scope(self.agent, self.hops, session, chain)):
+            return self.work(*args, **kwargs)

@@ -12,7 +12,7 @@ from xybern import __version__
 from xybern.exceptions import PolicyBlocked
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call
-from xybern.gate.context import Origin, Scope
+from xybern.gate.context import Scope
 from xybern.gate.imports import when_imported
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _start(ruling: Ruling, scope: Scope, call: Call) -> Any:
     provider, action = api.get_tracer_provider(), ruling.action
     if isinstance(provider, api.ProxyTracerProvider | api.NoOpTracerProvider):  # libraries import the API unasked
         return None
-    in_conversation = scope.session is not None and scope.session.origin >= Origin.CONVERSATION
+    in_conversation = scope.session is not None and scope.session.is_conversation
     attributes = {
         "gen_ai.tool.name": action.name,
         "gen_ai.tool.call.id": call.id,

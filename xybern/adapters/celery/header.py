@@ -25,7 +25,8 @@ def written(scope: Scope) -> str | None:
     """Sets a step aside for the task, since whoever queued it goes on counting."""
     if scope.chain is None:
         return None
-    agent, user = scope.agent and clean_text(scope.agent), scope.session.user if scope.session else None
+    session = scope.vouched().session
+    agent, user = scope.agent and clean_text(scope.agent), session and session.user
     return msgspec.json.encode(_Carried(scope.chain.id, next(scope.chain.steps), agent, scope.hops, user)).decode()
 
 

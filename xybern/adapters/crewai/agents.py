@@ -12,8 +12,8 @@ from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_o
 from xybern.adapters.messages import last_request
 from xybern.adapters.workflows import as_agent, as_stage, current
 from xybern.adapters.wrappers import unless_ended
+from xybern.gate.blocks import in_asyncio
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.steps import in_asyncio
 
 _last_method: ContextVar[tuple[int, str] | None] = ContextVar("xybern_last_flow_method", default=None)
 

@@ -64,7 +64,7 @@ def scope_of(ticket: object, name: object, web_request: Any) -> Scope:
     scope = SCOPE.get()
     if web_request is None:
         return scope
-    if scope.session is not None and scope.session.origin is Origin.EXPLICIT:
+    if scope.session is not None and scope.session.origin in (Origin.BLOCK, Origin.EXPLICIT):
         return Scope(session=scope.session, chain=scope.chain)
     known = web_request.headers.get("mcp-session-id") or web_request.query_params.get("session_id")
     # Whoever knows the server's own id can use the session, so it stays out of the ledger.

@@ -1,45 +1,17 @@
-"""FastAPI: a request is a session and a chain, and a refusal that escapes a route is a 403. Routes are not actions."""
+"""FastAPI: a refusal that escapes a route is a 403. Routes are not actions."""
 
 import copy
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from msgspec.structs import replace
-
 from xybern.adapters import Adapter, Patch, ToolCall
 from xybern.adapters.contract import Function
 from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernUnavailable
-from xybern.gate.context import SCOPE, Chain, Origin, Scope, Session, within
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
-from xybern.model.names import random_id
 
-_IN_REQUEST = object()  # the state of a request's scope
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013  # how a WebSocket is closed
-
-
-def _scope_for(connection: dict[str, Any]) -> Scope:
-    """A server may start a request in the context of an earlier one, so only what is surely meant for it is kept."""
-    outer = SCOPE.get()
-    if outer.state is _IN_REQUEST:
-        if "app" in connection:  # this app is mounted in another
-            return outer
-    elif outer.session is not None and outer.session.origin is Origin.EXPLICIT:
-        return outer
-    session = Session(random_id("req"), Origin.REQUEST)
-    if outer.frame is not None and outer.frame.sites:  # a tool is calling an app in this process, under its own grants
-        return replace(outer, session=outer.session or session)
-    return Scope(session=session, chain=Chain(), state=_IN_REQUEST)
-
-
-def _in_session(call: Function) -> Function:
-    @wraps(call)
-    async def call_in_session(app: Any, /, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        with within(SCOPE.get() if scope["type"] == "lifespan" else _scope_for(scope)):
-            await call(app, scope, receive, send)
-
-    return call_in_session
 
 
 async def _answering_refusals(app: Function, scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -116,7 +88,6 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 ADAPTER = Adapter(
     tested="fastapi 0.110 to 0.170",
     hooks=[
-        Patch("fastapi.applications", "FastAPI.__call__", _in_session),
         Patch("starlette.middleware.exceptions", "ExceptionMiddleware.__call__", _round_routes),
         Patch("starlette.middleware.errors", "ServerErrorMiddleware.__call__", _round_middleware),
     ],

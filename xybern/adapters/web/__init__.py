@@ -1,0 +1,35 @@
+"""A web request is a session and a chain, whichever frameworks are selected."""
+
+from functools import cache, partial
+from types import ModuleType
+
+from xybern.adapters.contract import Patch
+from xybern.adapters.web import asgi, servers, wsgi
+from xybern.gate import faults
+from xybern.gate.imports import when_imported
+
+_HOOKS = (
+    Patch("starlette.applications", "Starlette.__call__", asgi.in_session),  # and so FastAPI
+    Patch("django.core.handlers.asgi", "ASGIHandler.__call__", asgi.in_session),
+    Patch("django.core.handlers.wsgi", "WSGIHandler.__call__", wsgi.in_session),
+    Patch("flask.app", "Flask.__call__", wsgi.in_session),
+    Patch("aiohttp.web_protocol", "RequestHandler._handle_request", servers.aiohttp_request),
+    Patch("http.server", "BaseHTTPRequestHandler.handle_one_request", servers.http_request),
+    Patch("http.server", "BaseHTTPRequestHandler.parse_request", servers.noting_visitor),
+    Patch("wsgiref.handlers", "BaseHandler.run", servers.wsgiref_request),
+)
+
+
+@cache
+def follow_requests() -> None:
+    for hook in _HOOKS:
+        when_imported(hook.module, partial(_install, hook))
+
+
+def _install(hook: Patch, module: ModuleType) -> None:
+    from xybern.adapters import patching
+
+    try:
+        patching.install(hook, module, "web", find_existing=False)
+    except AttributeError as error:
+        faults.note(error, f"Requests to {hook.module} have no sessions of their own")

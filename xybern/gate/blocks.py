@@ -1,0 +1,116 @@
+"""The `with` block or web request that holds a session open, and how long it vouches for the session's user."""
+
+from __future__ import annotations
+
+import sys
+import threading
+
+from xybern.model import forks
+
+
+class Block:
+    """Threads and tasks inherit the scope of whoever started them, so they may still be running when this has ended."""
+
+    def __init__(self, user: str | None = None, request: Request | None = None, user_from: Block | None = None) -> None:
+        self.user = user
+        self.request = request  # the web request that it was opened in
+        self.opener: object | None = runner()  # None once it is closed
+        self.serves_others = False  # something that it started takes other people's work, and we cannot tell what
+        self._user_from = user_from
+        self._process = _people
+
+    def __enter__(self) -> None:
+        if self.user is not None:
+            _people.present.add(self)
+            _people.latest = self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.opener = None
+        _people.present.discard(self)
+
+    def is_open(self) -> bool:
+        if self._process is not _people:
+            return False
+        return self.opener is not None or (self.request is not None and self.request.holds_blocks_open())
+
+    def opened_here(self) -> bool:
+        return self.opener is runner()
+
+    def vouches(self) -> bool:
+        """Whether the code that is running now can be taken to act for the user."""
+        if not self.is_open() or (self.serves_others and not self.opened_here()):
+            return False
+        return self._user_from is None or self._user_from.is_open()
+
+
+class Request(Block):
+    """`visitor` is a digest of what was asked for and with which credentials.
+
+    ASGI middleware leaves its block when the response begins, while the route's own task goes on to stream the body
+    and run background tasks. So the blocks inside a request that `streams` last as long as it does.
+    """
+
+    def __init__(self, visitor: str | None, streams: bool = False) -> None:
+        super().__init__()
+        self.visitor = visitor
+        self._streams = streams
+
+    def holds_blocks_open(self) -> bool:
+        return self._streams and self.opener is not None
+
+
+class Daemon:
+    """A daemon thread may be a shared worker, fed through a channel that we do not follow."""
+
+    def __init__(self) -> None:
+        self._latest_at_start = _people.latest
+        self._has_acted = self._in_doubt = False
+
+    def may_act_for_another(self, user: str | None) -> bool:
+        """Its first call is what it was started for. A later one is in doubt once another user has been present."""
+        if self._has_acted and not self._in_doubt:
+            arrived = None if _people.latest is self._latest_at_start else _people.latest
+            self._in_doubt = any(block and block.user != user for block in (arrived, *_people.present.copy()))
+        self._has_acted = True
+        return self._in_doubt
+
+
+def runner() -> object:
+    """Stands for the asyncio task or else the thread that is running. Unlike an id, it is never used again."""
+    return (sys.modules["asyncio"].current_task() if in_asyncio() else None) or _threads.token
+
+
+def in_asyncio() -> bool:
+    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)  # it may be half imported
+    return running_loop is not None and running_loop() is not None
+
+
+class _Token:
+    pass
+
+
+class _Threads(threading.local):
+    def __init__(self) -> None:
+        self.token = _Token()
+
+
+class _People:
+    """The blocks of this process that name a user."""
+
+    def __init__(self) -> None:
+        self.present: set[Block] = set()
+        self.latest: Block | None = None
+
+
+def _close_all() -> None:
+    """A forked child would never hear that a block of its parent's has ended."""
+    global _people
+    _people = _People()
+
+
+_threads = _Threads()
+_people = _People()
+forks.in_child(_close_all)
