@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.bridges.proxying import PROXY, enforce, held
+from tests.bridges.proxying import PROXY, call, enforce, held, request, text_of
+from tests.server.servers import free_port
 from tests.support import ROOT, eventually, listed, rules, xybern
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(600)]
@@ -58,19 +59,19 @@ def connect(peers, clients):
 
     def start(client, way, server, calls):
         proxy = [*PROXY, "--wait", "200"]
-        target = [*proxy, "--", *peers[1][server]] if way == "stdio" else [*proxy, "--url", serve(peers[1][server])]
+        command = peers[1][server]
+        target = [*proxy, "--", *command] if way == "stdio" else [*proxy, "--url", serve(clients, command)[0]]
         if way == "http":
             target = [clients.listening([*target, "--port", "0"])[0]]
         return clients.start([*peers[0][client], json.dumps(calls), *target], stdout=subprocess.PIPE)
 
-    def serve(command):
-        from tests.server.servers import free_port
-
-        clients.start([*command, str(port := free_port())])
-        eventually(lambda: is_open(port), 120)
-        return f"http://127.0.0.1:{port}/mcp"
-
     return start
+
+
+def serve(clients, command, port=None):
+    process = clients.start([*command, str(port := port or free_port())])
+    eventually(lambda: is_open(port), 120)
+    return f"http://127.0.0.1:{port}/mcp", process
 
 
 def is_open(port):
@@ -115,3 +116,32 @@ def test_a_call_in_two_rounds_is_one_decision(connect, way):
     first, second = results_of(connect("python-2", way, "python-2", [("confirm", {})] * 2))
     assert first["text"] == "confirmed" and second["failed"]
     assert [(d["verdict"], d["outcome"]) for d in listed("log")] == [("allow", "ran"), ("block", None)]
+
+
+@pytest.mark.parametrize("server", SDKS)
+def test_a_client_on_stdio_outlives_its_servers_restart(peers, clients, server):
+    enforce(CHARTER)
+    Path("note").write_text("still here")
+    url, process = serve(clients, peers[1][server], port := free_port())
+    client = clients.stdio(server=["--url", url])
+    about = {"name": "test", "version": "1"}
+    client.ask(request(1, "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=about))
+    client.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert text_of(client.ask(call(2, "read_text_file", {"path": "note"}))) == "still here"
+
+    process.kill()
+    process.wait()
+    serve(clients, peers[1][server], port)
+    client.send(call(3, "read_text_file", {"path": "note"}))
+    assert text_of(next(each for each in iter(client.next, None) if "id" in each)) == "still here"
+
+
+@pytest.mark.parametrize("client", SDKS)
+@pytest.mark.parametrize("issuer", ["anonymous", "names-itself"])
+def test_a_client_signs_in_through_the_proxy_to_a_server_that_checks_the_audience(peers, clients, client, issuer):
+    enforce(CHARTER)
+    url, _ = serve(clients, [peers[1]["python-2"][0], SOURCES / "oauth_server.py", issuer])
+    proxy, _ = clients.listening([*PROXY, "--url", url, "--port", "0"])
+    process = clients.start([peers[0][client][0], SOURCES / "oauth_client.py", proxy], stdout=subprocess.PIPE)
+    assert results_of(process) == [url]
+    assert [decision["action"] for decision in listed("log")] == ["audience"]

@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
         sent = Sent(self.command, self.path, dict(self.headers), body)
         self.server.sent.append(sent)
         self.close_connection = True

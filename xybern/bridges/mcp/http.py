@@ -17,6 +17,7 @@ from xybern.bridges.mcp import messages, streamable
 from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
 from xybern.bridges.mcp.messages import Id, Message
+from xybern.bridges.mcp.oauth import SignIn
 from xybern.bridges.mcp.streamable import EVENT_STREAM, SESSION, Endpoint
 from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 from xybern.config import is_loopback
@@ -37,6 +38,7 @@ class App:
     def __init__(self, proxy: Proxy, endpoint: Endpoint) -> None:
         self.proxy = proxy
         self.endpoint = endpoint
+        self.sign_in = SignIn(endpoint.url)
         self._channels = Recent()  # by session
         self._catalogs = Recent()  # by credential, since a server may list other tools for another caller
 
@@ -44,6 +46,8 @@ class App:
         request = Request(scope, receive)
         if not _is_local(request.headers.get("origin", "http://localhost")):
             await PlainTextResponse("Xybern: pages on other sites may not use this proxy", 403)(scope, receive, send)
+        elif self.sign_in.handles(scope["path"]):
+            await (await self.sign_in.answer(request))(scope, receive, send)
         elif scope["path"].rstrip("/") not in ("", "/mcp", self.endpoint.url.path.rstrip("/")):
             await PlainTextResponse("Xybern: the MCP endpoint is /mcp", 404)(scope, receive, send)
         else:
@@ -67,7 +71,7 @@ class Exchange:
 
     def __init__(self, app: App, channel: Channel, request: Request, send: Send) -> None:
         self._proxy, self._endpoint, self._channel = app.proxy, app.endpoint, channel
-        self._request, self._send = request, send
+        self._request, self._send, self._sign_in = request, send, app.sign_in
         self._headers = [(name, value) for name, value in request.headers.raw if name not in _NOT_PASSED]
         self._loop = asyncio.get_running_loop()
         self._orders: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
@@ -172,6 +176,8 @@ class Exchange:
     async def _relay(self, body: bytes | None) -> None:
         try:
             async with self._endpoint.exchange(self._request.method, self._headers, body) as response:
+                if challenge := response.headers.get("www-authenticate"):
+                    response.headers["www-authenticate"] = self._sign_in.challenge(challenge, self._request)
                 await (self._relay_events if streamable.is_stream(response) else self._relay_whole)(response)
         except httpx2.HTTPError as error:
             await self._finish(self._channel.give_up(self._id, streamable.unreachable(error)), 502)

@@ -2,7 +2,9 @@
 
 import asyncio
 import concurrent.futures
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 import httpx2
 
@@ -13,7 +15,17 @@ from xybern.bridges.mcp.streamable import EVENT_STREAM, POSTED, SESSION, Endpoin
 
 _VERSION = "mcp-protocol-version"
 _GRACE = 5.0
-_PAUSE = 1.0  # before a stream is taken up again
+_SHORTEST_PAUSE = 0.05
+_INITIALIZED = "notifications/initialized"
+
+
+@dataclass
+class _StreamPosition:
+    """Where a stream is taken up again, and after how many seconds."""
+
+    headers: dict[str, str]  # an event's id means something only in its own session
+    last_event: bytes = b""
+    pause: float = 1.0
 
 
 class Remote:
@@ -23,6 +35,8 @@ class Remote:
         self._endpoint = endpoint
         self._loop = asyncio.new_event_loop()
         self._agreed: dict[str, str] = {}  # the headers that `initialize` settles
+        self._initialize: Message = {}  # the client's request, which also opens any later session
+        self._renewing = asyncio.Lock()
         self._requests: dict[str, concurrent.futures.Future[None]] = {}
         self._stopped = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
@@ -62,21 +76,55 @@ class Remote:
                     pass
 
     async def _post(self, data: bytes, message: Message) -> None:
-        id, channel = messages.request_id(message), self._client.channel
+        id, channel, position = messages.request_id(message), self._client.channel, _StreamPosition({})
+        if message.get("method") == "initialize":
+            self._initialize, self._agreed = message, {}
         try:
-            async with self._endpoint.exchange("POST", self._headers(message), data.rstrip()) as response:
-                if message.get("method") == "initialize" and SESSION in response.headers:
-                    self._agreed[SESSION] = response.headers[SESSION]
-                last_event = await self._relay(response, message)
-                why = f"The server answered HTTP {response.status_code}, with no result"
-            while last_event and id in channel.unanswered:
-                last_event = await self._resume(last_event)
+            status = await self._deliver(data.rstrip(), message, position)
+            why = f"The server answered HTTP {status}, with no result"
+            while position.last_event and id in channel.unanswered:
+                await self._resume(position)
         except Exception as error:
             why = streamable.unreachable(error)
         if id in channel.unanswered:
             self._client.answer(channel.give_up(id, why))
-        if message.get("method") == "notifications/initialized":
-            self._listener = asyncio.create_task(self._listen())
+        if message.get("method") == _INITIALIZED:
+            self._start_listening()
+
+    async def _deliver(self, data: bytes, message: Message, position: _StreamPosition, may_renew: bool = True) -> int:
+        """A server that has lost our session answers 404 and does nothing, so a request is sent again in a new one."""
+        headers, position.headers = self._headers(message), self._agreed
+        async with self._endpoint.exchange("POST", headers, data) as response:
+            is_lost = response.status_code == 404 and SESSION in headers
+            if not (is_lost and may_renew and messages.request_id(message) is not None):
+                if message.get("method") == "initialize" and SESSION in response.headers:
+                    self._agreed[SESSION] = response.headers[SESSION]
+                await self._relay(response, message, position)
+                return response.status_code
+        async with self._renewing:
+            if self._agreed.get(SESSION) == headers[SESSION]:  # otherwise another request has renewed it
+                await self._renew()
+        return await self._deliver(data, message, position, may_renew=False)
+
+    async def _renew(self) -> None:
+        """The client is not told, since it has no way to begin again but to restart us."""
+        agreed, result = {name: value for name, value in self._agreed.items() if name != SESSION}, Message()
+        async with self._endpoint.exchange("POST", POSTED, messages.write(self._initialize)) as response:
+            async for data in _contents(response, _StreamPosition(agreed)):
+                if result := member(messages.first_in(data), "result"):
+                    break
+        if not result or result.get("protocolVersion") != agreed.get(_VERSION):
+            raise httpx2.RequestError("it has lost our session, and would not begin another like it")
+        if SESSION in response.headers:
+            agreed[SESSION] = response.headers[SESSION]
+        initialized = messages.write({"jsonrpc": "2.0", "method": _INITIALIZED})
+        async with self._endpoint.exchange("POST", POSTED | agreed, initialized):
+            self._agreed = agreed
+        self._client.channel.catalog.outdate()  # a server that has restarted may have other tools
+        for kind in ("tools", "prompts", "resources"):
+            if member(member(result, "capabilities"), kind).get("listChanged"):
+                self._client.notify({"jsonrpc": "2.0", "method": f"notifications/{kind}/list_changed"})
+        self._start_listening()
 
     def _headers(self, message: Message) -> dict[str, str]:
         version = member(params_of(message), "_meta").get(messages.META_PREFIX + "protocolVersion")
@@ -85,16 +133,13 @@ class Remote:
         mirrored = streamable.mirrored(message, self._client.channel.catalog) | {_VERSION: str(version)}
         return POSTED | {name: streamable.wrapped(value) for name, value in mirrored.items()}
 
-    async def _relay(self, response: httpx2.Response, request: Message) -> bytes:
-        """Returns the id of the last event, if the stream can be resumed from one."""
-        last_event = b""
-        if not streamable.is_stream(response):
-            self._receive(await response.aread(), request)
-            return last_event
-        async for event in streamable.events(response):
-            last_event = event.id or last_event
-            self._receive(event.data, request)
-        return last_event
+    async def _relay(self, response: httpx2.Response, request: Message, position: _StreamPosition) -> None:
+        try:
+            async for data in _contents(response, position):
+                self._receive(data, request)
+        except httpx2.TransportError:
+            if not position.last_event:  # otherwise the stream can be taken up again
+                raise
 
     def _receive(self, data: bytes, request: Message) -> None:
         id = messages.request_id(request)
@@ -108,20 +153,38 @@ class Remote:
         if found:
             self._client.receive(data.strip().replace(b"\r", b" ").replace(b"\n", b" "))
 
+    def _start_listening(self) -> None:
+        if self._listener is not None:
+            self._listener.cancel()
+        self._listener = asyncio.create_task(self._listen())
+
     async def _listen(self) -> None:
         """What an older server says unasked."""
         with suppress(httpx2.HTTPError):
-            last_event = await self._get(b"")
+            await self._get(position := _StreamPosition(self._agreed))
             while True:
-                last_event = await self._resume(last_event)
+                await self._resume(position)
 
-    async def _resume(self, last_event: bytes) -> bytes:
-        await asyncio.sleep(_PAUSE)
-        return await self._get(last_event) or last_event
+    async def _resume(self, position: _StreamPosition) -> None:
+        await asyncio.sleep(max(position.pause, _SHORTEST_PAUSE))
+        await self._get(position)
 
-    async def _get(self, last_event: bytes) -> bytes:
-        headers = self._agreed | {"accept": EVENT_STREAM} | ({"last-event-id": last_event} if last_event else {})
-        async with self._endpoint.exchange("GET", headers, None) as response:
+    async def _get(self, position: _StreamPosition) -> None:
+        resuming = {"last-event-id": position.last_event} if position.last_event else {}
+        async with self._endpoint.exchange(
+            "GET", position.headers | {"accept": EVENT_STREAM} | resuming, None
+        ) as response:
             if not (response.is_success and streamable.is_stream(response)):
                 raise httpx2.RequestError(f"it answered HTTP {response.status_code} when asked for a stream")
-            return await self._relay(response, {})
+            await self._relay(response, {}, position)
+
+
+async def _contents(response: httpx2.Response, position: _StreamPosition) -> AsyncIterator[bytes]:
+    """The whole body, or the data of each event."""
+    if not streamable.is_stream(response):
+        yield await response.aread()
+        return
+    async for event in streamable.events(response):
+        position.last_event = event.id or position.last_event
+        position.pause = position.pause if event.retry is None else event.retry
+        yield event.data

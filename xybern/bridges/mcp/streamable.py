@@ -59,6 +59,8 @@ class Event:
         self.lines = lines
         self.data = b"\n".join(self._values(b"data"))
         self.id = b"".join(self._values(b"id")[-1:])
+        retries = [value for value in self._values(b"retry") if value.isdigit()]
+        self.retry = float(retries[-1]) / 1000 if retries else None  # seconds to wait before reconnecting
 
     def carrying(self, data: bytes | None) -> bytes:
         if data is self.data:
