@@ -24,6 +24,7 @@ actions: {read_ticket: {labels: [untrusted]}}
 rules:
   - {action: delete, unless: {user: admin}, then: block}
   - {action: mail, when: {session.labels: {has: untrusted}}, then: block}
+  - {action: refund, then: escalate}
   - {action: pay, unless: {args.to: {in_prompt: true}}, then: block}
 budgets: [{action: send, max: 1, per: session}]
 """)
@@ -208,6 +209,19 @@ def test_a_job_from_a_queue_is_bound_by_its_own_session():
         with xybern.session(user="guest") as session:
             runs("read_ticket")
             assert worker(lambda: (whose(), runs("mail"), runs("send"))) == ((session.id, None), False, True)
+
+
+def test_an_approval_for_one_users_job_is_not_spent_on_anothers(govern):
+    def refund(user):
+        with xybern.session(user=user):
+            return worker(lambda: runs("refund"))
+
+    with Worker(queue.Queue()) as worker:
+        with xybern.session(user="admin"):
+            worker(runs)
+        assert not refund("ana")
+        govern.answer()
+        assert [refund("ben"), refund("ana")] == [False, True]
 
 
 def test_a_job_from_no_session_is_not_the_users():

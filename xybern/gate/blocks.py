@@ -57,6 +57,12 @@ class Request(Block):
         super().__init__()
         self.visitor = visitor
         self._streams = streams
+        self._first_user: str | None = None
+
+    def is_for(self, user: str | None) -> bool:
+        """The first user to be named is the request's own, so naming them must not part the view from its body."""
+        self._first_user = self._first_user or user
+        return user is not None and user == self._first_user and self.is_open()
 
     def holds_blocks_open(self) -> bool:
         return self._streams and self.opener is not None

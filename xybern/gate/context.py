@@ -49,12 +49,16 @@ class Session(Struct, frozen=True):
     @property
     def request(self) -> Request | None:
         """The web request that it is part of."""
-        return self.block if isinstance(self.block, Request) else self.block and self.block.request
+        if self.block is None or isinstance(self.block, Request):
+            return self.block
+        return self.block.request
 
     @property
     def visitor(self) -> str | None:
-        """Tells apart the people behind web requests, where no user is named."""
-        return self.request and self.request.visitor
+        """Tells people apart where there is no user: by the one that their work has lost, or by their web request."""
+        if self.block is not None and self.block.user is not None:
+            return f"user {self.block.user}"
+        return None if self.request is None else self.request.visitor
 
 
 class Chain(Struct, eq=False):
@@ -162,6 +166,8 @@ def new_session(prompt: str | None = None, user: str | None = None, id: str | No
         session = Session(_checked_id(id), Origin.EXPLICIT, name, block)
     elif _goes_on(outer, name):
         session = Session(outer.id, outer.origin, name, block)
+    elif outer.origin is Origin.REQUEST and isinstance(outer.block, Request) and outer.block.is_for(name):
+        session = Session(outer.id, Origin.BLOCK, name, block)
     else:
         session = Session(random_id("ses"), Origin.BLOCK, name, block)
     chain = Chain(None if prompt is None else clean_text(str(prompt)))

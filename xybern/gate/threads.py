@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.gate.blocks import Block, Daemon
+from xybern.gate.blocks import Block, Daemon, Request
 from xybern.gate.context import OUTSIDE, SCOPE, Chain, Origin, Scope, Session, within
 from xybern.gate.imports import when_imported
 from xybern.gate.queues import follow_through_queues, note_own_thread
@@ -111,9 +111,11 @@ def _for_thread(work: Function) -> Function:
 def _for_process(work: Function) -> Function:
     scope = SCOPE.get().vouched()
     session, chain = scope.session, scope.chain or Chain()
-    known = session and (session.id, session.origin, session.user)
+    known = (session.id, session.origin, session.user) if session else None
     counted = (chain.prompt, chain.id, next(chain.steps) - 1)  # a step is set aside, as the submitter goes on counting
-    return _Job(work, scope.agent, scope.hops, known, counted, dict(chain.first_handed))
+    return _Job(
+        work, scope.agent, scope.hops, known, session.visitor if session else None, counted, dict(chain.first_handed)
+    )
 
 
 class _Job(Struct):
@@ -123,11 +125,12 @@ class _Job(Struct):
     agent: str | None
     hops: tuple[Hop, ...]
     session: tuple[str, Origin, str | None] | None
+    visitor: str | None
     chain: tuple[str | None, str, int]
     first_handed: dict[tuple[str, str], float]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        block = Block(self.session and self.session[2])
+        block = Block(self.session and self.session[2], Request(self.visitor))
         session = self.session and Session(*self.session, block)
         chain = replace(Chain.continued(*self.chain), first_handed=self.first_handed)
         with block, within(Scope(self.agent, self.hops, session, chain)):

@@ -223,6 +223,19 @@ def test_what_flask_runs_on_closing_is_in_the_request(govern):
     assert looked.session == tidied.session
 
 
+def test_naming_the_user_in_a_view_keeps_its_history_for_the_body(govern):
+    app = flask.Flask(__name__)
+
+    @app.get("/")
+    def view():
+        with xybern.session(user="ana"):
+            first = act("wipe")
+        with xybern.session(user="ben"):
+            return body(first + act("look"))
+
+    assert app.test_client().get("/").text == "refused ran refused "
+
+
 def test_a_user_named_by_middleware_lasts_through_the_stream_and_background_tasks(govern):
     async def name_the_user(request, call_next):
         with xybern.session(user="ana"):

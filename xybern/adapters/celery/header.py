@@ -26,7 +26,7 @@ def written(scope: Scope) -> str | None:
     if scope.chain is None:
         return None
     session = scope.vouched().session
-    agent, user = scope.agent and clean_text(scope.agent), session and session.user
+    agent, user = scope.agent and clean_text(scope.agent), session.user if session else None
     return msgspec.json.encode(_Carried(scope.chain.id, next(scope.chain.steps), agent, scope.hops, user)).decode()
 
 

@@ -28,7 +28,7 @@ def scope_in_app(request: Request, called_directly: bool) -> Scope:
     outer = SCOPE.get()
     if outer.frame is not None and outer.frame.sites:  # the tool's grants go with it
         return replace(outer, session=outer.session or scope_for(request).session)
-    block = outer.session and outer.session.block
+    block = outer.session.block if outer.session else None
     if block is not None and block.is_open() and (called_directly or block.opened_here()):
         return outer
     return scope_for(request)
