@@ -7,8 +7,8 @@ import pytest
 from benchmarks import ledgers
 from tests.dashboard import scene
 from xybern.model.desk import LogQuery
+from xybern.model.reports import DAY, HOUR, Search
 from xybern.workspace import search, tallies
-from xybern.workspace.search import Search
 
 
 def everything(desk):
@@ -57,7 +57,7 @@ def test_tallies_agree_with_the_ledger_whatever_the_names(desk):
         scene.Request(desk).hand_off("a", "".join(map(chr, range(0x4E00, 0x5100))) + ending, "")
     whole = everything(desk)
     with desk.workspace.reading() as tx:
-        for span, count in (tallies.HOUR, 24), (tallies.DAY, 7):
+        for span, count in (HOUR, 24), (DAY, 7):
             starts = tallies.latest(tx, span, count)
             counted = {
                 (at, v): n for at, verdicts in tallies.over_time(tx, starts).items() for v, n in verdicts.items()

@@ -1,6 +1,7 @@
 """Who is asking, and the desk at which they sit."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -10,9 +11,11 @@ from xybern.model.access import ApiKey, Forbidden, Role, includes
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
 from xybern.model.desk import LogQuery, Status, Tail
+from xybern.model.record import Entry
+from xybern.model.reports import Found, Search
 from xybern.server.tenant import Tenant
 from xybern.workspace import keys
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace.dashboard_desk import DashboardDesk
 from xybern.workspace.transaction import Transaction
 
 T = TypeVar("T")
@@ -27,19 +30,12 @@ class Caller(NamedTuple):
     key: ApiKey | None = None
 
     @property
-    def desk(self) -> WorkspaceDesk:
+    def desk(self) -> DashboardDesk:
         """It checks no role: routes and pages declare the one that they need."""
         person = (self.key and self.key.person) or self.name
         if self.role == "agent":
             return _OwnDesk(self, person)
-        return WorkspaceDesk(self.tenant.workspace, person, self.key)
-
-    def sender(self) -> str:
-        """Gives the name on the records that this caller sent. It may block."""
-        if self.key is not None:
-            return self.key.holder
-        with self.tenant.workspace.reading() as tx:
-            return keys.sender_of(tx, self.name)
+        return DashboardDesk(self.tenant.workspace, person, self.key)
 
     async def reading(self, read: Callable[[Transaction], T]) -> T:
         def run() -> T:
@@ -68,7 +64,7 @@ class Caller(NamedTuple):
         self.tenant.keyring(tx).require(self.key.id, agent)
 
 
-class _OwnDesk(WorkspaceDesk):
+class _OwnDesk(DashboardDesk):
     """The role agent sees only what it has sent itself."""
 
     def __init__(self, caller: Caller, person: str) -> None:
@@ -76,8 +72,8 @@ class _OwnDesk(WorkspaceDesk):
         self._caller = caller
 
     def status(self) -> Status:
-        status, sender = super().status(), self._caller.sender()
-        return replace(status, processes=[process for process in status.processes if process.sender == sender])
+        status = super().status()
+        return replace(status, processes=[process for process in status.processes if process.sender == self._sender])
 
     def agents(self) -> list[Agent]:
         known = super().agents()
@@ -86,7 +82,22 @@ class _OwnDesk(WorkspaceDesk):
         return [agent for agent in known if key is None or keyring.may_use(key.id, agent.name)]
 
     def log(self, query: LogQuery) -> list[Decision]:
-        return super().log(replace(query, sender=self._caller.sender()))
+        return super().log(replace(query, sender=self._sender))
 
     def tail(self, query: LogQuery, position: int | None) -> Tail:
-        return super().tail(replace(query, sender=self._caller.sender()), position)
+        return super().tail(replace(query, sender=self._sender), position)
+
+    def search(self, search: Search, most: int, seconds: float) -> Found:
+        return super().search(search._replace(query=replace(search.query, sender=self._sender)), most, seconds)
+
+    def entry(self, id: str) -> Entry | None:
+        entry = super().entry(id)
+        return entry if entry and entry.record.sender == self._sender else None
+
+    def prompt(self, chain: str | None) -> None:
+        """A chain's request may have come from someone else."""
+
+    @cached_property
+    def _sender(self) -> str:
+        with self.workspace.reading() as tx:
+            return self._caller.key.holder if self._caller.key else keys.sender_of(tx, self.person)

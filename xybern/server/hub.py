@@ -16,9 +16,10 @@ from xybern.server.callers import Caller
 from xybern.server.oidc import Provider, Registration
 from xybern.server.tenant import Tenant
 from xybern.server.throttle import Throttle
-from xybern.workspace import keys
+from xybern.workspace import keys, people
 from xybern.workspace.location import Location
 from xybern.workspace.store import StoreError
+from xybern.workspace.workspace import DEFAULT, exists
 
 
 class Hub:
@@ -51,6 +52,17 @@ class Hub:
                 except ConfigError as error:  # the operator's, and no fault of the request
                     raise StoreError(str(error)) from error
             return self._tenants[name]
+
+    def create_workspace(self, name: str, founder: str) -> bool:
+        """Gives False if the name is taken."""
+        if exists(self.store, name):
+            return False
+        with self.tenant(name).workspace.writing() as tx:
+            people.add_founder(tx, founder)
+        return True
+
+    def is_embedded(self, workspace: str) -> bool:
+        return self.location.database is None and workspace == DEFAULT
 
     def url(self, request: Request) -> str:
         """Where people reach this server, with no slash at the end."""

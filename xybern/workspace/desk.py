@@ -1,9 +1,10 @@
 """What people do with a workspace. The command line, the API and the dashboard all come through here."""
 
-from xybern.model.access import ApiKey, Member, NewKey, Role
-from xybern.model.agents import Agent
-from xybern.model.decision import Decision
-from xybern.model.desk import CharterVersion, Conflict, Escalation, LogQuery, Status, StopKind, Tail
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from xybern.model.access import ApiKey, NewKey, Role
+from xybern.model.desk import CharterVersion, Conflict, Escalation, Status, StopKind
 from xybern.model.match import Mode
 from xybern.model.past import Draft, Progress, Replay
 from xybern.values.masking import mask_text
@@ -20,11 +21,35 @@ from xybern.workspace import (
     withdrawals,
 )
 from xybern.workspace.ledger_desk import LedgerDesk
+from xybern.workspace.transaction import Transaction
 from xybern.workspace.workspace import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[LedgerDesk, P], T]:
+    """Makes a method that runs `query` in a transaction of its own."""
+
+    def method(desk: LedgerDesk, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with desk.workspace.reading() as tx:
+            return query(tx, *args, **kwargs)
+
+    return method
 
 
 class WorkspaceDesk(LedgerDesk):
     """`person` is who the ledger says made each change, and `key` is the API key that they use, if any."""
+
+    agents = reads(agents.listing)
+    keys = reads(keys.listing)
+    people = reads(people.listing)
+    log = reads(records.decisions)
+    tail = reads(records.tail)
+    pending = reads(escalations.pending)
+    escalation = reads(escalations.find)
+    charter_text = reads(controls.charter_text)
+    charter_history = reads(controls.charter_history)
 
     def __init__(self, workspace: Workspace, person: str, key: ApiKey | None = None) -> None:
         self.workspace = workspace
@@ -53,33 +78,13 @@ class WorkspaceDesk(LedgerDesk):
         with self.workspace.writing() as tx:
             controls.set_edge(tx, allowed, self.person)
 
-    def agents(self) -> list[Agent]:
-        with self.workspace.reading() as tx:
-            return agents.listing(tx)
-
-    def log(self, query: LogQuery) -> list[Decision]:
-        with self.workspace.reading() as tx:
-            return records.decisions(tx, query)
-
-    def tail(self, query: LogQuery, position: int | None) -> Tail:
-        with self.workspace.reading() as tx:
-            return records.tail(tx, query, position)
-
-    def pending(self) -> list[Escalation]:
-        with self.workspace.reading() as tx:
-            return escalations.pending(tx)
-
-    def escalation(self, id: str) -> Escalation:
-        with self.workspace.reading() as tx:
-            return escalations.find(tx, id)
-
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
         with self.workspace.writing() as tx:
             by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
             if approved and earlier and any(key.maker == by and key.holder in earlier for key in keys.listing(tx)):
                 raise Conflict(f"{by} has already approved {id}, and it needs different people")
             escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
-            tx.entries[-1].record.sender = self.key and self.key.holder
+            tx.entries[-1].record.sender = self.key.holder if self.key else None
             return escalation
 
     def withdraw(self, id: str, reason: str | None) -> Escalation:
@@ -100,24 +105,14 @@ class WorkspaceDesk(LedgerDesk):
         with self.workspace.writing() as tx:
             controls.restore(tx, name, kind, self.person)
 
-    def charter_text(self, version: int | None) -> str:
-        with self.workspace.reading() as tx:
-            return controls.charter_text(tx, version)
-
-    def charter_history(self) -> list[CharterVersion]:
-        with self.workspace.reading() as tx:
-            return controls.charter_history(tx)
-
-    def apply_charter(self, text: str, note: str | None) -> CharterVersion:
+    def apply_charter(self, text: str, note: str | None, replaces: int | None = None) -> CharterVersion:
         from xybern.charter import Charter
 
         Charter.parse(text)  # a bad Charter never replaces a good one
         with self.workspace.writing() as tx:
+            if replaces not in (None, self.workspace.standing(tx).charter_version):
+                raise Conflict("Another version has been applied")
             return controls.apply_charter(tx, text, note, self.person)
-
-    def keys(self) -> list[ApiKey]:
-        with self.workspace.reading() as tx:
-            return keys.listing(tx)
 
     def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey:
         with self.workspace.writing() as tx:
@@ -129,10 +124,6 @@ class WorkspaceDesk(LedgerDesk):
             [key] = (key for key in keys.listing(tx) if key.id == id)
             if key.person is None:  # a person's invitations go when the person does
                 people.withdraw_invitations(tx, key.holder)
-
-    def people(self) -> list[Member]:
-        with self.workspace.reading() as tx:
-            return people.listing(tx)
 
     def invite(self, role: Role) -> str:
         with self.workspace.writing() as tx:

@@ -1,17 +1,16 @@
 """Where news of escalations is sent, and the queue of what is still to be sent there."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from xybern.model.desk import NotFound
 from xybern.model.names import random_id
 from xybern.model.record import admin_entry, to_json
+from xybern.model.reports import DestinationKind
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
-
-Kind = Literal["webhook", "slack"]
 
 
 class Address(NamedTuple):
@@ -24,7 +23,7 @@ class Address(NamedTuple):
 
 class Destination(NamedTuple):
     id: str
-    kind: Kind
+    kind: DestinationKind
     address: Address
     gone: bool
     delivered: datetime | None
@@ -45,7 +44,7 @@ class Failure(NamedTuple):
     pause: float = 0.0  # seconds for which it wants nothing
 
 
-def add(tx: Transaction, kind: Kind, address: Address, by: str) -> str:
+def add(tx: Transaction, kind: DestinationKind, address: Address, by: str) -> str:
     id = random_id("dst")
     sealed = tx.secrets.encrypt(to_json(address))
     tx.sql.insert("destinations", [(tx.workspace, id, kind, sealed, tx.now, 0, None, None, None)])

@@ -1,33 +1,19 @@
 """Searching decisions, newest first, in steps of bounded cost, so that a caller can stop anywhere and go on later."""
 
 import time
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from xybern.model.decision import Decision
 from xybern.model.desk import LogQuery
 from xybern.model.record import Entry, to_json
+from xybern.model.reports import Found, Search
 from xybern.workspace import records
 from xybern.workspace.store import Row
 from xybern.workspace.transaction import Transaction
 
 _STRIDE = 2000  # records that the database looks through in one step
 _ROWS = 200  # and that it hands over; each may hold 1 MiB
-
-
-class Search(NamedTuple):
-    query: LogQuery
-    text: str = ""  # anywhere in the names, ids, reason, arguments or request, in any case
-    rule: str = ""
-
-    def before(self, id: str) -> "Search":
-        return self._replace(query=replace(self.query, before=id))
-
-
-class Found(NamedTuple):
-    decisions: list[Decision]
-    reached: str | None  # the id before which nothing has been looked at; None when there is no more
 
 
 def within(tx: Transaction, search: Search, most: int, seconds: float) -> Found:

@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from xybern.model.match import Verdict
 from xybern.model.record import Entry, Record
+from xybern.model.reports import DAY, HOUR, Tally
 from xybern.workspace.transaction import Transaction
-
-HOUR, DAY = 3600, 86400
 
 _LONGEST_NAME = 150  # four of them must fit in an entry of a PostgreSQL index
 _GROUP = "verdict, enforced, rule, agent, action, target"
@@ -16,16 +14,6 @@ _ADD = (
     f"ON CONFLICT (workspace, span, start, {_GROUP}) DO UPDATE SET decisions = tallies.decisions + excluded.decisions"
 )
 _WITHIN = "FROM tallies WHERE workspace = ? AND span = ? AND start >= ? AND start < ?"
-
-
-class Tally(NamedTuple):
-    verdict: Verdict
-    enforced: bool
-    rule: str
-    agent: str  # this and `action` are empty for allowed tool calls
-    action: str
-    target: str
-    decisions: int
 
 
 def add(tx: Transaction, entries: Sequence[Entry]) -> None:

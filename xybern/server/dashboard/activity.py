@@ -9,11 +9,10 @@ from starlette.responses import Response
 from xybern.model.desk import LogQuery, NotFound
 from xybern.model.match import Verdict
 from xybern.model.names import first_id_at
+from xybern.model.reports import Search
 from xybern.server.dashboard import chains, exports
 from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import records, search
-from xybern.workspace.search import Search
 
 _PAGE = 50
 _SECONDS = 0.08  # that one page may spend looking
@@ -32,11 +31,11 @@ class _Filters(Struct):
     until: date | None = None
     before: str | None = None
 
-    def search(self, visit: Visit) -> Search:
+    def search(self) -> Search:
         after = first_id_at(datetime.combine(self.since, time.min, UTC)) if self.since else None
         end = first_id_at(datetime.combine(self.until, time.max, UTC)) if self.until else None
         query = LogQuery(self.agent, self.action, self.verdict, self.chain, self.session, after, self.before or end)
-        return Search(structs.replace(query, sender=_only_from(visit)), self.q.strip(), self.rule)
+        return Search(query, self.q.strip(), self.rule)
 
 
 class _Exporting(Struct):
@@ -49,28 +48,23 @@ class _Chain(Struct):
 
 
 def activity(visit: Visit) -> Response:
-    filters, workspace = read(visit, _Filters), visit.caller.tenant.workspace
-    with workspace.reading() as tx:
-        found = search.within(tx, filters.search(visit), _PAGE, _SECONDS)
-        killed = workspace.standing(tx).killed
+    filters, desk = read(visit, _Filters), visit.caller.desk
+    found, killed = desk.search(filters.search(), _PAGE, _SECONDS), desk.standing().killed
     given = {name: value for name, value in structs.asdict(filters).items() if value and name != "before"}
     values = {"filters": filters, "given": given, "killed": killed, "is_full": len(found.decisions) == _PAGE}
     return render(visit, "activity.html", found=found, **values)
 
 
 def export(visit: Visit) -> Response:
-    wanted = read(visit, _Filters).search(visit)
-    return exports.stream(visit.caller.tenant.workspace, wanted, read(visit, _Exporting).format)
+    return exports.stream(visit.caller, read(visit, _Filters).search(), read(visit, _Exporting).format)
 
 
 def decision(visit: Visit) -> Response:
-    id, workspace, sender = visit.request.path_params["id"], visit.caller.tenant.workspace, _only_from(visit)
-    with workspace.reading() as tx:
-        entry = records.find_among(tx, [id]).get(id)
-        if entry is None or entry.record.verdict is None or sender not in (None, entry.record.sender):
-            raise NotFound("This workspace has no such decision for you to see.")
-        prompt = None if sender else records.prompt_of(tx, entry.record.chain)
-        killed = workspace.standing(tx).killed
+    desk = visit.caller.desk
+    entry = desk.entry(visit.request.path_params["id"])
+    if entry is None or entry.record.verdict is None:
+        raise NotFound("This workspace has no such decision for you to see.")
+    prompt, killed = desk.prompt(entry.record.chain), desk.standing().killed
     return render(visit, "decision.html", d=entry.decision(), record=entry.record, prompt=prompt, killed=killed)
 
 
@@ -81,21 +75,14 @@ def erase(visit: Visit) -> Response:
 
 
 def chain(visit: Visit) -> Response:
-    asked, workspace, sender = read(visit, _Chain), visit.caller.tenant.workspace, _only_from(visit)
-    with workspace.reading() as tx:
-        steps = records.decisions(tx, LogQuery(chain=asked.id, after=asked.after, limit=_CHAIN_PAGE + 1, sender=sender))
-        if not steps:
-            raise NotFound("This workspace has no such chain for you to see.")
-        branches = chains.tree(tx, steps[:_CHAIN_PAGE])
-        prompt = None if sender else records.prompt_of(tx, asked.id)
-        killed = workspace.standing(tx).killed
+    asked, desk = read(visit, _Chain), visit.caller.desk
+    steps = desk.log(LogQuery(chain=asked.id, after=asked.after, limit=_CHAIN_PAGE + 1))
+    if not steps:
+        raise NotFound("This workspace has no such chain for you to see.")
+    branches = chains.tree(steps[:_CHAIN_PAGE], desk.grants(steps))
+    prompt, killed = desk.prompt(asked.id), desk.standing().killed
     more = steps[_CHAIN_PAGE - 1].id if len(steps) > _CHAIN_PAGE else None
     return render(visit, "chain.html", asked=asked, branches=branches, prompt=prompt, more=more, killed=killed)
-
-
-def _only_from(visit: Visit) -> str | None:
-    """The role agent sees only what its own keys have sent."""
-    return None if visit.may("approver") else visit.caller.sender()
 
 
 PAGES = (

@@ -9,12 +9,10 @@ from starlette.responses import Response
 from xybern.ledger.keys import from_base64url
 from xybern.model.desk import LogQuery, NotFound, StopKind
 from xybern.model.names import agent_key
+from xybern.model.reports import DAY, Search
 from xybern.server.dashboard import graph
 from xybern.server.dashboard.rendering import link, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import search, tallies
-from xybern.workspace.search import Search
-from xybern.workspace.transaction import Transaction
 
 _DAYS = 30
 _RECENT, _SECONDS = 200, 0.05  # how many decisions an agent's sessions are taken from, and how long to look for them
@@ -28,24 +26,21 @@ class _Naming(Struct):
 
 
 def agents(visit: Visit) -> Response:
-    workspace, wanted = visit.caller.tenant.workspace, visit.request.query_params.get("q", "")
-    known = visit.caller.desk.agents()
-    with workspace.reading() as tx:
-        routes, killed = _routes(tx), workspace.standing(tx).killed
+    desk, wanted = visit.caller.desk, visit.request.query_params.get("q", "")
+    known, routes, killed = desk.agents(), _routes(visit), desk.standing().killed
     page = paged(visit, [agent for agent in known if agent_key(wanted) in agent_key(agent.name)])
     values = {"routes": routes, "picture": graph.draw(routes), "days": _DAYS}
     return render(visit, "agents.html", known=len(known), q=wanted, page=page, killed=killed, **values)
 
 
 def agent(visit: Visit) -> Response:
-    workspace, key = visit.caller.tenant.workspace, agent_key(read(visit, _Naming).name)
-    found = next((agent for agent in visit.caller.desk.agents() if agent_key(agent.name) == key), None)
+    desk, key = visit.caller.desk, agent_key(read(visit, _Naming).name)
+    found = next((agent for agent in desk.agents() if agent_key(agent.name) == key), None)
     if found is None:
         raise NotFound("No agent of that name has acted in this workspace.")
-    with workspace.reading() as tx:
-        standing = workspace.standing(tx)
-        routes = [route for route in _routes(tx) if key in (agent_key(route.source), agent_key(route.target))]
-        recent = search.within(tx, Search(LogQuery(agent=found.name)), _RECENT, _SECONDS).decisions
+    standing = desk.standing()
+    routes = [route for route in _routes(visit) if key in (agent_key(route.source), agent_key(route.target))]
+    recent = desk.search(Search(LogQuery(agent=found.name)), _RECENT, _SECONDS).decisions
     latest = {decision.session: decision for decision in reversed(recent) if decision.session}
     return render(
         visit,
@@ -85,8 +80,8 @@ def restore(visit: Visit) -> Response:
     return redirect(given.next)
 
 
-def _routes(tx: Transaction) -> list[graph.Route]:
-    return graph.routes(tallies.totals(tx, tallies.latest(tx, tallies.DAY, _DAYS)))
+def _routes(visit: Visit) -> list[graph.Route]:
+    return graph.routes(visit.caller.desk.totals(visit.caller.desk.periods(DAY, _DAYS)))
 
 
 def _signing_key(credential: str) -> tuple[datetime, str]:

@@ -15,8 +15,6 @@ from xybern.server.dashboard import listings
 from xybern.server.dashboard.listings import ORIGIN, Remark
 from xybern.server.dashboard.rendering import link, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import controls, search
-from xybern.workspace.rehearsal import run_tests
 
 _LATEST = 1000  # decisions that are replayed unasked; a million take seconds
 _DAYS = {"day": 1, "week": 7, "month": 30}
@@ -92,13 +90,10 @@ def review(visit: Visit) -> Response:
 
 def apply(visit: Visit) -> Response:
     change = read(visit, _Change)
-    if faults := _faults(change.text):
+    if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     try:
-        with visit.caller.tenant.workspace.writing() as tx:
-            if controls.standing(tx).charter_version != change.base:
-                raise Conflict("Another version has been applied")
-            applied = controls.apply_charter(tx, change.text, change.note, visit.caller.name)
+        applied = visit.caller.desk.apply_charter(change.text, change.note, replaces=change.base)
     except Conflict:
         return _review(visit, change)
     return redirect(link("/charter", version=applied.version))
@@ -110,7 +105,7 @@ def _editor(visit: Visit, change: _Change, faults: list[Remark] | None = None, d
 
 
 def _review(visit: Visit, change: _Change) -> Response:
-    if faults := _faults(change.text):
+    if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     desk, loaded = visit.caller.desk, Charter.parse(change.text, ORIGIN)
     text, version = _in_force(visit)
@@ -128,7 +123,7 @@ def _review(visit: Visit, change: _Change) -> Response:
     )
 
 
-def _faults(text: str) -> list[Remark]:
+def _faults(visit: Visit, text: str) -> list[Remark]:
     """Why it cannot be applied: it must load, and pass its own tests."""
     try:
         loaded = Charter.parse(text, ORIGIN)
@@ -136,22 +131,19 @@ def _faults(text: str) -> list[Remark]:
         return [Remark.parse(line) for line in str(error).split("\n")]
     return [
         Remark(step.line, f"this test expects {step.expect}, and gets {got.verdict} ({got.rule}: {got.reason})")
-        for step, got in run_tests(loaded)
+        for step, got in visit.caller.desk.test_charter(loaded)
         if got.verdict != step.expect
     ]
 
 
 def _in_force(visit: Visit) -> tuple[str, int]:
-    workspace = visit.caller.tenant.workspace
-    with workspace.reading() as tx:
-        standing = workspace.standing(tx)
+    standing = visit.caller.desk.standing()
     return standing.charter or "", standing.charter_version
 
 
 def _after(visit: Visit, reach: str) -> str | None:
     if reach == "latest":
-        with visit.caller.tenant.workspace.reading() as tx:
-            return search.id_back(tx, LogQuery(), _LATEST)
+        return visit.caller.desk.id_back(LogQuery(), _LATEST)
     return first_id_at(datetime.now(UTC) - timedelta(_DAYS[reach])) if reach in _DAYS else None
 
 

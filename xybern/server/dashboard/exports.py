@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Literal
 from unicodedata import normalize
@@ -11,27 +12,26 @@ import msgspec
 from starlette.responses import Response
 
 from xybern.model.decision import Decision
+from xybern.model.reports import Search
 from xybern.model.text import visible
+from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import download
-from xybern.workspace import search
-from xybern.workspace.search import Search
-from xybern.workspace.workspace import Workspace
 
 _FIRST = ("time", "verdict", "enforced", "agent", "action", "target", "arguments", "rule", "reason")
 _COLUMNS = (*_FIRST, *(name for name in Decision.__struct_fields__ if name not in _FIRST and name != "usage"))
 _FORMULA = ("=", "+", "-", "@")
 
 
-def stream(workspace: Workspace, wanted: Search, format: Literal["csv", "json"]) -> Response:
+def stream(caller: Caller, wanted: Search, format: Literal["csv", "json"]) -> Response:
     write, media_type = (_as_csv, "text/csv") if format == "csv" else (_as_json, "application/json")
-    return download(f"decisions.{format}", write(_steps(workspace, wanted)), media_type)
+    return download(f"decisions.{format}", write(_steps(caller, wanted)), media_type)
 
 
-def _steps(workspace: Workspace, wanted: Search) -> Iterator[list[Decision]]:
+def _steps(caller: Caller, wanted: Search) -> Iterator[list[Decision]]:
     """Each has a transaction of its own, so a slow reader keeps none open."""
+    desk = caller.desk
     while True:
-        with workspace.reading() as tx:
-            found = search.step(tx, wanted)
+        found = desk.search(wanted, sys.maxsize, seconds=0)
         yield found.decisions
         if found.reached is None:
             return

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from xybern.model.names import agent_key
-from xybern.workspace.tallies import Tally
+from xybern.model.reports import Tally
 
 _BOX_WIDTH, _BOX_HEIGHT = 120, 38
 _COLUMN, _ROW, _MARGIN = 184, 62, 4

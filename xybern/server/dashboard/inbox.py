@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from xybern.model.access import includes
 from xybern.model.desk import Conflict, LogQuery, NotFound
+from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import escalations, records
 
 _STEPS = 8
 _RECENT = 8
@@ -22,10 +22,9 @@ class _Answering(Struct):
 
 
 def inbox(visit: Visit) -> Response:
-    with visit.caller.tenant.workspace.reading() as tx:
-        page = paged(visit, escalations.pending_ids(tx))
-        waiting = [escalations.find(tx, id) for id in page.items]
-        closed = escalations.lately_answered(tx, _RECENT)
+    desk = visit.caller.desk
+    page = paged(visit, desk.pending_ids())
+    waiting, closed = [desk.escalation(id) for id in page.items], desk.lately_answered(_RECENT)
     return render(visit, "inbox.html", page=page, waiting=waiting, closed=closed)
 
 
@@ -37,11 +36,9 @@ def escalation(visit: Visit, problem: str | None = None) -> Response:
     visit.caller.require("approver")
     if workspace is None:
         raise NotFound("None of your workspaces has such an escalation. Check the link, and who you are signed in as.")
-    with visit.caller.tenant.workspace.reading() as tx:
-        held = escalations.find(tx, id)
-        before = LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1)
-        steps = records.decisions(tx, before)
-        others = [other for other in escalations.pending_ids(tx) if other != id]
+    desk = visit.caller.desk
+    held, others = desk.escalation(id), [other for other in desk.pending_ids() if other != id]
+    steps = desk.log(LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1))
     values = {"steps": steps[:_STEPS][::-1], "has_earlier": len(steps) > _STEPS, "others": others}
     return render(visit, "escalation.html", 409 if problem else 200, held=held, problem=problem, **values)
 
@@ -63,10 +60,9 @@ def _workspace_with(visit: Visit, id: str) -> str | None:
     """A link in a message may be to any of the workspaces in which its reader approves."""
     assert visit.account is not None
     for name, role in visit.account.roles.items():
-        if includes(role, "approver"):
-            with visit.hub.tenant(name).workspace.reading() as tx:
-                if escalations.exists(tx, id):
-                    return name
+        reader = Caller(visit.hub.tenant(name), visit.account.name, role)
+        if includes(role, "approver") and reader.desk.has_escalation(id):
+            return name
     return None
 
 

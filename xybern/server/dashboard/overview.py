@@ -7,11 +7,10 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.model.match import BuiltIn, Mode
+from xybern.model.reports import DAY, HOUR
 from xybern.server.dashboard import chart
 from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import tallies, usage
-from xybern.workspace.workspace import DEFAULT
 
 
 class Period(NamedTuple):
@@ -21,9 +20,9 @@ class Period(NamedTuple):
 
 
 PERIODS = {
-    "day": Period("24 hours", tallies.HOUR, 24),
-    "week": Period("7 days", tallies.DAY, 7),
-    "month": Period("30 days", tallies.DAY, 30),
+    "day": Period("24 hours", HOUR, 24),
+    "week": Period("7 days", DAY, 7),
+    "month": Period("30 days", DAY, 30),
 }
 
 
@@ -36,16 +35,13 @@ class _Switching(Struct):
 
 
 def overview(visit: Visit) -> Response:
-    status, tenant = visit.caller.desk.status(), visit.caller.tenant
+    desk = visit.caller.desk
+    status = desk.status()
     if not (status.agents and visit.may("approver")):  # the figures are everyone's, and an agent sees only its own
-        is_embedded = visit.hub.location.database is None and status.workspace == DEFAULT
-        return render(visit, "welcome.html", workspace=status, is_embedded=is_embedded)
+        return render(visit, "welcome.html", workspace=status, is_embedded=visit.hub.is_embedded(status.workspace))
     chosen = read(visit, _Viewing).period
-    with tenant.workspace.reading() as tx:
-        starts = tallies.latest(tx, PERIODS[chosen].span, PERIODS[chosen].bars)
-        over_time, totals = tallies.over_time(tx, starts), tallies.totals(tx, starts)
-        charter = tenant.charter(tenant.workspace.standing(tx))
-        budgets = usage.of_budgets(tx, charter) if charter else []
+    starts = desk.periods(PERIODS[chosen].span, PERIODS[chosen].bars)
+    over_time, totals = desk.over_time(starts), desk.totals(starts)
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
         if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # which is when no rule fires
@@ -60,7 +56,7 @@ def overview(visit: Visit) -> Response:
         verdicts=sum(over_time.values(), Counter()),
         rules=rules.most_common(6),
         observed=[tally for tally in totals if tally.verdict != "allow" and not tally.enforced],
-        budgets=budgets,
+        budgets=desk.budgets(),
     )
 
 

@@ -10,10 +10,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.access import NewKey, Role
 from xybern.model.desk import Conflict
 from xybern.server.dashboard.rendering import paged, read, render
-from xybern.server.web import sessions
 from xybern.server.web.pages import Page, Visit, redirect
-from xybern.workspace import people
-from xybern.workspace.workspace import exists
 
 _WORKSPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 
@@ -54,8 +51,7 @@ def add(visit: Visit) -> Response:
 
 def set_role(visit: Visit) -> Response:
     person = _someone_else(visit)
-    with visit.caller.tenant.workspace.writing() as tx:
-        people.set_role(tx, person.name, person.role, visit.caller.name)
+    visit.caller.desk.set_role(person.name, person.role)
     return redirect("/settings")
 
 
@@ -94,11 +90,9 @@ def create_workspace(visit: Visit) -> Response:
     name, hub = visit.field("name").strip().lower(), visit.hub
     if not _WORKSPACE_NAME.fullmatch(name):
         return workspaces(visit, "A workspace's name is up to 40 letters, digits and hyphens.")
-    if exists(hub.store, name):
+    if not hub.create_workspace(name, visit.caller.name):
         return workspaces(visit, f"This server already has a workspace called {name}.")
-    with hub.tenant(name).workspace.writing() as tx:
-        people.add_founder(tx, visit.caller.name)
-    sessions.choose(hub.store, visit.cookie, name)
+    visit.choose(name)
     return redirect("/")
 
 

@@ -10,9 +10,8 @@ from starlette.responses import Response
 
 from xybern.model.access import Forbidden
 from xybern.server.hub import address_of
-from xybern.server.web import sessions
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
-from xybern.workspace import people
+from xybern.workspace import people, sign_ins
 from xybern.workspace.store import now_micros
 
 SHORTEST_PASSWORD = 12
@@ -31,13 +30,13 @@ def sign_in(visit: Visit) -> Response:
     if _verified_hash(visit, name) is None:
         problem = "That name and password do not match."
         return visit.render("sign_in.html", 401, next=visit.field("next"), name=name, problem=problem)
-    visit.cookie = sessions.begin(visit.hub.store, name)
+    visit.cookie = sign_ins.begin(visit.hub.store, name)
     return redirect(visit.field("next"))
 
 
 def sign_out(visit: Visit) -> Response:
-    sessions.end(visit.hub.store, visit.cookie)
-    visit.cookie = sessions.new_cookie()
+    sign_ins.end(visit.hub.store, visit.cookie)
+    visit.cookie = sign_ins.new_cookie()
     return redirect(SIGN_IN)
 
 
@@ -45,7 +44,7 @@ def choose_workspace(visit: Visit) -> Response:
     assert visit.account is not None
     if visit.field("workspace") not in visit.account.roles:
         raise Forbidden("You do not belong to that workspace.")
-    sessions.choose(visit.hub.store, visit.cookie, visit.field("workspace"))
+    visit.choose(visit.field("workspace"))
     return redirect(visit.field("next"))
 
 
@@ -71,7 +70,7 @@ def join(visit: Visit) -> Response:
             hashed = _hasher.hash(password)
     with visit.hub.tenant(invitation.workspace).workspace.writing() as tx:
         people.join(tx, visit.request.path_params["token"], name, hashed)
-    visit.cookie = sessions.begin(visit.hub.store, name, invitation.workspace)
+    visit.cookie = sign_ins.begin(visit.hub.store, name, invitation.workspace)
     return redirect("/")
 
 
@@ -103,7 +102,7 @@ def _verified_hash(visit: Visit, name: str) -> str | None:
 
 @cache
 def _nobodys_hash() -> str:
-    return _hasher.hash(sessions.new_cookie())
+    return _hasher.hash(sign_ins.new_cookie())
 
 
 PAGES = (

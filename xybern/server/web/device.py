@@ -6,6 +6,7 @@ from xybern.model.access import includes
 from xybern.model.desk import NotFound
 from xybern.server import devices
 from xybern.server.web.pages import Page, Visit
+from xybern.workspace import device_logins
 
 
 def ask_for_code(visit: Visit) -> Response:
@@ -17,7 +18,7 @@ def confirm(visit: Visit) -> Response:
     hub, person = visit.hub, visit.caller.name
     hub.code_guesses.spend(person)
     try:
-        device = devices.waiting(hub.store, visit.field("code"))
+        device = device_logins.waiting(hub.store, visit.field("code"))
     except NotFound as problem:
         return visit.render("device_code.html", 404, problem=str(problem))
     hub.code_guesses.refund(person)
@@ -26,7 +27,7 @@ def confirm(visit: Visit) -> Response:
         choices = [name for name, role in visit.account.roles.items() if includes(role, device.role)]
         return visit.render("device_confirm.html", device=device, choices=choices)
     workspace = visit.field("workspace") if visit.field("answer") == "approve" else None
-    devices.answer(hub.store, device, person, workspace)
+    device_logins.answer(hub.store, device, person, workspace)
     return visit.render("device_done.html", device=device, workspace=workspace)
 
 

@@ -20,7 +20,7 @@ from xybern.model.wire import MAX_BODY
 from xybern.server.callers import Caller
 from xybern.server.endpoints import explain, read_body
 from xybern.server.hub import hub_of
-from xybern.server.web import sessions
+from xybern.workspace import sign_ins
 
 SIGN_IN = "/sign-in"
 _MAX_ANONYMOUS_FORM = 16 << 10
@@ -52,9 +52,9 @@ class Visit:
         self.secure = self.hub.url(request).startswith("https:")
         # Cookies ignore ports, so two servers on one machine need two names.
         self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"
-        self.cookie = request.cookies.get(self.cookie_name) or sessions.new_cookie()  # set it to change the browser's
+        self.cookie = request.cookies.get(self.cookie_name) or sign_ins.new_cookie()  # set it to change the browser's
         self.form = FormData()
-        self.account: sessions.Account | None = None
+        self.account: sign_ins.Account | None = None
         self.known: Caller | None = None
 
     @property
@@ -71,13 +71,16 @@ class Visit:
 
     @property
     def csrf(self) -> str:
-        return sessions.csrf_token(self.cookie)
+        return hmac.digest(self.cookie.encode(), b"csrf", "sha256").hex()
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         return HTMLResponse(templates.get_template(template).render(visit=self, **values), status)
 
+    def choose(self, workspace: str) -> None:
+        sign_ins.choose(self.hub.store, self.cookie, workspace)
+
     def recognise(self) -> None:
-        account = self.account = sessions.account(self.hub.store, self.cookie)
+        account = self.account = sign_ins.account(self.hub.store, self.cookie)
         if account is not None:
             self.known = Caller(self.hub.tenant(account.workspace), account.name, account.roles[account.workspace])
 

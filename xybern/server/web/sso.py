@@ -21,9 +21,8 @@ from xybern.model.desk import NotFound
 from xybern.model.record import admin_entry
 from xybern.server.hub import Hub, address_of
 from xybern.server.oidc import Attempt, Identity, Provider
-from xybern.server.web import sessions
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
-from xybern.workspace import identities, people
+from xybern.workspace import identities, people, sign_ins
 
 _START = SIGN_IN + "/oidc"
 _CALLBACK = _START + "/callback"
@@ -77,7 +76,7 @@ def _sign_in(hub: Hub, identity: Identity) -> str:
     for workspace in workspaces:
         with hub.tenant(workspace).workspace.writing() as tx:
             tx.entries.append(admin_entry("person.bind", name, name, {"issuer": issuer, "subject": subject}))
-    return sessions.begin(hub.store, name)
+    return sign_ins.begin(hub.store, name)
 
 
 def _provider(visit: Visit) -> Provider:

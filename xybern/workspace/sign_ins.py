@@ -1,6 +1,5 @@
 """Browsers' sessions. Every browser has a random cookie; signing in stores the digest of a new one."""
 
-import hmac
 import os
 from typing import NamedTuple
 
@@ -19,10 +18,6 @@ class Account(NamedTuple):
 
 def new_cookie() -> str:
     return os.urandom(32).hex()
-
-
-def csrf_token(cookie: str) -> str:
-    return hmac.digest(cookie.encode(), b"csrf", "sha256").hex()
 
 
 def begin(store: Store, person: str, workspace: str | None = None) -> str:
