@@ -15,7 +15,7 @@ import pytest
 
 import xybern
 from tests.support import python, rules
-from xybern.gate.calls import ToolCall
+from xybern.gate.calls import AgentRun, ToolCall
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
 
@@ -57,6 +57,15 @@ def test_two_blocks_with_one_id_are_one_conversation_in_any_process():
         assert (session.id, runs("mail")) == ("chat-1", False)
     with xybern.session(id="chat-2"):
         assert runs("mail")
+
+
+def test_a_run_that_another_process_paused_goes_on_in_its_chain_under_a_given_id(govern):
+    python(CONNECT + "with xybern.session(id='chat'): xybern.authorize('look')")
+    resume = guarded(whose, Site(lambda: AgentRun("support", conversation="thread-1", resumes=True)))
+    with xybern.session(id="chat"):
+        resume()
+    paused, resumed = govern.log()
+    assert (resumed.chain, resumed.step) == (paused.chain, 2)
 
 
 def test_an_empty_id_is_an_error():

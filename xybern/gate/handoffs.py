@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
-from xybern.gate.context import Chain, Scope, Team
+from xybern.gate.context import Chain, Origin, Scope, Team
 from xybern.gate.judge import Judge
 from xybern.gate.roster import Roster
 from xybern.gate.ruling import Ruling
@@ -123,7 +123,8 @@ class Handoffs:
         """Resuming must not shed grants, so a run goes on with its chain and team, from the ledger if need be."""
         earlier: Scope | None = run.saved or self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
-            trail: Trail | None = yield Blocking(self._authority.trail, run.conversation)
+            named = outer.session if outer.session and outer.session.origin is Origin.EXPLICIT else None
+            trail: Trail | None = yield Blocking(self._authority.trail, named.id if named else run.conversation)
             earlier = _scope_from(trail) if trail else None
         if earlier is None or earlier.team is None or earlier.chain is None:
             return None
