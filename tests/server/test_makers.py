@@ -2,6 +2,7 @@
 
 import html
 import re
+import socket
 
 import pytest
 
@@ -96,6 +97,26 @@ def test_demotion_revokes_the_keys_above_the_new_role_for_good(team):
         bo.submit("/settings/people/role", name=ana.name, role=role)
         assert [works(team, key) for key in keys] == expected
     assert works(team, made_in_settings(ana, "admin"))
+
+
+@pytest.mark.parametrize("by_key", [True, False])
+def test_a_request_that_is_still_arriving_when_its_sender_is_removed_changes_nothing(team, by_key):
+    ana = team.person()
+    if by_key:
+        target, body = "PUT /api/v1/mode", '{"mode": "enforce"}'
+        proof = f"x-api-key: {made_in_settings(ana, 'admin')}"
+    else:
+        token = re.search(r'name="csrf" value="(\w+)"', ana.get("/").text)[1]
+        target, body = "POST /mode", f"mode=enforce&csrf={token}"
+        proof = "cookie: " + "; ".join(map("=".join, ana.cookies.items()))
+    head = [f"{target} HTTP/1.1", f"host: 127.0.0.1:{team.server.port}", proof, f"content-length: {len(body)}"]
+    with socket.create_connection(("127.0.0.1", team.server.port)) as connection:
+        connection.sendall("\r\n".join([*head, "expect: 100-continue", "", ""]).encode())
+        assert b"100 Continue" in connection.recv(1000)
+        team.desk.remove_person(ana.name)
+        connection.sendall(body.encode())
+        assert connection.recv(1000).split()[1] == (b"401" if by_key else b"303")
+    assert team.desk.status().mode == "observe"
 
 
 def test_a_key_outlives_the_key_that_made_it(team):

@@ -74,7 +74,10 @@ class Endpoint(NamedTuple):
                 if self.role != "anyone":
                     caller = await hub.caller(request, digest, recheck=not self.rechecks_key)
                     caller.require(self.role)
-                result = await self.handle(Call(hub, request, await read_body(request, limit), caller))
+                body = await read_body(request, limit)
+                if body and self.role in ("approver", "admin"):
+                    await hub.caller(request, digest)  # A slow body can outlast its key.
+                result = await self.handle(Call(hub, request, body, caller))
             finally:
                 lane.leave(size)
         except Exception as error:

@@ -81,6 +81,7 @@ class Visit:
 
     def recognise(self) -> None:
         account = self.account = sign_ins.account(self.hub.store, self.cookie)
+        self.known = None
         if account is not None:
             self.known = Caller(self.hub.tenant(account.workspace), account.name, account.roles[account.workspace])
 
@@ -107,16 +108,17 @@ class Page(NamedTuple):
 
     async def _admit(self, visit: Visit) -> Response:
         await run_in_threadpool(visit.recognise)
+        if self.method == "POST" and (visit.known is not None or self.role == "anyone"):
+            await _read_form(visit)
+            await run_in_threadpool(visit.recognise)  # A slow form can outlast its sender's access.
         if self.role != "anyone":
             if visit.known is None:
                 url = visit.request.url
                 back = {"next": url.path + (f"?{url.query}" if url.query else "")} if self.method == "GET" else {}
                 return redirect(f"{SIGN_IN}?{urlencode(back)}")
             visit.known.require(self.role)
-        if self.method == "POST":
-            await _read_form(visit)
-            if self.role in ("approver", "admin"):
-                _require_same_workspace(visit)
+        if self.method == "POST" and self.role in ("approver", "admin"):
+            _require_same_workspace(visit)
         if inspect.iscoroutinefunction(self.handle):
             response = await self.handle(visit)
         else:
