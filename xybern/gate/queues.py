@@ -59,6 +59,8 @@ class _Traffic:
 
 
 def _patch(put: str, get: str, module: ModuleType) -> None:
+    if module.Queue.__module__ != module.__name__:  # gevent has put its own there, which cannot be changed
+        return
     setattr(module.Queue, put, _putting(getattr(module.Queue, put), module.LifoQueue))
     setattr(module.Queue, get, _getting(getattr(module.Queue, get), module.LifoQueue))
 
