@@ -37,7 +37,7 @@ class PolicyBlocked(XybernError):
     @property
     def _why(self) -> str:
         """The reason, with the rule's id if it has one of its own."""
-        rule = self.decision.rule if self.decision else "default"
+        rule = getattr(self.decision, "rule", "default")  # A queue that sends errors as JSON leaves only text there.
         is_named = rule not in ("default", "unavailable") and not rule.startswith("line ")
         return f"{self.reason} (rule {rule})" if is_named else self.reason
 
@@ -58,7 +58,7 @@ class PolicyEscalated(PolicyBlocked):
 
     @property
     def escalation_id(self) -> str | None:
-        return self.decision.escalation_id if self.decision else None
+        return getattr(self.decision, "escalation_id", None)
 
     def __str__(self) -> str:
         return f"{self.action_type} is held until a person approves it ({self.escalation_id}): {self._why}"
