@@ -21,13 +21,14 @@ class Post(NamedTuple):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        status, headers = self.server.answers.pop(0) if self.server.answers else (204, {})
+        status, headers, *text = self.server.answers.pop(0) if self.server.answers else (204, {})
         self.server.posts.append(Post(self.path, {name.lower(): value for name, value in self.headers.items()}, body))
         self.server.awake.wait(60)
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
+        self.wfile.write(b"".join(text))
 
     do_GET = do_POST
 

@@ -7,6 +7,7 @@ from standardwebhooks import Webhook
 
 from tests.server.fixtures import POSTGRES
 from tests.support import eventually, python, rules
+from xybern.workspace import notices
 
 PAGE = "/settings/notifications"
 CHARTER = rules("rules: [{action: 'isolate*', then: escalate, reason: Ask first}]")
@@ -132,6 +133,43 @@ def test_gone_switches_it_off_until_a_test_succeeds(office, receiver):
     last = office.hold(host=3)
     assert [post.json["data"].get("id") for post in receiver.received(4)[1:]] == [None, None, last]
     assert "Nobody yet" in office.press("remove").text
+
+
+@pytest.mark.parametrize(("status", "code"), [(404, "no_service"), (403, "invalid_token")])
+def test_a_webhook_that_slack_has_withdrawn_is_switched_off_with_its_reason(office, receiver, status, code):
+    office.add(receiver.url, "slack")
+    receiver.answers.append((status, {}, code.encode()))
+    office.hold()
+    eventually(lambda: "Switched off" in office.page)
+    assert f"It answered {status} ({code})" in office.page
+
+
+def test_a_message_that_slack_refuses_is_dropped_and_one_that_a_firewall_refuses_is_not(office, receiver):
+    office.add(receiver.url, "slack")
+    receiver.answers += [(403, {}, b"<h1>Blocked</h1>"), (400, {}, b"invalid_blocks")]
+    office.hold()
+    office.drained()
+    assert len(receiver.posts) == 2 and "invalid_blocks" in office.page and "Switched off" not in office.page
+
+
+@pytest.mark.parametrize("kind", ["slack", "webhook"])
+def test_only_slack_is_held_to_one_message_a_second(office, kind, receiver):
+    office.add(receiver.url, kind)
+    with office.team.operator() as desk:
+        with desk.workspace.reading() as tx:
+            [destination] = notices.listing(tx)
+        place, start = (desk.workspace.id, destination.id), 2**61  # no running server finds these due
+        with desk.workspace.store.writing(None) as sql:
+            sql.insert("notices", [(*place, f"esc_{n}", 0, start) for n in range(9)])
+
+            def claims_at(seconds):
+                return notices.claim(sql, *place, start + int(seconds * 1e6), 60)
+
+            first, while_sending = claims_at(0), claims_at(0.1)
+            notices.finish(sql, first)
+            notices.note_attempt(sql, *place, None, start + 200_000)
+            claimed = [bool(each) for each in (while_sending, claims_at(1.1), claims_at(1.3))]
+    assert claimed == [kind != "slack", kind != "slack", True]
 
 
 def test_only_its_own_admins_manage_them(servers, replicas, office, receiver):

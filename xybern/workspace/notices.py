@@ -12,6 +12,8 @@ from xybern.model.reports import DestinationKind
 from xybern.workspace.store import Sql, to_datetime
 from xybern.workspace.transaction import Transaction
 
+_SLACK_SPACING = 1_000_000  # microseconds; Slack may not show messages that come faster
+
 
 class Address(NamedTuple):
     """The part of a destination that is stored encrypted."""
@@ -42,6 +44,7 @@ class Failure(NamedTuple):
     why: str
     gone: bool = False  # the receiver wants nothing more
     pause: float = 0.0  # seconds for which it wants nothing
+    final: bool = False  # it will never take this message
 
 
 def add(tx: Transaction, kind: DestinationKind, address: Address, by: str) -> str:
@@ -100,11 +103,24 @@ def claim(sql: Sql, workspace: int, destination: str, now: int, seconds: float) 
     """The next one that is due. No other server takes it for so many seconds."""
     statement = "SELECT escalation, attempts FROM notices WHERE workspace = ? AND destination = ? AND due <= ?"
     row = sql.row(statement + " ORDER BY due LIMIT 1", workspace, destination, now)
-    if row is None:
+    until = now + int(seconds * 1e6)
+    if row is None or _is_too_soon_for_slack(sql, workspace, destination, now, until):
         return None
     notice = Notice(workspace, destination, row[0], row[1] + 1)
-    postpone(sql, notice, now + int(seconds * 1e6))
+    postpone(sql, notice, until)
     return notice
+
+
+def _is_too_soon_for_slack(sql: Sql, workspace: int, destination: str, now: int, until: int) -> bool:
+    """Whether any server has just sent a message there, or has just claimed one, which made it due near `until`."""
+    statement = """
+        SELECT 1 FROM destinations d WHERE workspace = ? AND id = ? AND kind = 'slack' AND (
+            delivered > ? OR failed > ? OR EXISTS (
+                SELECT 1 FROM notices WHERE workspace = d.workspace AND destination = d.id AND due > ? AND due < ?))
+    """
+    since = now - _SLACK_SPACING
+    claimed = (until - _SLACK_SPACING, until + _SLACK_SPACING)
+    return sql.row(statement, workspace, destination, since, since, *claimed) is not None
 
 
 def postpone(sql: Sql, notice: Notice, due: int) -> None:

@@ -60,7 +60,9 @@ async def _drain(hub: Hub, name: str, id: str) -> None:
 
 
 async def _send(hub: Hub, destination: Destination, message: Message) -> Failure | None:
-    return await outbound.post(destination.address.url, *message.request(destination), hub.notify_internal)
+    return await outbound.post(
+        destination.address.url, *message.request(destination), hub.notify_internal, destination.kind
+    )
 
 
 def _due(hub: Hub) -> list[tuple[str, str]]:
@@ -89,7 +91,7 @@ def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination,
 
 def _conclude(workspace: Workspace, destination: Destination, notice: Notice | None, failure: Failure | None) -> None:
     with workspace.store.writing(None) as sql:
-        if notice is not None and failure is None:
+        if notice is not None and (failure is None or failure.final):
             notices.finish(sql, notice)
         elif notice is not None:
             wait = min(3 ** min(notice.attempts - 1, 10), _LONGEST_WAIT) * random.uniform(1, 1.25)

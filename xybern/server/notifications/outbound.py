@@ -1,19 +1,20 @@
 """Posting to a URL that an admin gave, without letting it reach into the server's own network."""
 
 import asyncio
+import re
 import socket
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from time import time
 
 import httpx2
 
 from xybern import __version__
 from xybern.exceptions import ConfigError
+from xybern.model.reports import DestinationKind
+from xybern.model.retry_after import seconds_to_wait
 from xybern.workspace.notices import Failure
 
 Network = IPv4Network | IPv6Network
@@ -23,6 +24,8 @@ _CONNECT_TIMEOUT = 5.0  # for each of a name's addresses
 _LONGEST_URL = 2000
 _LONGEST_PAUSE = 3600.0
 _OVERLOADED = (429, 502, 504)
+_SLACK_REFUSALS = (400, 403, 404, 410)  # the first is about one message, the others about the webhook
+_LONGEST_CODE = 60
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 # Cloud platforms serve their metadata at these, which some versions of Python count as global.
@@ -66,10 +69,12 @@ def host_of(url: str) -> str:
     return httpx2.URL(url).netloc.decode()
 
 
-async def post(text: str, body: bytes, headers: dict[str, str], allowed: Sequence[Network]) -> Failure | None:
+async def post(
+    text: str, body: bytes, headers: dict[str, str], allowed: Sequence[Network], kind: DestinationKind = "webhook"
+) -> Failure | None:
     try:
         async with asyncio.timeout(TIMEOUT):
-            return _judged(await _post(httpx2.URL(text), body, headers, allowed))
+            return await _post(httpx2.URL(text), body, headers, allowed, kind)
     except ConfigError as refusal:
         return Failure(str(refusal))
     except (TimeoutError, httpx2.TimeoutException):
@@ -82,7 +87,9 @@ async def post(text: str, body: bytes, headers: dict[str, str], allowed: Sequenc
         return Failure("It broke off, or did not answer in HTTP")
 
 
-async def _post(url: httpx2.URL, body: bytes, headers: dict[str, str], allowed: Sequence[Network]) -> httpx2.Response:
+async def _post(
+    url: httpx2.URL, body: bytes, headers: dict[str, str], allowed: Sequence[Network], kind: DestinationKind
+) -> Failure | None:
     """The name is looked up once, and we connect to the very address that we checked."""
     name = url.raw_host.decode()
     found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
@@ -92,12 +99,13 @@ async def _post(url: httpx2.URL, body: bytes, headers: dict[str, str], allowed: 
     ours = {"host": url.netloc.decode(), "content-type": "application/json", "user-agent": f"xybern/{__version__}"}
     extensions = {"sni_hostname": name, "timeout": {"connect": _CONNECT_TIMEOUT}}
 
-    async def post_to(address: str) -> httpx2.Response:
+    async def post_to(address: str) -> Failure | None:
         at = url.copy_with(host=address)
         request = httpx2.Request("POST", at, content=body, headers=ours | headers, extensions=extensions)
         # A bare transport follows no redirect, uses no proxy, logs no URL and leaves the answer's body unread.
         async with httpx2.AsyncHTTPTransport(verify=_tls()) as transport:
-            return await transport.handle_async_request(request)
+            response = await transport.handle_async_request(request)
+            return (kind == "slack" and await _refusal_by_slack(response)) or _judged(response)
 
     for address in addresses[:-1]:
         with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
@@ -110,12 +118,18 @@ def _judged(response: httpx2.Response) -> Failure | None:
         return None
     status = response.status_code
     why = f"It answered {status}" + (", and redirects are not followed" if response.is_redirect else "")
-    pause = max(_retry_after(response.headers.get("retry-after", "0")), 5.0 if status in _OVERLOADED else 0.0)
+    pause = max(seconds_to_wait(response.headers.get("retry-after", "")), 5.0 if status in _OVERLOADED else 0.0)
     return Failure(why, gone=status == 410, pause=min(pause, _LONGEST_PAUSE))
 
 
-def _retry_after(value: str) -> float:
-    try:
-        return float(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time()
-    except (ValueError, OverflowError):
-        return 0.0
+async def _refusal_by_slack(response: httpx2.Response) -> Failure | None:
+    """Slack's body is one word that says why. Any other is a go-between's, and is neither shown nor taken as final."""
+    status, body = response.status_code, b""
+    if status not in _SLACK_REFUSALS:
+        return None
+    async for chunk in response.aiter_raw():
+        if len(body := body + chunk) > _LONGEST_CODE:
+            return None
+    if not re.fullmatch(rb"[a-z_]+", code := body.strip()):
+        return None
+    return Failure(f"It answered {status} ({code.decode()})", gone=status != 400, final=True)
