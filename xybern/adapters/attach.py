@@ -105,12 +105,12 @@ def _note_gap(framework: Framework, what: str, error: Exception) -> None:
     gap = f"{framework.name} {found.version if found else ''} cannot be governed: {what} no longer fits ({error})"
     if gap not in gaps:
         gaps.append(gap)
-        if not active.gate().rules.enforcing:
+        if not active.gate().rules.confirm():
             warn(f"{gap}. Run `xybern doctor`.")
 
 
 def _stop_if_enforcing() -> None:
-    if gaps and active.gate().rules.enforcing:
+    if gaps and active.gate().rules.confirm():
         raise ConfigError("\n".join([*gaps, "Run `xybern doctor`. Upgrade Xybern, or use a version that it lists."]))
 
 

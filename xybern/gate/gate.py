@@ -92,7 +92,7 @@ class Gate:
 
     def _refusal_for_fault(self, call: Call | None, error: Exception) -> PolicyBlocked | None:
         with suppress(Exception):  # a call that could not be read has not yet looked at the mode
-            self.rules.refresh()
+            self.rules.confirm()
         if not self.rules.enforcing:
             faults.note(error, "A call went unobserved")
             return None

@@ -62,7 +62,7 @@ def stored_standing(home: str) -> Standing:
     try:
         if not _size(path):
             return Standing()
-        if not _size(Path(f"{path}-wal")):
+        if not _size(Path(f"{path}-wal")) and not _size(Path(f"{path}-journal")):
             return _read(path, "immutable=1")
         with suppress(sqlite3.OperationalError):  # which leaves a log that no live process has open
             return _read(path, "mode=ro")

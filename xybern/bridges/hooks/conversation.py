@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from xybern.gate.context import Chain
+from xybern.home import writable_folder
 from xybern.model.action import Hop
 from xybern.model.files import private_folder, private_opener, write_private
 from xybern.model.names import agent_key, chain_id
@@ -35,7 +36,7 @@ class _Handed(msgspec.Struct):
 class Conversation:
     def __init__(self, home: str, id: str) -> None:
         self._id = id
-        self._folder = private_folder(home, "conversations", _digest(id))
+        self._folder = private_folder(writable_folder(home), "conversations", _digest(id))
 
     def begin(self, turn: str | None, prompt: str) -> None:
         """Start a chain."""
