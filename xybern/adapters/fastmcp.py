@@ -69,7 +69,7 @@ def _guarding_tasks(create_task: Function) -> Function:
 def _remembering(schedule: Function) -> Function:
     @wraps(schedule)
     async def schedule_and_remember(execution: Any, /, *args: Any, **kwargs: Any) -> Any:
-        scope = SCOPE.get()
+        scope = SCOPE.get().detached()
         if scope.frame is not None:
             _queued.keep(execution.key, replace(scope, frame=replace(scope.frame, sites=[schedule])))
         return await schedule(execution, *args, **kwargs)

@@ -131,6 +131,14 @@ class Scope(Struct, frozen=True):
             return self.anonymous()
         return replace(self, session=replace(session, daemon=None))
 
+    def detached(self) -> Scope:
+        """For one request that a framework carries out later, which stays its sender's when the block has ended."""
+        scope = self.vouched()
+        session = scope.session
+        if session is None or session.user is None:
+            return scope
+        return replace(scope, session=replace(session, block=Block(session.user, session.request)))
+
     def anonymous(self) -> Scope:
         """Without what may permit a call: the user and their prompt. History, budgets, kills and grants still bind."""
         chain = self.chain and replace(self.chain, prompt=None)

@@ -104,7 +104,7 @@ def _noting_caller(send: Function) -> Function:
     @wraps(send)
     async def query(client: Any, /, *args: Any, **kwargs: Any) -> Any:
         if client._query is not None and client._query in _hooks:
-            _hooks[client._query].caller = SCOPE.get()
+            _hooks[client._query].caller = SCOPE.get().detached()
         return await send(client, *args, **kwargs)
 
     return query
