@@ -20,7 +20,7 @@ from xybern.exceptions import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from xybern import auto
-    from xybern.api import aauthorize, authorize, on_decision, protected, session
+    from xybern.api import aauthorize, authorize, flush, on_decision, protected, session
     from xybern.charter import Charter
     from xybern.model.decision import Decision
     from xybern.model.desk import Escalation
@@ -41,6 +41,7 @@ __all__ = [
     "aauthorize",
     "authorize",
     "auto",
+    "flush",
     "on_decision",
     "protected",
     "session",

@@ -56,6 +56,11 @@ def session(prompt: str | None = None, user: str | None = None, id: str | None =
         yield opened
 
 
+def flush(timeout: float = 30.0) -> bool:
+    """Wait until this process's records have reached the workspace. False if the seconds ran out first."""
+    return connection.flush(timeout)
+
+
 def on_decision(callback: Listener) -> Listener:
     """Have `callback` called with each decision. If it raises, that is logged and changes nothing."""
     report.listeners.append(callback)

@@ -24,7 +24,7 @@ from xybern.gate_factory import build_gate
 from xybern.inheritance import Inheritance
 from xybern.ledger.courier import Courier
 from xybern.links import Link, open_working_link
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.agents import HEARTBEAT, Process
 from xybern.model.authority import Standing
 from xybern.model.text import warn
@@ -71,7 +71,7 @@ def follow_parent() -> None:
 
 def connect(options: Mapping[str, Any]) -> Gate:
     """Nothing changes unless the whole of it succeeds."""
-    with _wiring.lock, ExitStack() as undo:
+    with _wiring.lock, background.blocking(), ExitStack() as undo:
         before, parent = copy(_wiring), inheritance.received
         options = config.checked(options, lambda name: f"the option {name}")
         named, home, found = _carried_over(options)
@@ -100,6 +100,8 @@ def connect(options: Mapping[str, Any]) -> Gate:
         tracing.follow()
         _children.reach(may_enforce=settings.mode != "observe")
         courier.start()
+        if settings.base_url is not None:  # an embedded workspace outlives the process only if its journal does
+            _deliver_on_every_exit(courier)
         return built
 
 
@@ -150,6 +152,19 @@ def _inheritance() -> Inheritance | None:
     options.pop("on_escalation", None)  # a function cannot be sent
     packages = [name for framework in catalog.frameworks() for name in (framework.package, *framework.companions)]
     return Inheritance(options.pop("home"), options, _found_charter(), packages)
+
+
+def flush(timeout: float) -> bool:
+    forks.notice()
+    return _wiring.courier is None or _wiring.courier.flush(timeout)
+
+
+def _deliver_on_every_exit(courier: Courier) -> None:
+    with suppress(ImportError):  # some builds and subinterpreters have no ctypes
+        from xybern.ledger import exits
+
+        exits.finish_first(courier.finish)
+        courier.on_new_segment = exits.catch_sigterm
 
 
 def _announce(link: Link, alive: bool) -> None:

@@ -1,8 +1,10 @@
 """No record is lost, and none arrives twice."""
 
+import os
 import signal
 import sqlite3
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
 from xybern import XybernUnavailable, connection
 from xybern.gate import faults
+from xybern.ledger import locks
 from xybern.ledger.delivery import deliver
 from xybern.ledger.journal import Journal, JournalFull
 from xybern.model.record import Finished
@@ -141,3 +144,39 @@ def test_a_journal_that_cannot_be_opened_says_where_and_why(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(JournalFull, match=r"taken.*Not a directory"):
         Journal(str(tmp_path / "taken" / "journal")).append(Finished("lost", "ran"))
+
+
+def test_delivery_resumes_where_it_stopped(tmp_path):
+    folder, sent, arrived = str(tmp_path / "journal"), [f"rec_{n:0200}" for n in range(12_000)], []
+    journal = Journal(folder)
+    for id in sent:
+        journal.append(Finished(id, "ran"))
+    journal.rotate()
+
+    def short_job():
+        batches = iter([True])
+
+        def ingest(lines):
+            if not next(batches, False):
+                raise TimeoutError
+            arrived.extend(line.id for line in lines)
+
+        with suppress(TimeoutError):
+            deliver(Journal(folder), ingest)
+
+    for _ in range(100):
+        short_job()
+    assert arrived == sent
+    assert [path.name for path in Path(folder).iterdir()] == ["delivery.lock"]
+
+
+def test_a_flush_waits_neither_for_another_process_nor_for_its_backlog(govern, home):
+    govern()
+    journal = connection.gate().courier.journal
+    (home / "journal" / "embedded").mkdir(parents=True, exist_ok=True)
+    frozen_courier = eventually(lambda: locks.try_lock(f"{journal.folder}/delivery.lock", os.O_CREAT))
+    xybern.authorize("tool")
+    assert xybern.flush(timeout=30)
+    assert journal.segments() == []
+    locks.release(frozen_courier)
+    assert govern.verdicts() == [("tool", "allow")]

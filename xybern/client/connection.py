@@ -18,6 +18,7 @@ from xybern.client.exchange import ServerResponse
 from xybern.client.proxies import PORTS, proxy_for
 from xybern.client.trust import tls_context
 from xybern.exceptions import ConfigError
+from xybern.model import background
 from xybern.model.retry_after import seconds_to_wait
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class ServerConnection:
         self._http = _unconnected(url, time_left(deadline))
         self._http.response_class = _FinalResponse
         try:
-            if url.scheme == "https":
+            # Nobody waits long for a thread of ours, and joining another would put it in `threading`'s list.
+            if url.scheme == "https" and background.current() is None:
                 _connect(self._http, deadline)
             else:
                 self._http.connect()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from xybern.client.exchange import Interrupted
 from xybern.client.knowledge import Knowledge
 from xybern.client.transport import RETRIES, Outage, Transport
 from xybern.exceptions import ConfigError
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.access import Forbidden, Unauthenticated
 from xybern.model.authority import EscalationStatus
 from xybern.model.background import start_unseen
@@ -141,6 +140,7 @@ class Feed:
     def _listen(self, held: list[str], bell: socket.socket, is_recovering: bool) -> None:
         asked = self._knowledge.question()
         asked.escalations = held
+        asked.only_changes &= not is_recovering  # the server may be back with another database
         if self._knowledge.standing().confirmed and self._outage is None and not is_recovering:
             asked.wait = MAX_WAIT
         news = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), bell if asked.wait else None)
@@ -164,7 +164,7 @@ class Feed:
                 self._ringer.send(b"!")
 
     def _start_afresh(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = background.RLock()
         self._held = {}
         self._running = False
         self.has_tried = False  # whether the background connection has had its first answer or failure

@@ -1,7 +1,6 @@
 """What this machine last heard from a workspace. It is kept on disk, so a new process starts from it."""
 
 import os
-import threading
 import time
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ from xybern.charter.applied import compiled
 from xybern.exceptions import CharterError, ConfigError
 from xybern.ledger.keys import from_base64url, is_signed
 from xybern.ledger.statements import charter_statement, succession_statement
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.authority import Standing
 from xybern.model.files import private_folder, write_private
 from xybern.model.match import BuiltIn, Mode
@@ -89,7 +88,7 @@ class Knowledge:
     def question(self) -> Watch:
         """Until the server has confirmed it, nothing from the disk is relied on: its database may be a restored one."""
         standing = self.standing()
-        return Watch(standing.revision, standing.charter_version) if standing.confirmed else Watch()
+        return Watch(standing.revision, standing.charter_version, only_changes=True) if standing.confirmed else Watch()
 
     def learn(self, asked: Watch, news: News) -> None:
         with self._lock, forks.delayed():  # a child must not inherit half an import
@@ -100,6 +99,11 @@ class Knowledge:
                 raise ConfigError(
                     f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
                 )
+            if standing is not None and standing.since is not None:
+                if standing.since > known.standing.revision:  # another thread has since heard of a restored database
+                    self.doubt()
+                    return
+                standing = replace(standing, killed=known.standing.killed | standing.killed, since=None)
             is_latest = (
                 asked.revision == known.standing.revision or not self.standing().confirmed
             )  # two threads may ask
@@ -157,7 +161,7 @@ class Knowledge:
             raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None
 
     def _start_afresh(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = background.Lock()
         self.doubt()  # a forked child hears no news until its first action
 
 

@@ -3,17 +3,17 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, groupby
 
 from xybern.client.signing import Signing
 from xybern.client.transport import BadAnswer
 from xybern.exceptions import XybernError
 from xybern.ledger.delivery import set_aside
 from xybern.ledger.journal import Journal
-from xybern.ledger.statements import batch_voucher
 from xybern.model.access import Forbidden
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Line, agent_of, to_json
-from xybern.model.wire import Batch, Invalid, Receipt, TooLarge
+from xybern.model.wire import MAX_BATCHES, Batch, Invalid, RetiredSigner, TooLarge
 
 _PATIENCE = 15.0
 _MOST_AHEAD = 10_000
@@ -50,31 +50,38 @@ class Outbox(Journal):
         by_agent = defaultdict(list)
         for line in lines:
             by_agent[agent_of(line)].append(line)
-        for agent, own in by_agent.items():
-            if refused := self._send_or_split(agent, own, deadline):
-                set_aside(self.folder, b"".join(to_json(line) + b"\n" for line, _ in refused), str(refused[0][1]))
+        groups = list(by_agent.values())
+        for start in range(0, len(groups), MAX_BATCHES):
+            part = groups[start : start + MAX_BATCHES]
+            for why, refused in groupby(self._send_or_split(part, deadline), key=lambda pair: str(pair[1])):
+                set_aside(self.folder, b"".join(to_json(line) + b"\n" for line, _ in refused), why)
             if self._ahead:
                 with self._lock:
-                    for line in own:
+                    for line in chain.from_iterable(part):
                         if type(line) is Entry:
                             self._ahead.pop(line.record.id, None)
 
-    def _send_or_split(self, agent: str, lines: list[Line], deadline: float | None) -> list[tuple[Line, XybernError]]:
-        """Gives the lines that the server will never take. Any other failure leaves them all for the next try."""
-        try:
-            self._send(agent, lines, deadline or time.monotonic() + _PATIENCE)
-            return []
-        except (Forbidden, Invalid, TooLarge) as refusal:
-            if len(lines) == 1 or isinstance(refusal, Forbidden):
-                return [(line, refusal) for line in lines]
-        middle = len(lines) // 2
-        return self._send_or_split(agent, lines[:middle], deadline) + self._send_or_split(
-            agent, lines[middle:], deadline
-        )
+    def _send_or_split(self, groups: list[list[Line]], deadline: float | None) -> list[tuple[Line, XybernError]]:
+        """Gives the lines that the server will never take. Any other failure leaves them all for the next try.
 
-    def _send(self, agent: str, lines: list[Line], deadline: float) -> None:
-        batch = Batch(record_id(), agent, lines)
-        voucher = batch_voucher(batch.id, agent, lines)
-        receipt = self._signing.post("/batches", to_json(batch), voucher.record, Receipt, deadline, retries=(0.0,))
-        if receipt.id != batch.id:
+        Each group is the lines of one agent.
+        """
+        try:
+            self._send(groups, deadline or time.monotonic() + _PATIENCE)
+            return []
+        except (Forbidden, Invalid, TooLarge, RetiredSigner) as refusal:
+            lines = groups[0]
+            if len(groups) > 1:
+                halves = groups[: len(groups) // 2], groups[len(groups) // 2 :]
+            elif isinstance(refusal, RetiredSigner):
+                raise
+            elif len(lines) == 1 or isinstance(refusal, Forbidden):
+                return [(line, refusal) for line in lines]
+            else:
+                halves = [lines[: len(lines) // 2]], [lines[len(lines) // 2 :]]
+        return [refused for half in halves for refused in self._send_or_split(half, deadline)]
+
+    def _send(self, groups: list[list[Line]], deadline: float) -> None:
+        batches = [Batch(record_id(), agent_of(lines[0]), lines) for lines in groups]
+        if [receipt.id for receipt in self._signing.deliver(batches, deadline)] != [batch.id for batch in batches]:
             raise BadAnswer("The server answered for another batch")

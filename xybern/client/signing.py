@@ -1,18 +1,32 @@
 """Sending requests that an agent has signed with its own key, which is registered at first use."""
 
 import hmac
+from collections.abc import Sequence
 from typing import TypeVar
+
+from msgspec import Raw
 
 from xybern.client.transport import RETRIES, Transport
 from xybern.ledger.keys import Signer, agent_key_path, agent_signer, discard_agent_key, seed_at, to_base64url
-from xybern.ledger.statements import statement
+from xybern.ledger.statements import batch_voucher, statement
 from xybern.model import forks
 from xybern.model.record import Record, sha256, to_json
-from xybern.model.wire import SIGNATURE_HEADER, Credential, Registration, RetiredSigner, UnknownSigner
+from xybern.model.wire import (
+    SIGNATURE_HEADER,
+    Batch,
+    Credential,
+    Delivery,
+    Receipt,
+    Registration,
+    RetiredSigner,
+    SignedBatch,
+    UnknownSigner,
+)
 
 T = TypeVar("T")
 
 _MOST_AGENTS = 10_000
+_ONCE_MORE = (0.0,)
 
 
 class Signing:
@@ -35,8 +49,7 @@ class Signing:
         agent = about.agent or ""
 
         def send(signer: Signer, public_key: str) -> T:
-            signature = signer.sign(statement(self._origin, about, about.digest, sha256(body)))
-            headers = {SIGNATURE_HEADER: f"{public_key}.{to_base64url(signature)}"}
+            headers = {SIGNATURE_HEADER: self._signature(signer, public_key, about, body)}
             return self._transport.request("POST", path, body, returns, deadline, headers=headers, retries=retries)
 
         try:
@@ -44,14 +57,45 @@ class Signing:
         except (UnknownSigner, RetiredSigner):  # the server's database is a restored one, or the key was rotated
             return send(*self._register(agent, deadline, retries))
 
+    def deliver(self, batches: Sequence[Batch], deadline: float) -> list[Receipt]:
+        """Several agents' batches in one request, which also registers their keys."""
+
+        def send() -> list[Receipt]:
+            signed = []
+            for batch in batches:
+                voucher = batch_voucher(batch.id, batch.agent, batch.lines)  # first, since it seals the lines
+                body = to_json(batch)
+                signer, public_key = self._signers.get(batch.agent) or self._load(batch.agent)
+                signed.append(SignedBatch(Raw(body), self._signature(signer, public_key, voucher.record, body)))
+            return self._transport.request(
+                "POST", "/agents/batches", to_json(Delivery(signed)), list[Receipt], deadline, retries=_ONCE_MORE
+            )
+
+        if not self._origin:  # which signatures cover
+            self._register(batches[0].agent, deadline, _ONCE_MORE)
+        try:
+            return send()
+        except RetiredSigner:
+            if len(batches) > 1:
+                raise
+            self._register(batches[0].agent, deadline, _ONCE_MORE)
+            return send()
+
     def fingerprint(self, agent: str, arguments: bytes) -> str:
         """The same in every process on this machine, and no help to anyone who would guess the arguments."""
         key = hmac.digest(seed_at(agent_key_path(self._home, agent)), b"fingerprint", "sha256")
         return hmac.digest(key, arguments, "sha256").hex()
 
-    def _register(self, agent: str, deadline: float, retries: tuple[float, ...]) -> tuple[Signer, str]:
+    def _signature(self, signer: Signer, public_key: str, about: Record, body: bytes) -> str:
+        return f"{public_key}.{to_base64url(signer.sign(statement(self._origin, about, about.digest, sha256(body))))}"
+
+    def _load(self, agent: str) -> tuple[Signer, str]:
         with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
             signer = agent_signer(self._home, agent)
+        return signer, to_base64url(signer.public)
+
+    def _register(self, agent: str, deadline: float, retries: tuple[float, ...]) -> tuple[Signer, str]:
+        signer, _ = self._load(agent)
         try:
             return self._enrol(agent, signer, deadline, retries)
         except RetiredSigner:

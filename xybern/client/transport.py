@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
@@ -13,7 +15,7 @@ import msgspec
 from xybern import __version__
 from xybern.client.exchange import ServerResponse
 from xybern.exceptions import XybernError
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.wire import ERRORS, PREFIX, Invalid, Problem, TooLarge
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ class Transport:
         self._path = self._url.path + PREFIX
         self._headers = {"user-agent": f"xybern/{__version__}", "content-type": "application/json"}
         self._headers |= {"authorization": f"Bearer {api_key}"} if api_key else {}
-        self._idle: list[ServerConnection] = []
+        self._idle: defaultdict[int | None, list[ServerConnection]] = defaultdict(list)  # by background thread
         forks.in_child(self.close)  # a child that shared one would read its parent's verdicts
 
     def get(self, path: str, query: Mapping[str, Any], returns: type[T], deadline: float) -> T:
@@ -83,8 +85,8 @@ class Transport:
         raise refusal or failure  # running out of time after a 429 is no outage
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        for connection in idle:
+        idle, self._idle = self._idle, defaultdict(list)
+        for connection in chain.from_iterable(idle.values()):
             connection.close()
 
     def _exchange(
@@ -102,10 +104,11 @@ class Transport:
         except BaseException as error:
             connection.close()  # its answer may yet come, and must not be taken for the next one's
             if isinstance(error, OSError):
-                self.close()  # the others are likely to be dead too
+                for other in self._idle.pop(background.current(), ()):  # which are likely to be dead too
+                    other.close()
             raise
         if answer.status == 200:
-            self._idle.append(connection)
+            self._idle[background.current()].append(connection)
         else:
             connection.close()
         return answer
@@ -113,7 +116,7 @@ class Transport:
     def _kept(self) -> ServerConnection | None:
         while True:
             try:
-                connection = self._idle.pop()
+                connection = self._idle[background.current()].pop()
             except IndexError:
                 return None
             if time.monotonic() - connection.last_used < _LONGEST_IDLE and connection.is_usable:

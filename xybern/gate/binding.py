@@ -16,6 +16,7 @@ from types import BuiltinMethodType, FunctionType, GetSetDescriptorType, MemberD
 from typing import Any
 
 from xybern.gate.context import Session
+from xybern.model import background
 from xybern.model.action import Binding
 from xybern.model.recent import Recent
 from xybern.model.record import sha256
@@ -65,7 +66,8 @@ def unreadable_parts(value: object) -> list[object]:
 
 def _working_folder() -> str | None:
     try:
-        return os.getcwd()
+        with background.blocking():
+            return os.getcwd()
     except FileNotFoundError:
         return None
 

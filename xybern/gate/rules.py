@@ -1,6 +1,5 @@
 """The mode and the Charter that are in force in this process, kept up to date."""
 
-import threading
 import time
 from collections.abc import Sequence
 
@@ -8,13 +7,13 @@ from xybern.charter import Charter
 from xybern.charter.applied import compiled
 from xybern.config import Settings, enforces
 from xybern.gate.self_protection import SelfProtection
-from xybern.model import forks
+from xybern.model import background, forks
 from xybern.model.action import Action
 from xybern.model.authority import Authority, Standing
 from xybern.model.match import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Match, Mode
 
 _FRESH_FOR = 0.2
-_turn = threading.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
+_turn = background.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
 
 
 class Rules:
@@ -130,7 +129,7 @@ class Rules:
 
 def _renew_turn() -> None:
     global _turn
-    _turn = threading.RLock()
+    _turn = background.RLock()
 
 
 forks.in_child(_renew_turn)

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from xybern.gate import wildcards
+from xybern.model import background
 from xybern.model.match import BuiltIn, Match
 
 _CHANGING = (
@@ -143,7 +144,8 @@ def _holds(text: str, names: list[str]) -> bool:
 
 
 def _comparable(path: str) -> str:
-    return os.path.realpath(os.path.expanduser(path)).lower()  # some file systems ignore case
+    with background.blocking():
+        return os.path.realpath(os.path.expanduser(path)).lower()  # some file systems ignore case
 
 
 def _texts(value: Any, name: str = "") -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from xybern.gate.blocks import in_asyncio
 from xybern.gate.permit import Permit
-from xybern.model import forks
+from xybern.model import background, forks
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,7 +27,8 @@ class Blocking:
         self._function, self._arguments = function, arguments
 
     def run(self) -> Any:
-        return self._function(*self._arguments)
+        with background.blocking():
+            return self._function(*self._arguments)
 
     async def arun(self) -> Any:
         if not in_asyncio():
@@ -69,7 +70,7 @@ class Waiting:
 
     def run(self) -> Any:
         try:
-            return self._future.result(self._seconds)
+            return background.result_of(self._future, self._seconds)
         except TimeoutError:
             return None
         finally:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
+from xybern.model import background
+
 _SPELLING = 3  # letters of a name, before its extension
 _MOST_EXPANSIONS = 64
 _LONGEST_PATTERN = 256
@@ -57,7 +59,8 @@ class Wildcards:
         return any(all(map(self._names.__contains__, _WILDCARD.split(part))) for part in parts)
 
     def _reaches(self, path: str, destroyed: bool) -> bool:
-        pattern = os.path.realpath(path).lower().split(os.sep)  # links are followed as far as the first wildcard
+        with background.blocking():  # links are followed as far as the first wildcard
+            pattern = os.path.realpath(path).lower().split(os.sep)
         for target, with_contents in self._targets:
             for end in _ends(pattern, target):
                 inside = pattern[end:]

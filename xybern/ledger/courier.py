@@ -84,8 +84,8 @@ class Courier:
             if not task.wait(time.monotonic() + _EXIT_WAIT):
                 self._has_left_records = self._pause is None
                 warn(
-                    f"Records were not delivered before exit: {task.failure or 'time ran out'}. They wait in"
-                    f" {self.journal.folder} for the next process. xybern.flush() can wait longer."
+                    f"Records were not delivered before exit, and wait in {self.journal.folder} for the next process. "
+                    + str(task.failure or "Time ran out: xybern.flush() can wait longer.")
                 )
 
     def stop(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -33,7 +34,8 @@ class Standing(Struct, frozen=True):
     revoked: dict[str, str] = {}  # agent key -> why
     edge: bool = True  # whether a server lets processes match for themselves
     confirmed: bool = True  # False while a process has not heard from its server, or not lately
-    killed_only_for: dict[str, dict[str, str]] = {}  # some of `killed` -> the reach of each key that ended it -> why
+    killed_only_for: dict[str, dict[str, str]] = {}  # `killed` -> the reach of each who ended it, "" for all -> why
+    since: int | None = None  # a revision; the sessions that had been ended by then are left out
     key_limit: KeyLimit | None = None  # of the process that a server tells this to
 
     @property
@@ -42,12 +44,28 @@ class Standing(Struct, frozen=True):
 
     def why_killed(self, session: str, reach: str) -> str | None:
         only_for = self.killed_only_for.get(session)
-        return self.killed.get(session) if only_for is None else only_for.get(reach)
+        return self.killed.get(session) if only_for is None else only_for.get("", only_for.get(reach))
 
     def seen_by(self, reach: str) -> Standing:
         """Without the sessions that were ended only for others."""
-        killed = {session: why for session in self.killed if (why := self.why_killed(session, reach)) is not None}
+        killed = {session: why for session in [*self.killed] if (why := self.why_killed(session, reach)) is not None}
         return replace(self, killed=killed, killed_only_for={})
+
+    def merged_into(self, earlier: Standing) -> Standing:
+        """The whole standing. It adds to the sessions of `earlier`, which has them too from then on."""
+        if self.since is None:
+            return self
+        earlier.killed_only_for.update(self.killed_only_for)  # first, or a session would seem ended for all
+        earlier.killed.update(self.killed)
+        return replace(self, killed=earlier.killed, killed_only_for=earlier.killed_only_for, since=None)
+
+    def laid_over(self, earlier: Standing) -> Standing:
+        """The whole standing, with `earlier` left as it is."""
+        if self.since is None:
+            return self
+        killed = ChainMap(self.killed, earlier.killed)
+        only_for = ChainMap(self.killed_only_for, earlier.killed_only_for)
+        return replace(self, killed=killed, killed_only_for=only_for, since=None)
 
     def stop(self, action: Action) -> Match | None:
         """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""

@@ -7,11 +7,20 @@ they share with the program's threads takes one of the locks here, and no green 
 import _thread
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import BuiltinImporter
 from importlib.util import module_from_spec
-from typing import Any
+from types import BuiltinFunctionType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+_GREEN_PERIOD = 0.02
 
 
 def _unpatched(name: str) -> Any:
@@ -70,6 +79,17 @@ def blocking() -> Iterator[None]:
         yield
     finally:
         events._set_running_loop(loop)
+
+
+def result_of(future: "Future[T]", seconds: float) -> T:
+    """Wait for what one of our threads resolves. It cannot wake a green thread, so that looks now and then."""
+    if isinstance(time.sleep, BuiltinFunctionType):
+        with blocking():
+            return future.result(seconds)
+    deadline = time.monotonic() + seconds
+    while not future.done() and time.monotonic() < deadline:
+        time.sleep(_GREEN_PERIOD)
+    return future.result(0)
 
 
 def forget_threads() -> None:

@@ -1,6 +1,7 @@
 """Files and folders that only their owner may read."""
 
 import os
+import sys
 from contextlib import suppress
 
 
@@ -28,8 +29,22 @@ def write_private(path: str, data: bytes, *, replace: bool = True) -> None:
         if replace:
             os.replace(draft, path)
         else:
-            with suppress(FileExistsError):
-                os.link(draft, path)
+            _publish_unless_there(draft, path)
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def _publish_unless_there(draft: str, path: str) -> None:
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    except OSError:  # some file systems have no hard links
+        with suppress(FileExistsError), open(path + ".lock", "ab", opener=private_opener) as lock:
+            if sys.platform != "win32":  # where a rename replaces nothing
+                import fcntl
+
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not os.path.exists(path):
+                os.rename(draft, path)

@@ -19,6 +19,7 @@ MAX_BODY = 8 << 20
 MAX_NAME = 1000
 MAX_REASON = 10_000
 MAX_SKEW = 300.0  # seconds between a signed request's id and the server's clock
+MAX_BATCHES = 100  # in one request
 MAX_WAIT = 20.0  # seconds that a watch stays open; proxies give up after 30 or 60
 RECORD_ID = r"\Arec_[0-9a-f]{20,40}\Z"
 SHA256 = r"\A[0-9a-f]{64}\Z"
@@ -141,6 +142,15 @@ class Batch(Struct, forbid_unknown_fields=True):
     lines: list[Line]
 
 
+class SignedBatch(Struct, forbid_unknown_fields=True):
+    batch: Raw
+    signature: str  # as the header would have it, if the batch were a request of its own
+
+
+class Delivery(Struct, forbid_unknown_fields=True):
+    batches: Annotated[list[SignedBatch], Meta(max_length=MAX_BATCHES)]
+
+
 class Receipt(Struct):
     id: str  # of the batch, which is now committed
 
@@ -152,6 +162,7 @@ class Watch(Struct, forbid_unknown_fields=True):
     charter_version: int = 0  # the text of this one is not sent again
     escalations: Annotated[list[Name], Meta(max_length=100_000)] = []
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT)] = 0.0
+    only_changes: bool = False  # whether the sessions that had been ended by `revision` may be left out
 
 
 class Succession(Struct):

@@ -32,7 +32,7 @@ ENDPOINTS = (*process_api.ENDPOINTS, *desk_api.ENDPOINTS, *devices.ENDPOINTS)
 
 def create(hub: Hub) -> Starlette:
     beside = {
-        "/healthz": Endpoint("GET", "", "anyone", _health, "Whether the database answers"),
+        "/healthz": Endpoint("GET", "", "anyone", _health, "Whether the database can take decisions"),
         "/metrics": Endpoint("GET", "", "approver", _metrics, "The figures of the key's workspace"),
         PREFIX + "/openapi.json": Endpoint("GET", "", "anyone", _description, "The API"),
     }
@@ -48,11 +48,7 @@ def create(hub: Hub) -> Starlette:
 
 
 async def _health(call: Call) -> dict[str, str]:
-    def look() -> None:
-        with call.hub.store.reading() as sql:
-            sql.rows("SELECT 1 FROM workspaces LIMIT 1")
-
-    await run_in_threadpool(look)
+    await run_in_threadpool(call.hub.store.check)
     return {"status": "ok"}
 
 

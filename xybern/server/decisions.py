@@ -20,7 +20,7 @@ from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Charge, Match
 from xybern.model.record import Content, Entry, Signature
 from xybern.model.wire import Reported, StaleCharter
 from xybern.values.masking import mask_text
-from xybern.workspace import agents, chains, controls, escalations, history, records
+from xybern.workspace import agents, chains, escalations, history, records
 from xybern.workspace.keys import Keyring
 from xybern.workspace.settle import settle
 from xybern.workspace.store import StoreError
@@ -88,7 +88,7 @@ class Decider:
                 answers.append(decision)
                 first_new = len(tx.entries)
                 if decision.verdict == "terminate":
-                    standing = controls.standing(tx)  # not through the cache, since this may yet be rolled back
+                    standing = tenant.workspace.standing(tx)
         return answers
 
     def _match(

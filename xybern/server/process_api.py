@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
@@ -23,7 +23,7 @@ from xybern.server.admission import MOST_WATCHES
 from xybern.server.callers import Caller
 from xybern.server.endpoints import Call, Endpoint
 from xybern.server.signed import Signed, read_batch, read_question
-from xybern.workspace import agents, chains, escalations, history, processes, records, rotation, tree
+from xybern.workspace import agents, chains, controls, escalations, history, processes, records, rotation, tree
 from xybern.workspace.transaction import Transaction
 
 _SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
@@ -37,6 +37,19 @@ class Batch(Struct):
     id: wire.RecordId
     agent: wire.Name
     lines: list[list[Any]]
+
+
+class SignedBatch(Struct):
+    """`signature` is what the header would be if the batch, byte for byte, were a request of its own."""
+
+    batch: Batch
+    signature: str
+
+
+class Delivery(Struct):
+    """Taken in order, up to the first that is refused. Each key that signed is registered for its batch's agent."""
+
+    batches: Annotated[list[SignedBatch], Meta(max_length=wire.MAX_BATCHES)]
 
 
 async def identify(call: Call) -> wire.Identity:
@@ -53,17 +66,8 @@ async def log_out(call: Call) -> None:
 
 async def register(call: Call) -> wire.Credential:
     caller, registration = call.caller, call.read(wire.Registration)
-    workspace, public_key = caller.tenant.workspace, from_base64url(registration.public_key)
-    if len(public_key) != 32:
-        raise ConfigError("public_key must be the 32 bytes of an Ed25519 key, in base64url")
-
-    def enrol() -> str:
-        with workspace.writing() as tx:
-            caller.require_agent(tx, registration.name)
-            caller.tenant.keyring(tx).require_unretired(to_base64url(public_key))
-            return agents.enrol(tx, registration.name, public_key, caller.name)
-
-    return wire.Credential(await run_in_threadpool(enrol), workspace.origin)
+    credential = await run_in_threadpool(_enrol, caller, registration.name, from_base64url(registration.public_key))
+    return wire.Credential(credential, caller.tenant.workspace.origin)
 
 
 async def decide(call: Call) -> wire.Reply:
@@ -85,6 +89,23 @@ async def deliver(call: Call) -> wire.Receipt:
         await _require_signer(call.caller, agent, voucher.record.signature)
         await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
     return wire.Receipt(voucher.record.id)
+
+
+async def deliver_many(call: Call) -> list[wire.Receipt]:
+    caller, origin = call.caller, call.caller.tenant.workspace.origin
+
+    def take(sent: wire.SignedBatch) -> wire.Receipt:
+        voucher, lines = read_batch(Signed(origin, bytes(sent.batch), sent.signature))
+        agent, signature = voucher.record.agent or "", voucher.record.signature
+        assert signature is not None
+        if (signer := (agent_key(agent), signature.key)) not in caller.tenant.signers:
+            _enrol(caller, agent, from_base64url(signature.key))
+            caller.tenant.signers.add(signer)
+        batches.take(caller, agent, lines, voucher)
+        return wire.Receipt(voucher.record.id)
+
+    async with caller.tenant.intake:
+        return await run_in_threadpool(lambda: list(map(take, json.decode(call.body, type=wire.Delivery).batches)))
 
 
 async def watch(call: Call) -> wire.News:
@@ -140,6 +161,15 @@ async def announce(call: Call) -> None:
     await caller.writing(write)
 
 
+def _enrol(caller: Caller, agent: str, public_key: bytes) -> str:
+    if len(public_key) != 32:
+        raise ConfigError("public_key must be the 32 bytes of an Ed25519 key, in base64url")
+    with caller.tenant.workspace.writing() as tx:
+        caller.require_agent(tx, agent)
+        caller.tenant.keyring(tx).require_unretired(to_base64url(public_key))
+        return agents.enrol(tx, agent, public_key, caller.name)
+
+
 def _signed(call: Call) -> Signed:
     return Signed(call.caller.tenant.workspace.origin, call.body, call.request.headers.get(wire.SIGNATURE_HEADER))
 
@@ -163,6 +193,8 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     signer, standing = tree.signing_key(tx).signer, caller.tenant.workspace.standing(tx)
     news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
     if standing.revision != asked.revision:
+        if asked.only_changes:
+            standing = controls.standing(tx, since=asked.revision)
         standing = standing.seen_by(caller.key.reach)
         news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
         if standing.charter is not None and standing.charter_version != asked.charter_version:
@@ -181,6 +213,7 @@ ENDPOINTS = (
         rechecks_key=True,
     ),
     Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
+    Endpoint("POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", Delivery, list[wire.Receipt]),
     Endpoint(
         *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
         at_once=MOST_WATCHES,

@@ -1,4 +1,4 @@
-"""Erasing what has outlived each workspace's retention period, for as long as the server runs."""
+"""Erasing old content and pruning expired state in each workspace, for as long as the server runs."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import logging
 from starlette.concurrency import run_in_threadpool
 
 from xybern.server.hub import Hub
-from xybern.workspace import erasure
+from xybern.workspace import erasure, pruning
 from xybern.workspace.store import StoreError
 
 _PERIOD = 1.0  # seconds between looks, and the most spent on one workspace in each
@@ -24,14 +24,16 @@ def _sweep_all(hub: Hub, failing: set[str]) -> None:
     """One workspace's fault must not hold up the others', and is logged once."""
     try:
         with hub.store.reading() as sql:
-            names = erasure.due(sql)
+            names = {*erasure.due(sql), *pruning.due(sql)}
     except StoreError:  # requests meet the outage too, and report it
         return
     for name in names:
         try:
-            erasure.expire(hub.tenant(name).workspace, _PERIOD)
+            workspace = hub.tenant(name).workspace
+            erasure.expire(workspace, _PERIOD)
+            pruning.prune(workspace, _PERIOD)
             failing.discard(name)
         except Exception as error:
             if name not in failing:
-                logging.getLogger("xybern.server").error("Old content in %s could not be erased: %s", name, error)
+                logging.getLogger("xybern.server").error("What has expired in %s was not removed: %s", name, error)
             failing.add(name)

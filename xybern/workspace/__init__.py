@@ -10,5 +10,6 @@ Evidence       evidence, verification, cross_checks, erasure, rotation, backup
 Who is there   agents, processes, keys, people, identities
 Telling them   watcher (held calls), notices (webhooks)
 Trying rules   rehearsal (a Charter's tests), replay (past calls), scratchpad (observing against a server)
-Storage        store, sqlite, postgres, migrations, secrets
+Storage        store, sqlite, postgres, mounts, migrations, secrets
+Expiry         pruning, clock
 """

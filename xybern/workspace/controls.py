@@ -15,18 +15,27 @@ def revision(tx: Transaction) -> int:
     return int(tx.sql.value("SELECT revision FROM workspaces WHERE id = ?", tx.workspace))
 
 
-def standing(tx: Transaction) -> Standing:
-    [(mode, edge)] = tx.sql.rows("SELECT mode, edge FROM workspaces WHERE id = ?", tx.workspace)
+def standing(tx: Transaction, since: int | None = None) -> Standing:
+    """Given a revision, it leaves out the sessions that had been ended by then, unless one has been restored."""
+    find = "SELECT mode, edge, revision, lifted FROM workspaces WHERE id = ?"
+    [(mode, edge, current, lifted)] = tx.sql.rows(find, tx.workspace)
+    if since is not None and not lifted <= since <= current:
+        since = None
     latest = "SELECT text, version FROM charters WHERE workspace = ? ORDER BY version DESC LIMIT 1"
     charter, version = tx.sql.row(latest, tx.workspace) or (None, 0)
     stops = "SELECT name, reason, reach FROM stops WHERE workspace = ? AND kind = ?"
     revoked = {agent: why for agent, why, _ in tx.sql.rows(stops, tx.workspace, "agent")}
+    if since is None:
+        sessions = tx.sql.rows(stops, tx.workspace, "session")
+    else:
+        newer = f"SELECT name FROM stops {tx.sql.through('stops_by_revision')} WHERE workspace = ? AND kind = ?"
+        names = [name for (name,) in tx.sql.rows(newer + " AND revision > ?", tx.workspace, "session", since)]
+        sessions = tx.sql.rows_among(stops + " AND name IN ", tx.workspace, "session", among=names)
     ends: dict[str, dict[str, str]] = {}
-    for session, why, reach in tx.sql.rows(stops, tx.workspace, "session"):
+    for session, why, reach in sessions:
         ends.setdefault(session, {})[reach] = why
     killed = {session: whys[min(whys)] for session, whys in ends.items()}  # a kill for all sorts first
-    only_for = {session: whys for session, whys in ends.items() if "" not in whys}
-    return Standing(revision(tx), mode, charter, version, killed, revoked, bool(edge), killed_only_for=only_for)
+    return Standing(current, mode, charter, version, killed, revoked, bool(edge), killed_only_for=ends, since=since)
 
 
 def set_mode(tx: Transaction, mode: Mode, by: str) -> None:
@@ -40,7 +49,7 @@ def set_edge(tx: Transaction, allowed: bool, by: str) -> None:
 
 
 def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, reach: str = "") -> None:
-    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason, reach)
+    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason, reach, revision(tx) + 1, tx.now)
     tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
     changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason, reach=reach or None)
 
@@ -56,6 +65,7 @@ def restore(tx: Transaction, name: str, kind: StopKind | None, by: str) -> None:
         raise Conflict(f"{name} is both a revoked agent and a killed session. Say which: `--kind agent` or `session`.")
     tx.sql.run(f"DELETE {where}", tx.workspace, *stops[0])
     changed(tx, f"{stops[0][0]}.restore", name, by)
+    tx.sql.run("UPDATE workspaces SET lifted = revision WHERE id = ?", tx.workspace)
 
 
 def apply_charter(tx: Transaction, text: str, note: str | None, by: str) -> CharterVersion:
@@ -89,4 +99,5 @@ def changed(tx: Transaction, change: str, target: str, by: str, **detail: Any) -
 
 
 def revise(tx: Transaction) -> None:
+    tx.has_revised = True
     tx.sql.run("UPDATE workspaces SET revision = revision + 1 WHERE id = ?", tx.workspace)

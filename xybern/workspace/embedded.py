@@ -19,7 +19,7 @@ from xybern.model.decision import Decision
 from xybern.model.files import private_folder
 from xybern.model.match import Match
 from xybern.model.record import Content, Line
-from xybern.workspace import agents, chains, erasure, history, intake, processes
+from xybern.workspace import agents, chains, erasure, history, intake, processes, pruning
 from xybern.workspace.settle import settle
 from xybern.workspace.sqlite import SqliteStore
 from xybern.workspace.store import PATIENCE, StoreError
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 DATABASE = "workspace.db"
 _OBSERVERS_PATIENCE = 0.5
 _ONCE_LET_DOWN = 0.005  # until the workspace is next free, so that a stuck one does not slow every observed call
-_SWEEP = 0.25  # seconds at a time, spent on erasing what has outlived the retention period
+_SWEEP = 0.25  # seconds at a time, spent on erasing or pruning what has expired
 
 
 def signing_key_file(home: str) -> str:
@@ -100,6 +100,7 @@ class EmbeddedAuthority:
 
     def expire(self) -> None:
         erasure.expire(self.workspace, _SWEEP)
+        pruning.prune(self.workspace, _SWEEP)
 
     def catch_up(self) -> None:
         catch_up(self.journal, self.ingest)

@@ -111,8 +111,8 @@ def _same_call(tx: Transaction, record: Record) -> list[str]:
     if record.escalation_id is None:
         return [record.id]
     find = "SELECT decision FROM escalations WHERE workspace = ? AND id = ?"
-    opening = tx.sql.value(find, tx.workspace, record.escalation_id) or record.id
-    since = time_of(opening) - timedelta(seconds=2 * MAX_SKEW)  # ids are made on clocks that differ
+    opening = tx.sql.value(find, tx.workspace, record.escalation_id)  # None once it has been pruned
+    since = time_of(opening) - timedelta(seconds=2 * MAX_SKEW) if opening else to_datetime(0)  # clocks differ
     alike = (
         "SELECT id, envelope FROM ledger WHERE workspace = ? AND agent = ? AND action = ? AND verdict = ? AND id > ?"
     )

@@ -70,13 +70,14 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
 
 
 def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
-    """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
-    asked = "SELECT 1 FROM askers WHERE workspace = ? AND escalation = ? AND session = ? AND ? IN ('', reach)"
-    is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
-    for escalation in [find(tx, id) for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now)]:
-        involved = {agent_key(name) for name in (escalation.agent, escalation.on_behalf_of, escalation.target) if name}
-        if (agent and agent_key(agent) in involved) or tx.sql.row(asked, tx.workspace, escalation.id, session, reach):
-            _set_status(tx, escalation.id, "cancelled")
+    """Withdraw what a killed session or a revoked agent is waiting for, which wakes it."""
+    asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
+    ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, reach)]
+    for held in pending(tx) if agent else ():
+        if agent_key(agent or "") in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}:
+            ids.append(held.id)
+    for id in set(ids).difference(resolved(tx, ids)):
+        _set_status(tx, id, "cancelled")
 
 
 def find(tx: Transaction, id: str) -> Escalation:
@@ -137,7 +138,8 @@ def exists(tx: Transaction, id: str) -> bool:
 
 def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
     """Of the last so many answers, newest first, those that settled something."""
-    statement = "SELECT escalation FROM answers WHERE workspace = ? ORDER BY at DESC LIMIT ?"
+    unpruned = "EXISTS (SELECT 1 FROM escalations WHERE workspace = a.workspace AND id = a.escalation)"
+    statement = f"SELECT escalation FROM answers a WHERE workspace = ? AND {unpruned} ORDER BY at DESC LIMIT ?"
     answered = [find(tx, id) for (id,) in dict.fromkeys(tx.sql.rows(statement, tx.workspace, most))]
     return [escalation for escalation in answered if escalation.status != "pending"]
 

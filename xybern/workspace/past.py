@@ -82,6 +82,8 @@ def _was_approved(tx: Transaction, record: Record, content: Content, chain: _Cha
         return None
     if record.escalation_id is not None:
         opened_by, status = _escalation(tx, record.escalation_id)
+        if status is None:  # it has been pruned, so the record that ended the hold speaks for it
+            return None if record.verdict == "escalate" else record.verdict == "allow"
         return status in ("approved", "spent") if opened_by == record.id else None
     if record.enforced and record.verdict == "block":  # a hold that expires ends so, under the rule that held it
         if chain.unanswered is None:

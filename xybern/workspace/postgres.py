@@ -83,6 +83,9 @@ class _Connection(Sql):
         # Ids sort by time only if text sorts by its bytes, as it does in SQLite.
         self._cursor.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', re.sub(r"\bBLOB\b", "BYTEA", statements)).encode())
 
+    def clock(self) -> int:
+        return int(self.value("SELECT extract(epoch FROM clock_timestamp()) * 1000000"))
+
     def has_table(self, name: str) -> bool:
         find = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
         return self.row(find, name) is not None

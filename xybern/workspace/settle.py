@@ -17,6 +17,8 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     stop = standing.stop(action)
     match = stop or match
     counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
+    for counter in counters:
+        counter.keep_up()
     match = after_limits(match, counters)
 
     escalation_id = None

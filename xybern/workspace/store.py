@@ -43,6 +43,10 @@ class Sql(ABC):
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
+    def clock(self) -> int:
+        """The time by the one clock that all who share the store can read."""
+        return now_micros()
+
     def through(self, index: str) -> str:
         """Words after a table's name that choose its index. There are none where the planner keeps statistics."""
         return ""

@@ -12,4 +12,5 @@ class Transaction:
         self.secrets = secrets
         self.now = now_micros()
         self.entries: list[Entry] = []  # appended to the ledger when the transaction commits
+        self.has_revised = False  # whether it has changed the standing, which may yet be rolled back
         self.next_key: SigningKey | None = None  # signs that checkpoint, if the key is being rotated

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from xybern.model import background
 from xybern.model.authority import Standing
 from xybern.model.names import random_id
 from xybern.workspace import agents, controls, tallies, tree
@@ -24,6 +25,7 @@ class Workspace:
         self.id, self.origin = _find_or_create(store, name)
         self.secrets = Secrets(seed, self.origin, key_file)
         self._standing = Standing(revision=-1)
+        self._remembering = background.Lock()
 
     @classmethod
     def in_memory(cls) -> "Workspace":
@@ -45,11 +47,16 @@ class Workspace:
             tree.append(tx, tx.entries)
 
     def standing(self, tx: Transaction) -> Standing:
-        """Read again only when it has changed."""
-        standing = self._standing
-        if controls.revision(tx) != standing.revision:
-            standing = self._standing = controls.standing(tx)
-        return standing
+        """Only what has changed is read, and ended sessions are never copied, since there may be very many."""
+        known = self._standing
+        if controls.revision(tx) == known.revision and not tx.has_revised:
+            return known
+        latest = controls.standing(tx, since=known.revision)
+        with self._remembering:
+            if tx.has_revised or known is not self._standing:
+                return latest.laid_over(known)
+            self._standing = latest.merged_into(known)
+            return self._standing
 
 
 def exists(store: Store, name: str) -> bool:

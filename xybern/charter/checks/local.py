@@ -12,6 +12,7 @@ from typing import Any
 from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
+from xybern.model import background
 from xybern.model.action import Action
 from xybern.model.globs import is_glob
 
@@ -23,6 +24,7 @@ _STARTS_WORD = re.compile(r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])")
 _ENDS_WORD = re.compile(r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})")
 
 
+@background.blocking()
 def _real(path: str) -> str:
     place = os.path.realpath(path)
     # Before Python 3.13, realpath gives up at a loop of links, and leaves those that come after it in its answer.
@@ -90,7 +92,10 @@ def _inside(place: str, root: str) -> Truth:
     if place.startswith(root):
         return True
     start = place[: len(root)]  # on a file system that ignores case, this may be the same folder
-    return None if start.casefold() == root.casefold() and os.path.exists(start) else False
+    if start.casefold() != root.casefold():
+        return False
+    with background.blocking():
+        return None if os.path.exists(start) else False
 
 
 def in_prompt(operand: Operand) -> Check:

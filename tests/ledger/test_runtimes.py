@@ -1,0 +1,143 @@
+"""Our background work and files change nothing for green threads, forks, or a loop that forbids blocking."""
+
+import re
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import listed, python, rules
+from xybern.model.desk import LogQuery
+
+CHARTER = rules("""
+    rules:
+      - {action: ask, then: escalate}
+      - {action: read, unless: {args.path: {under: /srv}}, then: block}
+    budgets: [{action: pay, max: 60}]
+""")
+PATCHES = {
+    "gevent": "from gevent import monkey; monkey.patch_all()",
+    "eventlet": "import warnings; warnings.simplefilter('ignore'); import eventlet; eventlet.monkey_patch()",
+}
+CONNECT = """
+import time, xybern
+xybern.auto.connect(mode="enforce", escalation_wait=50)
+xybern.authorize("look")
+xybern.flush()
+"""
+GREEN_WORK = """
+import subprocess, sys, threading
+ran = []
+
+def work():
+    for _ in range(20):
+        for name in "look", "pay":
+            try:
+                xybern.protected(name)(lambda: ran.append(name))()
+            except xybern.PolicyBlocked as refusal:
+                assert type(refusal) is xybern.PolicyBlocked, refusal
+        time.sleep(0.02)
+
+def approve():
+    while subprocess.run([sys.executable, "approve.py"]).returncode:
+        time.sleep(0.05)
+
+ask = xybern.protected("ask")(lambda: ran.append("ask"))
+threads = [threading.Thread(target=job) for job in [ask, approve, *[work] * 4]]
+for thread in threads: thread.start()
+for thread in threads: thread.join()
+print(*map(ran.count, ["look", "pay", "ask"]), xybern.flush(timeout=50))
+"""
+APPROVE = """
+import os, sys
+from xybern import config, links
+os.environ.update({"XYBERN_API_KEY": key} if (key := os.environ.get("ADMIN_KEY")) else {})
+desk = links.open_desk(config.resolve({}))
+sys.exit(not [desk.answer(held.id, True, None) for held in desk.pending()])
+"""
+
+
+@pytest.fixture(params=["embedded", "server"])
+def workspace(request):
+    """The variables that a program needs, and a way to count what is on record."""
+    if request.param == "embedded":
+        Path("charter.yaml").write_text(CHARTER)
+        return {}, lambda: Counter(decision["action"] for decision in listed("log"))
+    team = request.getfixturevalue("servers").Team(request.getfixturevalue("sqlite_servers"))
+    team.desk.apply_charter(CHARTER, None)
+    return team.env() | {"ADMIN_KEY": team.admin_key}, lambda: Counter(d.action for d in team.desk.log(LogQuery()))
+
+
+@pytest.mark.parametrize("patched", ["before", "after"])
+@pytest.mark.parametrize("library", PATCHES)
+def test_green_threads_are_governed_and_recorded(workspace, home, library, patched):
+    env, recorded = workspace
+    Path("approve.py").write_text(APPROVE)
+    steps = [PATCHES[library], CONNECT][:: 1 if patched == "before" else -1]
+    done = python("\n".join([*steps, GREEN_WORK]), env=env)
+    assert done.stdout == "80 60 1 True\n"
+    assert not re.search("Traceback|greenlet|warning:", done.stderr), done.stderr
+    assert not list(home.glob("journal/*/*.jsonl"))
+    assert recorded() == {"look": 81, "pay": 80, "ask": 2}
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_loop_that_forbids_blocking_calls_is_governed_and_recorded(workspace, mode):
+    env, recorded = workspace
+    source = """
+        import asyncio, sys, xybern
+        from blockbuster import BlockingError, blockbuster_ctx
+
+        xybern.auto.connect(mode=sys.argv[1])
+
+        async def tool(path):
+            print(path)
+
+        async def main():
+            for name, path in ("look", "./a"), ("pay", "~/b/*"), ("read", "/srv/../srv/c"), ("read", "d"):
+                try:
+                    await xybern.protected(name)(tool)(path)
+                except xybern.PolicyBlocked as refusal:
+                    print(type(refusal).__name__)
+                await asyncio.sleep(0.1)
+            xybern.authorize("pay")
+            try:
+                open(__file__).read()
+            except BlockingError:
+                print("the program's own call is still caught")
+
+        with blockbuster_ctx():
+            asyncio.run(main())
+    """
+    done = python(source, mode, env=env)
+    last = "PolicyBlocked" if mode == "enforce" else "d"
+    assert done.stdout.splitlines() == ["./a", "~/b/*", "/srv/../srv/c", last, "the program's own call is still caught"]
+    assert "warning" not in done.stderr
+    assert recorded() == {"look": 1, "pay": 2, "read": 2}
+
+
+def test_a_fork_does_not_wait_for_a_locked_database(govern, home):
+    govern.log()
+    source = """
+        import os, threading, xybern
+        from xybern.model import forks
+        from xybern.workspace import store
+
+        forks._LONGEST_WAIT = store.PATIENCE = 10_000
+        from xybern.workspace import sqlite
+
+        waiting, try_once = threading.Event(), sqlite._Writer.run_if_free
+        sqlite._Writer.run_if_free = lambda *given: try_once(*given) or waiting.set()
+        xybern.authorize("look")
+        waiting.wait()
+        if not os.fork():
+            os._exit(0)
+        print(os.wait()[1], flush=True)
+        os._exit(0)
+    """
+    with closing(sqlite3.connect(home / "workspace.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        done = python(source)
+    assert done.stdout == "0\n"
