@@ -198,7 +198,7 @@ def _translated(error: Exception) -> Exception:
     if isinstance(error, isolated.exceptions.HTTPError):
         cause = error.__cause__
         return cause if isinstance(cause, OSError) else ConnectionResetError("the connection was closed")
-    if isinstance(error, ssl.SSLError | isolated.connection.CertificateError) and not isinstance(error, _BROKEN_OFF):
+    if isinstance(error, ssl.SSLError) and not isinstance(error, _BROKEN_OFF):
         return ConfigError(
             f"The server or its proxy did not prove who it is: {error}. SSL_CERT_FILE names a private CA."
         )
