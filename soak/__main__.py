@@ -24,15 +24,17 @@ _SHOWN = 5  # violations of each kind
 @click.option("--faults", default=200, type=click.IntRange(0))
 @click.option("--seconds", default=1800, type=click.IntRange(1), help="Fail if it takes longer.")
 @click.option("--embedded", is_flag=True, help="Leave out the servers and PostgreSQL.")
-@click.option("--plant", type=click.Choice(list(BUGS)), help="Plant a bug, which the checker should find.")
-def main(seed: int, actions: int, faults: int, seconds: int, embedded: bool, plant: str | None) -> None:
+@click.option(
+    "--plant", type=click.Choice(list(BUGS)), multiple=True, help="Plant a bug, which the checker should find."
+)
+def main(seed: int, actions: int, faults: int, seconds: int, embedded: bool, plant: tuple[str, ...]) -> None:
     """Make calls from many processes while things break, then compare what ran with the ledger."""
     for number, why in (signal.SIGALRM, f"It took over {seconds} s"), (signal.SIGTERM, "It was stopped"):
         signal.signal(number, lambda *_, why=why: sys.exit(why))
     signal.alarm(seconds)
     folder, began = Path(tempfile.mkdtemp(prefix="xybern-soak-")), time.monotonic()
     print(f"Seed {seed}, in {folder}", flush=True)
-    result = campaign.run(campaign.Plan(seed, actions, faults, not embedded, plant or ""), folder)
+    result = campaign.run(campaign.Plan(seed, actions, faults, not embedded, " ".join(plant)), folder)
     _report(result, time.monotonic() - began)
     if result.violations:
         sys.exit(1)

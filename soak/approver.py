@@ -1,17 +1,28 @@
 """The person who answers held calls, and keeps their own note of what they have approved."""
 
 import threading
-from collections import defaultdict
 from contextlib import suppress
+from random import Random
+from typing import NamedTuple
 
 from xybern import XybernError
 from xybern.model.desk import Desk
 
 
+class Question(NamedTuple):
+    """A held call, as the approver sees it."""
+
+    host: int
+    user: str | None
+    conversation: str | None
+
+
 class Approver(threading.Thread):
+    """Of the identical calls that different users and conversations make, it approves three in four."""
+
     def __init__(self, desk: Desk) -> None:
         super().__init__(daemon=True)
-        self.approved: defaultdict[int, set[str]] = defaultdict(set)  # escalations, by host
+        self.approved: dict[str, Question] = {}  # by escalation
         self._desk = desk
         self._leaving = threading.Event()
         self.start()
@@ -20,9 +31,9 @@ class Approver(threading.Thread):
         while not self._leaving.wait(0.05):
             with suppress(XybernError):
                 for held in self._desk.pending():
-                    host = (held.arguments or {})["host"]
-                    if approves := host % 4 != 0:
-                        self.approved[host].add(held.id)  # first, since the answer may count though it seems to fail
+                    question = Question((held.arguments or {})["host"], held.user, held.session)
+                    if approves := Random(str(question)).random() < 0.75:
+                        self.approved[held.id] = question  # first, since the answer may count though it seems to fail
                     self._desk.answer(held.id, approves, None)
 
     def leave(self) -> None:

@@ -7,8 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from soak.sheet import ADMIN, user_name
+from xybern.charter import Charter
+from xybern.gate import threads
 from xybern.gate.clerk import Clerk
 from xybern.ledger.journal import Journal
+from xybern.model.access import Unauthenticated
+from xybern.model.action import Action, Binding
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
 from xybern.workspace import escalations, tree
@@ -23,6 +28,11 @@ def _now_and_then(owner: Any, name: str, when: Callable[..., bool], instead: Cal
     setattr(
         owner, name, lambda *given: instead(real, *given) if when(*given) and not next(turns) % every else real(*given)
     )
+
+
+def _always(owner: Any, name: str, instead: Callable[..., Any]) -> None:
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *given, **options: instead(real, *given, **options))
 
 
 def _skip(real: Any, *given: Any) -> None:
@@ -42,6 +52,39 @@ def _forget_spending(limit: int) -> None:
     _now_and_then(Counter, "spend", lambda counter: counter.charge.limit == limit, _skip, 3)
 
 
+def _ask_without(**forgotten: object) -> None:
+    def ask(real: Any, tx: object, action: Action, match: object) -> Any:
+        return real(tx, replace(action, **forgotten), match)
+
+    _always(escalations, "ask", ask)
+
+
+def _match_as_admin(match: Any, charter: Charter, action: Action) -> Any:
+    return match(charter, replace(action, user=user_name(ADMIN)) if action.name == "promote" else action)
+
+
+def _observe_until_heard() -> None:
+    from xybern.client.knowledge import Knowledge
+
+    def standing(real: Any, knowledge: Knowledge) -> Any:
+        known = real(knowledge)
+        return replace(known, mode="observe") if known.revision < 0 else known
+
+    _always(Knowledge, "standing", standing)
+
+
+def _take_a_refused_key_for_an_outage() -> None:
+    from xybern.client.transport import Outage, Transport
+
+    def request(real: Any, *given: Any, **options: Any) -> Any:
+        try:
+            return real(*given, **options)
+        except Unauthenticated as refusal:
+            raise Outage(str(refusal)) from None
+
+    _always(Transport, "request", request)
+
+
 BUGS: dict[str, Callable[[], None]] = {
     "refusal": partial(
         _now_and_then,
@@ -57,5 +100,12 @@ BUGS: dict[str, Callable[[], None]] = {
     "budget": partial(_forget_spending, 60),
     "grant": partial(_forget_spending, 3),
     "approval": partial(_now_and_then, escalations, "_set_status", lambda _, __, to: to == "spent", _skip, 2),
+    "binding-user": partial(_ask_without, user=None),
+    "binding-conversation": partial(_ask_without, binding=Binding()),
+    "user": partial(_always, Charter, "match", _match_as_admin),
+    "attribution-pool": partial(setattr, threads, "_submit_in_scope", lambda submit, *_, **__: submit),
+    "attribution-queue": partial(setattr, threads, "follow_through_queues", lambda: None),
+    "mode": _observe_until_heard,
+    "key": _take_a_refused_key_for_an_outage,
     "ledger": partial(_now_and_then, tree, "leaf_hash", lambda _: True, lambda real, leaf: real(leaf + b" "), _EVERY),
 }

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from math import ceil
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from tests.support import eventually
 
 _AT_ONCE = 3  # faults
 _CALM = 0.02  # the share of the calls that comes after the last fault
+_KEYS_EVERY = 4  # rounds
+_GRACE = 6.0  # Workers get so many seconds, free of faults, to hear that their key is revoked.
 
 
 class Plan(NamedTuple):
@@ -25,7 +28,7 @@ class Plan(NamedTuple):
     actions: int
     faults: int
     with_servers: bool = True
-    bug: str = ""
+    bugs: str = ""
 
 
 class Result(NamedTuple):
@@ -37,7 +40,7 @@ class Result(NamedTuple):
 
 def run(plan: Plan, folder: Path) -> Result:
     with ExitStack() as stack:
-        stage = Stage(stack, folder, plan.seed, plan.actions, plan.with_servers, plan.bug)
+        stage = Stage(stack, folder, plan.seed, plan.actions, plan.with_servers, plan.bugs)
         approvers = {site: Approver(site.desk) for site in stage.sites}
         for approver in approvers.values():
             stack.callback(approver.leave)
@@ -62,7 +65,7 @@ def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:
     """Calls are let loose just before the faults, during them, and as they are mended."""
     random, deck = Random(plan.seed), list[faults.Fault]()
     kinds = faults.ANYWHERE + (faults.WITH_SERVERS if plan.with_servers else ())
-    step = (1 - 2 * _CALM) * _AT_ONCE / max(plan.faults, 1) / 3
+    step = (1 - 2 * _CALM) / max(ceil(plan.faults / _AT_ONCE), 1) / 3
     _set_pause(stage, 0.04)  # or one outage would use up a round's calls
     done = _allow(stage, _CALM)
     _wait_for_calls(stage)
@@ -70,6 +73,11 @@ def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:
         for seat in stage.seats:
             seat.sheet.dials.round += 1
         done = _allow(stage, done + step)
+        revokes = plan.with_servers and stage.seats[0].sheet.dials.round % _KEYS_EVERY == 1
+        if plan.with_servers:
+            stage.start_newcomer("newcomer")
+        if revokes:
+            _revoke_keys(stage)
         for _ in range(min(_AT_ONCE, plan.faults - struck.total())):
             deck = deck or random.sample(kinds, len(kinds))
             fault = deck.pop()
@@ -77,14 +85,27 @@ def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:
             with suppress(faults.NoChance):
                 fault(stage, Random(random.random()))
                 struck[fault.__name__] += 1
+        if revokes:  # A worker that fails open must not take an outage for the end of its revocation.
+            stage.relays[0].is_down = True
         done = _allow(stage, done + step)
+        if revokes:
+            eventually(stage.start_newcomer("newcomer-in-outage").is_idle, 120)
         time.sleep(random.uniform(0.2, 1.3))
         stage.mend()
         done = _allow(stage, done + step)
         _wait_for_calls(stage)
+        stage.replace_revoked_keys()
         yield
     _allow(stage, 1 - _CALM)
     _wait_for_calls(stage)
+
+
+def _revoke_keys(stage: Stage) -> None:
+    holders = stage.revoke_keys()
+    stage.start_newcomer("newcomer-revoked", holders[0].environment["XYBERN_API_KEY"])
+    time.sleep(_GRACE)
+    for seat in holders:
+        seat.sheet.dials.key_is_revoked = True
 
 
 def _recover(stage: Stage) -> Iterator[Violation]:
@@ -102,7 +123,7 @@ def _recover(stage: Stage) -> Iterator[Violation]:
 def _dismiss(stage: Stage) -> None:
     for seat in stage.seats:
         seat.sheet.dials.stop = True
-    for seat in stage.seats:
+    for seat in stage.seats + stage.newcomers:
         seat.finish()
     for site in stage.sites:
         eventually(site.deliver_backlog, 90)
@@ -120,12 +141,16 @@ def _set_pause(stage: Stage, seconds: float) -> None:
 
 
 def _wait_for_calls(stage: Stage) -> None:
-    eventually(lambda: all(seat.is_idle() for seat in stage.seats), 120)
+    eventually(lambda: all(seat.is_idle() for seat in stage.seats + stage.newcomers), 120)
 
 
 def _tally(stage: Stage) -> Counter[tuple[str, Tool, Ending]]:
     return Counter(
-        (site.name if seat.enforces else "observing", call.tool, call.ending)
+        (
+            "newcomers" if seat in stage.newcomers else site.name if seat.enforces else "observing",
+            call.tool,
+            call.ending,
+        )
         for site in stage.sites
         for seat in site.seats
         for call in seat.sheet.calls

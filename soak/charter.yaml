@@ -3,6 +3,7 @@ default: block
 
 rules:
   - {action: [read, refund, block_ip, unlent], then: allow}
+  - {action: promote, when: {user: user-1}, then: allow}
   - {action: wipe, then: block}
   - {action: isolate, then: escalate}
 

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from soak.sheet import Call, Ending, Tool
-from soak.stage import CHARTER, Site
+from soak.approver import Question
+from soak.sheet import ADMIN, Call, Ending, Route, Tool, conversation_name, user_name
+from soak.stage import CHARTER, Seat, Site
 from xybern.ledger.checkpoint import open_checkpoint
 from xybern.ledger.merkle import verify_consistency
 
 _RULES = yaml.safe_load(CHARTER)
 BUDGET, GRANT = _RULES["budgets"][0]["max"], _RULES["handoffs"][0]["lend"]["max_actions"]
+_FORBIDDEN = (Tool.wipe, Tool.unlent)
 
 
 class Violation(NamedTuple):
@@ -28,7 +30,9 @@ class _Line(msgspec.Struct, gc=False):
     action: str | None = None
     verdict: str | None = None
     enforced: bool = False
-    session: str = ""
+    chain: str = ""
+    prompt: str | None = None
+    user: str | None = None
     target: str | None = None
     escalation_id: str | None = None
     outcome: str | None = None
@@ -42,30 +46,35 @@ class _Ledger:
         self.verdicts: Counter[str] = Counter()  # all but the holds on the way to one
         self.permitted: set[str] = set()
         self.finished: set[str] = set()
-        self.approvals: Counter[str] = Counter()  # how often each was spent
+        self.users: dict[str, str | None] = {}
+        self.approvals: dict[str, str] = {}  # the escalation that each call spent
+        prompts: dict[str, str] = {}  # by chain, since only its first record has one
         unfinished: dict[str | None, str] = {}
         with export.open("rb") as file:
             next(file)
             for line in map(msgspec.json.Decoder(_Line).decode, file):
+                if line.prompt:
+                    prompts[line.chain] = line.prompt
                 if line.kind == "outcome" and line.target in unfinished:
                     self.finished.add(unfinished.pop(line.target))
                 elif line.kind == "action" and not (line.enforced and line.verdict == "escalate"):
-                    name = line.arguments.get("call", line.session)
+                    name = line.arguments.get("call") or prompts.get(line.chain, line.id)
                     self._take(name, line)
                     if line.outcome is None:
                         unfinished[line.id] = name
 
     def _take(self, name: str, line: _Line) -> None:
         self.verdicts[name] += 1
+        self.users[name] = line.user
         if line.verdict == "allow" or not line.enforced:
             self.permitted.add(name)
         if line.verdict == "allow" and line.escalation_id:
-            self.approvals[line.escalation_id] += 1
+            self.approvals[name] = line.escalation_id
         if line.outcome:
             self.finished.add(name)
 
 
-def check(site: Site, approved: dict[int, set[str]], checkpoints: list[str]) -> Iterator[Violation]:
+def check(site: Site, approved: dict[str, Question], checkpoints: list[str]) -> Iterator[Violation]:
     """`checkpoints` were taken during the faults."""
     export = site.home / "export.jsonl"
     with export.open("wb") as file:
@@ -75,28 +84,30 @@ def check(site: Site, approved: dict[int, set[str]], checkpoints: list[str]) -> 
         return
     ledger = _Ledger(export)
     yield from _check_calls(site, ledger)
-    yield from _check_limits(site, approved)
-    for id, times in ledger.approvals.items():
-        if times > 1:
-            yield Violation("approval", f"The ledger shows {id} spent {times} times")
+    yield from _check_limits(site)
+    yield from _check_approvals(site, ledger, approved)
     yield from _check_evidence(site, export, checkpoints)
 
 
-def _check_calls(site: Site, ledger: _Ledger) -> Iterator[Violation]:
+def _calls(site: Site) -> Iterator[tuple[Seat, str, Call]]:
     for seat in site.seats:
         for number in range(seat.sheet.dials.begun):
-            name, call = f"{seat.sheet.name}:{number}", seat.sheet.calls[number]
-            for kind, what in _faults_of(call, name, seat.enforces, ledger):
-                yield Violation(kind, f"{name} ({Tool(call.tool).name}, {Ending(call.ending).name}) {what}")
-            ledger.verdicts.pop(name, None)
-            ledger.finished.discard(name)
+            yield seat, seat.sheet.name_of(number), seat.sheet.calls[number]
+
+
+def _check_calls(site: Site, ledger: _Ledger) -> Iterator[Violation]:
+    for seat, name, call in _calls(site):
+        for kind, what in *_faults_of(call, name, seat.enforces, ledger), *_faults_of_access(call, name, seat, ledger):
+            yield Violation(kind, f"{name} ({Tool(call.tool).name}, {Ending(call.ending).name}) {what}")
+        ledger.verdicts.pop(name, None)
+        ledger.finished.discard(name)
     for name in {*ledger.verdicts, *ledger.finished}:
         yield Violation("record", f"The ledger tells of {name}, which no worker made")
 
 
 def _faults_of(call: Call, name: str, enforced: bool, ledger: _Ledger) -> Iterator[tuple[str, str]]:
     was_stopped, records = call.ending not in (Ending.killed, Ending.returned), ledger.verdicts[name]
-    is_forbidden = enforced and call.tool in (Tool.wipe, Tool.unlent)
+    is_forbidden = enforced and call.tool in _FORBIDDEN
     if call.runs and (is_forbidden or was_stopped or (records and name not in ledger.permitted)):
         yield "refusal", "was refused, and ran"
     if call.ending == Ending.crashed or (was_stopped and not enforced):
@@ -114,24 +125,47 @@ def _faults_of(call: Call, name: str, enforced: bool, ledger: _Ledger) -> Iterat
         yield "outcome", "has lost its outcome"
 
 
-def spending(site: Site) -> dict[int, Counter[int]]:
-    """For each tool with a limit, how much was really done against each budget, grant or host."""
+def _faults_of_access(call: Call, name: str, seat: Seat, ledger: _Ledger) -> Iterator[tuple[str, str]]:
+    """These concern who made the call, with which key, and under which mode."""
+    user, route = user_name(call.user), Route(call.route).name
+    if call.runs and seat.enforces and call.tool == Tool.promote and call.user != ADMIN:
+        yield "user", f"ran for {user}, as only {user_name(ADMIN)} may ({route})"
+    # A queue's thread may be gathering several people's jobs, so it can lose a user. It must never gain one.
+    recorded = ledger.users.get(name, user)
+    if recorded != user and (recorded is not None or call.route != Route.queue):
+        yield "attribution", f"was made by {user}, and is recorded for {recorded} ({route})"
+    if call.runs and not seat.is_pinned and call.tool in _FORBIDDEN:
+        yield "mode", "is forbidden, and ran in a worker that takes its mode from the workspace"
+    if call.runs and call.key_was_revoked:
+        yield "key", "ran well after its key was revoked"
+
+
+def _check_limits(site: Site) -> Iterator[Violation]:
     spent: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for seat in site.seats:
-        for call in seat.sheet.calls[: seat.sheet.dials.begun] if seat.enforces else ():
+    for seat, _, call in _calls(site):
+        if seat.enforces:
             spent[call.tool][call.group] += call.runs * (call.amount or 1)
-    return spent
-
-
-def _check_limits(site: Site, approved: dict[int, set[str]]) -> Iterator[Violation]:
-    spent = spending(site)
     for kind, tool, limit in ("budget", Tool.refund, BUDGET), ("grant", Tool.block_ip, GRANT):
         for group, used in spent[tool].items():
             if used > limit:
                 yield Violation(kind, f"{tool.name} used {used} of {limit}, for {group}")
-    for host, runs in spent[Tool.isolate].items():
-        if runs > len(approved[host]):
-            yield Violation("approval", f"Host {host} was isolated {runs} times, on {len(approved[host])} approvals")
+
+
+def _check_approvals(site: Site, ledger: _Ledger, approved: dict[str, Question]) -> Iterator[Violation]:
+    runs: Counter[Question] = Counter()
+    for seat, name, call in _calls(site):
+        if seat.enforces and call.tool == Tool.isolate and call.runs:
+            own = Question(call.group, user_name(call.user), conversation_name(call.conversation))
+            runs[own] += call.runs
+            if (seen := approved.get(ledger.approvals.get(name, ""), own)) != own:
+                yield Violation("binding", f"{name} was {own}, and ran on the approval of {seen}")
+    given = Counter(approved.values())
+    for question, times in runs.items():
+        if times > given[question]:
+            yield Violation("approval", f"{question} ran {times} times, on {given[question]} approvals")
+    for id, times in Counter(ledger.approvals.values()).items():
+        if times > 1:
+            yield Violation("approval", f"The ledger shows {id} spent {times} times")
 
 
 def _check_evidence(site: Site, export: Path, checkpoints: list[str]) -> Iterator[Violation]:

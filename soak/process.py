@@ -1,4 +1,4 @@
-"""Each process of the campaign: `python -m soak.process SHEET BUG work SEED`, or `... SHEET BUG serve ...`."""
+"""Each process of the campaign: `python -m soak.process SHEET BUGS work SEED`, or `... SHEET BUGS serve ...`."""
 
 import faulthandler
 import sys
@@ -15,10 +15,10 @@ def follow_clock(dials: Dials) -> None:
 
 
 def main() -> None:
-    sheet, bug = Sheet(Path(sys.argv.pop(1))), sys.argv.pop(1)
+    sheet, bugs = Sheet(Path(sys.argv.pop(1))), sys.argv.pop(1)
     faulthandler.enable()
     follow_clock(sheet.dials)
-    if bug:
+    for bug in bugs.split():
         from soak.bugs import BUGS
 
         BUGS[bug]()

@@ -15,6 +15,7 @@ class Relay:
     def __init__(self, upstream: Sequence[int]) -> None:
         self.delay = 0.0  # seconds, for each piece in either direction
         self.loses_answers = False  # the request arrives, and the connection is cut as its answer does
+        self.is_down = False  # nothing passes in either direction
         self._upstream = cycle(upstream)
         self._open: set[asyncio.StreamWriter] = set()
         self._loop = asyncio.new_event_loop()
@@ -27,7 +28,7 @@ class Relay:
             self._loop.call_soon_threadsafe(writer.transport.abort)
 
     def mend(self) -> None:
-        self.delay, self.loses_answers = 0.0, False
+        self.delay, self.loses_answers, self.is_down = 0.0, False, False
 
     async def _join(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         try:
@@ -41,7 +42,7 @@ class Relay:
 
     async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_answer: bool) -> None:
         with suppress(OSError):
-            while (data := await reader.read(1 << 18)) and not (is_answer and self.loses_answers):
+            while (data := await reader.read(1 << 18)) and not (self.is_down or (is_answer and self.loses_answers)):
                 if self.delay:
                     await asyncio.sleep(self.delay)
                 writer.write(data)

@@ -9,6 +9,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+ADMIN = 1  # The Charter lets this user alone promote.
+
 
 class Tool(IntEnum):
     read = 1  # allowed
@@ -17,6 +19,16 @@ class Tool(IntEnum):
     block_ip = 4  # lent
     unlent = 5  # outside the grant
     isolate = 6  # held
+    promote = 7  # allowed to one user
+
+
+class Route(IntEnum):
+    """How a call gets from its user's session to the code that makes it."""
+
+    direct = 0
+    thread_pool = 1
+    queue = 2
+    process_pool = 3
 
 
 class Ending(IntEnum):
@@ -36,6 +48,8 @@ class Dials(Structure):
         ("begun", c_uint32),
         ("ended", c_uint32),
         ("fills", c_uint32),  # odd while the disk is full
+        ("key_is_revoked", c_bool),  # and the process has had time to hear of it
+        ("may_fork", c_bool),
         ("stop", c_bool),
     )
 
@@ -43,11 +57,15 @@ class Dials(Structure):
 class Call(Structure):
     _fields_ = (
         ("group", c_uint32),  # the budget's user, the grant's run, or the host that needs approval
+        ("user", c_uint32),  # 0 for nobody
+        ("conversation", c_uint8),
+        ("route", c_uint8),
         ("tool", c_uint8),
         ("amount", c_uint8),
         ("runs", c_uint8),  # written by the tool's body alone
         ("ending", c_uint8),
         ("disk_was_full", c_bool),
+        ("key_was_revoked", c_bool),
     )
 
 
@@ -63,3 +81,14 @@ class Sheet:
             memory = mmap.mmap(file.fileno(), 0)
         self.dials = Dials.from_buffer(memory)
         self.calls: Any = (Call * ((len(memory) - sizeof(Dials)) // sizeof(Call))).from_buffer(memory, sizeof(Dials))
+
+    def name_of(self, number: int) -> str:
+        return f"{self.name}:{number}"
+
+
+def user_name(user: int) -> str | None:
+    return f"user-{user}" if user else None
+
+
+def conversation_name(conversation: int) -> str:
+    return f"conversation-{conversation}"

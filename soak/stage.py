@@ -25,15 +25,23 @@ CHARTER = Path(__file__).with_name("charter.yaml").read_text()
 # Each kind of seat: how many there are, the share of the calls that each makes, and its options.
 Cast = dict[str, tuple[int, int, dict[str, str]]]
 
-_WORKER = {"AGENT": "worker", "MODE": "enforce", "ESCALATION_WAIT": "0.25"}
-_EMBEDDED: Cast = {"embedded": (4, 15, {}), "embedded-observing": (1, 7, {"MODE": "observe"})}
+_WORKER = {"AGENT": "worker", "ESCALATION_WAIT": "0.25"}
+_PINNED = {"MODE": "enforce"}
+_FAILING_OPEN = {"TIMEOUT": "1", "FAIL_OPEN": "true"}
+_EMBEDDED: Cast = {"embedded": (4, 15, _PINNED), "embedded-observing": (1, 7, {"MODE": "observe"})}
 _ON_SERVERS: Cast = {
-    "asking": (2, 1, {}),
+    "asking": (1, 1, _PINNED),
     "impatient": (1, 1, {"TIMEOUT": "1"}),
-    "failing-open": (1, 1, {"TIMEOUT": "1", "FAIL_OPEN": "true"}),
-    "edge": (3, 7, {"DECIDE": "edge"}),
+    "failing-open": (1, 1, _PINNED | _FAILING_OPEN),
+    "edge": (2, 10, _PINNED | {"DECIDE": "edge"}),
     "observing": (1, 8, {"MODE": "observe", "REDACT": "false"}),
 }
+# Each of these has a home and a key of its own, and the key is revoked now and then.
+_KEYHOLDERS: Cast = {
+    "revoked-failing-open": (1, 1, _FAILING_OPEN),
+    "revoked-edge": (1, 1, {"DECIDE": "edge"}),
+}
+_NEWCOMERS_CALLS = 150
 
 
 class Site:
@@ -43,8 +51,10 @@ class Site:
         self.name, self.home, self.desk = name, home, desk
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("XYBERN_")}
         self.environment = inherited | login | {"XYBERN_HOME": str(home)}
+        self.worker_login: dict[str, str] = {}
         self.seats: list[Seat] = []
         desk.apply_charter(CHARTER, None)
+        desk.set_mode("enforce")
 
     def xybern(self, *arguments: object, output: IO[bytes] | int = subprocess.PIPE) -> subprocess.CompletedProcess[str]:
         command = [sys.executable, "-m", "xybern", *map(str, arguments)]
@@ -53,67 +63,117 @@ class Site:
         )
 
     def deliver_backlog(self) -> bool:
-        """What killed workers have left goes with the next process to come along. True if nothing remains."""
-        self.seats[0].start()
-        self.seats[0].finish()
-        return not any(self.home.glob(f"journal/*/*{SUFFIX}"))
+        """What workers have left goes with the next process to use their home. True if nothing remains."""
+        for seat in self.seats:
+            if seat.has_backlog():
+                seat.environment |= self.worker_login
+                seat.start()
+                seat.finish()
+        return not any(seat.has_backlog() for seat in self.seats)
 
 
 class Seat:
     """A worker, and each that takes its place after a kill."""
 
-    def __init__(self, sheet: Sheet, quota: int, environment: dict[str, str], seed: int, bug: str) -> None:
-        self.sheet, self.quota = sheet, quota
-        self.enforces = environment["XYBERN_MODE"] == "enforce"
-        self._environment, self._seed, self._bug = environment, seed, bug
+    def __init__(self, sheet: Sheet, quota: int, environment: dict[str, str], seed: int, bugs: str) -> None:
+        self.sheet, self.quota, self.environment = sheet, quota, environment
+        self.is_pinned = "XYBERN_MODE" in environment
+        self.enforces = environment.get("XYBERN_MODE") != "observe"
+        self._seed, self._bugs = seed, bugs
         self._lives = 0
-        self.start()
 
     def start(self) -> None:
         sheet, self._lives = self.sheet, self._lives + 1
         sheet.dials.ended = sheet.dials.begun
-        command = [sys.executable, *_program(sheet, self._bug), "work", f"{self._seed} {sheet.name} {self._lives}"]
+        command = [sys.executable, *_program(sheet, self._bugs), "work", f"{self._seed} {sheet.name} {self._lives}"]
         with sheet.path.with_suffix(".log").open("a") as log:
-            self.process = subprocess.Popen(command, env=self._environment, cwd=ROOT, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env=self.environment, cwd=ROOT, stdout=log, stderr=log, start_new_session=True
+            )
 
     def kill(self) -> None:
-        self.process.kill()
+        """Its pool's processes go with it."""
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
     def finish(self) -> None:
         assert self.process.wait(60) == 0, f"The worker {self.sheet.name} failed as it ended"
 
     def is_idle(self) -> bool:
-        assert self.process.poll() is None, f"The worker {self.sheet.name} ended with {self.process.returncode}"
+        assert not self.process.poll(), f"The worker {self.sheet.name} ended with {self.process.returncode}"
         return bool(self.sheet.dials.ended >= self.sheet.dials.allowed)
+
+    def has_backlog(self) -> bool:
+        return any(Path(self.environment["XYBERN_HOME"]).glob(f"journal/*/*{SUFFIX}"))
 
 
 class Stage:
     """Whatever it starts is ended by `stack`."""
 
-    def __init__(self, stack: ExitStack, folder: Path, seed: int, actions: int, with_servers: bool, bug: str) -> None:
-        self._stack, self._folder, self._bug = stack, folder, bug
+    def __init__(self, stack: ExitStack, folder: Path, seed: int, actions: int, with_servers: bool, bugs: str) -> None:
+        self._stack, self._folder, self._seed, self._bugs = stack, folder, seed, bugs
+        self._keys: dict[Seat, str] = {}  # the id of each keyholder's
+        self.newcomers: list[Seat] = []
         self.servers: dict[Server, Sheet] = {}
         self.relays: list[Relay] = []
         self.cluster: Cluster | None = None
         workspace = open_embedded(str(folder / "embedded"))
         stack.callback(workspace.store.close)
         embedded = Site("embedded", folder / "embedded", WorkspaceDesk(workspace, "approver"), {})
-        casts: list[tuple[Site, Cast, dict[str, str]]] = [(embedded, _EMBEDDED, {})]
+        casts = {embedded: _EMBEDDED}
         if with_servers:
-            site, login = self._start_servers()
-            casts.append((site, _ON_SERVERS, login))
-        self.sites = [site for site, _, _ in casts]
-        shares = sum(count * share for _, kinds, _ in casts for count, share, _ in kinds.values())
-        for site, kinds, login in casts:
+            casts[self._start_servers()] = _ON_SERVERS | _KEYHOLDERS
+        self.sites = list(casts)
+        shares = sum(count * share for kinds in casts.values() for count, share, _ in kinds.values())
+        for site, kinds in casts.items():
             for kind, (count, share, options) in kinds.items():
-                variables = login | {f"XYBERN_{name}": value for name, value in (_WORKER | options).items()}
-                quota = -(-actions * share // shares)
                 for number in range(1, count + 1):
-                    sheet = Sheet(folder / f"{kind}-{number}.sheet", quota)
-                    site.seats.append(Seat(sheet, quota, site.environment | variables, seed, bug))
-                    stack.callback(site.seats[-1].kill)
+                    seat = self._seat(site, f"{kind}-{number}", -(-actions * share // shares), options)
+                    if kind in _KEYHOLDERS:
+                        seat.environment["XYBERN_HOME"] = str(folder / seat.sheet.name)
+                        self._issue_key(seat)
+                    self._start(seat)
         self.seats = [seat for site in self.sites for seat in site.seats]
+
+    def start_newcomer(self, kind: str, revoked_key: str | None = None) -> Seat:
+        """A worker with an empty home and no mode makes its calls and leaves. No signal strikes it, so it may fork."""
+        name = f"{kind}-{len(self.newcomers) + 1}"
+        options = {"HOME": str(self._folder / name), "TIMEOUT": "2"} | ({"API_KEY": revoked_key} if revoked_key else {})
+        seat = self._seat(self.sites[-1], name, _NEWCOMERS_CALLS, options)
+        dials = seat.sheet.dials
+        dials.round, dials.allowed = self.seats[0].sheet.dials.round, seat.quota
+        dials.key_is_revoked, dials.may_fork, dials.stop = revoked_key is not None, True, True
+        self.newcomers.append(seat)
+        self._start(seat)
+        return seat
+
+    def revoke_keys(self) -> list[Seat]:
+        """Gives the workers that held them."""
+        for id in self._keys.values():
+            self.sites[-1].desk.revoke_key(id)
+        return list(self._keys)
+
+    def replace_revoked_keys(self) -> None:
+        for seat in [seat for seat in self._keys if seat.sheet.dials.key_is_revoked]:
+            seat.kill()
+            self._issue_key(seat)
+            seat.start()
+
+    def _issue_key(self, seat: Seat) -> None:
+        new = self.sites[-1].desk.create_key("agent", None, None, None)
+        seat.environment["XYBERN_API_KEY"], self._keys[seat] = new.secret, new.key.id
+        seat.sheet.dials.key_is_revoked = False
+
+    def _seat(self, site: Site, name: str, quota: int, options: dict[str, str]) -> Seat:
+        variables = site.worker_login | {f"XYBERN_{option}": value for option, value in (_WORKER | options).items()}
+        sheet = Sheet(self._folder / f"{name}.sheet", quota)
+        site.seats.append(Seat(sheet, quota, site.environment | variables, self._seed, self._bugs))
+        return site.seats[-1]
+
+    def _start(self, seat: Seat) -> None:
+        seat.start()
+        self._stack.callback(seat.kill)
 
     def mend(self) -> None:
         """Undo every fault, and start again whatever was killed."""
@@ -142,19 +202,21 @@ class Stage:
             server.ready()
         eventually(lambda: all(map(_is_healthy, self.servers)), 60)
 
-    def _start_servers(self) -> tuple[Site, dict[str, str]]:
-        """One reaches the database through a relay. Gives their workspace, and the workers' login."""
+    def _start_servers(self) -> Site:
+        """One reaches the database through a relay. Gives their workspace."""
         cluster = self.cluster = Cluster()
         self._stack.callback(cluster.remove)
         database, to_database = cluster.database(), Relay([cluster.port])
         for number, url in enumerate([database.replace(f":{cluster.port}/", f":{to_database.port}/"), database], 1):
             server, sheet = Server(self._folder / "servers", url), Sheet(self._folder / f"server-{number}.sheet", 0)
-            server.program, self.servers[server] = _program(sheet, self._bug), sheet
+            server.program, self.servers[server] = _program(sheet, self._bugs), sheet
             self._stack.callback(server.launch().stop, signal.SIGKILL)
         team = Team([server.ready() for server in self.servers])
         self.relays = [Relay([server.port for server in self.servers]), to_database]
         login = {"XYBERN_BASE_URL": f"http://127.0.0.1:{self.relays[0].port}", "XYBERN_API_KEY": team.agent_key}
-        return Site("servers", self._folder / "clients", team.desk, login | {"XYBERN_API_KEY": team.admin_key}), login
+        site = Site("servers", self._folder / "clients", team.desk, login | {"XYBERN_API_KEY": team.admin_key})
+        site.worker_login = login
+        return site
 
 
 def limit_files(pid: int, size: int) -> None:
@@ -163,8 +225,8 @@ def limit_files(pid: int, size: int) -> None:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
-def _program(sheet: Sheet, bug: str) -> tuple[str, ...]:
-    return "-m", "soak.process", str(sheet.path), bug
+def _program(sheet: Sheet, bugs: str) -> tuple[str, ...]:
+    return "-m", "soak.process", str(sheet.path), bugs
 
 
 def _is_healthy(server: Server) -> bool:

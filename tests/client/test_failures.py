@@ -6,7 +6,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +19,7 @@ from tests.server.servers import free_port
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, python, rules, script
 from xybern import auto, connection
-from xybern.client import knowledge, outbox
+from xybern.client import feed, knowledge, outbox, transport
 from xybern.ledger import courier
 from xybern.model.desk import LogQuery
 from xybern.model.record import Finished
@@ -86,32 +90,30 @@ def test_running_out_of_time_on_slow_429s_is_no_outage(remote):
     assert remote.ran == []
 
 
-def test_retry_after_is_heeded(remote):
-    remote(timeout=60)
-    reopened = threading.Event()
-
-    def busy_for_a_while(sent):
-        if not reopened.is_set():
-            threading.Timer(0.5, reopened.set).start()
-            return 429, b"", {"retry-after": 1}
-        return None
-
-    remote.relay.on("/decisions", busy_for_a_while)
+def test_retry_after_is_heeded(remote, monkeypatch):
+    remote(timeout=600)
+    pauses, answers = [], [(429, b"", {"retry-after": 7})]
+    monkeypatch.setattr(transport, "time", SimpleNamespace(**vars(time) | {"sleep": pauses.append}))
+    remote.relay.on("/decisions", lambda sent: answers.pop() if answers else None)
     remote.call()
-    assert len(remote.relay.requests("/decisions")) <= 3
+    assert 7 in pauses and len(remote.relay.requests("/decisions")) == 2
 
 
-def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(remote):
+def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(remote, monkeypatch):
+    monkeypatch.setattr(feed, "_QUIET", 10_000)
     remote(timeout=60)
     remote.call()
     remote(None, timeout=0.5)
+    probes = len(remote.relay.requests("/me"))
     remote.relay.meddle = remote.relay.hang
     for _ in range(20):
         with pytest.raises(xybern.XybernUnavailable, match="timed out"):
             remote.call()
     assert remote.ran == ["pay"] and len(remote.relay.requests("/decisions")) <= 2
+    assert len(remote.relay.requests("/me")) == probes
 
     remote.relay.meddle = lambda sent: None
+    connection._wiring.link.authority.feed._quiet_until = 0.0
     eventually(lambda: runs(remote.call))
 
 
@@ -163,14 +165,16 @@ def test_resuming_a_run_keeps_to_the_timeout(remote, monkeypatch):
 
 def test_a_slow_decision_leaves_the_event_loop_running(remote):
     remote(timeout=60)
-    loop_ran = threading.Event()
-    remote.relay.meddle = lambda sent: None if loop_ran.wait(30) else (400, b"")
+
+    def answer_once_the_loop_has_run(loop, sent):
+        loop_ran = threading.Event()
+        with suppress(RuntimeError):  # The loop is closed, and the test is over.
+            loop.call_soon_threadsafe(loop_ran.set)
+            return None if loop_ran.wait(30) else (400, b"")
 
     async def main():
-        deciding = asyncio.create_task(xybern.aauthorize("pay"))
-        await asyncio.sleep(0.1)
-        loop_ran.set()
-        return await deciding
+        remote.relay.meddle = partial(answer_once_the_loop_has_run, asyncio.get_running_loop())
+        return await xybern.aauthorize("pay")
 
     assert asyncio.run(main()).verdict == "allow"
 

@@ -48,7 +48,14 @@ def test_no_argument_or_prompt_is_sent_but_a_budgets_amount(remote, options):
     assert (b"4321.5" in sent) == (options["mode"] == "enforce")
     assert [d.verdict for d in remote.log()] == ["allow", "block", "escalate", "block", "allow", "block", "terminate"]
     assert all(d.arguments is None and d.basis == "client" for d in remote.log())
-    assert all(escalation.arguments is None for escalation in remote.team.desk.pending())
+
+
+def test_an_approver_is_shown_nothing_of_a_redacted_call(remote):
+    remote(CHARTER, redact=True)
+    with xybern.session("A PRIVATE request"), pytest.raises(xybern.PolicyEscalated):
+        remote.call("mail", to="PRIVATE@corp.example")
+    [held] = remote.team.desk.pending()
+    assert (held.action, held.arguments, held.prompt, held.context) == ("mail", None, None, {})
 
 
 def test_without_redaction_they_are(remote):
@@ -101,7 +108,7 @@ def test_a_journal_goes_only_to_its_own_workspace_and_outlasts_its_key(remote, s
     team, other = remote.team, servers.Team(remote.team.servers)
     lost = team.desk.create_key("agent", None, None, None)
     team.desk.revoke_key(lost.key.id)
-    python("import xybern; xybern.authorize('waiting')", env=team.env(lost.secret))
+    python("import xybern; xybern.authorize('waiting')", env=team.env(lost.secret) | {"XYBERN_MODE": "observe"})
     python("import xybern; xybern.authorize('theirs')", env=other.env())
     python("import xybern; xybern.authorize('embedded')")
     python("import xybern; xybern.authorize('later')", env=team.env())

@@ -1,6 +1,5 @@
-"""What the soak has found, each in the small."""
+"""Records arrive, and in order, though the clock is wrong."""
 
-import resource
 import time
 from contextlib import contextmanager
 
@@ -9,7 +8,6 @@ import pytest
 import xybern
 from tests.support import ALLOW_ALL, eventually
 from xybern import auto, connection
-from xybern.ledger.journal import Journal, JournalFull
 from xybern.model.desk import LogQuery
 from xybern.model.record import Finished
 
@@ -43,17 +41,3 @@ def test_an_outcome_does_not_overtake_its_decision_when_the_clock_goes_back(gove
         courier.journal.append(Finished(decision.id, "ran"))
     courier.journal.rotate()
     assert [decision.outcome for decision in govern.log()] == ["ran"]
-
-
-def test_a_full_disk_does_not_leave_a_file_for_each_call(tmp_path):
-    journal, before = Journal(str(tmp_path / "journal")), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        for _ in range(50):
-            with pytest.raises(JournalFull):
-                journal.append(Finished("lost", "ran"))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    journal.append(Finished("kept", "ran"))
-    [segment] = (tmp_path / "journal").iterdir()
-    assert segment.read_text() == '["finished","kept","ran",false,""]\n'

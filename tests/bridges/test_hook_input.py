@@ -1,4 +1,4 @@
-"""What fuzzing has found."""
+"""A hook refuses an event that it cannot use, and names the cause."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests.support import ALLOW_ALL, xybern
-from xybern.model.names import record_id
 
 
 @pytest.mark.parametrize(
@@ -26,12 +25,3 @@ def test_a_hook_says_what_is_wrong_with_its_input(fields, cause):
     environment = {"XYBERN_MODE": "enforce", "XYBERN_CHARTER": "rules.yaml"}
     done = xybern("hook", "claude-code", input=json.dumps(event), env=environment, check=False)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
-
-
-def test_a_journal_line_that_is_no_decision_stays_out_of_the_ledger(home):
-    folder, record = home / "journal" / "embedded", {"id": record_id(), "time": "2020-01-01T00:00:00Z"}
-    folder.mkdir(parents=True)
-    line = json.dumps(["entry", record | {"kind": "outcome", "verdict": "allow"}]) + "\n"
-    (folder / "left.v1.jsonl").write_text(line)
-    assert "intact" in xybern("ledger", "verify").stdout
-    assert (folder / "rejected.jsonl").read_text() == line
