@@ -89,3 +89,18 @@ def test_a_user_with_no_home_at_all_gets_no_folder_named_tilde(temporary):
     nobody = "import os, pwd; del os.environ['XYBERN_HOME'], os.environ['HOME']; pwd.getpwuid = {}.__getitem__\n"
     assert python(nobody + JOB, env={"HOME": ""}).stdout == "ran\n"
     assert os.listdir() == ["app.py"]
+
+
+def test_records_made_while_the_home_was_read_only_arrive_afterwards(applied, temporary, home):
+    # Root may write anywhere, so the home is only said to be read-only.
+    python(f"import os; os.access = lambda path, *_, **__: not str(path).startswith({str(home)!r})\n{JOB}; os._exit(0)")
+    assert list(temporary.rglob("*.jsonl")) and not list(home.rglob("*.jsonl"))
+    assert len(xybern("log", "--json").stdout.splitlines()) == 1
+
+
+def test_with_nowhere_to_write_only_observing_runs(temporary):
+    script(rules(""), "charter.yaml")
+    source = f"import tempfile; tempfile.tempdir = {os.devnull!r}\n{JOB}"
+    homeless = {"HOME": os.devnull, "XYBERN_HOME": ""}
+    assert python(source, env=homeless).stdout == "ran\n"
+    assert python(source, env=homeless | {"XYBERN_MODE": "enforce"}, check=False).stdout == ""

@@ -5,11 +5,11 @@ import stat
 from contextlib import suppress
 from functools import cache
 
-from xybern.exceptions import ConfigError
 from xybern.model.record import sha256
 from xybern.model.text import warn
 
 _NAMES_TO_TRY = 8  # since another user can take a name first
+_NOWHERE = os.path.abspath(os.path.join(os.devnull, "xybern"))  # every write fails, which only observing survives
 
 
 def is_writable(folder: str) -> bool:
@@ -28,7 +28,7 @@ def holds_nothing(folder: str) -> bool:
 
 
 def writable_folder(home: str) -> str:
-    return home if is_writable(home) else fallback(home)
+    return home if is_writable(home) or home == _NOWHERE else fallback(home)
 
 
 @cache
@@ -36,7 +36,8 @@ def fallback(home: str) -> str:
     """It is the same for all of a user's processes, so that each finds what another left."""
     folder = existing_fallback(home, make=True)
     if folder is None:
-        raise ConfigError(f"Neither {home} nor a temporary folder can be written. Set XYBERN_HOME to a folder.")
+        warn(f"Neither {home} nor a temporary folder can be written. Set XYBERN_HOME to a folder.")
+        return _NOWHERE
     warn(f"{home} cannot be written, so {folder} is used. Set XYBERN_HOME to a folder that lasts.")
     return folder
 

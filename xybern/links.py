@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from xybern import logins
 from xybern.config import Settings, enforces, saved_login
 from xybern.exceptions import ConfigError, XybernError
-from xybern.home import existing_fallback, writable_folder
+from xybern.home import existing_fallback, is_writable, writable_folder
 from xybern.ledger.delivery import Ingest, catch_up
 from xybern.ledger.journal import Journal
 from xybern.model import forks
@@ -74,10 +74,13 @@ def _standby_link(settings: Settings) -> Link | None:
         stored = stored_standing(home)
     if enforces(settings, stored.mode):
         return None
-    journal = Journal(os.path.join(writable_folder(home), "journal", "embedded"))
-    return Link(
-        settings, f"embedded, in {home}", cast(Authority, StandbyAuthority(home, journal, stored)), journal, None
-    )
+    journal = _embedded_journal(home)
+    authority = cast(Authority, StandbyAuthority(home, journal, stored))
+    return Link(settings, f"embedded, in {home}", authority, journal, None)
+
+
+def _embedded_journal(home: str) -> Journal:
+    return Journal(os.path.join(writable_folder(home), "journal", "embedded"))
 
 
 def _embedded_home(settings: Settings) -> str:
@@ -90,7 +93,7 @@ def _embedded_home(settings: Settings) -> str:
 
 def _collect_from_fallback(home: str, journal: Journal, ingest: Ingest) -> None:
     """Takes in what was recorded while the home could not be written."""
-    if (folder := existing_fallback(home)) and not journal.folder.startswith(folder):
+    if is_writable(home) and (folder := existing_fallback(home)):
         catch_up(Journal(os.path.join(folder, os.path.relpath(journal.folder, home))), ingest)
 
 
@@ -136,13 +139,9 @@ def _embedded_link(settings: Settings, home: str) -> Link:
     from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
 
     authority = EmbeddedAuthority(open_embedded(home), home)
-    return Link(
-        settings,
-        f"embedded, in {home}",
-        authority,
-        authority.journal,
-        WorkspaceDesk(authority.workspace, "the application"),
-    )
+    authority.journal = _embedded_journal(home)
+    desk = WorkspaceDesk(authority.workspace, "the application")
+    return Link(settings, f"embedded, in {home}", authority, authority.journal, desk)
 
 
 def _remote_authority(settings: Settings) -> RemoteAuthority:

@@ -82,6 +82,23 @@ def test_a_hook_that_no_longer_fits_warns_observe_and_stops_enforce(site, releas
     assert (doctor.returncode, "Tool.call" in gaps[0]) == (1, True)
 
 
+def test_a_connect_that_a_misfit_stops_leaves_the_earlier_connection_working(site):
+    (site / "kit/tools.py").write_text(textwrap.dedent(KIT.replace("call", "use")))
+    done = python("""
+        import kit.tools, os, xybern
+        xybern.auto.connect(agent="first")
+        home, os.environ["XYBERN_HOME"] = os.environ["XYBERN_HOME"], "other"
+        try:
+            xybern.auto.connect(mode="enforce", agent="second")
+        except xybern.ConfigError:
+            os.environ["XYBERN_HOME"] = home
+            xybern.authorize("pay")
+            print(xybern.auto.connect().mode)
+    """)
+    assert done.stdout == "observe\n"
+    assert [(decision["agent"], decision["enforced"]) for decision in listed("log")] == [("first", False)]
+
+
 def test_doctor_catches_a_hook_that_fits_but_is_bypassed(site):
     (site / "kit_adapter.py").write_text(textwrap.dedent(ADAPTER.replace(".call({})", ".function()")))
     doctor = xybern("doctor", check=False)

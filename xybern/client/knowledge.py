@@ -155,7 +155,7 @@ class Knowledge:
         try:
             with open(self._path, "rb") as file:
                 return msgspec.json.decode(file.read(), type=_Heard)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return _Heard()
         except (OSError, ValueError) as error:
             raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None

@@ -74,7 +74,7 @@ def stored_standing(home: str) -> Standing:
 def _size(path: Path) -> int:
     try:
         return os.path.getsize(path)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return 0
 
 
