@@ -35,7 +35,7 @@ def run(more):
 def test_each_decision_is_a_span_of_the_applications_trace_and_the_ledger_keeps_its_id():
     done = run("""
     tracer, _, exporter = trace_in_memory()
-    with tracer.start_as_current_span("request"), xybern.session():
+    with tracer.start_as_current_span("request"), xybern.session(id="chat-1"):
         xybern.authorize("lookup", {"card": "visa-card"})
         xybern.authorize("send")
         try:
