@@ -16,7 +16,7 @@ from xybern.model.action import Action, Hop, merged
 from xybern.model.authority import Standing
 from xybern.model.decision import Decision
 from xybern.model.desk import Conflict
-from xybern.model.match import NOTHING_TO_CHECK, BuiltIn, Charge, Match
+from xybern.model.match import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Match
 from xybern.model.record import Content, Entry, Signature
 from xybern.model.wire import Reported, StaleCharter
 from xybern.values.masking import mask_text
@@ -29,9 +29,6 @@ from xybern.workspace.transaction import Transaction
 if TYPE_CHECKING:
     from xybern.server.tenant import Tenant
 
-_NO_CHARTER = Match(
-    "block", BuiltIn.NO_CHARTER, "The workspace has no Charter. An admin applies one: `xybern charter apply`."
-)
 _UNKNOWN_HANDOFF = Match(
     "block", BuiltIn.UNKNOWN_HANDOFF, "The workspace has no record of a hand-off above this action"
 )
@@ -107,7 +104,7 @@ class Decider:
         if action.hops:
             keyring.require(asked.key_id, action.hops[-1].target)  # it may not borrow what was lent to another
         if charter is None:
-            return action, _NO_CHARTER if action.enforced else NOTHING_TO_CHECK
+            return action, NO_CHARTER if action.enforced else NOTHING_TO_CHECK
         if asked.reported is not None and action.target is None:
             match = _as_reported(charter, action, asked.reported)
         else:

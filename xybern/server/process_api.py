@@ -195,6 +195,7 @@ def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
     if standing.revision != asked.revision:
         if asked.only_changes:
             standing = controls.standing(tx, since=asked.revision)
+        standing = replace(standing, key_limit=caller.tenant.keyring(tx).limit(caller.key.id))
         standing = standing.seen_by(caller.key.reach)
         news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
         if standing.charter is not None and standing.charter_version != asked.charter_version:
