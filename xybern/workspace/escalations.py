@@ -70,13 +70,16 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
 
 
 def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
-    """Withdraw what a killed session or a revoked agent is waiting for, which wakes it."""
+    """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
     asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
     ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, reach)]
-    for held in pending(tx) if agent else ():
+    is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
+    for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if agent else ():
+        held = find(tx, id)
         if agent_key(agent or "") in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}:
             ids.append(held.id)
-    for id in set(ids).difference(resolved(tx, ids)):
+    over = {id for id, status in resolved(tx, ids).items() if status != "approved"}
+    for id in set(ids) - over:
         _set_status(tx, id, "cancelled")
 
 
