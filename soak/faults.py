@@ -42,7 +42,7 @@ def tear_a_journal(stage: Stage, random: Random) -> None:
 def fill_a_disk(stage: Stage, random: Random) -> None:
     size = random.choice([0, 0, 100, 5000, 100_000])
     for seat in random.choice(stage.sites).seats:
-        if seat.process.returncode is None:
+        if seat.process.returncode is None and seat not in stage.newcomers:
             seat.sheet.dials.fills |= 1
             limit_files(seat.process.pid, size)
 

@@ -137,7 +137,7 @@ class Stage:
         self.seats = [seat for site in self.sites for seat in site.seats]
 
     def start_newcomer(self, kind: str, revoked_key: str | None = None) -> Seat:
-        """A worker with an empty home and no mode makes its calls and leaves. No signal strikes it, so it may fork."""
+        """A worker with an empty home and no mode makes its calls and leaves. It is never struck, so it may fork."""
         name = f"{kind}-{len(self.newcomers) + 1}"
         options = {"HOME": str(self._folder / name), "TIMEOUT": "2"} | ({"API_KEY": revoked_key} if revoked_key else {})
         seat = self._seat(self.sites[-1], name, _NEWCOMERS_CALLS, options)

@@ -98,9 +98,9 @@ def test_connect_imports_no_framework_and_nothing_heavy():
 
 def test_a_program_that_waits_for_all_its_threads_does_not_wait_for_ours():
     done = python("""
-        import threading, time, xybern
+        import threading, xybern
         xybern.authorize("pay")
-        time.sleep(0.6)
+        assert xybern.flush(60)  # Our own thread delivers, so it has started.
         print([thread.name for thread in threading.enumerate()])
     """)
     assert done.stdout == "['MainThread']\n"
@@ -108,11 +108,11 @@ def test_a_program_that_waits_for_all_its_threads_does_not_wait_for_ours():
 
 def test_a_signal_that_the_program_blocks_stays_for_it_to_collect():
     done = python("""
-        import os, signal, time, xybern
+        import os, signal, xybern
         xybern.authorize("pay")
+        assert xybern.flush(60)  # Our own thread delivers, so it is there to take the signal.
         assert not signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(0.1)
         print(signal.sigwait([signal.SIGTERM]).name)
     """)
     assert done.stdout == "SIGTERM\n"

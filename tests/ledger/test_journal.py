@@ -1,6 +1,8 @@
 """No record is lost, and none arrives twice."""
 
+import json
 import os
+import resource
 import signal
 import sqlite3
 from collections import Counter
@@ -11,11 +13,13 @@ import pytest
 
 import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
+from tests.support import xybern as cli
 from xybern import XybernUnavailable, connection
 from xybern.gate import faults
 from xybern.ledger import locks
 from xybern.ledger.delivery import deliver
 from xybern.ledger.journal import Journal, JournalFull
+from xybern.model.names import record_id
 from xybern.model.record import Finished
 
 CALLS = """
@@ -180,3 +184,26 @@ def test_a_flush_waits_neither_for_another_process_nor_for_its_backlog(govern, h
     assert journal.segments() == []
     locks.release(frozen_courier)
     assert govern.verdicts() == [("tool", "allow")]
+
+
+def test_a_full_disk_does_not_leave_a_file_for_each_call(tmp_path):
+    journal, before = Journal(str(tmp_path / "journal")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        for _ in range(50):
+            with pytest.raises(JournalFull):
+                journal.append(Finished("lost", "ran"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    journal.append(Finished("kept", "ran"))
+    [segment] = (tmp_path / "journal").iterdir()
+    assert segment.read_text() == '["finished","kept","ran",false,""]\n'
+
+
+def test_a_journal_line_that_is_no_decision_stays_out_of_the_ledger(home):
+    folder, record = home / "journal" / "embedded", {"id": record_id(), "time": "2020-01-01T00:00:00Z"}
+    folder.mkdir(parents=True)
+    line = json.dumps(["entry", record | {"kind": "outcome", "verdict": "allow"}]) + "\n"
+    (folder / "left.v1.jsonl").write_text(line)
+    assert "intact" in cli("ledger", "verify").stdout
+    assert (folder / "rejected.jsonl").read_text() == line
