@@ -67,7 +67,7 @@ def arguments() -> Target:
 def masking() -> Target:
     def check(data: bytes) -> None:
         with suppress(OverLimit):
-            masked = mask_encoded(*snapshot({"value": _value(data), "password": "\N{SNOWMAN}"}))
+            masked = mask_encoded(*snapshot({"value": _value(data), "password": "\N{SNOWMAN}"}))[1]
             assert msgspec.json.decode(masked)["password"] == "[masked]"
 
     return Target(check, _examples("values.txt"))

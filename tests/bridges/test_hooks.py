@@ -182,8 +182,8 @@ def test_a_hook_that_is_stuck_refuses_at_its_deadline(home):
 
 
 def test_oversized_input_is_refused(enforcing):
-    assert CODEX.refused(CODEX.shell("x" * (2 << 20)), "1 MiB")
     assert CODEX.refused(CODEX.shell("x" * (33 << 20)), "32 MiB")
+    assert CODEX.refused(CODEX.shell("x" * (37 << 20)), "36 MiB")
 
 
 def test_a_charter_in_the_project_is_never_read():

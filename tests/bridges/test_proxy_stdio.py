@@ -154,10 +154,11 @@ def test_what_cannot_be_judged_is_answered_and_not_forwarded(client):
         answer = client.ask(line + b"\n")
         assert answer["id"] == id and answer["error"]["message"].startswith("Xybern"), line[:80]
     assert [error["id"] for error in client.ask([call(1, "export"), request(2, "ping")])] == [1, 2]
-    assert "32 MiB" in client.ask(b" " * MAX_MESSAGE + SMUGGLED + b"\n")["error"]["message"]
+    assert "36 MiB" in client.ask(b" " * MAX_MESSAGE + SMUGGLED + b"\n")["error"]["message"]
     assert received() == b""
-    assert "1 MiB" in text_of(client.ask(call(1, "echo", {"text": "x" * (2 << 20)})))
+    assert "32 MiB" in text_of(client.ask(call(1, "echo", {"text": "x" * (33 << 20)})))
     assert ran() == []
+    assert len(text_of(client.ask(call(2, "echo", {"text": "x" * (9 << 20)})))) >= 9 << 20
 
 
 def test_a_call_cannot_hide_between_carriage_returns(client):

@@ -100,7 +100,7 @@ def test_arguments_over_the_limit_are_blocked():
     deep = []
     for _ in range(70):
         deep = [deep]
-    assert "1 MiB" in charter().decide("a", "b", {"x": "x" * 2**21}).reason
+    assert "32 MiB" in charter().decide("a", "b", {"x": "x" * 2**25}).reason
     assert charter().decide("a", "b", {"x": deep}).verdict == "block"
 
 

@@ -255,15 +255,15 @@ def test_a_long_argument_is_judged_whole(govern):
     assert govern.log()[0].arguments["host"].endswith("xprod")
 
 
-def test_past_the_limit_enforce_refuses_and_observe_records_the_hash(govern):
+def test_past_the_limit_enforce_refuses_and_observe_records_that_it_would(govern):
     govern(mode="enforce")
-    with pytest.raises(PolicyBlocked, match="1 MiB"):
-        plain("x" * 2_000_000)
+    with pytest.raises(PolicyBlocked, match="32 MiB"):
+        plain("x" * 34_000_000)
     assert RAN == []
     govern(mode="observe")
-    plain("x" * 2_000_000)
+    plain("x" * 34_000_000)
     observed = govern.log()[1]
-    assert (len(RAN), observed.arguments, len(observed.arguments_sha256)) == (1, None, 64)
+    assert (len(RAN), observed.arguments, observed.rule) == (1, None, "limits")
 
 
 def test_odd_arguments_and_names_never_crash_the_gate(govern):

@@ -55,7 +55,7 @@ SECRET = "Zq8v1XbT4mK7pR2sW9cY"
     ],
 )
 def test_credentials_are_masked_by_name_and_by_shape(arguments):
-    masked = mask_encoded(arguments, encode(arguments)).decode()
+    masked = mask_encoded(arguments, encode(arguments))[1].decode()
     assert SECRET not in masked
     assert mask(mask(arguments)) == mask(arguments)
 

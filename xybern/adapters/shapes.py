@@ -8,9 +8,9 @@ from copy import copy
 from operator import is_not
 from typing import Any
 
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, map_texts
 
-Change = Callable[[str], str]
+Change = Filter
 
 
 def kinds_of(thing: object) -> set[str]:

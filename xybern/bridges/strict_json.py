@@ -5,8 +5,7 @@ from collections import Counter
 from typing import Any, NoReturn
 
 from xybern.exceptions import XybernError
-
-MAX_MESSAGE = 32 << 20
+from xybern.values.form import MAX_MESSAGE as MAX_MESSAGE
 
 
 class Unreadable(XybernError):

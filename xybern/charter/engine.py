@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -18,7 +18,8 @@ from xybern.exceptions import CharterError
 from xybern.model.action import Action, History
 from xybern.model.decision import Decision
 from xybern.model.match import BuiltIn, Charge, Match
-from xybern.values.form import OverLimit, is_own_form, snapshot
+from xybern.values.form import OverLimit, snapshot
+from xybern.values.results import Filter
 
 _NOTHING_YET = History()
 _MOST_PLANS = 50_000
@@ -61,11 +62,10 @@ class Charter:
 
     def decide(self, agent: str, action: str, arguments: object = None) -> Decision:
         """The verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
-        if type(arguments) is not dict or not is_own_form(arguments):
-            try:
-                arguments = snapshot(arguments)[0]
-            except OverLimit as error:
-                return Decision("block", BuiltIn.LIMITS, str(error))
+        try:
+            arguments = snapshot(arguments)[0]
+        except OverLimit as error:
+            return Decision("block", BuiltIn.LIMITS, str(error))
         return self._plans[agent, action].judge(Action(agent, action, arguments, history=_NOTHING_YET)).decision
 
     def match(self, action: Action) -> Match:
@@ -100,7 +100,7 @@ class Charter:
             if clause.fact
         }
 
-    def result_filter(self, agent: str, action_name: str) -> Callable[[str], str] | None:
+    def result_filter(self, agent: str, action_name: str) -> Filter | None:
         """What `results` does to each text that this tool returns, if anything."""
         return self._plans[agent, action_name].result_filter
 

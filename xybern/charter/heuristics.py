@@ -7,9 +7,17 @@ from typing import Any
 
 Spans = Iterator[tuple[int, int]]
 
-_EMAIL = re.compile(r"(?<![\w.%+'-])[\w.%+'-]++@(?:[^\W_][\w-]{0,62}+\.){1,8}[^\W\d_]{2,24}+(?![\w-]|:[\w~/])")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_NOT_DOMAINS = "png|jpe?g|gif|svg|webp|avif|ico|css|js|json|ya?ml|txt|pdf|html?|service|socket|timer|target|mount"
+_EMAIL = re.compile(
+    r"(?<![\w.%+'-])[\w.%+'-]++@(?:[^\W_][\w-]{0,62}+\.){1,8}"
+    rf"(?!(?i:{_NOT_DOMAINS})\b)[^\W\d_]{{2,24}}+(?![\w-]|\.\w|:[\w~/])"
+)
 _DIGITS = re.compile(r"[+(\d](?<![\w+].)(?<!\d[.-].)[\d() .+-]{7,}")  # a stretch that may hold any of the numbers below
 _CARD = re.compile(r"(?<![\w.])(?=([2-6]\d{12,18}|[2-6]\d{3}([ .-])(?:\d{4}\2\d{4}\2\d{4}|\d{6}\2\d{4,5}))(?!\w))")
+_ISSUED = re.compile(  # the first digits and the length of each network's cards
+    r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12,17}|(?:35|5[06-8]|6\d)\d{14,17}"
+)
 _SOCIAL_SECURITY = r"(?!000|666|9)\d{3}(?P<gap>[ -])(?!00)\d\d(?P=gap)(?!0000)\d{4}"
 _PHONES = (
     r"\+[1-9](?:[ .()-]{0,2}\d){8,14}",
@@ -19,7 +27,9 @@ _PHONES = (
 )
 _NUMBER = re.compile(rf"(?<![\w+])(?<!\w[.-])(?:{'|'.join((_SOCIAL_SECURITY, *_PHONES))})(?!\w|[.-]\d)")
 _ANNOUNCED = re.compile(
-    r"\b(?:ssn|social security|phone|mobile|cell|tel|fax|call|whatsapp)\b[^\d\n]{0,16}+(\d(?:[ .-]?\d){6,11})(?!\w)",
+    r"\b(?:(?:ssn|social security|phone|mobile|cell|tel|fax|whatsapp)\b[^\d\n]{0,16}+"
+    r"|call(?: (?:me|us|him|her|them|back))*+(?: (?:on|at))?:? )"
+    r"(\d(?:[ .-]?\d){6,11})(?!\w| ?(?:[mnuµ]?s|seconds|bytes|times)\b)",
     re.IGNORECASE,
 )
 
@@ -52,20 +62,30 @@ _MARKERS = r"<\|(?:im_start|system|start_header_id)\|>|\[/?INST\]|<<SYS>>|</?sys
 
 
 def pii(text: str) -> Spans:
+    if not text.isascii():  # in scripts with no spaces, a letter beside a number does not make it part of a word
+        text = _UNSPACED.sub(lambda letters: "\t" * len(letters[0]), text)
     if "@" in text:
         yield from (match.span() for match in _EMAIL.finditer(text))
     has_numbers = False
     for stretch in _DIGITS.finditer(text):
         has_numbers = True
         start, end = stretch.start(), stretch.end() + 1
-        yield from (match.span() for match in _NUMBER.finditer(text, start, end))
-        yield from (match.span(1) for match in _CARD.finditer(text, start, end) if _passes_luhn(match[1]))
+        yield from (match.span() for match in _NUMBER.finditer(text, start, end) if not _are_sizes(match[0]))
+        yield from (match.span(1) for match in _CARD.finditer(text, start, end) if _is_card(match[1]))
     if has_numbers:
         yield from (match.span(1) for match in _ANNOUNCED.finditer(text))
 
 
-def _passes_luhn(number: str) -> bool:
+def _are_sizes(numbers: str) -> bool:
+    """Round numbers in a row, such as 512 768 1024 or 200 400 1000, are grouped like a phone number by chance."""
+    parts = numbers.split(" ")
+    return len(parts) > 2 and all(part.isdigit() and (int(part) % 16 == 0 or int(part) % 50 == 0) for part in parts)
+
+
+def _is_card(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    if not _ISSUED.fullmatch("".join(map(str, reversed(digits)))):
+        return False
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 

@@ -1,7 +1,5 @@
 """Everything that a Charter has to say about one agent and action, gathered once."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from xybern.charter.clauses import Clause
@@ -13,6 +11,7 @@ from xybern.model.action import Action
 from xybern.model.globs import GlobIndex
 from xybern.model.match import STRICTNESS
 from xybern.model.names import action_key
+from xybern.values.results import Filter
 
 
 class Plan(Struct, frozen=True, gc=False):
@@ -21,7 +20,7 @@ class Plan(Struct, frozen=True, gc=False):
     budgets: tuple[Budget, ...]
     marks: tuple[str, ...]
     asking: tuple[Clause, ...]  # those that need history or facts
-    result_filter: Callable[[str], str] | None
+    result_filter: Filter | None
 
     def judge(self, action: Action) -> Finding:
         held = None

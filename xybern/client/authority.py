@@ -42,6 +42,7 @@ _NEVER_HEARD = (
     ' mode="observe" or fail_open=True (XYBERN_MODE, XYBERN_FAIL_OPEN) would let this run'
 )
 _STRAIGHT_AFTER = 0.1
+_BYTES_A_SECOND = 1 << 20
 
 
 class Scratchpad(Protocol):
@@ -129,6 +130,8 @@ class RemoteAuthority:
             self._journal(entry_of(action, content, observed.verdict, observed.rule, observed.reason), match)
             return observed
         deadline = self._deadline(action)
+        if content.arguments_sha256 is not None:  # Arguments that are too long to store take time to send and judge.
+            deadline += len(encode(action.arguments)) / _BYTES_A_SECOND
         try:
             return self._request(deadline, lambda: self._decide(action, content, match, deadline))
         except Outage as outage:

@@ -11,6 +11,7 @@ from xybern.model.agents import Pin, Tool
 from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
 from xybern.model.match import Match
+from xybern.values.results import Filter
 
 Ending = Literal["ran", "failed", "paused"]
 Parameters = tuple[tuple[Any, ...], dict[str, Any]]
@@ -66,7 +67,7 @@ class ToolCall(Call):
     # The tool's validators, where they could change a value. The gate runs them, and judges what they make.
     validation: Validation | None = None
     # Applies a function to each text of a result, where the default (text, lists, mappings, models) would not do.
-    reshape: Callable[[Any, Callable[[str], str]], Any] | None = None
+    reshape: Callable[[Any, Filter], Any] | None = None
     # The id() of the client, server or mount that passes the call on. Behind it, any layer may see the call again.
     through: int | None = None
     # False if an agent that it starts is handed work only by the call's own agent, never by the default one.

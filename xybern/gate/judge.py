@@ -15,8 +15,8 @@ from xybern.gate.steps import Rest, Steps
 from xybern.model.action import Action
 from xybern.model.match import BuiltIn, Match
 from xybern.model.names import record_id
-from xybern.model.record import Content, content_of, sha256
-from xybern.values.form import OverLimit, oversize_sha256, snapshot
+from xybern.model.record import Content, content_of
+from xybern.values.form import OverLimit, snapshot
 
 
 class Judge:
@@ -58,12 +58,11 @@ class Judge:
         try:
             action.arguments, ruling.encoded = snapshot(arguments)
         except OverLimit as limit:
-            # Only observing needs the hash, and a refusal should be quick.
-            ruling.content = Content(arguments_sha256=None if action.enforced else oversize_sha256(arguments))
+            ruling.content = Content()
             return self._clerk.conclude(ruling, Match("block", BuiltIn.LIMITS, str(limit)))
         ruling.content = content_of(action, ruling.encoded)
         if not self._keeps_arguments[action.enforced]:
-            ruling.content = Content(arguments_sha256=sha256(ruling.content.arguments))
+            ruling.content = Content(arguments_sha256=ruling.content.digest_of_arguments())
         if rules.has_stops and (stop := rules.stop(action)):
             return self._clerk.conclude(ruling, stop)
         if rules.has_history and rules.reads_history(action):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
 from xybern.gate.context import OUTSIDE, SCOPE, Scope, raise_if_ended
 from xybern.model.record import Finished
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, Unwalkable, WouldChange, map_error, map_texts
 
 if TYPE_CHECKING:
     from xybern.gate.gate import Gate
@@ -41,11 +42,11 @@ class Permit(Struct, eq=False):
 
     def returned(self, result: Any) -> Any:
         """What the caller gets: the result, masked and shortened as the Charter says."""
-        cleaned = self.cleaned(result) if self.gate.rules.has_results else result
-        self._finish(result, "ran", cleaned is not result)
+        cleaned, filtered = self._filtered(result) if self.gate.rules.has_results else (result, False)
+        self._finish(result, "ran", filtered)
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
-        return cleaned if cleaned is result or self.rulings[0].action.enforced else result
+        return cleaned
 
     def yielded(self, item: Any) -> Any:
         """Like `returned`, for one item of a stream."""
@@ -53,11 +54,18 @@ class Permit(Struct, eq=False):
             raise_if_ended(self.scope)
         elif type(self.call) is ToolCall and self.call.is_result is not None and self.call.is_result(item):
             item, self.call, self.rulings = self.returned(item), None, ()
-        return self.cleaned(item) if self.rulings and self.rulings[0].action.enforced else item
+        return self._filtered(item)[0] if self.rulings and self.rulings[0].action.enforced else item
 
     def raised(self, error: BaseException) -> bool:
-        """True if the error was a refusal further in, and `reply` tells the model of it instead."""
+        """True if the error was a refusal further in, and `reply` tells the model of it instead.
+
+        Otherwise the caller raises it again, masked by now. If it cannot be masked in place, this raises another.
+        """
         self._finish(error, "failed" if isinstance(error, Exception) else None)
+        if self.gate.rules.has_results and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
+            shown = self._filtered_error(error)
+            if shown is not error:
+                raise shown from None
         if type(self.call) is AgentRun and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
             raise_if_ended(self.scope)  # the framework has made an error of its own out of the refusal
         return isinstance(error, PolicyBlocked) and self.tells(error, within=True)
@@ -78,23 +86,44 @@ class Permit(Struct, eq=False):
             self.refused, self.reply = True, call.tell(str(refusal))
         return self.refused
 
-    def cleaned(self, result: Any) -> Any:
-        """`result` itself when there is nothing to change."""
+    def _filter(self) -> Filter | None:
         call, charter = self.call, self.gate.rules.charter
-        if charter is None or not charter.contents.results:
-            return result
-        if not self.rulings or type(call) is not ToolCall or call.target is not None:
-            return result
+        if charter is None or not self.rulings or type(call) is not ToolCall or call.target is not None:
+            return None
         action = self.rulings[0].action
+        change = charter.result_filter(action.agent, action.name)
+        return change if change is None or action.enforced else replace(change, only_looks=True)
+
+    def _filtered(self, result: Any) -> tuple[Any, bool]:
+        """What the caller gets, and whether `results` changed it or would have."""
+        if not self.gate.rules.has_results or (change := self._filter()) is None:
+            return result, False
+        assert isinstance(self.call, ToolCall)
         try:
-            change = charter.result_filter(action.agent, action.name)
-            return result if change is None else (call.reshape or map_texts)(result, change)
+            cleaned = (self.call.reshape or map_texts)(result, change)
+        except WouldChange:
+            return result, True
         except Exception as error:
             faults.note(error, "A result could not be masked")
-            if action.enforced:
-                self._finish(result, "ran")
-                raise XybernUnavailable(action.name, "It ran, but its result could not be masked") from error
-            return result
+            if change.only_looks:
+                return result, False
+            self._finish(result, "ran")
+            why = f": {error}" if isinstance(error, Unwalkable) else ""
+            raise XybernUnavailable(self.call.action, f"It ran, but its result could not be masked{why}") from error
+        return result if change.only_looks else cleaned, cleaned is not result
+
+    def _filtered_error(self, error: Exception) -> Exception:
+        """The error itself if its texts could be changed in place. What pauses a run is no failure, and is left."""
+        call, change = self.call, self._filter()
+        if call is None or change is None or change.only_looks or (call.ending and call.ending(error)) == "paused":
+            return error
+        try:
+            return map_error(error, change)
+        except Exception as fault:
+            faults.note(fault, "An error could not be masked")
+            return XybernUnavailable(
+                self.rulings[0].action.name, "It ran and failed, but its error could not be masked"
+            )
 
     def _finish(self, end: Any, ending: Ending | None, filtered: bool = False) -> None:
         call, frame = self.call, self.scope.frame

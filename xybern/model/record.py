@@ -14,6 +14,7 @@ from xybern.model.match import Verdict
 from xybern.model.names import record_id, salt
 from xybern.values.form import encode
 from xybern.values.masking import mask, mask_encoded, mask_text
+from xybern.values.shortening import MAX_STORED, shortened
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
 MAX_PROMPT = 100_000  # characters kept in the ledger
@@ -66,8 +67,12 @@ class Content(Struct, omit_defaults=True, gc=False):
 
     arguments: Raw = _NOTHING
     prompt: str | None = None  # on a chain's first step only
-    arguments_sha256: str | None = None  # only where the arguments themselves are not kept
+    arguments_sha256: str | None = None  # only where the arguments themselves are shortened, or not kept
     salt: str = ""
+
+    def digest_of_arguments(self) -> str | None:
+        """Of the whole, masked."""
+        return self.arguments_sha256 or (None if self.arguments == _NOTHING else sha256(self.arguments))
 
 
 class Entry(Struct, tag="entry", array_like=True, gc=False):
@@ -98,7 +103,7 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
             action=record.action,
             target=record.target,
             arguments=arguments,
-            arguments_sha256=content.arguments_sha256 if arguments is None else sha256(content.arguments),
+            arguments_sha256=content.digest_of_arguments(),
             enforced=record.enforced,
             session=record.session,
             chain=record.chain,
@@ -141,7 +146,15 @@ def sha256(data: bytes | Raw) -> str:
 
 def content_of(action: Action, encoded: bytes) -> Content:
     prompt = mask_text(action.prompt[:MAX_PROMPT]) if action.prompt and action.step == 1 else None
-    return Content(Raw(mask_encoded(action.arguments, encoded)), prompt)
+    return stored_content(action.arguments, encoded, prompt)
+
+
+def stored_content(arguments: dict[str, Any], encoded: bytes, prompt: str | None) -> Content:
+    """Arguments are masked before they are shortened, since a cut could leave half of a credential unrecognised."""
+    arguments, encoded = mask_encoded(arguments, encoded)
+    if len(encoded) <= MAX_STORED:
+        return Content(Raw(encoded), prompt)
+    return Content(Raw(encode(shortened(arguments))), prompt, sha256(encoded))
 
 
 def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:

@@ -60,13 +60,16 @@ class Endpoint(NamedTuple):
     rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
     refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
     at_once: int = MOST_REQUESTS
+    max_body: int = MAX_BODY  # where its length is declared; each of the others must be given room for its worst
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
 
     async def respond(self, request: Request) -> Response:
         hub, digest, caller = hub_of(request), key_digest_of(request), None
-        limit = _MAX_ANONYMOUS_BODY if self.role == "anyone" else MAX_BODY
+        limit = MAX_BODY if "transfer-encoding" in request.headers else self.max_body
+        if self.role == "anyone":
+            limit = _MAX_ANONYMOUS_BODY
         try:
             lane, size = hub.lane(self.method + self.path, digest), _most_bytes(request, limit)
             lane.enter(size, self.at_once)

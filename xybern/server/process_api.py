@@ -23,6 +23,7 @@ from xybern.server.admission import MOST_WATCHES
 from xybern.server.callers import Caller
 from xybern.server.endpoints import Call, Endpoint
 from xybern.server.signed import Signed, read_batch, read_question
+from xybern.values.form import MAX_MESSAGE
 from xybern.workspace import agents, chains, controls, escalations, history, processes, records, rotation, tree
 from xybern.workspace.transaction import Transaction
 
@@ -212,6 +213,7 @@ ENDPOINTS = (
         *("POST", "/decisions", "agent", decide, "Decide one action", wire.Question, wire.Reply),
         signed=True,
         rechecks_key=True,
+        max_body=MAX_MESSAGE,
     ),
     Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
     Endpoint("POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", Delivery, list[wire.Receipt]),

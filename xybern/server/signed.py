@@ -17,11 +17,23 @@ from xybern.model.access import Unauthenticated
 from xybern.model.action import Action, Binding
 from xybern.model.agents import Pin, Profile
 from xybern.model.names import first_id_at
-from xybern.model.record import MAX_PROMPT, Content, Entry, Line, Record, Signature, agent_of, sha256, to_json
+from xybern.model.record import (
+    MAX_PROMPT,
+    Content,
+    Entry,
+    Line,
+    Record,
+    Signature,
+    agent_of,
+    sha256,
+    stored_content,
+    to_json,
+)
 from xybern.model.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
 from xybern.server.decisions import Asked
-from xybern.values.form import OverLimit, snapshot
-from xybern.values.masking import mask, mask_encoded, mask_text
+from xybern.values.form import OverLimit, require_few_values, snapshot
+from xybern.values.masking import mask, mask_text
+from xybern.values.shortening import MAX_STORED, is_shortened
 from xybern.workspace.records import read_content
 
 _read_question = msgspec.json.Decoder(Question).decode
@@ -63,6 +75,7 @@ class Signed(NamedTuple):
 
 
 def read_question(signed: Signed, key_id: str) -> Asked:
+    _require_few_values(signed.body)
     q = _read_question(signed.body)
     action = Action(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
     action.facts, action.held, action.trace_id, action.pin = q.facts, q.held, q.trace_id, q.pin and _masked(q.pin)
@@ -105,7 +118,10 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
         judged, encoded = snapshot(arguments)
     except OverLimit as limit:
         raise TooLarge(str(limit)) from None
-    return judged, Content(msgspec.Raw(mask_encoded(judged, encoded)), prompt, salt=sent.salt)
+    content = stored_content(judged, encoded, prompt)
+    if sent.arguments_sha256 is not None and is_shortened(encoded):  # only the process has seen the whole
+        content.arguments_sha256 = sent.arguments_sha256
+    return judged, replace(content, salt=sent.salt)
 
 
 def conversation_of(session: str) -> str:
@@ -117,6 +133,13 @@ def _masked_context(context: dict[str, object]) -> dict[str, object]:
     if context and len(to_json(context)) > _MAX_CONTEXT:
         raise TooLarge(f"A request's context is over the limit of {_MAX_CONTEXT:,} bytes")
     return mask(context) if context else {}
+
+
+def _require_few_values(body: bytes) -> None:
+    try:
+        require_few_values(body, spare=MAX_STORED)
+    except OverLimit as limit:
+        raise TooLarge(str(limit)) from None
 
 
 def _as_kept(line: Line) -> Line:

@@ -3,38 +3,32 @@
 import hashlib
 import math
 import os
-import sys
-from collections.abc import Mapping, Set
-from datetime import date, time, timedelta
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from xybern.util import interrupts
+from xybern.values.containers import UNLOADED, container_of, names_of, stored
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = 32 << 20
+MAX_MESSAGE = MAX_BYTES + (4 << 20)  # arguments, with all that travels beside them
+MAX_VALUES = 4_000_000  # each takes far more memory than the few bytes that it may take in JSON
 MAX_DEPTH = 64
 
 # A value with no JSON form becomes {UNREADABLE: what it was}. Every test reads that as unknown.
 UNREADABLE = "$unreadable"
 
-_MAX_INTEGER_BITS = 4096
-_FEW, _SHORT = 32, 2000  # so many keys and values of this length fit the limit, even with every character escaped
-# By module and name, so that recognising one imports nothing.
-_TEXT_TYPES = frozenset(
-    {
-        "httpx.URL",
-        "ipaddress._IPAddressBase",
-        "pydantic.networks._BaseMultiHostUrl",
-        "pydantic.networks._BaseUrl",
-        "pydantic_core._pydantic_core.Url",
-        "uuid.UUID",
-        "yarl.URL",
-    }
-)
-_SEQUENCE_TYPES = frozenset({"builtins.list", "builtins.tuple", "builtins.dict_values", "collections.deque"})
+_LARGEST_INTEGER = 1 << 4096
+_LONGEST_SPELLED_BYTES = 1024
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
+_WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
+_PRINTABLE = bytes(set(range(32, 127)) - set(b"?"))
 
 encode = msgspec.json.Encoder(order="deterministic").encode  # sorted keys, so equal values give equal bytes
 
@@ -43,7 +37,8 @@ class OverLimit(ValueError):
     """Arguments too large or too deep to judge whole."""
 
 
-_TOO_LARGE = "The arguments are over the limit of 1 MiB"
+_TOO_LARGE = f"The arguments are over the limit of {MAX_BYTES >> 20} MiB"
+_TOO_MANY = f"The arguments are over the limit of {MAX_VALUES:,} values"
 _TOO_DEEP = f"The arguments are over the limit of {MAX_DEPTH} levels deep"
 
 
@@ -53,57 +48,39 @@ def unreadable(what: str) -> dict[str, str]:
 
 def plain(value: object) -> Any:
     """A copy of `value` made of JSON's types. It never consumes an iterator or calls an unknown object's methods."""
-    return _copy(value, [], [MAX_BYTES])
+    return _Copy().of(value)
+
+
+def unreadable_parts(value: object) -> list[object]:
+    """The objects that the JSON form of `value` leaves out, in order."""
+    copy = _Copy()
+    copy.of(value)
+    return copy.unreadable
 
 
 def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
     """The arguments as they are now, and encoded. A value that is not a mapping is named `input`."""
-    if type(arguments) is not dict or not is_own_form(copy := arguments.copy()):
-        copy = {} if arguments is None else plain(arguments)
-        if type(copy) is not dict:
-            copy = {"input": copy}
+    copy = {} if arguments is None else _Copy().of(arguments)
+    if type(copy) is not dict:
+        copy = {"input": copy}
     encoded = encode(copy)
     if len(encoded) > MAX_BYTES:
         raise OverLimit(_TOO_LARGE)
     return copy, encoded
 
 
-def is_own_form(arguments: dict[Any, Any]) -> bool:
-    """Arguments that are few, flat and short need no converting, and are within the limits."""
-    if len(arguments) > _FEW:
-        return False
-    for key, value in arguments.items():
-        kind = type(value)
-        if kind is str:
-            if len(value) > _SHORT or not value.isascii():
-                return False
-        elif kind is int or kind is float:
-            if not -1e300 < value < 1e300:
-                return False
-        elif kind is not bool and value is not None:
-            return False
-        if type(key) is not str or len(key) > _SHORT or not key.isascii():
-            return False
-    return True
-
-
-def oversize_sha256(value: object) -> str:
-    """Tells apart values that are too large or deep to encode. Each shared part is read once."""
-    digest, seen, stack = hashlib.sha256(), {}, [value]
-    while stack:
-        part = stack.pop()
-        if id(part) in seen:
-            continue
-        if type(part) not in (str, dict, list, int, float, bool, type(None)):
-            seen[id(part)] = part
-            stack.append(_simplify(part))
-        elif isinstance(part, dict | list):
-            seen[id(part)] = part
-            digest.update(b"[%d" % len(part))
-            stack.extend(part.items() if isinstance(part, dict) else part)
-        else:
-            digest.update(encode(clean_text(part) if isinstance(part, str) else plain(part)))
-    return digest.hexdigest()
+def require_few_values(document: bytes, spare: int = 0) -> None:
+    """Refuses JSON with too many values before it is parsed, by the commas and brackets outside its strings."""
+    if len(document) < MAX_VALUES:
+        return
+    signs = document.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, bytes(set(range(256)) - set(b'",[{')))
+    count = in_string = 0
+    for start in range(0, len(signs), 1 << 20):
+        pieces = signs[start : start + (1 << 20)].split(b'"')
+        count += sum(map(len, pieces[in_string::2]))
+        in_string = (in_string + len(pieces) - 1) % 2
+    if count > MAX_VALUES + spare:
+        raise OverLimit(_TOO_MANY)
 
 
 def clean_text(text: str) -> str:
@@ -111,113 +88,131 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _copy(value: Any, parents: list[int], room: list[int]) -> Any:
-    """`room` counts down a lower bound of the encoded size, so shared references cannot blow up the copy."""
-    kind = type(value)
-    room[0] -= len(value) + 2 if kind is str else 1
-    if room[0] < 0:
-        raise OverLimit(_TOO_LARGE)
-    if kind is str:
-        return value if value.isascii() else clean_text(value)
-    if kind is dict or kind is list:
-        return _copy_parts(value, id(value), parents, room)
-    if value is None or kind is bool:
-        return value
-    if kind is int:
-        return value if value.bit_length() <= _MAX_INTEGER_BITS else unreadable("a huge integer")
-    if kind is float:
-        return value if math.isfinite(value) else unreadable(repr(value))
-    simpler = _simplify(value)
-    if type(simpler) is dict or type(simpler) is list:
-        return _copy_parts(simpler, id(value), parents, room)
-    return _copy(simpler, parents, room)
+class _Copy:
+    """It counts down the characters and the values that are left, so that shared parts cannot blow it up."""
 
+    __slots__ = ("characters", "parents", "unreadable", "values")
 
-def _copy_parts(value: Any, identity: int, parents: list[int], room: list[int]) -> Any:
-    if identity in parents:
-        return unreadable("a cycle")
-    if len(parents) >= MAX_DEPTH:
-        raise OverLimit(_TOO_DEEP)
-    parents.append(identity)
-    copy: Any
-    if type(value) is list:
-        copy = [_copy(item, parents, room) for item in value]
-    else:
-        copy = {}
-        for key, item in tuple(value.items()):
-            name = key if type(key) is str and key.isascii() else _key_text(key)
-            while name in copy:  # 1 and "1" are two keys, and neither value may hide the other
+    def __init__(self) -> None:
+        self.characters, self.values = MAX_BYTES, MAX_VALUES
+        self.parents: list[int] = []
+        self.unreadable: list[object] = []
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)  # not isinstance, which would wake a lazy proxy through its __class__
+        if kind is dict or kind is list:
+            return self._of_parts(value, value)
+        if kind is str:
+            self.characters -= len(value)
+            if self.characters < 0:
+                raise OverLimit(_TOO_LARGE)
+            return clean_text(value)
+        if value is None or kind is bool:
+            return value
+        if kind is int:
+            return value if abs(value) < _LARGEST_INTEGER else self._left_out(value, "a huge integer")
+        if kind is float:
+            return value if math.isfinite(value) else self._left_out(value, repr(value))
+        try:
+            simpler = _simplifier(kind)(value)
+        except OverLimit:
+            raise
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:  # It is half made, closed or changing.
+            interrupts.reraise(error)
+            simpler = UNLOADED
+        if simpler is UNLOADED:
+            return self._left_out(value, kind.__name__)
+        return self._of_parts(simpler, value) if type(simpler) in (dict, list) else self.of(simpler)
+
+    def _of_parts(self, parts: Any, whole: object) -> Any:
+        parents = self.parents
+        if id(whole) in parents:
+            return unreadable("a cycle")
+        if len(parents) >= MAX_DEPTH:
+            raise OverLimit(_TOO_DEEP)
+        self.values -= len(parts) or 1
+        if self.values < 0:
+            raise OverLimit(_TOO_MANY)
+        parents.append(id(whole))
+        copy, size = parts.copy(), 0
+        if is_mapping := type(copy) is dict:
+            for key in copy:
+                if type(key) is not str or not key.isascii():
+                    copy = self._with_text_keys(copy)
+                    break
+                size += len(key)
+        for place, part in copy.items() if is_mapping else enumerate(copy):
+            kind = type(part)
+            if kind is str and part.isascii():
+                size += len(part)
+            elif kind is dict or kind is list:
+                copy[place] = self._of_parts(part, part)
+            elif not ((kind is int or kind is float) and -1e18 < part < 1e18):
+                copy[place] = self._left_out(whole, "not loaded") if part is UNLOADED else self.of(part)
+        self.characters -= size
+        if self.characters < 0:
+            raise OverLimit(_TOO_LARGE)
+        parents.pop()
+        return copy
+
+    def _with_text_keys(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+        """1 and "1" are two keys, and neither value may hide the other."""
+        renamed: dict[str, Any] = {}
+        for key, part in mapping.items():
+            form = self.of(key)
+            name = form if type(form) is str else encode(form).decode()
+            if name in renamed:
                 name += "'"
-            room[0] -= len(name)
-            copy[name] = _copy(item, parents, room)
-    parents.pop()
-    return copy
+            while name in renamed:
+                name += str(len(renamed))
+            renamed[name] = part
+        return renamed
+
+    def _left_out(self, value: object, what: str) -> dict[str, str]:
+        self.unreadable.append(value)
+        self.values -= 1
+        return unreadable(what)
 
 
-def _key_text(key: object) -> str:
-    name = plain(key)
-    return name if isinstance(name, str) else encode(name).decode()
-
-
-def _simplify(value: Any) -> Any:
+@lru_cache(maxsize=1024)
+def _simplifier(kind: type) -> Callable[[Any], Any]:
     """One step toward JSON: the outer value becomes a built-in type, and its parts stay as they are."""
-    try:
-        return _built_in(value)
-    except Exception as error:  # the object's own code failed
-        interrupts.reraise(error)
-        return unreadable(type(value).__name__)
-
-
-def _built_in(value: Any) -> Any:
-    kind = type(value)  # not isinstance, which would wake a lazy proxy through its __class__
     if issubclass(kind, Enum):
-        return value.value
-    if issubclass(kind, str):
-        return str.__str__(value)
-    if issubclass(kind, int):
-        return int.__int__(value)
-    if issubclass(kind, float):
-        return float.__float__(value)
-    if issubclass(kind, Decimal):
-        return _number(value)
-    if issubclass(kind, bytes | bytearray | memoryview):
-        return bytes(value).decode(errors="backslashreplace")
-    if issubclass(kind, date | time):
-        return value.isoformat()
-    if issubclass(kind, timedelta):
-        return value.total_seconds()
-    if issubclass(kind, os.PathLike):
-        return os.fsdecode(value)
-    if issubclass(kind, Mapping):
-        return dict(value)
-    if issubclass(kind, Set):
-        return sorted(value, key=lambda member: encode(plain(member)))
-    if issubclass(kind, range):
-        return list(value[: MAX_BYTES + 1])
-    return _from_library(value, {f"{base.__module__}.{base.__name__}" for base in kind.__mro__})
+        return lambda member: member._value_
+    if simplify := next((_SCALARS[name] for name in names_of(kind) if name in _SCALARS), None):
+        return simplify
+    container, is_set = container_of(kind), issubclass(kind, set | frozenset)
+
+    def opened(value: object) -> Any:
+        if container is None or (parts := container.parts(value)) is None:
+            return UNLOADED
+        return sorted(parts, key=lambda member: encode(plain(member))) if is_set and len(parts) <= MAX_VALUES else parts
+
+    return opened
 
 
-def _from_library(value: Any, bases: set[str]) -> Any:
-    kind = type(value)
-    if bases & _SEQUENCE_TYPES:
-        return list(value)
-    if bases & _TEXT_TYPES:
-        return str(value)
-    if bases & {"numpy.generic", "numpy.ndarray"}:
-        return value.tolist() if value.size <= MAX_BYTES else range(MAX_BYTES + 1)
-    if "pydantic.root_model.RootModel" in bases:
-        return value.root
-    if bases & {"pydantic.main.BaseModel", "pydantic.v1.main.BaseModel"}:
-        return dict(iter(value))
-    if "types.SimpleNamespace" in bases:
-        return dict(vars(value))
-    if hasattr(kind, "__dataclass_fields__"):
-        return {field.name: getattr(value, field.name) for field in sys.modules["dataclasses"].fields(value)}
-    if hasattr(kind, "__attrs_attrs__"):
-        return {field.name: getattr(value, field.name) for field in kind.__attrs_attrs__}
-    if issubclass(kind, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    return unreadable(kind.__name__)
+def is_scalar(kind: type) -> bool:
+    return issubclass(kind, Enum) or not _SCALARS.keys().isdisjoint(names_of(kind))
+
+
+def _text_of_bytes(value: Any) -> str:
+    """A file's bytes take a character each. Those that are not text are `?`, and a digest of them ends it."""
+    if memoryview(value).nbytes > MAX_BYTES:
+        raise OverLimit(_TOO_LARGE)
+    data = bytes(memoryview(value))
+    if len(data) <= _LONGEST_SPELLED_BYTES:
+        return data.decode(errors="backslashreplace")
+    readable = data.translate(_WITHOUT_CONTROLS).decode(errors="surrogateescape").encode(errors="replace")
+    if readable == data:
+        return data.decode()
+    rest = hashlib.sha256(data.translate(None, _PRINTABLE)).hexdigest()
+    return f"{readable.decode()} [binary {rest}]"
+
+
+def without_noise(text: str) -> str:
+    """Of a binary file's form, only the runs of text that are too long to be there by chance."""
+    is_binary = re.fullmatch(r" \[binary \w{64}]", text[-74:]) is not None
+    return "\n".join(re.findall(r"[^?]{16,}", text)) if is_binary else text
 
 
 def _number(value: Decimal) -> int | float | str:
@@ -227,3 +222,51 @@ def _number(value: Decimal) -> int | float | str:
     if value == value.to_integral_value() and value.adjusted() < 100:
         return int(value)
     return float(value) if Decimal(repr(float(value))) == value else str(value)
+
+
+def _array(value: Any) -> Any:
+    if value.size > MAX_VALUES:
+        raise OverLimit(_TOO_MANY)
+    listed = value.tolist()
+    return UNLOADED if type(listed) is type(value) else listed  # as a long double does
+
+
+def _range(value: range) -> list[int]:
+    if value[MAX_VALUES:]:
+        raise OverLimit(_TOO_MANY)
+    return list(value)
+
+
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "builtins.str": str.__str__,
+    "builtins.int": int.__int__,
+    "builtins.float": float.__float__,
+    "builtins.bytes": _text_of_bytes,
+    "builtins.bytearray": _text_of_bytes,
+    "builtins.memoryview": _text_of_bytes,
+    "builtins.range": _range,
+    "collections.UserString": lambda value: value.data,
+    "decimal.Decimal": _number,
+    "datetime.datetime": datetime.isoformat,
+    "datetime.date": date.isoformat,
+    "datetime.time": time.isoformat,
+    "datetime.timedelta": timedelta.total_seconds,
+    "numpy.generic": _array,
+    "numpy.ndarray": _array,
+    "pydantic.root_model.RootModel": lambda model: stored(model).get("root"),
+    **dict.fromkeys(
+        ("pathlib.PurePath", "pathlib._local.PurePath", "anyio.Path", "posix.DirEntry", "nt.DirEntry"), os.fsdecode
+    ),
+    **dict.fromkeys(
+        (
+            "httpx.URL",
+            "ipaddress._IPAddressBase",
+            "pydantic.networks._BaseMultiHostUrl",
+            "pydantic.networks._BaseUrl",
+            "pydantic_core._pydantic_core.Url",
+            "uuid.UUID",
+            "yarl.URL",
+        ),
+        str,
+    ),
+}

@@ -1,17 +1,33 @@
 """Checking the tables that repeat what the ledger says: the mode, Charters, stops, answers and counts."""
 
+import glob
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from xybern.ledger.audit import Flawed, detail_of
 from xybern.model.names import agent_key
 from xybern.model.record import Record, sha256
-from xybern.values.masking import mask
+from xybern.values.masking import MASK, mask
 from xybern.workspace import tallies
 from xybern.workspace.store import Row
 from xybern.workspace.transaction import Transaction
 
 _STOPS = {"agent.revoke": True, "session.kill": True, "agent.restore": False, "session.restore": False}
 _ANSWERS = {"escalation.approve": 1, "escalation.reject": 0}
+
+
+class _Recorded:
+    """A note as it was masked for the ledger, which equals the note itself whichever version did the masking."""
+
+    def __init__(self, masked: object) -> None:
+        self._masked = masked
+
+    def __eq__(self, note: object) -> bool:
+        if not isinstance(note, str) or not isinstance(self._masked, str):
+            return note == self._masked
+        return mask(note) == self._masked or fnmatchcase(note, "*".join(map(glob.escape, self._masked.split(MASK))))
+
+    __hash__ = None  # type: ignore[assignment]
 
 
 class CrossChecks:
@@ -34,7 +50,7 @@ class CrossChecks:
             self._switches[action] = target
         elif action == "charter.apply":
             digest, note = map(detail_of(content).get, ("sha256", "note"))
-            self._charters.append((target, digest, digest, change.user, mask(note)))
+            self._charters.append((target, digest, digest, change.user, _Recorded(note)))
         elif action in _STOPS:
             kind = action.partition(".")[0]
             stop = kind, agent_key(target) if kind == "agent" else target
@@ -61,7 +77,7 @@ class CrossChecks:
             "mode": [mode, "allowed" if edge else "forbidden"] == list(self._switches.values()),
             "history of the Charter": self._charters
             == [
-                (f"version {version}", sha256(str(text).encode()), digest, author, mask(note))
+                (f"version {version}", sha256(str(text).encode()), digest, author, note)
                 for version, text, digest, author, note in self._rows(charters)
             ],
             "list of killed sessions and revoked agents": self._stops == stops,

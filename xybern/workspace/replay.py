@@ -17,7 +17,9 @@ from xybern.model.action import Action
 from xybern.model.match import Charge, Match, Verdict
 from xybern.model.past import Change, Example, PastCall, Replay
 from xybern.model.record import Content, Entry
+from xybern.values.form import UNREADABLE
 from xybern.values.masking import MASK
+from xybern.values.shortening import is_shortened
 from xybern.workspace import history
 from xybern.workspace.counters import Counter
 from xybern.workspace.settle import after_limits
@@ -152,7 +154,10 @@ def _restore_arguments(action: Action, call: PastCall, paths: Sequence[Path]) ->
         return False
     encoded = bytes(call.arguments)
     action.arguments = _read_arguments(encoded)
-    return _ENCODED_MASK not in encoded or not any(MASK in repr(path.find(action)) for path in paths)
+    gaps = [
+        gap for gap, is_there in ((MASK, _ENCODED_MASK in encoded), (UNREADABLE, is_shortened(encoded))) if is_there
+    ]
+    return not any(gap in repr(path.find(action)) for gap in gaps for path in paths)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """AgentChat's agents, and the calls that their models make."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
@@ -10,6 +10,7 @@ from xybern.adapters.autogen.tools import answering, describe, read_named, runs_
 from xybern.adapters.contract import Function
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE
+from xybern.values.results import Filter
 
 
 class _Turn:
@@ -51,7 +52,7 @@ def _read_call(*, tool_call: Any, workbench: Any, handoff_tools: Any, agent_name
             turn.refused.add(name)
         return tool_call, answer(text)
 
-    def reshape_pair(pair: tuple[Any, Any], change: Callable[[str], str]) -> tuple[Any, Any]:
+    def reshape_pair(pair: tuple[Any, Any], change: Filter) -> tuple[Any, Any]:
         result = reshape(pair[1], change)
         return pair if result is pair[1] else (tool_call, result)
 

@@ -1,17 +1,16 @@
 """JSON-RPC messages: reading a client's strictly and a server's as a client would, and writing our own."""
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from xybern.bridges import strict_json
 from xybern.bridges.strict_json import Unreadable
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, map_texts
 
 Message = dict[str, Any]
 Id = str | int
-Change = Callable[[str], str]
+Change = Filter
 
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR, HEADER_MISMATCH = -32700, -32600, -32603, -32020
 META_PREFIX = "io.modelcontextprotocol/"
