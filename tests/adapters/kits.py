@@ -12,6 +12,7 @@ ONE_OF_EACH = [("block_ip", "allow"), ("export_logs", "block")]
 _ALLOW = "charter: 1\ndefault: allow\n"
 HOME_ONLY = _ALLOW + "rules: [{action: export_logs, unless: {args.destination: home}, then: block, reason: Stay home}]"
 HOLD = _ALLOW + "rules: [{action: block_ip, then: escalate}]"
+HOLD_EXPORT = _ALLOW + "rules: [{action: export_logs, then: escalate}]"
 MASK = _ALLOW + "results: [{action: export_logs, mask: [secret]}]"
 ONLY_THE_LEAD = _ALLOW + "handoffs: [{to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip]}}]"
 # For desk -> lead -> responder, where the grant is not on the last hand-off.
@@ -58,6 +59,13 @@ def server():
 
 def served():
     return Path("served").read_text().split()
+
+
+def assert_decided_once_for_the_server(govern):
+    """After BLOCK and EXPORT under HOLD_EXPORT. The approver is shown the server's command, or else its name."""
+    assert (served(), govern.verdicts()) == (["block_ip"], [("block_ip", "allow"), ("export_logs", "escalate")])
+    shown = govern.held()[0].context["server"]
+    assert __file__ in shown or shown == "soc", shown
 
 
 def _serve(effects):

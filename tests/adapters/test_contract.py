@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, field_validator
@@ -127,6 +128,49 @@ def test_a_value_that_a_validator_rejects_never_reaches_the_body(driver, way, go
         run(driver, till.agent(-1), way)
     assert set(till.validated) == {-1}  # CrewAI tries again
     assert till.paid == ([-1] if "google_adk" in driver.__name__ else [])  # ADK passes on what it cannot convert
+
+
+def writer(base_dir=None):
+    def write_file(path: str) -> str:
+        """Write a file."""
+        Path(base_dir or "", path).touch()
+        return "written"
+
+    return write_file
+
+
+@needs("model")
+@pytest.mark.parametrize("rooted", [False, True])
+def test_a_relative_path_starts_from_the_tools_root_or_else_the_working_folder(driver, govern, tmp_path, rooted):
+    root = tmp_path / "root" if rooted else Path.cwd()
+    (root / "prod").mkdir(parents=True)
+    no_prod = f"rules: [{{action: write_file, when: {{args.path: {{under: '{root}/prod'}}}}, then: block}}]"
+    govern(rules(no_prod), on_refusal="tell")
+    calls = [("write_file", {"path": path}) for path in ("prod/a", "b")]
+    run(driver, Agent("clerk", [writer(root if rooted else None)], calls), driver.WAYS[0])
+    assert ((root / "prod/a").exists(), (root / "b").exists()) == (False, True)
+
+
+@needs("model")
+def test_an_approval_is_for_one_instance_of_a_tool_and_survives_its_being_built_again(driver, govern):
+    dropped = []
+
+    def attempt(database):
+        def drop(table: str) -> str:
+            """Drop a table."""
+            dropped.append(database)
+            return "dropped"
+
+        with xybern.session(id="chat", user="ana"):
+            run(driver, Agent("clerk", [drop], [("drop", {"table": "users"})]), driver.WAYS[0])
+
+    govern(rules("rules: [{action: drop, then: escalate}]"), on_refusal="tell", escalation_wait=0)
+    attempt("staging")
+    assert "staging" in str(govern.held()[0].context)
+    govern.answer()
+    attempt("prod")
+    attempt("staging")
+    assert dropped == ["staging"]
 
 
 @needs("model")

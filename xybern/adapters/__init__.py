@@ -5,6 +5,7 @@ The modules that are not named for a framework are shared:
 Declaring   contract, catalog, distributions
 Attaching   attach, patching, wrappers, canary
 Reading     parameters, validators, functions, messages, shapes
+Placing     contexts, holdings, folders, addresses
 Following   workflows, resuming, actors, bubbling
 """
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 from weakref import finalize
 
+from xybern.adapters.contexts import Context
 from xybern.gate.calls import ToolCall
 from xybern.gate.signatures import Signature
 
@@ -41,7 +42,7 @@ def called_directly(
         positional, named = signature.rebuild(args, kwargs, judged)
         return (tool, *positional), named
 
-    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild, context={"receiver": function})
+    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild, context=Context(function))
 
 
 def lacking(name: str, required: Iterable[str], given: Any) -> str | None:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, validators
 from xybern.adapters.bubbling import bubbled
+from xybern.adapters.contexts import Context
 from xybern.adapters.messages import last_request
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_parts
@@ -66,6 +67,7 @@ class _Use(Struct):
             tool.name,
             declared.received(given, not _reads_raw_input(tool.__class__)),
             target=transfer_target(tool),
+            context=Context(tool, vars(tool).get("func") or vars(tool).get("coroutine")),
             describe=self.describe,
             validate=self.validate,
             rebuild=self.rebuild,

@@ -10,6 +10,7 @@ from functools import partial, wraps
 from typing import Any, NoReturn
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters, workflows
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.messages import text_of
 from xybern.adapters.wrappers import guarded_context
@@ -35,12 +36,21 @@ def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) 
         getattr(tool, "original_name", None) or name,
         tool_args if filled_in else parameters.of_json_schema(definition.parameters_json_schema).received(tool_args),
         describe=lambda: Tool(name, definition.description, definition.parameters_json_schema),
+        context=_context(toolset, name, ctx),
         rebuild=lambda judged: ((toolset, name, judged, ctx, tool), {}),
         id=ctx.tool_call_id,
         conversation=ctx.conversation_id,
         tell=_fail if ctx.tool_call_id else None,
         ending=_ending,
     )
+
+
+def _context(toolset: Any, name: str, ctx: Any) -> Context:
+    tools = vars(toolset).get("tools")
+    tool = tools.get(name) if isinstance(tools, dict) else None
+    if tool is None or not hasattr(tool, "function_schema"):
+        return Context(toolset)
+    return Context(toolset, tool.function, ctx.deps if tool.takes_ctx else None)
 
 
 def _read_output_function(

@@ -6,6 +6,7 @@ from functools import partial, wraps
 from typing import Any, NoReturn
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import ToolParameters
@@ -30,6 +31,7 @@ def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, 
         tool.name,
         declared.received(args[0]) if packed else declared.bound(args, kwargs),
         describe=partial(_describe, tool),
+        context=Context(tool, tool.forward),
         rebuild=lambda judged: ((tool,), judged | options),
         tell=_tell if from_model else None,
         swallowed=from_model,

@@ -8,11 +8,10 @@ import inspect
 import os
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import BuiltinMethodType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from xybern.gate.context import Session
@@ -20,6 +19,7 @@ from xybern.model import background
 from xybern.model.action import Binding
 from xybern.model.recent import Recent
 from xybern.model.record import sha256
+from xybern.values.attributes import attributes
 from xybern.values.form import UNREADABLE, clean_text, encode, plain
 from xybern.values.masking import mask
 
@@ -92,7 +92,7 @@ def _identity(subject: object) -> object:
     state = [_name(subject), _state(subject)]
     if issubclass(type(subject), (*_SIMPLE, type, FunctionType, ModuleType)):
         return state
-    is_whole = type(subject).__basicsize__ <= _Plain.__basicsize__ and len(state[1]) == len(_attributes(subject))
+    is_whole = type(subject).__basicsize__ <= _Plain.__basicsize__ and len(state[1]) == len(attributes(subject))
     if is_whole:
         key = encode(state)
         first = _first_alike.get(key, lambda: None)()
@@ -123,30 +123,12 @@ def _state(subject: object) -> dict[str, Any]:
     if issubclass(type(subject), _SIMPLE):
         return {"value": hex(subject) if type(subject) is int and subject.bit_length() > 64 else plain(subject)}
     state = {}
-    for name, value in _attributes(subject).items():
+    for name, value in attributes(subject).items():
         if issubclass(type(value), _SIMPLE):
             state[name] = plain(value)
         elif type(subject) is FunctionType and type(value) is not FunctionType:
             state |= {f"{name}.{inner}": part for inner, part in _state(value).items()}
     return state
-
-
-def _attributes(subject: Any) -> dict[str, object]:
-    """They are read where they are stored, so that no property or lazy loader runs."""
-    found: dict[str, object] = {}
-    if type(subject) is FunctionType:
-        for name, cell in zip(subject.__code__.co_freevars, subject.__closure__ or (), strict=True):
-            with suppress(ValueError):  # The variable is not set yet.
-                found[name] = cell.cell_contents
-    elif not issubclass(type(subject), type | ModuleType):
-        for base in type(subject).__mro__:
-            for name, slot in vars(base).items():
-                if name == "__dict__" and type(slot) in (GetSetDescriptorType, MemberDescriptorType):
-                    found |= slot.__get__(subject)
-                elif type(slot) is MemberDescriptorType:
-                    with suppress(AttributeError):
-                        found[name] = slot.__get__(subject)
-    return found
 
 
 def _shown(objects: list[object]) -> object:

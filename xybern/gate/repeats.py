@@ -47,12 +47,14 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
     if arguments is None:
         return ruling.match.rule == BuiltIn.LIMITS
     judged, encoded = ruling.action.arguments, encode(arguments)
-    if encoded == ruling.encoded:
+    elsewhere = call.through is not None and _is_elsewhere(call, ruling)
+    if encoded == ruling.encoded and not elsewhere:
         return True
     # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
     if not _alike(judged, arguments):
         return False
-    return rules.match(replace(ruling.action, arguments=arguments), encoded) == ruling.match
+    context = call.context if elsewhere else ruling.action.context
+    return rules.match(replace(ruling.action, arguments=arguments, context=context), encoded) == ruling.match
 
 
 def validation_for(call: ToolCall, scope: Scope) -> Validation:
@@ -77,6 +79,11 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
         return scope
     relays = [layer for layer in frame.sites if isinstance(layer, int)]
     return replace(scope, frame=Frame(call, [*relays, call.through], frame.rulings))
+
+
+def _is_elsewhere(call: ToolCall, ruling: Ruling) -> bool:
+    """Whether it turns out to go to a server, of which the layer that had it decided knew nothing."""
+    return type(call.context) is dict and "server" in call.context and "server" not in ruling.action.context
 
 
 def _arguments(call: ToolCall) -> dict[str, Any] | None:

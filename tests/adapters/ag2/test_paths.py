@@ -78,11 +78,11 @@ def test_mcp_tools_are_decided_once(govern):
     pytest.importorskip("mcp.server.mcpserver", reason="it needs 2.x of the SDK")
     from ag2.tools import MCPStdioServerConfig, MCPToolkit
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     command, args = kits.server()
     toolkit = MCPToolkit(MCPStdioServerConfig(command=command, args=args))
     asyncio.run(agent_of(Agent("responder", [toolkit], [BLOCK, EXPORT])).ask("Go"))
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)
 
 
 def test_nobody_is_asked_about_a_call_that_lacks_an_argument(govern):

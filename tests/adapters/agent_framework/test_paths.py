@@ -115,9 +115,9 @@ def test_mcp_tools_are_decided_once(govern):
             calls = [(f"soc_{name}", given) for name, given in (BLOCK, EXPORT)]
             await agent_of(Agent("responder", [server], calls)).run("Go")
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     asyncio.run(use())
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)
 
 
 def test_nobody_is_asked_about_a_call_that_is_invalid(govern):

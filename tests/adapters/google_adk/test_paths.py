@@ -69,9 +69,9 @@ def test_mcp_tools_are_decided_once(govern):
         await events_of(runner_of(agent_of(Agent("responder", [toolset], calls))), "Go")
         await toolset.close()
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     asyncio.run(use())
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)
 
 
 def test_running_generated_code_is_an_action(govern):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,8 @@ from agents import (
     ComputerTool,
     CustomTool,
     FunctionTool,
+    GuardrailFunctionOutput,
+    InputGuardrail,
     LocalShellTool,
     RunHooks,
     Runner,
@@ -326,3 +329,30 @@ def test_hooks_are_given_the_programs_own_tool(govern, kind):
         tool.custom_data_extractor = lambda context: seen.append(context.tool)
     run(Agent(name="responder", model=Scripted([asked]), tools=[tool], hooks=OfAgent()), hooks=OfRun())
     assert [each is tool for each in seen] == [True] * (4 + extracts)
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_a_guardrails_agent_is_handed_work_only_if_it_can_act(govern, tools, has_tools):
+    checker = agent_of(scenario.Agent("checker", tools.all if has_tools else []))
+
+    async def check(context, agent, given):
+        await Runner.run(checker, given)
+        return GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    govern()
+    run(agent_of(tools.agent(BLOCK), input_guardrails=[InputGuardrail(check)]))
+    assert tools.ran == ["block_ip"]
+    assert handoffs(govern) == ([("responder", "checker", "allow")] if has_tools else [])
+
+
+def test_a_patchs_relative_path_is_unknown_where_the_editors_root_is(govern):
+    edited = []
+    editor = SimpleNamespace(delete_file=lambda operation: edited.append(operation.path))
+    operation = {"type": "delete_file", "path": "notes"}
+    asked = responses.ResponseApplyPatchToolCall(
+        type="apply_patch_call", id="1", call_id="1", status="completed", operation=operation
+    )
+    govern(rules(f"rules: [{{action: apply_patch, unless: {{args.path: {{under: '{Path.cwd()}'}}}}, then: block}}]"))
+    with pytest.raises(PolicyBlocked):
+        run(Agent("responder", model=Scripted([asked], []), tools=[ApplyPatchTool(editor)]))
+    assert edited == []

@@ -61,10 +61,10 @@ def test_mcp_tools_are_decided_once(govern):
     transports = pytest.importorskip("fastmcp.client.transports")
     from pydantic_ai.mcp import MCPToolset
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     toolset = MCPToolset(transports.StdioTransport(*kits.server(), keep_alive=False)).prefixed("soc")
     run(toolset, *[(f"soc_{name}", given) for name, given in (BLOCK, EXPORT)])
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)
 
 
 @pytest.mark.parametrize("how", ["run_stream", "run_stream_events", "run_stream_sync"])

@@ -83,9 +83,9 @@ def test_mcp_tools_are_decided_once(govern):
     from mcp import StdioServerParameters
     from smolagents import MCPClient
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     command, args = kits.server()
     with MCPClient(StdioServerParameters(command=command, args=args), {"connect_timeout": 120}) as tools:
         model = Scripted([f"{name}({given})" for name, given in (BLOCK, EXPORT)], [], "final_answer('Done.')")
         CodeAgent(tools, model, verbosity_level=-1).run("Go")
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)

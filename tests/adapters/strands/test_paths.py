@@ -61,13 +61,13 @@ def test_mcp_tools_are_decided_once(govern):
     from mcp import StdioServerParameters, stdio_client
     from strands.tools.mcp import MCPClient
 
-    govern(HOME_ONLY, on_refusal="tell")
+    govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     command, args = kits.server()
     where = StdioServerParameters(command=command, args=args)
     with MCPClient(lambda: stdio_client(where), prefix="soc", startup_timeout=120) as client:
         calls = [(f"soc_{name}", given) for name, given in (BLOCK, EXPORT)]
         agent_of(Agent("responder", [], calls), None, client.list_tools_sync())("Go")
-    assert (kits.served(), govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+    kits.assert_decided_once_for_the_server(govern)
 
 
 def test_nobody_is_asked_about_a_call_that_is_invalid(govern):

@@ -9,6 +9,7 @@ from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, workflows
 from xybern.adapters.ag2 import network, validation
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.messages import text_of
@@ -28,6 +29,7 @@ def _read_tool(tool: Any, /, event: Any = None, context: Any = None, *_: Any, **
         return None
     call = _call(getattr(tool, "_remote_name", event.name), event, context, _parameters(tool))
     call.delegates, call.describe = _runs_an_agent(tool), partial(_describe, tool)
+    call.context = Context(tool, getattr(getattr(tool, "model", None), "call", None))
     if _module_of(tool) == "ag2.network.client.tools.delegate":
         call.target = str(call.arguments.get("target"))
     call.validate = lambda: lacking(call.action, _parameters_schema(tool).get("required", ()), call.arguments)

@@ -6,6 +6,7 @@ from types import MethodType
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.functions import called_directly, lacking, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.adapters.shapes import Change, map_fields, map_parts
@@ -31,6 +32,7 @@ def read_invoke(
         describe=partial(describe, tool),
         validate=None if tool_call_id is None else partial(_validate, tool, arguments),
         rebuild=lambda judged: ((tool,), {"arguments": declared.given(judged, {}), **options}),
+        context=Context(tool, tool._instance, tool.func),
         reshape=_reshape,
         id=tool_call_id,
         tell=None if tool_call_id is None else _text,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from xybern.adapters import Tool, ToolCall, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each, tell_by_raising
 from xybern.adapters.parameters import ToolParameters
@@ -42,6 +43,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
         validate=partial(_validate, call),
         validation=_validation(function, call.arguments or {}, not _has_hooks(function) and not function.cache_results),
         rebuild=partial(_rebuilt, call),
+        context=Context(function.entrypoint),
         reshape=partial(_reshape, call),
         id=call.call_id,
         tell=partial(_failure, call) if from_model else None,
@@ -131,6 +133,7 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
                 _name(function),
                 arguments,
                 validation=_validation(function, given),
+                context=Context(function.entrypoint),
                 scope=scope if is_lazy else None,
                 tell=tell_by_raising,
                 swallowed=swallowed,
@@ -150,7 +153,7 @@ def _has_hooks(function: Any) -> bool:
 
 def _validation(function: Any, given: Any, certain: bool = True) -> Validation | None:
     arguments = _arguments(function.entrypoint, function)
-    validation: Validation | None = arguments and arguments.validation(function.entrypoint, given)
+    validation = None if arguments is None else arguments.validation(function.entrypoint, given)
     if validation is not None:
         validation.certain = certain
     return validation

@@ -1,10 +1,11 @@
 """autogen-core's tools, workbenches and code executors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from xybern.adapters import Guard, Tool, ToolCall, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.functions import rejection
 from xybern.adapters.shapes import Change, map_fields
 from xybern.gate.calls import Ending
@@ -30,7 +31,7 @@ def _is_no_action(tool: Any) -> bool:
     )
 
 
-def read_named(workbenches: Iterable[Any], name: str, given: Any) -> ToolCall:
+def read_named(workbenches: Sequence[Any], name: str, given: Any) -> ToolCall:
     """A call by name. Only a static workbench says what its tools are without being awaited."""
     for workbench in workbenches:
         own_name = getattr(workbench, "_override_name_to_original", {}).get(name, name)
@@ -39,8 +40,8 @@ def read_named(workbenches: Iterable[Any], name: str, given: Any) -> ToolCall:
             if tool.name == own_name:
                 return _read(tool, given)
         if own_name != name:
-            return ToolCall(own_name, given)
-    return ToolCall(name, given)
+            return ToolCall(own_name, given, context=Context(workbench))
+    return ToolCall(name, given, context=Context(*workbenches))
 
 
 def answering(call: ToolCall, asked: Any) -> ToolCall:
@@ -59,16 +60,24 @@ def _read(tool: Any, given: Any) -> ToolCall:
     model = tool.args_type()
     if not type(tool).run_json.__module__.startswith("autogen_core."):  # its own may read what the model drops
         return ToolCall(
-            tool.name, _declared(model).received(given, as_declared=False), describe=partial(describe, tool)
+            tool.name,
+            _declared(model).received(given, as_declared=False),
+            context=_context(tool),
+            describe=partial(describe, tool),
         )
     return ToolCall(
         tool.name,
         _declared(model).received(given),
         delegates=_is_no_action(tool),
+        context=_context(tool),
         describe=partial(describe, tool),
         validate=partial(rejection, model.model_validate, given),
         validation=None if _is_no_action(tool) else _validation(tool, given),
     )
+
+
+def _context(tool: Any) -> Context:
+    return Context(tool, vars(tool).get("_func"))
 
 
 def _validation(tool: Any, /, args: Any, *_: Any, **__: Any) -> Validation | None:
@@ -93,7 +102,9 @@ def _read_run(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     """An override may give its parameters other names."""
     given = next(value for value in (*args, *kwargs.values()) if type(value).__name__ != "CancellationToken")
     given = dict(given) if hasattr(given, "model_fields_set") else given
-    return ToolCall(tool.name, given, delegates=_is_no_action(tool), describe=partial(describe, tool))
+    return ToolCall(
+        tool.name, given, delegates=_is_no_action(tool), context=_context(tool), describe=partial(describe, tool)
+    )
 
 
 def _read_workbench(workbench: Any, /, name: str, arguments: Any = None, *rest: Any, **options: Any) -> ToolCall:
@@ -129,7 +140,9 @@ def _read_code(executor: Any, /, code_blocks: Any, *_: Any, **__: Any) -> ToolCa
     if len(code_blocks) == 1:
         arguments = {part: values[0] for part, values in arguments.items()}
     scope = SCOPE.get()
-    return ToolCall("CodeExecutor", arguments, tell=tell if scope.agent and not scope.frame else None)
+    return ToolCall(
+        "CodeExecutor", arguments, context=Context(executor), tell=tell if scope.agent and not scope.frame else None
+    )
 
 
 def _ending(end: Any) -> Ending | None:

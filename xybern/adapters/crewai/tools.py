@@ -7,6 +7,7 @@ from functools import lru_cache, partial, wraps
 from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import rejection
 from xybern.adapters.parameters import ToolParameters
@@ -102,7 +103,13 @@ def _validation_in_invoke(wrapper: Any, /, input: Any, config: Any = None, **kwa
 
 def _read_body(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     """Some of CrewAI's own code calls `_run` directly."""
-    return ToolCall(name_of(tool), _for_the_function(tool, args, kwargs), delegates=delegates(tool))
+    return ToolCall(
+        name_of(tool), _for_the_function(tool, args, kwargs), delegates=delegates(tool), context=_context(tool)
+    )
+
+
+def _context(tool: Any) -> Context:
+    return Context(tool, vars(tool).get("func"))
 
 
 def _for_the_function(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -126,6 +133,7 @@ def _read(tool: Any, arguments: Any) -> ToolCall:
         name_of(tool),
         arguments,
         delegates=delegates(tool),
+        context=_context(tool),
         describe=partial(describe, tool),
         tell=_failure if from_model else None,
         must_tell=from_model,
@@ -162,7 +170,9 @@ def _read_function(
         if function.__name__ == "run" and function.__module__ == _BASE:
             call.validation = _validation_in_run(owner, **function_args)
     else:
-        call = ToolCall(function_name, parameters.of_function(function).received(function_args))
+        call = ToolCall(
+            function_name, parameters.of_function(function).received(function_args), context=Context(function)
+        )
     call.tell, call.ending = str, _swallowed
     return call
 

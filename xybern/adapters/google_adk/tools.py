@@ -5,6 +5,7 @@ from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters, validators, workflows
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each
 from xybern.adapters.parameters import ToolParameters
@@ -27,6 +28,7 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
         _parameters(tool).received(args),
         target=str(args.get("agent_name")) if own and name == "transfer_to_agent" else None,
         delegates=own and _runs_an_agent(tool),
+        context=Context(tool, vars(tool).get("func")),
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, args) if from_model else None,
         rebuild=lambda judged: ((tool,), {"args": judged, "tool_context": tool_context}),

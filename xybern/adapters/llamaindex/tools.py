@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from xybern.adapters import Guard, Tool, ToolCall, parameters
+from xybern.adapters.contexts import Context
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import Parameter, ToolParameters
 from xybern.gate.calls import Ending
@@ -38,6 +39,7 @@ def _read(tool: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> ToolCa
         declared.bound(args, {**getattr(tool, "partial_params", {}), **kwargs}),
         delegates=getattr(function, "__module__", None) in _PLUMBING,
         describe=partial(describe, tool),
+        context=Context(tool, function),
         reshape=_reshape,
         ending=_ending,
     )

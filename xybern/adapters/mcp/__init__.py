@@ -5,7 +5,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall, validators
+from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall, addresses, validators
 from xybern.adapters.mcp import calls, servers, v1, v2
 from xybern.adapters.wrappers import unwrapping
 
@@ -53,9 +53,19 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return asyncio.run(call())
 
 
+_TRANSPORTS = [
+    ("mcp", "stdio_client"),
+    ("mcp.client.stdio", "stdio_client"),
+    ("mcp.client.sse", "sse_client"),
+    ("mcp.client.streamable_http", "streamable_http_client"),
+    ("mcp.client.streamable_http", "streamablehttp_client"),
+]
 ADAPTER = Adapter(
     tested="mcp 1.12 to 1.30, and 2.0 to 2.4",
-    hooks=[Patch("mcp.server.lowlevel.server", "Server.run", servers.noting_streams, "also")],
+    hooks=[
+        Patch("mcp.server.lowlevel.server", "Server.run", servers.noting_streams, "also"),
+        *(Patch(*transport, addresses.noting, optional=True) for transport in _TRANSPORTS),
+    ],
     canary=_canary,
     by_major={
         1: [*v1.HOOKS, *_high_level("mcp.server.fastmcp")],

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Tool, ToolCall, parameters, validators
+from xybern.adapters import Tool, ToolCall, addresses, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.functions import once_for_each, rejection
 from xybern.adapters.mcp import functions, results
 from xybern.gate.calls import Ending
@@ -36,11 +37,12 @@ def hints_of(tool: Any) -> dict[str, Any] | None:
 
 def at_client(client: object, name: str, given: Any, tell: Tell, owner: Any) -> ToolCall:
     """The defaults are those that the server has listed, if it has been asked. `owner` is one in this process."""
-    listed = _listed.get(client, {}).get(name)
+    listed, tool = _listed.get(client, {}).get(name), _tool_of(owner, name)
     return ToolCall(
         name,
         parameters.of_json_schema(listed.schema if listed else None).received(given or {}),
-        validation=_validation_behind(owner, _tool_of(owner, name), given),
+        validation=_validation_behind(owner, tool, given),
+        context={"server": addresses.of_client(client)} if tool is None else _context(tool),
         describe=None if listed is None else lambda: listed,
         reshape=results.reshape_message,
         through=id(client),
@@ -55,6 +57,7 @@ def at_server(owner: Any, name: str, given: Any, tell: Tell) -> ToolCall:
     call = ToolCall(name, given or {}, reshape=results.reshape_message, tell=tell, must_tell=True)
     if tool is not None:
         call.arguments, call.describe = _received(tool, given), partial(describe, tool)
+        call.context = _context(tool)
         call.validate, call.validation = partial(_rejection, tool, given), _validation_behind(owner, tool, given)
     return _following_rounds(call)
 
@@ -67,12 +70,17 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         describe=partial(describe, tool),
         validate=lambda: error(text) if (text := _rejection(tool, given)) else None,
         rebuild=lambda judged: ((tool, {name: judged[name] for name in given or ()}, *args), kwargs),
+        context=_context(tool),
         reshape=results.reshape,
     )
     frame = SCOPE.get().frame
     if frame is not None and frame.sites and frame.call.must_tell:  # a server's client is waiting
         call.tell, call.must_tell = partial(_raise, error), True
     return _following_rounds(call)
+
+
+def _context(tool: Any) -> Context:
+    return Context(vars(tool).get("fn", tool))
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:

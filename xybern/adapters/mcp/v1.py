@@ -4,7 +4,7 @@ import inspect
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters import Guard, Patch, Tool, ToolCall, addresses
 from xybern.adapters.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.context import within
@@ -62,6 +62,8 @@ def _sending(send: Function) -> Function:
                 meta = (message.params.meta or types.RequestParams.Meta()).model_copy(update={tickets.KEY: ticket})
                 return await send(session, _with_params(request, meta=meta), *args, **kwargs)
         result = await send(session, request, *args, **kwargs)
+        if isinstance(result, types.InitializeResult):
+            addresses.note_name(session, result.serverInfo.name)
         if isinstance(result, types.ListToolsResult):
             listed = (Tool(t.name, t.description, t.inputSchema, calls.hints_of(t)) for t in result.tools)
             calls.note_listing(session, listed)

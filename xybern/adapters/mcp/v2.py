@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters import Guard, Patch, Tool, ToolCall, addresses
 from xybern.adapters.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.calls import Ending
@@ -85,6 +85,8 @@ def _sending(send: Function) -> Function:
             with tickets.issued(params["name"]) as ticket:
                 return await send(dispatcher, method, tickets.attached(params, ticket), *args, **kwargs)
         result = await send(dispatcher, method, params, *args, **kwargs)
+        if method in ("initialize", "server/discover"):
+            addresses.note_name(dispatcher, _server_name(result))
         if method == "tools/list" and isinstance(listed := result.get("tools"), list):
             named = (tool for tool in listed if isinstance(tool, dict) and isinstance(tool.get("name"), str))
             tools = (Tool(t["name"], t.get("description"), t.get("inputSchema"), t.get("annotations")) for t in named)
@@ -92,6 +94,12 @@ def _sending(send: Function) -> Function:
         return result
 
     return send_raw_request
+
+
+def _server_name(result: Mapping[str, Any]) -> object:
+    meta = result.get("_meta")
+    info = result.get("serverInfo") or (isinstance(meta, Mapping) and meta.get("io.modelcontextprotocol/serverInfo"))
+    return info.get("name") if isinstance(info, Mapping) else None
 
 
 def _read_request(runner: Any, /, dctx: Any, method: str, params: Any) -> ToolCall | None:

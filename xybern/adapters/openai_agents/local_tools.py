@@ -5,19 +5,22 @@ Only the SDK sees the copy: the application's hooks are given the tool itself.
 """
 
 import inspect
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from xybern.adapters import Guard, Patch, ToolCall, parameters
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.openai_agents.tools import NAME, describe
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
 from xybern.gate.wrapping import guarded
+from xybern.model.folders import Unsure
 
 _ORIGINAL = "_xybern_original"
 
@@ -34,11 +37,18 @@ class _Use:
         if getattr(tool, "custom_data_extractor", None) is not None:
             self.tool.custom_data_extractor = lambda context: tool.custom_data_extractor(replace(context, tool=tool))
 
-    def governed(self, handler: Function, arguments: Function, tell: Callable[[str], Any]) -> Function:
+    def governed(
+        self, handler: Function, arguments: Function, tell: Callable[[str], Any], context: Mapping[str, object]
+    ) -> Function:
         def read(*args: Any) -> ToolCall:
             tool = self.tool
             return ToolCall(
-                tool.name, arguments(*args), agent=self.agent.name, describe=partial(describe, tool), tell=tell
+                tool.name,
+                arguments(*args),
+                agent=self.agent.name,
+                describe=partial(describe, tool),
+                tell=tell,
+                context=context,
             )
 
         async def handle(*args: Any) -> Any:
@@ -89,7 +99,9 @@ def _custom(use: _Use) -> None:
     def arguments(_: Any, text: str) -> dict[str, Any]:
         return parameters.from_json(text) | {"input": text}
 
-    use.tool.on_invoke_tool = use.governed(lambda *args: use.own.on_invoke_tool(*args), arguments, str)
+    use.tool.on_invoke_tool = use.governed(
+        lambda *args: use.own.on_invoke_tool(*args), arguments, str, Context(use.own, use.own.on_invoke_tool)
+    )
 
 
 def _shell(use: _Use) -> None:
@@ -110,7 +122,9 @@ def _govern_executor(use: _Use, tell: Callable[[str], Any]) -> None:
     def execute(request: Any) -> Any:
         return use.own.executor(request)
 
-    use.tool.executor = use.governed(execute, lambda request: _given(request.data.action), tell)
+    use.tool.executor = use.governed(
+        execute, lambda request: _given(request.data.action), tell, _somewhere(use.own.executor)
+    )
 
 
 def _patch(use: _Use) -> None:
@@ -119,8 +133,13 @@ def _patch(use: _Use) -> None:
     def edit(operation: Any) -> Any:
         return getattr(use.own.editor, operation.type)(operation)
 
-    governed = use.governed(edit, _given, lambda text: {"status": "failed", "output": text})
+    governed = use.governed(edit, _given, lambda text: {"status": "failed", "output": text}, _somewhere(use.own.editor))
     use.tool.editor = SimpleNamespace(create_file=governed, update_file=governed, delete_file=governed)
+
+
+def _somewhere(handler: object) -> Mapping[str, object]:
+    """An editor or a shell has a workspace of the application's choosing, which need not be the working folder."""
+    return ChainMap(cast(Any, Context(handler)), {"folder": Unsure()})
 
 
 def _given(request: Any) -> dict[str, Any]:

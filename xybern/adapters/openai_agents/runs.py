@@ -1,6 +1,7 @@
 """Runs. One that pauses for the SDK's own approval goes on in the same chain, under the same grants."""
 
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any
 from weakref import finalize
@@ -21,6 +22,7 @@ _MARK = "_xybern_bookmark"  # on a state that was loaded
 
 # Each run's scope and its caller's, by the id() of the model's last answer in it, which its state keeps.
 _ended: dict[int, tuple[Scope, Scope]] = {}
+_in_guardrail: ContextVar[bool] = ContextVar("xybern_in_guardrail", default=False)
 
 
 def _read_run(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> AgentRun:
@@ -43,7 +45,7 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
             _ended[id(answer)] = begun[0], Scope(outer.agent, outer.hops)
 
     run = AgentRun(
-        agent.name,
+        None if _in_guardrail.get() and not _can_act(agent) else agent.name,
         request=partial(last_request, given if state is None else state._original_input),
         conversation=options.get("conversation_id") or _session_id(options.get("session")),
         begin=begun.append,
@@ -52,6 +54,24 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
     if state is not None:
         _resume(run, agent, state, outer)
     return run
+
+
+def _can_act(agent: Any) -> bool:
+    return bool(agent.tools or agent.handoffs or agent.mcp_servers or getattr(agent, "capabilities", None))
+
+
+def _checking(run: Function) -> Function:
+    """An agent that a guardrail only asks for its opinion is handed no work."""
+
+    @wraps(run)
+    async def run_guardrail(*args: Any, **kwargs: Any) -> Any:
+        token = _in_guardrail.set(True)
+        try:
+            return await run(*args, **kwargs)
+        finally:
+            _in_guardrail.reset(token)
+
+    return run_guardrail
 
 
 def _session_id(session: Any) -> str | None:
@@ -146,6 +166,8 @@ HOOKS: list[Guard | Patch | Discovery] = [
     Patch("agents.run", "start_streaming", _closing_the_stream),
     Patch("agents.run_state", "RunState.to_json", _marking),
     Patch("agents.run_state", "RunState.from_json", _noting),
+    *(Patch("agents.guardrail", f"{side}Guardrail.run", _checking) for side in ("Input", "Output")),
+    *(Patch("agents.tool_guardrails", f"Tool{side}Guardrail.run", _checking) for side in ("Input", "Output")),
     Discovery("agents.agent", "Agent", _find),
     Discovery("agents.realtime.agent", "RealtimeAgent", _find),
 ]

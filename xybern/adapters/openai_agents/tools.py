@@ -2,9 +2,10 @@
 
 import inspect
 from functools import partial, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, patching, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import once_for_each, rejection
 from xybern.adapters.shapes import Change, map_fields
@@ -28,13 +29,14 @@ def describe(tool: Any) -> Tool:
 
 def _read(tool: Any, invoker: Any, context: Any, text: str) -> ToolCall:
     agent, given = getattr(context, "agent", None), parameters.from_json(text)
-    model, declared = _schema(invoker)
+    model, declared, body, takes_context = _schema(invoker)
     converts = model is not None and declared.converts(given)
     return ToolCall(
         name_of(tool),
         parameters.of_json_schema(tool.params_json_schema).received(given),
         validation=Validation(model, given, lambda: model(**given), fields_of) if converts else None,
         agent=agent.name if agent is not None else None,
+        context=Context(tool, body, getattr(context, "context", None) if takes_context else None),
         delegates=tool._is_agent_tool,
         describe=partial(describe, tool),
     )
@@ -53,19 +55,27 @@ def _read_direct(invoker: Any, /, ctx: Any, input: str) -> ToolCall:
     return _read(invoker._function_tool, invoker, ctx if SCOPE.get().frame is None else None, input)
 
 
-def _schema(invoker: Any) -> tuple[Any, Any]:
-    """The model that validates a decorated tool's arguments, and its parameters. No other tool has one."""
-    invoke = getattr(invoker, "_invoke_tool_impl", None)
-    return _schema_in(invoke) if getattr(invoke, "__module__", None) == _TOOL else (None, None)
+class _Schema(NamedTuple):
+    """Only a decorated tool has a model that validates its arguments."""
+
+    model: Any
+    declared: Any
+    body: Any
+    takes_context: bool = False
+
+
+def _schema(invoker: Any) -> _Schema:
+    invoke = getattr(invoker, "_invoke_tool_impl", invoker)
+    return _schema_in(invoke) if getattr(invoke, "__module__", None) == _TOOL else _Schema(None, None, invoke)
 
 
 @once_for_each
-def _schema_in(invoke: Function) -> tuple[Any, Any]:
-    model = getattr(inspect.getclosurevars(invoke).nonlocals.get("schema"), "params_pydantic_model", None)
-    if model is None:
-        return None, None
+def _schema_in(invoke: Function) -> _Schema:
+    enclosed = inspect.getclosurevars(invoke).nonlocals if inspect.isfunction(invoke) else {}
+    if (model := getattr(enclosed.get("schema"), "params_pydantic_model", None)) is None:
+        return _Schema(None, None, None)
     patching.replace(model, "__init__", _built_once, _built_once)
-    return model, parameters.of_model(model)
+    return _Schema(model, parameters.of_model(model), enclosed.get("the_func"), enclosed["schema"].takes_context)
 
 
 def _built_once(init: Function) -> Function:
@@ -83,7 +93,7 @@ def _built_once(init: Function) -> Function:
 
 
 def _validate(tool: Any, arguments: str) -> str | None:
-    if (model := _schema(tool.on_invoke_tool)[0]) is None:
+    if (model := _schema(tool.on_invoke_tool).model) is None:
         return None
     return rejection(model.model_validate_json, arguments or "{}", f"Invalid JSON input for tool {tool.name}: ")
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from xybern.adapters import Guard, Patch, Tool, ToolCall, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.shapes import Change, map_fields
 from xybern.adapters.wrappers import unwrapping
@@ -78,6 +79,7 @@ def _read(function: Any, given: Any) -> ToolCall:
         target=_bound_to(function, "_handoff_to_agent"),
         delegates=is_plumbing(function),
         describe=partial(describe, function),
+        context=Context(getattr(function, "method", function)),
         reshape=_reshape,
     )
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import Tool, ToolCall, parameters, validators
+from xybern.adapters.contexts import Context
 from xybern.adapters.functions import called_directly, once_for_each, rejection
 from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
@@ -34,6 +35,7 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, given) if from_model else None,
         rebuild=lambda judged: ((tool, {**tool_use, "input": declared.given(judged, {})}, invocation_state), kwargs),
+        context=Context(tool, vars(tool).get("_tool_func")),
         reshape=_reshape,
         is_result=_is_result,
         id=id,

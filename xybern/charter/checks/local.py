@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,10 +15,13 @@ from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
 from xybern.model import background
 from xybern.model.action import Action
+from xybern.model.folders import Unsure, Virtual
 from xybern.model.globs import is_glob
 
 _LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
+_FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory")
+_NAME_ARGUMENTS = ("filename", "file_name")
 
 _MOST_OCCURRENCES = 1000
 _STARTS_WORD = re.compile(r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])")
@@ -48,6 +52,15 @@ def under(operand: Operand) -> Check:
             return True
         return some(_inside(place, _resolver.get()(os.path.expanduser(folder))) for folder in folders)
 
+    def contains_virtual(path: str, system: Virtual) -> Truth:
+        """A rule may give the real folder, or the tool's name for it."""
+        if path.startswith("~"):
+            return None
+        name = posixpath.normpath("/" + path.replace("\\", "/").lstrip("/"))
+        place = _on_disk(name, system)
+        really = contains(_resolver.get()(place)) if isinstance(place, str) else False
+        return some([really, *(_named_inside(name, folder, system) for folder in folders)])
+
     def check(value: Any, action: Action) -> Truth:
         path = as_text(value)
         if not path or len(path) > _LONGEST_PATH or "\0" in path or _URL.match(path):
@@ -55,7 +68,9 @@ def under(operand: Operand) -> Check:
         if os.path.expandvars(path) != path:
             return None
         try:
-            truths = set(map(contains, _places(path)))
+            if isinstance(folder := action.context.get("folder"), Virtual):
+                return contains_virtual(path, folder)
+            truths = {None if place is None else contains(place) for place in _places(path, action)}
         except (OSError, ValueError, RecursionError):
             return None
         return truths.pop() if len(truths) == 1 else None
@@ -81,10 +96,61 @@ def remembering_links() -> Iterator[None]:
         _resolver.reset(token)
 
 
-def _places(path: str) -> Iterator[str]:
-    """Where tools might take a path to lead. Some trim it, and some drop `..` before they follow links."""
-    spellings = set(map(os.path.expanduser, {path, path.strip(), path.replace("\\", "/")}))
-    return map(_resolver.get(), spellings.union(map(os.path.normpath, spellings)))
+def _places(path: str, action: Action) -> Iterator[str | None]:
+    """Where tools might take a path to lead, or None for anywhere.
+
+    Some trim it, some drop `..` before they follow links, and one with a root may take `~` for a name.
+    """
+    spellings = {path, path.strip(), path.replace("\\", "/")}
+    expanded = set(map(os.path.expanduser, spellings))
+    if not all(map(os.path.isabs, spellings)):
+        starts = _starts(path, action)
+        if not starts and not all(map(os.path.isabs, expanded)):
+            yield None
+            return
+        rooted = spellings if "folder" in action.context and path.startswith("~") else ()
+        expanded = {os.path.join(start, spelling) for start in starts or [""] for spelling in (*expanded, *rooted)}
+    yield from map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
+
+
+def _starts(path: str, action: Action) -> list[str]:
+    """The folders that a relative path may start from. An empty one is the working folder."""
+    if action.context.get("server"):
+        return []
+    root, arguments = action.context.get("folder") or "", action.arguments
+    roots = list(root.one_of) if isinstance(root, Unsure) else [str(root)]
+    given = [folder for name in _FOLDER_ARGUMENTS if isinstance(folder := arguments.get(name), str)]
+    below = [os.path.join(start, os.path.expanduser(folder)) for start in roots for folder in given]
+    is_file_name = any(arguments.get(name) == path for name in _NAME_ARGUMENTS)
+    if path in given and not is_file_name:
+        return roots
+    return below if below and is_file_name and path not in given else roots + below
+
+
+def _on_disk(name: str, system: Virtual) -> str | Unsure | None:
+    prefix = max((prefix for prefix in system.roots if f"{name}/".startswith(prefix)), key=len)
+    root = system.roots[prefix]
+    return os.path.join(root, name[len(prefix) :]) if isinstance(root, str) else root
+
+
+def _named_inside(name: str, folder: str, system: Virtual) -> Truth:
+    """Whether it is inside, taking the folder for one of the tool's names. A real folder may not be meant so."""
+    real, resolve = os.path.expanduser(folder), _resolver.get()
+    named = posixpath.normpath(posixpath.join("/", folder))
+    place, behind = _on_disk(name, system), _on_disk(named, system)
+    inside: Truth = f"{name}/".startswith(posixpath.join(named, ""))
+    if isinstance(place, str) and isinstance(behind, str):
+        inside = _inside(resolve(place), resolve(behind)) or (None if inside else False)  # a link may lead in, or out
+    roots = [root for root in system.roots.values() if isinstance(root, str) and root != "/"]
+    with background.blocking():
+        exists = os.path.exists(real)
+    if not exists and not any(_inside(resolve(real), root) for root in roots):
+        return inside
+    if isinstance(place, Unsure):
+        return None
+    if inside is False or not os.path.isabs(folder):
+        return False
+    return inside if place is None else None
 
 
 def _inside(place: str, root: str) -> Truth:

@@ -1,0 +1,58 @@
+"""The folder that a file tool's paths start from."""
+
+import os
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from xybern.adapters.holdings import Holder, values_of
+from xybern.adapters.shapes import kinds_of
+from xybern.model.folders import Unsure, Virtual
+
+_ROOTS = (
+    *("root_dir", "root_path", "root_directory", "root", "base_dir", "base_path", "base_directory", "base"),
+    *("workspace_root", "workspace_dir", "workspace", "working_dir", "working_directory", "work_dir", "workdir", "cwd"),
+    *("target_directory", "output_dir", "directory", "folder"),
+)
+# The modules of tools that reach their files through a sandbox, which may be on another machine.
+_SANDBOXED = ("agents.sandbox.", "strands.vended_tools.", "agno.tools.e2b", "agno.tools.daytona")
+_MIDDLEWARE = ("langchain.agents.middleware.file_search", "langchain_anthropic.middleware.anthropic_tools")
+
+
+def folder_of(holders: Sequence[Holder]) -> str | Unsure | Virtual | None:
+    """None for the working folder. In a program's own tool, a value that is named like a root only may be one."""
+    for holder in holders:
+        if holder.module.startswith("deepagents.") and "backend" in holder.values:
+            return Virtual(_roots_of(holder.values["backend"]))
+        if holder.module in _MIDDLEWARE and "self" not in holder.values:
+            return Virtual({"/": _root_in(holder.values)})
+        if holder.module.startswith(_SANDBOXED):
+            return Unsure()
+        if holder.module.startswith("google.adk.") and (environment := holder.values.get("_environment")) is not None:
+            return ("LocalEnvironment" in kinds_of(environment) and _root_in(values_of(environment))) or Unsure()
+    roots = [(holder, root) for holder in holders if (root := _root_in(holder.values))]
+    if not roots:
+        return None
+    if roots[0][0].is_a_librarys:
+        return roots[0][1]
+    return Unsure((*dict.fromkeys(root for _, root in roots), os.getcwd()))
+
+
+def _root_in(values: dict[str, Any]) -> str | None:
+    for value in (values.get(name, values.get(f"_{name}")) for name in _ROOTS):
+        if issubclass(type(value), str | PurePath) and value and "://" not in str(value):
+            return os.path.join(os.getcwd(), value)
+    return None
+
+
+def _roots_of(backend: Any, prefix: str = "/") -> dict[str, str | Unsure | None]:
+    """A deep agent's tools make each path absolute, so a backend that is not virtual starts from the real `/`."""
+    kinds = kinds_of(backend)
+    if "CompositeBackend" in kinds:
+        roots = _roots_of(backend.default, prefix)
+        for route, behind in backend.routes.items():
+            roots |= _roots_of(behind, f"{prefix}{route.strip('/')}/")
+        return roots
+    if "FilesystemBackend" in kinds:
+        return {prefix: str(backend.cwd) if backend.virtual_mode else "/"}
+    return {prefix: None if kinds & {"StateBackend", "StoreBackend", "BaseSandbox"} else Unsure()}
