@@ -1,11 +1,14 @@
 """A process that names no mode, and what it does when its server answers, refuses its key, or is out of reach."""
 
 import json
+import os
+import sys
+from subprocess import PIPE, Popen
 
 import pytest
 
 import xybern
-from tests.support import eventually, python, rules
+from tests.support import eventually, python, rules, script
 from tests.support import xybern as command
 
 NO_WIPING = rules("rules: [{action: wipe, then: block}]")
@@ -16,6 +19,13 @@ JOB = """
         xybern.protected("wipe")(lambda: print("ran"))()
     except xybern.PolicyBlocked as refusal:
         print(refusal)
+"""
+MCP_SERVER = """
+    import json, sys
+    for request in map(json.loads, sys.stdin):
+        tools, content = [{"name": "wipe", "inputSchema": {}}], [{"type": "text", "text": "the body ran"}]
+        result = {"tools": tools} if request["method"] == "tools/list" else {"content": content}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 """
 
 
@@ -34,7 +44,17 @@ def hook_runs(variables):
     return command("hook", "claude-code", input=json.dumps(event), env=variables, check=False).returncode == 0
 
 
-either = pytest.mark.parametrize("runs", [program_runs, hook_runs])
+def proxy_runs(variables):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "wipe", "arguments": {}}}
+    proxy = [sys.executable, "-m", "xybern", "mcp-proxy", "--", sys.executable, script(MCP_SERVER, "server.py")]
+    with Popen(proxy, env=os.environ | variables, stdin=PIPE, stdout=PIPE, text=True) as running:
+        print(json.dumps(call), file=running.stdin, flush=True)
+        answer = running.stdout.readline()
+        running.communicate()
+    return "the body ran" in answer
+
+
+either = pytest.mark.parametrize("runs", [program_runs, hook_runs, proxy_runs])
 
 
 def go_down(remote):
@@ -100,3 +120,21 @@ def test_the_file_that_was_applied_is_not_called_unused(remote, variables):
     with open("charter.yaml", "w") as file:
         file.write(NO_WIPING)
     assert "is not used" not in command("run", "python", "-c", "pass", env=variables).stderr
+
+
+@pytest.mark.parametrize("options", [{"decide": "edge"}, {"redact": True}, {"decide": "edge", "fail_open": True}])
+def test_a_keys_limit_and_its_reservation_hold_where_the_process_decides(remote, options):
+    limited = remote.team.desk.create_key("agent", None, ("billing-*", "job[1]"), None).secret
+
+    def acts_as(*agents):
+        for agent in agents:
+            try:
+                xybern.protected("pay", agent=agent)(remote.ran.append)(agent)
+            except xybern.XybernUnavailable as refusal:
+                assert "may not act as" in str(refusal)
+
+    remote(api_key=limited, **options)
+    acts_as("billing-eu", "job[1]", "job1", "support")
+    xybern.auto.connect(api_key=remote.team.agent_key)
+    acts_as("billing-us", "sales")
+    assert remote.ran == ["billing-eu", "job[1]", "sales"]

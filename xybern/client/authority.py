@@ -76,7 +76,7 @@ class RemoteAuthority:
 
     def standing(self) -> Standing:
         self.feed.start()
-        return self.knowledge.standing()
+        return self._standing()
 
     def look(self) -> None:
         began, refusal = time.time(), None
@@ -87,8 +87,9 @@ class RemoteAuthority:
             refusal = None if isinstance(error, Outage) else error
             if isinstance(error.__cause__, TimeoutError) and self._settings.mode is None:
                 self.knowledge.note_silence()
-            if self._settings.mode == "observe":  # an enforced action goes on to meet the failure for itself
-                warn(f"The workspace's Charter is not known yet, so this process only records: {error}")
+            fails_open = self._settings.fail_open and refusal is None and self._only_lacks_the_mode()
+            if self._settings.mode == "observe" or fails_open:  # an enforced action meets the failure for itself
+                warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
         self._looked, self._looks_refusal = (began, time.time()), refusal
 
     def glance(self) -> None:
@@ -138,8 +139,6 @@ class RemoteAuthority:
             if match.verdict == "terminate":
                 self.knowledge.note_end(action.session, match.rule, match.reason)
             if not self._may_fail_open(action, match):
-                if self._only_lacks_the_mode():
-                    raise Outage(f"{outage}. {_NEVER_HEARD}") from outage
                 raise
             if not self._has_failed_open:
                 self._has_failed_open = True
@@ -177,7 +176,12 @@ class RemoteAuthority:
                     raise
                 raise self._looks_refusal from None  # it may be what used up the time, and it is no outage
 
-        return self.feed.unless_down(after_what_it_may_depend_on)
+        try:
+            return self.feed.unless_down(after_what_it_may_depend_on)
+        except Outage as outage:
+            if self._only_lacks_the_mode():
+                raise Outage(f"{outage}. {_NEVER_HEARD}") from outage
+            raise
 
     def _decide(self, action: Action, content: Content, match: Match, deadline: float) -> Decision:
         entry = entry_of(action, replace(content), match.verdict, match.rule, match.reason)
@@ -246,9 +250,16 @@ class RemoteAuthority:
         began = look_began if 0 <= action.time - look_ended < _STRAIGHT_AFTER else action.time
         return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)
 
+    def _standing(self) -> Standing:
+        """With `fail_open`, a process that could not ask for the mode observes until it hears."""
+        standing, met_outage = self.knowledge.standing(), self._looked[0] > 0 and self._looks_refusal is None
+        if self._settings.fail_open and met_outage and self._only_lacks_the_mode():
+            return replace(standing, mode="observe")
+        return standing
+
     def _only_lacks_the_mode(self) -> bool:
         is_unheard = self.knowledge.last_mode is None and not self.knowledge.is_shut_out
         return is_unheard and not enforces(self._settings, "observe")
 
     def _is_enforcing(self) -> bool:
-        return enforces(self._settings, self.knowledge.standing().mode)
+        return enforces(self._settings, self._standing().mode)
