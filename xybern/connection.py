@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from xybern import config, inheritance
+from xybern import config, green_threads, inheritance
 from xybern.adapters import attach, catalog
 from xybern.charter import Charter
 from xybern.children import Children
@@ -80,6 +80,7 @@ def connect(options: Mapping[str, Any]) -> Gate:
         if before.link is not None and before.courier is not None and before.link.serves(settings):
             link, courier = before.link.under(settings), before.courier
         else:
+            green_threads.prepare(has_server=settings.base_url is not None)
             link = open_working_link(settings)
             undo.callback(link.close)
             courier = Courier(link.journal, link.authority.ingest, lambda alive: _announce(link, alive))

@@ -141,3 +141,42 @@ def test_a_fork_does_not_wait_for_a_locked_database(govern, home):
         other.execute("BEGIN IMMEDIATE")
         done = python(source)
     assert done.stdout == "0\n"
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_fork_waits_for_whatever_our_threads_import(workspace, mode):
+    """A child that inherited half an import would hang on that module's lock."""
+    source = """
+        import os, sys, time, xybern
+        from xybern.model import background, forks
+
+        def note(event, details):
+            if event == "import" and background.current() not in (None, *forks._delaying):
+                print(details[0])
+
+        sys.addaudithook(note)
+        os.register_at_fork = lambda real=os.register_at_fork, **hooks: (
+            print("a fork hook", hooks) if background.current() and "before" in hooks else real(**hooks)
+        )
+        xybern.auto.connect(mode=sys.argv[1])
+        time.sleep(0.5)  # so that they are the first to need most things
+        for n in range(400):
+            xybern.authorize("look", {"n": n, "token": "sk-" + "a1" * 20})
+        xybern.flush()
+    """
+    assert python(source, mode, env=workspace[0]).stdout == ""
+
+
+@pytest.mark.parametrize("library", PATCHES)
+def test_our_threads_import_nothing_among_green_threads(workspace, library):
+    """The program's thread would fail if it met one of ours at a module's lock, which is green too."""
+    source = """
+import sys, time, xybern
+from xybern.model import background
+sys.addaudithook(lambda event, details: event == "import" and background.current() and print(details[0]))
+xybern.auto.connect(mode="enforce")
+time.sleep(0.3)  # so that they are the first to need most things
+xybern.authorize("look")
+xybern.flush()
+"""
+    assert python(PATCHES[library] + source, env=workspace[0]).stdout.split() == []

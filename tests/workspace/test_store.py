@@ -15,6 +15,7 @@ import pytest
 import xybern
 from tests.server.fixtures import POSTGRES
 from tests.support import python, rules
+from xybern.ledger.keys import seed_at
 from xybern.workspace import mounts
 from xybern.workspace.sqlite import SqliteStore
 from xybern.workspace.store import _MIGRATIONS, StoreError
@@ -121,3 +122,15 @@ def test_a_ledger_that_cannot_be_written_is_verified_and_exported(home, death):
     finally:
         for path in [*home.rglob("*"), home]:
             path.chmod(0o700)
+
+
+def test_without_hard_links_the_first_key_still_wins(govern, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(seed_at, [str(tmp_path / "one.key")] * 32))) == 1
+    govern()
+    xybern.authorize("look")
+    assert govern.verdicts() == [("look", "allow")]

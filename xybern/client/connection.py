@@ -1,5 +1,6 @@
 """One connection to a server, made by urllib3. Its pools are not used, because they cannot keep to a deadline."""
 
+import encodings.idna  # noqa: F401 (a name's first look-up would import it, and a fork could cut that in half)
 import http.client
 import io
 import re
@@ -54,7 +55,7 @@ class ServerConnection:
     @property
     def is_usable(self) -> bool:
         """Whatever arrives between requests is the server's goodbye, such as a 408."""
-        return not self._http.is_closed and not isolated.wait.wait_for_read(self._socket.inner, 0)
+        return not self._http.is_closed and not self._socket.has_data()
 
     def exchange(
         self,

@@ -33,6 +33,12 @@ class DeadlineSocket:
         self.inner.settimeout(time_left(self.deadline))
         return self.inner.recv(size)
 
+    def has_data(self) -> bool:
+        """urllib3's own test remembers `select.poll`, which eventlet may since have removed."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.inner, selectors.EVENT_READ)
+            return bool(selector.select(0))
+
     def _wait_for_either(self, bell: socket.socket) -> None:
         with selectors.DefaultSelector() as selector:
             selector.register(self.inner, selectors.EVENT_READ)

@@ -14,7 +14,7 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["connection", "exceptions", "ssltransport", "wait"]
+__all__ = ["connection", "exceptions", "ssltransport"]
 
 
 def _add_package(name: str, folders: list[str]) -> None:
@@ -33,14 +33,15 @@ def _copy_of(module: ModuleType) -> ModuleType:
 
 if TYPE_CHECKING:
     from urllib3 import connection, exceptions
-    from urllib3.util import ssltransport, wait
+    from urllib3.util import ssltransport
 else:
     _PACKAGE = "xybern_urllib3"
     [_folder] = find_spec("urllib3").submodule_search_locations
     _add_package(_PACKAGE, [_folder])
     _add_package(f"{_PACKAGE}.http2", [f"{_folder}/http2"])
-    connection, exceptions, ssltransport, wait = (
-        import_module(f"{_PACKAGE}.{name}") for name in ("connection", "exceptions", "util.ssltransport", "util.wait")
+    # urllib3 would import `response` at its first request, where a fork could cut that in half.
+    connection, exceptions, ssltransport, _ = (
+        import_module(f"{_PACKAGE}.{name}") for name in ("connection", "exceptions", "util.ssltransport", "response")
     )
     connection.HTTPConnection.__bases__ = (_copy_of(http.client).HTTPConnection,)
     connection.RECENT_DATE = datetime.date.min  # it would warn a program whose tests freeze the clock

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging  # noqa: F401 (urllib3 needs it, and its fork hooks would misfire if it arrived during a fork)
 import socket
 import time
 from collections import defaultdict
@@ -26,6 +27,8 @@ T = TypeVar("T")
 RETRIES = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)  # the pause before each; the first finds a kept connection that has closed
 _LONGEST_IDLE = 50.0  # seconds, after which a firewall may have forgotten a connection without saying so
 _BY_CODE = {code: kind for kind, (code, _) in ERRORS.items()} | {"invalid": Invalid}
+
+forks.register_hooks()  # ahead of logging's
 
 
 class Outage(XybernError):

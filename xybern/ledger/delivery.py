@@ -102,14 +102,14 @@ def _deliver_finished(path: str, ingest: Ingest) -> bool:
 
 def _move_bookmark(path: str, offset: int) -> None:
     """One that is missing, empty or cut short only has lines offered again."""
-    with suppress(OSError), open(path + _BOOKMARK, "w", encoding="ascii", opener=private_opener) as bookmark:
-        bookmark.write(f"{offset}\n")
+    with suppress(OSError), open(path + _BOOKMARK, "wb", opener=private_opener) as bookmark:
+        bookmark.write(b"%d\n" % offset)
 
 
 def _bookmark(path: str) -> int:
-    with suppress(OSError, ValueError), open(path + _BOOKMARK, encoding="ascii") as bookmark:
+    with suppress(OSError, ValueError), open(path + _BOOKMARK, "rb") as bookmark:
         text = bookmark.read()
-        return int(text) if text.endswith("\n") else 0
+        return int(text) if text.endswith(b"\n") else 0
     return 0
 
 

@@ -56,6 +56,13 @@ def notice() -> None:
             callback()
 
 
+def register_hooks() -> None:
+    """The latest hooks run first. Call this again after importing a library whose own hook takes a lock that our
+    threads need, or a fork would hold that lock while it waits for them."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=notice)
+
+
 def _prepare() -> None:
     _entrance.acquire()
     deadline = time.monotonic() + _LONGEST_WAIT
@@ -70,5 +77,4 @@ def _resume() -> None:
 
 
 in_child(background.forget_threads)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_prepare, after_in_parent=_resume, after_in_child=notice)
+register_hooks()
