@@ -81,12 +81,12 @@ def blocking() -> Iterator[None]:
         events._set_running_loop(loop)
 
 
-def result_of(future: "Future[T]", seconds: float) -> T:
+def result_of(future: "Future[T]", seconds: float | None) -> T:
     """Wait for what one of our threads resolves. It cannot wake a green thread, so that looks now and then."""
     if isinstance(time.sleep, BuiltinFunctionType):
         with blocking():
             return future.result(seconds)
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
     while not future.done() and time.monotonic() < deadline:
         time.sleep(_GREEN_PERIOD)
     return future.result(0)
