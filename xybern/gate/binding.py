@@ -3,7 +3,6 @@
 Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
 """
 
-import gc
 import inspect
 import os
 import weakref
@@ -20,7 +19,7 @@ from xybern.model.action import Binding
 from xybern.model.recent import Recent
 from xybern.model.record import sha256
 from xybern.values.attributes import attributes
-from xybern.values.form import UNREADABLE, clean_text, encode, plain
+from xybern.values.form import UNREADABLE, clean_text, encode, plain, unreadable_parts
 from xybern.values.masking import mask
 
 _SIMPLE = (str, int, float, Enum, PurePath, type(None))
@@ -54,14 +53,6 @@ def bind(
     digest = sha256(encode([asker, described, identities]))
     described |= {name: _shown(parts) for name, parts in objects.items() if parts}
     return Binding(digest, mask({name: value for name, value in described.items() if value is not None}))
-
-
-def unreadable_parts(value: object) -> list[object]:
-    form = plain(value)
-    if type(form) is dict and form.keys() == {UNREADABLE} and type(value) is not dict:
-        return [value]
-    inner = gc.get_referents(value) if _UNREADABLE in encode(form) else []
-    return [part for one in inner if not isinstance(one, type) for part in unreadable_parts(one)]
 
 
 def _working_folder() -> str | None:

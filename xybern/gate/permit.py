@@ -86,7 +86,7 @@ class Permit(Struct, eq=False):
             self.refused, self.reply = True, call.tell(str(refusal))
         return self.refused
 
-    def _filter(self) -> Filter | None:
+    def result_filter(self) -> Filter | None:
         call, charter = self.call, self.gate.rules.charter
         if charter is None or not self.rulings or type(call) is not ToolCall or call.target is not None:
             return None
@@ -96,7 +96,7 @@ class Permit(Struct, eq=False):
 
     def _filtered(self, result: Any) -> tuple[Any, bool]:
         """What the caller gets, and whether `results` changed it or would have."""
-        if not self.gate.rules.has_results or (change := self._filter()) is None:
+        if not self.gate.rules.has_results or (change := self.result_filter()) is None:
             return result, False
         assert isinstance(self.call, ToolCall)
         try:
@@ -114,7 +114,7 @@ class Permit(Struct, eq=False):
 
     def _filtered_error(self, error: Exception) -> Exception:
         """The error itself if its texts could be changed in place. What pauses a run is no failure, and is left."""
-        call, change = self.call, self._filter()
+        call, change = self.call, self.result_filter()
         if call is None or change is None or change.only_looks or (call.ending and call.ending(error)) == "paused":
             return error
         try:

@@ -76,7 +76,7 @@ def _defined(kind: type, name: str) -> tuple[type, Any]:
 
 def _own_dict(value: object) -> dict[str, Any]:
     getter = _defined(type(value), "__dict__")[1]
-    return getter.__get__(value) if type(getter) in (GetSetDescriptorType, MemberDescriptorType) else {}  # type: ignore[no-any-return]
+    return getter.__get__(value) if type(getter) in (GetSetDescriptorType, MemberDescriptorType) else {}
 
 
 @lru_cache(maxsize=1024)
@@ -95,10 +95,9 @@ def _field_names(kind: type) -> tuple[str, ...] | None:
 
 
 def _fields(value: object) -> dict[str, Any]:
+    kind: type = type(value)
     held = stored(value)
-    return {
-        name: held[name] if name in held else _default(type(value), name) for name in _field_names(type(value)) or ()
-    }
+    return {name: held[name] if name in held else _default(kind, name) for name in _field_names(kind) or ()}
 
 
 def _default(kind: type, name: str) -> object:
@@ -112,7 +111,8 @@ def _model_fields(model: object) -> dict[str, Any]:
 
 
 def _parts_of(inner: object) -> Any:
-    container = container_of(type(inner))
+    kind: type = type(inner)
+    container = container_of(kind)
     return container and container.parts(inner)
 
 

@@ -99,7 +99,7 @@ class _Copy:
         self.unreadable: list[object] = []
 
     def of(self, value: Any) -> Any:
-        kind = type(value)  # not isinstance, which would wake a lazy proxy through its __class__
+        kind: type = type(value)  # not isinstance, which would wake a lazy proxy through its __class__
         if kind is dict or kind is list:
             return self._of_parts(value, value)
         if kind is str:
@@ -181,7 +181,8 @@ def _simplifier(kind: type) -> Callable[[Any], Any]:
         return lambda member: member._value_
     if simplify := next((_SCALARS[name] for name in names_of(kind) if name in _SCALARS), None):
         return simplify
-    container, is_set = container_of(kind), issubclass(kind, set | frozenset)
+    container = container_of(kind)  # type: ignore[arg-type]
+    is_set = issubclass(kind, set | frozenset)
 
     def opened(value: object) -> Any:
         if container is None or (parts := container.parts(value)) is None:

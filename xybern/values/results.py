@@ -70,7 +70,7 @@ class _Walk:
         self._keys: dict[str, str] = {}
 
     def changed(self, value: Any, secrecy: Secrecy) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if kind is str:
             new = self._text(value, secrecy)
         elif value is None or kind is bool or value is UNLOADED:
@@ -113,7 +113,8 @@ class _Walk:
 
     def _fields(self, parts: dict[Any, Any], around: Secrecy, renames: bool) -> dict[Any, Any]:
         levels = labels.of_fields(parts, around) if self._change.by_name else [around] * len(parts)
-        changed, differs = {}, False
+        changed: dict[Any, Any] = {}
+        differs = False
         for (key, part), secrecy in zip(parts.items(), levels, strict=True):
             name = self._key(key) if renames and type(key) is str else key
             while name in changed:
@@ -151,7 +152,7 @@ class _Walk:
         ]
 
     def _other(self, value: Any, secrecy: Secrecy) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if issubclass(kind, (Enum, range, *_HOLD_NO_DATA)):
             return value
         if issubclass(kind, str):

@@ -19,7 +19,8 @@ class Listening(BaseMiddleware):
 
     async def on_llm_call(self, call_next, events, context):
         if isinstance(events[-1], ToolResultsEvent):
-            self.told.extend(part.content for result in events[-1].results for part in result.result.parts)
+            parts = (part for result in events[-1].results for part in result.result.parts)
+            self.told.extend(part.content if hasattr(part, "content") else str(part.data) for part in parts)
         return await call_next(events, context)
 
 

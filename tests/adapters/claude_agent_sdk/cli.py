@@ -87,7 +87,7 @@ class Cli(Transport):
             result = await self.run(agent, use["tool_name"], use["tool_input"])
         except Exception as error:
             await self.fire("PostToolUseFailure", error=str(error), **use)
-            return error
+            return None if self.stopped else error  # A CLI that is stopped asks the model nothing more.
         said = await self.fire("PostToolUse", tool_response=result, **use)
         return next((output["updatedToolOutput"] for output in said if "updatedToolOutput" in output), result)
 

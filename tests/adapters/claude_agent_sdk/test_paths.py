@@ -138,3 +138,20 @@ def test_sub_agents_are_discovered_with_their_tools(govern):
     sdk.ClaudeAgentOptions(agents={"responder": sdk.AgentDefinition("Responds", "Respond", ["mcp__soc__block_ip"])})
     [agent] = eventually(govern.desk.agents)
     assert (agent.name, [tool.name for tool in agent.tools]) == ("responder", ["block_ip"])
+
+
+def test_an_error_is_masked_in_this_process_and_stops_the_run_from_any_other(govern):
+    govern(rules("results: [{mask: secret}]"))
+
+    def Bash():
+        raise ConnectionError("no answer from db://shop:mulberry42@db")
+
+    @sdk.tool("stock", "Count the stock", {})
+    async def stock(_):
+        Bash()
+
+    agent = Agent(None, [Bash], [("mcp__soc__stock", {}), ("Bash", {}), ("Bash", {})])
+    with pytest.raises(xybern.XybernUnavailable, match="lets no hook mask"):
+        converse(Cli(agent), mcp_servers={"soc": sdk.create_sdk_mcp_server("soc", tools=[stock])})
+    assert "shop:[masked]@db" in agent.told[0]
+    assert len(govern.log()) == 2

@@ -14,12 +14,13 @@ from xybern.adapters.contexts import Context
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import lacking, once_for_each, tell_by_raising
 from xybern.adapters.parameters import ToolParameters
+from xybern.adapters.shapes import map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
 from xybern.gate.validation import Validation
 from xybern.gate.wrapping import guarded
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, map_texts
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
 
@@ -29,6 +30,7 @@ class _Masked(NamedTuple):
 
     outcome: Any
     kept: Any
+    kept_error: str | None
 
 
 def read_execute(call: Any, /) -> ToolCall | None:
@@ -97,7 +99,7 @@ def described(tools: Any) -> dict[str, Callable[[], Tool]]:
 def _concluded(call: Any, outcome: Any) -> Any:
     _stop_if_ended(call)
     if isinstance(outcome, _Masked):
-        outcome, call.result = outcome
+        outcome, call.result, call.error = outcome
     return outcome
 
 
@@ -256,8 +258,9 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if getattr(end, "status", None) == "failure" else None
 
 
-def _reshape(call: Any, outcome: Any, change: Callable[[str], str]) -> Any:
-    result, kept = map_texts(outcome.result, change), map_texts(call.result, change)
-    if result is outcome.result and kept is call.result:
+def _reshape(call: Any, outcome: Any, change: Filter) -> Any:
+    given = [outcome.result, outcome.error, call.result, call.error]
+    if (changed := map_parts(given, change, map_texts)) is given:
         return outcome
-    return _Masked(outcome.model_copy(update={"result": result}), kept)
+    result, error, kept, kept_error = changed
+    return _Masked(outcome.model_copy(update={"result": result, "error": error}), kept, kept_error)

@@ -82,8 +82,10 @@ def _serving(handle: Function) -> Function:
         if query not in _hooks or message.get("method") != "tools/call" or not isinstance(params, dict):
             return await handle(query, server_name, message)
         name = str(params.get("name"))
-        with within(_hooks[query].scope_for_server(name, params.get("arguments"))), tickets.issued(name) as ticket:
-            return await handle(query, server_name, message | {"params": tickets.attached(params, ticket)})
+        scope = _hooks[query].scope_for_server(name, params.get("arguments"))
+        with within(scope), tickets.issued(name) as ticket:
+            response = await handle(query, server_name, message | {"params": tickets.attached(params, ticket)})
+        return response and _hooks[query].with_error_masked(scope, response)
 
     return handle_in_scope
 

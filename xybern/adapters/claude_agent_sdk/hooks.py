@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from xybern.adapters import AgentRun, ToolCall
-from xybern.exceptions import PolicyBlocked, SessionTerminated
+from xybern.adapters.mcp import results
+from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
 from xybern.gate import active
 from xybern.gate.calls import Call
 from xybern.gate.context import SCOPE, Chain, Scope, Team
@@ -16,6 +17,7 @@ from xybern.gate.gate import Site
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive
 from xybern.model.recent import Recent
+from xybern.values.results import map_texts
 
 Event = dict[str, Any]
 
@@ -69,9 +71,23 @@ class Hooks:
 
     async def after_failure(self, event: Event, use_id: str | None = None, *_: Any) -> Event:
         if (permit := self._close(use_id)) is not None:
+            error, change = str(event.get("error")), permit.result_filter()
+            if change is not None and not change.only_looks and change.hide(error) != error:
+                reason = "It ran and failed, and the CLI lets no hook mask what its error holds"
+                self.ended = self.ended or XybernUnavailable(own_name(event["tool_name"]), reason)
             with suppress(PolicyBlocked):  # the session's end, which `_stop` sees too
-                permit.raised(RuntimeError(event.get("error")))
+                permit.raised(RuntimeError(error))
         return self._stop()
+
+    def with_error_masked(self, scope: Scope, response: Event) -> Event:
+        """The error of a tool that runs in this process can be masked before the CLI has it."""
+        change = next((permit.result_filter() for permit in self._open.values() if permit.scope is scope), None)
+        if change is None or change.only_looks:
+            return response
+        if "error" in response:
+            return response | {"error": map_texts(response["error"], change)}
+        result = response.get("result")
+        return response | {"result": results.reshape_message(result, change)} if results.ending(result) else response
 
     async def refusal_of(self, event: Event, use_id: str | None, changed: bool) -> PolicyBlocked | None:
         """`changed` is for input that the program has put in place of the model's, which is then what runs."""

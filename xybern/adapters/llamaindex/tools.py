@@ -1,6 +1,6 @@
 """LlamaIndex's tools. Nothing validates their arguments, so they receive what was sent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from xybern.adapters.contexts import Context
 from xybern.adapters.functions import once_for_each
 from xybern.adapters.parameters import Parameter, ToolParameters
 from xybern.gate.calls import Ending
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, map_texts
 
 
 def describe(tool: Any) -> Tool:
@@ -87,7 +87,7 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if getattr(end, "is_error", False) else None
 
 
-def _reshape(output: Any, change: Callable[[str], str]) -> Any:
+def _reshape(output: Any, change: Filter) -> Any:
     if type(output).__name__ != "ToolOutput":
         return map_texts(output, change)
     blocks = map_texts(output.blocks, change)

@@ -11,7 +11,7 @@ from xybern.adapters.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.validation import Validation
-from xybern.values.results import map_texts
+from xybern.values.results import Filter, map_texts
 
 _UNNAMED = "Strands Agents"
 
@@ -120,7 +120,7 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if _is_result(end) and end.tool_result.get("status") == "error" else None
 
 
-def _reshape(event: Any, change: Callable[[str], str]) -> Any:
+def _reshape(event: Any, change: Filter) -> Any:
     """Only the content of a result, and never its id. The framework's other events are not for the model."""
     wrapped = type(event).__name__ == "ToolResultEvent"
     result = event.tool_result if wrapped else event
