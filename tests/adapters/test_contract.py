@@ -4,9 +4,10 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, field_validator
 
 import xybern
 from tests.adapters.scenario import DROP, IP, Agent, run
@@ -118,6 +119,38 @@ def test_observing_runs_a_validator_once_and_records_its_value(driver, way, gove
     run(driver, till.agent(7), way)
     assert (till.validated, till.paid) == ([7], [701])
     assert [decision.arguments for decision in govern.log()] == [{"payment": {"amount": 701}}]
+
+
+@needs("validators")
+def test_a_budget_counts_what_a_parameters_own_validator_makes(driver, way, govern):
+    paid = []
+
+    described = ["In euros"] if "autogen" in driver.__name__ else []  # AutoGen insists on this, and AG2 rejects it
+
+    def pay(amount: Annotated[int, *described, AfterValidator(lambda amount: amount * 100)]) -> str:
+        """Pay a bill."""
+        paid.append(amount)
+        return "paid"
+
+    govern(rules("budgets: [{action: pay, sum: args.amount, max: 250, then: block}]"), on_refusal="tell")
+    run(driver, Agent("clerk", [pay], [("pay", {"amount": amount}) for amount in (2, 1)]), way)
+    assert paid in ([200], [2, 1])  # some frameworks read only the type
+    assert [decision.arguments["amount"] for decision in govern.log() if decision.verdict == "allow"] == paid
+
+
+@needs("validators")
+def test_a_value_is_judged_as_the_type_that_it_is_converted_to(driver, way, govern):
+    forced = []
+
+    def restart(force: bool) -> str:
+        """Restart it."""
+        forced.append(force)
+        return "restarted"
+
+    govern(mode="observe")
+    run(driver, Agent("clerk", [restart], [("restart", {"force": "no"})]), way)
+    (decision,) = govern.log()
+    assert forced == ([decision.arguments["force"]] if decision.outcome == "ran" else [])  # some reject it outright
 
 
 @needs("validators")

@@ -1,24 +1,44 @@
 """The folder that a file tool's paths start from."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 from xybern.adapters.holdings import Holder, values_of
 from xybern.adapters.shapes import kinds_of
+from xybern.model import background
 from xybern.model.folders import Unsure, Virtual
 
 _ROOTS = (
-    *("root_dir", "root_path", "root_directory", "root", "base_dir", "base_path", "base_directory", "base"),
-    *("workspace_root", "workspace_dir", "workspace", "working_dir", "working_directory", "work_dir", "workdir", "cwd"),
-    *("target_directory", "output_dir", "directory", "folder"),
+    "root_dir",
+    "root_path",
+    "root",
+    "base_dir",
+    "base_path",
+    "workspace_root",
+    "working_dir",
+    "work_dir",
+    "cwd",
+    "target_directory",
 )
-# The modules of tools that reach their files through a sandbox, which may be on another machine.
-_SANDBOXED = ("agents.sandbox.", "strands.vended_tools.", "agno.tools.e2b", "agno.tools.daytona")
+_LIKE_A_ROOT = re.compile(
+    r"(^|_)(root|base|sandbox|workspace|home|cwd|workdir|dir|directory|folder)(_path)?$", re.IGNORECASE
+)
+_FOR_ITSELF = re.compile(r"(^|_)(logs?|cache|tmp|temp|templates?|config)_", re.IGNORECASE)
+# The modules of tools that reach their files through a sandbox or a store, which may be on another machine.
+_SANDBOXED = (
+    "agents.sandbox.",
+    "strands.vended_tools.",
+    "agent_framework._harness._file",
+    "agno.tools.e2b",
+    "agno.tools.daytona",
+)
 _MIDDLEWARE = ("langchain.agents.middleware.file_search", "langchain_anthropic.middleware.anthropic_tools")
 
 
+@background.blocking()
 def folder_of(holders: Sequence[Holder]) -> str | Unsure | Virtual | None:
     """None for the working folder. In a program's own tool, a value that is named like a root only may be one."""
     for holder in holders:
@@ -30,12 +50,25 @@ def folder_of(holders: Sequence[Holder]) -> str | Unsure | Virtual | None:
             return Unsure()
         if holder.module.startswith("google.adk.") and (environment := holder.values.get("_environment")) is not None:
             return ("LocalEnvironment" in kinds_of(environment) and _root_in(values_of(environment))) or Unsure()
-    roots = [(holder, root) for holder in holders if (root := _root_in(holder.values))]
-    if not roots:
-        return None
-    if roots[0][0].is_a_librarys:
-        return roots[0][1]
-    return Unsure((*dict.fromkeys(root for _, root in roots), os.getcwd()))
+    for holder in holders:
+        if holder.is_a_librarys and (root := _root_in(holder.values)):
+            return root
+    own = [{**holder.constants, **holder.values} for holder in holders]
+    own += [
+        values_of(part)
+        for holder in holders
+        if not holder.is_a_librarys
+        for part in holder.values.values()
+        if type(part) is not dict
+    ]
+    roots = {os.path.abspath(value) for values in own for name, value in values.items() if _may_be_root(name, value)}
+    return Unsure(tuple(sorted({*roots, os.getcwd()}))) if roots else None
+
+
+def _may_be_root(name: str, value: Any) -> bool:
+    if not issubclass(type(value), str | PurePath) or not _LIKE_A_ROOT.search(name) or _FOR_ITSELF.search(name):
+        return False
+    return not isinstance(value, str) or os.path.isabs(value) or os.path.isdir(value)
 
 
 def _root_in(values: dict[str, Any]) -> str | None:

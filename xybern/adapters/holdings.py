@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ class Holder(NamedTuple):
     name: str
     module: str
     values: dict[str, Any]
+    constants: Mapping[str, Any] = {}  # the module's variables that a function names
 
     @property
     def is_a_librarys(self) -> bool:
@@ -63,7 +64,8 @@ def _holders(subject: Any) -> Iterator[Holder]:
     elif kind is FunctionType and (inner := inspect.unwrap(subject)) is not subject:
         yield from _holders(inner)
     elif kind is FunctionType:
-        yield from _with_objects(Holder(subject.__name__, subject.__module__ or "", attributes(subject)))
+        named = {name: subject.__globals__[name] for name in subject.__code__.co_names if name in subject.__globals__}
+        yield from _with_objects(Holder(subject.__name__, subject.__module__ or "", attributes(subject), named))
     elif subject is not None:
         yield _of_object(subject)
 

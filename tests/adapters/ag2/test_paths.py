@@ -1,4 +1,5 @@
 import asyncio
+from typing import Annotated
 
 import pytest
 from ag2 import Context, MemoryStream, TaskConfig, tool
@@ -9,8 +10,9 @@ from ag2.network import Hub, TransitionGraph
 from ag2.testing import TestConfig as Script
 from ag2.tools import Toolkit
 from ag2.tools.tool import Tool
+from pydantic import AfterValidator
 
-from tests.adapters import kits
+from tests.adapters import kits, rooted
 from tests.adapters.ag2.driver import agent_of, build
 from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, Agent, Tools
@@ -135,3 +137,26 @@ def test_work_passed_over_a_hub_is_a_handoff(govern, kind, source):
     verdict, ran = ("allow", ["block_ip"]) if source == "lead" else ("block", [])
     assert (tools.ran, kits.handoffs(govern)[kind == "workflow" :]) == (ran, [(source, "responder", verdict)])
     assert len({decision.chain for decision in govern.log()}) == 1
+
+
+def test_a_toolkits_paths_start_from_its_root(govern):
+    from ag2.tools import FilesystemToolkit
+
+    root = rooted.only_in_scratch(govern, "path")
+    calls = [("write_file", {"content": "x", "path": name}) for name in ("prod/a", "scratch/b")]
+    asyncio.run(agent_of(Agent("responder", [FilesystemToolkit(root)], calls)).ask("Go"))
+    assert rooted.written(root) == ["scratch/b"]
+
+
+def test_a_validated_tool_still_gets_what_is_injected(govern):
+    from ag2 import Context, Depends
+
+    paid = []
+
+    def pay(amount: Annotated[int, AfterValidator(lambda n: n * 100)], ctx: Context, fee: int = Depends(lambda: "3")):
+        paid.append((amount, fee, ctx is not None))
+        return "paid"
+
+    govern()
+    asyncio.run(agent_of(Agent("clerk", [pay], [("pay", {"amount": 7})])).ask("Go"))
+    assert ([decision.arguments for decision in govern.log()], paid) == ([{"amount": 700}], [(700, 3, True)])

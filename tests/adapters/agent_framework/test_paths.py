@@ -1,5 +1,5 @@
 import asyncio
-from typing import Never
+from typing import Annotated, Never
 
 import agent_framework
 import pytest
@@ -25,6 +25,7 @@ from agent_framework.orchestrations import (
     HandoffBuilder,
     SequentialBuilder,
 )
+from pydantic import AfterValidator
 
 from tests.adapters import kits
 from tests.adapters.agent_framework.driver import Scripted, agent_of, runnable_of
@@ -341,3 +342,23 @@ def test_work_is_followed_through_a_workflow_that_stands_in_for_an_agent(govern)
     first, team, last = agent_of(Agent("a")), agent_framework.AgentExecutor(inner, id="team"), agent_of(Agent("c"))
     run(WorkflowBuilder(start_executor=first).add_chain([first, team, last]).build(), "Go")
     assert kits.handoffs(govern) == [("a", "b", "allow"), ("b", "c", "allow")]
+
+
+def test_what_was_validated_before_the_middleware_is_not_validated_again(govern):
+    from agent_framework import FunctionTool, function_middleware
+
+    if not hasattr(FunctionTool, "_prepare_arguments"):
+        pytest.skip("earlier releases themselves validate a call twice")
+    paid = []
+
+    def pay(amount: Annotated[int, AfterValidator(lambda amount: amount * 100)]) -> str:
+        paid.append(amount)
+        return "paid"
+
+    @function_middleware
+    async def passing(context, call_next):
+        await call_next()
+
+    govern(mode="observe")
+    asyncio.run(agent_of(Agent("clerk", [pay], [("pay", {"amount": 7})])).run("Go", middleware=[passing]))
+    assert ([decision.arguments for decision in govern.log()], paid) == ([{"amount": 700}], [700])

@@ -1,19 +1,21 @@
 import asyncio
 from importlib import import_module
 from importlib.metadata import version
+from typing import Annotated
 
 import pytest
 from agno.team import Team
 from agno.tools import Toolkit, tool
 from agno.tools.function import Function, FunctionCall
 from agno.workflow import Parallel, Step, Workflow
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from starlette.responses import JSONResponse
 
-from tests.adapters import kits
+from tests.adapters import kits, rooted
 from tests.adapters.agno.driver import agent_of, runnable_of
 from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, MASK, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, Agent, Tools
+from tests.support import rules
 from xybern import PolicyBlocked
 
 WAYS = ["run", "stream", "arun", "astream"]
@@ -205,3 +207,43 @@ def test_a_generator_with_hooks_is_decided_again_only_if_they_change_it(govern, 
     run(agent_of(Agent("responder", [export_logs], [("export_logs", {"destination": "home"})])), way)
     expected = (["home"], ["allow"]) if sent_to == "home" else ([], ["allow", "block"])
     assert (ran, [verdict for _, verdict in govern.verdicts()]) == expected
+
+
+def test_a_toolkits_paths_start_from_its_root(govern):
+    from agno.tools.file import FileTools
+
+    root = rooted.only_in_scratch(govern, "file_name")
+    calls = [("save_file", {"contents": "x", "file_name": name}) for name in ("prod/a", "scratch/b")]
+    agent_of(Agent("responder", [FileTools(base_dir=root, all=True)], calls)).run("Go")
+    assert rooted.written(root) == ["scratch/b"]
+
+
+@pytest.mark.parametrize("kind", ["plain", "coroutine", "generator", "async generator"])
+@pytest.mark.parametrize("hooked", [False, True])
+def test_every_kind_of_function_is_validated_once_and_judged_so(govern, kind, hooked):
+    from agno.run import RunContext
+    from agno.tools import tool
+
+    validated, paid = [], []
+    cents = Annotated[int, AfterValidator(lambda amount: validated.append(amount) or amount * 100)]
+
+    def plain(amount: cents, run_context: RunContext):
+        paid.append((amount, type(run_context)))
+        return "paid"
+
+    async def coroutine(amount: cents, run_context: RunContext):
+        return plain(amount, run_context)
+
+    def generator(amount: cents, run_context: RunContext):
+        yield plain(amount, run_context)
+
+    async def async_generator(amount: cents, run_context: RunContext):
+        yield plain(amount, run_context)
+
+    body = {"plain": plain, "coroutine": coroutine, "generator": generator}.get(kind, async_generator)
+    pay = tool(name="pay", pre_hook=(lambda: None) if hooked else None)(body)
+    govern(rules("rules: [{action: pay, when: {args.amount: {gt: 200}}, then: block}]"), on_refusal="tell")
+    asyncio.run(agent_of(Agent("clerk", [pay], [("pay", {"amount": amount}) for amount in (1, 7)])).arun("Go"))
+    if validated:  # early releases leave some kinds alone
+        assert (validated, paid) == ([1, 7], [(100, RunContext)])
+    assert [d.arguments["amount"] for d in govern.log() if d.verdict == "allow"] == [amount for amount, _ in paid]

@@ -12,7 +12,7 @@ from crewai.llm import LLM
 from crewai.tools import BaseTool, tool
 from pydantic import BaseModel, field_validator
 
-from tests.adapters import scenario
+from tests.adapters import rooted, scenario
 from tests.adapters.crewai.driver import agent_of, scripted, task_for
 from tests.adapters.scenario import DROP
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, assert_the_approved_runs
@@ -216,3 +216,13 @@ def test_a_rule_names_a_tool_in_words_or_as_an_identifier(govern, tools, native,
     govern(rules(f"rules: [{{action: {written}, then: block}}]"), on_refusal="tell")
     kick_off(using(tool(name)(tools.all[1]), (name, DROP), native=native))
     assert (tools.ran, govern.verdicts()) == ([], [(name.lower().replace(" ", "_"), "block")])
+
+
+def test_a_file_writers_name_is_in_its_directory_below_its_root(govern):
+    writers = pytest.importorskip("crewai_tools")
+    root = rooted.only_in_scratch(govern, "filename")
+    writer = writers.FileWriterTool(base_dir=str(root))
+    writer.run(filename="b", directory="scratch", content="x")
+    with pytest.raises(PolicyBlocked):
+        writer.run(filename="a", directory="prod", content="x")
+    assert rooted.written(root) == ["scratch/b"]

@@ -1,9 +1,11 @@
 import asyncio
+from typing import Annotated
 
 import fastmcp
 import pytest
 from fastmcp import Client, FastMCP
 from fastmcp.tools import Tool
+from pydantic import AfterValidator
 
 import xybern
 from tests.adapters.fastmcp.driver import server_of
@@ -204,3 +206,26 @@ def test_rounds_of_input_spend_one_approval(govern, tools, wrap):
     calling(wrap(server_of(block_ip)), (name, IP), elicitation_handler=confirm)
     assert tools.ran == ["block_ip"]
     assert govern.verdicts(action="block_ip") == [("block_ip", "escalate"), ("block_ip", "allow")]
+
+
+def test_a_validated_tool_still_gets_its_context_behind_middleware(govern):
+    from fastmcp import Context
+    from fastmcp.server.middleware import Middleware
+
+    validated, paid, shown = [], [], []
+
+    def pay(amount: Annotated[int, AfterValidator(lambda n: validated.append(n) or n * 100)], ctx: Context) -> str:
+        paid.append((amount, isinstance(ctx, Context)))
+        return "paid"
+
+    class Passing(Middleware):
+        pass
+
+    async def call():
+        async with Client(server_of(pay, middleware=[Passing()])) as client:
+            await client.call_tool("pay", {"amount": 7})
+
+    held = rules("rules: [{action: pay, then: escalate}]")
+    govern(held, on_escalation=lambda hold: shown.append(hold.arguments) or True)
+    asyncio.run(call())
+    assert (validated, shown, paid) == ([7], [{"amount": 700}], [(700, True)])

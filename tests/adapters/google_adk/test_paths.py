@@ -14,7 +14,7 @@ from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
 import xybern
-from tests.adapters import kits
+from tests.adapters import kits, rooted
 from tests.adapters.google_adk.driver import HAS_WORKFLOWS, agent_of, events_of, runner_of
 from tests.adapters.kits import BLOCK, EXPORT, HOLD, HOME_ONLY, LENT_ONCE, ONE_OF_EACH, ONLY_THE_LEAD
 from tests.adapters.scenario import DROP, Agent, Tools
@@ -267,3 +267,14 @@ def test_a_toolsets_prefix_hides_no_tool_from_a_rule(govern):
     calls = [(f"soc_{name}", arguments) for name, arguments in (BLOCK, EXPORT)]
     run(agent_of(Agent("responder", [Soc(tool_name_prefix="soc")], calls)))
     assert (tools.ran, govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
+
+
+def test_an_environments_paths_start_from_its_root(govern):
+    environments = pytest.importorskip("google.adk.environment")
+    from google.adk.tools.environment import EnvironmentToolset
+
+    root = rooted.only_in_scratch(govern, "path")
+    toolset = EnvironmentToolset(environment=environments.LocalEnvironment(working_dir=root))
+    calls = [("WriteFile", {"content": "x", "path": name}) for name in ("prod/a", "scratch/b")]
+    asyncio.run(events_of(runner_of(agent_of(Agent("responder", [toolset], calls))), "Go"))
+    assert rooted.written(root) == ["scratch/b"]

@@ -10,6 +10,8 @@ from tests.adapters.langchain.driver import Scripted, request
 from tests.support import rules
 from xybern import PolicyBlocked
 
+FILES_DIR = "set by a test"
+
 
 @pytest.fixture
 def root(tmp_path):
@@ -92,6 +94,20 @@ def test_a_programs_own_tool_may_have_a_root(govern, root):
     Writer(base_dir=root).invoke({"file_path": "scratch/a"})
     with pytest.raises(PolicyBlocked):
         Writer(base_dir=root).invoke({"file_path": "prod/b"})
+    assert written(root) == ["scratch/a"]
+
+
+def test_a_root_may_be_a_variable_of_the_tools_module(govern, root, monkeypatch):
+    @tool
+    def write_file(file_path: str) -> None:
+        """Write a file."""
+        Path(FILES_DIR, file_path).touch()
+
+    monkeypatch.setitem(globals(), "FILES_DIR", str(root))
+    govern(only("when", root / "prod"))
+    write_file.invoke({"file_path": "scratch/a"})
+    with pytest.raises(PolicyBlocked):
+        write_file.invoke({"file_path": "prod/b"})
     assert written(root) == ["scratch/a"]
 
 
