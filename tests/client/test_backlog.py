@@ -30,7 +30,8 @@ def test_an_agent_that_the_key_may_not_use_holds_up_no_other(remote, home, monke
     assert xybern.flush(20)
     assert [decision.agent for decision in remote.log()] == ["ours-1", "ours-2", "ours-3"]
     [rejected] = home.glob("journal/*/rejected.jsonl")
-    assert "theirs-1" in rejected.read_text() and "ours-" not in rejected.read_text()
+    lines = map(json.loads, rejected.read_text().splitlines())
+    assert [line[1]["agent"] for line in lines if line[0] == "entry"] == ["theirs-1", "theirs-2"]
 
 
 def test_only_newly_ended_sessions_are_sent_to_a_process_that_asks_so(team):
