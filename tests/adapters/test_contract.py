@@ -288,7 +288,7 @@ def test_the_persons_request_begins_the_chain(driver, way, govern, tools):
 @needs("agents")
 def test_actions_belong_to_their_agent_in_the_open_session(driver, way, govern, tools):
     govern()
-    with xybern.session(user="ana") as session:
+    with xybern.session(user="ana", id="case-1") as session:
         run(driver, tools.agent(BLOCK), way)
     assert [(d.agent, d.user, d.session) for d in govern.log()] == [("responder", "ana", session.id)]
 
