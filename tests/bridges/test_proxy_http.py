@@ -58,7 +58,7 @@ def test_bad_requests_never_reach_the_server(web):
         (400, {}, f"[{body}]"),
         (400, {}, body[:-1]),
         (400, {}, body.replace('"name"', '"name": "echo", "name"')),
-        (413, {}, body + " " * (32 << 20)),
+        (413, {}, body + " " * (36 << 20)),
     ]:
         assert web.post("", content=content, headers=headers).status_code == status, headers
     assert received() == b""

@@ -29,7 +29,7 @@ def work(remote):
         ("mail", {"to": "PRIVATE@corp.example", "password": "PRIVATE"}),
         ("send", {"PRIVATE key": ["PRIVATE"]}),
         ("pay", {"amount": 4321.5, "iban": "PRIVATE"}),
-        ("huge", {"text": "PRIVATE" * 200_000}),
+        ("huge", {"text": "PRIVATE" * 5_000_000}),
         ("wipe", {"host": "PRIVATE"}),
     ]
     with xybern.session("A PRIVATE request"):

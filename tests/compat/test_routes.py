@@ -129,7 +129,7 @@ def test_what_the_client_left_out_is_unknown(wire, sent, verdict):
 @pytest.mark.parametrize("path", ["/intercept", "/agent-comm"])
 def test_a_bad_request_is_an_explicit_block(wire, path):
     bodies = [b"", b"{", b"[]", b'{"action_type": 5}', b'{"action_type": "\\ud800"}', b"[" * 100_000, b" " * (9 << 20)]
-    bodies += [json.dumps(event("x", {"body": "x" * (2 << 20)}, "a")), json.dumps(event("x" * 2000, {}, "a"))]
+    bodies += [json.dumps(event("x", {"body": "x" * (9 << 20)}, "a")), json.dumps(event("x" * 2000, {}, "a"))]
     for body in bodies:
         response = wire.send("POST", path, content=body)
         assert (response.status_code, response.json()["decision"]) == (200, "block")

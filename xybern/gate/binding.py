@@ -3,6 +3,7 @@
 Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
 """
 
+import gc
 import inspect
 import os
 import weakref
@@ -86,8 +87,10 @@ def _identity(subject: object) -> object:
     is_whole = type(subject).__basicsize__ <= _Plain.__basicsize__ and len(state[1]) == len(attributes(subject))
     if is_whole:
         key = encode(state)
-        first = _first_alike.get(key, lambda: None)()
-        if first is None or first is subject:
+        first = _first_alike.get(key, lambda: None)
+        if first() is not None and first() is not subject:
+            gc.collect()  # The traceback of the call that was held may be all that keeps its object alive.
+        if first() is None or first() is subject:
             _first_alike.keep(key, _reference(subject))
             return state
     known, token = _tokens.get(id(subject), (None, None))
