@@ -87,9 +87,16 @@ def test_markup_and_hidden_characters_stay_text_on_every_page(team, desk):
 
 
 @pytest.mark.parametrize("note", ["x" * 300_000 + " END", [*range(5000), "END"], [[[[[[{"deep": "END"}]]]]]]], ids=len)
-def test_arguments_are_never_cut(team, desk, note):
+def test_stored_arguments_are_shown_whole(team, desk, note):
     held = scene.refund(desk, note=note)
     assert "END" in words(team.person("approver").get(f"/inbox/{held.escalation_id}")).partition("Your decision")[0]
+
+
+def test_an_approver_is_told_when_arguments_are_too_long_to_store(team, desk):
+    approver = team.person("approver")
+    for length, is_told in (10, False), (2_000_000, True):
+        held = scene.refund(desk, note="x" * length)
+        assert ("Only part of the arguments" in words(approver.get(f"/inbox/{held.escalation_id}"))) is is_told
 
 
 def test_an_approver_is_told_of_redacted_arguments_and_shown_a_changed_tool(team, desk):

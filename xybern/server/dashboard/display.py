@@ -11,9 +11,8 @@ from markupsafe import Markup, escape
 from msgspec import json
 
 from xybern.model.text import counted, duration, visible
-from xybern.values.form import UNREADABLE
 from xybern.values.masking import MASK
-from xybern.values.shortening import SHORTENED
+from xybern.values.shortening import is_shortened
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
@@ -40,11 +39,14 @@ def cautions(text: str) -> list[str]:
     found = {
         "has hidden characters": any(_marked(letter) != letter for letter in set(_UNUSUAL.findall(text))),
         "a credential is masked": MASK in text,
-        "only part of it is shown": re.search(rf'{re.escape(UNREADABLE)}": ?"{SHORTENED} ', text),
         "mixes alphabets within a word": _MIXED_ALPHABETS.search(text),
         f"{lines:,} lines, {len(text):,} characters": lines > 12 or len(text) > 1200,
     }
     return [caution for caution, applies in found.items() if applies]
+
+
+def is_cut(arguments: Any) -> bool:
+    return is_shortened(json.encode(arguments))
 
 
 def is_small(arguments: Any) -> bool:
@@ -97,6 +99,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         whole,
         cautions,
+        is_cut,
         is_small,
         as_json,
         preview,
