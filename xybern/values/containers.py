@@ -42,8 +42,9 @@ def container_of(kind: type) -> Container | None:
 
 def stored(value: object) -> dict[str, Any]:
     """The attributes that an object holds in its `__dict__` and its slots."""
+    kind: type = type(value)
     found = dict(_own_dict(value))
-    for name, slot in _slots(type(value)).items():
+    for name, slot in _slots(kind).items():
         try:
             found[name] = slot.__get__(value)
         except AttributeError:
@@ -53,9 +54,10 @@ def stored(value: object) -> dict[str, Any]:
 
 def with_fields(value: Any, fields: dict[str, Any]) -> Any:
     """A copy that is changed past validators, frozen classes and an ORM's tracking of what to write back."""
-    changed, slots, before = copy.copy(value), _slots(type(value)), stored(value)
+    kind: type = type(value)
+    changed, slots, before = copy.copy(value), _slots(kind), stored(value)
     if changed is value:
-        raise TypeError(f"a {type(value).__name__} cannot be copied")
+        raise TypeError(f"a {kind.__name__} cannot be copied")
     extra = before.get("__pydantic_extra__")
     for name, part in fields.items():
         if extra and name in extra:
