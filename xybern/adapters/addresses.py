@@ -43,7 +43,7 @@ def noting(connect: Function) -> Function:
     @wraps(connect)
     @asynccontextmanager
     async def connect_and_note(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        where = args[0] if args else kwargs.get("url") or kwargs.get("server")
+        where: Any = args[0] if args else kwargs.get("url") or kwargs.get("server")
         async with connect(*args, **kwargs) as streams:
             _by_stream[id(streams[1])] = (
                 " ".join([where.command, *where.args]) if hasattr(where, "command") else of_url(where)

@@ -85,7 +85,7 @@ def _of_partial(subject: partial[Any]) -> Holder:
 
 
 def _of_object(subject: object) -> Holder:
-    kind = type(subject)
+    kind: type = type(subject)
     common = _common_to_tools(kind)
     return Holder(kind.__name__, kind.__module__, {k: v for k, v in values_of(subject).items() if k not in common})
 

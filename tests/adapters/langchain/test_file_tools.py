@@ -58,6 +58,21 @@ def test_a_virtual_folder_is_known_by_either_name(govern, root, how, folder, by_
     assert written(root) == ["scratch/f", "scratch/g"]
 
 
+@pytest.mark.parametrize(("how", "folder"), [("when", "prod"), ("when", "./prod"), ("unless", "scratch")])
+def test_a_rules_relative_folder_is_looked_for_under_the_root_too(govern, root, how, folder):
+    toolkit = pytest.importorskip("langchain_community.tools.file_management")
+    backends = pytest.importorskip("deepagents.backends")
+    Path(folder).mkdir()
+    govern(only(how, folder), on_refusal="tell")
+    write = toolkit.WriteFileTool(root_dir=str(root))
+    write.invoke({"file_path": "scratch/a", "text": "x"})
+    for path in ("prod/b", f"{root}/prod/c"):
+        with pytest.raises(PolicyBlocked):
+            write.invoke({"file_path": path, "text": "x"})
+    deep_agent_writes(backends.FilesystemBackend(root, virtual_mode=True), "/prod/d", "/scratch/e")
+    assert written(root) == ["scratch/a", "scratch/e"]
+
+
 def test_a_backend_that_is_not_virtual_is_given_absolute_paths(govern, root):
     backends = pytest.importorskip("deepagents.backends")
     govern(only("when", root / "prod"), on_refusal="tell")

@@ -30,6 +30,13 @@ def test_a_relative_path_is_unknown(govern):
     assert (kits.served(), govern.verdicts()) == (["export_logs"], [("export_logs", "block"), ("export_logs", "allow")])
 
 
+def test_a_learned_folder_holds_wherever_the_servers_paths_start(govern):
+    learned = "rules: [{action: export_logs, unless: {args.destination: {under: out}}, then: block}]"
+    govern(rules(learned), on_refusal="tell")
+    export("out/a", "out/../b", "outside/c")
+    assert [verdict for _, verdict in govern.verdicts()] == ["allow", "block", "block"]
+
+
 def test_an_approval_is_for_one_of_two_servers_with_one_name(govern):
     govern(kits.HOLD_EXPORT, on_refusal="tell", escalation_wait=0)
     export("home", marker="staging")

@@ -4,7 +4,7 @@ import errno
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -46,11 +46,13 @@ def under(operand: Operand) -> Check:
         if is_glob(folder) or "$" in folder or "\0" in folder:
             operand.reject(folder, "write the folder itself, with no wildcard or variable; `~` and `.` work")
     as_typed = tuple(os.path.join(folder, "") for folder in folders if os.path.isabs(folder))
+    relative = [folder for folder in folders if not os.path.isabs(folder) and not folder.startswith("~")]
 
-    def contains(place: str) -> Truth:
+    def contains(place: str, starts: Iterable[str] = ()) -> Truth:
         if place.startswith(as_typed):  # no link is left in a place, so there is none in a folder that it starts with
             return True
-        return some(_inside(place, _resolver.get()(os.path.expanduser(folder))) for folder in folders)
+        truths = [_inside(place, _resolver.get()(os.path.expanduser(folder))) for folder in folders]
+        return some([*truths, *(_from_root(place, start, folder) for start in starts if start for folder in relative)])
 
     def contains_virtual(path: str, system: Virtual) -> Truth:
         """A rule may give the real folder, or the tool's name for it."""
@@ -70,7 +72,10 @@ def under(operand: Operand) -> Check:
         try:
             if isinstance(folder := action.context.get("folder"), Virtual):
                 return contains_virtual(path, folder)
-            truths = {None if place is None else contains(place) for place in _places(path, action)}
+            starts = _starts(path, action) if relative or not os.path.isabs(path) else [("", "")]
+            if not starts and not os.path.isabs(os.path.expanduser(path)):
+                return any(_is_below(path, folder) for folder in relative) or None
+            truths = {contains(place, both) for both in starts or [("", "")] for place in _places(path, both[1])}
         except (OSError, ValueError, RecursionError):
             return None
         return truths.pop() if len(truths) == 1 else None
@@ -96,35 +101,47 @@ def remembering_links() -> Iterator[None]:
         _resolver.reset(token)
 
 
-def _places(path: str, action: Action) -> Iterator[str | None]:
-    """Where tools might take a path to lead, or None for anywhere.
+def _places(path: str, start: str) -> Iterator[str]:
+    """Where tools might take a path to lead.
 
     Some trim it, some drop `..` before they follow links, and one with a root may take `~` for a name.
     """
     spellings = {path, path.strip(), path.replace("\\", "/")}
     expanded = set(map(os.path.expanduser, spellings))
-    if not all(map(os.path.isabs, spellings)):
-        starts = _starts(path, action)
-        if not starts and not all(map(os.path.isabs, expanded)):
-            yield None
-            return
-        rooted = spellings if "folder" in action.context and path.startswith("~") else ()
-        expanded = {os.path.join(start, spelling) for start in starts or [""] for spelling in (*expanded, *rooted)}
-    yield from map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
+    if start:
+        expanded = {os.path.join(start, spelling) for spelling in expanded | spellings}
+    return map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
 
 
-def _starts(path: str, action: Action) -> list[str]:
-    """The folders that a relative path may start from. An empty one is the working folder."""
+def _starts(path: str, action: Action) -> list[tuple[str, str]]:
+    """Each root that the tool may have, and where the path may start. Empty text is the working folder."""
     if action.context.get("server"):
         return []
-    root, arguments = action.context.get("folder") or "", action.arguments
-    roots = list(root.one_of) if isinstance(root, Unsure) else [str(root)]
-    given = [folder for name in _FOLDER_ARGUMENTS if isinstance(folder := arguments.get(name), str)]
-    below = [os.path.join(start, os.path.expanduser(folder)) for start in roots for folder in given]
+    folder, arguments = action.context.get("folder") or "", action.arguments
+    roots = folder.one_of if isinstance(folder, Unsure) else [str(folder)]
+    given = [value for name in _FOLDER_ARGUMENTS if isinstance(value := arguments.get(name), str)]
+    at_root = [(root, root) for root in roots]
+    below = [(root, os.path.join(root, os.path.expanduser(value))) for root in roots for value in given]
     is_file_name = any(arguments.get(name) == path for name in _NAME_ARGUMENTS)
-    if path in given and not is_file_name:
-        return roots
-    return below if below and is_file_name and path not in given else roots + below
+    if path in given:
+        return at_root + below if is_file_name else at_root
+    return below if below and is_file_name else at_root + below
+
+
+def _is_bare(folder: str) -> bool:
+    """A folder written `out` starts where the tool's paths do. One written `./out` starts at the working folder."""
+    return folder.split("/")[0] not in ("", ".", "..") and not folder.startswith("~")
+
+
+def _from_root(place: str, root: str, folder: str) -> Truth:
+    inside = _inside(place, _resolver.get()(os.path.join(root, folder)))
+    return inside if inside is False or _is_bare(folder) else None
+
+
+def _is_below(path: str, folder: str) -> bool:
+    """Whether that holds wherever the two start from."""
+    is_plain = _is_bare(folder) and ".." not in path.replace("\\", "/").split("/")
+    return is_plain and f"{posixpath.normpath(path)}/".startswith(f"{posixpath.normpath(folder)}/")
 
 
 def _on_disk(name: str, system: Virtual) -> str | Unsure | None:
@@ -144,13 +161,11 @@ def _named_inside(name: str, folder: str, system: Virtual) -> Truth:
     roots = [root for root in system.roots.values() if isinstance(root, str) and root != "/"]
     with background.blocking():
         exists = os.path.exists(real)
-    if not exists and not any(_inside(resolve(real), root) for root in roots):
+    if _is_bare(folder) or (not exists and not any(_inside(resolve(real), root) for root in roots)):
         return inside
     if isinstance(place, Unsure):
         return None
-    if inside is False or not os.path.isabs(folder):
-        return False
-    return inside if place is None else None
+    return inside if inside is False or (place is None and os.path.isabs(folder)) else None
 
 
 def _inside(place: str, root: str) -> Truth:
