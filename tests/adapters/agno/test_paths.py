@@ -247,3 +247,18 @@ def test_every_kind_of_function_is_validated_once_and_judged_so(govern, kind, ho
     if validated:  # early releases leave some kinds alone
         assert (validated, paid) == ([1, 7], [(100, RunContext)])
     assert [d.arguments["amount"] for d in govern.log() if d.verdict == "allow"] == [amount for amount, _ in paid]
+
+
+Cents = Annotated[int, AfterValidator(lambda amount: amount * 100)]
+
+
+def test_a_method_with_postponed_annotations_is_judged_as_validated(govern):
+    class Till:
+        def pay(self, amount: "Cents") -> str:
+            paid.append(amount)
+            return "paid"
+
+    paid = []
+    govern()
+    agent_of(Agent("clerk", [Till().pay], [("pay", {"amount": 7})])).run("Go")
+    assert ([decision.arguments for decision in govern.log()], paid) == ([{"amount": 700}], [700])

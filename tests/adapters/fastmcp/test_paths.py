@@ -229,3 +229,20 @@ def test_a_validated_tool_still_gets_its_context_behind_middleware(govern):
     govern(held, on_escalation=lambda hold: shown.append(hold.arguments) or True)
     asyncio.run(call())
     assert (validated, shown, paid) == ([7], [{"amount": 700}], [(700, True)])
+
+
+def test_a_transforms_function_is_judged_on_what_it_is_sent(govern):
+    from fastmcp.tools import Tool
+
+    paid = []
+
+    def pay(amount: int) -> str:
+        return "paid"
+
+    async def capped(amount: Annotated[int, AfterValidator(lambda amount: min(amount, 100))]) -> str:
+        paid.append(amount)
+        return "paid"
+
+    govern(mode="observe")
+    asyncio.run(Tool.from_tool(Tool.from_function(pay), transform_fn=capped).run({"amount": 7000}))
+    assert [decision.arguments["amount"] for decision in govern.log()] == paid

@@ -212,3 +212,22 @@ def test_in_a_magentic_orchestration_each_speaker_follows_the_last(govern, tools
         member.description = "A member."
     asyncio.run(on_a_runtime(magentic.MagenticOrchestration(members, Manager()))("Go."))
     assert (tools.ran, govern.verdicts()[0]) == (["block_ip"], ("responder", "allow"))
+
+
+def test_what_the_kernel_converts_behind_a_subclass_is_judged(govern):
+    from semantic_kernel.functions import KernelFunctionFromMethod, kernel_function
+
+    forced = []
+
+    class Forwarding(KernelFunctionFromMethod):
+        async def _invoke_internal(self, context):
+            await super()._invoke_internal(context)
+
+    @kernel_function
+    def restart(force: bool) -> None:
+        forced.append(force)
+
+    govern(rules("rules: [{action: restart, when: {args.force: true}, then: block}]"))
+    with pytest.raises(PolicyBlocked):
+        asyncio.run(Kernel().invoke(Forwarding(restart), force="false"))
+    assert forced == []

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial, wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from msgspec.structs import replace
 
@@ -169,7 +169,14 @@ def _arguments(entrypoint: Any, function: Any) -> validators.Arguments | None:
     if not getattr(entrypoint, "_wrapped_for_validation", False):
         return None
     body = entrypoint.__wrapped__
-    schema = TypeAdapter(body, config={"arbitrary_types_allowed": True}).core_schema
+
+    def alike() -> None:
+        """Pydantic could not resolve the annotations of a method or a partial that it is given as a type."""
+
+    signature = vars(alike)["__signature__"] = inspect.signature(body)
+    hints = get_type_hints(body.func if isinstance(body, partial) else body, include_extras=True)
+    alike.__annotations__ = {name: hints.get(name, Any) for name in signature.parameters}
+    schema = TypeAdapter(alike, config={"arbitrary_types_allowed": True}).core_schema
     return validators.Arguments(schema, _parameters(function), {"title": entrypoint.__qualname__})
 
 

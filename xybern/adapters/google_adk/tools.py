@@ -40,7 +40,7 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
 
 def _validation(tool: Any, /, *, args: Any, **_: Any) -> Validation | None:
     declared = _parameters(tool)
-    if not declared.converts(args):
+    if not declared.converts(args) and tool._preprocess_args.__module__.startswith("google.adk."):
         return None
     if not hasattr(tool, "_preprocess_args_with_validation"):
         return Validation(tool, args, partial(tool._preprocess_args, args), declared.received)

@@ -8,17 +8,19 @@ from typing import Any
 from xybern.adapters import parameters, validators
 from xybern.adapters.contract import Function
 from xybern.adapters.functions import once_for_each
+from xybern.adapters.shapes import kinds_of
 from xybern.gate.validation import Validation
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:
     """For `FunctionTool.run`."""
-    if "fn" not in vars(tool):
+    base = next((kind for kind in type(tool).__mro__ if kind.__module__.startswith("fastmcp.")), object)
+    if "FunctionTool" not in kinds_of(tool):  # a transformed tool has a function too, which is called as it is
         return None
     checker, in_thread = _checker(tool)
     found: Validation | None = checker.validation(tool, arguments)
     if found is not None:
-        is_strict = getattr(sys.modules[type(tool).run.__module__], "_strict_input_validation", bool)
+        is_strict = getattr(sys.modules[base.__module__], "_strict_input_validation", bool)
         found.in_thread, found.certain = in_thread and checker.rewritten, not is_strict()
     return found
 

@@ -13,7 +13,6 @@ from xybern.adapters.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
 from xybern.gate.validation import Validation
-from xybern.gate.wrapping import guarded
 from xybern.values.results import map_texts
 
 REFUSED = "xybern_refused"  # in the metadata of a result that is a refusal
@@ -98,8 +97,6 @@ def _read_context(function: Any, /, context: Any) -> ToolCall | None:
     call.rebuild = rebuild
     if hasattr(function, "gather_function_parameters"):
         call.validate = partial(_validate, function, context)
-        if type(function)._invoke_internal.__module__.startswith("semantic_kernel."):
-            call.validation = _validation(function, call.arguments, context)
     if asked is not None and asked.function is function:
         call.tell = partial(_refusal, function)
     return call
@@ -117,6 +114,15 @@ def _read_stream(
     if call.validation is not None:
         call.validation.certain = not kernel.function_invocation_filters
     return call
+
+
+def _validation_in_context(function: Any, /, context: Any) -> Validation | None:
+    return _validation(function, _read(function, context.arguments).arguments, context)
+
+
+_guard_method = validators.guard_validating(
+    "semantic_kernel.functions.kernel_function_from_method", _validation_in_context
+)
 
 
 def _validation(function: Any, given: dict[str, Any], context: Any) -> Validation | None:
@@ -159,11 +165,12 @@ def _reshape(result: Any, change: Change) -> Any:
 def _governing(invoke: Function) -> Function:
     """The kernel leaves a result in the context, and the gate needs it returned."""
 
+    @wraps(invoke)
     async def result_of(function: Any, context: Any) -> Any:
         await invoke(function, context)
         return context.result
 
-    result_if_allowed = guarded(result_of, Site(_read_context, "semantic-kernel"))
+    result_if_allowed = _guard_method(result_of, Site(_read_context, "semantic-kernel"))
 
     @wraps(invoke)
     async def invoke_governed(function: Any, context: Any) -> None:
@@ -196,7 +203,7 @@ _FUNCTION, _KERNEL = "semantic_kernel.functions.kernel_function", "semantic_kern
 HOOKS: list[Guard | Patch] = [
     Patch(_FUNCTION, "KernelFunction._invoke_internal", _governing, subclasses="only"),
     Guard(_FUNCTION, "KernelFunction.invoke_stream", _read_stream, subclasses="also"),
-    Guard(_FUNCTION, "KernelFunction._invoke_internal_stream", _read_context, subclasses="only"),
+    Guard(_FUNCTION, "KernelFunction._invoke_internal_stream", _read_context, subclasses="only", wrap=_guard_method),
     Patch(f"{_FUNCTION}_from_method", "KernelFunctionFromMethod.gather_function_parameters", validators.once, "also"),
     Patch(_KERNEL, "Kernel._inner_auto_function_invoke_handler", _noting_the_request),
     Patch(_KERNEL, "Kernel.invoke", unwrapping),
