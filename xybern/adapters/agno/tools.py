@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial, wraps
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, cast, get_type_hints
 
 from msgspec.structs import replace
 
@@ -176,7 +176,7 @@ def _arguments(entrypoint: Any, function: Any) -> validators.Arguments | None:
     signature = vars(alike)["__signature__"] = inspect.signature(body)
     hints = get_type_hints(body.func if isinstance(body, partial) else body, include_extras=True)
     alike.__annotations__ = {name: hints.get(name, Any) for name in signature.parameters}
-    schema = TypeAdapter(alike, config={"arbitrary_types_allowed": True}).core_schema
+    schema = TypeAdapter(cast(Any, alike), config={"arbitrary_types_allowed": True}).core_schema
     return validators.Arguments(schema, _parameters(function), {"title": entrypoint.__qualname__})
 
 
