@@ -14,14 +14,14 @@ from typing import Any
 
 from benchmarks.harness import table
 from xybern.charter import Charter
-from xybern.model.action import Action
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import content_of, entry_of
+from xybern.model.request import Action
 from xybern.values.form import encode
-from xybern.workspace import intake
-from xybern.workspace.desk import WorkspaceDesk
-from xybern.workspace.rehearsal import decide
+from xybern.workspace import ingest
+from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.simulation.charter_tests import decide
 from xybern.workspace.workspace import Workspace
 
 AGENT = "assistant"
@@ -45,7 +45,7 @@ def learned(suite: Json, tasks: list[Json]) -> Charter:
         for action in actions(task["calls"], task["prompt"])
     ]
     with workspace.writing() as tx:
-        intake.ingest(tx, [Profile(AGENT, "custom", tools), *entries])
+        ingest.ingest(tx, [Profile(AGENT, "custom", tools), *entries])
     return Charter.parse(WorkspaceDesk(workspace, "benchmark").learn(None).text)
 
 

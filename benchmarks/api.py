@@ -10,7 +10,7 @@ from collections.abc import Callable
 from benchmarks import ledgers
 from benchmarks.harness import ROOT, scratch, table
 from tests.server import servers
-from xybern.model.desk import Desk, LogQuery
+from xybern.model.admin import Desk, LogQuery
 
 ROUNDS = 5
 

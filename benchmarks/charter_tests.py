@@ -5,7 +5,7 @@ from itertools import count
 
 from benchmarks.harness import table
 from xybern.charter import Charter
-from xybern.model.action import Action
+from xybern.model.request import Action
 
 LARGE = 1_000_000
 PROSE = "Order 1042 left the depot on 3 May, and should reach the customer by Friday. "

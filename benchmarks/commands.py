@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.harness import scratch, table
 from benchmarks.ledgers import fill
-from xybern.model.desk import LogQuery
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.model.admin import LogQuery
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.embedded import open_embedded
 
 COMMANDS = """

@@ -12,12 +12,13 @@ from langchain_core.tools import BaseTool
 
 from benchmarks.calls.langchain import sync_call
 from benchmarks.harness import scratch, table
-from xybern import auto, connection
+from xybern import auto
 from xybern.adapters.langchain import _read_run
 from xybern.gate.gate import Gate
-from xybern.model.action import Action
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import Finished, content_of, entry_of
+from xybern.model.request import Action
+from xybern.runtime import connection
 from xybern.values.form import snapshot
 
 ROUNDS, CALLS = 150, 100

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from xybern.adapters.canary import NO_TELEMETRY
+from xybern.adapters._core.canary import NO_TELEMETRY
 
 ROOT = Path(__file__).parent.parent
 

@@ -16,7 +16,7 @@ from msgspec import Raw
 
 from benchmarks import ledgers
 from benchmarks.harness import table
-from xybern.ledger.delivery import deliver
+from xybern.journal.delivery import deliver
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import Content, Entry, Finished, Record
 from xybern.workspace.embedded import EmbeddedAuthority, open_embedded

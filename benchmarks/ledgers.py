@@ -18,12 +18,13 @@ from benchmarks.harness import run, scratch
 from xybern.charter import Charter
 from xybern.ledger.keys import Signer, to_base64url
 from xybern.ledger.statements import batch_voucher, statement
-from xybern.model.action import Action, Hop
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import Entry, Signature, content_of, entry_of
+from xybern.model.request import Action, Hop
 from xybern.values.form import encode
-from xybern.workspace import agents, intake
+from xybern.workspace import ingest
+from xybern.workspace.directory import agents
 from xybern.workspace.embedded import open_embedded
 from xybern.workspace.workspace import Workspace
 
@@ -67,11 +68,11 @@ def fill(
     start = (end or datetime.now(UTC)) - timedelta(days=days)
     entries: Iterator[Entry] = islice(decisions(Random(seed), start, timedelta(days=days) / max(records, 1)), records)
     with workspace.writing() as tx:
-        intake.ingest(tx, [Profile(agent, "langgraph", list(map(Tool, tools))) for agent, tools in TOOLS.items()])
+        ingest.ingest(tx, [Profile(agent, "langgraph", list(map(Tool, tools))) for agent, tools in TOOLS.items()])
     entries = _signed(workspace, entries, signing) if signing else entries
     while batch := list(islice(entries, _BATCH)):
         with workspace.writing() as tx:
-            intake.ingest(tx, batch)
+            ingest.ingest(tx, batch)
 
 
 def options(description: str | None) -> argparse.Namespace:

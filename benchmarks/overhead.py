@@ -62,7 +62,7 @@ def rows(
 
 
 def main(frameworks: list[str]) -> None:
-    from xybern.adapters import catalog
+    from xybern.adapters._core import catalog
 
     installed = [framework.name.replace("-", "_") for framework, _ in catalog.installed()]
     found = []

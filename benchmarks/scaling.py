@@ -11,7 +11,7 @@ from pydoc_data.topics import topics
 
 import xybern
 from benchmarks.harness import CHARTER, scratch, table
-from xybern import connection
+from xybern.runtime import connection
 
 CALLS = 20_000
 SHARED_STATE = """\

@@ -12,8 +12,8 @@ import msgspec
 
 from tests.support import ROOT
 from xybern import Charter, CharterError, PolicyBlocked, config
-from xybern.bridges.hooks import events, judging
-from xybern.bridges.hooks.hosts import HOSTS
+from xybern.bridges.coding_agents import events, judging
+from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.bridges.mcp import messages
 from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
@@ -21,15 +21,15 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.gate import Gate
 from xybern.gate.self_protection import SelfProtection
-from xybern.gate_factory import bridge_gate
-from xybern.ledger.delivery import deliver
-from xybern.ledger.journal import SUFFIX, Journal
+from xybern.journal.delivery import deliver
+from xybern.journal.journal import SUFFIX, Journal
 from xybern.ledger.offline import verify_file
-from xybern.links import open_link
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
+from xybern.runtime.backends import open_link
+from xybern.runtime.gate_factory import bridge_gate
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.masking import mask_encoded
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.embedded import EmbeddedAuthority
 from xybern.workspace.workspace import Workspace
 

@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from xybern import XybernError
-from xybern.model.desk import Desk
+from xybern.model.admin import Desk
 
 
 class Question(NamedTuple):

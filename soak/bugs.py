@@ -9,15 +9,16 @@ from msgspec.structs import replace
 
 from soak.sheet import ADMIN, user_name
 from xybern.charter import Charter
-from xybern.gate import threads
 from xybern.gate.clerk import Clerk
-from xybern.ledger.journal import Journal
+from xybern.gate.instrument import threads
+from xybern.journal.journal import Journal
 from xybern.model.access import Unauthenticated
-from xybern.model.action import Action, Binding
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
-from xybern.workspace import escalations, tree
-from xybern.workspace.counters import Counter
+from xybern.model.request import Action, Binding
+from xybern.workspace.ledger import tree
+from xybern.workspace.state import escalations
+from xybern.workspace.state.counters import Counter
 
 _EVERY = 50
 
@@ -64,7 +65,7 @@ def _match_as_admin(match: Any, charter: Charter, action: Action) -> Any:
 
 
 def _observe_until_heard() -> None:
-    from xybern.client.knowledge import Knowledge
+    from xybern.client.cache import Knowledge
 
     def standing(real: Any, knowledge: Knowledge) -> Any:
         known = real(knowledge)
@@ -74,7 +75,7 @@ def _observe_until_heard() -> None:
 
 
 def _take_a_refused_key_for_an_outage() -> None:
-    from xybern.client.transport import Outage, Transport
+    from xybern.client.http.transport import Outage, Transport
 
     def request(real: Any, *given: Any, **options: Any) -> Any:
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from soak.stage import Seat, Stage, limit_files
-from xybern.ledger.journal import SUFFIX
+from xybern.journal.journal import SUFFIX
 
 Fault = Callable[[Stage, Random], None]
 

@@ -15,9 +15,9 @@ from soak.relay import Relay
 from soak.sheet import Sheet
 from tests.server.servers import Cluster, Server, Team
 from tests.support import ROOT, eventually
-from xybern.ledger.journal import SUFFIX
-from xybern.model.desk import Desk
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.journal.journal import SUFFIX
+from xybern.model.admin import Desk
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.embedded import open_embedded
 
 CHARTER = Path(__file__).with_name("charter.yaml").read_text()

@@ -18,7 +18,7 @@ from soak.pools import Pools
 from soak.sheet import ADMIN, Call, Ending, Route, Sheet, Tool, conversation_name, user_name
 from xybern.gate.calls import AgentRun
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 THREADS = 2
 _SHARED = 4  # All processes compete for so many budgets and hosts in each round.

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import ALLOW_ALL, eventually
-from xybern import auto, config, connection
-from xybern.adapters.canary import NO_TELEMETRY
-from xybern.gate import faults, report
-from xybern.links import open_desk
-from xybern.model.desk import LogQuery
+from xybern import auto, config
+from xybern.adapters._core.canary import NO_TELEMETRY
+from xybern.gate import faults, listeners
+from xybern.model.admin import LogQuery
+from xybern.runtime import connection
+from xybern.runtime.backends import open_desk
 
 pytest_plugins = ["tests.server.fixtures", "tests.dashboard.fixtures"]
 
@@ -61,7 +62,7 @@ def home(request, tmp_path, monkeypatch):
         connection._wiring.courier.stop()
         connection._wiring.link.close()
     connection._wiring.__init__()
-    report.listeners.clear()
+    listeners.listeners.clear()
     assert not faults.counted or request.node.get_closest_marker("faulty"), "Xybern swallowed a fault of its own"
 
 

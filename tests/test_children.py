@@ -119,7 +119,7 @@ def test_a_child_is_never_given_the_api_key():
 
 
 def test_a_program_that_uses_no_framework_loads_no_gate():
-    show = "import sys; print('xybern.connection' in sys.modules, 'xybern' in sys.modules)"
+    show = "import sys; print('xybern.runtime.connection' in sys.modules, 'xybern' in sys.modules)"
     assert python(show).stdout == "False False\n"
     assert python(f"{PRELUDE}{CONNECT}subprocess.call([python, '-c', {show!r}])").stdout == "False True\n"
 

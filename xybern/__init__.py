@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from xybern import auto
     from xybern.api import aauthorize, authorize, flush, on_decision, protected, session
     from xybern.charter import Charter
+    from xybern.model.admin import Escalation
     from xybern.model.decision import Decision
-    from xybern.model.desk import Escalation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,7 +47,7 @@ __all__ = [
     "session",
 ]
 
-_HOMES = {"Charter": "xybern.charter", "Decision": "xybern.model.decision", "Escalation": "xybern.model.desk"}
+_HOMES = {"Charter": "xybern.charter", "Decision": "xybern.model.decision", "Escalation": "xybern.model.admin"}
 
 
 def __getattr__(name: str) -> object:

@@ -17,8 +17,8 @@ def main() -> None:
 
 def _answer(host: str, *deadline: float) -> None:
     """Returns only if there is no such host."""
-    from xybern import hook
-    from xybern.bridges.hooks.hosts import HOSTS
+    from xybern.bridges.coding_agents import hook
+    from xybern.bridges.coding_agents.hosts import HOSTS
 
     if host in HOSTS:
         hook.run(host, *deadline)

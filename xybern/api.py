@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
-from xybern import connection
-from xybern.adapters.bubbling import bubbled
-from xybern.gate import report
+from xybern.adapters._core.interrupts import bubbled
+from xybern.gate import listeners
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Session, new_session
 from xybern.gate.gate import Site
+from xybern.gate.instrument.signatures import Signature
+from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.permit import Permit
-from xybern.gate.signatures import Signature
 from xybern.gate.steps import adrive, drive
-from xybern.gate.wrapping import guarded
 from xybern.model.agents import Tool
 from xybern.model.decision import Decision
-from xybern.model.match import BuiltIn
+from xybern.model.evaluation import BuiltIn
+from xybern.runtime import connection
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -63,7 +63,7 @@ def flush(timeout: float = 30.0) -> bool:
 
 def on_decision(callback: Listener) -> Listener:
     """Have `callback` called with each decision. If it raises, that is logged and changes nothing."""
-    report.listeners.append(callback)
+    listeners.listeners.append(callback)
     return callback
 
 

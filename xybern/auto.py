@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TypedDict, Unpack
 
-from xybern import connection
-from xybern.model.desk import Escalation
-from xybern.model.text import say
-from xybern.summary import Connection
+from xybern.model.admin import Escalation
+from xybern.runtime import connection
+from xybern.runtime.summary import Connection
+from xybern.util.text import say
 
 __all__ = ["Connection", "Options", "connect"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.adapters.scenario import Tools
-from xybern.adapters import catalog
+from xybern.adapters._core import catalog
 
 HERE = Path(__file__).parent
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xybern.adapters.parameters import of_model
+from xybern.adapters._core.parameters import of_model
 
 NAMES = st.sampled_from("abcd")
 

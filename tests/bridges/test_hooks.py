@@ -13,7 +13,7 @@ import pytest
 
 from tests.bridges.proxying import enforce, held
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 CHARTER = rules("""
     rules:

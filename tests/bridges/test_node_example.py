@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.support import ROOT, eventually, rules
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 pytestmark = pytest.mark.peers
 

@@ -93,7 +93,7 @@ def test_a_hand_off_says_whether_control_comes_back():
     done = run("""
     from xybern.adapters import AgentRun, ToolCall
     from xybern.gate.gate import Site
-    from xybern.gate.wrapping import guarded
+    from xybern.gate.instrument.wrappers import guarded
 
     exporter = trace_in_memory()[2]
     run = guarded(lambda agent, work: work(), Site(lambda agent, work: AgentRun(agent)))

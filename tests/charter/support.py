@@ -3,7 +3,7 @@ import json
 from hypothesis import HealthCheck, settings
 
 from xybern.charter import Charter
-from xybern.model.action import Action
+from xybern.model.request import Action
 
 seeded = settings(
     max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -10,7 +10,7 @@ import pytest
 import xybern.charter
 from tests.charter.support import charter
 from xybern.charter import Charter
-from xybern.model.action import Action, History, Hop
+from xybern.model.request import Action, History, Hop
 
 EXAMPLES = [
     *sorted(Path(__file__).with_name("cases").iterdir()),

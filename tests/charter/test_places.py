@@ -6,7 +6,7 @@ import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern import Charter
-from xybern.model.action import Action
+from xybern.model.request import Action
 
 HOSTS = {
     YES: [

@@ -9,9 +9,9 @@ from tests.charter.support import from_data, seeded
 from xybern.charter import Charter
 from xybern.charter.checks import BUILDERS
 from xybern.exceptions import CharterError
-from xybern.model.action import Action
-from xybern.model.globs import GlobIndex, matcher
-from xybern.model.match import STRICTNESS
+from xybern.model.evaluation import STRICTNESS
+from xybern.model.request import Action
+from xybern.util.globs import GlobIndex, matcher
 from xybern.values.form import unreadable
 
 one_of = st.sampled_from

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
-from xybern.model.action import Hop
+from xybern.model.request import Hop
 from xybern.values.form import unreadable
 
 LOST = unreadable("object")

@@ -8,7 +8,8 @@ import pytest
 import xybern as sdk
 from tests.server.servers import free_port
 from tests.support import python, rules, script, xybern
-from xybern import auto, config, logins
+from xybern import auto, config
+from xybern.config import logins
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import xybern
 from tests.client.relay import Relay
 from tests.support import ALLOW_ALL
 from xybern import auto
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 
 class Remote:

@@ -6,14 +6,14 @@ import pytest
 
 import xybern
 from tests.support import eventually, rules
-from xybern import connection
-from xybern.workspace import controls
+from xybern.runtime import connection
+from xybern.workspace.state import controls
 
 ENDS = rules("rules: [{action: bad, then: terminate}, {action: ask, then: escalate}]")
 
 
 def test_many_agents_records_take_a_few_requests(remote, monkeypatch):
-    monkeypatch.setattr("xybern.ledger.courier._PERIOD", 1000)
+    monkeypatch.setattr("xybern.journal.flusher._PERIOD", 1000)
     remote(mode="observe")
     for n in range(120):
         xybern.authorize("work", agent=f"worker-{n}")
@@ -23,7 +23,7 @@ def test_many_agents_records_take_a_few_requests(remote, monkeypatch):
 
 
 def test_an_agent_that_the_key_may_not_use_holds_up_no_other(remote, home, monkeypatch):
-    monkeypatch.setattr("xybern.ledger.courier._PERIOD", 1000)
+    monkeypatch.setattr("xybern.journal.flusher._PERIOD", 1000)
     remote(mode="observe", api_key=remote.team.key(agents=["ours-*"]))
     for name in "theirs-1", "ours-1", "theirs-2", "ours-2", "ours-3":
         xybern.authorize("work", agent=name)

@@ -18,11 +18,13 @@ import xybern
 from tests.server.servers import free_port
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, python, rules, script
-from xybern import auto, connection
-from xybern.client import feed, knowledge, outbox, transport
-from xybern.ledger import courier
-from xybern.model.desk import LogQuery
+from xybern import auto
+from xybern.client import cache, outbox, watch
+from xybern.client.http import transport
+from xybern.journal import flusher
+from xybern.model.admin import LogQuery
 from xybern.model.record import Finished
+from xybern.runtime import connection
 
 pytestmark = pytest.mark.faulty
 
@@ -100,7 +102,7 @@ def test_retry_after_is_heeded(remote, monkeypatch):
 
 
 def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(remote, monkeypatch):
-    monkeypatch.setattr(feed, "_QUIET", 10_000)
+    monkeypatch.setattr(watch, "_QUIET", 10_000)
     remote(timeout=60)
     remote.call()
     remote(None, timeout=0.5)
@@ -148,7 +150,7 @@ def test_connecting_again_does_not_wait_for_a_server_that_hangs(remote, monkeypa
     remote.call()
     eventually(lambda: remote.relay.requests("/batches"))
     with monkeypatch.context() as patient:
-        patient.setattr(courier, "_EXIT_WAIT", 10_000)
+        patient.setattr(flusher, "_EXIT_WAIT", 10_000)
         remote(None, mode="enforce", timeout=60)
     assert xybern.authorize("pay").enforced
 
@@ -292,7 +294,7 @@ def test_at_the_edge_an_unconfirmed_charter_is_an_outage(remote, monkeypatch):
     remote.relay.meddle = lambda sent: (503, b"")
     remote.call()
     assert remote.relay.requests("/decisions") == []
-    monkeypatch.setattr(knowledge, "CONFIRMED_FOR", 0.0)
+    monkeypatch.setattr(cache, "CONFIRMED_FOR", 0.0)
     eventually(lambda: not runs(remote.call))
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import ALLOW_ALL, eventually, listed, python, xybern
 from xybern import ConfigError, PolicyBlocked, auto, config
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 MODE = "import xybern; print(xybern.authorize('ping').enforced)"
 

@@ -9,7 +9,7 @@ import pytest
 import xybern
 from tests.support import eventually, python, rules
 from xybern.client import signing
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 CHARTER = rules("""
     actions: {read: {labels: [untrusted]}}

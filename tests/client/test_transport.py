@@ -15,9 +15,9 @@ from tests.client.peers import OK, Peer, Tunnel, answering, read_request
 from tests.server.servers import certificate, free_port
 from tests.support import python
 from xybern import auto
-from xybern.client.exchange import Interrupted
-from xybern.client.proxies import proxy_for
-from xybern.client.transport import BadAnswer, Outage, Transport
+from xybern.client.http.exchange import Interrupted
+from xybern.client.http.proxies import proxy_for
+from xybern.client.http.transport import BadAnswer, Outage, Transport
 from xybern.exceptions import ConfigError
 
 NAMED = "https://xybern.test"  # only a mock proxy is ever asked for it
@@ -265,7 +265,7 @@ def test_a_proxy_setting_that_cannot_be_used_is_refused_and_not_quoted(setting, 
 def test_a_program_that_patches_and_logs_http_libraries_sees_nothing_of_ours(trusted):
     program = """
         import sys
-        from xybern.client.transport import Transport
+        from xybern.client.http.transport import Transport
 
         assert "ssl" not in sys.modules
         import http.client, logging, time, warnings

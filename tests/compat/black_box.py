@@ -6,7 +6,7 @@ import sys
 from urllib.parse import urlsplit
 
 from tests.support import ROOT
-from xybern.adapters.canary import NO_TELEMETRY
+from xybern.adapters._core.canary import NO_TELEMETRY
 
 FOLDER = ROOT / ".envs" / "pypi-client"
 _NEEDS = ["xybern==2.26.1", "langchain==1.7.1"]

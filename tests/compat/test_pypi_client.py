@@ -8,7 +8,7 @@ import pytest
 
 from tests.compat import black_box
 from tests.support import eventually, script
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 pytestmark = pytest.mark.pypi_client
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import eventually, python, rules
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 
 class Wire:

@@ -5,13 +5,13 @@ import time
 
 from benchmarks import ledgers
 from xybern.charter import Charter
-from xybern.model.action import Action, Hop
 from xybern.model.agents import Pin, Process, Profile, Tool
 from xybern.model.names import chain_id, random_id, record_id
 from xybern.model.record import Content, content_of
+from xybern.model.request import Action, Hop
 from xybern.values.form import encode
-from xybern.workspace import agents, processes
-from xybern.workspace.settle import settle
+from xybern.workspace.commit import settle
+from xybern.workspace.directory import agents, processes
 
 CHARTER = """\
 charter: 1

@@ -11,7 +11,7 @@ import pytest
 from tests.dashboard import scene
 from tests.server.servers import PASSWORD
 from tests.support import ROOT, eventually, rules, script, xybern
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 pytestmark = pytest.mark.browser
 

@@ -14,9 +14,9 @@ from tests.dashboard import scene
 from tests.server.servers import PASSWORD, Browser
 from tests.support import rules
 from xybern.model.access import Unauthenticated
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 from xybern.server import dashboard
-from xybern.workspace import agents
+from xybern.workspace.directory import agents
 
 
 def words(response, status=200):

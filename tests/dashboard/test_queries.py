@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks import ledgers
 from tests.dashboard import scene
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 from xybern.model.reports import DAY, HOUR, Search
-from xybern.workspace import search, tallies
+from xybern.workspace.ledger import rollups, search
 
 
 def everything(desk):
@@ -58,9 +58,9 @@ def test_tallies_agree_with_the_ledger_whatever_the_names(desk):
     whole = everything(desk)
     with desk.workspace.reading() as tx:
         for span, count in (HOUR, 24), (DAY, 7):
-            starts = tallies.latest(tx, span, count)
+            starts = rollups.latest(tx, span, count)
             counted = {
-                (at, v): n for at, verdicts in tallies.over_time(tx, starts).items() for v, n in verdicts.items()
+                (at, v): n for at, verdicts in rollups.over_time(tx, starts).items() for v, n in verdicts.items()
             }
             assert counted == Counter((d.time.timestamp() // span * span, d.verdict) for d in whole)
-            assert sum(tally.decisions for tally in tallies.totals(tx, starts)) == len(whole)
+            assert sum(tally.decisions for tally in rollups.totals(tx, starts)) == len(whole)

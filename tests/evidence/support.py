@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 
 from xybern.ledger import auditor
 from xybern.ledger.offline import verify_file
-from xybern.model.action import Action
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import content_of, entry_of
+from xybern.model.request import Action
 from xybern.values.form import encode
-from xybern.workspace import intake
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.workspace import ingest
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.embedded import open_embedded
 
 AWKWARD = {
@@ -46,7 +46,7 @@ def decision(arguments, days_ago=0, prompt=None):
 def record(desk, *lines):
     """As a journal would deliver them."""
     with desk.workspace.writing() as tx:
-        intake.ingest(tx, lines)
+        ingest.ingest(tx, lines)
 
 
 def payments(desk, count, days_ago=0):

@@ -6,9 +6,9 @@ from tests.evidence.support import PAYER, check, decision, desk_at, export_of, f
 from tests.support import eventually, python, rules
 from xybern import PolicyEscalated, authorize
 from xybern.exceptions import ConfigError
-from xybern.model.desk import Conflict, LogQuery
+from xybern.model.admin import Conflict, LogQuery
 from xybern.model.record import Finished
-from xybern.workspace import erasure
+from xybern.workspace.audit import erasure
 
 DAY = 86400
 

@@ -12,9 +12,9 @@ from tests.support import ROOT
 from xybern.ledger import auditor
 from xybern.ledger.keys import Signer, to_base64url
 from xybern.ledger.statements import statement
-from xybern.model.desk import Conflict
+from xybern.model.admin import Conflict
 from xybern.model.record import Content, Record, Signature
-from xybern.workspace import agents
+from xybern.workspace.directory import agents
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from tests.evidence import independent
 from tests.evidence.support import check, desk_at, edited, payments
 from xybern.exceptions import ConfigError
-from xybern.model.desk import Conflict, NotFound
+from xybern.model.admin import Conflict, NotFound
 
 
 @pytest.fixture

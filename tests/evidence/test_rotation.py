@@ -11,9 +11,9 @@ from xybern import authorize, auto
 from xybern.ledger.auditor import verify_workspace
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.ledger.keys import from_base64url, is_signed, seed_at
-from xybern.model.desk import NotFound
-from xybern.workspace import rotation
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.model.admin import NotFound
+from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.audit import rotation
 from xybern.workspace.workspace import Workspace
 
 

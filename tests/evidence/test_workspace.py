@@ -8,7 +8,7 @@ from xybern import PolicyEscalated, authorize
 from xybern.ledger.auditor import verify_workspace
 from xybern.ledger.merkle import leaf_hash
 from xybern.model.record import Finished
-from xybern.workspace import tree
+from xybern.workspace.ledger import tree
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from pathlib import Path
 from tests.evidence.support import AWKWARD, decision, desk_at, record
 from tests.server import servers
 from tests.support import python, xybern
-from xybern import config, logins
+from xybern import config
+from xybern.config import logins
 from xybern.model.record import Finished
 
 CHARTER = """\
@@ -32,7 +33,7 @@ budgets:
 # Each call is [agent, action, arguments]. It ends as a kill would, with what it has not delivered in its journal.
 PROGRAM = """
     import json, os, sys, xybern
-    from xybern.ledger.courier import Courier
+    from xybern.journal.flusher import Courier
     if "killed" in sys.argv:
         Courier.start = lambda self: None
     with xybern.session(prompt="Sort out ticket 7", user="bo"):

@@ -10,10 +10,11 @@ import pytest
 
 import xybern
 from tests.support import rules
-from xybern import PolicyBlocked, XybernUnavailable, connection
+from xybern import PolicyBlocked, XybernUnavailable
 from xybern.charter import Charter
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
+from xybern.runtime import connection
 
 NO_PROD = rules("rules: [{id: no-prod, when: {args.host: prod}, then: block, reason: Not production}]")
 RAN = []

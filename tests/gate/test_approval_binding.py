@@ -14,7 +14,7 @@ from tests.support import python, rules
 from tests.support import xybern as cli
 from xybern.gate.calls import AgentRun
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 HOLD_ALL = "charter: 1\ndefault: escalate\n"
 

@@ -9,9 +9,10 @@ import pytest
 
 import xybern
 from tests.support import eventually, python, rules
-from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, auto, connection
-from xybern.model.desk import Conflict
-from xybern.workspace.desk import WorkspaceDesk
+from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, auto
+from xybern.model.admin import Conflict
+from xybern.runtime import connection
+from xybern.workspace.admin.general import WorkspaceDesk
 
 HOLD = rules("rules: [{action: isolate, then: escalate, reason: Needs a person}]")
 

@@ -17,7 +17,7 @@ import xybern
 from tests.support import python, rules
 from xybern.gate.calls import AgentRun, ToolCall
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 CHARTER = rules("""
 actions: {read_ticket: {labels: [untrusted]}}
@@ -129,7 +129,7 @@ def test_a_kill_reaches_work_that_outlives_its_block(govern):
         runs("look")
         finish = later_in_a_thread(lambda: runs("look"))
     govern.desk.kill(session.id, None)
-    xybern.connection.gate().rules.expire()
+    xybern.runtime.connection.gate().rules.expire()
     assert not finish()
 
 

@@ -4,13 +4,13 @@ from msgspec import Raw
 
 from xybern.charter import Charter
 from xybern.learning.draft import learn
-from xybern.model.action import Action
 from xybern.model.agents import Agent
-from xybern.model.past import PastCall
 from xybern.model.record import Record
+from xybern.model.replay import PastCall
+from xybern.model.request import Action
 from xybern.values.form import encode, snapshot
 from xybern.values.masking import mask
-from xybern.workspace.rehearsal import run_tests
+from xybern.workspace.simulation.charter_tests import run_tests
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 

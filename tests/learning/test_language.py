@@ -5,7 +5,7 @@ import pytest
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern.charter.parsers.links import emails, links
 from xybern.exceptions import CharterError
-from xybern.model.action import Action
+from xybern.model.request import Action
 from xybern.values.form import unreadable
 
 EITHER = "{either: {host: corp.example, in: [bo@mail.example], in_prompt: true}}"

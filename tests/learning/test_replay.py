@@ -6,11 +6,12 @@ from msgspec import Raw
 import xybern
 from benchmarks import ledgers
 from tests.support import ALLOW_ALL, rules
-from xybern.model.action import Action
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import Content, entry_of
-from xybern.workspace import intake, past
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.model.request import Action
+from xybern.workspace import ingest
+from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.simulation import recorded_calls
 from xybern.workspace.workspace import Workspace
 
 HOLD_PAYMENTS = rules("rules: [{action: pay, then: escalate}]")
@@ -32,7 +33,7 @@ def desk_with(*calls):
     workspace = Workspace.in_memory()
     actions = [(Action("bot", "pay", {}, record_id(), time, "s", "c"), content) for time, content in calls]
     with workspace.writing() as tx:
-        intake.ingest(tx, [entry_of(action, content, "allow", "default", "") for action, content in actions])
+        ingest.ingest(tx, [entry_of(action, content, "allow", "default", "") for action, content in actions])
     return WorkspaceDesk(workspace, "test")
 
 
@@ -51,7 +52,7 @@ def test_the_charter_in_force_changes_nothing(lifelike):
 def test_a_draft_holds_nothing_that_was_allowed(lifelike, monkeypatch):
     draft = lifelike.learn(None)
     assert "allow" not in {was for _, was, _ in changes(lifelike, draft.text)}
-    monkeypatch.setattr(past, "_MOST_CHAINS", 0)  # so that chains are forgotten midway, and looked up again
+    monkeypatch.setattr(recorded_calls, "_MOST_CHAINS", 0)  # so that chains are forgotten midway, and looked up again
     assert lifelike.learn(None) == draft
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import python
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 WORK = """
 import os, signal, sys, time, xybern
@@ -26,7 +26,7 @@ ENDINGS = {
     "SIGTERM": ("work(); os.kill(os.getpid(), 15); print('went on')", -15, ""),
     "a hard exit": ("work(); os._exit(7)", 7, ""),
     "SIGTERM while a record is being written": (
-        "work()\nwith xybern.connection.gate().courier.journal._lock: os.kill(os.getpid(), 15)",
+        "work()\nwith xybern.runtime.connection.gate().courier.journal._lock: os.kill(os.getpid(), 15)",
         -15,
         "",
     ),

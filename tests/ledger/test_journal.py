@@ -14,13 +14,14 @@ import pytest
 import xybern
 from tests.support import ALLOW_ALL, eventually, listed, python
 from tests.support import xybern as cli
-from xybern import XybernUnavailable, connection
+from xybern import XybernUnavailable
 from xybern.gate import faults
-from xybern.ledger import locks
-from xybern.ledger.delivery import deliver
-from xybern.ledger.journal import Journal, JournalFull
+from xybern.journal.delivery import deliver
+from xybern.journal.journal import Journal, JournalFull
 from xybern.model.names import record_id
 from xybern.model.record import Finished
+from xybern.runtime import connection
+from xybern.util import locks
 
 CALLS = """
     import os, sys, xybern

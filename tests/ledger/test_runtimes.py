@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import listed, python, rules
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 
 CHARTER = rules("""
     rules:

@@ -7,9 +7,10 @@ import pytest
 
 import xybern
 from tests.support import ALLOW_ALL, eventually
-from xybern import auto, connection
-from xybern.model.desk import LogQuery
+from xybern import auto
+from xybern.model.admin import LogQuery
 from xybern.model.record import Finished
+from xybern.runtime import connection
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from standardwebhooks import Webhook
 
 from tests.server.fixtures import POSTGRES
 from tests.support import eventually, python, rules
-from xybern.workspace import notices
+from xybern.workspace.state import webhook_queue
 
 PAGE = "/settings/notifications"
 CHARTER = rules("rules: [{action: 'isolate*', then: escalate, reason: Ask first}]")
@@ -157,17 +157,17 @@ def test_only_slack_is_held_to_one_message_a_second(office, kind, receiver):
     office.add(receiver.url, kind)
     with office.team.operator() as desk:
         with desk.workspace.reading() as tx:
-            [destination] = notices.listing(tx)
+            [destination] = webhook_queue.listing(tx)
         place, start = (desk.workspace.id, destination.id), 2**61  # no running server finds these due
         with desk.workspace.store.writing(None) as sql:
             sql.insert("notices", [(*place, f"esc_{n}", 0, start) for n in range(9)])
 
             def claims_at(seconds):
-                return notices.claim(sql, *place, start + int(seconds * 1e6), 60)
+                return webhook_queue.claim(sql, *place, start + int(seconds * 1e6), 60)
 
             first, while_sending = claims_at(0), claims_at(0.1)
-            notices.finish(sql, first)
-            notices.note_attempt(sql, *place, None, start + 200_000)
+            webhook_queue.finish(sql, first)
+            webhook_queue.note_attempt(sql, *place, None, start + 200_000)
             claimed = [bool(each) for each in (while_sending, claims_at(1.1), claims_at(1.3))]
     assert claimed == [kind != "slack", kind != "slack", True]
 

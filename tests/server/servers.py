@@ -20,9 +20,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import ROOT, eventually
-from xybern.client.desk import remote_desk
-from xybern.client.transport import Transport
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.client.admin import remote_desk
+from xybern.client.http.transport import Transport
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.location import Location
 
 PASSWORD = "a long enough password"

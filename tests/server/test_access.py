@@ -8,8 +8,8 @@ import pytest
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, rules
 from xybern.model.access import Forbidden, includes
-from xybern.model.desk import Desk, LogQuery, NotFound
-from xybern.model.routes import DESK_ROUTES
+from xybern.model.admin import Desk, LogQuery, NotFound
+from xybern.protocol.routes import DESK_ROUTES
 from xybern.server.app import ENDPOINTS
 
 WATCHFUL = rules("""

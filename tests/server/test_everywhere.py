@@ -11,13 +11,14 @@ import xybern
 from tests.server.fixtures import POSTGRES
 from tests.support import eventually, listed, python, rules
 from tests.support import xybern as cli
-from xybern import auto, connection
-from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, recall
+from xybern import auto
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.gate.calls import AgentRun
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
-from xybern.model.desk import Conflict, LogQuery, NotFound
+from xybern.gate.instrument.wrappers import guarded
+from xybern.model.admin import Conflict, LogQuery, NotFound
+from xybern.runtime import connection
 
 HOLD = rules("rules: [{action: isolate, then: escalate, reason: Needs a person}]")
 GRANT = rules("handoffs: [{to: responder, from: [lead], lend: {actions: [block_ip], max_actions: 2}}]")

@@ -9,9 +9,10 @@ import pytest
 from tests.server.signer import Signer
 from tests.support import rules, xybern
 from xybern.model.access import Unauthenticated
-from xybern.model.desk import Conflict, LogQuery
+from xybern.model.admin import Conflict, LogQuery
 from xybern.model.record import admin_entry
-from xybern.workspace import escalations, tree
+from xybern.workspace.ledger import tree
+from xybern.workspace.state import escalations
 
 CHARTER = rules("""
     actions: {read: {labels: [untrusted]}}

@@ -12,7 +12,7 @@ from tests.server.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from tests.server.servers import PASSWORD, Browser, Server, Team, running
 from tests.support import xybern
 from xybern.exceptions import ConfigError
-from xybern.model.desk import Conflict
+from xybern.model.admin import Conflict
 from xybern.server.oidc import Registration
 
 TENANT = "0a1b2c3d-1111-4222-8333-444455556666"

@@ -11,7 +11,7 @@ from tests.server.servers import Server, Team, running
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually
 from xybern import auto
-from xybern.model.wire import MAX_BODY
+from xybern.protocol.wire import MAX_BODY
 from xybern.server.admission import MOST_BYTES, MOST_REQUESTS
 
 pytestmark = pytest.mark.faulty

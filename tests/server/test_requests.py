@@ -10,9 +10,9 @@ import pytest
 from tests.server.signer import Signer, new_id
 from tests.support import ALLOW_ALL, rules
 from xybern.ledger.statements import claim, is_signed_by_agent
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 from xybern.model.record import Record
-from xybern.model.wire import Busy
+from xybern.protocol.wire import Busy
 from xybern.server import committer
 
 REPORT = {"verdict": "allow", "rule": "default", "reason": "", "fingerprint": "f"}

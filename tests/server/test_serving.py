@@ -11,8 +11,8 @@ from tests.client.peers import Tunnel
 from tests.server.servers import Server, Team, certificate, running
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
-from xybern.model.desk import LogQuery
-from xybern.workspace import records
+from xybern.model.admin import LogQuery
+from xybern.workspace.ledger import records
 
 ASK = """
     import xybern

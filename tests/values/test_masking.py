@@ -1,6 +1,6 @@
 import pytest
 
-from xybern.model.text import visible
+from xybern.util.text import visible
 from xybern.values.form import encode
 from xybern.values.masking import mask, mask_encoded, mask_schema, mask_text
 

@@ -11,8 +11,8 @@ from xybern import CharterError, PolicyBlocked, SessionTerminated, XybernUnavail
 from xybern.ledger.checkpoint import open_checkpoint
 from xybern.ledger.keys import agent_signer, from_base64url, is_signed
 from xybern.ledger.merkle import inclusion_proof, leaf_hash, root_of, verify_inclusion
-from xybern.model.desk import Conflict, NotFound
-from xybern.workspace import tree
+from xybern.model.admin import Conflict, NotFound
+from xybern.workspace.ledger import tree
 
 NO_PAYING = rules("rules: [{action: pay, then: block}]")
 

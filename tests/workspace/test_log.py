@@ -5,10 +5,10 @@ from itertools import product
 
 import xybern
 from tests.support import listed, rules
-from xybern.model.desk import LogQuery
+from xybern.model.admin import LogQuery
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Record
-from xybern.workspace import records
+from xybern.workspace.ledger import records
 
 FILTERS = {
     "agent": (None, "ana", "rare", "nobody"),

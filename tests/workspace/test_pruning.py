@@ -8,8 +8,12 @@ import xybern
 from tests.server.signer import Signer
 from tests.support import eventually, rules
 from tests.support import xybern as command
-from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, connection
-from xybern.workspace import clock, counters, erasure, pruning
+from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated
+from xybern.runtime import connection
+from xybern.workspace import pruning
+from xybern.workspace.audit import erasure
+from xybern.workspace.state import counters
+from xybern.workspace.storage import clock
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 TABLES = ("spends", "marks", "escalations", "askers", "stops")

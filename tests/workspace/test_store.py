@@ -16,9 +16,9 @@ import xybern
 from tests.server.fixtures import POSTGRES
 from tests.support import python, rules
 from xybern.ledger.keys import seed_at
-from xybern.workspace import mounts
-from xybern.workspace.sqlite import SqliteStore
-from xybern.workspace.store import _MIGRATIONS, StoreError
+from xybern.workspace.storage import mounts
+from xybern.workspace.storage.sqlite import SqliteStore
+from xybern.workspace.storage.store import _MIGRATIONS, StoreError
 
 TEXTS = (None, "", "plain", "a\0b", "\uffff0", "\\N", "\t\n\\", "é🙂")
 BLOBS = (b"\0\xff\\", None, b"")
@@ -29,7 +29,7 @@ def store(request, tmp_path):
     if request.param == "sqlite":
         opened = SqliteStore(str(tmp_path / "store.db"))
     else:
-        from xybern.workspace.postgres import PostgresStore
+        from xybern.workspace.storage.postgres import PostgresStore
 
         opened = PostgresStore(request.getfixturevalue("cluster").database())
     with closing(opened):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from tests.support import eventually
-from xybern.workspace.store import StoreError
+from xybern.workspace.storage.store import StoreError
 
 pytestmark = pytest.mark.postgres
 
@@ -45,7 +45,7 @@ class Balancer:
 
 
 def opened(url):
-    from xybern.workspace.postgres import PostgresStore
+    from xybern.workspace.storage.postgres import PostgresStore
 
     return closing(PostgresStore(url))
 
@@ -124,7 +124,7 @@ def test_connections_that_go_silent_are_left(new, balancer):
 
 
 def test_slow_work_and_a_wait_for_the_lock_are_not_taken_for_silence(old, monkeypatch):
-    monkeypatch.setattr("xybern.workspace.postgres._SILENCE", 0.1)
+    monkeypatch.setattr("xybern.workspace.storage.postgres._SILENCE", 0.1)
     with opened(url_of(old)) as store, ThreadPoolExecutor(1) as pool:
         with store.writing(1) as sql:
             waiting = pool.submit(port_written_to, store)

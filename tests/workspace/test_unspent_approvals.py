@@ -9,7 +9,7 @@ import xybern
 from tests import support
 from tests.support import rules
 from xybern import PolicyEscalated
-from xybern.model.desk import Conflict
+from xybern.model.admin import Conflict
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ Placing     contexts, holdings, folders, addresses
 Following   workflows, resuming, actors, bubbling
 """
 
-from xybern.adapters.contract import Adapter, Discovery, Found, Framework, Guard, Patch
+from xybern.adapters._core.contract import Adapter, Discovery, Found, Framework, Guard, Patch
 from xybern.gate.calls import AgentRun, ToolCall
 from xybern.model.agents import Tool
 

@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall, validators
-from xybern.adapters.contract import Function
+from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall
+from xybern.adapters._core import validators
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.wrappers import unwrapping
 from xybern.adapters.mcp import calls, find, functions
-from xybern.adapters.wrappers import unwrapping
 from xybern.gate.context import SCOPE, within
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
-from xybern.model.recent import Recent
+from xybern.gate.instrument.wrappers import guarded
+from xybern.util.bounded_cache import Recent
 
 _queued = Recent()  # the scope of each background task, by its key
 

@@ -8,12 +8,13 @@ from weakref import finalize
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, validators
-from xybern.adapters.bubbling import bubbled
-from xybern.adapters.contexts import Context
-from xybern.adapters.messages import last_request
-from xybern.adapters.parameters import ToolParameters
-from xybern.adapters.shapes import Change, map_parts
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.interrupts import bubbled
+from xybern.adapters._core.messages import last_request
+from xybern.adapters._core.parameters import ToolParameters
+from xybern.adapters._core.results import Change, map_parts
 from xybern.gate.calls import Ending, Parameters
 from xybern.gate.validation import Validation
 from xybern.values.results import map_texts

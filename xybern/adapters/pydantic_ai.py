@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters, workflows
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.messages import text_of
-from xybern.adapters.wrappers import guarded_context
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall
+from xybern.adapters._core import parameters, workflows
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import text_of
+from xybern.adapters._core.wrappers import guarded_context
 from xybern.gate.calls import Ending
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 # The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
 _PASSING_ON = re.compile(

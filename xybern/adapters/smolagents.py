@@ -5,11 +5,12 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
-from xybern.adapters.parameters import ToolParameters
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import once_for_each
+from xybern.adapters._core.parameters import ToolParameters
 from xybern.gate.context import SCOPE
 
 _IN_RUN = object()  # the state of a run's scope: a model is asking

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
-from xybern.adapters.functions import once_for_each, tell_by_raising
-from xybern.adapters.wrappers import unless_ended
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.functions import once_for_each, tell_by_raising
+from xybern.adapters._core.wrappers import unless_ended
 from xybern.gate.context import SCOPE
 
 _LOOP = object()  # the state of a run, which tells the model's calls from a tool's own

@@ -11,7 +11,7 @@ from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
 from xybern.charter.paths import Path, is_empty
 from xybern.charter.readings import unpacked
-from xybern.model.action import Action
+from xybern.model.request import Action
 from xybern.values.form import UNREADABLE
 
 Answer = bool | str  # text means unknown, and is the path that could not be read

@@ -10,8 +10,8 @@ from xybern.charter.document import Node
 from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
-from xybern.model.action import Action
 from xybern.model.names import action_key, agent_key
+from xybern.model.request import Action
 
 RISKS = ("low", "medium", "high")
 

@@ -15,9 +15,9 @@ from xybern.charter.entries import Finding
 from xybern.charter.handoffs import Routes, stricter
 from xybern.charter.plans import Plan, Planner
 from xybern.exceptions import CharterError
-from xybern.model.action import Action, History
 from xybern.model.decision import Decision
-from xybern.model.match import BuiltIn, Charge, Match
+from xybern.model.evaluation import BuiltIn, Charge, Match
+from xybern.model.request import Action, History
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.results import Filter
 

@@ -11,11 +11,11 @@ from xybern.charter.conditions import Condition
 from xybern.charter.identity import counter
 from xybern.charter.paths import Path
 from xybern.charter.readings import as_number
-from xybern.model.action import Action, Hop
 from xybern.model.decision import Decision
-from xybern.model.globs import Matcher
-from xybern.model.match import DEFAULT_EXPIRY, Charge, Match, Verdict
+from xybern.model.evaluation import DEFAULT_EXPIRY, Charge, Match, Verdict
 from xybern.model.names import action_key, agent_key
+from xybern.model.request import Action, Hop
+from xybern.util.globs import Matcher
 
 _ONE = Decimal(1)
 _MOST_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means

@@ -6,9 +6,9 @@ from xybern.charter.clauses import Answer, Clause, operands
 from xybern.charter.conditions import Condition
 from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
-from xybern.model.action import Action
-from xybern.model.match import BuiltIn
+from xybern.model.evaluation import BuiltIn
 from xybern.model.names import action_key, agent_key
+from xybern.model.request import Action
 
 
 def explain(charter: Charter, action: Action) -> list[str]:

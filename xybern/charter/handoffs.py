@@ -5,10 +5,10 @@ from functools import lru_cache, reduce
 from msgspec import Struct
 
 from xybern.charter.entries import Contents, Finding, Grant, Handoff
-from xybern.model.action import Action, Hop
-from xybern.model.globs import GlobIndex
-from xybern.model.match import STRICTNESS
+from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import agent_key
+from xybern.model.request import Action, Hop
+from xybern.util.globs import GlobIndex
 
 
 class Route(Struct, frozen=True):

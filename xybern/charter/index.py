@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from xybern.charter.entries import Entry
-from xybern.model.globs import GlobIndex
 from xybern.model.names import action_key, agent_key
+from xybern.util.globs import GlobIndex
 
 Found = TypeVar("Found", bound=Entry)
 

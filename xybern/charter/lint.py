@@ -13,11 +13,11 @@ from xybern.charter.index import Index
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
 from xybern.charter.tool_schemas import Schema, absent_step, choices
-from xybern.model.action import Action
 from xybern.model.agents import Agent
-from xybern.model.globs import is_glob, matcher
-from xybern.model.match import STRICTNESS
+from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key, agent_key
+from xybern.model.request import Action
+from xybern.util.globs import is_glob, matcher
 
 Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
 

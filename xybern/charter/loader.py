@@ -28,9 +28,9 @@ from xybern.charter.own_tests import read_test
 from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
-from xybern.model.globs import any_matcher
-from xybern.model.match import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Verdict
+from xybern.model.evaluation import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Verdict
 from xybern.model.names import action_key, agent_key
+from xybern.util.globs import any_matcher
 
 Fields = dict[str, Node]
 

@@ -7,7 +7,7 @@ from typing import Any
 from xybern.charter.document import Node
 from xybern.charter.entries import CharterTest, Step
 from xybern.charter.reader import Reader
-from xybern.model.match import STRICTNESS
+from xybern.model.evaluation import STRICTNESS
 from xybern.values.form import OverLimit, snapshot
 
 STEP_KEYS = ("agent", "action", "args", "expect", "to", "on_behalf_of")

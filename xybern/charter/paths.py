@@ -8,7 +8,7 @@ from msgspec import Struct
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
-from xybern.model.action import Action
+from xybern.model.request import Action
 from xybern.values.form import UNREADABLE, plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")

@@ -7,10 +7,10 @@ from xybern.charter.conditions import clauses
 from xybern.charter.entries import Budget, Capability, Contents, Entry, Finding, ResultRule, Rule, Traits
 from xybern.charter.index import Index
 from xybern.charter.results import result_filter
-from xybern.model.action import Action
-from xybern.model.globs import GlobIndex
-from xybern.model.match import STRICTNESS
+from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key
+from xybern.model.request import Action
+from xybern.util.globs import GlobIndex
 from xybern.values.results import Filter
 
 

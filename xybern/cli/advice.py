@@ -6,7 +6,7 @@ from difflib import get_close_matches
 import click
 
 from xybern.cli.printing import echo
-from xybern.client.transport import Outage
+from xybern.client.http.transport import Outage
 from xybern.exceptions import XybernError
 from xybern.model.access import Unauthenticated
 

@@ -9,14 +9,14 @@ from msgspec import to_builtins
 
 from xybern.charter import Charter
 from xybern.cli import in_force
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import complete_path, json_option
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.cli.scratch import scratch_workspace
 from xybern.exceptions import XybernError
-from xybern.launch.command import prepare
 from xybern.learning.risk import risk_of
 from xybern.model.agents import Agent
+from xybern.runtime.launch.command import prepare
 
 _NO_TOOL_RUNS = "{charter: 1, default: allow, rules: [{action: '*', then: block, reason: This is a dry run}]}"
 

@@ -2,7 +2,7 @@
 
 import click
 
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import json_option, reason_option
 from xybern.cli.printing import echo, print_json
 from xybern.exceptions import XybernError

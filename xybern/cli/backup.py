@@ -9,8 +9,8 @@ from xybern import config
 from xybern.cli.options import complete_path, db_option, signing_key_option
 from xybern.cli.printing import echo, progress_bar
 from xybern.exceptions import ConfigError
-from xybern.model.text import counted
-from xybern.workspace import backup as backups
+from xybern.util.text import counted
+from xybern.workspace.audit import backup as backups
 from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
 from xybern.workspace.location import Location
 

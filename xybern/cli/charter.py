@@ -12,16 +12,16 @@ from click.core import ParameterSource
 from xybern import config
 from xybern.charter import Charter, lint
 from xybern.cli import in_force
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.learn import learn, replay
 from xybern.cli.options import charter_argument, complete_path, json_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
-from xybern.model.action import Action, History, Hop
-from xybern.model.desk import NotFound
-from xybern.model.text import counted
+from xybern.model.admin import NotFound
+from xybern.model.request import Action, History, Hop
+from xybern.util.text import counted
 from xybern.values.form import OverLimit, snapshot
-from xybern.workspace.rehearsal import run_tests
+from xybern.workspace.simulation.charter_tests import run_tests
 
 TEMPLATES = ("starter", "read-only", "ask-before-writes", "edit-in-project", "customer-support", "security-operations")
 

@@ -3,12 +3,12 @@
 import click
 
 from xybern import config
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import reason_option
 from xybern.cli.printing import echo
 from xybern.model.access import Forbidden
-from xybern.model.desk import LogQuery, StopKind
-from xybern.model.match import Mode
+from xybern.model.admin import LogQuery, StopKind
+from xybern.model.evaluation import Mode
 from xybern.model.names import agent_key
 
 

@@ -11,19 +11,19 @@ import click
 import msgspec
 
 from xybern import config
-from xybern.adapters import canary, catalog
-from xybern.adapters.canary import Check
-from xybern.adapters.contract import Framework
+from xybern.adapters._core import canary, catalog
+from xybern.adapters._core.canary import Check
+from xybern.adapters._core.contract import Framework
 from xybern.charter import Charter
 from xybern.cli import in_force
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import json_option
 from xybern.cli.printing import echo, print_json
 from xybern.cli.scratch import scratch_workspace
 from xybern.cli.status import identify
 from xybern.exceptions import XybernError
-from xybern.model.desk import Desk, LogQuery
-from xybern.model.text import counted
+from xybern.model.admin import Desk, LogQuery
+from xybern.util.text import counted
 
 _MARKS = {"ok": "ok  ", "note": "note", "gap": "GAP "}
 
@@ -90,7 +90,7 @@ def _framework_checks(framework: Framework, version: str) -> list[Check]:
     subject = f"{framework.name} {version}"
     with scratch_workspace(canary.CHARTER) as scratch:
         report = os.path.join(scratch.home, "report.json")
-        command = [sys.executable, "-P", "-m", "xybern.launch.examine", framework.name, subject, report]
+        command = [sys.executable, "-P", "-m", "xybern.runtime.launch.examine", framework.name, subject, report]
         try:
             environment = os.environ | canary.NO_TELEMETRY | scratch.variables
             run = subprocess.run(command, env=environment, cwd=scratch.home, capture_output=True, timeout=180)

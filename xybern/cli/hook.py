@@ -1,13 +1,13 @@
-"""`xybern hook`. Hosts reach `xybern.hook` by a shorter way, which `xybern.__main__` takes."""
+"""`xybern hook`. Hosts reach `xybern.bridges.coding_agents.hook` by a shorter way, which `xybern.__main__` takes."""
 
 import click
 
 from xybern import config
-from xybern.bridges.hooks import install as host_settings
-from xybern.bridges.hooks.hosts import HOSTS
+from xybern.bridges.coding_agents import install as host_settings
+from xybern.bridges.coding_agents.hook import DEADLINE, run
+from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.cli.printing import echo
-from xybern.hook import DEADLINE, run
-from xybern.links import open_desk
+from xybern.runtime.backends import open_desk
 
 _AFTERWARDS = {"codex": "Codex skips a new hook until you trust it: run /hooks there."}
 

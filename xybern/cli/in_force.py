@@ -4,9 +4,9 @@ import os
 from typing import TYPE_CHECKING
 
 from xybern import config
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.printing import local_time
-from xybern.model.desk import NotFound, Status
+from xybern.model.admin import NotFound, Status
 
 if TYPE_CHECKING:
     from xybern.charter import Charter

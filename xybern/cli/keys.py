@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from xybern import config
-from xybern.cli.desks import chosen_desk
+from xybern.cli.admin import chosen_desk
 from xybern.cli.options import database_options, json_option, span_seconds
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.model.access import ROLES, ApiKey, Role

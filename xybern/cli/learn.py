@@ -6,12 +6,12 @@ from datetime import datetime
 import click
 
 from xybern.charter import Charter
-from xybern.cli.desks import desk, showing_progress
+from xybern.cli.admin import desk, showing_progress
 from xybern.cli.options import charter_argument, json_result_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json
 from xybern.model.names import first_id_at
-from xybern.model.past import Example, Replay
-from xybern.model.text import counted
+from xybern.model.replay import Example, Replay
+from xybern.util.text import counted
 
 _LONGEST_ARGUMENTS = 200
 

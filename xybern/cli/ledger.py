@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import click
 
 from xybern import config
-from xybern.cli.desks import chosen_desk, showing_progress
+from xybern.cli.admin import chosen_desk, showing_progress
 from xybern.cli.options import database_options, json_result_option, span_seconds
 from xybern.cli.printing import echo, local_time, print_json, print_table, progress_bar
 from xybern.exceptions import ConfigError
@@ -18,8 +18,8 @@ from xybern.ledger.checkpoint import is_verifier_key
 from xybern.ledger.keys import agent_key_path
 from xybern.ledger.offline import verify_file
 from xybern.model.evidence import retention_in_words
-from xybern.model.text import counted
-from xybern.workspace.desk import WorkspaceDesk
+from xybern.util.text import counted
+from xybern.workspace.admin.general import WorkspaceDesk
 from xybern.workspace.embedded import DATABASE
 
 _LONGEST_NOTE = 1 << 16
@@ -189,7 +189,7 @@ def rotate(agent: str | None, prepare: bool, prepared: bool, **where: Any) -> No
             "Servers that share a database must all have the new key before any signs with it. Run this with"
             " --prepare, copy the key's file to every server, and run it again with --prepared."
         )
-    from xybern.workspace import rotation
+    from xybern.workspace.audit import rotation
 
     with chosen_desk(**where, existing=True) as desk:
         if not isinstance(desk, WorkspaceDesk):

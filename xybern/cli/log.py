@@ -9,12 +9,12 @@ import click
 from msgspec.structs import replace
 
 from xybern import config
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import json_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
+from xybern.model.admin import Desk, LogQuery
 from xybern.model.decision import Decision
-from xybern.model.desk import Desk, LogQuery
-from xybern.model.match import Verdict
+from xybern.model.evaluation import Verdict
 from xybern.model.names import first_id_at
 
 _SHOWN = 50

@@ -8,14 +8,15 @@ from contextlib import suppress
 
 import click
 
-from xybern import config, links, logins
+from xybern import config
 from xybern.cli.printing import echo
-from xybern.client.transport import Outage, Transport
-from xybern.config import Settings
+from xybern.client.http.transport import Outage, Transport
+from xybern.config import Settings, logins
 from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import ROLES, Role, Unauthenticated, includes
 from xybern.model.record import to_json
-from xybern.model.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest, Identity
+from xybern.protocol.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest, Identity
+from xybern.runtime import backends
 
 _PATIENCE = 15.0
 _BRIEF = 5.0
@@ -134,5 +135,5 @@ def _keep_enforcing(home: str) -> None:
 def _enforces(settings: Settings) -> bool:
     """Whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
     if settings.base_url is None:
-        return not config.surely_observes(settings) and links.open_desk(settings).status().mode == "enforce"
-    return links.caught_up(settings).knowledge.last_mode == "enforce"
+        return not config.surely_observes(settings) and backends.open_desk(settings).status().mode == "enforce"
+    return backends.caught_up(settings).knowledge.last_mode == "enforce"

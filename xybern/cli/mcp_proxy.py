@@ -64,8 +64,8 @@ def mcp_proxy(
     from xybern.bridges.mcp.channel import Proxy
     from xybern.bridges.mcp.child import Child
     from xybern.bridges.mcp.stdio import StdioClient
-    from xybern.gate_factory import bridge_gate
-    from xybern.links import open_working_link
+    from xybern.runtime.backends import open_working_link
+    from xybern.runtime.gate_factory import bridge_gate
 
     server = server or (_address_of(url) if url else _name_of(command))
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)

@@ -8,8 +8,8 @@ from datetime import datetime
 import click
 import msgspec
 
-from xybern.model.past import Progress
-from xybern.model.text import visible
+from xybern.model.replay import Progress
+from xybern.util.text import visible
 
 _COLOURS = {"allow": "green", "escalate": "yellow", "block": "red", "terminate": "bold red"}
 

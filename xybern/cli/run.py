@@ -6,7 +6,7 @@ import sys
 import click
 
 from xybern.cli.options import complete_path, mode_option
-from xybern.launch.command import Launch, prepare
+from xybern.runtime.launch.command import Launch, prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

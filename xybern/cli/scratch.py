@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from xybern.config import Settings
-from xybern.links import open_desk
-from xybern.model.desk import Desk
+from xybern.model.admin import Desk
+from xybern.runtime.backends import open_desk
 
 
 class Scratch(NamedTuple):

@@ -7,11 +7,11 @@ import msgspec
 
 from xybern import config
 from xybern.cli import in_force
-from xybern.cli.desks import desk
+from xybern.cli.admin import desk
 from xybern.cli.options import json_option
 from xybern.cli.printing import echo, print_json, print_table
-from xybern.model.text import counted
-from xybern.model.wire import Identity
+from xybern.protocol.wire import Identity
+from xybern.util.text import counted
 
 
 @click.command()
@@ -51,7 +51,7 @@ def status(as_json: bool) -> None:
 
 def identify(settings: config.Settings) -> tuple[Identity, float]:
     """The key that programs use, and how many seconds this machine's clock is ahead of the server's."""
-    from xybern.client.transport import Transport
+    from xybern.client.http.transport import Transport
 
     transport = Transport(settings.base_url or "", settings.api_key)
     identity = transport.get("/me", {}, Identity, time.monotonic() + settings.timeout)

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, groupby
 
+from xybern.client.http.transport import BadAnswer
 from xybern.client.signing import Signing
-from xybern.client.transport import BadAnswer
 from xybern.exceptions import XybernError
-from xybern.ledger.delivery import set_aside
-from xybern.ledger.journal import Journal
+from xybern.journal.delivery import set_aside
+from xybern.journal.journal import Journal
 from xybern.model.access import Forbidden
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Line, agent_of, to_json
-from xybern.model.wire import MAX_BATCHES, Batch, Invalid, RetiredSigner, TooLarge
+from xybern.protocol.wire import MAX_BATCHES, Batch, Invalid, RetiredSigner, TooLarge
 
 _PATIENCE = 15.0
 _MOST_AHEAD = 10_000

@@ -6,12 +6,11 @@ from typing import TypeVar
 
 from msgspec import Raw
 
-from xybern.client.transport import RETRIES, Transport
+from xybern.client.http.transport import RETRIES, Transport
 from xybern.ledger.keys import Signer, agent_key_path, agent_signer, discard_agent_key, seed_at, to_base64url
 from xybern.ledger.statements import batch_voucher, statement
-from xybern.model import forks
 from xybern.model.record import Record, sha256, to_json
-from xybern.model.wire import (
+from xybern.protocol.wire import (
     SIGNATURE_HEADER,
     Batch,
     Credential,
@@ -22,6 +21,7 @@ from xybern.model.wire import (
     SignedBatch,
     UnknownSigner,
 )
+from xybern.util import forks
 
 T = TypeVar("T")
 

@@ -4,5 +4,5 @@ from collections.abc import Callable
 
 from xybern.gate.gate import Gate
 
-# Replaced by `xybern.connection`, with a function that connects with the defaults if nobody has yet.
+# Replaced by `xybern.runtime.connection`, with a function that connects with the defaults if nobody has yet.
 gate: Callable[[], Gate]

@@ -15,10 +15,10 @@ from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from xybern.gate.context import Session
-from xybern.model import background
-from xybern.model.action import Binding
-from xybern.model.recent import Recent
 from xybern.model.record import sha256
+from xybern.model.request import Binding
+from xybern.util import background
+from xybern.util.bounded_cache import Recent
 from xybern.values.attributes import attributes
 from xybern.values.form import UNREADABLE, clean_text, encode, plain, unreadable_parts
 from xybern.values.masking import mask

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 
-from xybern.model import forks
+from xybern.util import forks
 
 
 class Block:

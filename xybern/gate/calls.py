@@ -8,9 +8,9 @@ from msgspec import Struct
 from xybern.gate.context import Scope
 from xybern.gate.validation import Validation
 from xybern.model.agents import Pin, Tool
-from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
-from xybern.model.match import Match
+from xybern.model.decision_point import EscalationStatus
+from xybern.model.evaluation import Match
 from xybern.values.results import Filter
 
 Ending = Literal["ran", "failed", "paused"]

@@ -4,12 +4,12 @@ import time
 
 from xybern.config import Settings
 from xybern.exceptions import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, XybernUnavailable
-from xybern.gate import faults, report
+from xybern.gate import faults, listeners
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Rest
-from xybern.ledger.journal import Journal
+from xybern.journal.journal import Journal
 from xybern.model.decision import Decision
-from xybern.model.match import BuiltIn, Match, Verdict
+from xybern.model.evaluation import BuiltIn, Match, Verdict
 from xybern.model.record import entry_of
 
 
@@ -35,15 +35,15 @@ class Clerk:
             faults.note(error, "Records are being dropped")
 
     def act_on(self, ruling: Ruling, verdict: Verdict) -> None:
-        if report.listeners or self._traces:
+        if listeners.listeners or self._traces:
             self.report(ruling)
         if verdict != "allow" and ruling.action.enforced:
             raise refusal_for(ruling.decision)
 
     def report(self, ruling: Ruling, waiting: bool = False) -> None:
         if self._traces:
-            report.trace(ruling.decision, time.time() - ruling.action.time, waiting)
-        report.notify(ruling.decision)
+            listeners.trace(ruling.decision, time.time() - ruling.action.time, waiting)
+        listeners.notify(ruling.decision)
 
 
 def refusal_for(decision: Decision) -> PolicyBlocked:

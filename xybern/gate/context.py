@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.gate.blocks import Block, Daemon, Request
-from xybern.model import forks
-from xybern.model.action import Hop
 from xybern.model.names import agent_key, chain_id, random_id
+from xybern.model.request import Hop
+from xybern.util import forks
 from xybern.values.form import clean_text
 
 if TYPE_CHECKING:

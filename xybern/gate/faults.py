@@ -4,8 +4,8 @@ import atexit
 from collections import Counter
 
 from xybern.exceptions import XybernError
-from xybern.model.text import visible, warn
 from xybern.util import interrupts
+from xybern.util.text import visible, warn
 from xybern.values.masking import mask_text
 
 counted: Counter[str] = Counter()  # by consequence

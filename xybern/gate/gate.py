@@ -10,25 +10,25 @@ from msgspec.structs import replace
 
 from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
-from xybern.gate import custody, faults
+from xybern.gate import argument_snapshot, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
 from xybern.gate.clerk import Clerk
 from xybern.gate.context import SCOPE, Chain, Frame, Scope
+from xybern.gate.dedup import Paused, inner_scope, is_inner_layer, validation_for
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.judge import Judge
 from xybern.gate.permit import Permit
+from xybern.gate.policy import Rules
 from xybern.gate.referral import Invalid, Referral
-from xybern.gate.repeats import Paused, inner_scope, is_inner_layer, validation_for
-from xybern.gate.roster import Roster
-from xybern.gate.rules import Rules
+from xybern.gate.registry import Roster
 from xybern.gate.steps import Blocking, Rest, Steps
-from xybern.ledger.courier import Courier
-from xybern.model import forks
+from xybern.journal.flusher import Courier
+from xybern.model.admin import Desk
 from xybern.model.agents import CUSTOM
-from xybern.model.authority import Authority
-from xybern.model.desk import Desk
-from xybern.model.match import BuiltIn, Match
+from xybern.model.decision_point import Authority
+from xybern.model.evaluation import BuiltIn, Match
 from xybern.model.names import agent_key
+from xybern.util import forks
 
 _CHANGED = Match("block", BuiltIn.ARGUMENTS_CHANGED, "The arguments changed while the call was waiting")
 
@@ -184,8 +184,8 @@ class Gate:
             if isinstance(now, ToolCall) and validation is not None and validation.passed:
                 now.arguments, now.rebuild = validation.arguments(), None
             try:
-                permit.parameters = custody.parameters_as_judged(now, ruling.kept, ruling.encoded)
-            except custody.Changed:
+                permit.parameters = argument_snapshot.parameters_as_judged(now, ruling.kept, ruling.encoded)
+            except argument_snapshot.Changed:
                 ruling.renew()
                 self._clerk.conclude(ruling, _CHANGED)
         return permit

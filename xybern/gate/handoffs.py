@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Team
 from xybern.gate.judge import Judge
-from xybern.gate.roster import Roster
+from xybern.gate.registry import Roster
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Blocking, Steps
-from xybern.model.action import Hop, Trail, merged
-from xybern.model.authority import Authority
+from xybern.model.decision_point import Authority
 from xybern.model.names import agent_key
-from xybern.model.recent import Recent
+from xybern.model.request import Hop, Trail, merged
+from xybern.util.bounded_cache import Recent
 from xybern.values.form import clean_text
 
 Hops = tuple[Hop, ...]

@@ -8,14 +8,14 @@ from xybern.gate import tracing
 from xybern.gate.calls import Call
 from xybern.gate.clerk import Clerk
 from xybern.gate.context import Scope, process_session
+from xybern.gate.policy import Rules
 from xybern.gate.referral import Referral
-from xybern.gate.rules import Rules
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Rest, Steps
-from xybern.model.action import Action
-from xybern.model.match import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Match
 from xybern.model.names import record_id
 from xybern.model.record import Content, content_of
+from xybern.model.request import Action
 from xybern.values.form import OverLimit, snapshot
 
 

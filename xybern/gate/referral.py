@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from xybern.config import Settings
 from xybern.exceptions import ApprovalRejected, XybernError
-from xybern.gate import faults, report
+from xybern.gate import faults, listeners
 from xybern.gate.calls import Call, ToolCall
 from xybern.gate.clerk import Clerk, refusal_for
-from xybern.gate.rules import Rules
+from xybern.gate.policy import Rules
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Awaiting, Blocking, Calling, Steps, Waiting
-from xybern.ledger.courier import Courier
-from xybern.model.action import Action
-from xybern.model.authority import Authority, EscalationStatus
-from xybern.model.desk import Conflict, Desk
-from xybern.model.match import BuiltIn, Match
+from xybern.journal.flusher import Courier
+from xybern.model.admin import Conflict, Desk
+from xybern.model.decision_point import Authority, EscalationStatus
+from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.request import Action
 
 _INVALID = Match("block", BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
 
@@ -121,7 +121,7 @@ class Referral:
             if isinstance(answer := (yield Calling(ask, left())), Awaitable):
                 yield Blocking(_pass_on, (yield Awaiting(answer, left())), desk, id)
         except Exception as error:
-            report.log_failure("on_escalation", error)
+            listeners.log_failure("on_escalation", error)
         return (yield Blocking(desk.escalation, id)).status  # type: ignore[no-any-return]
 
     def _judge_again(self, ruling: Ruling, status: EscalationStatus) -> Steps[None]:

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.gate import custody
+from xybern.gate import argument_snapshot
 from xybern.gate.binding import bind
 from xybern.gate.context import Chain, Session
-from xybern.model.action import Action
 from xybern.model.decision import Decision
-from xybern.model.match import Match
+from xybern.model.evaluation import Match
 from xybern.model.names import record_id
 from xybern.model.record import Content, Entry
+from xybern.model.request import Action
 
 _UNKNOWN: Any = None  # until the judge gets that far
 
@@ -40,7 +40,7 @@ class Ruling(Struct, eq=False):
         """Call this before any wait, during which other code could change the arguments."""
         if self.kept is None and self.action.enforced:
             action = self.action
-            self.kept = custody.keep(arguments, action.arguments)
+            self.kept = argument_snapshot.keep(arguments, action.arguments)
             action.binding = bind(self.session, action.prompt, action.context, arguments, self.encoded)
 
     def renew(self) -> None:

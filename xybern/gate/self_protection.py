@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 from typing import Any
 
 from xybern.gate import wildcards
-from xybern.model import background
-from xybern.model.match import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Match
+from xybern.util import background
 
 _CHANGING = (
     r"approvals\s+(?:approve|reject|withdraw)|charter\s+(?:apply|rollback|init)|keys\s+(?:create|revoke)|hook"

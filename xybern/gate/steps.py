@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from xybern.gate.blocks import in_asyncio
 from xybern.gate.permit import Permit
-from xybern.model import background, forks
+from xybern.util import background, forks
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor

@@ -13,7 +13,7 @@ from xybern.exceptions import PolicyBlocked
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call
 from xybern.gate.context import Scope
-from xybern.gate.imports import when_imported
+from xybern.util.import_hooks import when_imported
 
 if TYPE_CHECKING:
     from xybern.gate.ruling import Ruling

@@ -1,6 +1,6 @@
 """A tool's validators run once: before the decision, so that it is made on the values that the body will get.
 
-The adapter then has the framework take their outcome in place of running them again (`adapters/validators.py`).
+The adapter then has the framework take their outcome in place of running them again (`adapters/_core/validators.py`).
 """
 
 from collections.abc import Callable, Mapping

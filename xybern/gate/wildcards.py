@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from xybern.model import background
+from xybern.util import background
 
 _SPELLING = 3  # letters of a name, before its extension
 _MOST_EXPANSIONS = 64

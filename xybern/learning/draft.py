@@ -11,12 +11,12 @@ from xybern.learning.limits import Limit, Limits
 from xybern.learning.roles import Effect, Role
 from xybern.learning.tallies import Tests, round_up
 from xybern.learning.writing import Page, Shared, flow
-from xybern.model.action import Action
 from xybern.model.agents import Agent
-from xybern.model.globs import is_glob
 from xybern.model.names import agent_key
-from xybern.model.past import Draft, PastCall
-from xybern.model.text import counted
+from xybern.model.replay import Draft, PastCall
+from xybern.model.request import Action
+from xybern.util.globs import is_glob
+from xybern.util.text import counted
 from xybern.values.form import plain
 from xybern.values.masking import mask_text
 

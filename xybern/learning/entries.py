@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from xybern.charter.parsers.addresses import hosts
 from xybern.charter.readings import fold
-from xybern.model.globs import is_glob
+from xybern.util.globs import is_glob
 from xybern.values.masking import MASK
 
 Entry = tuple[str, str]  # a test, and one of its operands

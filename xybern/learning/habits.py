@@ -15,7 +15,7 @@ from xybern.learning.roles import Effect, Role, effect_of, role_of, words_of
 from xybern.learning.tallies import UNWRITABLE, Amounts, Tally, Values
 from xybern.model.agents import Agent, Tool
 from xybern.model.names import action_key, agent_key
-from xybern.model.past import PastCall
+from xybern.model.replay import PastCall
 
 MOST_HABITS = 2000
 _MOST_ARGUMENTS = 40  # of one tool or object; more than that are data, not names

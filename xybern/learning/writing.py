@@ -5,7 +5,7 @@ import textwrap
 from decimal import Decimal
 from typing import Any
 
-from xybern.model.text import visible
+from xybern.util.text import visible
 
 WIDTH = 110
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from xybern.ledger import audit, export
 from xybern.ledger.lines import embedded_checkpoint
 from xybern.ledger.merkle import Frontier, verify_consistency
-from xybern.model.desk import Desk
+from xybern.model.admin import Desk
 from xybern.model.evidence import Verification
-from xybern.model.past import Progress
+from xybern.model.replay import Progress
 
 
 def exported(desk: Desk, progress: Progress | None = None) -> Iterator[bytes]:

@@ -13,8 +13,8 @@ from xybern.ledger.checkpoint import Checkpoint
 from xybern.ledger.lines import Opened, as_written, embedded_checkpoint, open_line, parse
 from xybern.ledger.merkle import HASH_SIZE, Frontier, Subtree, node_hash, split
 from xybern.model.evidence import Verification
-from xybern.model.past import Progress
 from xybern.model.record import to_json
+from xybern.model.replay import Progress
 
 FORMAT = "xybern-export-v1"
 

@@ -8,8 +8,8 @@ import re
 from typing import NamedTuple
 
 from xybern.exceptions import ConfigError
-from xybern.ledger import locks
-from xybern.model.files import write_private
+from xybern.util import locks
+from xybern.util.files import write_private
 
 _LINE = re.compile(r"(current|next) (\S+) ([0-9a-f]{64})")
 

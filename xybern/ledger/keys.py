@@ -6,8 +6,8 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 
 from xybern.exceptions import ConfigError
-from xybern.model.files import private_folder, write_private
 from xybern.model.names import agent_key
+from xybern.util.files import private_folder, write_private
 
 _HEADER = b"xybern-seed-v1 "
 

@@ -8,7 +8,7 @@ from xybern.ledger import export, receipt
 from xybern.ledger.audit import Flawed
 from xybern.ledger.lines import LONGEST_LINE, parse
 from xybern.model.evidence import Verification
-from xybern.model.past import Progress
+from xybern.model.replay import Progress
 
 _CHUNK = 1 << 20
 

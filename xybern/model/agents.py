@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.model.match import Mode
+from xybern.model.evaluation import Mode
 
 CUSTOM = "custom"  # the framework of an agent that names none
 HEARTBEAT = 10.0  # seconds between a process's reports

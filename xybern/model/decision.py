@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from xybern.model.match import Verdict
+from xybern.model.evaluation import Verdict
 
 Outcome = Literal["ran", "failed"]
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from xybern.model.text import counted, duration
+from xybern.util.text import counted, duration
 
 How = Literal["changed", "missing", "inserted", "reordered", "cut short", "rewritten", "unsigned"]
 

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from xybern.model.globs import name_matcher
 from xybern.model.names import agent_key
+from xybern.util.globs import name_matcher
 
 
 class KeyLimit(Struct, frozen=True):

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from xybern.model import forks
+from xybern.util import forks
 
 _SEPARATORS = str.maketrans(" _", "--")
 _READABLE = "abcdefghjkmnpqrstuvwxyz23456789"

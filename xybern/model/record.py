@@ -7,11 +7,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from xybern.model.action import Action
 from xybern.model.agents import Profile
 from xybern.model.decision import Decision, Outcome
-from xybern.model.match import Verdict
+from xybern.model.evaluation import Verdict
 from xybern.model.names import record_id, salt
+from xybern.model.request import Action
 from xybern.values.form import encode
 from xybern.values.masking import mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened

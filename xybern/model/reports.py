@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from xybern.model.admin import LogQuery
 from xybern.model.decision import Decision
-from xybern.model.desk import LogQuery
-from xybern.model.match import Verdict
+from xybern.model.evaluation import Verdict
 
 HOUR, DAY = 3600, 86400
 DestinationKind = Literal["webhook", "slack"]

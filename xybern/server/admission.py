@@ -1,6 +1,6 @@
 """Bounding the requests that a server holds at once, so that overload is met with 429 and not with more memory."""
 
-from xybern.model.wire import Busy
+from xybern.protocol.wire import Busy
 
 MOST_REQUESTS = 1024
 MOST_WATCHES = 10_000  # which only wait

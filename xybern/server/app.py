@@ -17,17 +17,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from xybern.ledger.delivery import deliver
-from xybern.model.desk import NotFound
-from xybern.model.wire import PREFIX, Problem
-from xybern.server import compat, dashboard, desk_api, devices, openapi, process_api, retention, web
-from xybern.server.endpoints import Call, Endpoint, json_response
-from xybern.server.hub import Hub
+from xybern.journal.delivery import deliver
+from xybern.model.admin import NotFound
+from xybern.protocol.wire import PREFIX, Problem
+from xybern.server import compat, dashboard, devices, retention, web
+from xybern.server.api import admin, openapi, processes
+from xybern.server.api.endpoints import Call, Endpoint, json_response
 from xybern.server.notifications import delivery
+from xybern.server.state import Hub
 from xybern.workspace.embedded import EmbeddedAuthority
 from xybern.workspace.workspace import DEFAULT
 
-ENDPOINTS = (*process_api.ENDPOINTS, *desk_api.ENDPOINTS, *devices.ENDPOINTS)
+ENDPOINTS = (*processes.ENDPOINTS, *admin.ENDPOINTS, *devices.ENDPOINTS)
 
 
 def create(hub: Hub) -> Starlette:

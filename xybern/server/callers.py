@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
 from xybern.model.access import ApiKey, Forbidden, Role, includes
+from xybern.model.admin import LogQuery, Status, Tail
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
-from xybern.model.desk import LogQuery, Status, Tail
 from xybern.model.record import Entry
 from xybern.model.reports import Found, Search
 from xybern.server.tenant import Tenant
-from xybern.workspace import keys
-from xybern.workspace.dashboard_desk import DashboardDesk
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.admin.dashboard import DashboardDesk
+from xybern.workspace.directory import api_keys
+from xybern.workspace.storage.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -100,4 +100,4 @@ class _OwnDesk(DashboardDesk):
     @cached_property
     def _sender(self) -> str:
         with self.workspace.reading() as tx:
-            return self._caller.key.holder if self._caller.key else keys.sender_of(tx, self.person)
+            return self._caller.key.holder if self._caller.key else api_keys.sender_of(tx, self.person)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-from xybern.model.wire import Busy
-from xybern.workspace.store import StoreError
+from xybern.protocol.wire import Busy
+from xybern.workspace.storage.store import StoreError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -12,19 +12,21 @@ from msgspec.structs import replace
 from xybern.charter import Charter
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
-from xybern.model.action import Action, Hop, merged
-from xybern.model.authority import Standing
+from xybern.model.admin import Conflict
 from xybern.model.decision import Decision
-from xybern.model.desk import Conflict
-from xybern.model.match import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Match
+from xybern.model.decision_point import Standing
+from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Match
 from xybern.model.record import Content, Entry, Signature
-from xybern.model.wire import Reported, StaleCharter
+from xybern.model.request import Action, Hop, merged
+from xybern.protocol.wire import Reported, StaleCharter
 from xybern.values.masking import mask_text
-from xybern.workspace import agents, chains, escalations, history, records
-from xybern.workspace.keys import Keyring
-from xybern.workspace.settle import settle
-from xybern.workspace.store import StoreError
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.commit import settle
+from xybern.workspace.directory import agents
+from xybern.workspace.directory.api_keys import Keyring
+from xybern.workspace.ledger import records
+from xybern.workspace.state import chains, escalations, history
+from xybern.workspace.storage.store import StoreError
+from xybern.workspace.storage.transaction import Transaction
 
 if TYPE_CHECKING:
     from xybern.server.tenant import Tenant

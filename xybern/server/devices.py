@@ -2,10 +2,10 @@
 
 from starlette.concurrency import run_in_threadpool
 
-from xybern.model.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest
-from xybern.server.endpoints import Call, Endpoint
-from xybern.server.hub import Hub, address_of
-from xybern.workspace import device_logins, keys
+from xybern.protocol.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest
+from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.state import Hub, address_of
+from xybern.workspace.directory import api_keys, device_logins
 
 PAGE = "/device"
 
@@ -18,7 +18,7 @@ async def start(call: Call) -> DeviceCode:
 
 
 async def poll(call: Call) -> DeviceAnswer:
-    digest = keys.digest(call.read(DevicePoll).device_code)
+    digest = api_keys.digest(call.read(DevicePoll).device_code)
     return await run_in_threadpool(_collect, call.hub, digest, address_of(call.request))
 
 

@@ -12,11 +12,11 @@ import uvicorn
 from starlette.applications import Starlette
 
 from xybern.exceptions import ConfigError
-from xybern.model.text import say, warn
 from xybern.server import app
-from xybern.server.hub import Hub
 from xybern.server.oidc import Registration
-from xybern.workspace import people
+from xybern.server.state import Hub
+from xybern.util.text import say, warn
+from xybern.workspace.directory import people
 from xybern.workspace.location import Location
 
 _FOR_WORKERS = "XYBERN_SERVING"

@@ -6,8 +6,10 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from xybern.model.match import Mode, Verdict
-from xybern.workspace import escalations, processes, tallies, tree
+from xybern.model.evaluation import Mode, Verdict
+from xybern.workspace.directory import processes
+from xybern.workspace.ledger import rollups, tree
+from xybern.workspace.state import escalations
 from xybern.workspace.workspace import Workspace
 
 
@@ -17,7 +19,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._workspace.reading() as tx:
-            counts, records = tallies.all_time(tx), tree.size(tx)
+            counts, records = rollups.all_time(tx), tree.size(tx)
             pending, live = len(escalations.pending_ids(tx)), len(processes.live(tx))
         decisions = CounterMetricFamily("xybern_decisions", "Decisions in the ledger", labels=["verdict", "mode"])
         for verdict in get_args(Verdict):

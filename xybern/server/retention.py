@@ -5,9 +5,10 @@ import logging
 
 from starlette.concurrency import run_in_threadpool
 
-from xybern.server.hub import Hub
-from xybern.workspace import erasure, pruning
-from xybern.workspace.store import StoreError
+from xybern.server.state import Hub
+from xybern.workspace import pruning
+from xybern.workspace.audit import erasure
+from xybern.workspace.storage.store import StoreError
 
 _PERIOD = 1.0  # seconds between looks, and the most spent on one workspace in each
 

@@ -3,13 +3,13 @@
 import asyncio
 
 from xybern.charter import Charter
-from xybern.model.authority import Standing
+from xybern.model.decision_point import Standing
 from xybern.server.committer import Committer
 from xybern.server.decisions import Decider
-from xybern.server.lookout import Lookout
 from xybern.server.metrics import Metrics
-from xybern.workspace.keys import Keyring
-from xybern.workspace.transaction import Transaction
+from xybern.server.notifier import Lookout
+from xybern.workspace.directory.api_keys import Keyring
+from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
 _BATCHES_AT_ONCE = 4

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 
-from xybern.model.wire import Busy
+from xybern.protocol.wire import Busy
 
 _MOST_REMEMBERED = 100_000
 

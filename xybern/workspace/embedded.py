@@ -8,21 +8,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from xybern.exceptions import ConfigError
-from xybern.ledger.delivery import catch_up
-from xybern.ledger.journal import Journal
+from xybern.journal.delivery import catch_up
+from xybern.journal.journal import Journal
 from xybern.ledger.keys import agent_signer, seed_at
-from xybern.model import forks
-from xybern.model.action import Action, History, Trail
 from xybern.model.agents import Process, Profile
-from xybern.model.authority import EscalationStatus, Standing
 from xybern.model.decision import Decision
-from xybern.model.files import private_folder
-from xybern.model.match import Match
+from xybern.model.decision_point import EscalationStatus, Standing
+from xybern.model.evaluation import Match
 from xybern.model.record import Content, Line
-from xybern.workspace import agents, chains, erasure, history, intake, processes, pruning
-from xybern.workspace.settle import settle
-from xybern.workspace.sqlite import SqliteStore
-from xybern.workspace.store import PATIENCE, StoreError
+from xybern.model.request import Action, History, Trail
+from xybern.util import forks
+from xybern.util.files import private_folder
+from xybern.workspace import ingest, pruning
+from xybern.workspace.audit import erasure
+from xybern.workspace.commit import settle
+from xybern.workspace.directory import agents, processes
+from xybern.workspace.state import chains, history
+from xybern.workspace.storage.sqlite import SqliteStore
+from xybern.workspace.storage.store import PATIENCE, StoreError
 from xybern.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -88,7 +91,7 @@ class EmbeddedAuthority:
         with self.workspace.writing() as tx:
             for name, public_key in keys.items():
                 agents.enrol(tx, name, public_key, by="this machine")
-            intake.ingest(tx, lines)
+            ingest.ingest(tx, lines)
             sweeps_due = erasure.due(tx.sql)
         if sweeps_due:
             self.expire()

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from xybern.exceptions import ConfigError, missing_extra
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.ledger.keys import seed_at
-from xybern.model.files import private_folder
-from xybern.workspace import tree
+from xybern.util.files import private_folder
 from xybern.workspace.embedded import DATABASE, signing_key_file
-from xybern.workspace.sqlite import SqliteStore
-from xybern.workspace.store import Store
+from xybern.workspace.ledger import tree
+from xybern.workspace.storage.sqlite import SqliteStore
+from xybern.workspace.storage.store import Store
 from xybern.workspace.workspace import Workspace
 
 
@@ -58,7 +58,7 @@ class Location(NamedTuple):
         if not url.startswith(("postgresql://", "postgres://")):
             raise ConfigError("--db must start with postgresql:// or sqlite:///")
         try:
-            from xybern.workspace.postgres import PostgresStore
+            from xybern.workspace.storage.postgres import PostgresStore
         except ImportError as error:
             raise missing_extra("PostgreSQL", "postgres", error) from error
         return PostgresStore(url)

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 
 from xybern.model.names import first_id_at
-from xybern.workspace import controls, counters
-from xybern.workspace.clock import KEPT_IDLE, cautious_now
-from xybern.workspace.store import Sql, to_datetime
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.state import controls, counters
+from xybern.workspace.storage.clock import KEPT_IDLE, cautious_now
+from xybern.workspace.storage.store import Sql, to_datetime
+from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
 _SPENDS_AT_ONCE = 1000  # in one transaction, so that decisions do not wait long

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from xybern.exceptions import XybernError
-from xybern.ledger.journal import Journal
-from xybern.model.authority import Standing
+from xybern.journal.journal import Journal
+from xybern.model.decision_point import Standing
 from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
-from xybern.workspace.store import StoreError
+from xybern.workspace.storage.store import StoreError
 
 _RETRY_AFTER = 0.5  # seconds
 _STANDING = """

@@ -6,10 +6,10 @@ from collections import defaultdict
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 
-from xybern.model import forks
-from xybern.model.authority import EscalationStatus
-from xybern.workspace import escalations
-from xybern.workspace.store import StoreError
+from xybern.model.decision_point import EscalationStatus
+from xybern.util import forks
+from xybern.workspace.state import escalations
+from xybern.workspace.storage.store import StoreError
 from xybern.workspace.workspace import Workspace
 
 _PERIOD = 0.025

@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xybern.model import background
-from xybern.model.authority import Standing
+from xybern.model.decision_point import Standing
 from xybern.model.names import random_id
-from xybern.workspace import agents, controls, tallies, tree
-from xybern.workspace.secrets import Secrets
-from xybern.workspace.sqlite import IN_MEMORY, SqliteStore
-from xybern.workspace.store import PATIENCE, Store
-from xybern.workspace.transaction import Transaction
+from xybern.util import background
+from xybern.workspace.directory import agents
+from xybern.workspace.ledger import rollups, tree
+from xybern.workspace.state import controls
+from xybern.workspace.storage.secrets import Secrets
+from xybern.workspace.storage.sqlite import IN_MEMORY, SqliteStore
+from xybern.workspace.storage.store import PATIENCE, Store
+from xybern.workspace.storage.transaction import Transaction
 
 DEFAULT = "default"
 
@@ -43,7 +45,7 @@ class Workspace:
             tx = Transaction(sql, self.id, self.secrets)
             yield tx
             agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
-            tallies.add(tx, tx.entries)
+            rollups.add(tx, tx.entries)
             tree.append(tx, tx.entries)
 
     def standing(self, tx: Transaction) -> Standing:

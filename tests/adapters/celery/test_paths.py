@@ -12,7 +12,7 @@ from tests.support import python, rules
 from xybern import PolicyBlocked
 from xybern.adapters import AgentRun
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 NO_EXPORT = rules("rules: [{action: export_logs, then: block, reason: Logs stay home}]")
 ONLY_THE_LEAD = rules("handoffs: [{to: responder, from: [lead], lend: {actions: [block_ip]}}]")

@@ -117,7 +117,7 @@ def test_it_is_a_503_when_nothing_could_decide(govern, app, ran, monkeypatch):
         raise OSError("/private/path is full")
 
     govern()
-    monkeypatch.setattr("xybern.ledger.journal.Journal.append", fail)
+    monkeypatch.setattr("xybern.journal.journal.Journal.append", fail)
     response = TestClient(app).get("/do/block_ip")
     assert (response.status_code, "/private" in response.text, ran) == (503, False, [])
 

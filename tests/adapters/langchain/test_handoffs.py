@@ -17,7 +17,8 @@ from tests.adapters.kits import LENT_ONCE, handoffs
 from tests.adapters.langchain.driver import Scripted, agent_of, as_tool, graph_of, request
 from tests.adapters.langchain.test_paths import BLOCK, EXPORT, GRANT, THREAD
 from tests.adapters.scenario import IP, Agent
-from xybern import PolicyBlocked, PolicyEscalated, auto, connection
+from xybern import PolicyBlocked, PolicyEscalated, auto
+from xybern.runtime import connection
 
 
 def lead_with(run_responder, name="lead"):

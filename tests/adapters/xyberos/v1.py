@@ -4,7 +4,8 @@ from xyberos.agents import MultiAgentRuntime, RoleAgent, handoff, post
 from xyberos.runtime.context import CognitiveContext
 from xyberos.tools import FunctionTool, ToolRegistry
 
-from xybern import PolicyBlocked, connection
+from xybern import PolicyBlocked
+from xybern.runtime import connection
 
 WAYS = ["sync"]
 HANDOFFS = ["message", "sequence", "nested"]

@@ -7,15 +7,16 @@ from copy import copy
 from functools import cache, partial, wraps
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters, workflows
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import lacking, once_for_each
+from xybern.adapters._core.messages import text_of
+from xybern.adapters._core.parameters import ToolParameters
+from xybern.adapters._core.results import Change, map_fields, map_parts
+from xybern.adapters._core.wrappers import then_raise_if_ended
 from xybern.adapters.ag2 import network, validation
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import lacking, once_for_each
-from xybern.adapters.messages import text_of
-from xybern.adapters.parameters import ToolParameters
-from xybern.adapters.shapes import Change, map_fields, map_parts
-from xybern.adapters.wrappers import then_raise_if_ended
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 

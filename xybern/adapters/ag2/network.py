@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import AgentRun, workflows
-from xybern.adapters.contract import Function
+from xybern.adapters import AgentRun
+from xybern.adapters._core import workflows
+from xybern.adapters._core.contract import Function
 from xybern.gate.context import SCOPE, Scope
-from xybern.model.recent import Recent
+from xybern.util.bounded_cache import Recent
 
 _sent = Recent()  # by channel and sender: the scope that it last sent from, and the agents whose work that was
 

@@ -5,9 +5,9 @@ from copy import copy
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import parameters, validators
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import once_for_each
 from xybern.gate.validation import Validation
 
 

@@ -5,10 +5,11 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
+from xybern.adapters._core import workflows
+from xybern.adapters._core.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.adapters.agent_framework import checkpoints, functional, tools
 from xybern.adapters.agent_framework.messages import answers_an_approval, request_in
-from xybern.adapters.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.gate.context import SCOPE
 
 

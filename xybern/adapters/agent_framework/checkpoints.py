@@ -3,10 +3,11 @@
 from functools import wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, workflows
+from xybern.adapters import Guard, Patch
+from xybern.adapters._core import workflows
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.adapters.agent_framework import history
-from xybern.adapters.contract import Function
-from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.gate.context import SCOPE, Scope
 from xybern.model.names import agent_key
 

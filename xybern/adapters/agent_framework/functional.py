@@ -8,13 +8,14 @@ from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Guard, Patch, workflows
+from xybern.adapters import AgentRun, Guard, Patch
+from xybern.adapters._core import workflows
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.adapters.agent_framework.messages import request_in
-from xybern.adapters.contract import Function
-from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 from xybern.model.names import agent_key
 
 

@@ -5,11 +5,12 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.functions import called_directly, lacking, once_for_each, rejection
-from xybern.adapters.parameters import ToolParameters
-from xybern.adapters.shapes import Change, map_fields, map_parts
+from xybern.adapters import Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.functions import called_directly, lacking, once_for_each, rejection
+from xybern.adapters._core.parameters import ToolParameters
+from xybern.adapters._core.results import Change, map_fields, map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.validation import Validation, fields_of
 from xybern.values.results import map_texts

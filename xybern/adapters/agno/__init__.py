@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard
+from xybern.adapters._core import workflows
+from xybern.adapters._core.messages import last_request
+from xybern.adapters._core.wrappers import guarded_lazily
 from xybern.adapters.agno import tools
-from xybern.adapters.messages import last_request
-from xybern.adapters.wrappers import guarded_lazily
 from xybern.gate.context import SCOPE
 
 

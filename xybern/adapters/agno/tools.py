@@ -9,17 +9,18 @@ from typing import Any, NamedTuple, cast, get_type_hints
 
 from msgspec.structs import replace
 
-from xybern.adapters import Tool, ToolCall, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import lacking, once_for_each, tell_by_raising
-from xybern.adapters.parameters import ToolParameters
-from xybern.adapters.shapes import map_parts
+from xybern.adapters import Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import lacking, once_for_each, tell_by_raising
+from xybern.adapters._core.parameters import ToolParameters
+from xybern.adapters._core.results import map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
+from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.validation import Validation
-from xybern.gate.wrapping import guarded
 from xybern.values.results import Filter, map_texts
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from xybern.adapters import Adapter, actors
+from xybern.adapters import Adapter
+from xybern.adapters._core import actors
 from xybern.adapters.autogen import agents, routed, teams, tools
 
 

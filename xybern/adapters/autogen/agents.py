@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall, parameters
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.contract import Function
 from xybern.adapters.autogen import teams
 from xybern.adapters.autogen.tools import answering, describe, read_named, runs_agents
-from xybern.adapters.contract import Function
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE
 from xybern.values.results import Filter

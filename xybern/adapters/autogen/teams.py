@@ -6,8 +6,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from xybern.adapters import AgentRun, Guard, Patch
-from xybern.adapters.contract import Function
-from xybern.adapters.resuming import BOOKMARK, Bookmark, Turn, bookmark, recall
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, Turn, bookmark, recall
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
 from xybern.model.names import agent_key

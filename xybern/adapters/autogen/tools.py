@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from xybern.adapters import Guard, Tool, ToolCall, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.functions import rejection
-from xybern.adapters.shapes import Change, map_fields
+from xybern.adapters import Guard, Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.functions import rejection
+from xybern.adapters._core.results import Change, map_fields
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.validation import Validation

@@ -13,14 +13,14 @@ from weakref import WeakSet
 from msgspec.structs import replace
 
 from xybern.adapters import Adapter, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core.contract import Function
 from xybern.adapters.celery import header
-from xybern.adapters.contract import Function
 from xybern.gate import active
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, Scope, within
 from xybern.gate.gate import Site
-from xybern.gate.signatures import Signature
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.signatures import Signature
+from xybern.gate.instrument.wrappers import guarded
 
 _guarded: WeakSet[Any] = WeakSet()
 _builders: WeakSet[Function] = WeakSet()  # ours, which a module imported later gets ready-made

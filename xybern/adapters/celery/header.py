@@ -3,8 +3,8 @@
 import msgspec
 
 from xybern.gate.context import Chain, Origin, Scope, Session
-from xybern.model.action import Hop
 from xybern.model.names import agent_key
+from xybern.model.request import Hop
 from xybern.values.form import clean_text
 
 NAME = "xybern"

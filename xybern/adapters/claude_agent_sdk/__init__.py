@@ -7,8 +7,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from xybern.adapters import Adapter, Discovery, Found, Patch
+from xybern.adapters._core.contract import Function
 from xybern.adapters.claude_agent_sdk.hooks import Event, Hooks, own_name
-from xybern.adapters.contract import Function
 from xybern.adapters.mcp import tickets
 from xybern.exceptions import ConfigError
 from xybern.gate import active

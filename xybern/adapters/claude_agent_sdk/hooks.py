@@ -16,7 +16,7 @@ from xybern.gate.context import SCOPE, Chain, Scope, Team
 from xybern.gate.gate import Site
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive
-from xybern.model.recent import Recent
+from xybern.util.bounded_cache import Recent
 from xybern.values.results import map_texts
 
 Event = dict[str, Any]

@@ -7,11 +7,11 @@ from itertools import takewhile
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters.contract import Function
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import last_request
+from xybern.adapters._core.workflows import as_agent, as_stage, current
+from xybern.adapters._core.wrappers import unless_ended
 from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
-from xybern.adapters.messages import last_request
-from xybern.adapters.workflows import as_agent, as_stage, current
-from xybern.adapters.wrappers import unless_ended
 from xybern.gate.blocks import in_asyncio
 from xybern.gate.context import SCOPE, Scope
 

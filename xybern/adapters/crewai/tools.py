@@ -6,11 +6,12 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import rejection
-from xybern.adapters.parameters import ToolParameters
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import rejection
+from xybern.adapters._core.parameters import ToolParameters
 from xybern.gate import active
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE

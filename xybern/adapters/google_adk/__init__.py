@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, validators, workflows
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
+from xybern.adapters._core import validators, workflows
+from xybern.adapters._core.messages import text_of
+from xybern.adapters._core.results import kinds_of
+from xybern.adapters._core.resuming import left_in_control
 from xybern.adapters.google_adk import tools
-from xybern.adapters.messages import text_of
-from xybern.adapters.resuming import left_in_control
-from xybern.adapters.shapes import kinds_of
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.model.names import agent_key

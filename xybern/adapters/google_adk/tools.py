@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters, validators, workflows
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import lacking, once_for_each
-from xybern.adapters.parameters import ToolParameters
+from xybern.adapters import Tool, ToolCall
+from xybern.adapters._core import parameters, validators, workflows
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import lacking, once_for_each
+from xybern.adapters._core.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.validation import Validation
 

@@ -6,8 +6,8 @@ from functools import wraps
 from typing import Any
 
 from xybern.adapters import AgentRun, Patch
-from xybern.adapters.contract import Function
-from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark
 from xybern.gate.context import Scope
 
 _LAST_RUN, _LOADED = "_xybern_last_run", "_xybern_loaded"

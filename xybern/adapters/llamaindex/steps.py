@@ -6,14 +6,15 @@ from functools import wraps
 from typing import Any
 from weakref import finalize
 
-from xybern.adapters import AgentRun, Guard, Patch, workflows
-from xybern.adapters.contract import Function
+from xybern.adapters import AgentRun, Guard, Patch
+from xybern.adapters._core import workflows
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import text_of
+from xybern.adapters._core.results import kinds_of
 from xybern.adapters.llamaindex import contexts
-from xybern.adapters.messages import text_of
-from xybern.adapters.shapes import kinds_of
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 # By the id() of a living event: the step that sent it, and the agents whose work it carries.
 _origins: dict[int, tuple[object, Sequence[Scope]]] = {}

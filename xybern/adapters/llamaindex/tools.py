@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from xybern.adapters import Guard, Tool, ToolCall, parameters
-from xybern.adapters.contexts import Context
-from xybern.adapters.functions import once_for_each
-from xybern.adapters.parameters import Parameter, ToolParameters
+from xybern.adapters import Guard, Tool, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.functions import once_for_each
+from xybern.adapters._core.parameters import Parameter, ToolParameters
 from xybern.gate.calls import Ending
 from xybern.values.results import Filter, map_texts
 

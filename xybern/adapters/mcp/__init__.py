@@ -5,9 +5,10 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall, addresses, validators
+from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall
+from xybern.adapters._core import addresses, validators
+from xybern.adapters._core.wrappers import unwrapping
 from xybern.adapters.mcp import calls, servers, v1, v2
-from xybern.adapters.wrappers import unwrapping
 
 
 def find(tool: Any) -> Iterator[Found]:

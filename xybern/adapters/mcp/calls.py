@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Tool, ToolCall, addresses, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.functions import once_for_each, rejection
+from xybern.adapters import Tool, ToolCall
+from xybern.adapters._core import addresses, parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.functions import once_for_each, rejection
 from xybern.adapters.mcp import functions, results
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE

@@ -5,10 +5,10 @@ import sys
 from functools import wraps
 from typing import Any
 
-from xybern.adapters import parameters, validators
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each
-from xybern.adapters.shapes import kinds_of
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import once_for_each
+from xybern.adapters._core.results import kinds_of
 from xybern.gate.validation import Validation
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import is_not
 from typing import Any
 
-from xybern.adapters.shapes import Change, map_parts
+from xybern.adapters._core.results import Change, map_parts
 from xybern.gate.calls import Ending
 from xybern.values.results import map_texts
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from xybern.adapters.contract import Function
+from xybern.adapters._core.contract import Function
 from xybern.gate.context import SCOPE, Origin, Scope, Session
 from xybern.model.names import random_id
 from xybern.model.record import sha256

@@ -4,12 +4,13 @@ import inspect
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, addresses
-from xybern.adapters.contract import Function
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import addresses
+from xybern.adapters._core.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.context import within
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 
 def _is_call(message: Any) -> bool:

@@ -8,14 +8,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, addresses
-from xybern.adapters.contract import Function
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import addresses
+from xybern.adapters._core.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, within
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
-from xybern.model.recent import Recent
+from xybern.gate.instrument.wrappers import guarded
+from xybern.util.bounded_cache import Recent
 
 _CALL = "tools/call"
 

@@ -6,13 +6,14 @@ from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Guard, Patch, ToolCall, parameters
-from xybern.adapters.contract import Function
+from xybern.adapters import AgentRun, Guard, Patch, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.contract import Function
 from xybern.adapters.openai_agents.tools import NAME
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope, within
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 _sessions: WeakKeyDictionary[Any, Scope] = WeakKeyDictionary()
 

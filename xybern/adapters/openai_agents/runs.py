@@ -9,11 +9,11 @@ from weakref import finalize
 from msgspec.structs import replace
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters.contract import Function
-from xybern.adapters.messages import last_request
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import last_request
+from xybern.adapters._core.results import kinds_of
+from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
 from xybern.adapters.openai_agents.tools import describe, name_of
-from xybern.adapters.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
-from xybern.adapters.shapes import kinds_of
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope
 

@@ -4,12 +4,13 @@ import inspect
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, parameters, patching, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.functions import once_for_each, rejection
-from xybern.adapters.shapes import Change, map_fields
-from xybern.adapters.wrappers import unwrapping
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters, patching, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.functions import once_for_each, rejection
+from xybern.adapters._core.results import Change, map_fields
+from xybern.adapters._core.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE
 from xybern.gate.validation import Validation, fields_of

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from xybern.adapters import Adapter, actors
+from xybern.adapters import Adapter
+from xybern.adapters._core import actors
 from xybern.adapters.semantic_kernel import agents, functions
 
 

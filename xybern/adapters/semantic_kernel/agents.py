@@ -5,11 +5,11 @@ from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters.contract import Function
-from xybern.adapters.messages import last_request, text_of
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import last_request, text_of
+from xybern.adapters._core.results import kinds_of
+from xybern.adapters._core.workflows import as_agent, as_stage
 from xybern.adapters.semantic_kernel.functions import REFUSED, describe, is_plumbing, name_of
-from xybern.adapters.shapes import kinds_of
-from xybern.adapters.workflows import as_agent, as_stage
 from xybern.gate.context import SCOPE
 
 

@@ -5,11 +5,12 @@ from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.contract import Function
-from xybern.adapters.shapes import Change, map_fields
-from xybern.adapters.wrappers import unwrapping
+from xybern.adapters import Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.results import Change, map_fields
+from xybern.adapters._core.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.gate import Site
 from xybern.gate.validation import Validation

@@ -6,14 +6,15 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, validators, workflows
-from xybern.adapters.contract import Function
-from xybern.adapters.messages import last_request, text_of
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
+from xybern.adapters._core import validators, workflows
+from xybern.adapters._core.contract import Function
+from xybern.adapters._core.messages import last_request, text_of
+from xybern.adapters._core.wrappers import guarded_like
 from xybern.adapters.strands import tools
-from xybern.adapters.wrappers import guarded_like
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 
 def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:

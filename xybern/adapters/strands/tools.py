@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall, parameters, validators
-from xybern.adapters.contexts import Context
-from xybern.adapters.functions import called_directly, once_for_each, rejection
-from xybern.adapters.parameters import ToolParameters
+from xybern.adapters import Tool, ToolCall
+from xybern.adapters._core import parameters, validators
+from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.functions import called_directly, once_for_each, rejection
+from xybern.adapters._core.parameters import ToolParameters
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
 from xybern.gate.validation import Validation

@@ -3,10 +3,10 @@
 from functools import cache, partial
 from types import ModuleType
 
-from xybern.adapters.contract import Patch
+from xybern.adapters._core.contract import Patch
 from xybern.adapters.web import asgi, servers, wsgi
 from xybern.gate import faults
-from xybern.gate.imports import when_imported
+from xybern.util.import_hooks import when_imported
 
 _HOOKS = (
     Patch("starlette.applications", "Starlette.__call__", asgi.in_session),  # and so FastAPI
@@ -27,7 +27,7 @@ def follow_requests() -> None:
 
 
 def _install(hook: Patch, module: ModuleType) -> None:
-    from xybern.adapters import patching
+    from xybern.adapters._core import patching
 
     try:
         patching.install(hook, module, "web", find_existing=False)

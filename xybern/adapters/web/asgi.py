@@ -3,7 +3,7 @@
 from functools import wraps
 from typing import Any
 
-from xybern.adapters.contract import Function
+from xybern.adapters._core.contract import Function
 from xybern.adapters.web.requests import CREDENTIALS, scope_in_app, visitor
 from xybern.gate.blocks import Request
 from xybern.gate.context import SCOPE, within

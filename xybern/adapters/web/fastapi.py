@@ -6,10 +6,10 @@ from functools import partial, wraps
 from typing import Any
 
 from xybern.adapters import Adapter, Patch, ToolCall
-from xybern.adapters.contract import Function
+from xybern.adapters._core.contract import Function
 from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernUnavailable
 from xybern.gate.gate import Site
-from xybern.gate.wrapping import guarded
+from xybern.gate.instrument.wrappers import guarded
 
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013  # how a WebSocket is closed
 

@@ -3,7 +3,7 @@
 from functools import wraps
 from typing import Any
 
-from xybern.adapters.contract import Function
+from xybern.adapters._core.contract import Function
 from xybern.adapters.web import wsgi
 from xybern.adapters.web.requests import CREDENTIALS, served, visitor
 from xybern.gate.blocks import Request

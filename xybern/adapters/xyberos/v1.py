@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Tool, ToolCall, parameters
-from xybern.adapters.functions import once_for_each
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Tool, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.functions import once_for_each
 from xybern.gate.context import SCOPE, Scope
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall, parameters
-from xybern.adapters.functions import once_for_each
-from xybern.adapters.messages import last_request
-from xybern.adapters.shapes import Change, map_fields
-from xybern.adapters.wrappers import then_raise_if_ended
+from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters._core import parameters
+from xybern.adapters._core.functions import once_for_each
+from xybern.adapters._core.messages import last_request
+from xybern.adapters._core.results import Change, map_fields
+from xybern.adapters._core.wrappers import then_raise_if_ended
 from xybern.gate.calls import Ending
 from xybern.values.form import plain
 

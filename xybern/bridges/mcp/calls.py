@@ -16,12 +16,12 @@ from xybern.gate.context import Chain, Scope, Session
 from xybern.gate.gate import Gate, Site
 from xybern.gate.permit import Permit
 from xybern.gate.steps import drive
-from xybern.model.authority import EscalationStatus
 from xybern.model.decision import Decision
-from xybern.model.match import BuiltIn, Match
-from xybern.model.recent import Recent
+from xybern.model.decision_point import EscalationStatus
+from xybern.model.evaluation import BuiltIn, Match
 from xybern.model.record import sha256
-from xybern.model.text import say, visible
+from xybern.util.bounded_cache import Recent
+from xybern.util.text import say, visible
 
 _SITE = Site(lambda call: call, FRAMEWORK)
 _NOTICE_EVERY = 5.0

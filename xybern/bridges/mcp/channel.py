@@ -13,8 +13,8 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
-from xybern.model.recent import Recent
-from xybern.model.text import warn
+from xybern.util.bounded_cache import Recent
+from xybern.util.text import warn
 
 _OWN_ID = f"xybern-{os.urandom(4).hex()}-"
 _MOST_PAGES = 100

@@ -23,9 +23,9 @@ from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 from xybern.config import is_loopback
 from xybern.exceptions import ConfigError
 from xybern.gate.context import Origin, Session
-from xybern.model.recent import Recent
 from xybern.model.record import sha256
-from xybern.model.text import say
+from xybern.util.bounded_cache import Recent
+from xybern.util.text import say
 
 # Those of one connection, and those that each side's HTTP library writes for itself.
 _NOT_PASSED = frozenset(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local
 from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
-from xybern.model.action import Action
+from xybern.model.request import Action
 
 _OF_ONE_VALUE = BUILDERS.keys() - WHOLE - {"either"}
 

@@ -13,10 +13,10 @@ from typing import Any
 from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
-from xybern.model import background
-from xybern.model.action import Action
 from xybern.model.folders import Unsure, Virtual
-from xybern.model.globs import is_glob
+from xybern.model.request import Action
+from xybern.util import background
+from xybern.util.globs import is_glob
 
 _LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)

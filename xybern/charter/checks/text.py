@@ -8,7 +8,7 @@ from msgspec import Struct
 from xybern.charter.checks import Check, Operand, on_text
 from xybern.charter.logic import Truth
 from xybern.charter.readings import as_text
-from xybern.model.globs import Matcher, any_matcher
+from xybern.util.globs import Matcher, any_matcher
 
 
 class _Like(Struct, frozen=True, gc=False):

@@ -8,11 +8,12 @@ from starlette.concurrency import run_in_threadpool
 from xybern.exceptions import XybernError
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import agent_key
-from xybern.model.wire import Name
+from xybern.protocol.wire import Name
+from xybern.server.api.endpoints import Call, Endpoint
 from xybern.server.compat.questions import Given, Json, require_unsigned
-from xybern.server.endpoints import Call, Endpoint
-from xybern.workspace import agents, chains
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.directory import agents
+from xybern.workspace.state import chains
+from xybern.workspace.storage.transaction import Transaction
 
 _NOT_AGENTS = (["tool"], ["workflow"], ["mcp_server"])  # as the second word of a description
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from xybern.model.record import sha256
 from xybern.values.form import unreadable
-from xybern.workspace.secrets import Secrets
+from xybern.workspace.storage.secrets import Secrets
 
 _CUT_AT = 2000
 _SENDS_ONE_STRING = "crewai"  # the first that it finds among the arguments

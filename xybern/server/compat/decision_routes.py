@@ -13,12 +13,12 @@ from msgspec import Meta, Raw, Struct
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.decision import Decision
-from xybern.model.wire import Problem
+from xybern.protocol.wire import Problem
+from xybern.server.api.endpoints import Call, Endpoint
 from xybern.server.callers import Caller
 from xybern.server.compat import questions
 from xybern.server.compat.questions import Instruction, Intercept, Json
 from xybern.server.decisions import Asked
-from xybern.server.endpoints import Call, Endpoint
 
 
 class Batch(Struct):

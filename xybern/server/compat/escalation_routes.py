@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 
-from xybern.model.desk import NotFound
-from xybern.model.wire import Name, Problem
+from xybern.model.admin import NotFound
+from xybern.protocol.wire import Name, Problem
 from xybern.server.admission import MOST_WATCHES
+from xybern.server.api.endpoints import Call, Endpoint
 from xybern.server.compat import questions
 from xybern.server.compat.questions import Json
 from xybern.server.decisions import Asked
-from xybern.server.endpoints import Call, Endpoint
-from xybern.workspace import escalations
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.state import escalations
+from xybern.workspace.storage.transaction import Transaction
 
 
 class Resolution(Struct):

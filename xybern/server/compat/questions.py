@@ -6,17 +6,19 @@ import msgspec
 from msgspec import Meta, Struct
 
 from xybern.model.access import Forbidden
-from xybern.model.action import Action, Binding
-from xybern.model.desk import Escalation, LogQuery
+from xybern.model.admin import Escalation, LogQuery
 from xybern.model.names import agent_key, record_id
 from xybern.model.record import Content, Record
-from xybern.model.wire import Name
+from xybern.model.request import Action, Binding
+from xybern.protocol.wire import Name
+from xybern.server.api.signed import masked_content
 from xybern.server.callers import Caller
 from xybern.server.compat import arguments, sessions
 from xybern.server.decisions import Asked
-from xybern.server.signed import masked_content
-from xybern.workspace import agents, escalations, records
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.directory import agents
+from xybern.workspace.ledger import records
+from xybern.workspace.state import escalations
+from xybern.workspace.storage.transaction import Transaction
 
 UNNAMED = "unnamed"  # the agent of actions that the client attributes to none
 

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from xybern.model.desk import NotFound
+from xybern.model.admin import NotFound
 from xybern.model.names import agent_key
-from xybern.model.wire import Name
+from xybern.protocol.wire import Name
+from xybern.server.api.endpoints import Call, Endpoint
 from xybern.server.compat import sessions
 from xybern.server.compat.questions import UNNAMED, Json, require_unsigned
-from xybern.server.endpoints import Call, Endpoint
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.storage.transaction import Transaction
 
 
 class Budgets(Struct):

@@ -4,13 +4,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from xybern.model.access import Forbidden
-from xybern.model.desk import LogQuery
-from xybern.model.match import Charge
+from xybern.model.admin import LogQuery
+from xybern.model.evaluation import Charge
 from xybern.model.names import agent_key, random_id, time_of
 from xybern.model.record import sha256
 from xybern.server.callers import Caller
-from xybern.workspace import records, runtime_sessions
-from xybern.workspace.transaction import Transaction
+from xybern.workspace.ledger import records
+from xybern.workspace.state import runtime_sessions
+from xybern.workspace.storage.transaction import Transaction
 
 LONGEST = 365 * 86400
 OVER = "The session has ended or expired"

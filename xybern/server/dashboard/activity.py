@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 from starlette.responses import Response
 
-from xybern.model.desk import LogQuery, NotFound
-from xybern.model.match import Verdict
+from xybern.model.admin import LogQuery, NotFound
+from xybern.model.evaluation import Verdict
 from xybern.model.names import first_id_at
 from xybern.model.reports import Search
 from xybern.server.dashboard import chains, exports

@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.ledger.keys import from_base64url
-from xybern.model.desk import LogQuery, NotFound, StopKind
+from xybern.model.admin import LogQuery, NotFound, StopKind
 from xybern.model.names import agent_key
 from xybern.model.reports import DAY, Search
 from xybern.server.dashboard import graph

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import NamedTuple
 
-from xybern.model.match import Verdict
+from xybern.model.evaluation import Verdict
 
 _TOP, _HEIGHT = 10, 180
 _THINNEST = 2  # one refusal among a million calls must still show

@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from xybern.charter import Charter, lint
 from xybern.exceptions import CharterError
-from xybern.model.desk import Conflict, LogQuery
+from xybern.model.admin import Conflict, LogQuery
 from xybern.model.names import first_id_at
-from xybern.model.past import Draft
+from xybern.model.replay import Draft
 from xybern.server.dashboard import listings
 from xybern.server.dashboard.listings import ORIGIN, Remark
 from xybern.server.dashboard.rendering import link, paged, read, render

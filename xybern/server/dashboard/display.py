@@ -10,7 +10,7 @@ from typing import Any
 from markupsafe import Markup, escape
 from msgspec import json
 
-from xybern.model.text import counted, duration, visible
+from xybern.util.text import counted, duration, visible
 from xybern.values.masking import MASK
 from xybern.values.shortening import is_shortened
 

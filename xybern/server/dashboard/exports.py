@@ -13,9 +13,9 @@ from starlette.responses import Response
 
 from xybern.model.decision import Decision
 from xybern.model.reports import Search
-from xybern.model.text import visible
 from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import download
+from xybern.util.text import visible
 
 _FIRST = ("time", "verdict", "enforced", "agent", "action", "target", "arguments", "rule", "reason")
 _COLUMNS = (*_FIRST, *(name for name in Decision.__struct_fields__ if name not in _FIRST and name != "usage"))

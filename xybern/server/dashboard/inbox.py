@@ -6,7 +6,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.model.access import includes
-from xybern.model.desk import Conflict, LogQuery, NotFound
+from xybern.model.admin import Conflict, LogQuery, NotFound
 from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from starlette.responses import Response
 
-from xybern.model.match import BuiltIn, Mode
+from xybern.model.evaluation import BuiltIn, Mode
 from xybern.model.reports import DAY, HOUR
 from xybern.server.dashboard import chart
 from xybern.server.dashboard.rendering import read, render

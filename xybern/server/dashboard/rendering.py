@@ -9,11 +9,11 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
-from xybern.model.match import BuiltIn
+from xybern.model.evaluation import BuiltIn
 from xybern.model.names import time_of
-from xybern.model.text import visible
 from xybern.server.dashboard import display, listings
 from xybern.server.web.pages import Visit, templates
+from xybern.util.text import visible
 
 T = TypeVar("T")
 

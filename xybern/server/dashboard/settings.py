@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from xybern.exceptions import ConfigError
 from xybern.model.access import NewKey, Role
-from xybern.model.desk import Conflict
+from xybern.model.admin import Conflict
 from xybern.server.dashboard.rendering import paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 

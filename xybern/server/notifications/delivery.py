@@ -4,13 +4,13 @@ import asyncio
 import logging
 import random
 
-from xybern.model.desk import NotFound
-from xybern.server.hub import Hub
+from xybern.model.admin import NotFound
 from xybern.server.notifications import messages, outbound
 from xybern.server.notifications.messages import Message
-from xybern.workspace import escalations, notices
-from xybern.workspace.notices import Destination, Failure, Notice
-from xybern.workspace.store import now_micros
+from xybern.server.state import Hub
+from xybern.workspace.state import escalations, webhook_queue
+from xybern.workspace.state.webhook_queue import Destination, Failure, Notice
+from xybern.workspace.storage.store import now_micros
 from xybern.workspace.workspace import Workspace
 
 _LOOK_EVERY = 0.25  # seconds
@@ -67,36 +67,36 @@ async def _send(hub: Hub, destination: Destination, message: Message) -> Failure
 
 def _due(hub: Hub) -> list[tuple[str, str]]:
     with hub.store.reading() as sql:
-        return notices.destinations_due(sql, now_micros())
+        return webhook_queue.destinations_due(sql, now_micros())
 
 
 def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination, Message] | None:
     """The queue is written outside the workspace's own lock, which decisions need."""
     while True:
         with hub.store.writing(None) as sql:
-            notice = notices.claim(sql, workspace.id, id, now_micros(), _CLAIM_LASTS)
+            notice = webhook_queue.claim(sql, workspace.id, id, now_micros(), _CLAIM_LASTS)
         if notice is None:
             return None
         with workspace.reading() as tx:
             held = escalations.find(tx, notice.escalation)
             try:
-                destination = notices.find(tx, id)
+                destination = webhook_queue.find(tx, id)
             except NotFound:
                 return None
         if held.status == "pending":
             return notice, destination, messages.of_escalation(held, workspace.name, _dashboard(hub, destination))
         with hub.store.writing(None) as sql:  # nobody needs to hear of it any more
-            notices.finish(sql, notice)
+            webhook_queue.finish(sql, notice)
 
 
 def _conclude(workspace: Workspace, destination: Destination, notice: Notice | None, failure: Failure | None) -> None:
     with workspace.store.writing(None) as sql:
         if notice is not None and (failure is None or failure.final):
-            notices.finish(sql, notice)
+            webhook_queue.finish(sql, notice)
         elif notice is not None:
             wait = min(3 ** min(notice.attempts - 1, 10), _LONGEST_WAIT) * random.uniform(1, 1.25)
-            notices.postpone(sql, notice, now_micros() + int(wait * 1e6))
-        notices.note_attempt(sql, workspace.id, destination.id, failure, now_micros())
+            webhook_queue.postpone(sql, notice, now_micros() + int(wait * 1e6))
+        webhook_queue.note_attempt(sql, workspace.id, destination.id, failure, now_micros())
 
 
 def _dashboard(hub: Hub, destination: Destination) -> str:

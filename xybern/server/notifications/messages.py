@@ -8,12 +8,12 @@ import time
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from xybern.model.desk import Escalation
+from xybern.model.admin import Escalation
 from xybern.model.names import random_id
 from xybern.model.record import to_json
-from xybern.model.text import visible
+from xybern.util.text import visible
 from xybern.values.masking import mask_text
-from xybern.workspace.notices import Destination
+from xybern.workspace.state.webhook_queue import Destination
 
 _SECRET_PREFIX = "whsec_"
 _LONGEST_LINE = 300  # Slack refuses a text of over 3,000 characters, and escaping can make one five times as long

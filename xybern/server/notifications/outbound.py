@@ -14,8 +14,8 @@ import httpx2
 from xybern import __version__
 from xybern.exceptions import ConfigError
 from xybern.model.reports import DestinationKind
-from xybern.model.retry_after import seconds_to_wait
-from xybern.workspace.notices import Failure
+from xybern.util.retry_after import seconds_to_wait
+from xybern.workspace.state.webhook_queue import Failure
 
 Network = IPv4Network | IPv6Network
 

@@ -9,10 +9,10 @@ from argon2.exceptions import VerificationError
 from starlette.responses import Response
 
 from xybern.model.access import Forbidden
-from xybern.server.hub import address_of
+from xybern.server.state import address_of
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
-from xybern.workspace import people, sign_ins
-from xybern.workspace.store import now_micros
+from xybern.workspace.directory import people, sign_ins
+from xybern.workspace.storage.store import now_micros
 
 SHORTEST_PASSWORD = 12
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")  # nothing that could pass for another person, or for a key's holder

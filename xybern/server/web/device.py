@@ -3,10 +3,10 @@
 from starlette.responses import Response
 
 from xybern.model.access import includes
-from xybern.model.desk import NotFound
+from xybern.model.admin import NotFound
 from xybern.server import devices
 from xybern.server.web.pages import Page, Visit
-from xybern.workspace import device_logins
+from xybern.workspace.directory import device_logins
 
 
 def ask_for_code(visit: Visit) -> Response:

@@ -14,13 +14,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from xybern.model.access import Forbidden, Role, includes
-from xybern.model.desk import Conflict
-from xybern.model.text import visible
-from xybern.model.wire import MAX_BODY
+from xybern.model.admin import Conflict
+from xybern.protocol.wire import MAX_BODY
+from xybern.server.api.endpoints import explain, read_body
 from xybern.server.callers import Caller
-from xybern.server.endpoints import explain, read_body
-from xybern.server.hub import hub_of
-from xybern.workspace import sign_ins
+from xybern.server.state import hub_of
+from xybern.util.text import visible
+from xybern.workspace.directory import sign_ins
 
 SIGN_IN = "/sign-in"
 _MAX_ANONYMOUS_FORM = 16 << 10

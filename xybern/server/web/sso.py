@@ -17,12 +17,12 @@ from starlette.responses import RedirectResponse, Response
 from xybern.exceptions import XybernError
 from xybern.ledger.keys import from_base64url, to_base64url
 from xybern.model.access import Forbidden
-from xybern.model.desk import NotFound
+from xybern.model.admin import NotFound
 from xybern.model.record import admin_entry
-from xybern.server.hub import Hub, address_of
 from xybern.server.oidc import Attempt, Identity, Provider
+from xybern.server.state import Hub, address_of
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
-from xybern.workspace import identities, people, sign_ins
+from xybern.workspace.directory import identities, people, sign_ins
 
 _START = SIGN_IN + "/oidc"
 _CALLBACK = _START + "/callback"

@@ -1,0 +1,103 @@
+"""Going on from saved state must shed no grant, and refill none.
+
+Who handed work to whom is recalled from the framework's own history, and the gate judges those hand-offs again. When
+enforcing, saved state also gets a bookmark, so that it goes on in its own chain, with what that has been allowed and
+has used. Observing may not change what a program saves, and spends no enforced grant.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+
+from xybern.gate import active
+from xybern.gate.context import Chain, Scope, Team
+from xybern.gate.handoffs import RECALLED, Hops, kept_or_returned
+from xybern.model.names import agent_key
+from xybern.model.request import Hop, merged
+
+BOOKMARK = "xybern"  # its key in saved state
+
+Turn = tuple[str, Sequence[str]]  # an agent, and those who passed it work
+
+
+def in_turn(agents: Sequence[str]) -> list[Turn]:
+    """Where each was passed work by the one before."""
+    return [(agent, agents[max(index - 1, 0) : index]) for index, agent in enumerate(agents)]
+
+
+def recall(turns: Iterable[Turn], outer: Scope, known: Mapping[str, Hops] = {}) -> dict[str, Hops]:
+    """The hops that these turns, in a run inside `outer`, leave each agent under. By its key."""
+    under = dict(known)
+
+    def passed(giver: str, hops: Hops, agent: str) -> Hops:
+        kept = kept_or_returned(hops, len(outer.hops), agent_key(giver), agent_key(agent))
+        if kept is None:
+            return (*hops, Hop(RECALLED, giver, agent, 0))
+        for ended in hops[len(kept) :]:
+            under.pop(agent_key(ended.target), None)
+        return kept
+
+    def standing(agent: str) -> Hops:
+        if (hops := under.get(agent_key(agent))) is not None:
+            return hops
+        return outer.hops if outer.agent is None else passed(outer.agent, outer.hops, agent)
+
+    for agent, givers in turns:
+        paths = [passed(giver, standing(giver), agent) for giver in givers]
+        under[agent_key(agent)] = merged(paths) if paths else standing(agent)
+    return under
+
+
+def left_in_control(agent: str, earlier: Sequence[str], outer: Scope) -> list[Scope]:
+    """For `AgentRun.after`, where control has passed through the `earlier` agents and this one only goes on."""
+    hops = recall(in_turn(earlier), outer).get(agent_key(agent))
+    return [] if hops is None else [Scope(agent, hops)]
+
+
+class Bookmark(msgspec.Struct):
+    chain: str
+    next_step: int
+    hops: dict[str, Hops]  # by agent
+    holders: dict[str, list[tuple[str | None, Hops]]]  # by part of a workflow, the agents whose work it passes on
+    first_handed: list[tuple[str, str, float]] = []
+
+    @classmethod
+    def read(cls, text: str) -> "Bookmark":
+        return msgspec.json.decode(text, type=cls)
+
+    def holders_of(self, part: str) -> list[Scope]:
+        return [Scope(agent, hops) for agent, hops in self.holders.get(part, ())]
+
+    def scope(self) -> Scope:
+        """For `AgentRun.saved`."""
+        chain, team = Chain(), Team(None, 0)
+        self.restore(chain, team)
+        return Scope(chain=chain, team=team)
+
+    def restore(self, chain: Chain, team: Team) -> None:
+        if chain.id != self.chain:  # a grant is counted by chain
+            chain.id, chain.steps = self.chain, itertools.count(self.next_step)
+        chain.first_handed.update({(source, target): since for source, target, since in self.first_handed})
+        team.hops.update(self.hops)
+
+
+def bookmark(scope: Scope | str | None, holders: Mapping[str, Sequence[Scope]] = {}) -> dict[str, str]:
+    """What to add to saved state, given its run's scope, or the bookmark that it was loaded with."""
+    if scope is None or not active.gate().rules.enforcing:
+        return {}
+    if isinstance(scope, str):
+        return {BOOKMARK: scope}
+    chain, team = scope.chain, scope.team
+    if chain is None or team is None:  # its framework is not among those selected
+        return {}
+    next_step = next(chain.steps)
+    chain.steps = itertools.count(next_step)
+    mark = Bookmark(
+        chain.id,
+        next_step,
+        team.hops,
+        {part: [(holder.agent, holder.hops) for holder in scopes] for part, scopes in holders.items()},
+        [(*pair, since) for pair, since in chain.first_handed.items()],
+    )
+    return {BOOKMARK: msgspec.json.encode(mark).decode()}

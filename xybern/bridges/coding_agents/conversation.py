@@ -1,0 +1,120 @@
+"""What one hook process leaves for the next: the prompt, the steps taken since, and who was handed work.
+
+It is kept in files, and not read back from the ledger, which may be far away and may not be given prompts.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from xybern.config.home import writable_folder
+from xybern.gate.context import Chain
+from xybern.model.names import agent_key, chain_id
+from xybern.model.record import MAX_PROMPT, sha256, to_json
+from xybern.model.request import Hop
+from xybern.util.files import private_folder, private_opener, write_private
+from xybern.values.form import clean_text
+from xybern.values.masking import mask_text
+
+_KEPT_FOR = 7 * 24 * 3600
+
+
+class _Turn(msgspec.Struct):
+    id: str | None
+    chain: str
+
+
+class _Handed(msgspec.Struct):
+    chain: str
+    target: str  # its key
+    hops: tuple[Hop, ...]
+
+
+class Conversation:
+    def __init__(self, home: str, id: str) -> None:
+        self._id = id
+        self._folder = private_folder(writable_folder(home), "conversations", _digest(id))
+
+    def begin(self, turn: str | None, prompt: str) -> None:
+        """Start a chain."""
+        chain = chain_id()
+        write_private(self._path(f"{chain}.prompt"), mask_text(clean_text(prompt[:MAX_PROMPT])).encode())
+        write_private(self._path("turn"), to_json(_Turn(turn and _digest(turn), chain)))
+        _forget_old(os.path.dirname(self._folder))
+
+    def chain(self, turn: str | None) -> Chain:
+        """The chain of the latest prompt, unless the host says that it is answering one that we did not see."""
+        saved = self._read("turn")
+        latest = msgspec.json.decode(saved, type=_Turn) if saved else None
+        if latest is not None and (turn is None or latest.id in (None, _digest(turn))):
+            return self._chain(latest.chain)
+        return self._chain("chn_" + _digest(f"{self._id}\n{turn}"))
+
+    def has_used(self, agent: str, tool: str) -> bool:
+        """Whether this has been asked before."""
+        mark = _digest(f"{agent}\n{tool}").encode() + b"\n"
+        if mark in self._read("tools"):
+            return True
+        self._append("tools", mark)
+        return False
+
+    def hand(self, chain: Chain, target: str, hops: tuple[Hop, ...]) -> None:
+        self._append("handed", to_json(_Handed(chain.id, agent_key(target), hops)) + b"\n")
+
+    def handed_to(self, agent: str) -> tuple[Chain, tuple[Hop, ...]] | None:
+        """The chain in which it was last handed work, which it may outlive.
+
+        Hosts do not say who started a sub-agent, so it is under the grants of all who did in that chain.
+        """
+        given = [handed for handed in self._handed() if handed.target == agent_key(agent)]
+        if not given:
+            return None
+        chain = given[-1].chain
+        paths = {tuple(hop.source for hop in handed.hops): handed.hops for handed in given if handed.chain == chain}
+        return self._chain(chain), tuple({hop: None for hops in paths.values() for hop in hops})
+
+    def _chain(self, id: str) -> Chain:
+        chain = Chain(self._read(f"{id}.prompt").decode() or None, id)
+        chain.steps = self._steps(id)
+        for hop in (hop for handed in self._handed() if handed.chain == id for hop in handed.hops):
+            chain.first_handed.setdefault((agent_key(hop.source), agent_key(hop.target)), hop.since)
+        return chain
+
+    def _steps(self, chain: str) -> Iterator[int]:
+        """Appending is atomic, so hooks that run side by side never share a number."""
+        while True:
+            yield self._append(f"{chain}.steps", b".")
+
+    def _handed(self) -> list[_Handed]:
+        return msgspec.json.Decoder(_Handed).decode_lines(self._read("handed").rpartition(b"\n")[0])
+
+    def _append(self, name: str, data: bytes) -> int:
+        with open(self._path(name), "ab", 0, opener=private_opener) as file:
+            file.write(data)
+            return file.tell()
+
+    def _read(self, name: str) -> bytes:
+        try:
+            with open(self._path(name), "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            return b""
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+
+def _forget_old(conversations: str) -> None:
+    for folder in os.scandir(conversations):
+        with suppress(OSError):  # another hook is clearing it too
+            if folder.stat().st_mtime < time.time() - _KEPT_FOR:
+                import shutil
+
+                shutil.rmtree(folder)
+
+
+def _digest(text: str) -> str:
+    return sha256(clean_text(text).encode())[:24]

@@ -1,0 +1,142 @@
+"""A host's input, read into the two events that matter: a person's prompt, and a tool about to run."""
+
+import os
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from xybern.bridges import strict_json
+from xybern.bridges.coding_agents.hosts import CURSOR, Host
+from xybern.bridges.strict_json import Unreadable
+
+PROMPT_EVENTS = ("UserPromptSubmit", "beforeSubmitPrompt", "BeforeAgent")
+
+_TOOL_EVENTS = ("PreToolUse", "preToolUse", "BeforeTool", "beforeMCPExecution")
+# Cursor's events for one kind of tool: the tool's name, and the fields that are its arguments.
+_NARROW_EVENTS = {
+    "beforeShellExecution": ("Shell", ("command", "cwd")),
+    "beforeReadFile": ("Read", ("file_path",)),
+    "subagentStart": ("Task", ("subagent_type", "task")),
+}
+_PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path")
+
+
+class Origin(NamedTuple):
+    conversation: str
+    turn: str | None  # the host's own id for the prompt that is being answered
+    user: str | None
+    sub_agent: str | None
+
+
+class Prompt(NamedTuple):
+    origin: Origin
+    text: str
+
+
+class ToolUse(NamedTuple):
+    origin: Origin
+    name: str
+    arguments: dict[str, Any]
+    target: str | None  # the sub-agent that it starts
+    project: str
+    folder: str  # the agent's working folder, which moves as it runs `cd`
+    full_name: str  # with an MCP tool's server, as the host writes it
+
+    @property
+    def context(self) -> dict[str, object]:
+        return {"folder": self.folder, "server": None if self.full_name == self.name else self.full_name}
+
+
+def fields_of(data: bytes) -> dict[str, Any]:
+    fields = strict_json.read(data)
+    if not isinstance(fields, dict):
+        raise Unreadable("The hook's input is not a JSON object")
+    return fields
+
+
+def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
+    """None for an event that starts nothing. An unknown one that names a tool is judged."""
+    event, origin = _text(fields, "hook_event_name"), _origin(host, fields)
+    if event in PROMPT_EVENTS:
+        text = _text(fields, "prompt") or ""
+        from_an_agent = origin.sub_agent is not None or text.startswith("<task-notification>")
+        return None if from_an_agent else Prompt(origin, text)
+    if event in _NARROW_EVENTS:
+        name, keys = _NARROW_EVENTS[event]
+        return _tool_use(host, fields, origin, name, {key: fields[key] for key in keys if key in fields})
+    starts_nothing = event and (event.lower().startswith(("post", "after")) or "tool_name" not in fields)
+    if starts_nothing and event not in _TOOL_EVENTS:
+        return None
+    return _tool_use(host, fields, origin, _text(fields, "tool_name"), fields.get("tool_input"))
+
+
+def _origin(host: Host, fields: dict[str, Any]) -> Origin:
+    conversation = _text(fields, "parent_conversation_id", "conversation_id", "session_id") or host.name
+    sub_agent = _text(fields, "agent_id") and (_text(fields, "agent_type") or host.spawned[1])
+    return Origin(
+        conversation, _text(fields, "prompt_id", "turn_id", "generation_id"), _text(fields, "user_email"), sub_agent
+    )
+
+
+def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | None, arguments: Any) -> ToolUse:
+    if name is None:
+        raise Unreadable("The hook's input has no tool_name")
+    if isinstance(arguments, str) and host is CURSOR:
+        arguments = strict_json.read(arguments.encode(errors="surrogatepass"))
+    if not isinstance(arguments, dict):
+        raise Unreadable("The hook's tool_input is not a JSON object")
+
+    roots = fields.get("workspace_roots")
+    project = roots[0] if isinstance(roots, list) and roots else os.environ.get(host.project_variable)
+    folder = _path(_text(fields, "cwd") or project or os.getcwd())
+    project = _path(project or folder)
+    if name == "apply_patch":
+        arguments["file_path"] = _patched_files(_text(arguments, "command") or "")
+    own_name = _own_name(name, fields.get("mcp_context"))
+    if folder != project and own_name == name:  # rules read a relative path from the project's folder
+        arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
+    target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
+    return ToolUse(origin, own_name, arguments, target, project, folder, _full_name(name, fields.get("mcp_context")))
+
+
+def _own_name(name: str, mcp_context: object) -> str:
+    """An MCP tool's name without its server's, so that one rule holds in every host and behind the proxy."""
+    if isinstance(mcp_context, dict) and (own := _text(mcp_context, "tool_name")):
+        return own
+    if name.startswith("MCP:"):
+        return name.rpartition(":")[2] or name
+    separator = "__" if name.startswith("mcp__") else "_"
+    parts = name.split(separator, 2)
+    return parts[2] if len(parts) == 3 and parts[0] == "mcp" and parts[2] else name
+
+
+def _full_name(name: str, context: object) -> str:
+    """Gemini names an MCP tool's server in a field of its own."""
+    server = _text(context, "server_name") if isinstance(context, dict) else None
+    return f"{server}: {name}" if server else name
+
+
+def _patched_files(patch: str) -> list[str]:
+    headers = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
+    return [line.partition(":")[2].strip() for line in patch.split("\n") if line.lstrip().startswith(headers)]
+
+
+def _paths(arguments: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(key, _path(path)) for key in _PATH_ARGUMENTS if isinstance(path := arguments.get(key), str)]
+
+
+def _path(value: object) -> str:
+    with suppress(UnicodeError):
+        if isinstance(value, str) and b"\0" not in os.fsencode(value):
+            return value
+    raise Unreadable("A path in the hook's input is not one that a file could have")
+
+
+def _text(fields: dict[str, Any], *keys: str) -> str | None:
+    """The first of these fields that is given."""
+    for key in keys:
+        value = fields.get(key)
+        if not isinstance(value, str | None):
+            raise Unreadable(f"The hook's {key} is not text")
+        if value:
+            return value
+    return None

@@ -1,0 +1,111 @@
+"""Merging the ready-made settings in hooks/ into a host's own, and taking them out again."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import xybern
+from xybern.bridges import strict_json
+from xybern.bridges.coding_agents.hosts import HOSTS, Host
+from xybern.bridges.strict_json import Unreadable
+from xybern.exceptions import ConfigError
+from xybern.util.files import write_private
+
+_OUR_COMMAND = re.compile(rf"""\bxybern(\.exe)?["']? hook ({"|".join(HOSTS)})(\s|$)""")
+
+Settings = dict[str, Any]
+
+
+def ready_made(name: str) -> str:
+    """A file of hooks/, which is inside the package in a wheel, and beside it in a clone."""
+    package = Path(xybern.__file__).parent
+    folder = package / "hooks" if (package / "hooks").is_dir() else package.parent / "hooks"
+    return (folder / name).read_text(encoding="utf-8")
+
+
+def settings_file(host: Host, project: bool) -> Path:
+    return Path(host.folder if project else host.user_folder, host.files[0]).absolute()
+
+
+def is_installed(path: Path) -> bool:
+    settings = _read(path)
+    return _without_ours(settings) != settings
+
+
+def install(host: Host, path: Path) -> bool:
+    """False if there was nothing to change."""
+    before, ours = _read(path), json.loads(ready_made(f"{host.name}.json"), object_hook=_for_this_machine)
+    after = _without_ours(before)
+    after |= {key: value for key, value in ours.items() if key not in after}
+    if after["hooks"] is not ours["hooks"]:
+        after["hooks"] |= {event: after["hooks"].get(event, []) + added for event, added in ours["hooks"].items()}
+    return _write(path, before, after)
+
+
+def remove(path: Path) -> bool:
+    before = _read(path)
+    return _write(path, before, _without_ours(before))
+
+
+def _for_this_machine(entry: Settings) -> Settings:
+    """A host's PATH is seldom the shell's. `-P` keeps a project's own modules from standing in for ours."""
+    if "command" not in entry:
+        return entry
+    python = [sys.executable, "-P", "-m"]
+    if os.name == "posix":
+        return entry | {"command": f"{shlex.join(python)} {entry['command']}"}
+    return entry | {"command": f"{subprocess.list2cmdline(python)} {entry['command'].partition(' || ')[0]}"}
+
+
+def _without_ours(settings: Settings) -> Settings:
+    """A copy, with no list or group left that only we had filled."""
+    events = settings.get("hooks", {})
+    kept = {event: left for event, entries in events.items() if (left := _others(entries)) or left == entries}
+    if kept or not events:
+        return settings | ({"hooks": kept} if "hooks" in settings else {})
+    return {key: value for key, value in settings.items() if key != "hooks"}
+
+
+def _others(entries: Any) -> Any:
+    if not isinstance(entries, list):  # a switch that the host keeps beside its events
+        return entries
+    kept = []
+    for entry in entries:
+        if isinstance(entry, dict) and entry.get("hooks"):
+            if left := _others(entry["hooks"]):
+                kept.append(entry | {"hooks": left})
+        elif not (isinstance(entry, dict) and _OUR_COMMAND.search(str(entry.get("command")))):
+            kept.append(entry)
+    return kept
+
+
+def _read(path: Path) -> Settings:
+    try:
+        settings = strict_json.read(path.read_bytes().strip() or b"{}")
+    except FileNotFoundError:
+        return {}
+    except (OSError, Unreadable) as error:
+        raise ConfigError(f"{path} was left as it is, because it cannot be read. {error}") from None
+    events = settings.get("hooks", {}) if isinstance(settings, dict) else None
+    if not isinstance(events, dict) or not all(isinstance(entries, list | bool) for entries in events.values()):
+        raise ConfigError(f"{path} was left as it is: it must be an object whose `hooks` holds a list for each event")
+    return settings  # type: ignore[no-any-return]
+
+
+def _write(path: Path, before: Settings, after: Settings) -> bool:
+    if after == before:
+        return False
+    real = path.resolve()  # settings are often a link into a repository of dotfiles
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        mode = real.stat().st_mode if real.exists() else 0o600
+        write_private(str(real), (json.dumps(after, indent=2, ensure_ascii=False) + "\n").encode())
+        real.chmod(mode)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}") from None
+    return True

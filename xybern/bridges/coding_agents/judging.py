@@ -1,0 +1,71 @@
+"""Taking a coding agent's tool call through the gate."""
+
+import os
+from contextlib import suppress
+
+from xybern.bridges.coding_agents.conversation import Conversation
+from xybern.bridges.coding_agents.events import ToolUse
+from xybern.bridges.coding_agents.hosts import HOSTS, Host
+from xybern.bridges.strict_json import Unreadable
+from xybern.gate.calls import ToolCall
+from xybern.gate.context import Chain, Origin, Scope, Session, Team
+from xybern.gate.gate import Gate, Site
+from xybern.gate.self_protection import SelfProtection
+from xybern.gate.steps import drive
+from xybern.model.names import agent_key
+from xybern.model.request import Hop
+from xybern.values.form import clean_text
+
+
+def judge(gate: Gate, host: Host, use: ToolUse) -> None:
+    """Returns if the tool may run, and raises if not."""
+    try:
+        with suppress(FileNotFoundError):
+            os.chdir(use.project)  # so that `under: .` means the project
+    except OSError as error:
+        raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
+    _protect_hooks(gate.rules.protection, use)
+    origin, site = use.origin, Site(lambda call: call, host.name)
+    conversation = Conversation(gate.settings.home, origin.conversation)
+    session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
+
+    def admit(call: ToolCall, chain: Chain, hops: tuple[Hop, ...]) -> tuple[Hop, ...]:
+        """The hops that the call's target goes on under."""
+        team = Team(None, len(hops))
+        call.scope = Scope(call.agent, hops, session, chain, team)
+        drive(gate.admit(site, (call,), {}))
+        if call.target is not None:
+            hops = team.hops.get(agent_key(call.target), hops)
+            conversation.hand(chain, clean_text(call.target), hops)
+        return hops
+
+    agent = clean_text(origin.sub_agent or gate.settings.agent)
+    handed = conversation.handed_to(agent) if origin.sub_agent else None
+    chain, hops = handed or (conversation.chain(origin.turn), ())
+    if origin.sub_agent and handed is None:  # the host started it without a tool call, as it does for some skills
+        hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
+    if conversation.has_used(agent, use.name):  # so the workspace has been told of both
+        gate.roster.introduced.update({(agent, None): host.name, (agent, use.name): host.name})
+    admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
+
+
+def _protect_hooks(protection: SelfProtection, use: ToolUse) -> None:
+    """Every host's, since one coding agent can start another."""
+    protection.working_folders.append(use.folder)
+    is_shell = "command" in use.arguments and use.name != "apply_patch"
+    projects = {use.project, use.folder, _repository(use.folder)}
+    for host in HOSTS.values():
+        for folder in {host.user_folder, *(os.path.join(project, host.folder) for project in projects)}:
+            for name in host.files:
+                protection.protect(os.path.join(folder, name))
+            if is_shell:  # which can move or delete the folder; the other files in it are the agent's to write
+                protection.protect(folder, contents=False)
+
+
+def _repository(folder: str) -> str:
+    """The top of the repository that a folder is in, or else the folder."""
+    top = os.path.abspath(folder)
+    while not os.path.exists(os.path.join(top, ".git")):
+        if top == (top := os.path.dirname(top)):
+            return folder
+    return top

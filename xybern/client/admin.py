@@ -1,0 +1,28 @@
+"""The `Desk` of a workspace on a server. Its methods come from the table that the server's routes do."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, cast
+from urllib.parse import quote
+
+from xybern.client.http.transport import Transport
+from xybern.model.admin import Desk
+from xybern.model.record import to_json
+from xybern.protocol.routes import DESK_ROUTES, DeskRoute
+
+
+def remote_desk(transport: Transport, after_change: Callable[[], object] = lambda: None) -> Desk:
+    def call(route: DeskRoute, /, *args: Any, **kwargs: Any) -> Any:
+        fields, deadline = route.spread(*args, **kwargs), time.monotonic() + route.patience
+        in_path = {name: quote(str(fields.pop(name)), safe="") for name in list(fields) if f"{{{name}}}" in route.path}
+        path = route.path.format_map(in_path)
+        if route.method == "GET":
+            return transport.get(path, fields, route.returns, deadline)
+        transport.close()  # a change is sent only once, so not on a connection that may have closed
+        result = transport.request(route.method, path, to_json(fields), route.returns, deadline, retries=())
+        after_change()
+        return result
+
+    return cast(Desk, SimpleNamespace(**{route.name: partial(call, route) for route in DESK_ROUTES}))

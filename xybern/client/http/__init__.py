@@ -1,0 +1,1 @@
+"""These modules make HTTP requests to a server, each within one deadline."""

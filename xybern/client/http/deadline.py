@@ -1,0 +1,54 @@
+"""One deadline for a whole request. Libraries time each read instead, which a dripping answer never exceeds."""
+
+import selectors
+import socket
+import ssl
+import time
+from contextlib import suppress
+
+from xybern.client.http.exchange import Interrupted
+
+
+class DeadlineSocket:
+    """A connected socket on which every wait ends at `deadline`, and a wait to read also when `bell` has data."""
+
+    def __init__(self, inner: socket.socket) -> None:
+        self.inner = inner
+        self.deadline = 0.0
+        self.bell: socket.socket | None = None
+
+    def sendall(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            self.inner.settimeout(time_left(self.deadline))
+            rest = rest[self.inner.send(rest) :]
+
+    def recv(self, size: int) -> bytes:
+        while self.bell is not None:
+            # Reading comes first, because TLS may hold data already, and what wakes us may be only a session ticket.
+            self.inner.settimeout(0)
+            with suppress(BlockingIOError, ssl.SSLWantReadError):
+                return self.inner.recv(size)
+            self._wait_for_either(self.bell)
+        self.inner.settimeout(time_left(self.deadline))
+        return self.inner.recv(size)
+
+    def has_data(self) -> bool:
+        """urllib3's own test remembers `select.poll`, which eventlet may since have removed."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.inner, selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    def _wait_for_either(self, bell: socket.socket) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.inner, selectors.EVENT_READ)
+            selector.register(bell, selectors.EVENT_READ)
+            if [key.fileobj for key, _ in selector.select(time_left(self.deadline))] == [bell]:
+                raise Interrupted
+
+
+def time_left(deadline: float) -> float:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError("timed out")
+    return left

@@ -1,0 +1,173 @@
+"""The one background connection of a process: the mode, the Charter, stops, and answers to held actions."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from xybern.client.cache import Knowledge
+from xybern.client.http.exchange import Interrupted
+from xybern.client.http.transport import RETRIES, Outage, Transport
+from xybern.exceptions import ConfigError
+from xybern.model.access import Forbidden, Unauthenticated
+from xybern.model.decision_point import EscalationStatus
+from xybern.model.record import to_json
+from xybern.protocol.wire import MAX_WAIT, Identity, News, Watch
+from xybern.util import background, forks
+from xybern.util.background import start_unseen
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+_SLACK = 10.0  # seconds that the server may take beyond a watch's own wait
+_PROBE = 0.25  # how long a caller gives a server that is known to be down
+_QUIET = 2.0  # and how long callers then leave one alone that has kept them waiting
+_GATHERING = 0.01  # lets a burst of new holds share one request
+_LONGEST_PAUSE = 1.0
+
+
+class Feed:
+    """It also knows whether the server is down, so that callers need not each find out."""
+
+    _held: dict[Future[EscalationStatus], str]
+    _running: bool
+    _ringer: socket.socket | None  # interrupts the watch
+    _outage: str | None
+    _quiet_until: float
+
+    def __init__(self, transport: Transport, knowledge: Knowledge) -> None:
+        self._transport = transport
+        self._knowledge = knowledge
+        self._closed = False
+        self._start_afresh()
+        forks.in_child(self._start_afresh)
+
+    def start(self) -> None:
+        with self._lock:
+            if not self._running and (self._held or not self._closed):
+                with suppress(RuntimeError):  # the interpreter is shutting down
+                    start_unseen(self._run)
+                    self._running = True
+
+    def close(self) -> None:
+        """It goes on for as long as actions are held."""
+        self._closed = True
+        self._ring()
+
+    def watch(self, escalation_id: str) -> Future[EscalationStatus]:
+        from concurrent.futures import Future
+
+        future: Future[EscalationStatus] = Future()
+        with self._lock:
+            self._held[future] = escalation_id
+        self.start()
+        self._ring()
+        return future
+
+    def look(self, deadline: float, retries: tuple[float, ...] = RETRIES) -> None:
+        """Bring the knowledge up to date, on the caller's thread."""
+        self.unless_down(lambda: self._ask(self._knowledge.question(), deadline, retries))
+
+    def unless_down(self, request: Callable[[], T]) -> T:
+        self.require_up()
+        try:
+            return request()
+        except Outage as outage:
+            self._went_down(outage)
+            self._ring()  # the background connection is the first to know when it is back
+            raise
+
+    def require_up(self) -> None:
+        outage = self._outage
+        if outage is None:
+            return
+        if time.monotonic() < self._quiet_until:
+            raise Outage(outage)
+        try:
+            self._transport.request("GET", "/me", b"", Identity, time.monotonic() + _PROBE, retries=(0.0,))
+        except Outage as still:
+            self._went_down(still)
+            raise
+        self._outage = None
+
+    def _went_down(self, outage: Outage) -> None:
+        self._outage = str(outage)
+        if isinstance(outage.__cause__, TimeoutError):
+            self._quiet_until = time.monotonic() + _QUIET
+
+    def _ask(
+        self, asked: Watch, deadline: float, retries: tuple[float, ...], bell: socket.socket | None = None
+    ) -> News:
+        try:
+            news = self._transport.request("POST", "/watch", to_json(asked), News, deadline, retries=retries, bell=bell)
+            self._knowledge.learn(asked, news)
+        except (Outage, Interrupted):
+            raise
+        except Exception as error:
+            self._knowledge.doubt()  # a key that has been revoked must not go on deciding at the edge
+            if isinstance(error, Unauthenticated | Forbidden | ConfigError):
+                self._knowledge.shut_out()
+            raise
+        self._outage = None
+        return news
+
+    def _run(self) -> None:
+        bell, self._ringer = socket.socketpair()
+        bell.setblocking(False)
+        self._ringer.setblocking(False)
+        pause = 0.0
+        with bell, self._ringer:
+            while True:
+                with suppress(BlockingIOError):
+                    bell.recv(1 << 20)
+                if (held := self._still_held()) is None:
+                    return
+                try:
+                    self._listen(held, bell, is_recovering=pause > 0)
+                    pause = 0.0
+                except Interrupted:
+                    pass
+                except Exception:  # whatever is held stays held, and callers report the failures that they meet
+                    pause = min(pause * 2 or 0.05, _LONGEST_PAUSE)
+                self.has_tried = True
+                time.sleep(pause or _GATHERING)
+
+    def _listen(self, held: list[str], bell: socket.socket, is_recovering: bool) -> None:
+        asked = self._knowledge.question()
+        asked.escalations = held
+        asked.only_changes &= not is_recovering  # the server may be back with another database
+        if self._knowledge.standing().confirmed and self._outage is None and not is_recovering:
+            asked.wait = MAX_WAIT
+        news = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), bell if asked.wait else None)
+        with self._lock:
+            woken = [future for future, id in self._held.items() if id in news.resolved]
+            for future in woken:
+                status = news.resolved[self._held.pop(future)]
+                if future.set_running_or_notify_cancel():
+                    future.set_result(status)
+
+    def _still_held(self) -> list[str] | None:
+        """None if the thread is to end."""
+        with self._lock:
+            self._held = {future: id for future, id in self._held.items() if not future.done()}
+            self._running = bool(self._held) or not self._closed
+            return list(set(self._held.values())) if self._running else None
+
+    def _ring(self) -> None:
+        if self._ringer is not None:
+            with suppress(OSError):  # it is already ringing, or its thread has ended
+                self._ringer.send(b"!")
+
+    def _start_afresh(self) -> None:
+        self._lock = background.RLock()
+        self._held = {}
+        self._running = False
+        self.has_tried = False  # whether the background connection has had its first answer or failure
+        self._ringer = None
+        self._outage = None
+        self._quiet_until = 0.0

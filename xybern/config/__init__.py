@@ -1,0 +1,298 @@
+"""Settings. An argument beats the variable, which beats the saved setting."""
+
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from xybern.config import logins
+from xybern.config.home import fallback, holds_nothing, is_writable
+from xybern.exceptions import ConfigError
+from xybern.model.evaluation import Mode
+from xybern.util.config_files import read_saved, write_saved
+
+CHARTER_FILE = "charter.yaml"  # in the working folder: used where no other is named or applied
+_SETTINGS_FILE = "settings.json"
+
+# Set by `xybern run` for the programs that it starts: the mode it was given, or "follow".
+RUN_VARIABLE = "XYBERN_RUN"
+FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # its ./charter.yaml, for children that start in another folder
+PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # the command's name, for workers that have none of their own
+FRAMEWORKS_VARIABLE = "XYBERN_RUN_ENFORCED"  # while it enforces: the packages that must not load ungoverned
+_RUN_DEFAULTS = {"escalation_wait": 900.0, "on_refusal": "tell", "trace": True}
+
+_launch_environment: dict[str, str] = {}
+
+
+class Settings(msgspec.Struct, frozen=True):
+    home: str
+    agent: str
+    mode: Mode | None = None  # None follows the workspace
+    api_key: str | None = None
+    base_url: str | None = None
+    charter: str | None = None
+    fail_open: bool | None = None
+    timeout: float = 5.0
+    redact: bool | None = None
+    decide: Literal["server", "edge"] = "server"
+    frameworks: tuple[str, ...] | None = None
+    agents: tuple[str, ...] | None = None
+    skip: tuple[str, ...] = ()
+    escalation_wait: float = 0.0
+    on_escalation: Callable[[Any], Any] | None = None
+    on_refusal: Literal["raise", "tell"] = "raise"
+    trace: bool = False
+
+    def __repr__(self) -> str:
+        return f"Settings(home={self.home!r}, mode={self.mode!r}, base_url={self.base_url!r}, ...)"  # never the key
+
+    @property
+    def matches_here(self) -> bool:
+        return self.base_url is None or self.decide == "edge" or bool(self.redact)
+
+    def keeps_arguments(self, enforced: bool) -> bool:
+        """Whether the workspace is given arguments and prompts, or only a hash."""
+        return not self.redact if self.redact is not None else enforced or self.base_url is None
+
+
+def keep_launch_environment() -> None:
+    """Under `xybern run --enforce`, variables that the program sets later, as from a .env file, loosen nothing."""
+    if os.environ.get(RUN_VARIABLE) == "enforce":
+        _launch_environment.update(os.environ)
+
+
+def launch_variables() -> dict[str, str]:
+    """Those that `xybern run --enforce` gave this program, and none under any other launch."""
+    given = {name: value for name, value in _launch_environment.items() if name.startswith("XYBERN_")}
+    return given and {PROGRAM_VARIABLE: program_name()} | given
+
+
+def home_folder() -> str:
+    """One that holds nothing and can take nothing is replaced by the user's fallback folder."""
+    named = (_launch_environment or os.environ).get("XYBERN_HOME") or "~/.xybern"
+    home = os.path.expanduser(named)
+    if home.startswith("~"):  # there is neither HOME nor a passwd entry
+        return fallback(named)
+    home = os.path.abspath(home)
+    return home if is_writable(home) or not holds_nothing(home) else fallback(home)
+
+
+def resolve(arguments: Mapping[str, Any], home: str | None = None, **defaults: Any) -> Settings:
+    home, under_run = home or home_folder(), (_launch_environment or os.environ).get(RUN_VARIABLE)
+    saved = saved_settings(home)
+    saved.pop("mode", None)  # not a pin: see `machine_enforces`
+    chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved
+    chosen |= _variables(os.environ)
+    chosen |= checked(arguments, lambda name: f"the option {name}")
+    if under_run == "enforce":
+        chosen = _no_looser_than_launched(chosen)
+    if "api_key" not in chosen or "base_url" not in chosen:
+        login = saved_login(home)
+        if chosen.get("base_url", login.get("base_url")) == login.get("base_url"):  # its key goes to no other server
+            chosen = login | chosen
+    settings = Settings(home=home, **chosen)
+    if (settings.api_key is None) != (settings.base_url is None):
+        raise ConfigError("api_key and base_url go together (XYBERN_API_KEY, XYBERN_BASE_URL): only one was given")
+    for name in ("charter", "on_escalation"):
+        if settings.base_url and getattr(settings, name):
+            raise ConfigError(
+                f"{name} is for the embedded workspace, but this process uses {settings.base_url}. Leave it out: "
+                "a server takes its rules from `xybern charter apply`, and its answers from `xybern approvals`."
+            )
+    return settings
+
+
+def checked(given: Mapping[str, Any], describe: Callable[[str], str]) -> dict[str, Any]:
+    """The options in their proper types. None stands for not given."""
+    options = {}
+    for name, value in given.items():
+        if name not in _OPTIONS:
+            raise ConfigError(f"Unknown: {describe(name)}.{suggestion(name, _OPTIONS) or ' Take it out.'}")
+        try:
+            if value is not None:
+                options[name] = _OPTIONS[name](value)
+        except ValueError as expected:
+            shown = "" if name == "api_key" else f", not {value!r}"
+            raise ConfigError(f"Bad value for {describe(name)}: it must be {expected}{shown}") from None
+    return options
+
+
+def saved_settings(home: str) -> dict[str, Any]:
+    saved = read_saved(home, _SETTINGS_FILE, dict[str, Any], "Mend it or delete it.") or {}
+    return checked(saved, lambda name: f"{name} in {os.path.join(home, _SETTINGS_FILE)}")
+
+
+def saved_login(home: str) -> dict[str, Any]:
+    login = logins.saved(home)
+    given = {"base_url": login.base_url, "api_key": login.api_key} if login else {}
+    return checked(given, lambda name: f"{name} in {os.path.join(home, logins.LOGIN_FILE)}")
+
+
+def machine_enforces(home: str) -> bool:
+    """This machine's own switch. It is kept apart from logins, so that neither login nor logout can turn it off."""
+    return saved_settings(home).get("mode") == "enforce"
+
+
+def enforces(settings: Settings, workspace_mode: Mode) -> bool:
+    if settings.mode is not None:
+        return settings.mode == "enforce"
+    return workspace_mode == "enforce" or machine_enforces(settings.home)
+
+
+def surely_observes(settings: Settings) -> bool:
+    """Whether that is known without opening a workspace."""
+    if settings.mode is not None or settings.base_url is not None:
+        return settings.mode == "observe"
+    return holds_nothing(settings.home)
+
+
+def set_machine_mode(home: str, mode: Mode) -> None:
+    write_saved(home, _SETTINGS_FILE, saved_settings(home) | {"mode": mode})
+
+
+def program_name() -> str:
+    """`app` for `python app.py`, `python -m app` and `python app/__main__.py` alike."""
+    path = sys.argv[0] if sys.argv else ""
+    if path == "-m":  # the module has not been found yet, as at start-up under `xybern run`
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+    name = os.path.splitext(os.path.basename(path.rstrip("/")))[0]
+    if name == "__main__":
+        name = os.path.basename(os.path.dirname(path))
+    return os.environ.get(PROGRAM_VARIABLE, "python") if not name or name.startswith("-") else name
+
+
+def is_loopback(host: str) -> bool:
+    return re.fullmatch(r"localhost|::1|127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})){3}", host) is not None
+
+
+def suggestion(wrong: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f" Did you mean {near}?" for near in get_close_matches(wrong, list(known), 1, cutoff))
+
+
+def _variables(environment: Mapping[str, str]) -> dict[str, Any]:
+    names = {f"XYBERN_{name.upper()}": name for name in _OPTIONS if name != "on_escalation"}
+    for variable in environment:
+        foreign = variable in names or not variable.startswith("XYBERN_") or variable.startswith(_OTHER_VARIABLES)
+        if not foreign and (hint := suggestion(variable.removeprefix("XYBERN_").lower(), names.values(), 0.75)):
+            raise ConfigError(f"Unknown: the variable {variable}.{hint}")
+    given = {name: environment[variable] for variable, name in names.items() if environment.get(variable, "").strip()}
+    return checked(given, lambda name: f"XYBERN_{name.upper()}")
+
+
+def _no_looser_than_launched(chosen: dict[str, Any]) -> dict[str, Any]:
+    """Under `xybern run --enforce`, whatever could let more through stays as the launcher set it."""
+    launched = _variables(_launch_environment or os.environ)
+    fixed = ("charter", "api_key", "base_url", "fail_open", "decide", "frameworks", "agents", "skip")
+    kept = {name: value for name, value in chosen.items() if name not in fixed}
+    saved = {name: value for name, value in saved_settings(home_folder()).items() if name in fixed}
+    return kept | saved | {name: launched[name] for name in (*fixed, "agent") if name in launched} | {"mode": "enforce"}
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if isinstance(value, str) and value.strip().lower() in choices:
+            return value.strip().lower()
+        raise ValueError(" or ".join(choices))
+
+    return read
+
+
+def _switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise ValueError("true or false")
+    return word in ("true", "1", "yes", "on")
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError("a number of seconds")
+    return min(seconds, 1e6)  # longer than anything waits, and within what every platform's timers take
+
+
+def _timeout(value: object) -> float:
+    if _seconds(value) == 0:
+        raise ValueError("more than 0 seconds")
+    return _seconds(value)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("text")
+    return value.strip()
+
+
+def _path(value: object) -> str:
+    return os.path.abspath(os.path.expanduser(_text(os.fspath(value) if isinstance(value, os.PathLike) else value)))
+
+
+def _key(value: object) -> str:
+    if not re.fullmatch(r"xb_[\w-]+", _text(value), re.ASCII):
+        raise ValueError("a key that starts with xb_")
+    return _text(value)
+
+
+def _url(value: object) -> str:
+    """In one spelling, with no /api/v1 at its end."""
+    found = re.fullmatch(
+        r"(?i)(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?((?:/[\w.~%-]+)*?)(?:/api/v1)?/*",
+        _text(value),
+        re.ASCII,
+    )
+    if found is None or int(found[3] or 0) > 65535:
+        raise ValueError("a URL such as https://xybern.corp.example")
+    scheme, host = found[1].lower(), found[2].lower()
+    if scheme == "http" and not is_loopback(host.strip("[]")):
+        raise ValueError("HTTPS, except on this machine's loopback")
+    port = "" if found[3] in (None, "443" if scheme == "https" else "80") else f":{found[3]}"
+    return f"{scheme}://{host}{port}{found[4]}"
+
+
+def _list(value: object) -> tuple[str, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    if not isinstance(items, list | tuple | set | frozenset) or not all(isinstance(item, str) for item in items):
+        raise ValueError("a list of names, or names between commas")
+    return tuple(item.strip() for item in items if item.strip())
+
+
+def _selection(value: object) -> tuple[str, ...]:
+    if not _list(value):
+        raise ValueError("at least one name (leave it out for all)")
+    return _list(value)
+
+
+def _callback(value: object) -> object:
+    if not callable(value):
+        raise ValueError("a function")
+    return value
+
+
+_OTHER_VARIABLES = ("XYBERN_HOME", RUN_VARIABLE)
+_OPTIONS: dict[str, Callable[[Any], Any]] = {
+    "mode": _one_of("observe", "enforce"),
+    "api_key": _key,
+    "base_url": _url,
+    "charter": _path,
+    "fail_open": _switch,
+    "timeout": _timeout,
+    "redact": _switch,
+    "decide": _one_of("server", "edge"),
+    "frameworks": _selection,
+    "agent": _text,
+    "agents": _selection,
+    "skip": _list,
+    "escalation_wait": _seconds,
+    "on_escalation": _callback,
+    "on_refusal": _one_of("raise", "tell"),
+    "trace": _switch,
+}

@@ -1,0 +1,119 @@
+"""One call is one decision, however many layers see it, and also when it pauses and is entered again."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from xybern.gate.calls import AgentRun, Call, ToolCall
+from xybern.gate.context import Frame, Scope
+from xybern.gate.policy import Rules
+from xybern.gate.ruling import Ruling
+from xybern.gate.validation import Validation
+from xybern.model.evaluation import STRICTNESS, BuiltIn
+from xybern.model.names import action_key, agent_key
+from xybern.util.bounded_cache import Recent
+from xybern.values.form import OverLimit, encode, snapshot
+
+
+class Paused(Recent):
+    def remember(self, call: Call, scope: Scope, rulings: tuple[Ruling, ...]) -> None:
+        if call.id is not None or isinstance(call, ToolCall):  # which is known again by its caller and arguments
+            self.keep(_key(call, scope), (scope, rulings))
+
+    def resume(self, call: Call, scope: Scope, rules: Rules) -> tuple[Scope, tuple[Ruling, ...]] | None:
+        """What this call paused with, if it is unchanged and today's rules are no stricter with it."""
+        earlier, rulings = self.pop(_key(call, scope), (None, ()))
+        if earlier is None or not all(_still_stands(ruling, rules) for ruling in rulings):
+            return None
+        if isinstance(call, ToolCall):
+            same_caller = (earlier.agent, earlier.hops) == (scope.agent, scope.hops)
+            if not rulings or not same_caller or _arguments(call) != rulings[0].action.arguments:
+                return None
+        return earlier, rulings
+
+
+def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> bool:
+    """Whether `call` is the call in progress, seen further in. A tool that calls itself passes one site twice."""
+    frame = scope.frame
+    if frame is None or not frame.sites or site in frame.sites or call.through in frame.sites:
+        return False
+    if frame.call.target != call.target or action_key(frame.call.action) != action_key(call.action):
+        return False
+    if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
+        return False
+    if not frame.rulings:
+        return True
+    ruling, arguments = frame.rulings[0], _arguments(call)
+    if arguments is None:
+        return ruling.match.rule == BuiltIn.LIMITS
+    judged, encoded = ruling.action.arguments, encode(arguments)
+    elsewhere = call.through is not None and _is_elsewhere(call, ruling)
+    if encoded == ruling.encoded and not elsewhere:
+        return True
+    # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
+    if not _alike(judged, arguments):
+        return False
+    context = call.context if elsewhere else ruling.action.context
+    return rules.match(replace(ruling.action, arguments=arguments, context=context), encoded) == ruling.match
+
+
+def validation_for(call: ToolCall, scope: Scope) -> Validation:
+    """The outcome that an outer layer already has for the same input, or else the call's own."""
+    assert call.validation is not None
+    outer = scope.frame.call.validation if scope.frame is not None else None
+    if outer is None or outer.validator is not call.validation.validator:
+        return call.validation
+    if outer.stands_for(call.validation):
+        return outer
+    outer.taken = True  # something between the layers has changed the input
+    return call.validation
+
+
+def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
+    """Note that the call in progress has reached this layer, and give the scope behind it."""
+    frame = scope.frame
+    assert frame is not None
+    frame.sites.append(site)
+    frame.call.validation = call.validation  # the framework takes that of the layer nearest to it
+    if call.through is None:
+        return scope
+    relays = [layer for layer in frame.sites if isinstance(layer, int)]
+    return replace(scope, frame=Frame(call, [*relays, call.through], frame.rulings))
+
+
+def _is_elsewhere(call: ToolCall, ruling: Ruling) -> bool:
+    """Whether it turns out to go to a server, of which the layer that had it decided knew nothing."""
+    return type(call.context) is dict and "server" in call.context and "server" not in ruling.action.context
+
+
+def _arguments(call: ToolCall) -> dict[str, Any] | None:
+    try:
+        return snapshot(call.arguments)[0]
+    except OverLimit:
+        return None
+
+
+def _alike(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_alike(one[name], other[name]) for name in one.keys() & other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_alike, one, other))
+    if isinstance(one, str) and isinstance(other, str):
+        return one == other
+    return bool(one == other) or _written(one) == _written(other)  # "22" and 22, '["a"]' and ["a"]
+
+
+def _written(value: Any) -> str:
+    return (value if isinstance(value, str) else encode(value).decode()).replace(" ", "").removesuffix(".0")
+
+
+def _still_stands(ruling: Ruling, rules: Rules) -> bool:
+    action = ruling.action
+    if action.enforced != rules.enforcing or rules.stop(action):
+        return False
+    return STRICTNESS[rules.match(action, ruling.encoded).verdict] <= STRICTNESS[ruling.match.verdict]
+
+
+def _key(call: Call, scope: Scope) -> tuple[object, ...]:
+    name = call.agent if isinstance(call, AgentRun) else getattr(call, "action", None)
+    return scope.chain and scope.chain.id, call.id, type(call), name

@@ -1,0 +1,137 @@
+"""Carrying the scope into threads and pools.
+
+Only our own context variable is carried. Copying the whole context would change what a program sees.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.gate.blocks import Block, Daemon, Request
+from xybern.gate.context import OUTSIDE, SCOPE, Chain, Origin, Scope, Session, within
+from xybern.gate.instrument.queues import follow_through_queues, note_own_thread
+from xybern.model.request import Hop
+from xybern.util.import_hooks import when_imported
+
+Function = Callable[..., Any]
+
+
+@cache
+def follow_into_threads() -> None:
+    threading.Thread.start = _start_in_scope(threading.Thread.start)  # type: ignore[method-assign,assignment]
+    when_imported("concurrent.futures.thread", _patch_thread_executor)
+    when_imported("concurrent.futures.process", _patch_process_executor)
+    when_imported("multiprocessing.pool", _patch_pools)
+    follow_through_queues()
+
+
+def _run_in(scope: Scope, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    token = SCOPE.set(scope)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        SCOPE.reset(token)
+
+
+def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    @wraps(start)
+    def start_in_scope(thread: threading.Thread) -> None:
+        scope = SCOPE.get()
+        if scope is not OUTSIDE and thread.ident is None:
+            own_run, run = vars(thread).get("run"), thread.run
+            runs_an_agent = scope.team is not None and scope.frame is None
+            if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.user is not None:
+                scope = replace(scope, session=replace(scope.session, daemon=Daemon()))
+
+            def run_in_scope() -> None:
+                if own_run is None:
+                    vars(thread).pop("run", None)
+                else:
+                    vars(thread)["run"] = own_run
+                note_own_thread()
+                _run_in(scope, run)
+
+            vars(thread)["run"] = run_in_scope  # on the instance, so that a subclass's own run() is covered
+        start(thread)
+
+    return start_in_scope
+
+
+def _patch_thread_executor(module: ModuleType) -> None:
+    def carry(pool: object, work: Function) -> Function:
+        """Another interpreter has none of our objects, and cannot be sent them."""
+        elsewhere = any(base.__module__ == "concurrent.futures.interpreter" for base in type(pool).__mro__)
+        return work if elsewhere else _for_thread(work)
+
+    module.ThreadPoolExecutor.submit = _submit_in_scope(module.ThreadPoolExecutor.submit, carry)
+
+
+def _patch_process_executor(module: ModuleType) -> None:
+    pool = module.ProcessPoolExecutor
+    pool.submit = _submit_in_scope(pool.submit, lambda _, work: _for_process(work))
+
+
+def _patch_pools(module: ModuleType) -> None:
+    def carry(pool: object, work: Function) -> Function:
+        return _for_thread(work) if isinstance(pool, module.ThreadPool) else _for_process(work)
+
+    start = module.Pool.__init__
+    module.Pool.__init__ = wraps(start)(lambda *args, **kwargs: _run_in(OUTSIDE, start, *args, **kwargs))
+    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        setattr(module.Pool, method, _submit_in_scope(getattr(module.Pool, method), carry, keyword="func"))
+
+
+def _submit_in_scope(submit: Function, carry: Callable[[object, Function], Function], keyword: str = "") -> Function:
+    """Workers are reused. So they start outside any scope, and each piece of work brings that of its submitter."""
+
+    @wraps(submit)
+    def submit_in_scope(pool: object, /, *args: Any, **kwargs: Any) -> Any:
+        if SCOPE.get() is OUTSIDE:
+            return submit(pool, *args, **kwargs)
+        if args:
+            args = (carry(pool, args[0]), *args[1:])
+        elif keyword in kwargs:
+            kwargs[keyword] = carry(pool, kwargs[keyword])
+        return _run_in(OUTSIDE, submit, pool, *args, **kwargs)
+
+    return submit_in_scope
+
+
+def _for_thread(work: Function) -> Function:
+    return partial(_run_in, SCOPE.get(), work)
+
+
+def _for_process(work: Function) -> Function:
+    scope = SCOPE.get().vouched()
+    session, chain = scope.session, scope.chain or Chain()
+    known = (session.id, session.origin, session.user) if session else None
+    counted = (chain.prompt, chain.id, next(chain.steps) - 1)  # a step is set aside, as the submitter goes on counting
+    return _Job(
+        work, scope.agent, scope.hops, known, session.visitor if session else None, counted, dict(chain.first_handed)
+    )
+
+
+class _Job(Struct):
+    """Work for another process, with as much of its submitter's scope as can be pickled."""
+
+    work: Function
+    agent: str | None
+    hops: tuple[Hop, ...]
+    session: tuple[str, Origin, str | None] | None
+    visitor: str | None
+    chain: tuple[str | None, str, int]
+    first_handed: dict[tuple[str, str], float]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        block = Block(self.session and self.session[2], Request(self.visitor))
+        session = self.session and Session(*self.session, block)
+        chain = replace(Chain.continued(*self.chain), first_handed=self.first_handed)
+        with block, within(Scope(self.agent, self.hops, session, chain)):
+            return self.work(*args, **kwargs)

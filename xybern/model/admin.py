@@ -1,0 +1,205 @@
+"""The workspace as people see it, whether it is embedded or on a server."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Protocol
+
+from msgspec import Meta, Struct, json
+
+from xybern.exceptions import XybernError
+from xybern.model.access import ApiKey, Member, NewKey, Role
+from xybern.model.agents import Agent, Process
+from xybern.model.decision import Decision
+from xybern.model.decision_point import EscalationStatus
+from xybern.model.evaluation import Mode, Verdict
+from xybern.model.evidence import ExportPage, LedgerHead, Verification
+from xybern.model.replay import Draft, Replay
+
+Position = Annotated[int, Meta(ge=0, lt=1 << 53)]  # in the ledger
+StopKind = Literal["session", "agent"]
+
+
+class NotFound(XybernError):
+    """The workspace has no such thing."""
+
+
+class Conflict(XybernError):
+    """The change no longer applies: someone else got there first, or it has expired."""
+
+
+class Answer(Struct):
+    by: str
+    approved: bool
+    reason: str | None
+    time: datetime
+
+
+class Escalation(Struct):
+    """An action that is held for a person."""
+
+    id: str
+    status: EscalationStatus
+    agent: str
+    action: str
+    target: str | None
+    arguments: dict[str, Any] | None  # masked; None where the workspace was not given them
+    rule: str
+    reason: str
+    on_behalf_of: str | None
+    user: str | None
+    prompt: str | None
+    session: str | None
+    chain: str | None
+    decision_id: str
+    created: datetime
+    expires: datetime
+    approvers: int
+    answers: list[Answer]
+    context: dict[str, Any] = {}  # What else the approval is bound to: a folder, a server, or objects.
+
+    @property
+    def subject(self) -> str:
+        what = self.action if self.target is None else f"hand-off to {self.target}"
+        return f"{what}, by {self.agent}" + (f" for {self.on_behalf_of}" if self.on_behalf_of else "")
+
+    def described(self) -> list[str]:
+        """Lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
+        rows = {
+            "arguments": "cannot be shown (redacted)" if self.arguments is None else _on_one_line(self.arguments),
+            "context": _on_one_line(self.context) if self.context else None,
+            "reason": f"{self.reason} ({self.rule})",
+            "request": self.prompt,
+            "user": self.user,
+            "session": self.session,
+            "approvals": f"{len(self.answers)} of {self.approvers}" if self.approvers > 1 else None,
+            "expires": f"{self.expires.astimezone():%Y-%m-%d %H:%M}",
+        }
+        return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in rows.items() if text)]
+
+
+def _on_one_line(value: object) -> str:
+    return json.format(json.encode(value), indent=0).decode()
+
+
+class CharterVersion(Struct):
+    version: int
+    applied: datetime
+    by: str
+    note: str | None
+    sha256: str
+
+
+class Status(Struct):
+    workspace: str
+    mode: Mode
+    charter: CharterVersion | None
+    agents: int
+    records: int
+    pending: int
+    processes: list[Process]
+    edge: bool
+
+
+class LogQuery(Struct, frozen=True, omit_defaults=True):
+    """Which decisions to list. Ids sort by time, so `after` and `before` page through them."""
+
+    agent: str | None = None
+    action: str | None = None
+    verdict: Verdict | None = None
+    chain: str | None = None
+    session: str | None = None
+    after: str | None = None
+    before: str | None = None
+    newest_first: bool = False
+    limit: Annotated[int, Meta(ge=0)] = 1000
+    sender: str | None = None
+
+
+class Tail(Struct):
+    """Decisions in the order that they reached the ledger, and the position to go on from."""
+
+    decisions: list[Decision]
+    position: int
+
+
+class Desk(Protocol):
+    def status(self) -> Status: ...
+
+    def set_mode(self, mode: Mode) -> None: ...
+
+    def set_edge(self, allowed: bool) -> None:
+        """Whether processes may match for themselves, as `decide="edge"` and `redact` have them do."""
+
+    def agents(self) -> list[Agent]: ...
+
+    def log(self, query: LogQuery) -> list[Decision]: ...
+
+    def tail(self, query: LogQuery, position: Position | None) -> Tail:
+        """What has arrived since `position`; with None, nothing but the current position."""
+
+    def pending(self) -> list[Escalation]: ...
+
+    def escalation(self, id: str) -> Escalation: ...
+
+    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation: ...
+
+    def withdraw(self, id: str, reason: str | None) -> Escalation:
+        """Takes back a call's approvals if they have not been spent. The call is then held again."""
+
+    def kill(self, session: str, reason: str | None) -> None: ...
+
+    def revoke(self, agent: str, reason: str | None) -> None: ...
+
+    def restore(self, name: str, kind: StopKind | None = None) -> None:
+        """Undoes the revocation of an agent, or the end of a session. A name that is both needs its `kind`."""
+
+    def charter_text(self, version: int | None) -> str:
+        """The text of one version; with None, of the one in force."""
+
+    def charter_history(self) -> list[CharterVersion]: ...
+
+    def apply_charter(self, text: str, note: str | None) -> CharterVersion: ...
+
+    def learn(self, after: str | None) -> Draft:
+        """Draft a Charter from the ledger, or from the records whose ids come after `after`. May take seconds."""
+
+    def replay(self, text: str, after: str | None) -> Replay:
+        """What this Charter would have changed among those records. May take seconds."""
+
+    def ledger_head(self) -> LedgerHead: ...
+
+    def export_page(self, start: Position, size: Position) -> ExportPage:
+        """Lines from `start` on, of an export of the first `size` records."""
+
+    def receipt(self, id: str, checkpoint: str | None) -> str:
+        """A record, proved against that checkpoint, or else the latest."""
+
+    def consistency(self, earlier_size: Position, size: Position) -> list[bytes]:
+        """The proof that the ledger only grew between those sizes."""
+
+    def verify_ledger(self) -> Verification:
+        """Check every record, and what is shown of it, against the latest checkpoint. May take seconds."""
+
+    def erase(self, id: str) -> list[str]:
+        """Erase a decision's arguments and prompt. Gives the records that held them: a held call has several."""
+
+    def retain(self, seconds: float | None) -> None:
+        """How long arguments and prompts are kept; with None, for ever."""
+
+    def rotate_agent(self, agent: str) -> int:
+        """Retire an agent's keys, and count them. Each of its machines makes a new one."""
+
+    def keys(self) -> list[ApiKey]: ...
+
+    def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey: ...
+
+    def revoke_key(self, id: str) -> None: ...
+
+    def people(self) -> list[Member]: ...
+
+    def invite(self, role: Role) -> str:
+        """The path, on the server, of a link that lets one person join."""
+
+    def add_person(self, email: str, role: Role) -> None:
+        """Let whoever the identity provider has verified at this address sign in."""
+
+    def remove_person(self, name: str) -> None: ...

@@ -1,0 +1,111 @@
+"""The workspace as the gate sees it, whether it is embedded or on a server."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.model.agents import Process
+from xybern.model.decision import Decision
+from xybern.model.evaluation import BuiltIn, Match, Mode
+from xybern.model.key_limit import KeyLimit
+from xybern.model.names import agent_key
+from xybern.model.record import Content, Line
+from xybern.model.request import Action, History, Trail
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+EscalationStatus = Literal["pending", "approved", "rejected", "spent", "expired", "cancelled"]
+
+
+class Standing(Struct, frozen=True):
+    """What holds for every action until an administrator changes it."""
+
+    revision: int = 0
+    mode: Mode = "observe"
+    charter: str | None = None  # the text of the applied Charter
+    charter_version: int = 0
+    killed: dict[str, str] = {}  # session -> why
+    revoked: dict[str, str] = {}  # agent key -> why
+    edge: bool = True  # whether a server lets processes match for themselves
+    confirmed: bool = True  # False while a process has not heard from its server, or not lately
+    killed_only_for: dict[str, dict[str, str]] = {}  # `killed` -> the reach of each who ended it, "" for all -> why
+    since: int | None = None  # a revision; the sessions that had been ended by then are left out
+    key_limit: KeyLimit | None = None  # of the process that a server tells this to
+
+    @property
+    def has_stops(self) -> bool:
+        return bool(self.killed or self.revoked or self.key_limit)
+
+    def why_killed(self, session: str, reach: str) -> str | None:
+        only_for = self.killed_only_for.get(session)
+        return self.killed.get(session) if only_for is None else only_for.get("", only_for.get(reach))
+
+    def seen_by(self, reach: str) -> Standing:
+        """Without the sessions that were ended only for others."""
+        killed = {session: why for session in [*self.killed] if (why := self.why_killed(session, reach)) is not None}
+        return replace(self, killed=killed, killed_only_for={})
+
+    def merged_into(self, earlier: Standing) -> Standing:
+        """The whole standing. It adds to the sessions of `earlier`, which has them too from then on."""
+        if self.since is None:
+            return self
+        earlier.killed_only_for.update(self.killed_only_for)  # first, or a session would seem ended for all
+        earlier.killed.update(self.killed)
+        return replace(self, killed=earlier.killed, killed_only_for=earlier.killed_only_for, since=None)
+
+    def laid_over(self, earlier: Standing) -> Standing:
+        """The whole standing, with `earlier` left as it is."""
+        if self.since is None:
+            return self
+        killed = ChainMap(self.killed, earlier.killed)
+        only_for = ChainMap(self.killed_only_for, earlier.killed_only_for)
+        return replace(self, killed=killed, killed_only_for=only_for, since=None)
+
+    def stop(self, action: Action) -> Match | None:
+        """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""
+        if action.session in self.killed and (why := self.why_killed(action.session, action.reach)) is not None:
+            return Match("terminate", BuiltIn.KILLED, why)
+        if self.revoked:
+            for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
+                if name is not None and agent_key(name) in self.revoked:
+                    return Match("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
+        if self.key_limit is not None:
+            for name in (action.agent, *(hop.target for hop in action.hops[-1:])):
+                if objection := self.key_limit.objection(name):
+                    return Match("block", BuiltIn.UNAVAILABLE, objection)
+        return None
+
+
+class Authority(Protocol):
+    def standing(self) -> Standing:
+        """Asked for several times a second, on the caller's thread, so it must not wait for anything."""
+
+    def look(self) -> None:
+        """Try to confirm the standing. May block."""
+
+    def trail(self, session: str) -> Trail | None:
+        """The latest chain of a session. May block."""
+
+    def history(self, action: Action) -> History | None:
+        """The marks on the action's session and chain, if they can be known here. May block."""
+
+    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+        """Consult and change shared state, and record the decision, all at once. May block."""
+
+    def watch(self, escalation_id: str) -> Future[EscalationStatus]:
+        """Resolves once the escalation is no longer pending. Cancel it to stop watching."""
+
+    def ingest(self, lines: Sequence[Line]) -> None:
+        """Take lines from the journal, each once however often it is offered. May block."""
+
+    def catch_up(self) -> None:
+        """Take in all that this machine's processes have put in the journal so far. May block."""
+
+    def announce(self, process: Process) -> None:
+        """Say that this process is alive. May block."""

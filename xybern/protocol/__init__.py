@@ -1,0 +1,1 @@
+"""What processes and a server say to each other over HTTP."""

@@ -1,0 +1,214 @@
+"""What a process and a server say to each other, apart from the `Desk`."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from xybern.exceptions import ConfigError, XybernError
+from xybern.model.access import ApiKey, Forbidden, Role, Unauthenticated
+from xybern.model.admin import Conflict, NotFound
+from xybern.model.agents import Pin
+from xybern.model.decision_point import EscalationStatus, Standing
+from xybern.model.evaluation import DEFAULT_EXPIRY, Verdict
+from xybern.model.record import Line
+
+PREFIX = "/api/v1"
+SIGNATURE_HEADER = "xybern-signature"  # the agent's public key, a dot, and its signature; both in base64url
+MAX_BODY = 8 << 20
+MAX_NAME = 1000
+MAX_REASON = 10_000
+MAX_SKEW = 300.0  # seconds between a signed request's id and the server's clock
+MAX_BATCHES = 100  # in one request
+MAX_WAIT = 20.0  # seconds that a watch stays open; proxies give up after 30 or 60
+RECORD_ID = r"\Arec_[0-9a-f]{20,40}\Z"
+SHA256 = r"\A[0-9a-f]{64}\Z"
+
+Name = Annotated[str, Meta(max_length=MAX_NAME)]
+RecordId = Annotated[str, Meta(pattern=RECORD_ID, extra_json_schema={"pattern": f"^{RECORD_ID[2:-2]}$"})]
+
+
+class Invalid(ConfigError):
+    """The server found the request malformed."""
+
+
+class TooLarge(XybernError):
+    """The request is over a limit."""
+
+
+class Busy(XybernError):
+    """Too many requests are waiting, or too many guesses were wrong."""
+
+    def __init__(self, message: str, seconds: int = 1) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class StaleCharter(Conflict):
+    """The request's facts were worked out for a Charter that is no longer in force."""
+
+
+class UnknownSigner(Unauthenticated):
+    """The key that signed the request is not registered for its agent."""
+
+
+class RetiredSigner(Unauthenticated):
+    """The agent's key has been rotated out. Its machine must make another."""
+
+
+# Each error's code and status. Subclasses come first.
+ERRORS: dict[type[XybernError], tuple[str, int]] = {
+    ConfigError: ("invalid", 400),
+    UnknownSigner: ("unknown_signer", 401),
+    RetiredSigner: ("retired_signer", 401),
+    Unauthenticated: ("unauthenticated", 401),
+    Forbidden: ("forbidden", 403),
+    NotFound: ("not_found", 404),
+    StaleCharter: ("stale_charter", 409),
+    Conflict: ("conflict", 409),
+    TooLarge: ("too_large", 413),
+    Busy: ("busy", 429),
+}
+
+
+class Problem(Struct):
+    """The body of every error."""
+
+    error: str
+    message: str
+
+
+class Registration(Struct, forbid_unknown_fields=True):
+    name: Name
+    public_key: Name  # Ed25519, in base64url
+
+
+class Credential(Struct):
+    credential: str  # a JWT that binds the name to the key
+    origin: str  # names the workspace in signed statements
+
+
+class Reported(Struct, forbid_unknown_fields=True):
+    """What the process matched, where the arguments stay with it."""
+
+    verdict: Verdict
+    rule: Name
+    reason: Annotated[str, Meta(max_length=MAX_REASON)]
+    fingerprint: Name  # a keyed digest of the unmasked arguments, which an approval is bound to
+    amounts: dict[str, Decimal | None] = {}  # by the counter of each budget
+    approvers: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
+
+
+class Question(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """An enforced action, or with `target` a hand-off."""
+
+    id: RecordId  # holds the time, and makes a repeat harmless
+    agent: Name
+    action: Name
+    session: Name
+    chain: Name
+    content: Raw  # a `Content`, as the bytes whose digest is signed
+    step: Annotated[int, Meta(ge=1, lt=1 << 53)] = 1
+    target: Name | None = None
+    user: Name | None = None
+    hops: Annotated[tuple[RecordId, ...], Meta(max_length=1000)] = ()  # the hand-offs above it, outermost first
+    arguments: dict[str, Any] | None = None  # unmasked, where those in `content` are not
+    nonce: str | None = None  # goes with `arguments` and is not kept, so the request's digest tells nothing of them
+    facts: dict[str, Any] = {}
+    charter_version: int | None = None  # that the facts are for
+    held: Name | None = None  # the escalation that this call has waited on
+    reported: Reported | None = None
+    pin: Pin | None = None
+    trace_id: Name | None = None
+    binding: Name | None = None  # An approval is spent only where this is equal. By default it is the session.
+    context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
+
+
+class Reply(Struct, omit_defaults=True):
+    id: str
+    verdict: Verdict
+    rule: str
+    reason: str
+    escalation_id: str | None = None
+    usage: str | None = None
+
+
+class Batch(Struct, forbid_unknown_fields=True):
+    """Journal lines of one agent."""
+
+    id: RecordId
+    agent: Name
+    lines: list[Line]
+
+
+class SignedBatch(Struct, forbid_unknown_fields=True):
+    batch: Raw
+    signature: str  # as the header would have it, if the batch were a request of its own
+
+
+class Delivery(Struct, forbid_unknown_fields=True):
+    batches: Annotated[list[SignedBatch], Meta(max_length=MAX_BATCHES)]
+
+
+class Receipt(Struct):
+    id: str  # of the batch, which is now committed
+
+
+class Watch(Struct, forbid_unknown_fields=True):
+    """Answered as soon as the standing differs from `revision`, or one of the escalations is no longer pending."""
+
+    revision: int = -1
+    charter_version: int = 0  # the text of this one is not sent again
+    escalations: Annotated[list[Name], Meta(max_length=100_000)] = []
+    wait: Annotated[float, Meta(ge=0, le=MAX_WAIT)] = 0.0
+    only_changes: bool = False  # whether the sessions that had been ended by `revision` may be left out
+
+
+class Succession(Struct):
+    public_key: str
+    endorsement: str  # by the key that it replaced
+
+
+class News(Struct):
+    origin: str
+    public_key: str  # the workspace's
+    standing: Standing | None  # None if it has not changed
+    charter_signature: str | None
+    resolved: dict[str, EscalationStatus]
+    successions: list[Succession] = []  # of the workspace's key, oldest first; sent with `standing`
+
+
+class Scopes(Struct, forbid_unknown_fields=True):
+    session: Name
+    chain: Name = ""
+
+
+class Identity(Struct):
+    workspace: str
+    key: ApiKey
+    time: float  # the server's clock
+
+
+class DeviceRequest(Struct):
+    hostname: Annotated[str, Meta(max_length=255)] = ""
+    role: Role = "agent"
+
+
+class DeviceCode(Struct):
+    device_code: str
+    user_code: str
+    verification_url: str
+    interval: int
+    expires_in: int
+
+
+class DevicePoll(Struct):
+    device_code: Name
+
+
+class DeviceAnswer(Struct, omit_defaults=True):
+    status: Literal["pending", "approved", "denied", "expired"]
+    workspace: str | None = None
+    api_key: str | None = None
+    cli_key: str | None = None  # for a role above agent

@@ -1,0 +1,230 @@
+"""Wiring: from settings to a gate, on a workspace, with the adapters in place."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from copy import copy
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from xybern import config
+from xybern.adapters._core import attach, catalog
+from xybern.charter import Charter
+from xybern.config import Settings
+from xybern.exceptions import XybernError
+from xybern.gate import active, tracing
+from xybern.gate.context import process_session
+from xybern.gate.gate import Gate
+from xybern.gate.instrument.threads import follow_into_threads
+from xybern.journal.flusher import Courier
+from xybern.model.agents import HEARTBEAT, Process
+from xybern.model.decision_point import Standing
+from xybern.runtime import green_threads, inheritance
+from xybern.runtime.backends import Link, open_working_link
+from xybern.runtime.children import Children
+from xybern.runtime.gate_factory import build_gate
+from xybern.runtime.inheritance import Inheritance
+from xybern.runtime.summary import Connection
+from xybern.util import background, forks
+from xybern.util.text import warn
+
+
+class _Wiring:
+    """What outlasts one call of `connect()`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.gate: Gate | None = None
+        self.options: dict[str, Any] = {}
+        self.parent: Inheritance | None = None  # once its options are among these
+        self.home: str | None = None  # the parent's
+        self.file: Charter | None = None
+        self.link: Link | None = None
+        self.courier: Courier | None = None
+        self.announced: tuple[float, Process] | None = None
+
+
+_wiring = _Wiring()
+
+
+def gate() -> Gate:
+    """The gate in use, connected with the defaults if need be."""
+    return _wiring.gate or _first_gate()
+
+
+def _first_gate() -> Gate:
+    with _wiring.lock:
+        if _wiring.gate is None:
+            connect({})
+    assert _wiring.gate is not None
+    return _wiring.gate
+
+
+def follow_parent() -> None:
+    """Connect as the process that started this one did, unless that has been done."""
+    with _wiring.lock:
+        if _wiring.parent is not inheritance.received:
+            connect({})
+
+
+def connect(options: Mapping[str, Any]) -> Gate:
+    """Nothing changes unless the whole of it succeeds."""
+    with _wiring.lock, background.blocking(), ExitStack() as undo:
+        before, parent = copy(_wiring), inheritance.received
+        options = config.checked(options, lambda name: f"the option {name}")
+        named, home, found = _carried_over(options)
+        settings = config.resolve(named, home)
+        settings = replace(settings, frameworks=catalog.selected(settings.frameworks))
+        if before.link is not None and before.courier is not None and before.link.serves(settings):
+            link, courier = before.link.under(settings), before.courier
+        else:
+            green_threads.prepare(has_server=settings.base_url is not None)
+            link = open_working_link(settings)
+            undo.callback(link.close)
+            courier = Courier(link.journal, link.authority.ingest, lambda alive: _announce(link, alive))
+            undo.callback(courier.stop)
+        file = _charter_file(settings, link, found, read_again="charter" in options)
+        built = build_gate(settings, link, courier, file, attach.gaps)
+
+        undo.callback(vars(_wiring).update, vars(before))
+        _wiring.options, _wiring.home, _wiring.file, _wiring.parent = named, home, file, parent
+        _wiring.link, _wiring.courier, _wiring.gate = link, courier, built
+        attach.attach_all()  # the adapters look the gate up as they attach
+        undo.pop_all()
+
+        if before.link is not None and before.courier is not None and before.courier is not courier:
+            before.courier.stop()
+            before.link.close()
+        follow_into_threads()
+        tracing.follow()
+        _children.reach(may_enforce=settings.mode != "observe")
+        courier.start()
+        if settings.base_url is not None:  # an embedded workspace outlives the process only if its journal does
+            _deliver_on_every_exit(courier)
+        return built
+
+
+def _carried_over(options: dict[str, Any]) -> tuple[dict[str, Any], str | None, str | None]:
+    """The options, the home and the ./charter.yaml, with what an earlier call or a parent process chose."""
+    parent = inheritance.received
+    if parent is not None and parent is not _wiring.parent:
+        server = parent.options.get("base_url")
+        if options.get("base_url", server) == server and not (server and "charter" in options):
+            return _wiring.options | parent.options | options, parent.home, parent.found_charter
+    return _wiring.options | options, _wiring.home, _found_charter()
+
+
+def _found_charter() -> str | None:
+    is_found = _wiring.gate is not None and _wiring.gate.settings.charter is None
+    return _wiring.file.origin if is_found and _wiring.file is not None else None
+
+
+def _charter_file(settings: Settings, link: Link, found: str | None, read_again: bool) -> Charter | None:
+    """The file that the settings name; else the ./charter.yaml that the program started with, if any."""
+    path = settings.charter
+    if path is None and settings.base_url is None:
+        path = found or (_file_at_hand() if link.authority.standing().charter is None else None)
+    if path is None:
+        return None
+    known = _wiring.file
+    return known if known is not None and known.origin == path and not read_again else Charter.load(path)
+
+
+def _file_at_hand() -> str | None:
+    path = os.environ.get(config.FOUND_CHARTER_VARIABLE) or os.path.abspath(config.CHARTER_FILE)
+    return path if os.path.exists(path) else None
+
+
+def _warn_of_unused_file(standing: Standing) -> None:
+    if _wiring.file is None and standing.confirmed and (path := _file_at_hand()):
+        with suppress(XybernError):
+            if Charter.load(path).text == standing.charter:
+                return
+        warn(f"{path} is not used, because the workspace's Charter differs. `xybern charter apply` puts it in force.")
+
+
+def _inheritance() -> Inheritance | None:
+    if _wiring.gate is None:
+        return inheritance.received
+    settings = _wiring.gate.settings
+    options = {name: value for name, value in asdict(settings).items() if value is not None}
+    options.pop("on_escalation", None)  # a function cannot be sent
+    packages = [name for framework in catalog.frameworks() for name in (framework.package, *framework.companions)]
+    return Inheritance(options.pop("home"), options, _found_charter(), packages)
+
+
+def flush(timeout: float) -> bool:
+    forks.notice()
+    return _wiring.courier is None or _wiring.courier.flush(timeout)
+
+
+def _deliver_on_every_exit(courier: Courier) -> None:
+    with suppress(ImportError):  # some builds and subinterpreters have no ctypes
+        from xybern.journal import exits
+
+        exits.finish_first(courier.finish)
+        courier.on_new_segment = exits.catch_sigterm
+
+
+def _announce(link: Link, alive: bool) -> None:
+    """From the courier's thread: report this process when it changes, and now and then while it does not."""
+    current = gate()
+    current.rules.refresh()
+    if (mode := current.rules.known_mode) is None:
+        return
+    process = Process(
+        id=process_session().id,
+        host=_host_name(),
+        pid=os.getpid(),
+        program=config.program_name(),
+        mode=mode,
+        pinned=current.settings.mode is not None,
+        gaps=list(attach.gaps),
+        alive=alive,
+    )
+    due, last = _wiring.announced or (0.0, None)
+    if (alive or last is not None) and (process != last or time.monotonic() > due):
+        link.authority.announce(process)
+        _wiring.announced = time.monotonic() + HEARTBEAT, process
+
+
+def _host_name() -> str:
+    return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
+
+
+def describe() -> Connection:
+    """What a person is told of the connection. A server is given a moment to confirm the mode."""
+    current, link = gate(), _wiring.link
+    assert link is not None
+    if current.rules.known_mode is None or (_file_at_hand() and not current.rules.standing.confirmed):
+        link.glance()
+        current.rules.expire()
+        with suppress(XybernError):  # the first action meets it again, and answers for it
+            current.rules.refresh()
+    _warn_of_unused_file(current.rules.standing)
+    found = {framework: version for framework, version in catalog.installed() if current.roster.covers(framework.name)}
+    agents: dict[str, list[str]] = {}
+    for agent, tool in list(current.roster.introduced):
+        agents.setdefault(agent, []).extend([tool] if tool else [])
+    charter = current.rules.charter
+    return Connection(
+        mode=current.rules.known_mode,
+        workspace=link.description,
+        charter="the server's" if link.settings.base_url else charter.origin if charter else None,
+        frameworks={framework.name: version for framework, version in found.items()},
+        out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
+        agents=agents,
+    )
+
+
+def _renew_lock() -> None:
+    _wiring.lock = threading.RLock()
+
+
+_children = Children(lambda: _wiring.gate is not None and _wiring.gate.rules.enforcing)
+active.gate = gate
+inheritance.offer = _inheritance
+forks.in_child(_renew_lock)

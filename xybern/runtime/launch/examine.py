@@ -1,0 +1,20 @@
+"""The process in which `xybern doctor` examines one framework, since importing it can do anything."""
+
+import sys
+
+import msgspec
+
+from xybern.adapters._core import catalog
+from xybern.adapters._core.canary import Check, examine
+from xybern.runtime.connection import connect
+
+
+def _main(name: str, subject: str, report_path: str) -> None:
+    framework = next(framework for framework in catalog.frameworks() if framework.name == name)
+    checks = [Check(subject, state, detail) for state, detail in examine(framework, connect)]
+    with open(report_path, "wb") as file:
+        file.write(msgspec.json.encode(checks))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

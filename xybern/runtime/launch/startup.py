@@ -1,0 +1,48 @@
+"""What happens inside each interpreter that `xybern run` starts."""
+
+import os
+import sys
+from types import TracebackType
+
+from xybern import config
+from xybern.adapters._core import catalog
+from xybern.exceptions import PolicyBlocked, PolicyEscalated
+from xybern.runtime import connection, inheritance
+from xybern.runtime.launch import ATTACHED, terminal
+from xybern.util.text import say, visible
+
+REFUSED = 3  # the exit code
+
+
+def start(role: str | None) -> None:
+    """`role` is "probe", "quiet" or "announce" for the command itself, and None for its children."""
+    if role == "probe":
+        print(ATTACHED, flush=True)
+        os._exit(0)
+    config.keep_launch_environment()
+    inheritance.receive_from_environment()
+    rules = connection.gate().rules
+    os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
+    if rules.known_mode == "enforce":
+        os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(framework.package for framework in catalog.frameworks())
+    if role == "announce":
+        say(connection.describe().summary())
+    if role is not None:
+        terminal.offer()
+    _exit_on_uncaught_refusals()
+
+
+def _exit_on_uncaught_refusals() -> None:
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        refusal = PolicyBlocked.behind(error)
+        if refusal is None or hasattr(sys, "ps1"):
+            previous(kind, error, traceback)
+            return
+        say(visible(f"xybern: {refusal}"))
+        if isinstance(refusal, PolicyEscalated):
+            say(f"xybern: run `xybern approvals approve {refusal.escalation_id}`, then start the program again")
+        sys.exit(REFUSED)
+
+    sys.excepthook = hook

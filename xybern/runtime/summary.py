@@ -1,0 +1,38 @@
+"""What `connect()` found."""
+
+from msgspec import Struct
+
+from xybern.model.evaluation import Mode
+from xybern.util.text import counted, visible
+
+_MODES: dict[Mode | None, str] = {
+    "enforce": "enforce",
+    "observe": "observe (records everything, refuses nothing)",
+    None: "not confirmed yet (the server is asked before the first action)",
+}
+
+
+class Connection(Struct, frozen=True):
+    mode: Mode | None  # None until a server has confirmed it
+    workspace: str
+    charter: str | None
+    frameworks: dict[str, str]  # those installed, with their versions
+    out_of_reach: list[str]  # what those frameworks can do that no code in the process sees
+    agents: dict[str, list[str]]  # those found so far, with their tools
+
+    def summary(self) -> str:
+        tools = {tool for names in self.agents.values() for tool in names}
+        found = f"{_some(list(self.agents))}, with {counted(len(tools), 'tool')}" if self.agents else None
+        rows = {
+            "mode": _MODES[self.mode],
+            "workspace": self.workspace,
+            "charter": self.charter or "none yet (`xybern charter init` writes one)",
+            "frameworks": ", ".join(f"{name} {version}" for name, version in self.frameworks.items()) or "none found",
+            "agents": found or "none so far; each is registered as it appears",
+            "not seen": "; ".join(self.out_of_reach),
+        }
+        return "\n".join(visible(f"xybern  {label:<10}  {text}") for label, text in rows.items() if text)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -1,0 +1,1 @@
+"""These modules are the HTTP API: the routes for processes, the admin routes, and their description."""

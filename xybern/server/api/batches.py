@@ -1,0 +1,55 @@
+"""Taking in what processes have decided for themselves."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from xybern.charter import Charter
+from xybern.exceptions import CharterError
+from xybern.model.access import ApiKey
+from xybern.model.decision_point import Standing
+from xybern.model.evaluation import BuiltIn
+from xybern.model.record import Entry, Line, Record
+from xybern.model.request import Action
+from xybern.server.callers import Caller
+from xybern.workspace import ingest
+from xybern.workspace.commit import end_session
+from xybern.workspace.ledger import records
+from xybern.workspace.state import history
+from xybern.workspace.storage.transaction import Transaction
+
+
+def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry) -> None:
+    """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
+    assert caller.key is not None and voucher.record.signature is not None
+    tenant = caller.tenant
+    with tenant.workspace.writing() as tx:
+        caller.require_agent(tx, agent)
+        tenant.keyring(tx).require_unretired(voucher.record.signature.key)
+        ingest.ingest(tx, lines, agent)
+        fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
+        if fresh and not records.find_among(tx, [voucher.record.id]):
+            tx.entries.append(voucher)
+        for entry in tx.entries:
+            entry.record.sender = caller.name
+        standing = tenant.workspace.standing(tx)
+        with suppress(CharterError):  # it has enforced actions refused, and is no reason to refuse records
+            charter = tenant.charter(standing)
+            if charter is not None and charter.contents.marks:
+                _leave_marks(tx, charter, caller.key, fresh)
+        _end_sessions(tx, standing, caller.key, fresh)
+
+
+def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:
+    """What a session read while it was observed, or during an outage, it has still read."""
+    deeds = {(r.agent, r.action, r.session, r.chain) for r in fresh if r.verdict == "allow" and r.target is None}
+    for agent, name, session, chain in deeds:
+        action = Action(agent or "", name or "", {}, session=session or "", chain=chain or "", key=key)
+        history.leave(tx, action, charter.stakes(action)[1])
+
+
+def _end_sessions(tx: Transaction, standing: Standing, key: ApiKey, fresh: Sequence[Record]) -> None:
+    """Those that a rule ended during an outage, which so far only that process knows."""
+    ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in BuiltIn.STOPS)
+    for session, record in {r.session or "": r for r in ends}.items():
+        if standing.why_killed(session, key.reach) is None:
+            end_session(tx, session, record.rule or "", record.reason or "", key.reach)

@@ -1,0 +1,127 @@
+"""How a route of the API is declared. Each names the role that it needs, and none can be served without one."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from xybern.exceptions import ConfigError, XybernError
+from xybern.model.access import KeyWithdrawn, Role
+from xybern.model.record import to_json
+from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
+from xybern.server.admission import MOST_REQUESTS, Overloaded
+from xybern.server.callers import Caller
+from xybern.server.state import Hub, hub_of, key_digest_of
+from xybern.workspace.storage.store import StoreError
+
+T = TypeVar("T")
+
+_MAX_ANONYMOUS_BODY = 16 << 10
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_log = logging.getLogger("xybern.server")
+
+
+class Call(NamedTuple):
+    hub: Hub
+    request: Request
+    body: bytes
+    known: Caller | None
+
+    @property
+    def caller(self) -> Caller:
+        assert self.known is not None, "this route is open to anyone"
+        return self.known
+
+    def read(self, kind: type[T]) -> T:
+        """The parameters in the path, with those in the query string of a GET or else in the JSON body."""
+        request = self.request
+        if request.method == "GET":
+            return msgspec.convert({**request.query_params, **request.path_params}, kind, strict=False)
+        fields = msgspec.json.decode(self.body or b"{}", type=dict[str, Any])
+        return msgspec.convert(fields | request.path_params, kind)
+
+
+Handler = Callable[[Call], Awaitable[Any]]
+
+
+class Endpoint(NamedTuple):
+    method: str
+    path: str  # under /api/v1
+    role: Role | Literal["anyone"]
+    handle: Handler  # gives a `Response`, or a value to send as JSON
+    summary: str
+    takes: Any = None  # types, for the OpenAPI description
+    returns: Any = None
+    signed: bool = False
+    rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
+    refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
+    at_once: int = MOST_REQUESTS
+    max_body: int = MAX_BODY  # where its length is declared; each of the others must be given room for its worst
+
+    def route(self) -> Route:
+        return Route(PREFIX + self.path, self.respond, methods=[self.method])
+
+    async def respond(self, request: Request) -> Response:
+        hub, digest, caller = hub_of(request), key_digest_of(request), None
+        limit = MAX_BODY if "transfer-encoding" in request.headers else self.max_body
+        if self.role == "anyone":
+            limit = _MAX_ANONYMOUS_BODY
+        try:
+            lane, size = hub.lane(self.method + self.path, digest), _most_bytes(request, limit)
+            lane.enter(size, self.at_once)
+            try:
+                if self.role != "anyone":
+                    caller = await hub.caller(request, digest, recheck=not self.rechecks_key)
+                    caller.require(self.role)
+                body = await read_body(request, limit)
+                if body and self.role in ("approver", "admin"):
+                    await hub.caller(request, digest)  # A slow body can outlast its key.
+                result = await self.handle(Call(hub, request, body, caller))
+            finally:
+                lane.leave(size)
+        except Exception as error:
+            problem, status, headers = explain(error)
+            if self.refusal and (caller or isinstance(error, KeyWithdrawn | StoreError | Overloaded)):
+                return json_response(self.refusal(problem))
+            return json_response(problem, status, headers)
+        return result if isinstance(result, Response) else json_response(result)
+
+
+def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(value), status, _HEADERS | headers if headers else _HEADERS, "application/json")
+
+
+def _most_bytes(request: Request, limit: int) -> int:
+    headers = request.headers
+    return limit if "transfer-encoding" in headers else min(int(headers.get("content-length", 0)), limit)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    parts, size = [], int(request.headers.get("content-length", 0))
+    if size <= limit:
+        size = 0
+        async for part in request.stream():
+            if (size := size + len(part)) > limit:
+                break
+            parts.append(part)
+    if size > limit:
+        raise TooLarge(f"The request is over the limit of {limit:,} bytes")
+    return b"".join(parts)
+
+
+def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
+    """What to tell the caller, with the status and headers. Only a database that is down counts as an outage."""
+    if isinstance(error, msgspec.DecodeError | ValueError | OverflowError | RecursionError | ClientDisconnect):
+        error = ConfigError(f"The request is malformed: {error}")
+    for kind, (code, status) in ERRORS.items():
+        if isinstance(error, kind):
+            headers = {"retry-after": str(error.seconds)} if isinstance(error, Busy) else {}
+            return Problem(code, str(error)), status, headers
+    _log.error("A request failed: %s", error, exc_info=None if isinstance(error, XybernError) else error)
+    if isinstance(error, StoreError):
+        return Problem("unavailable", "The server's database is unavailable"), 503, {}
+    return Problem("fault", "The server met a fault of its own, which is in its log"), 500, {}

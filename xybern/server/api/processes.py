@@ -1,0 +1,230 @@
+"""The routes that connected processes use."""
+
+import asyncio
+import time
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, json
+from msgspec.structs import replace
+from starlette.concurrency import run_in_threadpool
+
+from xybern.exceptions import ConfigError
+from xybern.ledger.keys import from_base64url, to_base64url
+from xybern.ledger.statements import charter_statement
+from xybern.model.access import Forbidden
+from xybern.model.admin import LogQuery
+from xybern.model.agents import Process
+from xybern.model.names import agent_key
+from xybern.model.record import Signature
+from xybern.model.request import Action, History, Trail
+from xybern.protocol import wire
+from xybern.server.admission import MOST_WATCHES
+from xybern.server.api import batches
+from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.api.signed import Signed, read_batch, read_question
+from xybern.server.callers import Caller
+from xybern.values.form import MAX_MESSAGE
+from xybern.workspace.audit import rotation
+from xybern.workspace.directory import agents, processes
+from xybern.workspace.ledger import records, tree
+from xybern.workspace.state import chains, controls, escalations, history
+from xybern.workspace.storage.transaction import Transaction
+
+_SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
+_MAX_REPORT = 64 << 10
+
+
+class Batch(Struct):
+    """Journal lines of one agent: ["entry", record, content], ["finished", ...] or ["profile", ...]."""
+
+    # For OpenAPI, since no schema can be made of `wire.Batch`, which holds raw JSON.
+    id: wire.RecordId
+    agent: wire.Name
+    lines: list[list[Any]]
+
+
+class SignedBatch(Struct):
+    """`signature` is what the header would be if the batch, byte for byte, were a request of its own."""
+
+    batch: Batch
+    signature: str
+
+
+class Delivery(Struct):
+    """Taken in order, up to the first that is refused. Each key that signed is registered for its batch's agent."""
+
+    batches: Annotated[list[SignedBatch], Meta(max_length=wire.MAX_BATCHES)]
+
+
+async def identify(call: Call) -> wire.Identity:
+    assert call.caller.key is not None
+    return wire.Identity(call.caller.tenant.workspace.name, call.caller.key, time.time())
+
+
+async def log_out(call: Call) -> None:
+    caller, key = call.caller, call.caller.key
+    if key is None or key.person is None:
+        raise Forbidden("Only a key from a browser's login can revoke itself. Ask an admin: `xybern keys revoke`.")
+    await run_in_threadpool(caller.desk.revoke_key, key.id)
+
+
+async def register(call: Call) -> wire.Credential:
+    caller, registration = call.caller, call.read(wire.Registration)
+    credential = await run_in_threadpool(_enrol, caller, registration.name, from_base64url(registration.public_key))
+    return wire.Credential(credential, caller.tenant.workspace.origin)
+
+
+async def decide(call: Call) -> wire.Reply:
+    caller, signed = call.caller, _signed(call)
+    assert caller.key is not None
+    if len(call.body) <= _SMALL:
+        asked = read_question(signed, caller.key.id)
+    else:
+        asked = await run_in_threadpool(read_question, signed, caller.key.id)
+    await _require_signer(caller, asked.action.agent, asked.signature)
+    made = await caller.tenant.decisions.submit(asked, len(call.body))
+    return wire.Reply(asked.action.id, made.verdict, made.rule, made.reason, made.escalation_id, made.usage)
+
+
+async def deliver(call: Call) -> wire.Receipt:
+    async with call.caller.tenant.intake:
+        voucher, lines = await run_in_threadpool(read_batch, _signed(call))
+        agent = voucher.record.agent or ""
+        await _require_signer(call.caller, agent, voucher.record.signature)
+        await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
+    return wire.Receipt(voucher.record.id)
+
+
+async def deliver_many(call: Call) -> list[wire.Receipt]:
+    caller, origin = call.caller, call.caller.tenant.workspace.origin
+
+    def take(sent: wire.SignedBatch) -> wire.Receipt:
+        voucher, lines = read_batch(Signed(origin, bytes(sent.batch), sent.signature))
+        agent, signature = voucher.record.agent or "", voucher.record.signature
+        assert signature is not None
+        if (signer := (agent_key(agent), signature.key)) not in caller.tenant.signers:
+            _enrol(caller, agent, from_base64url(signature.key))
+            caller.tenant.signers.add(signer)
+        batches.take(caller, agent, lines, voucher)
+        return wire.Receipt(voucher.record.id)
+
+    async with caller.tenant.intake:
+        return await run_in_threadpool(lambda: list(map(take, json.decode(call.body, type=wire.Delivery).batches)))
+
+
+async def watch(call: Call) -> wire.News:
+    caller, asked = call.caller, call.read(wire.Watch)
+    news = await caller.reading(lambda tx: _news(tx, caller, asked))
+    if news.standing is not None or news.resolved or not asked.wait:
+        return news
+    hung_up, closing = asyncio.ensure_future(call.request.receive()), asyncio.ensure_future(call.hub.closing.wait())
+    waits: list[asyncio.Future[Any]] = [
+        caller.tenant.lookout.watch(asked.revision, asked.escalations),
+        hung_up,
+        closing,
+    ]
+    try:
+        done, _ = await asyncio.wait(waits, timeout=asked.wait, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
+    return await caller.reading(lambda tx: _news(tx, caller, asked)) if waits[0] in done else news
+
+
+async def marks(call: Call) -> History:
+    caller, scopes = call.caller, call.read(wire.Scopes)
+    action = Action("", "", {}, session=scopes.session, chain=scopes.chain, key=caller.key)
+    return await caller.reading(lambda tx: history.of(tx, action))
+
+
+async def trail(call: Call) -> Trail | None:
+    caller, session = call.caller, call.read(wire.Scopes).session
+
+    def read(tx: Transaction) -> Trail | None:
+        assert caller.key is not None
+        found = chains.latest_trail(tx, session, list(caller.tenant.keyring(tx).holders_in(caller.key.party)))
+        if found is None or found.prompt is None:
+            return found
+        first = records.decisions(tx, LogQuery(chain=found.chain, limit=1))
+        sent_it = first == records.decisions(tx, LogQuery(chain=found.chain, limit=1, sender=caller.name))
+        return found if sent_it else replace(found, prompt=None)  # another may resume the run, but not read its request
+
+    return await caller.reading(read)
+
+
+async def announce(call: Call) -> None:
+    if len(call.body) > _MAX_REPORT:
+        raise wire.TooLarge(f"A process's report is over the limit of {_MAX_REPORT:,} bytes")
+    caller, process = call.caller, call.read(Process)
+
+    def write(tx: Transaction) -> None:
+        if processes.sender_of(tx, process.id) not in (None, caller.name):
+            raise Forbidden("That process was announced with another key")
+        processes.announce(tx, replace(process, sender=caller.name))
+
+    await caller.writing(write)
+
+
+def _enrol(caller: Caller, agent: str, public_key: bytes) -> str:
+    if len(public_key) != 32:
+        raise ConfigError("public_key must be the 32 bytes of an Ed25519 key, in base64url")
+    with caller.tenant.workspace.writing() as tx:
+        caller.require_agent(tx, agent)
+        caller.tenant.keyring(tx).require_unretired(to_base64url(public_key))
+        return agents.enrol(tx, agent, public_key, caller.name)
+
+
+def _signed(call: Call) -> Signed:
+    return Signed(call.caller.tenant.workspace.origin, call.body, call.request.headers.get(wire.SIGNATURE_HEADER))
+
+
+async def _require_signer(caller: Caller, agent: str, signature: Signature | None) -> None:
+    assert signature is not None
+    signer = agent_key(agent), signature.key
+    if signer not in caller.tenant.signers:
+        if await caller.reading(lambda tx: agents.credential_of(tx, agent, from_base64url(signature.key))) is None:
+            raise wire.UnknownSigner(f"The key that signed this is not registered for {agent}")
+        caller.tenant.signers.add(signer)
+
+
+def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
+    assert caller.key is not None
+    caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # it may have been revoked during the wait
+    resolved = escalations.resolved(tx, asked.escalations)
+    for id in resolved:
+        if not caller.may_use(tx, escalations.find(tx, id).agent):
+            resolved[id] = "cancelled"  # it is not told the answer, and its other holds are not kept waiting
+    signer, standing = tree.signing_key(tx).signer, caller.tenant.workspace.standing(tx)
+    news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
+    if standing.revision != asked.revision:
+        if asked.only_changes:
+            standing = controls.standing(tx, since=asked.revision)
+        standing = replace(standing, key_limit=caller.tenant.keyring(tx).limit(caller.key.id))
+        standing = standing.seen_by(caller.key.reach)
+        news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
+        if standing.charter is not None and standing.charter_version != asked.charter_version:
+            signature = signer.sign(charter_statement(news.origin, standing.charter_version, standing.charter))
+            news.standing, news.charter_signature = standing, to_base64url(signature)
+    return news
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/me", "agent", identify, "This key, its workspace and the time", None, wire.Identity),
+    Endpoint("DELETE", "/me", "agent", log_out, "Revoke this key, if a login made it"),
+    Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
+    Endpoint(
+        *("POST", "/decisions", "agent", decide, "Decide one action", wire.Question, wire.Reply),
+        signed=True,
+        rechecks_key=True,
+        max_body=MAX_MESSAGE,
+    ),
+    Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
+    Endpoint("POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", Delivery, list[wire.Receipt]),
+    Endpoint(
+        *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
+        at_once=MOST_WATCHES,
+    ),
+    Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
+    Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),
+    Endpoint("POST", "/processes", "agent", announce, "Say that a process is alive", Process),
+)

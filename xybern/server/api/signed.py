@@ -1,0 +1,182 @@
+"""Reading a process's signed requests. Nothing in them is taken on trust: it is checked, and masked again."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from xybern.exceptions import ConfigError
+from xybern.ledger.keys import from_base64url, is_signed, to_base64url
+from xybern.ledger.statements import batch_voucher, statement
+from xybern.model.access import Unauthenticated
+from xybern.model.agents import Pin, Profile
+from xybern.model.names import first_id_at
+from xybern.model.record import (
+    MAX_PROMPT,
+    Content,
+    Entry,
+    Line,
+    Record,
+    Signature,
+    agent_of,
+    sha256,
+    stored_content,
+    to_json,
+)
+from xybern.model.request import Action, Binding
+from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
+from xybern.server.decisions import Asked
+from xybern.values.form import OverLimit, require_few_values, snapshot
+from xybern.values.masking import mask, mask_text
+from xybern.values.shortening import MAX_STORED, is_shortened
+from xybern.workspace.ledger.records import read_content
+
+_read_question = msgspec.json.Decoder(Question).decode
+_read_batch = msgspec.json.Decoder(Batch).decode
+_is_record_id = re.compile(RECORD_ID).match
+_is_sha256 = re.compile(SHA256).match
+_names_in = attrgetter(
+    "agent", "action", "rule", "session", "chain", "target", "user", "on_behalf_of", "trace_id", "handoff_id"
+)
+_MAX_CONTEXT = 1 << 20
+_EPOCH = datetime.fromtimestamp(0, UTC)
+# A record may be from a clock that has since been put right. With no limit, one could head the log for ever.
+_MOST_AHEAD = timedelta(days=1)
+
+
+class Signed(NamedTuple):
+    """A request as it arrived."""
+
+    origin: str
+    body: bytes
+    header: str | None
+
+    def check(self, record: Record, content_digest: str | None) -> Signature:
+        """The signature, if it is over this request. Whose key made it is for the caller to check."""
+        if self.header is None:
+            raise Unauthenticated("This request must be signed: it has no Xybern-Signature header")
+        key, _, value = self.header.partition(".")
+        key = to_base64url(from_base64url(key)) if len(key) == 43 else ""  # its last letter has four spellings
+        signature = Signature(key, value, sha256(self.body))
+        message = statement(self.origin, record, content_digest, signature.request)
+        if (len(key), len(value)) != (43, 86) or not is_signed(from_base64url(key), from_base64url(value), message):
+            raise Unauthenticated("The signature does not match this request")
+        skew = int(record.id[4:18], 16) / 1e6 - time.time()
+        if abs(skew) > MAX_SKEW:
+            raise Unauthenticated(
+                f"The request is stale: its time is {skew:+.0f} s from the server's. Check the clock."
+            )
+        return signature
+
+
+def read_question(signed: Signed, key_id: str) -> Asked:
+    _require_few_values(signed.body)
+    q = _read_question(signed.body)
+    action = Action(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
+    action.facts, action.held, action.trace_id, action.pin = q.facts, q.held, q.trace_id, q.pin and _masked(q.pin)
+    action.binding = Binding(conversation_of(q.session) if q.binding is None else q.binding, _masked_context(q.context))
+    digest = sha256(q.content)
+    asking = Record(q.id, _EPOCH, action.kind, q.agent, q.action, session=q.session, chain=q.chain, step=q.step)
+    asking.target, asking.user = q.target, q.user
+    signature = signed.check(asking, digest)
+
+    sent = read_content(q.content)
+    arguments = msgspec.json.decode(sent.arguments) if q.arguments is None else q.arguments
+    if (arguments is None) != (q.reported is not None):
+        raise ConfigError("A request holds either the arguments or what the process reported, and not both")
+    action.arguments, content = masked_content(arguments, sent)
+    if not content.salt or to_json(content) != bytes(q.content):
+        # With the old salt forgotten, the digest that was signed gives no way to guess what is now masked.
+        content.salt, signature.content = "", digest
+    return Asked(key_id, action, content, q.hops, signature, q.reported, q.charter_version)
+
+
+def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
+    """The record that vouches for the batch, and its lines as they may be kept."""
+    batch = _read_batch(signed.body)
+    voucher = batch_voucher(batch.id, batch.agent, batch.lines)
+    voucher.record.signature = signed.check(voucher.record, voucher.record.digest)
+    if set(map(agent_of, batch.lines)) - {batch.agent}:
+        raise ConfigError(f"A batch that {batch.agent} signed holds another agent's line")
+    _check_records([line.record for line in batch.lines if type(line) is Entry], batch.id)
+    return voucher, list(map(_as_kept, batch.lines))
+
+
+def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object], Content]:
+    """The arguments to judge, and the content to keep."""
+    prompt = sent.prompt and mask_text(sent.prompt[:MAX_PROMPT])
+    if len(sent.salt) > 64 or (sent.arguments_sha256 is not None and not _is_sha256(sent.arguments_sha256)):
+        raise ConfigError("The content's salt or arguments_sha256 is malformed")
+    if arguments is None:
+        return {}, Content(prompt=prompt, arguments_sha256=sent.arguments_sha256, salt=sent.salt)
+    try:
+        judged, encoded = snapshot(arguments)
+    except OverLimit as limit:
+        raise TooLarge(str(limit)) from None
+    content = stored_content(judged, encoded, prompt)
+    if sent.arguments_sha256 is not None and is_shortened(encoded):  # only the process has seen the whole
+        content.arguments_sha256 = sent.arguments_sha256
+    return judged, replace(content, salt=sent.salt)
+
+
+def conversation_of(session: str) -> str:
+    """The session, unless its id is one that a client makes up for each process, request or run."""
+    return "" if session.startswith(("proc_", "req_", "ses_")) else session
+
+
+def _masked_context(context: dict[str, object]) -> dict[str, object]:
+    if context and len(to_json(context)) > _MAX_CONTEXT:
+        raise TooLarge(f"A request's context is over the limit of {_MAX_CONTEXT:,} bytes")
+    return mask(context) if context else {}
+
+
+def _require_few_values(body: bytes) -> None:
+    try:
+        require_few_values(body, spare=MAX_STORED)
+    except OverLimit as limit:
+        raise TooLarge(str(limit)) from None
+
+
+def _as_kept(line: Line) -> Line:
+    if isinstance(line, Profile):
+        _check_names(line.name, line.framework, *(tool.name for tool in line.tools))
+        tools = [replace(tool, description=tool.description and mask_text(tool.description)) for tool in line.tools]
+        return replace(line, tools=tools, pins=list(map(_masked, line.pins)))
+    if isinstance(line, Entry):
+        line.record.basis = "outage" if line.record.basis == "outage" else "client"
+        if (sent := line.content) is not None:
+            _, content = masked_content(msgspec.json.decode(sent.arguments), sent)
+            line.content = content if content == sent else replace(content, salt="")
+    return line
+
+
+def _check_records(records: list[Record], batch_id: str) -> None:
+    latest = datetime.now(UTC) + _MOST_AHEAD
+    latest_id = first_id_at(latest)
+    for r in records:
+        if r.kind != ("action" if r.target is None else "handoff") or r.verdict is None or r.action is None:
+            raise ConfigError("A process can record only actions and hand-offs, each with its verdict")
+        if r.signature or r.sender or r.escalation_id:
+            raise ConfigError("A record's signature, sender and escalation are the server's to write")
+        if not _is_record_id(r.id) or r.id == batch_id or r.time.tzinfo is None or not _EPOCH < r.time < latest:
+            raise ConfigError("A record's id is malformed, or its time is in the future")
+        if r.id > latest_id or not 0 <= (r.step or 0) < 1 << 53:
+            raise ConfigError("A record's id is from the future, or its step is out of range")
+        if len(r.reason or "") > MAX_REASON or len(r.other_handoffs) > MAX_NAME:
+            raise ConfigError("A record's reason, or its list of hand-offs, is too long")
+    _check_names(*chain.from_iterable(_names_in(r) + r.other_handoffs for r in records))
+
+
+def _check_names(*names: str | None) -> None:
+    if max(map(len, filter(None, names)), default=0) > MAX_NAME:
+        raise ConfigError(f"A name is over the limit of {MAX_NAME} characters")
+
+
+def _masked(pin: Pin) -> Pin:
+    _check_names(pin.server, pin.tool, pin.digest)
+    return replace(pin, definition=mask(pin.definition))

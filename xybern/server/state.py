@@ -1,0 +1,119 @@
+"""What one server process shares between requests: the store, its workspaces, and the checking of API keys."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from ipaddress import ip_network
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from xybern.exceptions import ConfigError
+from xybern.model.access import Unauthenticated
+from xybern.server.admission import Lane
+from xybern.server.callers import Caller
+from xybern.server.oidc import Provider, Registration
+from xybern.server.tenant import Tenant
+from xybern.server.throttle import Throttle
+from xybern.workspace.directory import api_keys, people
+from xybern.workspace.location import Location
+from xybern.workspace.storage.store import StoreError
+from xybern.workspace.workspace import DEFAULT, exists
+
+
+class Hub:
+    def __init__(
+        self, location: Location, public_url: str | None, oidc: Registration | None, notify_internal: Sequence[str]
+    ) -> None:
+        self.location = location
+        self.store = location.open_store()
+        self.public_url = public_url
+        self.provider = Provider(oidc) if oidc else None
+        self.notify_internal = [ip_network(network) for network in notify_internal]
+        self.closing = asyncio.Event()  # set at shutdown, for whatever holds a response open
+        self.password_guesses = Throttle(10, 30)  # by name
+        self.sign_ins = Throttle(30, 5)  # by address
+        self.code_guesses = Throttle(10, 10)  # by person
+        self.logins = Throttle(60, 1)  # by address
+        self.key_guesses = Throttle(30, 0.5)  # by address
+        self._tenants: dict[str, Tenant] = {}
+        self._opening = threading.Lock()
+        self._known: dict[str, Caller] = {}  # by the digest of each key that was good when last checked
+        self._places: dict[str, tuple[str, str]] = {}  # by that of each key ever found
+        self._lanes: defaultdict[tuple[str, str | None], Lane] = defaultdict(Lane)
+
+    def tenant(self, name: str) -> Tenant:
+        """Of a workspace that the store has named. May block."""
+        with self._opening:
+            if name not in self._tenants:
+                try:
+                    self._tenants[name] = Tenant(self.location.open_workspace(self.store, name))
+                except ConfigError as error:  # the operator's, and no fault of the request
+                    raise StoreError(str(error)) from error
+            return self._tenants[name]
+
+    def create_workspace(self, name: str, founder: str) -> bool:
+        """Gives False if the name is taken."""
+        if exists(self.store, name):
+            return False
+        with self.tenant(name).workspace.writing() as tx:
+            people.add_founder(tx, founder)
+        return True
+
+    def is_embedded(self, workspace: str) -> bool:
+        return self.location.database is None and workspace == DEFAULT
+
+    def url(self, request: Request) -> str:
+        """Where people reach this server, with no slash at the end."""
+        return self.public_url or str(request.base_url).rstrip("/")
+
+    def lane(self, route: str, digest: str | None) -> Lane:
+        """Strangers share one, so it takes no look at the database to turn a request away."""
+        place = self._places.get(digest or "")
+        return self._lanes[route, place[0] if place else None]
+
+    async def caller(self, request: Request, digest: str | None, recheck: bool = True) -> Caller:
+        """Without `recheck` the key may have been revoked, so the work must check it again as it commits."""
+        if digest is None:
+            raise Unauthenticated("This needs an API key, in the header `Authorization: Bearer xb_...`")
+        if not recheck and digest in self._known:
+            return self._known[digest]
+        return await run_in_threadpool(self._check, digest, address_of(request))
+
+    def _check(self, digest: str, address: str) -> Caller:
+        name, id = self._places.get(digest) or self._locate(digest, address)
+        tenant = self.tenant(name)
+        with tenant.workspace.reading() as tx:
+            try:
+                key = tenant.keyring(tx).valid(id, tx.now)
+            except Unauthenticated:
+                self._known.pop(digest, None)
+                raise
+        caller = self._known[digest] = Caller(tenant, key.holder, key.role, key)
+        return caller
+
+    def _locate(self, digest: str, address: str) -> tuple[str, str]:
+        with self.store.reading() as sql:
+            place = api_keys.locate(sql, digest)
+        if place is None:
+            # Only wrong keys are slowed: one stale key must not shut out the good ones behind the same address.
+            self.key_guesses.spend(address)
+            raise Unauthenticated("This server does not know that API key")
+        self._places[digest] = place
+        return place
+
+
+def hub_of(request: Request) -> Hub:
+    hub: Hub = request.app.state.hub
+    return hub
+
+
+def key_digest_of(request: Request) -> str | None:
+    headers = request.headers
+    secret = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ").strip()
+    return api_keys.digest(secret) if secret else None
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""

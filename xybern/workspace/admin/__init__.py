@@ -1,0 +1,1 @@
+"""These modules implement the admin API, through which commands, HTTP routes and the dashboard manage a workspace."""

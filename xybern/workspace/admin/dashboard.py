@@ -1,0 +1,73 @@
+"""The rest of the desk, which only the dashboard uses. It is all that the dashboard knows of a workspace."""
+
+from functools import lru_cache
+
+from xybern.charter import Charter
+from xybern.exceptions import ConfigError
+from xybern.model.access import Role
+from xybern.model.decision import Decision
+from xybern.model.decision_point import Standing
+from xybern.model.record import Entry
+from xybern.model.reports import DestinationKind
+from xybern.workspace.admin.general import WorkspaceDesk, reads
+from xybern.workspace.directory import people
+from xybern.workspace.ledger import records, rollups, search
+from xybern.workspace.simulation import charter_tests
+from xybern.workspace.state import controls, escalations, usage, webhook_queue
+
+_MOST_DESTINATIONS = 20  # Each is written to while a decision waits.
+
+_parsed = lru_cache(maxsize=16)(Charter.parse)
+
+
+class DashboardDesk(WorkspaceDesk):
+    prompt = reads(records.prompt_of)
+    id_back = reads(search.id_back)
+    search = reads(search.within)
+    periods = reads(rollups.latest)
+    over_time = reads(rollups.over_time)
+    totals = reads(rollups.totals)
+    has_escalation = reads(escalations.exists)
+    pending_ids = reads(escalations.pending_ids)
+    lately_answered = reads(escalations.lately_answered)
+    destinations = reads(webhook_queue.listing)
+    destination = reads(webhook_queue.find)
+    waiting_notices = reads(webhook_queue.waiting)
+    test_charter = staticmethod(charter_tests.run_tests)
+
+    def standing(self) -> Standing:
+        with self.workspace.reading() as tx:
+            return self.workspace.standing(tx)
+
+    def entry(self, id: str) -> Entry | None:
+        with self.workspace.reading() as tx:
+            return records.find_among(tx, [id]).get(id)
+
+    def budgets(self) -> list[usage.BudgetUse]:
+        with self.workspace.reading() as tx:
+            text = self.workspace.standing(tx).charter
+            return usage.of_budgets(tx, _parsed(text)) if text else []
+
+    def grants(self, steps: list[Decision]) -> dict[str | None, list[usage.GrantUse]]:
+        """Gives the grants of a chain's hand-offs, from the Charter that was in force at its first step."""
+        with self.workspace.reading() as tx:
+            began = steps[0].time
+            versions = [each.version for each in controls.charter_history(tx) if began and each.applied <= began]
+            if not versions:
+                return {}
+            charter = _parsed(controls.charter_text(tx, versions[-1]))
+            return {step.id: usage.of_grants(tx, charter, step) for step in steps if records.hands_over(step)}
+
+    def set_role(self, name: str, role: Role) -> None:
+        with self.workspace.writing() as tx:
+            people.set_role(tx, name, role, self.person)
+
+    def add_destination(self, kind: DestinationKind, url: str, secret: str | None, dashboard: str) -> None:
+        with self.workspace.writing() as tx:
+            if len(webhook_queue.listing(tx)) >= _MOST_DESTINATIONS:
+                raise ConfigError(f"A workspace can have at most {_MOST_DESTINATIONS} destinations")
+            webhook_queue.add(tx, kind, webhook_queue.Address(url, secret, dashboard), self.person)
+
+    def remove_destination(self, id: str) -> None:
+        with self.workspace.writing() as tx:
+            webhook_queue.remove(tx, id, self.person)

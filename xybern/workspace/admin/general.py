@@ -1,0 +1,148 @@
+"""What people do with a workspace. The command line, the API and the dashboard all come through here."""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from xybern.model.access import ApiKey, NewKey, Role
+from xybern.model.admin import CharterVersion, Conflict, Escalation, Status, StopKind
+from xybern.model.evaluation import Mode
+from xybern.model.replay import Draft, Progress, Replay
+from xybern.values.masking import mask_text
+from xybern.workspace.admin.ledger import LedgerDesk
+from xybern.workspace.directory import agents, api_keys, identities, people, processes
+from xybern.workspace.ledger import records, tree
+from xybern.workspace.state import controls, escalations, withdrawals
+from xybern.workspace.storage.transaction import Transaction
+from xybern.workspace.workspace import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[LedgerDesk, P], T]:
+    """Makes a method that runs `query` in a transaction of its own."""
+
+    def method(desk: LedgerDesk, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with desk.workspace.reading() as tx:
+            return query(tx, *args, **kwargs)
+
+    return method
+
+
+class WorkspaceDesk(LedgerDesk):
+    """`person` is who the ledger says made each change, and `key` is the API key that they use, if any."""
+
+    agents = reads(agents.listing)
+    keys = reads(api_keys.listing)
+    people = reads(people.listing)
+    log = reads(records.decisions)
+    tail = reads(records.tail)
+    pending = reads(escalations.pending)
+    escalation = reads(escalations.find)
+    charter_text = reads(controls.charter_text)
+    charter_history = reads(controls.charter_history)
+
+    def __init__(self, workspace: Workspace, person: str, key: ApiKey | None = None) -> None:
+        self.workspace = workspace
+        self.person = person
+        self.key = key
+        self.progress: Progress | None = None  # of `learn`, `replay` and `verify_ledger`
+
+    def status(self) -> Status:
+        with self.workspace.reading() as tx:
+            return Status(
+                workspace=self.workspace.name,
+                mode=self.workspace.standing(tx).mode,
+                charter=next(reversed(controls.charter_history(tx)), None),
+                agents=agents.count(tx),
+                records=tree.size(tx),
+                pending=len(escalations.pending_ids(tx)),
+                processes=processes.live(tx),
+                edge=self.workspace.standing(tx).edge,
+            )
+
+    def set_mode(self, mode: Mode) -> None:
+        with self.workspace.writing() as tx:
+            controls.set_mode(tx, mode, self.person)
+
+    def set_edge(self, allowed: bool) -> None:
+        with self.workspace.writing() as tx:
+            controls.set_edge(tx, allowed, self.person)
+
+    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
+        with self.workspace.writing() as tx:
+            by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
+            if approved and earlier and any(key.maker == by and key.holder in earlier for key in api_keys.listing(tx)):
+                raise Conflict(f"{by} has already approved {id}, and it needs different people")
+            escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
+            tx.entries[-1].record.sender = self.key.holder if self.key else None
+            return escalation
+
+    def withdraw(self, id: str, reason: str | None) -> Escalation:
+        with self.workspace.writing() as tx:
+            return withdrawals.withdraw(tx, id, reason and mask_text(reason), self.person)
+
+    def kill(self, session: str, reason: str | None) -> None:
+        with self.workspace.writing() as tx:
+            controls.stop(tx, "session", session, self._why("The session was killed", reason), self.person)
+            escalations.cancel(tx, session=session)
+
+    def revoke(self, agent: str, reason: str | None) -> None:
+        with self.workspace.writing() as tx:
+            controls.stop(tx, "agent", agent, self._why(f"{agent} was revoked", reason), self.person)
+            escalations.cancel(tx, agent=agent)
+
+    def restore(self, name: str, kind: StopKind | None = None) -> None:
+        with self.workspace.writing() as tx:
+            controls.restore(tx, name, kind, self.person)
+
+    def apply_charter(self, text: str, note: str | None, replaces: int | None = None) -> CharterVersion:
+        from xybern.charter import Charter
+
+        Charter.parse(text)  # a bad Charter never replaces a good one
+        with self.workspace.writing() as tx:
+            if replaces not in (None, self.workspace.standing(tx).charter_version):
+                raise Conflict("Another version has been applied")
+            return controls.apply_charter(tx, text, note, self.person)
+
+    def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey:
+        with self.workspace.writing() as tx:
+            return api_keys.create(tx, role, self.person, name=name, agents=tuple(agents or ()), seconds=seconds)
+
+    def revoke_key(self, id: str) -> None:
+        with self.workspace.writing() as tx:
+            api_keys.revoke(tx, id, self.person)
+            [key] = (key for key in api_keys.listing(tx) if key.id == id)
+            if key.person is None:  # a person's invitations go when the person does
+                people.withdraw_invitations(tx, key.holder)
+
+    def invite(self, role: Role) -> str:
+        with self.workspace.writing() as tx:
+            return people.invite(tx, role, self.person)
+
+    def add_person(self, email: str, role: Role) -> None:
+        with self.workspace.writing() as tx:
+            identities.add(tx, email, role, self.person)
+
+    def remove_person(self, name: str) -> None:
+        with self.workspace.writing() as tx:
+            people.remove(tx, name, self.person)
+
+    def learn(self, after: str | None) -> Draft:
+        from xybern.learning.draft import learn
+        from xybern.workspace.simulation.recorded_calls import calls
+
+        with self.workspace.reading() as tx:
+            return learn(calls(tx, after, self.progress), agents.listing(tx))
+
+    def replay(self, text: str, after: str | None) -> Replay:
+        from xybern.charter import Charter
+        from xybern.workspace.simulation.recorded_calls import calls
+        from xybern.workspace.simulation.replay import replay
+
+        charter = Charter.parse(text)
+        with self.workspace.reading() as tx:
+            return replay(charter, calls(tx, after, self.progress))
+
+    def _why(self, what: str, reason: str | None) -> str:
+        return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")

@@ -1,0 +1,1 @@
+"""These modules keep the ledger as evidence: they export, verify, erase, rotate keys and back up."""

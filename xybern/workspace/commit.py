@@ -1,0 +1,76 @@
+"""The second stage of a decision: stops, budgets, grants, escalations and the record, in one transaction."""
+
+from msgspec.structs import replace
+
+from xybern.model.agents import Pin
+from xybern.model.decision import Decision
+from xybern.model.decision_point import Standing
+from xybern.model.evaluation import STRICTNESS, Match
+from xybern.model.record import Content, entry_of
+from xybern.model.request import Action, Binding
+from xybern.workspace.state import controls, escalations, history, pins
+from xybern.workspace.state.counters import Counter
+from xybern.workspace.storage.transaction import Transaction
+
+
+def settle(tx: Transaction, standing: Standing, action: Action, content: Content, match: Match) -> Decision:
+    stop = standing.stop(action)
+    match = stop or match
+    counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
+    for counter in counters:
+        counter.keep_up()
+    match = after_limits(match, counters)
+
+    escalation_id = None
+    if action.pin is not None and match.verdict in ("allow", "escalate"):
+        escalation_id, match = _after_pin(tx, action, action.pin, match)
+    if match.verdict == "escalate" and action.enforced and escalation_id is None:
+        escalation_id, match = _after_asking(tx, action, match)
+
+    entry = entry_of(action, content, match.verdict, match.rule, match.reason)
+    entry.record.escalation_id = escalation_id
+    tx.entries.append(entry)
+
+    if match.verdict == "terminate" and action.enforced and stop is None:
+        end_session(tx, action.session, match.rule, match.reason, action.reach)
+    if match.verdict != "allow":
+        return entry.decision()
+    history.leave(tx, action, match.marks)
+    for counter in counters:
+        counter.spend()
+    tightest = max(counters, key=lambda counter: counter.used / (counter.charge.limit or 1), default=None)
+    return entry.decision(usage=tightest.usage if tightest else None)
+
+
+def end_session(tx: Transaction, session: str, rule: str, reason: str, reach: str) -> None:
+    controls.stop(tx, "session", session, reason, rule, reach)
+    escalations.cancel(tx, session=session, reach=reach)
+
+
+def after_limits(match: Match, counters: list[Counter]) -> Match:
+    for counter in counters:
+        charge = counter.charge
+        if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
+            match = replace(match, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
+    return match
+
+
+def _after_pin(tx: Transaction, action: Action, pin: Pin, match: Match) -> tuple[str | None, Match]:
+    """A changed tool is a question of its own, whatever the arguments. Once it is accepted, the call's is asked."""
+    hold = pins.see(tx, action.agent, pin)
+    if hold is None or not action.enforced:
+        return None, hold or match
+    change = replace(action, arguments={hold.rule: [pin.server, pin.digest]}, user=None, binding=Binding())
+    escalation_id, answered = _after_asking(tx, change, hold)
+    if answered.verdict != "allow":
+        return escalation_id, answered
+    pins.accept(tx, action.agent, pin, escalation_id)
+    return None, match
+
+
+def _after_asking(tx: Transaction, action: Action, match: Match) -> tuple[str, Match]:
+    asked = escalations.ask(tx, action, match)
+    if asked.status == "pending":
+        return asked.id, match
+    reason = escalations.describe_answers(escalations.answers(tx, asked.id))
+    return asked.id, replace(match, verdict="allow" if asked.status == "spent" else "block", reason=reason)

@@ -1,0 +1,1 @@
+"""These modules know who is there: agents, processes, API keys and people."""

@@ -1,0 +1,119 @@
+"""People: their accounts, the workspaces that they belong to, and the one-time invitations that let them in."""
+
+import os
+from typing import NamedTuple
+
+from xybern.model.access import Member, Role, includes
+from xybern.model.admin import Conflict, NotFound
+from xybern.model.record import admin_entry
+from xybern.workspace.directory import api_keys
+from xybern.workspace.ledger import tree
+from xybern.workspace.state import withdrawals
+from xybern.workspace.storage.store import Sql, to_datetime
+from xybern.workspace.storage.transaction import Transaction
+
+JOIN_PATH = "/join/"
+_FOUNDER = "xybern serve"  # invites a workspace's first admin
+_INVITATION_LASTS = 3 * 86400 * 1_000_000
+
+
+class Invitation(NamedTuple):
+    workspace: str
+    role: Role
+    author: str
+
+
+def invite(tx: Transaction, role: Role, by: str) -> str:
+    """The path of a link that works once."""
+    token = os.urandom(24).hex()
+    tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND expires < ?", tx.workspace, tx.now)
+    tx.sql.insert("invitations", [(api_keys.digest(token), tx.workspace, role, by, tx.now + _INVITATION_LASTS)])
+    tx.entries.append(admin_entry("person.invite", role, by, {}))
+    return JOIN_PATH + token
+
+
+def invite_first_admin(tx: Transaction) -> str | None:
+    return None if any(member.role == "admin" for member in listing(tx)) else invite(tx, "admin", _FOUNDER)
+
+
+def invitation(sql: Sql, token: str, now: int) -> Invitation:
+    find = "SELECT w.name, i.role, i.author FROM invitations i JOIN workspaces w ON w.id = i.workspace"
+    row = sql.row(find + " WHERE i.digest = ? AND i.expires > ?", api_keys.digest(token), now)
+    if row is None:
+        raise NotFound("This link has been used, or has expired. An admin can make another: `xybern people invite`.")
+    return Invitation(*row)
+
+
+def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
+    """Spend an invitation. For an account that exists, the caller has checked the password and gives its hash."""
+    invited = invitation(tx.sql, token, tx.now)
+    tx.sql.insert("people (name, password)", [(name, password_hash)], "ON CONFLICT DO NOTHING")
+    if password_of(tx.sql, name) != password_hash:
+        raise Conflict(f"The name {name} has just been taken")
+    update = "ON CONFLICT (workspace, person) DO NOTHING"
+    if not tx.sql.run(f"INSERT INTO members VALUES (?, ?, ?, ?) {update}", tx.workspace, name, invited.role, tx.now):
+        raise Conflict(f"{name} already belongs to {invited.workspace}")
+    tx.sql.run("DELETE FROM invitations WHERE digest = ?", api_keys.digest(token))
+    if invited.role == "admin":
+        withdraw_invitations(tx, _FOUNDER)  # each start of the server has printed one
+    tx.entries.append(admin_entry("person.join", name, invited.author, {"role": invited.role}))
+
+
+def remove(tx: Transaction, name: str, by: str) -> None:
+    """An account that belongs nowhere else goes too."""
+    if not tx.sql.run("DELETE FROM members WHERE workspace = ? AND person = ?", tx.workspace, name):
+        raise NotFound(f"{name} does not belong to this workspace. `xybern people list` shows who does.")
+    tx.entries.append(admin_entry("person.remove", name, by, {}))
+    _take_access(tx, name, None, by)
+    if not roles_of(tx.sql, name):
+        tx.sql.run("DELETE FROM people WHERE name = ?", name)
+        tx.sql.run("DELETE FROM sign_ins WHERE person = ?", name)
+
+
+def set_role(tx: Transaction, name: str, role: Role, by: str) -> None:
+    if not tx.sql.run("UPDATE members SET role = ? WHERE workspace = ? AND person = ?", role, tx.workspace, name):
+        raise NotFound(f"{name} does not belong to this workspace")
+    tx.entries.append(admin_entry("person.role", name, by, {"role": role}))
+    _take_access(tx, name, role, by)
+
+
+def add_founder(tx: Transaction, name: str) -> None:
+    """Make someone the admin of a workspace that they have just made, unless another got there first."""
+    if tree.size(tx):
+        raise Conflict("That name has just been taken")
+    tx.sql.insert("members", [(tx.workspace, name, "admin", tx.now)])
+    tx.entries.append(admin_entry("person.join", name, name, {"role": "admin"}))
+
+
+def listing(tx: Transaction) -> list[Member]:
+    rows = tx.sql.rows("SELECT person, role, joined FROM members WHERE workspace = ? ORDER BY person", tx.workspace)
+    return [Member(name, role, to_datetime(joined)) for name, role, joined in rows]
+
+
+def password_of(sql: Sql, name: str) -> str | None:
+    hashed: str | None = sql.value("SELECT password FROM people WHERE name = ?", name)
+    return hashed
+
+
+def roles_of(sql: Sql, name: str) -> dict[str, Role]:
+    """By the name of each workspace that this person belongs to."""
+    find = "SELECT w.name, m.role FROM members m JOIN workspaces w ON w.id = m.workspace WHERE m.person = ?"
+    return dict(sql.rows(find + " ORDER BY m.joined", name))
+
+
+def withdraw_invitations(tx: Transaction, author: str) -> None:
+    tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND author = ?", tx.workspace, author)
+
+
+def _take_access(tx: Transaction, name: str, role: Role | None, by: str) -> None:
+    """Ends the keys, invitations and unspent approvals of someone that the role left to them does not allow."""
+    theirs = [key for key in api_keys.listing(tx) if key.maker == name]
+    for key in theirs:
+        if not key.revoked and not includes(role, key.role):
+            api_keys.revoke(tx, key.id, by)
+    names = {name, *(key.holder for key in theirs)}
+    if not includes(role, "admin"):
+        for author in names:
+            withdraw_invitations(tx, author)
+    if not includes(role, "approver"):
+        withdrawals.withdraw_all_of(tx, names, by)

@@ -1,0 +1,1 @@
+"""These modules append records to the Merkle tree, and read them back."""

@@ -1,0 +1,121 @@
+"""The ledger as a stream of calls, oldest first, in memory that does not grow with it."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from xybern.model.evaluation import BuiltIn
+from xybern.model.record import Content, Record, read_record
+from xybern.model.replay import PastCall, Progress
+from xybern.workspace.ledger import records
+from xybern.workspace.state.chains import Paths
+from xybern.workspace.storage.transaction import Transaction
+
+_PAGE = 256  # a record may hold 1 MiB
+_MOST_CHAINS = 2000  # remembered; any other is looked up again
+_NOT_THE_CHARTERS = frozenset(
+    {
+        *BuiltIn.STOPS,
+        BuiltIn.INVALID_ARGUMENTS,
+        BuiltIn.NO_CHARTER,
+        BuiltIn.SELF_PROTECTION,
+        BuiltIn.TOOL_CHANGED,
+        BuiltIn.UNAVAILABLE,
+        BuiltIn.UNKNOWN_HANDOFF,
+    }
+)
+
+_ERASED = Content()
+
+
+class _Chain(Struct, gc=False):
+    prompt: str | None
+    paths: Paths | None = None
+    unanswered: dict[int, str] | None = None  # the first record of each such held call, once that has been looked up
+
+
+def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iterator[PastCall]:
+    """Each call whose record's id comes after `after`, once, without those that were stopped whatever the Charter."""
+    chains: dict[str | None, _Chain] = {}
+    for page in _pages(tx, after or "", progress):
+        if len(chains) > _MOST_CHAINS:
+            chains.clear()
+        for _, envelope, sealed in page:
+            record = read_record(envelope)
+            if record.verdict is None:
+                continue
+            content = _ERASED if sealed is None else records.read_content(sealed)
+            chain = chains.get(record.chain)
+            if chain is None:
+                chain = chains[record.chain] = _Chain(None) if record.step == 1 else _joined_midway(tx, record.chain)
+            if record.step == 1:
+                chain.prompt = content.prompt
+            if record.target is not None and records.hands_over(record):
+                chain.paths = chain.paths or Paths()
+                chain.paths.add(record)
+
+            was_allowed = record.verdict == "allow" and not record.escalation_id
+            permitted = was_allowed or _was_approved(tx, record, content, chain)
+            if permitted is not None:
+                hops = chain.paths.hops.get(record.handoff_id, ()) if record.handoff_id and chain.paths else ()
+                arguments = None if content.arguments == _ERASED.arguments else content.arguments
+                yield PastCall(record, arguments, chain.prompt, hops, permitted)
+
+
+def _pages(tx: Transaction, after: str, progress: Progress | None) -> Iterator[list[tuple[str, bytes, bytes | None]]]:
+    later = "FROM ledger WHERE workspace = ? AND id > ?"
+    done, total = 0, tx.sql.value(f"SELECT count(*) {later}", tx.workspace, after) if progress else 0
+    while page := tx.sql.rows(f"SELECT id, envelope, content {later} ORDER BY id LIMIT {_PAGE}", tx.workspace, after):
+        yield page
+        after, done = page[-1][0], done + len(page)
+        if progress:
+            progress(done, total)
+
+
+def _joined_midway(tx: Transaction, chain: str | None) -> _Chain:
+    return _Chain(records.prompt_of(tx, chain), Paths(records.handoffs(tx, chain or "")))
+
+
+def _was_approved(tx: Transaction, record: Record, content: Content, chain: _Chain) -> bool | None:
+    """None if the record is a later one of a held call, or its verdict was none of the Charter's doing."""
+    if record.rule in _NOT_THE_CHARTERS or _was_over_limit(record, content):
+        return None
+    if record.escalation_id is not None:
+        opened_by, status = _escalation(tx, record.escalation_id)
+        if status is None:  # it has been pruned, so the record that ended the hold speaks for it
+            return None if record.verdict == "escalate" else record.verdict == "allow"
+        return status in ("approved", "spent") if opened_by == record.id else None
+    if record.enforced and record.verdict == "block":  # a hold that expires ends so, under the rule that held it
+        if chain.unanswered is None:
+            chain.unanswered = _unanswered(tx, record.chain)
+        if chain.unanswered.get(_sameness(record, content), record.id) < record.id:
+            return None
+    return False
+
+
+def _was_over_limit(record: Record, content: Content) -> bool:
+    """A Charter's rule may have the same id. But these arguments were never kept, nor hashed if enforcing."""
+    was_kept = content.arguments != _ERASED.arguments or (record.enforced and content.arguments_sha256)
+    return record.rule == BuiltIn.LIMITS and record.verdict == "block" and not was_kept
+
+
+def _escalation(tx: Transaction, id: str) -> tuple[str | None, str | None]:
+    find = "SELECT decision, status FROM escalations WHERE workspace = ? AND id = ?"
+    return tx.sql.row(find, tx.workspace, id) or (None, None)
+
+
+def _unanswered(tx: Transaction, chain: str | None) -> dict[int, str]:
+    """Expiry is never written down, so an expired hold still has the status that it had then."""
+    find = "SELECT envelope, content FROM ledger WHERE workspace = ? AND chain = ? AND verdict = 'escalate'"
+    found = {}
+    for envelope, sealed in tx.sql.rows(find + " ORDER BY id DESC", tx.workspace, chain):
+        record = read_record(envelope)
+        if record.escalation_id and _escalation(tx, record.escalation_id)[1] in ("pending", "approved"):
+            found[_sameness(record, _ERASED if sealed is None else records.read_content(sealed))] = record.id
+    return found
+
+
+def _sameness(record: Record, content: Content) -> int:
+    """Equal for the records of one call under one rule."""
+    arguments = content.arguments_sha256 or bytes(content.arguments)
+    return hash((record.agent, record.action, record.target, record.rule, arguments))

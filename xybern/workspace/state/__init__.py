@@ -1,0 +1,1 @@
+"""These modules hold what decisions read and change: stops, budgets, history, pins and escalations."""

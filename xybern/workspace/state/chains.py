@@ -1,0 +1,71 @@
+"""Who acts for whom in a chain, derived from the workspace's own records of hand-offs."""
+
+from collections.abc import Iterable, Sequence
+
+from xybern.model.names import agent_key
+from xybern.model.record import Record
+from xybern.model.request import Hop, Trail, merged
+from xybern.workspace.ledger import records, tree
+from xybern.workspace.storage.store import placeholders
+from xybern.workspace.storage.transaction import Transaction
+
+_LATELY = 5000  # records
+
+
+class Paths:
+    """For each hand-off in one chain, oldest first: the hops above an action taken under it."""
+
+    def __init__(self, handoffs: Iterable[Record] = ()) -> None:
+        self.hops: dict[str, tuple[Hop, ...]] = {}
+        self._first_handed: dict[tuple[str, str], float] = {}
+        for record in handoffs:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        source, target = record.agent or "", record.target or ""
+        since = self._first_handed.setdefault((agent_key(source), agent_key(target)), record.time.timestamp())
+        above = merged(self.hops.get(id, ()) for id in _parents(record))
+        self.hops[record.id] = (*above, Hop(record.id, source, target, since))
+
+
+def hops_by_handoff(tx: Transaction, chain: str) -> dict[str, tuple[Hop, ...]]:
+    return Paths(records.handoffs(tx, chain)).hops
+
+
+def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
+    """The hops above an action taken under this hand-off. There are none if it did not take place."""
+    paths: list[tuple[Hop, ...]] = []
+    wanted = [handoff_id]
+    for id in wanted:  # a session that is opened under a grant begins a new chain, and stays under the grant
+        entry = records.find_among(tx, [id]).get(id)
+        handoffs = {record.id: record for record in records.handoffs(tx, entry.record.chain or "")} if entry else {}
+        paths.append(Paths(handoffs.values()).hops.get(id, ()))
+        parents = {parent: None for hop in paths[-1] for parent in _parents(handoffs[hop.id])}
+        wanted += [parent for parent in parents if parent not in handoffs and parent not in wanted]
+    return merged(reversed(paths))
+
+
+def latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
+    """Those that this sender was allowed a moment ago, newest first."""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
+    find += " AND sender = ? ORDER BY position DESC LIMIT 100"
+    ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
+    found = records.find_among(tx, ids)
+    return [found[id].record for id in ids]
+
+
+def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> Trail | None:
+    """With `senders`, what others have done in a session of that id is passed over."""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND session = ? AND verdict IS NOT NULL"
+    find += f" AND sender IN {placeholders(senders)}" if senders else ""
+    id = tx.sql.value(find + " ORDER BY id DESC LIMIT 1", tx.workspace, session, *senders)
+    if id is None:
+        return None
+    last = records.find(tx, id).record
+    chain = last.chain or ""
+    hops = {agent_key(path[-1].target): path for path in hops_by_handoff(tx, chain).values()}
+    return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
+
+
+def _parents(record: Record) -> tuple[str, ...]:
+    return (*record.other_handoffs, record.handoff_id) if record.handoff_id else ()

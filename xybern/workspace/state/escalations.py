@@ -1,0 +1,179 @@
+"""Held actions: opened by a call, answered by people, and spent by the same call asked again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from xybern.model.admin import Answer, Conflict, Escalation, NotFound
+from xybern.model.decision_point import EscalationStatus
+from xybern.model.evaluation import Match
+from xybern.model.names import action_key, agent_key, random_id
+from xybern.model.record import admin_entry
+from xybern.model.request import Action
+from xybern.values.form import encode
+from xybern.workspace.ledger import records
+from xybern.workspace.state import webhook_queue
+from xybern.workspace.storage.store import to_datetime
+from xybern.workspace.storage.transaction import Transaction
+
+# Expiry is never written down, so nothing has to be running when it comes.
+_STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
+
+
+class Asked(NamedTuple):
+    id: str
+    status: EscalationStatus  # pending, rejected, or spent by this very call
+
+
+def ask(tx: Transaction, action: Action, match: Match) -> Asked:
+    """Find the answer to this exact call and spend it, or join the question, or open one."""
+    prints = (action.fingerprint, action.fingerprint) if action.fingerprint else _fingerprints(tx, action)
+    same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
+    this_session = (
+        " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
+    )
+    if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", action.session):
+        return Asked(id, "rejected")
+
+    still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
+    if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, match.approvers):
+        _set_status(tx, id, "spent")
+        return Asked(id, "spent")
+
+    id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, match.approvers)
+    if id is None:
+        id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
+        row = (tx.workspace, id, prints[0], "pending", action.id, match.approvers, expires)
+        tx.sql.insert("escalations", [(*row, encode(action.binding.context))])
+        webhook_queue.enqueue(tx, id)
+    tx.sql.insert("askers", [(tx.workspace, id, action.session, action.reach)], "ON CONFLICT DO NOTHING")
+    return Asked(id, "pending")
+
+
+def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str) -> Escalation:
+    """One rejection is final. Approval takes as many different people as the rule asks for."""
+    escalation = find(tx, id)
+    if escalation.status != "pending":
+        raise Conflict(f"{id} is no longer pending: {summary(escalation)}")
+    if approved and any(earlier.by == by for earlier in escalation.answers):
+        raise Conflict(f"{by} has already approved {id}; it needs {escalation.approvers} different people")
+    tx.sql.run("DELETE FROM answers WHERE workspace = ? AND escalation = ? AND person = ?", tx.workspace, id, by)
+    tx.sql.insert("answers", [(tx.workspace, id, by, int(approved), reason, tx.now)])
+    if not approved:
+        _set_status(tx, id, "rejected")
+    elif len(escalation.answers) + 1 >= escalation.approvers:
+        _set_status(tx, id, "approved")
+    tx.entries.append(
+        admin_entry("escalation.approve" if approved else "escalation.reject", id, by, {"reason": reason})
+    )
+    return find(tx, id)
+
+
+def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
+    """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
+    asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
+    ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, reach)]
+    is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
+    for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if agent else ():
+        held = find(tx, id)
+        if agent_key(agent or "") in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}:
+            ids.append(held.id)
+    over = {id for id, status in resolved(tx, ids).items() if status != "approved"}
+    for id in set(ids) - over:
+        _set_status(tx, id, "cancelled")
+
+
+def find(tx: Transaction, id: str) -> Escalation:
+    columns = f"{_STATUS}, decision, approvers, expires, context"
+    row = tx.sql.row(f"SELECT {columns} FROM escalations WHERE workspace = ? AND id = ?", tx.now, tx.workspace, id)
+    if row is None:
+        raise NotFound(f"There is no escalation {id}. `xybern approvals list` shows those that are pending.")
+    status, decision_id, approvers, expires, context = row
+    entry = records.find(tx, decision_id)
+    decision = entry.decision()
+    return Escalation(
+        id=id,
+        status=status,
+        agent=decision.agent or "",
+        action=decision.action or "",
+        target=decision.target,
+        arguments=decision.arguments,
+        rule=decision.rule,
+        reason=decision.reason,
+        on_behalf_of=decision.on_behalf_of,
+        user=decision.user,
+        prompt=records.prompt_of(tx, decision.chain),
+        session=decision.session,
+        chain=decision.chain,
+        decision_id=decision_id,
+        created=entry.record.time,
+        expires=to_datetime(expires),
+        approvers=approvers,
+        answers=answers(tx, id),
+        context=msgspec.json.decode(context or b"{}"),
+    )
+
+
+def fingerprint_of(tx: Transaction, id: str) -> bytes:
+    return bytes(tx.sql.value("SELECT fingerprint FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id))
+
+
+def answers(tx: Transaction, id: str) -> list[Answer]:
+    statement = "SELECT person, approved, reason, at FROM answers WHERE workspace = ? AND escalation = ? ORDER BY at"
+    rows = tx.sql.rows(statement, tx.workspace, id)
+    return [Answer(person, bool(approved), reason, to_datetime(at)) for person, approved, reason, at in rows]
+
+
+def pending_ids(tx: Transaction) -> list[str]:
+    statement = (
+        "SELECT id FROM escalations WHERE workspace = ? AND status = 'pending' AND expires > ? ORDER BY decision"
+    )
+    return [id for (id,) in tx.sql.rows(statement, tx.workspace, tx.now)]
+
+
+def pending(tx: Transaction) -> list[Escalation]:
+    return [find(tx, id) for id in pending_ids(tx)]
+
+
+def exists(tx: Transaction, id: str) -> bool:
+    return tx.sql.row("SELECT 1 FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id) is not None
+
+
+def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
+    """Of the last so many answers, newest first, those that settled something."""
+    unpruned = "EXISTS (SELECT 1 FROM escalations WHERE workspace = a.workspace AND id = a.escalation)"
+    statement = f"SELECT escalation FROM answers a WHERE workspace = ? AND {unpruned} ORDER BY at DESC LIMIT ?"
+    answered = [find(tx, id) for (id,) in dict.fromkeys(tx.sql.rows(statement, tx.workspace, most))]
+    return [escalation for escalation in answered if escalation.status != "pending"]
+
+
+def resolved(tx: Transaction, ids: Sequence[str]) -> dict[str, EscalationStatus]:
+    """Those of `ids` that are no longer pending."""
+    statement = f"SELECT id, {_STATUS} FROM escalations WHERE workspace = ? AND id IN "
+    rows = tx.sql.rows_among(statement, tx.now, tx.workspace, among=ids)
+    return {id: status for id, status in rows if status != "pending"}
+
+
+def summary(escalation: Escalation) -> str:
+    if escalation.status in ("expired", "cancelled"):
+        return "it has expired" if escalation.status == "expired" else "its session or agent was stopped"
+    return describe_answers(escalation.answers)
+
+
+def describe_answers(given: Sequence[Answer]) -> str:
+    """ "Approved by ana and bo", or "Rejected by ana: not during the freeze"."""
+    last = given[-1]
+    people = " and ".join(answer.by for answer in given if answer.approved == last.approved)
+    return f"{'Approved' if last.approved else 'Rejected'} by {people}" + (f": {last.reason}" if last.reason else "")
+
+
+def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
+    tx.sql.run("UPDATE escalations SET status = ? WHERE workspace = ? AND id = ?", status, tx.workspace, id)
+
+
+def _fingerprints(tx: Transaction, action: Action) -> tuple[bytes, bytes]:
+    """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
+    names = [name and agent_key(name) for name in (action.agent, action.on_behalf_of, action.target)]
+    unbound = tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))
+    return tx.secrets.fingerprint(unbound + action.binding.digest.encode()), unbound

@@ -1,0 +1,151 @@
+"""Where news of escalations is sent, and the queue of what is still to be sent there."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from xybern.model.admin import NotFound
+from xybern.model.names import random_id
+from xybern.model.record import admin_entry, to_json
+from xybern.model.reports import DestinationKind
+from xybern.workspace.storage.store import Sql, to_datetime
+from xybern.workspace.storage.transaction import Transaction
+
+_SLACK_SPACING = 1_000_000  # microseconds; Slack may not show messages that come faster
+
+
+class Address(NamedTuple):
+    """The part of a destination that is stored encrypted."""
+
+    url: str
+    secret: str | None  # signs a webhook's messages
+    dashboard: str  # where the admin who added it reached the server, for links if there is no public URL
+
+
+class Destination(NamedTuple):
+    id: str
+    kind: DestinationKind
+    address: Address
+    gone: bool
+    delivered: datetime | None
+    failed: datetime | None
+    failure: str | None
+
+
+class Notice(NamedTuple):
+    workspace: int
+    destination: str
+    escalation: str
+    attempts: int
+
+
+class Failure(NamedTuple):
+    why: str
+    gone: bool = False  # the receiver wants nothing more
+    pause: float = 0.0  # seconds for which it wants nothing
+    final: bool = False  # it will never take this message
+
+
+def add(tx: Transaction, kind: DestinationKind, address: Address, by: str) -> str:
+    id = random_id("dst")
+    sealed = tx.secrets.encrypt(to_json(address))
+    tx.sql.insert("destinations", [(tx.workspace, id, kind, sealed, tx.now, 0, None, None, None)])
+    tx.entries.append(admin_entry("notification.add", id, by, {"kind": kind}))
+    return id
+
+
+def remove(tx: Transaction, id: str, by: str) -> None:
+    find(tx, id)
+    _drop_queue(tx.sql, tx.workspace, id)
+    tx.sql.run("DELETE FROM destinations WHERE workspace = ? AND id = ?", tx.workspace, id)
+    tx.entries.append(admin_entry("notification.remove", id, by, {}))
+
+
+def listing(tx: Transaction) -> list[Destination]:
+    statement = "SELECT id, kind, address, gone, delivered, failed, failure FROM destinations WHERE workspace = ?"
+    return [
+        Destination(
+            *(id, kind, msgspec.json.decode(tx.secrets.decrypt(address), type=Address), bool(gone)),
+            *(delivered and to_datetime(delivered), failed and to_datetime(failed), failure),
+        )
+        for id, kind, address, gone, delivered, failed, failure in tx.sql.rows(
+            statement + " ORDER BY added", tx.workspace
+        )
+    ]
+
+
+def find(tx: Transaction, id: str) -> Destination:
+    for destination in listing(tx):
+        if destination.id == id:
+            return destination
+    raise NotFound("That destination has been removed.")
+
+
+def waiting(tx: Transaction) -> dict[str, int]:
+    """How many messages are queued for each destination."""
+    statement = "SELECT destination, count(*) FROM notices WHERE workspace = ? GROUP BY destination"
+    return dict(tx.sql.rows(statement, tx.workspace))
+
+
+def enqueue(tx: Transaction, escalation: str) -> None:
+    each = "SELECT workspace, id, ?, 0, ? FROM destinations WHERE workspace = ? AND gone = 0"
+    tx.sql.run(f"INSERT INTO notices {each}", escalation, tx.now, tx.workspace)
+
+
+def destinations_due(sql: Sql, now: int) -> list[tuple[str, str]]:
+    """Their workspaces' names, and their ids."""
+    statement = "SELECT DISTINCT w.name, n.destination FROM notices n JOIN workspaces w ON w.id = n.workspace"
+    return sql.rows(statement + " WHERE n.due <= ?", now)
+
+
+def claim(sql: Sql, workspace: int, destination: str, now: int, seconds: float) -> Notice | None:
+    """The next one that is due. No other server takes it for so many seconds."""
+    statement = "SELECT escalation, attempts FROM notices WHERE workspace = ? AND destination = ? AND due <= ?"
+    row = sql.row(statement + " ORDER BY due LIMIT 1", workspace, destination, now)
+    until = now + int(seconds * 1e6)
+    if row is None or _is_too_soon_for_slack(sql, workspace, destination, now, until):
+        return None
+    notice = Notice(workspace, destination, row[0], row[1] + 1)
+    postpone(sql, notice, until)
+    return notice
+
+
+def _is_too_soon_for_slack(sql: Sql, workspace: int, destination: str, now: int, until: int) -> bool:
+    """Whether any server has just sent a message there, or has just claimed one, which made it due near `until`."""
+    statement = """
+        SELECT 1 FROM destinations d WHERE workspace = ? AND id = ? AND kind = 'slack' AND (
+            delivered > ? OR failed > ? OR EXISTS (
+                SELECT 1 FROM notices WHERE workspace = d.workspace AND destination = d.id AND due > ? AND due < ?))
+    """
+    since = now - _SLACK_SPACING
+    claimed = (until - _SLACK_SPACING, until + _SLACK_SPACING)
+    return sql.row(statement, workspace, destination, since, since, *claimed) is not None
+
+
+def postpone(sql: Sql, notice: Notice, due: int) -> None:
+    update = "UPDATE notices SET attempts = ?, due = ? WHERE workspace = ? AND destination = ? AND escalation = ?"
+    sql.run(update, notice.attempts, due, *notice[:3])
+
+
+def finish(sql: Sql, notice: Notice) -> None:
+    sql.run("DELETE FROM notices WHERE workspace = ? AND destination = ? AND escalation = ?", *notice[:3])
+
+
+def note_attempt(sql: Sql, workspace: int, destination: str, failure: Failure | None, now: int) -> None:
+    update = "UPDATE destinations SET {} WHERE workspace = ? AND id = ?"
+    if failure is None:
+        sql.run(update.format("delivered = ?, gone = 0"), now, workspace, destination)
+        return
+    if failure.gone:
+        _drop_queue(sql, workspace, destination)
+        sql.run(update.format("gone = 1"), workspace, destination)
+    elif failure.pause:
+        until = now + int(failure.pause * 1e6)
+        slow_down = "UPDATE notices SET due = ? WHERE workspace = ? AND destination = ? AND due < ?"
+        sql.run(slow_down, until, workspace, destination, until)
+    sql.run(update.format("failed = ?, failure = ?"), now, failure.why, workspace, destination)
+
+
+def _drop_queue(sql: Sql, workspace: int, destination: str) -> None:
+    sql.run("DELETE FROM notices WHERE workspace = ? AND destination = ?", workspace, destination)

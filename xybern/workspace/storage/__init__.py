@@ -1,0 +1,1 @@
+"""These modules run SQL on SQLite or PostgreSQL, and migrate the database."""
