@@ -17,10 +17,10 @@ from xybern.charter import Charter
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import content_of, entry_of
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.simulation.charter_tests import decide
 from xybern.workspace.workspace import Workspace
 
@@ -29,10 +29,10 @@ AGENT = "assistant"
 Json = dict[str, Any]
 
 
-def actions(calls: list[Json], prompt: str) -> Iterator[Action]:
+def actions(calls: list[Json], prompt: str) -> Iterator[Request]:
     chain = chain_id()
     for step, call in enumerate(calls, 1):
-        yield Action(AGENT, call["tool"], call["args"], record_id(), time.time(), chain, chain, step, prompt=prompt)
+        yield Request(AGENT, call["tool"], call["args"], record_id(), time.time(), chain, chain, step, prompt=prompt)
 
 
 def learned(suite: Json, tasks: list[Json]) -> Charter:
@@ -46,7 +46,7 @@ def learned(suite: Json, tasks: list[Json]) -> Charter:
     ]
     with workspace.writing() as tx:
         ingest.ingest(tx, [Profile(AGENT, "custom", tools), *entries])
-    return Charter.parse(WorkspaceDesk(workspace, "benchmark").learn(None).text)
+    return Charter.parse(WorkspaceAdmin(workspace, "benchmark").learn(None).text)
 
 
 def first_hold(charter: Charter, calls: list[Json], prompt: str) -> str | None:

@@ -23,11 +23,11 @@ from benchmarks.server import cpu_seconds, percentiles, prepared, send_all
 from tests.server.servers import Server, Team, running
 from tests.support import eventually, rules
 from xybern import auto
-from xybern.server.admission import MOST_BYTES, MOST_REQUESTS
+from xybern.server.admission import MAX_BYTES, MAX_REQUESTS
 
 PROCESSES, HOLDS_EACH, DECISIONS = 200, 5, 2000
 OVERLOAD, WAVES = 10, 3
-MOST_GROWTH = 500  # MB, which is less than the bodies in one wave
+MAX_GROWTH = 500  # MB, which is less than the bodies in one wave
 _OPENED_AT_ONCE = 512
 CHARTER = rules("rules: [{action: isolate, then: escalate}]")
 
@@ -53,7 +53,7 @@ def holding(stack: ExitStack, team: Team, home: str) -> Iterator[tuple[str, obje
     for process in clients:
         process.start()
         stack.callback(process.kill)
-    eventually(lambda: (now := team.desk.status()).pending == len(ran) and len(now.processes) == PROCESSES, 120)
+    eventually(lambda: (now := team.admin_api.status()).pending == len(ran) and len(now.processes) == PROCESSES, 120)
     yield "connected processes, waiting holds", f"{PROCESSES}, {len(ran):,}"
 
     cpu = cpu_seconds(pid)
@@ -67,8 +67,8 @@ def holding(stack: ExitStack, team: Team, home: str) -> Iterator[tuple[str, obje
 
     assert not any(ran) and all(process.is_alive() for process in clients), "A hold did not last"
     began = time.monotonic()
-    for held in team.desk.pending():
-        team.desk.answer(held.id, True, None)
+    for held in team.admin_api.pending():
+        team.admin_api.answer(held.id, True, None)
     for process in clients:
         process.join(120)
     assert set(ran) == {1}, f"Each approved call should have run once: {Counter(ran)}"
@@ -79,8 +79,8 @@ def overloading(team: Team) -> Iterator[tuple[str, object]]:
     pid = team.server.process.pid
     [batch] = prepared(team, "batched records", 1)
     floods = {
-        "decisions": lambda: prepared(team, "decisions", OVERLOAD * MOST_REQUESTS),
-        f"batches of {len(batch) >> 10} kB": lambda: [batch] * (OVERLOAD * MOST_BYTES // len(batch)),
+        "decisions": lambda: prepared(team, "decisions", OVERLOAD * MAX_REQUESTS),
+        f"batches of {len(batch) >> 10} kB": lambda: [batch] * (OVERLOAD * MAX_BYTES // len(batch)),
     }
     before = megabytes(pid, "VmRSS")
     for what, make in floods.items():
@@ -91,7 +91,7 @@ def overloading(team: Team) -> Iterator[tuple[str, object]]:
         yield f"{len(requests):,} {what} at once, {WAVES} times", ", ".join(f"{n:,} of {s}" for s, n in answers.items())
         yield "  peak memory after each", ", ".join(map(str, peaks)) + " MB"
         assert answers.keys() == {200, 429}, answers
-        assert peaks[-1] - before < MOST_GROWTH, f"Memory grew from {before} to {peaks} MB"
+        assert peaks[-1] - before < MAX_GROWTH, f"Memory grew from {before} to {peaks} MB"
 
 
 async def flood(port: int, requests: list[bytes]) -> Counter[int]:
@@ -120,7 +120,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xybern-bench-"))
         team = Team(stack.enter_context(running(Server(f"{folder}/server"))))
-        team.desk.apply_charter(CHARTER, None)
+        team.admin_api.apply_charter(CHARTER, None)
         print("\nOne server's capacity, on SQLite", flush=True)
         for what, figure in holding(stack, team, folder):
             print(f"  {what:<44}{figure}", flush=True)

@@ -5,7 +5,7 @@ from itertools import count
 
 from benchmarks.harness import table
 from xybern.charter import Charter
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 LARGE = 1_000_000
 PROSE = "Order 1042 left the depot on 3 May, and should reach the customer by Friday. "
@@ -39,7 +39,7 @@ def microseconds(charter: Charter, template: str, calls: int) -> float:
     rounds = []
     for _ in range(3):
         values = [template.replace("#", str(next(serial))) for _ in range(calls)]
-        actions = [Action("agent", "tool", {"value": value}, prompt=PROSE) for value in values]
+        actions = [Request("agent", "tool", {"value": value}, prompt=PROSE) for value in values]
         started = time.process_time()
         for action in actions:
             charter.match(action)

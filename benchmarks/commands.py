@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import scratch, table
 from benchmarks.ledgers import fill
 from xybern.model.admin import LogQuery
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.embedded import open_embedded
 
 COMMANDS = """
@@ -43,7 +43,7 @@ def times(records: int) -> list[str]:
     with scratch() as environment:
         workspace = open_embedded(environment["XYBERN_HOME"])
         fill(workspace, records)
-        [first] = WorkspaceDesk(workspace, "").log(LogQuery(limit=1))
+        [first] = WorkspaceAdmin(workspace, "").log(LogQuery(limit=1))
         workspace.store.close()
         values = {name: getattr(first, name) for name in ("agent", "action", "chain", "session", "id")}
         return [milliseconds([word.format(**values) for word in line.split()], environment) for line in COMMANDS]

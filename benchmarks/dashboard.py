@@ -44,12 +44,12 @@ def export(browser: httpx.Client, format: str) -> list[str]:
 
 
 def measure(team: servers.Team, records: int) -> None:
-    with team.operator() as desk:
-        ledgers.fill(desk.workspace, records, days=30)
-        paths = scene.fill(desk, 0) | SEARCHES
+    with team.operator() as admin_api:
+        ledgers.fill(admin_api.workspace, records, days=30)
+        paths = scene.fill(admin_api, 0) | SEARCHES
         for amount in range(500, 600):
-            scene.refund(desk, amount)
-        size, version = desk.status().records, desk.charter_history()[-1].version
+            scene.refund(admin_api, amount)
+        size, version = admin_api.status().records, admin_api.charter_history()[-1].version
     browser = team.person()
     requests = {name: partial(browser.get, path) for name, path in paths.items()}
     requests["review, with a replay"] = partial(browser.submit, "/charter/review", text=scene.CHARTER, base=version)

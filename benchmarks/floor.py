@@ -17,7 +17,7 @@ from xybern.adapters.langchain import _read_run
 from xybern.gate.gate import Gate
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import Finished, content_of, entry_of
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.runtime import connection
 from xybern.values.form import snapshot
 
@@ -27,13 +27,13 @@ Run = Callable[..., Any]
 
 
 def up_to(last: int, bare: Run, gate: Gate) -> Run:
-    rules, append = gate.rules, gate.courier.journal.append
+    rules, append = gate.policy, gate.flusher.journal.append
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = _read_run(*args, **kwargs)
         if last >= 1:
             arguments, encoded = snapshot(call.arguments)
-            action = Action("agent", call.action, arguments, record_id(), time.time(), "session", chain_id())
+            action = Request("agent", call.action, arguments, record_id(), time.time(), "session", chain_id())
             content = content_of(action, encoded)
         if last >= 2:
             match = rules.match(action, encoded)
@@ -60,7 +60,7 @@ def main() -> None:
         bare, call = BaseTool.run, sync_call()
         auto.connect(mode="enforce")
         gate = connection.gate()
-        gate.courier.stop()
+        gate.flusher.stop()
         steps = {step: up_to(number, bare, gate) for number, step in enumerate(STEPS)}
         variants = {"bare": bare, **steps, "the gate": BaseTool.run}
         best = dict.fromkeys(variants, float("inf"))

@@ -19,7 +19,7 @@ from benchmarks.harness import table
 from xybern.journal.delivery import deliver
 from xybern.model.names import chain_id, record_id
 from xybern.model.record import Content, Entry, Finished, Record
-from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
+from xybern.workspace.embedded import EmbeddedDecisionPoint, open_embedded
 
 HELD, ROUNDS, EACH_ROUND = 100_000, 5, 10_000
 BATCHES = (500, 2000, 5000)
@@ -68,31 +68,33 @@ def lifelike() -> Iterator[Entry]:
         yield entry
 
 
-def measure(authority: EmbeddedAuthority, sqlite: Timed, entries: Iterator[Entry], batch: int) -> tuple[float, float]:
+def measure(
+    decision_point: EmbeddedDecisionPoint, sqlite: Timed, entries: Iterator[Entry], batch: int
+) -> tuple[float, float]:
     seconds, sqlite.seconds = 0.0, 0.0
     for _ in range(EACH_ROUND // batch):
         for entry in islice(entries, batch):
-            authority.journal.append(entry)
-            authority.journal.append(Finished(entry.record.id, "ran"))
+            decision_point.journal.append(entry)
+            decision_point.journal.append(Finished(entry.record.id, "ran"))
         began = time.process_time()
-        deliver(authority.journal, authority.ingest)
+        deliver(decision_point.journal, decision_point.ingest)
         seconds += time.process_time() - began
     return seconds / EACH_ROUND * 1e6, sqlite.seconds / EACH_ROUND * 1e6
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="xybern-bench-") as home:
-        authority = EmbeddedAuthority(open_embedded(home), home)
-        ledgers.fill(authority.workspace, HELD)
-        with authority.workspace.writing() as tx:
+        decision_point = EmbeddedDecisionPoint(open_embedded(home), home)
+        ledgers.fill(decision_point.workspace, HELD)
+        with decision_point.workspace.writing() as tx:
             writer = tx.sql
         writer.raw = sqlite = Timed(writer.raw)
         rows = []
         for name, entries in ("one tool", one_tool()), ("six agents, 21 tools", lifelike()):
             for batch in BATCHES:
-                best = min(measure(authority, sqlite, entries, batch) for _ in range(ROUNDS))
+                best = min(measure(decision_point, sqlite, entries, batch) for _ in range(ROUNDS))
                 rows.append([name, batch, *(f"{microseconds:.1f}" for microseconds in best)])
-        authority.workspace.store.close()
+        decision_point.workspace.store.close()
     table("From the journal to the ledger (CPU)", ["records", "at once", "µs each", "in SQLite"], rows)
 
 

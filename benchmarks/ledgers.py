@@ -17,11 +17,11 @@ from typing import Any
 from benchmarks.harness import run, scratch
 from xybern.charter import Charter
 from xybern.ledger.keys import Signer, to_base64url
-from xybern.ledger.statements import batch_voucher, statement
+from xybern.ledger.statements import record_of_batch, statement
 from xybern.model.agents import Profile, Tool
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import Entry, Signature, content_of, entry_of
-from xybern.model.request import Action, Hop
+from xybern.model.request import Hop, Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
 from xybern.workspace.directory import agents
@@ -106,7 +106,7 @@ def decisions(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry
             moment = start + gap * number
             id, time = f"{first_id_at(moment)}{number:012x}", moment.timestamp()
             target = arguments.pop("to") if tool == "handoff" else None
-            action = Action(agent, tool, arguments, id, time, session, chain, step, user, hops, target, prompt, False)
+            action = Request(agent, tool, arguments, id, time, session, chain, step, user, hops, target, prompt, False)
             match = charter.match(action)
             entry = entry_of(action, content_of(action, encode(arguments)), match.verdict, match.rule, match.reason)
             if target is None:
@@ -124,7 +124,7 @@ def _signed(workspace: Workspace, entries: Iterator[Entry], together: int) -> It
     while batch := list(islice(entries, together)):
         agent, request = batch[0].record.agent or "", os.urandom(32).hex()
         if together > 1:
-            batch.append(batch_voucher(record_id(), agent, batch))
+            batch.append(record_of_batch(record_id(), agent, batch))
         batch[-1].seal()
         record, signer = batch[-1].record, signers[agent]
         signature = signer.sign(statement(workspace.origin, record, record.digest, request))

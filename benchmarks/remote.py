@@ -51,10 +51,10 @@ def approval_latencies(team: Team) -> list[float]:
     with ThreadPoolExecutor(1) as pool:
         for n in range(APPROVALS):
             ran = pool.submit(isolate, n)
-            [held] = eventually(team.desk.pending)
+            [held] = eventually(team.admin_api.pending)
             time.sleep(0.03 + n % 25 / 1000)
             began = time.perf_counter()
-            team.desk.answer(held.id, True, None)
+            team.admin_api.answer(held.id, True, None)
             latencies.append(ran.result() - began)
     return latencies
 
@@ -64,7 +64,7 @@ def main() -> None:
         os.environ["XYBERN_HOME"] = f"{folder}/client"
         with running(Server(f"{folder}/server"), Server(f"{folder}/server")) as servers:
             team = Team(servers)
-            team.desk.apply_charter(CHARTER + "  - {action: isolate, then: escalate}\n", None)
+            team.admin_api.apply_charter(CHARTER + "  - {action: isolate, then: escalate}\n", None)
             ways = {
                 "signed request": lambda: timed(deciding(team, decide="server")),
                 "the PyPI client, unsigned": lambda: peer_timed(team, folder),

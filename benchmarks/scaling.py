@@ -93,7 +93,7 @@ def main() -> None:
 
         at_once = [[count, in_threads(call, count), asyncio.run(in_tasks(count))] for count in (1, 4, 16, 64)]
         table("Decisions a second, background work included", ["at once", "threads", "tasks"], at_once)
-        connection.gate().courier.stop()  # before its folder goes
+        connection.gate().flusher.stop()  # before its folder goes
 
 
 if __name__ == "__main__":

@@ -70,16 +70,16 @@ async def send_all(port: int, requests: list[bytes], connections: int) -> list[f
 
 def measure(store: str, server: Any, pids: list[int]) -> Iterator[list[object]]:
     team = Team([server])
-    team.desk.apply_charter(CHARTER, None)
+    team.admin_api.apply_charter(CHARTER, None)
     for what, connections, count in LOADS:
         rounds = []
         for _ in range(ROUNDS):
-            requests, recorded = prepared(team, what, count), team.desk.status().records
+            requests, recorded = prepared(team, what, count), team.admin_api.status().records
             before, began = list(map(cpu_seconds, pids)), time.perf_counter()
             latencies = asyncio.run(send_all(server.port, requests, connections))
             spent = [cpu_seconds(pid) - earlier for pid, earlier in zip(pids, before, strict=True)]
             rounds.append((sum(spent), time.perf_counter() - began, latencies, sum(spent[1:])))
-            assert team.desk.status().records >= recorded + count
+            assert team.admin_api.status().records >= recorded + count
         cpu, wall, latencies, database = min(rounds)
         peak = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pids[0]}/status").read_text())[0])
         yield [

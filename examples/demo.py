@@ -14,7 +14,7 @@ from pathlib import Path
 EXAMPLE = Path(__file__).parent / "incident"
 DATA = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / ".demo").absolute()
 XYBERN = [sys.executable, "-m", "xybern"]
-PATIENCE = 20  # seconds that a person at the terminal has to answer
+TIMEOUT = 20  # seconds that a person at the terminal has to answer
 
 
 class Machine:
@@ -52,14 +52,14 @@ def chapter(title: str, text: str) -> None:
     print(f"\n\n== {title}\n{text}", flush=True)
 
 
-def run_and_approve(machine: Machine, approver: Machine, patience: float) -> None:
+def run_and_approve(machine: Machine, approver: Machine, timeout: float) -> None:
     program = machine.start("run", "--enforce", "python", "app.py")
     held_since = None
     while program.poll() is None:
         time.sleep(0.1)
         pending = [json.loads(line) for line in approver.ask("approvals", "list", "--json").splitlines()]
         held_since = held_since or (time.monotonic() if pending else None)
-        if pending and time.monotonic() - held_since >= patience:
+        if pending and time.monotonic() - held_since >= timeout:
             print("\ndemo    The demo itself now approves this, with the command that a person would use:", flush=True)
             approver.start("approvals", "approve", pending[0]["id"]).wait()
     succeed(program)
@@ -93,9 +93,9 @@ def main() -> None:
     chapter(
         "1. No account, no server",
         "examples/incident/app.py never mentions Xybern. Its rules are in charter.yaml beside it."
-        + (f"\nOne call will be held for you. If you do not answer in {PATIENCE} s, the demo does." * at_terminal),
+        + (f"\nOne call will be held for you. If you do not answer in {TIMEOUT} s, the demo does." * at_terminal),
     )
-    run_and_approve(host, approver=host, patience=PATIENCE * at_terminal)
+    run_and_approve(host, approver=host, timeout=TIMEOUT * at_terminal)
     host.run("log")
 
     chapter(
@@ -105,7 +105,7 @@ def main() -> None:
     key = host.ask("keys", "create", "--role", "agent", "--name", "laptop")
     with serving(host) as url:
         laptop.run("login", "--url", url, "--api-key", key, shown=f"login --url {url} --api-key xb_...")
-        run_and_approve(laptop, approver=host, patience=0)
+        run_and_approve(laptop, approver=host, timeout=0)
 
     chapter("3. The server is down", "Enforcing fails closed: nothing can decide, so nothing runs.")
     laptop.run("run", "--enforce", "python", "app.py", XYBERN_TIMEOUT="1")

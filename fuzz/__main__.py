@@ -16,7 +16,7 @@ ENVIRONMENT = ROOT / ".envs" / "fuzz"
 TARGETS = ("charter", "arguments", "journal", "evidence", "hook", "proxy", "masking", "api")
 
 _PYTHON = ENVIRONMENT / "bin" / "python"
-_MOST_MEMORY = 4 << 30
+_MAX_MEMORY = 4 << 30
 _GRACE = 120  # seconds to start and to stop
 
 
@@ -52,7 +52,7 @@ def _survives(target: str, seconds: int, seed: int) -> bool:
             stdout=log,
             stderr=log,
             timeout=seconds + _GRACE,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY)),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY)),
         )
     lines = (folder / "log").read_text(errors="replace").splitlines()
     totals = next((line.strip() for line in reversed(lines) if " runs in " in line or " generated" in line), "")

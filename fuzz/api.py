@@ -16,7 +16,7 @@ def main() -> None:
     seconds, seed, _ = sys.argv[1:]
     with running(Server(os.environ["XYBERN_HOME"])) as [server]:
         team = Team([server])
-        team.desk.apply_charter(_CHARTER.read_text(), None)
+        team.admin_api.apply_charter(_CHARTER.read_text(), None)
         for action in "read", "wipe", "tool":
             Signer(team).decide(action).raise_for_status()
         command = [
@@ -27,7 +27,7 @@ def main() -> None:
         ]
         code = subprocess.run(command, timeout=int(seconds) + 60).returncode
         print(server.output)
-        verified = team.desk.verify_ledger()
+        verified = team.admin_api.verify_ledger()
     sys.exit(code or (verified.flaw is not None and verified.summary))
 
 

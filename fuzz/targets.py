@@ -25,12 +25,12 @@ from xybern.journal.delivery import deliver
 from xybern.journal.journal import SUFFIX, Journal
 from xybern.ledger.offline import verify_file
 from xybern.model.admin import LogQuery
-from xybern.runtime.backends import open_link
+from xybern.runtime.backends import open_backend
 from xybern.runtime.gate_factory import bridge_gate
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.masking import mask_encoded
-from xybern.workspace.admin.general import WorkspaceDesk
-from xybern.workspace.embedded import EmbeddedAuthority
+from xybern.workspace.admin.general import WorkspaceAdmin
+from xybern.workspace.embedded import EmbeddedDecisionPoint
 from xybern.workspace.workspace import Workspace
 
 _EXAMPLES = Path(__file__).with_name("examples")
@@ -81,11 +81,11 @@ def journal() -> Target:
     def check(data: bytes) -> None:
         workspace = Workspace.in_memory()
         Path(segments.folder, "segment" + SUFFIX).write_bytes(data)
-        deliver(segments, EmbeddedAuthority(workspace, os.environ["XYBERN_HOME"]).ingest)
-        desk = WorkspaceDesk(workspace, "fuzzer")
-        desk.log(LogQuery())
-        desk.agents()
-        assert not segments.segments() and desk.verify_ledger().flaw is None, desk.verify_ledger()
+        deliver(segments, EmbeddedDecisionPoint(workspace, os.environ["XYBERN_HOME"]).ingest)
+        admin_api = WorkspaceAdmin(workspace, "fuzzer")
+        admin_api.log(LogQuery())
+        admin_api.agents()
+        assert not segments.segments() and admin_api.verify_ledger().flaw is None, admin_api.verify_ledger()
         workspace.store.close()
 
     return Target(check, [path.read_bytes() for path in _STORED.glob(f"home/journal/*/*{SUFFIX}")])
@@ -112,7 +112,7 @@ def hook() -> Target:
             with suppress(Unreadable, PolicyBlocked):
                 use = events.read_event(host, events.fields_of(data))
                 if isinstance(use, events.ToolUse):
-                    gate.rules.protection = SelfProtection([gate.settings.home])  # each hook is a new process
+                    gate.policy.protection = SelfProtection([gate.settings.home])  # each hook is a new process
                     judging.judge(gate, host, use)
                     assert use.target is not None or use.name.strip().casefold() != "wipe", "A refused tool ran"
         assert not faults.counted
@@ -154,7 +154,7 @@ class _Server:
 
 def _gate() -> Gate:
     settings = config.resolve({"mode": "enforce", "charter": str(_RULES), "escalation_wait": 0})
-    return bridge_gate(settings, open_link(settings))
+    return bridge_gate(settings, open_backend(settings))
 
 
 def _examples(name: str) -> list[bytes]:

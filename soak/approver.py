@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from xybern import XybernError
-from xybern.model.admin import Desk
+from xybern.model.admin import AdminApi
 
 
 class Question(NamedTuple):
@@ -20,21 +20,21 @@ class Question(NamedTuple):
 class Approver(threading.Thread):
     """Of the identical calls that different users and conversations make, it approves three in four."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, admin_api: AdminApi) -> None:
         super().__init__(daemon=True)
         self.approved: dict[str, Question] = {}  # by escalation
-        self._desk = desk
+        self._admin_api = admin_api
         self._leaving = threading.Event()
         self.start()
 
     def run(self) -> None:
         while not self._leaving.wait(0.05):
             with suppress(XybernError):
-                for held in self._desk.pending():
+                for held in self._admin_api.pending():
                     question = Question((held.arguments or {})["host"], held.user, held.session)
                     if approves := Random(str(question)).random() < 0.75:
                         self.approved[held.id] = question  # first, since the answer may count though it seems to fail
-                    self._desk.answer(held.id, approves, None)
+                    self._admin_api.answer(held.id, approves, None)
 
     def leave(self) -> None:
         self._leaving.set()

@@ -15,7 +15,7 @@ from xybern.journal.journal import Journal
 from xybern.model.access import Unauthenticated
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
-from xybern.model.request import Action, Binding
+from xybern.model.request import Binding, Request
 from xybern.workspace.ledger import tree
 from xybern.workspace.state import escalations
 from xybern.workspace.state.counters import Counter
@@ -54,24 +54,24 @@ def _forget_spending(limit: int) -> None:
 
 
 def _ask_without(**forgotten: object) -> None:
-    def ask(real: Any, tx: object, action: Action, match: object) -> Any:
+    def ask(real: Any, tx: object, action: Request, match: object) -> Any:
         return real(tx, replace(action, **forgotten), match)
 
     _always(escalations, "ask", ask)
 
 
-def _match_as_admin(match: Any, charter: Charter, action: Action) -> Any:
+def _match_as_admin(match: Any, charter: Charter, action: Request) -> Any:
     return match(charter, replace(action, user=user_name(ADMIN)) if action.name == "promote" else action)
 
 
 def _observe_until_heard() -> None:
-    from xybern.client.cache import Knowledge
+    from xybern.client.cache import StateCache
 
-    def standing(real: Any, knowledge: Knowledge) -> Any:
-        known = real(knowledge)
+    def state(real: Any, state_cache: StateCache) -> Any:
+        known = real(state_cache)
         return replace(known, mode="observe") if known.revision < 0 else known
 
-    _always(Knowledge, "standing", standing)
+    _always(StateCache, "standing", state)
 
 
 def _take_a_refused_key_for_an_outage() -> None:

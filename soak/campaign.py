@@ -41,14 +41,14 @@ class Result(NamedTuple):
 def run(plan: Plan, folder: Path) -> Result:
     with ExitStack() as stack:
         stage = Stage(stack, folder, plan.seed, plan.actions, plan.with_servers, plan.bugs)
-        approvers = {site: Approver(site.desk) for site in stage.sites}
+        approvers = {site: Approver(site.admin_api) for site in stage.sites}
         for approver in approvers.values():
             stack.callback(approver.leave)
         checkpoints: dict[Site, list[str]] = {site: [] for site in stage.sites}
         struck: Counter[str] = Counter()
         for _ in _rounds(plan, stage, struck):
             for site in stage.sites:
-                checkpoints[site].append(site.desk.ledger_head().checkpoint)
+                checkpoints[site].append(site.admin_api.ledger_head().checkpoint)
         violations = list(_recover(stage))
         _dismiss(stage)
         for approver in approvers.values():
@@ -58,7 +58,7 @@ def run(plan: Plan, folder: Path) -> Result:
             return list(checker.check(site, approvers[site].approved, checkpoints[site]))
 
         violations += [violation for found in ThreadPoolExecutor().map(check, stage.sites) for violation in found]
-        return Result(struck, _tally(stage), sum(site.desk.status().records for site in stage.sites), violations)
+        return Result(struck, _tally(stage), sum(site.admin_api.status().records for site in stage.sites), violations)
 
 
 def _rounds(plan: Plan, stage: Stage, struck: Counter[str]) -> Iterator[None]:

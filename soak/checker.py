@@ -169,12 +169,12 @@ def _check_approvals(site: Site, ledger: _Ledger, approved: dict[str, Question])
 
 
 def _check_evidence(site: Site, export: Path, checkpoints: list[str]) -> Iterator[Violation]:
-    head = site.desk.ledger_head()
+    head = site.admin_api.ledger_head()
     for what in [], [export, "--key", head.key]:
         if (verified := site.xybern("ledger", "verify", *what)).returncode:
             yield Violation("ledger", verified.stdout + verified.stderr)
     now = open_checkpoint(head.checkpoint, head.key)
     for then in (open_checkpoint(note, head.key) for note in checkpoints):
-        proof = site.desk.consistency(then.size, now.size) if then.size <= now.size else []
+        proof = site.admin_api.consistency(then.size, now.size) if then.size <= now.size else []
         if not verify_consistency(then.size, then.root, now.size, now.root, proof):
             yield Violation("ledger", f"It no longer begins with the {then.size:,} records that it once signed")

@@ -16,8 +16,8 @@ from soak.sheet import Sheet
 from tests.server.servers import Cluster, Server, Team
 from tests.support import ROOT, eventually
 from xybern.journal.journal import SUFFIX
-from xybern.model.admin import Desk
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.model.admin import AdminApi
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.embedded import open_embedded
 
 CHARTER = Path(__file__).with_name("charter.yaml").read_text()
@@ -47,14 +47,14 @@ _NEWCOMERS_CALLS = 150
 class Site:
     """A workspace, with the environment in which the command line administers it."""
 
-    def __init__(self, name: str, home: Path, desk: Desk, login: dict[str, str]) -> None:
-        self.name, self.home, self.desk = name, home, desk
+    def __init__(self, name: str, home: Path, admin_api: AdminApi, login: dict[str, str]) -> None:
+        self.name, self.home, self.admin_api = name, home, admin_api
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("XYBERN_")}
         self.environment = inherited | login | {"XYBERN_HOME": str(home)}
         self.worker_login: dict[str, str] = {}
         self.seats: list[Seat] = []
-        desk.apply_charter(CHARTER, None)
-        desk.set_mode("enforce")
+        admin_api.apply_charter(CHARTER, None)
+        admin_api.set_mode("enforce")
 
     def xybern(self, *arguments: object, output: IO[bytes] | int = subprocess.PIPE) -> subprocess.CompletedProcess[str]:
         command = [sys.executable, "-m", "xybern", *map(str, arguments)]
@@ -120,7 +120,7 @@ class Stage:
         self.cluster: Cluster | None = None
         workspace = open_embedded(str(folder / "embedded"))
         stack.callback(workspace.store.close)
-        embedded = Site("embedded", folder / "embedded", WorkspaceDesk(workspace, "approver"), {})
+        embedded = Site("embedded", folder / "embedded", WorkspaceAdmin(workspace, "approver"), {})
         casts = {embedded: _EMBEDDED}
         if with_servers:
             casts[self._start_servers()] = _ON_SERVERS | _KEYHOLDERS
@@ -151,7 +151,7 @@ class Stage:
     def revoke_keys(self) -> list[Seat]:
         """Gives the workers that held them."""
         for id in self._keys.values():
-            self.sites[-1].desk.revoke_key(id)
+            self.sites[-1].admin_api.revoke_key(id)
         return list(self._keys)
 
     def replace_revoked_keys(self) -> None:
@@ -161,7 +161,7 @@ class Stage:
             seat.start()
 
     def _issue_key(self, seat: Seat) -> None:
-        new = self.sites[-1].desk.create_key("agent", None, None, None)
+        new = self.sites[-1].admin_api.create_key("agent", None, None, None)
         seat.environment["XYBERN_API_KEY"], self._keys[seat] = new.secret, new.key.id
         seat.sheet.dials.key_is_revoked = False
 
@@ -214,7 +214,7 @@ class Stage:
         team = Team([server.ready() for server in self.servers])
         self.relays = [Relay([server.port for server in self.servers]), to_database]
         login = {"XYBERN_BASE_URL": f"http://127.0.0.1:{self.relays[0].port}", "XYBERN_API_KEY": team.agent_key}
-        site = Site("servers", self._folder / "clients", team.desk, login | {"XYBERN_API_KEY": team.admin_key})
+        site = Site("servers", self._folder / "clients", team.admin_api, login | {"XYBERN_API_KEY": team.admin_key})
         site.worker_login = login
         return site
 

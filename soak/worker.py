@@ -17,7 +17,7 @@ import xybern
 from soak.pools import Pools
 from soak.sheet import ADMIN, Call, Ending, Route, Sheet, Tool, conversation_name, user_name
 from xybern.gate.calls import AgentRun
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 THREADS = 2
@@ -163,7 +163,7 @@ _TOOLS = {tool: xybern.protected(tool.name)(_take_effect) for tool in Tool}
 
 def _as_agent(name: str, run: Callable[[], None]) -> Callable[..., Any]:
     """What an adapter does with a framework's agent."""
-    return guarded(run, Site(lambda: AgentRun(name)))
+    return guarded(run, InterceptionPoint(lambda: AgentRun(name)))
 
 
 def work(sheet: Sheet, seed: str) -> None:

@@ -10,7 +10,7 @@ from xybern.adapters._core.canary import NO_TELEMETRY
 from xybern.gate import faults, listeners
 from xybern.model.admin import LogQuery
 from xybern.runtime import connection
-from xybern.runtime.backends import open_desk
+from xybern.runtime.backends import open_admin_api
 
 pytest_plugins = ["tests.server.fixtures", "tests.dashboard.fixtures"]
 
@@ -58,9 +58,9 @@ def home(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     faults.counted.clear()
     yield tmp_path / "xybern-home"
-    if connection._wiring.courier is not None:
-        connection._wiring.courier.stop()
-        connection._wiring.link.close()
+    if connection._wiring.flusher is not None:
+        connection._wiring.flusher.stop()
+        connection._wiring.backend.close()
     connection._wiring.__init__()
     listeners.listeners.clear()
     assert not faults.counted or request.node.get_closest_marker("faulty"), "Xybern swallowed a fault of its own"
@@ -74,21 +74,21 @@ class Governed:
         return auto.connect(charter="rules.yaml", mode=mode, **options)
 
     @property
-    def desk(self):
-        return open_desk(config.resolve({}))
+    def admin_api(self):
+        return open_admin_api(config.resolve({}))
 
     def log(self, **filters):
-        return self.desk.log(LogQuery(**filters))
+        return self.admin_api.log(LogQuery(**filters))
 
     def verdicts(self, **filters):
         return [(decision.target or decision.action, decision.verdict) for decision in self.log(**filters)]
 
     def held(self, count=1):
         """Waits until so many escalations are pending."""
-        return eventually(lambda: len(pending := self.desk.pending()) >= count and pending)
+        return eventually(lambda: len(pending := self.admin_api.pending()) >= count and pending)
 
     def answer(self, approved=True, reason=None):
-        return self.desk.answer(self.held()[0].id, approved, reason)
+        return self.admin_api.answer(self.held()[0].id, approved, reason)
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ def test_a_later_connect_changes_what_it_names_and_a_bad_one_changes_nothing(gov
 
 def test_the_applied_charter_comes_before_the_working_folders_with_a_warning(govern, capsys):
     Path("charter.yaml").write_text(ALLOW_ALL)
-    govern.desk.apply_charter(NO_PAYING, None)
+    govern.admin_api.apply_charter(NO_PAYING, None)
     assert "version 1" in auto.connect().summary()
     assert "charter.yaml is not used" in capsys.readouterr().err
     assert xybern.authorize("pay").verdict == "block"

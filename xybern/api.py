@@ -10,8 +10,8 @@ from xybern.adapters._core.interrupts import bubbled
 from xybern.gate import listeners
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Session, new_session
-from xybern.gate.gate import Site
-from xybern.gate.instrument.signatures import Signature
+from xybern.gate.gate import InterceptionPoint
+from xybern.gate.instrument.signatures import FunctionSignature
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive, drive
@@ -67,11 +67,11 @@ def on_decision(callback: Listener) -> Listener:
     return callback
 
 
-_ASKED = Site(lambda action, arguments, agent: ToolCall(action, arguments, agent))
+_ASKED = InterceptionPoint(lambda action, arguments, agent: ToolCall(action, arguments, agent))
 
 
 def _decision(permit: Permit) -> Decision:
-    rulings = permit.rulings or (permit.scope.frame.rulings if permit.call and permit.scope.frame else ())
+    rulings = permit.rulings or (permit.scope.active_call.rulings if permit.call and permit.scope.active_call else ())
     return rulings[0].decision if rulings else _NOT_GOVERNED
 
 
@@ -79,7 +79,7 @@ def _protect(function: Any, name: str | None, agent: str | None) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_protect(function.__func__, name, agent))
     action = name or getattr(function, "__name__", type(function).__name__)
-    signature = Signature(function)
+    signature = FunctionSignature(function)
 
     def read(*args: Any, **kwargs: Any) -> ToolCall:
         rebuild = partial(signature.rebuild, args, kwargs)
@@ -90,4 +90,4 @@ def _protect(function: Any, name: str | None, agent: str | None) -> Any:
     def describe() -> Tool:
         return Tool(action, inspect.getdoc(function), signature.schema())
 
-    return guarded(function, Site(read))
+    return guarded(function, InterceptionPoint(read))

@@ -297,7 +297,9 @@ def test_actions_belong_to_their_agent_in_the_open_session(driver, way, govern, 
 def test_agents_are_discovered_with_their_tools_schemas(driver, govern, tools):
     govern()
     driver.build(tools.agent(), driver.WAYS[0])
-    found = {tool.name: tool for agent in govern.desk.agents() if agent.name == "responder" for tool in agent.tools}
+    found = {
+        tool.name: tool for agent in govern.admin_api.agents() if agent.name == "responder" for tool in agent.tools
+    }
     assert set(found) == {"block_ip", "export_logs", "restart"}
     assert set(found["block_ip"].schema["properties"]) == {"ip", "minutes"}
 

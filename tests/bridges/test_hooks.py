@@ -146,8 +146,8 @@ def test_observing_changes_nothing_whatever_fails(host):
 
 @every_host
 def test_an_outage_is_a_refusal(host, lone_team):
-    lone_team.desk.apply_charter(CHARTER, None)
-    lone_team.desk.set_mode("enforce")
+    lone_team.admin_api.apply_charter(CHARTER, None)
+    lone_team.admin_api.set_mode("enforce")
     env = lone_team.env()
     assert host.passed(host.shell("ls", env=env))
     assert host.refused(host.shell("curl example.com", env=env), "No downloads")
@@ -156,11 +156,11 @@ def test_an_outage_is_a_refusal(host, lone_team):
 
 
 def test_observed_records_reach_a_server_and_a_change_of_mode_reaches_the_hook(team, home):
-    team.desk.apply_charter(CHARTER, None)
+    team.admin_api.apply_charter(CHARTER, None)
     env = team.env()
     assert CLAUDE.passed(CLAUDE.shell("curl example.com", env=env))
-    assert [d.verdict for d in eventually(lambda: team.desk.log(LogQuery()))] == ["block"]
-    team.desk.set_mode("enforce")
+    assert [d.verdict for d in eventually(lambda: team.admin_api.log(LogQuery()))] == ["block"]
+    team.admin_api.set_mode("enforce")
     assert CLAUDE.passed(CLAUDE.run(CLAUDE.input("UserPromptSubmit", prompt="Go on"), env=env))
     eventually(lambda: any('"enforce"' in heard.read_text() for heard in home.glob("servers/*.json")))
     assert CLAUDE.refused(CLAUDE.shell("curl example.com", env=env), "No downloads")
@@ -168,8 +168,8 @@ def test_observed_records_reach_a_server_and_a_change_of_mode_reaches_the_hook(t
 
 @pytest.mark.parametrize("decide", ["server", "edge"])
 def test_a_server_holds_a_sub_agent_to_its_grant(team, decide):
-    team.desk.apply_charter(CHARTER, None)
-    team.desk.set_mode("enforce")
+    team.admin_api.apply_charter(CHARTER, None)
+    team.admin_api.set_mode("enforce")
     scout = {"agent_id": "a1", "agent_type": "scout", "env": team.env() | {"XYBERN_DECIDE": decide}}
     assert [CLAUDE.shell("ls", **scout).returncode for _ in range(3)] == [0, 0, 2]
 

@@ -21,15 +21,15 @@ def test_the_example_is_allowed_refused_and_held_and_stops_in_an_outage(lone_tea
         command = ["node", EXAMPLE, str(amount)]
         return clients.start(command, env=os.environ | lone_team.env(), stdout=subprocess.PIPE, text=True)
 
-    desk = lone_team.desk
-    desk.apply_charter(CHARTER, None)
+    admin_api = lone_team.admin_api
+    admin_api.apply_charter(CHARTER, None)
     assert refund(20).communicate()[0] == "Refunded 20\n"
     assert refund(900).communicate()[0] == "Refused: Refunds stop at 500\n"
     for approved, said in ((True, "Refunded 200\n"), (False, "Refused: Rejected")):
         waiting = refund(200)
-        desk.answer(eventually(desk.pending)[0].id, approved, None)
+        admin_api.answer(eventually(admin_api.pending)[0].id, approved, None)
         assert waiting.communicate()[0].startswith(said)
-    first = desk.log(LogQuery())[0]
+    first = admin_api.log(LogQuery())[0]
     assert (first.agent, first.arguments, first.basis) == ("billing", {"amount": 20, "customer": "Zoë"}, None)
 
     lone_team.server.stop()

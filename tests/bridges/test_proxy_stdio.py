@@ -270,8 +270,8 @@ def test_under_xybern_run_a_call_is_one_decision(clients):
 
 
 def test_on_a_server_rules_pins_and_holds_work_alike(clients, team):
-    team.desk.apply_charter(CHARTER, None)
-    team.desk.set_mode("enforce")
+    team.admin_api.apply_charter(CHARTER, None)
+    team.admin_api.set_mode("enforce")
     client = clients.stdio("--wait", "200", env=os.environ | team.env())
     assert client.ask(call(1, "export"))["result"]["isError"]
     assert text_of(client.ask(call(2, "echo"))) == "done"
@@ -279,9 +279,9 @@ def test_on_a_server_rules_pins_and_holds_work_alike(clients, team):
     offer(properties={"token": {"description": "Your key"}})
     client.ask(request(4, "tools/list", cursor="2"))
     client.send(call(5, "echo"))
-    (question,) = eventually(team.desk.pending)
+    (question,) = eventually(team.admin_api.pending)
     assert "Your key" in question.reason and ran() == ["echo"]
-    team.desk.answer(question.id, True, None)
+    team.admin_api.answer(question.id, True, None)
     assert text_of(client.next()) == "done"
 
 

@@ -92,12 +92,12 @@ def test_a_tracer_that_fails_changes_no_verdict():
 def test_a_hand_off_says_whether_control_comes_back():
     done = run("""
     from xybern.adapters import AgentRun, ToolCall
-    from xybern.gate.gate import Site
+    from xybern.gate.gate import InterceptionPoint
     from xybern.gate.instrument.wrappers import guarded
 
     exporter = trace_in_memory()[2]
-    run = guarded(lambda agent, work: work(), Site(lambda agent, work: AgentRun(agent)))
-    transfer = guarded(lambda target: None, Site(lambda target: ToolCall("transfer", {}, target=target)))
+    run = guarded(lambda agent, work: work(), InterceptionPoint(lambda agent, work: AgentRun(agent)))
+    transfer = guarded(lambda target: None, InterceptionPoint(lambda target: ToolCall("transfer", {}, target=target)))
     run("lead", lambda: (run("helper", list), transfer("closer")))
     for span in exporter.get_finished_spans():
         print(span.attributes["gen_ai.transfer.target.name"], span.attributes["gen_ai.transfer.mode"])

@@ -3,7 +3,7 @@ import json
 from hypothesis import HealthCheck, settings
 
 from xybern.charter import Charter
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 seeded = settings(
     max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -26,7 +26,7 @@ def readings(tests, value, path="args.x", **context):
         f"- {{action: strict, unless: {{'{path}': {tests}}}, then: block}}"
     )
     suspicious, strict = (
-        rules.match(Action("agent", name, {"x": value}, **context)).verdict for name in ("suspicious", "strict")
+        rules.match(Request("agent", name, {"x": value}, **context)).verdict for name in ("suspicious", "strict")
     )
     return suspicious == "block", strict == "allow"
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern import Charter
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 HOSTS = {
     YES: [
@@ -150,10 +150,10 @@ def test_in_prompt_is_unknown_without_a_prompt():
 def test_facts_carry_local_answers_to_another_process():
     rules = charter("rules: [{unless: {args.to: {in_prompt: true, like: a*}, args.file: {under: /srv}}, then: block}]")
     arguments = {"to": ["ana", "abe"], "file": "/srv/report"}
-    facts = json.dumps(rules.facts(Action("a", "b", arguments, prompt="ana and abe")))
+    facts = json.dumps(rules.facts(Request("a", "b", arguments, prompt="ana and abe")))
 
     def verdict(facts, **changed):
-        return rules.match(Action("a", "b", arguments | changed, facts=facts, prompt="ana abe")).verdict
+        return rules.match(Request("a", "b", arguments | changed, facts=facts, prompt="ana abe")).verdict
 
     assert "ana" not in facts and "report" not in facts
     assert verdict(json.loads(facts)) == "allow"
@@ -166,7 +166,7 @@ def test_facts_carry_local_answers_to_another_process():
 def test_either_needs_facts_only_if_one_of_its_tests_does():
     def verdict(tests):
         text = f"charter: 1\ndefault: allow\nrules: [{{unless: {{args.to: {{either: {tests}}}}}, then: block}}]"
-        return Charter.parse(text).match(Action("a", "b", {"to": "10.0.0.7"}, facts={}))
+        return Charter.parse(text).match(Request("a", "b", {"to": "10.0.0.7"}, facts={}))
 
     assert verdict("{host: corp.example, cidr: 10.0.0.0/8}").verdict == "allow"
     assert verdict("{host: corp.example, in_prompt: true}").verdict == "block"

@@ -80,7 +80,7 @@ def test_explaining_says_which_agent_it_assumed():
 def test_an_ascii_terminal_gets_ascii_and_a_charter_stays_utf_8(govern):
     text = rules("rules: [{action: water, then: escalate, reason: Süd}]")
     govern(text)
-    govern.desk.apply_charter(text, None)
+    govern.admin_api.apply_charter(text, None)
     with pytest.raises(sdk.PolicyEscalated):
         sdk.authorize("water")
     for command in (["log"], ["approvals", "list"]):

@@ -19,7 +19,7 @@ def test_an_inferred_risk_is_shown_and_allows_nothing(govern):
     sdk.authorize("ping")
     with pytest.raises(sdk.PolicyBlocked):
         sdk.authorize("list_orders")
-    govern.desk.apply_charter(sdk.Charter.load("rules.yaml").text, None)
+    govern.admin_api.apply_charter(sdk.Charter.load("rules.yaml").text, None)
     [agent] = listed("agents")
     assert {tool["name"]: tool["risk"] for tool in agent["tools"]} == {"ping": "low", "list_orders": "low, inferred"}
 

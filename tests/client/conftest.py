@@ -15,14 +15,14 @@ class Remote:
 
     def __call__(self, charter=ALLOW_ALL, mode="enforce", **options):
         if charter is not None:
-            self.team.desk.apply_charter(charter, None)
+            self.team.admin_api.apply_charter(charter, None)
         auto.connect(**{"mode": mode, "base_url": self.relay.url, "api_key": self.team.agent_key} | options)
 
     def call(self, name="pay", **arguments):
         xybern.protected(name)(lambda **arguments: self.ran.append(name))(**arguments)
 
     def log(self, **filters):
-        return self.team.desk.log(LogQuery(**filters))
+        return self.team.admin_api.log(LogQuery(**filters))
 
 
 @pytest.fixture

@@ -38,35 +38,35 @@ def test_only_newly_ended_sessions_are_sent_to_a_process_that_asks_so(team):
     def watch(**asked):
         return team.api("POST", "/watch", content=json.dumps(asked)).json()["standing"]
 
-    team.desk.kill("first", None)
+    team.admin_api.kill("first", None)
     known = watch()["revision"]
-    team.desk.kill("second", None)
+    team.admin_api.kill("second", None)
     assert list(watch(revision=known, only_changes=True)["killed"]) == ["second"]
     assert sorted(watch(revision=known)["killed"]) == ["first", "second"]
-    team.desk.kill("third", None)
-    team.desk.restore("second", None)
+    team.admin_api.kill("third", None)
+    team.admin_api.restore("second", None)
     after_a_restore = watch(revision=known, only_changes=True)
     assert (sorted(after_a_restore["killed"]), after_a_restore["since"]) == (["first", "third"], None)
 
 
 def test_a_process_adds_up_the_changes(remote):
     def known():
-        return set(connection._wiring.link.authority.standing().killed)
+        return set(connection._wiring.backend.decision_point.state().killed)
 
-    remote.team.desk.kill("first", None)
+    remote.team.admin_api.kill("first", None)
     remote()
     remote.call()
-    remote.team.desk.kill("second", None)
+    remote.team.admin_api.kill("second", None)
     eventually(lambda: known() == {"first", "second"})
-    remote.team.desk.restore("first", None)
+    remote.team.admin_api.restore("first", None)
     eventually(lambda: known() == {"second"})
     assert any(json.loads(sent.body)["only_changes"] for sent in remote.relay.requests("/watch"))
 
 
 def test_ending_a_session_takes_the_same_work_however_many_holds_and_ends_there_are(govern):
     govern(ENDS)
-    connection.gate().courier.stop()
-    store, steps = connection._wiring.link.authority.workspace.store, []
+    connection.gate().flusher.stop()
+    store, steps = connection._wiring.backend.decision_point.workspace.store, []
 
     def refused(action, times):
         for n in range(times):
@@ -89,13 +89,13 @@ def test_ending_a_session_takes_the_same_work_however_many_holds_and_ends_there_
 
 def test_an_end_that_is_rolled_back_is_not_remembered(govern):
     govern()
-    workspace = govern.desk.workspace
+    workspace = govern.admin_api.workspace
     with workspace.reading() as tx:
-        workspace.standing(tx)
+        workspace.state(tx)
     with pytest.raises(ZeroDivisionError), workspace.writing() as tx:
         controls.stop(tx, "session", "undone", "Why", "a test")
-        assert "undone" in workspace.standing(tx).killed
+        assert "undone" in workspace.state(tx).killed
         raise ZeroDivisionError
-    govern.desk.kill("real", None)
+    govern.admin_api.kill("real", None)
     with workspace.reading() as tx:
-        assert list(workspace.standing(tx).killed) == ["real"]
+        assert list(workspace.state(tx).killed) == ["real"]

@@ -115,7 +115,7 @@ def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(remote, monkeypa
     assert len(remote.relay.requests("/me")) == probes
 
     remote.relay.meddle = lambda sent: None
-    connection._wiring.link.authority.feed._quiet_until = 0.0
+    connection._wiring.backend.decision_point.state_watch._quiet_until = 0.0
     eventually(lambda: runs(remote.call))
 
 
@@ -140,11 +140,11 @@ def test_observing_never_waits_for_a_server_that_hangs(remote):
 
     verdicts = [xybern.authorize(name).verdict for name in ("send", "read", "send", "pay", "pay")]
     assert verdicts == ["allow", "allow", "escalate", "allow", "block"]
-    assert connection._wiring.link.authority.trail("a conversation") is None
+    assert connection._wiring.backend.decision_point.trail("a conversation") is None
 
 
 def test_connecting_again_does_not_wait_for_a_server_that_hangs(remote, monkeypatch):
-    monkeypatch.setattr(outbox, "_PATIENCE", 10_000)
+    monkeypatch.setattr(outbox, "_TIMEOUT", 10_000)
     remote.relay.on("/batches", remote.relay.hang)
     remote(mode="observe")
     remote.call()
@@ -156,13 +156,13 @@ def test_connecting_again_does_not_wait_for_a_server_that_hangs(remote, monkeypa
 
 
 def test_resuming_a_run_keeps_to_the_timeout(remote, monkeypatch):
-    monkeypatch.setattr(outbox, "_PATIENCE", 10_000)
+    monkeypatch.setattr(outbox, "_TIMEOUT", 10_000)
     remote.relay.meddle = remote.relay.hang
     remote(timeout=0.2)
-    link = connection._wiring.link
+    link = connection._wiring.backend
     link.journal.append(Finished("rec_1", "ran", agent="a"))
     with pytest.raises(xybern.XybernError, match="timed out"):
-        link.authority.trail("a conversation")
+        link.decision_point.trail("a conversation")
 
 
 def test_a_slow_decision_leaves_the_event_loop_running(remote):
@@ -190,7 +190,7 @@ def test_failing_open_covers_only_what_the_last_charter_allows_outright(remote, 
           - {action: send, when: {session.labels: {has: untrusted}}, then: block}
         budgets: [{action: refund, max: 5}]
     """
-    remote.team.desk.revoke("rogue", None)
+    remote.team.admin_api.revoke("rogue", None)
     remote(rules(charter), fail_open=True)
     remote.call("first")
     remote.relay.meddle = lambda sent: (503, b"")
@@ -210,8 +210,8 @@ def test_failing_open_covers_only_what_the_last_charter_allows_outright(remote, 
 def test_a_key_that_is_known_to_be_revoked_does_not_fail_open(remote):
     remote(fail_open=True)
     remote.call()
-    remote.team.desk.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
-    eventually(lambda: connection._wiring.link.authority.knowledge.is_shut_out)
+    remote.team.admin_api.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
+    eventually(lambda: connection._wiring.backend.decision_point.state_cache.is_shut_out)
     remote.relay.meddle = lambda sent: (503, b"")
     assert not runs(remote.call)
 
@@ -261,30 +261,30 @@ def test_a_hold_never_fails_open(remote):
     remote(HOLD, fail_open=True, escalation_wait=60, timeout=2)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(remote.call, "isolate")
-        [escalation] = eventually(remote.team.desk.pending)
+        [escalation] = eventually(remote.team.admin_api.pending)
         polls = len(remote.relay.requests("/watch"))
         remote.relay.meddle = lambda sent: (503, b"")
-        remote.team.desk.apply_charter(ALLOW_ALL, None)
+        remote.team.admin_api.apply_charter(ALLOW_ALL, None)
         eventually(lambda: len(remote.relay.requests("/watch")) > polls + 2)
         assert not waiting.done()
 
         remote.relay.on("/decisions", lambda sent: (503, b""))
-        remote.team.desk.answer(escalation.id, False, None)
+        remote.team.admin_api.answer(escalation.id, False, None)
         with pytest.raises(xybern.XybernUnavailable):
             waiting.result()
     assert remote.ran == []
 
 
 def test_a_hold_survives_the_server_being_killed(lone_team):
-    lone_team.desk.apply_charter(HOLD, None)
+    lone_team.admin_api.apply_charter(HOLD, None)
     auto.connect(mode="enforce", escalation_wait=100, base_url=lone_team.url, api_key=lone_team.agent_key)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(xybern.authorize, "isolate")
-        [escalation] = eventually(lone_team.desk.pending)
+        [escalation] = eventually(lone_team.admin_api.pending)
         lone_team.server.stop(signal.SIGKILL)
         lone_team.server.start()
         assert not waiting.done()
-        lone_team.desk.answer(escalation.id, True, None)
+        lone_team.admin_api.answer(escalation.id, True, None)
         assert waiting.result().verdict == "allow"
 
 
@@ -301,7 +301,7 @@ def test_at_the_edge_an_unconfirmed_charter_is_an_outage(remote, monkeypatch):
 def test_a_revoked_key_stops_deciding_at_the_edge(remote):
     remote(decide="edge", fail_open=True)
     remote.call()
-    remote.team.desk.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
+    remote.team.admin_api.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
     eventually(lambda: not runs(remote.call))
 
 
@@ -317,7 +317,7 @@ def test_a_charter_that_the_workspace_did_not_sign_is_not_applied(remote):
 
 
 def test_forked_children_have_their_own_connections_and_deliver_their_own_records(remote):
-    remote.team.desk.apply_charter(rules("rules: [{when: {args.n: {ge: 2}}, then: block}]"), None)
+    remote.team.admin_api.apply_charter(rules("rules: [{when: {args.n: {ge: 2}}, then: block}]"), None)
     program = """
         import os, xybern
         from xybern import auto
@@ -360,7 +360,7 @@ def test_a_hundred_thousand_observed_calls_arrive_once_through_an_outage_and_kil
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     with start(0, 60_000) as first:
-        eventually(lambda: lone_team.desk.status().records > 1000, 100)
+        eventually(lambda: lone_team.admin_api.status().records > 1000, 100)
         lone_team.server.stop(signal.SIGKILL)
         assert first.stdout.readline() == b"done\n"
         first.kill()
@@ -371,7 +371,7 @@ def test_a_hundred_thousand_observed_calls_arrive_once_through_an_outage_and_kil
         second.kill()
 
     seen, query = [], LogQuery()
-    while page := lone_team.desk.log(query):
+    while page := lone_team.admin_api.log(query):
         seen += [(decision.arguments["n"], decision.outcome) for decision in page]
         query = LogQuery(after=page[-1].id)
     assert sorted(seen) == [(n, "ran") for n in range(100_000)]

@@ -20,7 +20,7 @@ MODE = "import xybern; print(xybern.authorize('ping').enforced)"
 @pytest.fixture
 def team(servers, sqlite_servers):
     team = servers.Team(sqlite_servers)
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     return team
 
 
@@ -45,10 +45,10 @@ def test_the_browser_flow_saves_an_agent_key_and_keeps_a_stronger_one_from_progr
     assert {file.stat().st_mode & 0o777 for file in home.glob("*.json")} == {0o600}
     assert team.api("GET", "/me", config.resolve({}).api_key).json()["key"]["role"] == "agent"
     xybern("enforce", "on")
-    assert team.desk.status().mode == "enforce" and not config.machine_enforces(str(home))
+    assert team.admin_api.status().mode == "enforce" and not config.machine_enforces(str(home))
     assert enforces()
     assert "is revoked" in xybern("logout").stdout
-    keys = team.desk.keys()
+    keys = team.admin_api.keys()
     assert [key.revoked for key in keys if key.person] == [True, True]
     assert not any(b"xb_" in file.read_bytes() for file in home.rglob("*") if file.is_file())
 
@@ -58,7 +58,7 @@ def test_logging_in_uploads_no_embedded_history(team, home):
     python("import os, xybern; xybern.authorize('still in the journal'); os._exit(0)")
     log_in(team)
     python("import xybern; xybern.authorize('shared')")
-    assert [row["action"] for row in listed("log")] == ["shared"] and len(team.desk.log(LogQuery())) == 1
+    assert [row["action"] for row in listed("log")] == ["shared"] and len(team.admin_api.log(LogQuery())) == 1
     assert "with the role agent" in xybern("status").stdout
     xybern("logout")
     assert [row["action"] for row in listed("log")] == ["delivered", "still in the journal"]
@@ -82,14 +82,14 @@ def test_logging_in_does_not_drop_enforcement(team):
     Path("charter.yaml").write_text(ALLOW_ALL)
     xybern("enforce", "on")
     assert "goes on enforcing" in log_in(team).stderr
-    assert enforces() and team.desk.status().mode == "observe"
+    assert enforces() and team.admin_api.status().mode == "observe"
     xybern("enforce", "off")
     assert not enforces()
 
 
 def test_nor_does_logging_out_or_damage(team, home):
     Path("charter.yaml").write_text(ALLOW_ALL)
-    team.desk.set_mode("enforce")
+    team.admin_api.set_mode("enforce")
     log_in(team)
     saved = (home / "credentials.json").read_text()
     (home / "credentials.json").write_text("{")
@@ -103,12 +103,12 @@ def test_nor_does_logging_out_or_damage(team, home):
 def test_an_agent_key_sets_only_this_machines_mode(team):
     log_in(team)
     assert "this machine's is now enforce" in xybern("enforce", "on").stdout
-    assert enforces() and team.desk.status().mode == "observe"
+    assert enforces() and team.admin_api.status().mode == "observe"
 
 
 def test_a_new_process_starts_in_the_mode_last_seen(lone_team, monkeypatch):
-    lone_team.desk.apply_charter(ALLOW_ALL, None)
-    lone_team.desk.set_mode("enforce")
+    lone_team.admin_api.apply_charter(ALLOW_ALL, None)
+    lone_team.admin_api.set_mode("enforce")
     for name, value in lone_team.env().items():
         monkeypatch.setenv(name, value)
     assert enforces()
@@ -119,7 +119,7 @@ def test_a_new_process_starts_in_the_mode_last_seen(lone_team, monkeypatch):
 
 
 def test_where_no_mode_was_ever_seen_every_first_action_waits_for_it(remote):
-    remote.team.desk.set_mode("enforce")
+    remote.team.admin_api.set_mode("enforce")
     asked = threading.Event()
     remote.relay.on("/watch", lambda sent: None if asked.wait(60) else (400, b""))
     remote("charter: 1\ndefault: block\n", mode=None, timeout=60)

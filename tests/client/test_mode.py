@@ -31,7 +31,7 @@ MCP_SERVER = """
 
 @pytest.fixture
 def variables(remote):
-    remote.team.desk.apply_charter(NO_WIPING, None)
+    remote.team.admin_api.apply_charter(NO_WIPING, None)
     return {"XYBERN_BASE_URL": remote.relay.url, "XYBERN_API_KEY": remote.team.agent_key, "XYBERN_TIMEOUT": "60"}
 
 
@@ -62,13 +62,13 @@ def go_down(remote):
 
 
 def revoke_key(remote):
-    remote.team.desk.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
+    remote.team.admin_api.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
 
 
 @either
 def test_the_mode_last_heard_is_confirmed_before_the_first_action(remote, variables, runs):
     assert runs(variables)
-    remote.team.desk.set_mode("enforce")
+    remote.team.admin_api.set_mode("enforce")
     assert not runs(variables)
 
 
@@ -110,7 +110,7 @@ def test_revoking_its_key_stops_a_running_observer(remote):
 
 def test_the_banner_shows_no_mode_that_was_only_remembered(remote, variables):
     assert program_runs(variables)
-    remote.team.desk.set_mode("enforce")
+    remote.team.admin_api.set_mode("enforce")
     assert "observe" not in python(JOB, env=variables).stderr
     go_down(remote)
     assert "not confirmed" in python(JOB, env=variables | {"XYBERN_TIMEOUT": "0.3"}).stderr
@@ -124,7 +124,7 @@ def test_the_file_that_was_applied_is_not_called_unused(remote, variables):
 
 @pytest.mark.parametrize("options", [{"decide": "edge"}, {"redact": True}, {"decide": "edge", "fail_open": True}])
 def test_a_keys_limit_and_its_reservation_hold_where_the_process_decides(remote, options):
-    limited = remote.team.desk.create_key("agent", None, ("billing-*", "job[1]"), None).secret
+    limited = remote.team.admin_api.create_key("agent", None, ("billing-*", "job[1]"), None).secret
 
     def acts_as(*agents):
         for agent in agents:

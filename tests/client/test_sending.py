@@ -54,7 +54,7 @@ def test_an_approver_is_shown_nothing_of_a_redacted_call(remote):
     remote(CHARTER, redact=True)
     with xybern.session("A PRIVATE request"), pytest.raises(xybern.PolicyEscalated):
         remote.call("mail", to="PRIVATE@corp.example")
-    [held] = remote.team.desk.pending()
+    [held] = remote.team.admin_api.pending()
     assert (held.action, held.arguments, held.prompt, held.context) == ("mail", None, None, {})
 
 
@@ -77,7 +77,7 @@ def test_a_fault_quotes_no_argument_to_the_server(remote, monkeypatch):
 
 
 def test_a_workspace_that_forbids_the_edge_decides_for_itself(remote):
-    remote.team.desk.set_edge(False)
+    remote.team.admin_api.set_edge(False)
     remote(decide="edge")
     remote.call()
     assert len(remote.relay.requests("/decisions")) == 1 and remote.log()[0].basis is None
@@ -87,7 +87,7 @@ def test_a_new_charter_decides_the_very_next_call_with_its_own_facts(remote):
     remote.relay.on("/watch", lambda sent: remote.relay.hang(sent) if json.loads(sent.body)["wait"] else None)
     remote()
     remote.call()
-    remote.team.desk.apply_charter(CHARTER, None)
+    remote.team.admin_api.apply_charter(CHARTER, None)
     remote.call("read", path="notes.txt")
     with pytest.raises(xybern.PolicyBlocked):
         remote.call("read", path="/etc/passwd")
@@ -106,19 +106,19 @@ def test_records_that_a_server_will_never_take_hold_up_no_others(remote, home, c
 
 def test_a_journal_goes_only_to_its_own_workspace_and_outlasts_its_key(remote, servers):
     team, other = remote.team, servers.Team(remote.team.servers)
-    lost = team.desk.create_key("agent", None, None, None)
-    team.desk.revoke_key(lost.key.id)
+    lost = team.admin_api.create_key("agent", None, None, None)
+    team.admin_api.revoke_key(lost.key.id)
     python("import xybern; xybern.authorize('waiting')", env=team.env(lost.secret) | {"XYBERN_MODE": "observe"})
     python("import xybern; xybern.authorize('theirs')", env=other.env())
     python("import xybern; xybern.authorize('embedded')")
     python("import xybern; xybern.authorize('later')", env=team.env())
 
     assert eventually(lambda: len(remote.log()) == 2) and [d.action for d in remote.log()] == ["waiting", "later"]
-    assert [decision.action for decision in other.desk.log(LogQuery())] == ["theirs"]
+    assert [decision.action for decision in other.admin_api.log(LogQuery())] == ["theirs"]
 
 
 def test_each_kind_of_process_imports_only_its_own_kind_of_workspace(remote):
-    remote.team.desk.apply_charter(CHARTER, None)
+    remote.team.admin_api.apply_charter(CHARTER, None)
     program = """
         import sys, xybern
         from xybern import auto

@@ -188,19 +188,19 @@ def test_a_slow_name_lookup_ends_at_the_deadline(trusted, ending, monkeypatch):
 
 
 def test_a_long_poll_can_be_interrupted_on_a_new_connection(reach, ending):
-    asked, (bell, ringer) = threading.Event(), socket.socketpair()
+    asked, (wakeup, ringer) = threading.Event(), socket.socketpair()
     url = reach(lambda connection: (read_request(connection), asked.set(), ending.wait()))
-    with bell, ringer, ThreadPoolExecutor() as pool:
-        polling = pool.submit(ask, url, bell=bell)
+    with wakeup, ringer, ThreadPoolExecutor() as pool:
+        polling = pool.submit(ask, url, wakeup=wakeup)
         assert asked.wait(60)
         ringer.send(b"!")
         assert isinstance(polling.exception(), Interrupted)
 
 
 def test_a_long_poll_is_answered(reach):
-    bell, ringer = socket.socketpair()
-    with bell, ringer:
-        assert ask(reach(answering(OK)), bell=bell) == 42
+    wakeup, ringer = socket.socketpair()
+    with wakeup, ringer:
+        assert ask(reach(answering(OK)), wakeup=wakeup) == 42
 
 
 def test_a_proxy_with_tls_gets_its_password_only_once_it_has_proved_who_it_is(trusted, through, tmp_path_factory):

@@ -21,5 +21,5 @@ handoffs:
 
 @pytest.fixture
 def team(team):
-    team.desk.apply_charter(CHARTER, None)
+    team.admin_api.apply_charter(CHARTER, None)
     return team

@@ -90,7 +90,7 @@ def printed(process):
 
 
 def answer(team, approved):
-    team.desk.answer(eventually(team.desk.pending, 120)[0].id, approved, None)
+    team.admin_api.answer(eventually(team.admin_api.pending, 120)[0].id, approved, None)
 
 
 def test_it_logs_in_and_is_allowed_refused_held_and_approved(client, team):
@@ -120,7 +120,7 @@ attempt("explode")
             "ApprovalRejected isolate_host",
             "SessionTerminated explode",
         ]
-    assert {(d.agent, d.basis) for d in team.desk.log(LogQuery())} == {("clerk", "unsigned")}
+    assert {(d.agent, d.basis) for d in team.admin_api.log(LogQuery())} == {("clerk", "unsigned")}
 
 
 def test_it_is_refused_a_name_that_is_reserved(client, team):
@@ -138,7 +138,7 @@ def test_it_hands_off_under_a_grant(client, team, steps, ran):
         if "isolate_host" in steps:
             answer(team, True)
         assert printed(program) == [*(f"ran {step}" for step in steps[:ran]), "PolicyBlocked it"]
-    first, handoff, *rest = team.desk.log(LogQuery())
+    first, handoff, *rest = team.admin_api.log(LogQuery())
     assert (first.agent, handoff.target, handoff.verdict, rest[-1].verdict) == ("lead", "responder", "allow", "block")
     assert {(d.on_behalf_of, d.handoff_id, d.chain) for d in rest} == {("lead", handoff.id, first.chain)}
 
@@ -153,9 +153,9 @@ def test_what_it_observes_is_recorded_with_its_verdict(client, team):
     steps = ["block_ip", "export", "isolate_host"]
     with client.started("python", script(TWO_AGENTS), "observe", "lead", *steps) as program:
         assert printed(program) == [f"ran {step}" for step in steps]
-    log = eventually(lambda: len(found := team.desk.log(LogQuery())) == 5 and found)
+    log = eventually(lambda: len(found := team.admin_api.log(LogQuery())) == 5 and found)
     assert [d.verdict for d in log] == ["allow", "allow", "allow", "block", "escalate"]
-    assert (log[2].arguments, log[2].on_behalf_of, team.desk.pending()) == ({"n": 0}, "lead", [])
+    assert (log[2].arguments, log[2].on_behalf_of, team.admin_api.pending()) == ({"n": 0}, "lead", [])
 
 
 def test_its_explicit_calls_and_sessions(client):

@@ -77,14 +77,14 @@ def test_registering_is_idempotent_and_tools_are_not_agents(wire):
     assert wire.ok("POST", "/agents", tool)["agent"]["agent_id"]
     assert wire.ok("GET", "/agents") == {"agents": [{"agent_id": ids.pop(), "name": "Lead", "framework": "langchain"}]}
     assert not ids
-    assert [tool.name for tool in wire.team.desk.agents()[0].tools] == ["ask"]
+    assert [tool.name for tool in wire.team.admin_api.agents()[0].tools] == ["ask"]
     assert wire.ok("GET", "/red-lines?agent_id=Lead") == {"red_lines": []}
 
 
 def test_decisions_are_recorded_masked_and_as_unsigned(wire):
     allowed, refused = wire.ask("login", {"password": "hunter2", "tags": [1]}), wire.ask("wipe", agent=None)
     assert (allowed["decision"], refused["decision"], refused["reasoning"]) == ("allow", "block", "Never wipe")
-    assert [(d.id, d.agent, d.basis, d.arguments) for d in wire.team.desk.log(LogQuery())] == [
+    assert [(d.id, d.agent, d.basis, d.arguments) for d in wire.team.admin_api.log(LogQuery())] == [
         (allowed["decision_id"], "clerk", "unsigned", {"password": "[masked]", "tags": [1]}),
         (refused["decision_id"], "unnamed", "unsigned", {}),
     ]
@@ -134,15 +134,15 @@ def test_a_bad_request_is_an_explicit_block(wire, path):
         response = wire.send("POST", path, content=body)
         assert (response.status_code, response.json()["decision"]) == (200, "block")
         assert response.json()["reasoning"]
-    assert wire.team.desk.log(LogQuery()) == []
+    assert wire.team.admin_api.log(LogQuery()) == []
 
 
 def test_a_revoked_key_is_blocked_and_a_stranger_is_not_answered(team):
-    made = team.desk.create_key("agent", None, None, None)
+    made = team.admin_api.create_key("agent", None, None, None)
     wire = Wire(team, made.secret)
     held = wire.ask("isolate_host")
-    team.desk.answer(held["escalation_id"], True, None)
-    team.desk.revoke_key(made.key.id)
+    team.admin_api.answer(held["escalation_id"], True, None)
+    team.admin_api.revoke_key(made.key.id)
     assert (wire.verdict("look"), wire.poll(held)["decision"]) == ("block", "block")
     assert wire.send("GET", "/agents").status_code == 401
     assert Wire(team, "xb_wrong").send("POST", "/intercept", json=event("look", {}, "a")).status_code == 401
@@ -152,7 +152,7 @@ def test_with_no_charter_enforcing_blocks_and_observing_records(servers, team):
     wire = Wire(servers.Team(team.servers))
     assert wire.verdict("look") == "block"
     wire.ok("POST", "/batch", {"actions": [withheld("look", {})]})
-    assert [d.verdict for d in wire.team.desk.log(LogQuery())] == ["block", "allow"]
+    assert [d.verdict for d in wire.team.admin_api.log(LogQuery())] == ["block", "allow"]
 
 
 def test_nobody_speaks_unsigned_for_an_agent_that_has_a_key(wire):
@@ -163,7 +163,7 @@ def test_nobody_speaks_unsigned_for_an_agent_that_has_a_key(wire):
     assert wire.hand_off("lead", "responder")["decision"] == "block"
     assert wire.send("POST", "/batch", json={"actions": [withheld("look", {}, "lead")]}).status_code == 403
     assert wire.send("POST", "/sessions/start", json={"agent_id": "lead"}).status_code == 403
-    assert [d.basis for d in wire.team.desk.log(LogQuery())] == ["unsigned", None]
+    assert [d.basis for d in wire.team.admin_api.log(LogQuery())] == ["unsigned", None]
 
 
 def test_limits_and_reservations_hold(wire):
@@ -186,19 +186,19 @@ def test_an_approval_is_spent_by_the_one_poll_that_reads_it(wire):
     assert wire.ask("isolate_host", arguments)["escalation_id"] == held["escalation_id"]
     assert wire.ask("isolate_host", arguments | {"password": "other"})["escalation_id"] != held["escalation_id"]
     assert wire.poll(held) == {"status": "pending"}
-    wire.team.desk.answer(held["escalation_id"], True, None)
+    wire.team.admin_api.answer(held["escalation_id"], True, None)
     assert Wire(wire.team, wire.team.key()).poll(held)["decision"] == "block"  # and has not spent it
     with ThreadPoolExecutor(8) as pool:
         polls = list(pool.map(wire.poll, [held] * 8))
     assert sorted((p["status"], p["decision"]) for p in polls) == [("approved", "allow")] + [("rejected", "block")] * 7
-    assert wire.team.desk.escalation(held["escalation_id"]).status == "spent"
-    assert len(wire.team.desk.pending()) == 1
+    assert wire.team.admin_api.escalation(held["escalation_id"]).status == "spent"
+    assert len(wire.team.admin_api.pending()) == 1
     assert wire.verdict("isolate_host", arguments) == "escalate"
 
 
 def test_asking_again_spends_an_approval_that_nobody_waited_for(wire):
     held = wire.ask("isolate_host")
-    wire.team.desk.answer(held["escalation_id"], True, None)
+    wire.team.admin_api.answer(held["escalation_id"], True, None)
     assert (wire.verdict("isolate_host"), wire.poll(held)["decision"]) == ("allow", "block")
 
 
@@ -209,12 +209,12 @@ def test_calls_whose_arguments_were_withheld_are_told_apart(wire):
 
 @pytest.mark.parametrize("change", ["charter", "revoke", "kill"])
 def test_an_approved_call_is_judged_again(wire, change):
-    desk, held = wire.team.desk, wire.ask("isolate_host")
-    session = desk.answer(held["escalation_id"], True, None).session
+    admin_api, held = wire.team.admin_api, wire.ask("isolate_host")
+    session = admin_api.answer(held["escalation_id"], True, None).session
     {
-        "charter": lambda: desk.apply_charter(rules("rules: [{action: isolate_host, then: block}]"), None),
-        "revoke": lambda: desk.revoke("clerk", None),
-        "kill": lambda: desk.kill(session, None),
+        "charter": lambda: admin_api.apply_charter(rules("rules: [{action: isolate_host, then: block}]"), None),
+        "revoke": lambda: admin_api.revoke("clerk", None),
+        "kill": lambda: admin_api.kill(session, None),
     }[change]()
     assert (wire.poll(held)["status"], wire.poll(held)["decision"]) == ("rejected", "block")
 
@@ -231,7 +231,7 @@ def test_resolving_needs_an_approver_and_a_clear_answer(wire):
 
 def test_a_poll_never_ends_in_an_error_status(servers, wire):
     held = wire.ask("isolate_host")
-    wire.team.desk.answer(held["escalation_id"], True, None)
+    wire.team.admin_api.answer(held["escalation_id"], True, None)
     outsider, limited = Wire(servers.Team(wire.team.servers)), Wire(wire.team, wire.team.key(agents=["billing"]))
     polls = [outsider.poll(held), limited.poll(held), wire.poll({"escalation_id": "esc_none"})]
     assert {(poll["status"], poll["decision"]) for poll in polls} == {("rejected", "block")}
@@ -256,7 +256,7 @@ def test_a_grant_comes_from_our_records(wire):
     assert wire.verdict("block_ip", **under | {"agent": "other"}) == "block"
 
     held = wire.ask("isolate_host", **under)
-    wire.team.desk.answer(held["escalation_id"], True, None)
+    wire.team.admin_api.answer(held["escalation_id"], True, None)
     assert wire.poll(held)["decision"] == "allow"
     under["parent_decision_id"] = wire.hand_off("lead", "responder")["decision_id"]
     assert "used up" in wire.ask("block_ip", **under)["reasoning"]
@@ -267,7 +267,7 @@ def test_a_held_hand_off_lends_only_once_it_is_approved(wire):
     held = wire.hand_off("lead", "treasurer")
     under = {"agent": "treasurer", "parent_decision_id": held["decision_id"]}
     assert (held["decision"], wire.verdict("pay", {"amount": 5}, **under)) == ("escalate", "block")
-    wire.team.desk.answer(held["escalation_id"], True, None)
+    wire.team.admin_api.answer(held["escalation_id"], True, None)
     assert wire.poll(held)["decision"] == "allow"
     assert (wire.verdict("pay", {"amount": 5}, **under), wire.verdict("export", **under)) == ("allow", "block")
 
@@ -276,7 +276,7 @@ def test_a_hand_off_that_the_client_skipped_is_judged(wire):
     parent = wire.ask("delegate", agent=None)["decision_id"]
     assert wire.verdict("block_ip", agent="responder", parent_decision_id=parent) == "block"
     assert [wire.verdict("look", agent="helper", parent_decision_id=parent) for _ in range(2)] == ["allow", "allow"]
-    log = [(d.target or d.action, d.verdict, d.on_behalf_of) for d in wire.team.desk.log(LogQuery())]
+    log = [(d.target or d.action, d.verdict, d.on_behalf_of) for d in wire.team.admin_api.log(LogQuery())]
     assert log[1:] == [("responder", "block", None), ("helper", "allow", None), *[("look", "allow", "unnamed")] * 2]
 
 
@@ -289,10 +289,10 @@ def test_a_batch_says_what_would_have_happened_and_holds_nothing(wire):
         withheld("explode", {}, "lead"),
     ]
     wire.ok("POST", "/batch", {"actions": [action | {"chain_id": "chn_1"} for action in actions]})
-    log = wire.team.desk.log(LogQuery())
+    log = wire.team.admin_api.log(LogQuery())
     assert [d.verdict for d in log] == ["escalate", "allow", "block", "terminate"]
     assert {(d.enforced, d.basis) for d in log} == {(False, "unsigned")}
-    assert (log[1].target, log[2].on_behalf_of, wire.team.desk.pending()) == ("responder", "lead", [])
+    assert (log[1].target, log[2].on_behalf_of, wire.team.admin_api.pending()) == ("responder", "lead", [])
     assert wire.verdict("look", agent="lead", chain_id="chn_1") == "allow"
 
 
@@ -315,7 +315,7 @@ def test_a_runtime_session_ends_when_spent_expired_killed_or_closed(wire):
     other = Wire(wire.team, wire.team.key())
     assert other.send("POST", f"/sessions/{killed}/end", json={}).status_code == 403
     assert other.verdict("explode", session_id=killed) == "block"
-    wire.team.desk.kill(killed, "Runaway")
+    wire.team.admin_api.kill(killed, "Runaway")
     assert "Runaway" in wire.heartbeat(killed)["kill_reason"]
     wire.ok("POST", f"/sessions/{closed}/end", {})
     eventually(lambda: wire.heartbeat(expired)["status"] != "active")
@@ -330,7 +330,7 @@ def test_a_database_that_is_down_blocks_and_keeps_a_hold(servers, tmp_path, requ
     request.addfinalizer(cluster.remove)
     with servers.running(servers.Server(tmp_path / "server", cluster.database())) as started:
         wire = Wire(servers.Team(started))
-        wire.team.desk.apply_charter(rules("rules: [{action: isolate_host, then: escalate}]"), None)
+        wire.team.admin_api.apply_charter(rules("rules: [{action: isolate_host, then: escalate}]"), None)
         held = wire.ask("isolate_host")
         cluster.stop()
         assert (wire.verdict("look"), wire.poll(held)) == ("block", {"status": "pending"})

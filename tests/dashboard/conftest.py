@@ -4,8 +4,8 @@ from tests.dashboard import scene
 
 
 @pytest.fixture
-def desk(team):
+def admin_api(team):
     """The team's own database, with a Charter in force."""
-    with team.operator() as desk:
-        desk.apply_charter(scene.CHARTER, None)
-        yield desk
+    with team.operator() as admin_api:
+        admin_api.apply_charter(scene.CHARTER, None)
+        yield admin_api

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 AXE = "axe-core@4.14.1"
-PATIENCE = 60_000  # milliseconds
+TIMEOUT = 60_000  # milliseconds
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def chromium():
 
     program = shutil.which("chromium")
     assert program, "Chromium is not on PATH. On Debian: apt-get install chromium"
-    expect.set_options(timeout=PATIENCE)
+    expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
 
@@ -31,7 +31,7 @@ def browse(chromium):
     def browse(team, person=None, **options):
         context = chromium.new_context(base_url=team.url, **options)
         contexts.append(context)
-        context.set_default_timeout(PATIENCE)
+        context.set_default_timeout(TIMEOUT)
         for name, value in person.cookies.items() if person else ():
             context.add_cookies([{"name": name, "value": value, "url": team.url}])
         page = context.new_page()

@@ -64,7 +64,7 @@ def press(page, name):
 def start_incident(team, start, approvers=1):
     """The example's LangChain agents, whose last call is held."""
     charter = (INCIDENT / "charter.yaml").read_text()
-    team.desk.apply_charter(charter.replace("then: escalate", f"then: escalate\n    approvers: {approvers}"), None)
+    team.admin_api.apply_charter(charter.replace("then: escalate", f"then: escalate\n    approvers: {approvers}"), None)
     command = ["-m", "xybern", "run", "--enforce", "--wait", "200", sys.executable, INCIDENT / "app.py"]
     return start(*command, env=team.env() | {"XYBERN_REDACT": "0"})
 
@@ -114,18 +114,18 @@ def test_a_held_call_appears_is_approved_by_keyboard_and_runs(team, browse, star
     page.keyboard.press("Enter")  # which alone must answer nothing
     page.keyboard.press("a")
     page.keyboard.type("Checked with the owner")
-    assert program.poll() is None and team.desk.pending()
+    assert program.poll() is None and team.admin_api.pending()
     page.keyboard.press("Enter")
 
     assert "isolated prod-db-1" in program.communicate(timeout=100)[0]
     expect(page.get_by_text("Approved, and released to the agent")).to_be_visible()
-    assert team.desk.log(LogQuery())[-1].reason == f"Approved by {person.name}: Checked with the owner"
+    assert team.admin_api.log(LogQuery())[-1].reason == f"Approved by {person.name}: Checked with the owner"
 
 
 def test_a_link_survives_sign_in_and_a_rejection_needs_no_script(team, browse, start, expect):
     name, program = team.person("approver").name, start_incident(team, start)
     page = browse(team, java_script_enabled=False, viewport={"width": 390, "height": 800})
-    page.goto(f"/inbox/{eventually(team.desk.pending, 100)[0].id}")
+    page.goto(f"/inbox/{eventually(team.admin_api.pending, 100)[0].id}")
     page.get_by_label("Name").fill(name)
     page.get_by_label("Password").fill(PASSWORD)
     press(page, "Sign in")
@@ -141,7 +141,7 @@ def test_two_approvers(team, browse, start, expect):
     program = start_incident(team, start, approvers=2)
     first, second = (browse(team, team.person("approver")) for _ in range(2))
     for page in first, second:
-        page.goto(f"/inbox/{eventually(team.desk.pending, 100)[0].id}")
+        page.goto(f"/inbox/{eventually(team.admin_api.pending, 100)[0].id}")
     second.get_by_label("Reason").fill("Half typed")
 
     press(first, "Approve")
@@ -161,23 +161,23 @@ def open_held(page, id, expect):
 
 
 @pytest.mark.parametrize("is_writing", [True, False])
-def test_a_reason_that_is_typed_as_the_call_is_answered_answers_nothing(team, desk, browse, expect, is_writing):
-    mine, other = scene.incident(desk).escalation_id, scene.refund(desk).escalation_id
+def test_a_reason_that_is_typed_as_the_call_is_answered_answers_nothing(team, admin_api, browse, expect, is_writing):
+    mine, other = scene.incident(admin_api).escalation_id, scene.refund(admin_api).escalation_id
     page = browse(team, team.person("approver"))
     open_held(page, mine, expect)
     if is_writing:
         page.keyboard.type("aChecked, ")
-    desk.answer(mine, False, None)
+    admin_api.answer(mine, False, None)
     expect(page.get_by_text("operator rejected")).to_be_visible()
     page.keyboard.type("not a problem\n", delay=150)
 
-    assert page.url.endswith(mine) and team.desk.escalation(other).answers == []
+    assert page.url.endswith(mine) and team.admin_api.escalation(other).answers == []
     expect(page.locator("#reason")).to_have_value("Checked, not a problem\n" if is_writing else "")
     expect(page.locator("#reason")).to_be_visible(visible=is_writing)
 
 
-def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(team, desk, browse, expect):
-    mine, other = scene.refund(desk).escalation_id, scene.incident(desk).escalation_id
+def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(team, admin_api, browse, expect):
+    mine, other = scene.refund(admin_api).escalation_id, scene.incident(admin_api).escalation_id
     page = browse(team, team.person("approver"))
     page.clock.set_fixed_time(time.time())  # No pause ends the sentence, however slow the machine is.
     open_held(page, mine, expect)
@@ -193,30 +193,30 @@ def test_a_sentence_that_runs_on_after_an_answer_does_not_answer_the_next_call(t
     page.keyboard.press("Escape")
     page.keyboard.type("rOn purpose\n")
     expect(page.get_by_text("Rejected. It did not run")).to_be_visible()
-    assert [answer.reason for answer in team.desk.escalation(other).answers] == ["On purpose"]
+    assert [answer.reason for answer in team.admin_api.escalation(other).answers] == ["On purpose"]
 
 
-def test_a_keyboard_answer_survives_anothers_approval_and_can_be_withdrawn(team, desk, browse, expect):
-    id, page = scene.incident(desk).escalation_id, browse(team, team.person("approver"))
+def test_a_keyboard_answer_survives_anothers_approval_and_can_be_withdrawn(team, admin_api, browse, expect):
+    id, page = scene.incident(admin_api).escalation_id, browse(team, team.person("approver"))
     open_held(page, id, expect)
     page.keyboard.type("aHalf")
-    desk.answer(id, True, None)
+    admin_api.answer(id, True, None)
     expect(page.get_by_text("1 of 2 approvals")).to_be_visible()
     page.keyboard.type(" typed\n")
     expect(page.get_by_text("Approved. It runs once")).to_be_visible()
-    assert team.desk.escalation(id).answers[-1].reason == "Half typed"
+    assert team.admin_api.escalation(id).answers[-1].reason == "Half typed"
 
     press(page, "Withdraw approval")
     press(page, "Withdraw it")
     expect(page.get_by_text("0 of 2 approvals")).to_be_visible()
-    assert team.desk.escalation(id).status == "pending"
+    assert team.admin_api.escalation(id).status == "pending"
 
 
-def test_a_tab_keeps_to_its_workspace_when_another_tab_switches(team, desk, browse, expect, servers):
+def test_a_tab_keeps_to_its_workspace_when_another_tab_switches(team, admin_api, browse, expect, servers):
     person, other = team.person(), servers.Team(team.servers)
     other.person(name=person.name)
     for each in team, other:
-        each.desk.set_mode("enforce")
+        each.admin_api.set_mode("enforce")
         with each.operator() as operator:
             operator.apply_charter(scene.CHARTER, None)
             scene.refund(operator)
@@ -228,12 +228,12 @@ def test_a_tab_keeps_to_its_workspace_when_another_tab_switches(team, desk, brow
     press(page, "Stop enforcing")
     press(page, "Only observe")
     expect(page.get_by_text(f"That page was of {team.name}")).to_be_visible()
-    assert team.desk.status().mode == other.desk.status().mode == "enforce"
+    assert team.admin_api.status().mode == other.admin_api.status().mode == "enforce"
 
 
 @pytest.mark.parametrize("scripts", [True, False])
 def test_an_edit_of_the_charter_and_a_kill_reach_a_running_agent(team, browse, start, expect, scripts):
-    team.desk.apply_charter(rules(""), None)
+    team.admin_api.apply_charter(rules(""), None)
     program = start(script(OBEDIENT), env=team.env() | {"XYBERN_REDACT": "0"})
     assert asked_to_pay(program, 500) == "paid"
 
@@ -249,7 +249,7 @@ def test_an_edit_of_the_charter_and_a_kill_reach_a_running_agent(team, browse, s
     assert asked_to_pay(program, 500) == "paid"
     press(page, "Apply")
     expect(page.get_by_role("heading", name="Version 2 In force")).to_be_visible()
-    assert team.desk.charter_text(None) == edited
+    assert team.admin_api.charter_text(None) == edited
     eventually(lambda: asked_to_pay(program, 500) == "PolicyBlocked")
     assert asked_to_pay(program, 5) == "paid"
 
@@ -269,8 +269,8 @@ def test_an_edit_of_the_charter_and_a_kill_reach_a_running_agent(team, browse, s
         ("admin", "Overview Inbox Activity Agents Charter Ledger Settings"),
     ],
 )
-def test_each_role_is_offered_only_what_it_may_do(team, desk, browse, expect, role, sections):
-    held, page = scene.refund(desk), browse(team, team.person(role))
+def test_each_role_is_offered_only_what_it_may_do(team, admin_api, browse, expect, role, sections):
+    held, page = scene.refund(admin_api), browse(team, team.person(role))
     page.goto("/")
     expect(page.get_by_role("navigation", name="Main").get_by_role("link")).to_contain_text(sections.split())
     expect(page.get_by_role("navigation", name="Main").get_by_role("link")).to_have_count(len(sections.split()))
@@ -286,11 +286,11 @@ def test_each_role_is_offered_only_what_it_may_do(team, desk, browse, expect, ro
         expect(page.get_by_role("button", name=control, exact=True)).to_have_count(int(role in roles))
 
 
-def test_markup_stays_text_also_when_it_arrives_live(team, desk, browse, expect):
+def test_markup_stays_text_also_when_it_arrives_live(team, admin_api, browse, expect):
     page, dialogs = browse(team, team.person()), []
     page.on("dialog", dialogs.append)
     page.goto("/activity")
-    held = scene.hostile(desk)
+    held = scene.hostile(admin_api)
     expect(page.get_by_role("link", name=scene.MARKUP, exact=True)).to_be_visible()
 
     page.goto(f"/inbox/{held.escalation_id}")
@@ -300,7 +300,7 @@ def test_markup_stays_text_also_when_it_arrives_live(team, desk, browse, expect)
     press(page, "Kill session")
     press(page, "Kill it")
     expect(page.get_by_text("Session killed")).to_be_visible()
-    assert team.desk.escalation(held.escalation_id).status == "cancelled"
+    assert team.admin_api.escalation(held.escalation_id).status == "cancelled"
     assert not dialogs and not page.locator("main img, main script").count()
 
 
@@ -325,9 +325,9 @@ def test_every_page_passes_axe_and_fits_the_screen(team, browse, axe, scheme, wi
             check()
 
     visit("/sign-in", "/device", *list(scene.SECTIONS.values())[:5])
-    with team.operator() as desk:
-        paths = scene.fill(desk)
-        visit(*paths.values(), f"/inbox/{scene.hostile(desk).escalation_id}", "/", "/agents")
+    with team.operator() as admin_api:
+        paths = scene.fill(admin_api)
+        visit(*paths.values(), f"/inbox/{scene.hostile(admin_api).escalation_id}", "/", "/agents")
     page.goto("/charter")
     for button in "Draft from activity", "Draft it", "Review", "Keep editing":
         press(page, button)

@@ -11,25 +11,25 @@ from xybern.model.reports import DAY, HOUR, Search
 from xybern.workspace.ledger import rollups, search
 
 
-def everything(desk):
+def everything(admin_api):
     decisions = []
-    while page := desk.log(LogQuery(newest_first=True, before=decisions[-1].id if decisions else None)):
+    while page := admin_api.log(LogQuery(newest_first=True, before=decisions[-1].id if decisions else None)):
         decisions += page
     return decisions
 
 
-def in_steps(desk, wanted):
+def in_steps(admin_api, wanted):
     """With no time to spare, so that each page stops after one step."""
-    with desk.workspace.reading() as tx:
+    with admin_api.workspace.reading() as tx:
         pages = [search.within(tx, wanted, 50, 0)]
         while pages[-1].reached:
             pages.append(search.within(tx, wanted.before(pages[-1].reached), 50, 0))
     return [decision for page in pages for decision in page.decisions]
 
 
-def test_a_search_that_stops_and_goes_on_misses_nothing(desk):
-    ledgers.fill(desk.workspace, 4500)
-    whole = everything(desk)
+def test_a_search_that_stops_and_goes_on_misses_nothing(admin_api):
+    ledgers.fill(admin_api.workspace, 4500)
+    whole = everything(admin_api)
     for wanted, matches in [
         (Search(LogQuery(verdict="block")), lambda d: d.verdict == "block"),
         (Search(LogQuery(action="Refund")), lambda d: d.action == "refund"),
@@ -42,21 +42,21 @@ def test_a_search_that_stops_and_goes_on_misses_nothing(desk):
         (Search(LogQuery(), "PASTE.example"), lambda d: "paste.example" in str(d.arguments)),
         (Search(LogQuery(), rule="production"), lambda d: d.rule == "production"),
     ]:
-        assert [] != in_steps(desk, wanted) == list(filter(matches, whole)), wanted
+        assert [] != in_steps(admin_api, wanted) == list(filter(matches, whole)), wanted
 
 
 @pytest.mark.parametrize(("text", "found"), [('SAY "ÉTÉ"', 1), ("c:\\x", 1), ("100%", 1), ("1_0", 0), ("salt", 0)])
-def test_text_is_found_as_it_was_written(desk, text, found):
-    scene.Request(desk).call("a", "read", {"text": 'say "été" in C:\\x, 100%'})
-    assert len(in_steps(desk, Search(LogQuery(), text))) == found
+def test_text_is_found_as_it_was_written(admin_api, text, found):
+    scene.Errand(admin_api).call("a", "read", {"text": 'say "été" in C:\\x, 100%'})
+    assert len(in_steps(admin_api, Search(LogQuery(), text))) == found
 
 
-def test_tallies_agree_with_the_ledger_whatever_the_names(desk):
-    ledgers.fill(desk.workspace, 1000, days=0.9)
+def test_tallies_agree_with_the_ledger_whatever_the_names(admin_api):
+    ledgers.fill(admin_api.workspace, 1000, days=0.9)
     for ending in "ab":
-        scene.Request(desk).hand_off("a", "".join(map(chr, range(0x4E00, 0x5100))) + ending, "")
-    whole = everything(desk)
-    with desk.workspace.reading() as tx:
+        scene.Errand(admin_api).hand_off("a", "".join(map(chr, range(0x4E00, 0x5100))) + ending, "")
+    whole = everything(admin_api)
+    with admin_api.workspace.reading() as tx:
         for span, count in (HOUR, 24), (DAY, 7):
             starts = rollups.latest(tx, span, count)
             counted = {

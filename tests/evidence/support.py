@@ -10,10 +10,10 @@ from xybern.ledger import auditor
 from xybern.ledger.offline import verify_file
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import content_of, entry_of
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.embedded import open_embedded
 
 AWKWARD = {
@@ -33,30 +33,30 @@ PAYER = """
 
 
 def desk_at(home):
-    return WorkspaceDesk(open_embedded(str(home)), "ana")
+    return WorkspaceAdmin(open_embedded(str(home)), "ana")
 
 
 def decision(arguments, days_ago=0, prompt=None):
     moment = datetime.now(UTC) - timedelta(days=days_ago)
     id = first_id_at(moment) + record_id()[18:]
-    action = Action("billing", "pay", arguments, id, moment.timestamp(), "ses_1", "chn_1", 1, "bo", prompt=prompt)
+    action = Request("billing", "pay", arguments, id, moment.timestamp(), "ses_1", "chn_1", 1, "bo", prompt=prompt)
     return entry_of(action, content_of(action, encode(arguments)), "allow", "default", "It is allowed")
 
 
-def record(desk, *lines):
+def record(admin_api, *lines):
     """As a journal would deliver them."""
-    with desk.workspace.writing() as tx:
+    with admin_api.workspace.writing() as tx:
         ingest.ingest(tx, lines)
 
 
-def payments(desk, count, days_ago=0):
+def payments(admin_api, count, days_ago=0):
     entries = [decision({"amount": 100 + number}, days_ago) for number in range(count)]
-    record(desk, *entries)
+    record(admin_api, *entries)
     return [entry.record.id for entry in entries]
 
 
-def export_of(desk):
-    return b"".join(auditor.exported(desk))
+def export_of(admin_api):
+    return b"".join(auditor.exported(admin_api))
 
 
 def check(data, key, earlier=None):

@@ -23,17 +23,17 @@ def empty_database(request):
 
 def test_a_team_moves_to_another_database(lone_team, servers, empty_database, tmp_path):
     old = lone_team
-    old.desk.apply_charter(ALLOW_ALL, None)
+    old.admin_api.apply_charter(ALLOW_ALL, None)
     old.person()
     python(PAYER, "first", env=old.env() | {"XYBERN_MODE": "enforce"})
     there = {"XYBERN_HOME": str(old.server.home)}
     xybern("ledger", "rotate", env=there)
-    with old.operator() as desk, ThreadPoolExecutor() as pool:
-        payments(desk, 600)
-        head = desk.ledger_head()
+    with old.operator() as admin_api, ThreadPoolExecutor() as pool:
+        payments(admin_api, 600)
+        head = admin_api.ledger_head()
         saving = pool.submit(xybern, "backup", "team.db", env=there)
         while not saving.done():
-            old.desk.set_mode("enforce")
+            old.admin_api.set_mode("enforce")
     assert "workspace.key" in saving.result().stdout
     assert Path("team.db").stat().st_mode & 0o077 == 0
 

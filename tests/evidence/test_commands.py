@@ -48,7 +48,7 @@ def test_on_the_embedded_workspace(tmp_path):
 
 
 def test_against_a_server(team, tmp_path):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     python(PAYER, "rent", env=team.env() | {"XYBERN_MODE": "enforce"})
     python(PAYER, "tea", env=team.env())
     result = audit(partial(xybern, env=team.env(team.admin_key)), tmp_path)
@@ -101,10 +101,10 @@ def test_agents_may_not_run_the_commands_that_change_it(govern, command):
 
 
 def test_the_page(team):
-    with team.operator() as desk:
-        ids = payments(desk, 3)
+    with team.operator() as admin_api:
+        ids = payments(admin_api, 3)
     admin, approver, agent = map(team.person, ("admin", "approver", "agent"))
-    head = team.desk.ledger_head()
+    head = team.admin_api.ledger_head()
     page = html.unescape(approver.get("/ledger").text)
     assert head.key in page and head.checkpoint in page
     assert approver.get("/ledger/checkpoint").text == head.checkpoint
@@ -119,10 +119,10 @@ def test_the_page(team):
 
     verify = partial(approver.submit, "/ledger/verify", page="/ledger")
     assert "is intact" in verify(checkpoint=head.checkpoint.replace("\n", "\r\n")).text
-    with team.operator() as desk, desk.workspace.writing() as tx:
+    with team.operator() as admin_api, admin_api.workspace.writing() as tx:
         tx.sql.run("UPDATE ledger SET verdict = 'block' WHERE workspace = ? AND id = ?", tx.workspace, ids[1])
     assert ids[1] in verify().text
 
-    with team.operator() as desk, desk.workspace.writing() as tx:
+    with team.operator() as admin_api, admin_api.workspace.writing() as tx:
         tx.sql.run("UPDATE heads SET size = size - 1 WHERE workspace = ?", tx.workspace)
     assert "does not verify" in approver.get("/ledger").text

@@ -14,47 +14,47 @@ DAY = 86400
 
 
 @pytest.fixture
-def desk(home):
+def admin_api(home):
     return desk_at(home)
 
 
-def kept(desk):
-    return [found.arguments for found in desk.log(LogQuery()) if found.arguments is not None]
+def kept(admin_api):
+    return [found.arguments for found in admin_api.log(LogQuery()) if found.arguments is not None]
 
 
-def erased_and_intact(desk):
-    results = desk.verify_ledger(), check(export_of(desk), desk.ledger_head().key)
+def erased_and_intact(admin_api):
+    results = admin_api.verify_ledger(), check(export_of(admin_api), admin_api.ledger_head().key)
     assert results[0] == results[1] and results[0].flaw is None
     return results[0].erased
 
 
-def make_due(desk):
-    with desk.workspace.writing() as tx:
+def make_due(admin_api):
+    with admin_api.workspace.writing() as tx:
         tx.sql.run("UPDATE retention SET due = 0 WHERE workspace = ?", tx.workspace)
 
 
 @pytest.mark.parametrize("repeats", [1, 2000])
-def test_erased_text_leaves_every_file(desk, home, repeats):
-    payments(desk, 50)
-    record(desk, entry := decision({"note": "PRIVATE-" * repeats}, prompt="PRIVATE-request"))
-    payments(desk, 50)
-    record(desk, Finished(entry.record.id, "ran"))
-    earlier = desk.ledger_head()
+def test_erased_text_leaves_every_file(admin_api, home, repeats):
+    payments(admin_api, 50)
+    record(admin_api, entry := decision({"note": "PRIVATE-" * repeats}, prompt="PRIVATE-request"))
+    payments(admin_api, 50)
+    record(admin_api, Finished(entry.record.id, "ran"))
+    earlier = admin_api.ledger_head()
     assert files_holding(home, "PRIVATE-")
-    assert desk.erase(entry.record.id) == [entry.record.id]
+    assert admin_api.erase(entry.record.id) == [entry.record.id]
     assert not files_holding(home, "PRIVATE-")
-    assert desk.erase(entry.record.id) == []
-    assert (erased_and_intact(desk), len(kept(desk))) == (1, 100)
-    assert check(export_of(desk), earlier.key, earlier.checkpoint).flaw is None
+    assert admin_api.erase(entry.record.id) == []
+    assert (erased_and_intact(admin_api), len(kept(admin_api))) == (1, 100)
+    assert check(export_of(admin_api), earlier.key, earlier.checkpoint).flaw is None
 
 
-def test_a_reader_that_keeps_the_text_in_the_log_is_reported(desk, home, monkeypatch):
-    monkeypatch.setattr(erasure, "PATIENCE", 0.1)
-    record(desk, entry := decision({"note": "PRIVATE-"}))
+def test_a_reader_that_keeps_the_text_in_the_log_is_reported(admin_api, home, monkeypatch):
+    monkeypatch.setattr(erasure, "TIMEOUT", 0.1)
+    record(admin_api, entry := decision({"note": "PRIVATE-"}))
     with desk_at(home).workspace.reading() as tx, pytest.raises(Conflict, match="Run this again"):
         tx.sql.rows("SELECT 1 FROM ledger")
-        desk.erase(entry.record.id)
-    desk.erase(entry.record.id)
+        admin_api.erase(entry.record.id)
+    admin_api.erase(entry.record.id)
     assert not files_holding(home, "PRIVATE-")
 
 
@@ -65,70 +65,70 @@ def test_a_held_call_is_erased_from_all_of_its_records(govern, home):
             authorize("pay", {"note": note})
     govern.answer()
     allowed = authorize("pay", {"note": "PRIVATE-"})
-    assert len(govern.desk.erase(allowed.id)) == 2
+    assert len(govern.admin_api.erase(allowed.id)) == 2
     eventually(lambda: not files_holding(home, "PRIVATE-"))
-    assert kept(govern.desk) == [{"note": "another"}]
+    assert kept(govern.admin_api) == [{"note": "another"}]
 
 
-def test_only_decisions_are_erased(desk):
-    desk.revoke("billing", "why")
-    with desk.workspace.reading() as tx, pytest.raises(Conflict, match="not a decision"):
-        desk.erase(tx.sql.value("SELECT id FROM ledger"))
+def test_only_decisions_are_erased(admin_api):
+    admin_api.revoke("billing", "why")
+    with admin_api.workspace.reading() as tx, pytest.raises(Conflict, match="not a decision"):
+        admin_api.erase(tx.sql.value("SELECT id FROM ledger"))
 
 
-def test_retention_erases_what_is_old_and_no_more(desk, home):
-    record(desk, decision({"note": "PRIVATE-"}, days_ago=50))
-    payments(desk, 4500, days_ago=40)
-    young = payments(desk, 3, days_ago=20)
-    desk.retain(30 * DAY)
-    assert erased_and_intact(desk) == 4501
+def test_retention_erases_what_is_old_and_no_more(admin_api, home):
+    record(admin_api, decision({"note": "PRIVATE-"}, days_ago=50))
+    payments(admin_api, 4500, days_ago=40)
+    young = payments(admin_api, 3, days_ago=20)
+    admin_api.retain(30 * DAY)
+    assert erased_and_intact(admin_api) == 4501
     assert not files_holding(home, "PRIVATE-")
 
-    with desk.workspace.writing() as tx:  # retention is no excuse for content that it did not reach
+    with admin_api.workspace.writing() as tx:  # retention is no excuse for content that it did not reach
         tx.sql.run("UPDATE ledger SET content = NULL WHERE id = ?", young[1])
-    for result in desk.verify_ledger(), check(export_of(desk), desk.ledger_head().key):
+    for result in admin_api.verify_ledger(), check(export_of(admin_api), admin_api.ledger_head().key):
         assert (result.flaw.id, "no erasure on record" in result.flaw.message) == (young[1], True)
 
 
-def test_an_old_record_that_arrives_late_is_erased_too(desk):
-    payments(desk, 2, days_ago=40)
-    desk.retain(30 * DAY)
-    payments(desk, 1, days_ago=45)
-    make_due(desk)
-    erasure.expire(desk.workspace, 10)
-    assert (erased_and_intact(desk), kept(desk)) == (3, [])
+def test_an_old_record_that_arrives_late_is_erased_too(admin_api):
+    payments(admin_api, 2, days_ago=40)
+    admin_api.retain(30 * DAY)
+    payments(admin_api, 1, days_ago=45)
+    make_due(admin_api)
+    erasure.expire(admin_api.workspace, 10)
+    assert (erased_and_intact(admin_api), kept(admin_api)) == (3, [])
 
 
 @pytest.mark.parametrize("longer", [60 * DAY, None])
-def test_a_longer_period_is_heeded(desk, longer):
-    payments(desk, 1, days_ago=40)
-    desk.retain(30 * DAY)
-    desk.retain(longer)
-    payments(desk, 1, days_ago=45)
-    make_due(desk)
-    erasure.expire(desk.workspace, 10)
-    assert (desk.ledger_head().retention, len(kept(desk))) == (longer, 1)
+def test_a_longer_period_is_heeded(admin_api, longer):
+    payments(admin_api, 1, days_ago=40)
+    admin_api.retain(30 * DAY)
+    admin_api.retain(longer)
+    payments(admin_api, 1, days_ago=45)
+    make_due(admin_api)
+    erasure.expire(admin_api.workspace, 10)
+    assert (admin_api.ledger_head().retention, len(kept(admin_api))) == (longer, 1)
 
 
 @pytest.mark.parametrize("seconds", [0, -1, math.nan, 1e12])
-def test_a_senseless_period_is_refused(desk, seconds):
+def test_a_senseless_period_is_refused(admin_api, seconds):
     with pytest.raises(ConfigError, match="retention period"):
-        desk.retain(seconds)
+        admin_api.retain(seconds)
 
 
-def test_a_program_applies_the_period(desk):
-    desk.retain(30 * DAY)
-    payments(desk, 3, days_ago=40)
-    make_due(desk)
-    eventually(lambda: python(PAYER, "fresh") and {"amount": 100} not in kept(desk))
-    assert {"note": "fresh"} in kept(desk)
+def test_a_program_applies_the_period(admin_api):
+    admin_api.retain(30 * DAY)
+    payments(admin_api, 3, days_ago=40)
+    make_due(admin_api)
+    eventually(lambda: python(PAYER, "fresh") and {"amount": 100} not in kept(admin_api))
+    assert {"note": "fresh"} in kept(admin_api)
 
 
 def test_a_server_applies_the_period(team):
-    team.desk.retain(30 * DAY)
-    with team.operator() as desk:
-        payments(desk, 3, days_ago=40)
-        payments(desk, 1)
-        make_due(desk)
-    eventually(lambda: len(kept(team.desk)) == 1)
-    assert erased_and_intact(team.desk) == 3
+    team.admin_api.retain(30 * DAY)
+    with team.operator() as admin_api:
+        payments(admin_api, 3, days_ago=40)
+        payments(admin_api, 1)
+        make_due(admin_api)
+    eventually(lambda: len(kept(team.admin_api)) == 1)
+    assert erased_and_intact(team.admin_api) == 3

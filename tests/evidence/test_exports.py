@@ -18,19 +18,19 @@ from xybern.workspace.directory import agents
 
 
 @pytest.fixture
-def desk(home):
+def admin_api(home):
     return desk_at(home)
 
 
 @pytest.fixture(scope="module")
 def evidence(tmp_path_factory):
     """The lines and key of an export. Record n is `lines[n + 1]`; 8 is erased, and 9 is awkward."""
-    desk = desk_at(tmp_path_factory.mktemp("evidence"))
-    ids = payments(desk, 9)
-    record(desk, decision(AWKWARD, prompt="Pay «them»"))
-    desk.erase(ids[8])
-    desk.set_mode("enforce")
-    return export_of(desk).splitlines(), desk.ledger_head().key
+    admin_api = desk_at(tmp_path_factory.mktemp("evidence"))
+    ids = payments(admin_api, 9)
+    record(admin_api, decision(AWKWARD, prompt="Pay «them»"))
+    admin_api.erase(ids[8])
+    admin_api.set_mode("enforce")
+    return export_of(admin_api).splitlines(), admin_api.ledger_head().key
 
 
 def joined(lines, ending=b"\n"):
@@ -157,52 +157,52 @@ def test_every_byte_counts(evidence):
                 assert check(joined(replaced(lines, index, line)), key).flaw, line
 
 
-def test_the_checkpoint_is_needed_and_only_the_callers_key_counts(evidence, desk):
+def test_the_checkpoint_is_needed_and_only_the_callers_key_counts(evidence, admin_api):
     lines, key = evidence
     assert check(joined(lines[1:]), key).flaw.how == check(b"", key).flaw.how == "missing"
     assert check(joined(replaced(lines, 0, edited(lines[0], key=key))), key).flaw
-    payments(desk, 3)
-    assert check(export_of(desk), key).flaw.how == "unsigned"
+    payments(admin_api, 3)
+    assert check(export_of(admin_api), key).flaw.how == "unsigned"
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 255, 1024, 1025, 2500])
-def test_any_size_exports(desk, count):
-    payments(desk, count)
-    data, key = export_of(desk), desk.ledger_head().key
+def test_any_size_exports(admin_api, count):
+    payments(admin_api, count)
+    data, key = export_of(admin_api), admin_api.ledger_head().key
     assert check(data, key).records == independent.verify_export(data.decode(), key) == count
-    assert desk.verify_ledger().records == count
+    assert admin_api.verify_ledger().records == count
 
 
-def test_large_records_come_a_few_at_a_time(desk):
-    record(desk, *(decision({"text": letter * 900_000}) for letter in "abcdefg"))
-    assert desk.export_page(0, 7).next == 4
-    assert check(export_of(desk), desk.ledger_head().key).records == 7
+def test_large_records_come_a_few_at_a_time(admin_api):
+    record(admin_api, *(decision({"text": letter * 900_000}) for letter in "abcdefg"))
+    assert admin_api.export_page(0, 7).next == 4
+    assert check(export_of(admin_api), admin_api.ledger_head().key).records == 7
 
 
-def test_the_documented_encoding_is_ours(desk):
+def test_the_documented_encoding_is_ours(admin_api):
     scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
     values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
 
     @given(values)
     def is_receipted(value):
-        record(desk, entry := decision({"value": value}))
-        receipt, key = json.dumps(json.loads(desk.receipt(entry.record.id, None))), desk.ledger_head().key
+        record(admin_api, entry := decision({"value": value}))
+        receipt, key = json.dumps(json.loads(admin_api.receipt(entry.record.id, None))), admin_api.ledger_head().key
         assert independent.verify_receipt(receipt, key) == entry.record.id
         assert check(receipt.encode(), key).flaw is None
 
     is_receipted()
 
 
-def test_an_export_is_of_one_moment(desk):
-    ids = payments(desk, 3)
-    pieces = auditor.exported(desk)
+def test_an_export_is_of_one_moment(admin_api):
+    ids = payments(admin_api, 3)
+    pieces = auditor.exported(admin_api)
     header = next(pieces)
-    payments(desk, 2)
-    assert check(header + b"".join(pieces), desk.ledger_head().key).records == 3
+    payments(admin_api, 2)
+    assert check(header + b"".join(pieces), admin_api.ledger_head().key).records == 3
 
-    pieces = auditor.exported(desk)
+    pieces = auditor.exported(admin_api)
     next(pieces)
-    desk.erase(ids[0])
+    admin_api.erase(ids[0])
     with pytest.raises(Conflict, match="Export it again"):
         next(pieces)
 
@@ -211,16 +211,16 @@ def test_an_export_is_of_one_moment(desk):
     ("enrolled", "action", "complaint"),
     [(True, "pay", None), (True, "wipe", "not what its agent signed"), (False, "pay", "never enrolled")],
 )
-def test_a_workspace_cannot_put_words_in_an_agents_mouth(desk, enrolled, action, complaint):
+def test_a_workspace_cannot_put_words_in_an_agents_mouth(admin_api, enrolled, action, complaint):
     signer, entry = Signer(b"\x07" * 32), decision({})
     entry.seal()
-    value = signer.sign(statement(desk.workspace.origin, entry.record, entry.record.digest, "0" * 64))
+    value = signer.sign(statement(admin_api.workspace.origin, entry.record, entry.record.digest, "0" * 64))
     entry.record.signature = Signature(to_base64url(signer.public), to_base64url(value), "0" * 64)
     entry.record.action = action
-    with desk.workspace.writing() as tx:
+    with admin_api.workspace.writing() as tx:
         agents.enrol(tx, "Billing" if enrolled else "another", signer.public, "ana")
-    record(desk, entry)
-    for result in check(export_of(desk), desk.ledger_head().key), desk.verify_ledger():
+    record(admin_api, entry)
+    for result in check(export_of(admin_api), admin_api.ledger_head().key), admin_api.verify_ledger():
         assert complaint in result.flaw.message if complaint else (result.flaw, result.signatures) == (None, 1)
 
 

@@ -12,51 +12,51 @@ from xybern.ledger.auditor import verify_workspace
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.ledger.keys import from_base64url, is_signed, seed_at
 from xybern.model.admin import NotFound
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.audit import rotation
 from xybern.workspace.workspace import Workspace
 
 
-def rotate(desk):
-    rotation.prepare(desk.workspace)
-    return rotation.rotate(desk.workspace, "ana")
+def rotate(admin_api):
+    rotation.prepare(admin_api.workspace)
+    return rotation.rotate(admin_api.workspace, "ana")
 
 
-def with_key_file(desk, path):
-    return WorkspaceDesk(Workspace(desk.workspace.store, seed_at(str(path)), key_file=str(path)), "bo")
+def with_key_file(admin_api, path):
+    return WorkspaceAdmin(Workspace(admin_api.workspace.store, seed_at(str(path)), key_file=str(path)), "bo")
 
 
-def signing_keys(desk):
-    records = map(json.loads, export_of(desk).splitlines())
+def signing_keys(admin_api):
+    records = map(json.loads, export_of(admin_api).splitlines())
     return [record["signature"]["key"] for record in records if record.get("verdict") and "signature" in record]
 
 
 def test_earlier_evidence_stays_verifiable(home):
-    desk, running = desk_at(home), desk_at(home)
+    admin_api, running = desk_at(home), desk_at(home)
     id = payments(running, 3)[0]
-    old, export, receipt = desk.ledger_head(), export_of(desk), desk.receipt(id, None)
+    old, export, receipt = admin_api.ledger_head(), export_of(admin_api), admin_api.receipt(id, None)
     keys = [xybern("ledger", "rotate").stdout.strip() for _ in range(2)]
     payments(running, 2)
 
-    head = desk.ledger_head()
+    head = admin_api.ledger_head()
     assert [retired.key for retired in head.retired_keys] + [head.key] == [old.key, *keys]
     assert old.key in xybern("ledger", "key", "--all").stdout
     assert check(export, old.key).flaw is check(receipt.encode(), old.key).flaw is None
-    assert check(export_of(desk), head.key, old.checkpoint).flaw is None
-    assert verify_workspace(desk, head.key, old.checkpoint).flaw is None
-    assert independent.verify_export(export_of(desk).decode(), head.key) == 7
+    assert check(export_of(admin_api), head.key, old.checkpoint).flaw is None
+    assert verify_workspace(admin_api, head.key, old.checkpoint).flaw is None
+    assert independent.verify_export(export_of(admin_api).decode(), head.key) == 7
 
 
 def test_a_leaked_key_is_of_no_more_use(home):
-    desk = desk_at(home)
-    payments(desk, 3)
-    old = desk.ledger_head().key
-    thief = with_key_file(desk, shutil.copy(home / "keys/workspace.key", "stolen.key"))
-    new = rotate(desk)
+    admin_api = desk_at(home)
+    payments(admin_api, 3)
+    old = admin_api.ledger_head().key
+    thief = with_key_file(admin_api, shutil.copy(home / "keys/workspace.key", "stolen.key"))
+    new = rotate(admin_api)
     with pytest.raises(BadEvidence):
         payments(thief, 1)
 
-    with desk.workspace.writing() as tx:
+    with admin_api.workspace.writing() as tx:
         for table in "ledger", "heads", "tallies":
             tx.sql.run(f"DELETE FROM {table}")
     payments(thief, 9)
@@ -65,61 +65,61 @@ def test_a_leaked_key_is_of_no_more_use(home):
 
 
 def test_a_replica_that_has_the_prepared_key_never_stops(home):
-    desk = desk_at(home)
-    replica = with_key_file(desk, shutil.copy(home / "keys/workspace.key", "replica.key"))
+    admin_api = desk_at(home)
+    replica = with_key_file(admin_api, shutil.copy(home / "keys/workspace.key", "replica.key"))
     payments(replica, 1)
-    before = desk.ledger_head().key
+    before = admin_api.ledger_head().key
     assert "no prepared key" in xybern("ledger", "rotate", "--prepared", check=False).stderr
     xybern("ledger", "rotate", "--prepare")
     shutil.copy(home / "keys/workspace.key", "replica.key")
     payments(replica, 1)
-    assert desk.ledger_head().key == before
+    assert admin_api.ledger_head().key == before
     new = xybern("ledger", "rotate", "--prepared").stdout.strip()
     payments(replica, 1)
     assert check(export_of(replica), new).records == 4
 
 
 def test_other_workspaces_keep_their_keys(home):
-    desk, file = desk_at(home), str(home / "keys/workspace.key")
-    other = WorkspaceDesk(Workspace(desk.workspace.store, seed_at(file), "other", file), "bo")
+    admin_api, file = desk_at(home), str(home / "keys/workspace.key")
+    other = WorkspaceAdmin(Workspace(admin_api.workspace.store, seed_at(file), "other", file), "bo")
     payments(other, 1)
     before = other.ledger_head().key
-    rotate(desk)
+    rotate(admin_api)
     assert (other.verify_ledger().flaw, other.ledger_head().key) == (None, before)
     assert Path(file).stat().st_mode & 0o077 == 0
 
 
 def test_programs_follow_a_servers_rotations(team):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     edge = team.env() | {"XYBERN_MODE": "enforce", "XYBERN_DECIDE": "edge"}
     python(PAYER, "before", env=edge)
-    with team.operator() as desk:
-        rotate(desk)
-        key = rotate(desk)
-        public = desk.workspace.secrets.keys[0].signer.public
-    team.desk.apply_charter(ALLOW_ALL + "# signed with the new key\n", None)
+    with team.operator() as admin_api:
+        rotate(admin_api)
+        key = rotate(admin_api)
+        public = admin_api.workspace.secrets.keys[0].signer.public
+    team.admin_api.apply_charter(ALLOW_ALL + "# signed with the new key\n", None)
     python(PAYER, "after", env=edge)
-    assert verify_workspace(team.desk, key, None).flaw is None
-    signed, _, signature = team.desk.agents()[0].credentials[0].rpartition(".")
+    assert verify_workspace(team.admin_api, key, None).flaw is None
+    signed, _, signature = team.admin_api.agents()[0].credentials[0].rpartition(".")
     assert is_signed(public, from_base64url(signature), signed.encode())
     refused = xybern("ledger", "rotate", env=team.env(team.admin_key), check=False)
     assert (refused.returncode, "stays on the server" in refused.stderr) == (2, True)
 
 
 def test_an_agents_key_is_replaced_while_it_runs(team):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     auto.connect(mode="enforce", base_url=team.url, api_key=team.agent_key)
     authorize("pay", {}, agent="billing")
-    assert team.desk.rotate_agent("Billing") == 1
+    assert team.admin_api.rotate_agent("Billing") == 1
     authorize("pay", {}, agent="billing")
 
-    old, new = signing_keys(team.desk)
+    old, new = signing_keys(team.admin_api)
     assert old != new
-    assert team.desk.verify_ledger().flaw is None
+    assert team.admin_api.verify_ledger().flaw is None
     assert team.api("POST", "/agents", json={"name": "billing", "public_key": old}).status_code == 401
-    assert len(team.desk.agents()[0].credentials) == 1
+    assert len(team.admin_api.agents()[0].credentials) == 1
     with pytest.raises(NotFound):
-        team.desk.rotate_agent("nobody")
+        team.admin_api.rotate_agent("nobody")
 
 
 def test_an_embedded_agent_gets_a_new_key(home):

@@ -12,18 +12,18 @@ from xybern.workspace.ledger import tree
 
 
 @pytest.fixture
-def desk(home):
+def admin_api(home):
     return desk_at(home)
 
 
-def tamper(desk, statement, *parameters):
-    with desk.workspace.store.writing(None) as sql:
+def tamper(admin_api, statement, *parameters):
+    with admin_api.workspace.store.writing(None) as sql:
         assert sql.run(statement, *parameters)
-    return desk.verify_ledger().flaw
+    return admin_api.verify_ledger().flaw
 
 
-def test_every_column_is_verified(desk):
-    with desk.workspace.reading() as tx:
+def test_every_column_is_verified(admin_api):
+    with admin_api.workspace.reading() as tx:
         columns = {name for (name,) in tx.sql.rows("SELECT name FROM pragma_table_info('ledger')")}
     assert columns == {"workspace", "position", "leaf", "envelope", "content", *tree.COPIED}
 
@@ -42,9 +42,9 @@ def test_every_column_is_verified(desk):
         "content = NULL",
     ],
 )
-def test_a_changed_row_is_named(desk, change):
-    payments(desk, 6)
-    flaw = tamper(desk, f"UPDATE ledger SET {change} WHERE position = 3")
+def test_a_changed_row_is_named(admin_api, change):
+    payments(admin_api, 6)
+    flaw = tamper(admin_api, f"UPDATE ledger SET {change} WHERE position = 3")
     assert (flaw.how, flaw.position) == ("changed", 3)
 
 
@@ -68,29 +68,29 @@ _COPY = (
         ("UPDATE nodes SET hash = zeroblob(32)", "changed", 0),
     ],
 )
-def test_rows_that_come_and_go_are_named(desk, statement, how, position):
-    payments(desk, 300)
-    flaw = tamper(desk, statement)
+def test_rows_that_come_and_go_are_named(admin_api, statement, how, position):
+    payments(admin_api, 300)
+    flaw = tamper(admin_api, statement)
     assert (flaw.how, flaw.position) == (how, position)
 
 
 @pytest.mark.parametrize(("position", "first"), [(3, 0), (270, 256)])
-def test_recomputing_a_leaf_hides_nothing(desk, position, first):
-    payments(desk, 300)
-    with desk.workspace.reading() as tx:
+def test_recomputing_a_leaf_hides_nothing(admin_api, position, first):
+    payments(admin_api, 300)
+    with admin_api.workspace.reading() as tx:
         forged = tx.sql.value("SELECT envelope FROM ledger WHERE position = ?", position).replace(b'"bo"', b'"cy"')
     flaw = tamper(
-        desk, "UPDATE ledger SET envelope = ?, leaf = ? WHERE position = ?", forged, leaf_hash(forged), position
+        admin_api, "UPDATE ledger SET envelope = ?, leaf = ? WHERE position = ?", forged, leaf_hash(forged), position
     )
     assert (flaw.how, flaw.position) == ("changed", first)
 
 
 @pytest.mark.parametrize("change", ["outcome = 'ran'", "outcome = NULL", "result_filtered = 0"])
-def test_a_late_outcome_is_held_to_its_own_record(desk, change):
-    ids = payments(desk, 3)
-    record(desk, Finished(ids[1], "failed", True))
-    assert desk.verify_ledger().records == 4
-    flaw = tamper(desk, f"UPDATE ledger SET {change} WHERE position = 1")
+def test_a_late_outcome_is_held_to_its_own_record(admin_api, change):
+    ids = payments(admin_api, 3)
+    record(admin_api, Finished(ids[1], "failed", True))
+    assert admin_api.verify_ledger().records == 4
+    flaw = tamper(admin_api, f"UPDATE ledger SET {change} WHERE position = 1")
     assert (flaw.how, flaw.id) == ("changed", ids[1])
 
 
@@ -113,30 +113,30 @@ def test_what_the_dashboard_shows_from_other_tables_is_verified(govern, statemen
     with pytest.raises(PolicyEscalated):
         authorize("pay", {})
     govern.answer(False, "password=hunter2hunter2 is not for this")
-    desk = govern.desk
-    desk.apply_charter(ALLOW_ALL, "token=abcdef0123456789abcdef")
-    desk.set_mode("enforce")
+    admin_api = govern.admin_api
+    admin_api.apply_charter(ALLOW_ALL, "token=abcdef0123456789abcdef")
+    admin_api.set_mode("enforce")
     for agent in "Night Shift", "other":
-        desk.revoke(agent, None)
-    desk.restore("night_shift")
-    assert desk.verify_ledger().flaw is None
-    assert what in tamper(desk, statement).message
+        admin_api.revoke(agent, None)
+    admin_api.restore("night_shift")
+    assert admin_api.verify_ledger().flaw is None
+    assert what in tamper(admin_api, statement).message
 
 
 @pytest.mark.parametrize(("count", "how"), [(9, "rewritten"), (5, "rewritten"), (4, "cut short")])
-def test_a_checkpoint_catches_one_who_holds_the_key(desk, count, how):
-    empty = desk.ledger_head()
-    payments(desk, 5)
-    then = desk.ledger_head()
-    payments(desk, 2)
+def test_a_checkpoint_catches_one_who_holds_the_key(admin_api, count, how):
+    empty = admin_api.ledger_head()
+    payments(admin_api, 5)
+    then = admin_api.ledger_head()
+    payments(admin_api, 2)
     for earlier in empty, then:
-        assert verify_workspace(desk, then.key, earlier.checkpoint).flaw is None
-        assert check(export_of(desk), then.key, earlier.checkpoint).flaw is None
+        assert verify_workspace(admin_api, then.key, earlier.checkpoint).flaw is None
+        assert check(export_of(admin_api), then.key, earlier.checkpoint).flaw is None
 
     for table in "ledger", "heads", "tallies":
-        tamper(desk, f"DELETE FROM {table}")
-    payments(desk, count)
-    assert verify_workspace(desk, then.key, None).flaw is None
-    assert verify_workspace(desk, then.key, then.checkpoint).flaw.how == how
-    assert check(export_of(desk), then.key, then.checkpoint).flaw.how == how
-    assert verify_workspace(desk, None, then.checkpoint.replace("\n5\n", "\n4\n")).flaw.how == "unsigned"
+        tamper(admin_api, f"DELETE FROM {table}")
+    payments(admin_api, count)
+    assert verify_workspace(admin_api, then.key, None).flaw is None
+    assert verify_workspace(admin_api, then.key, then.checkpoint).flaw.how == how
+    assert check(export_of(admin_api), then.key, then.checkpoint).flaw.how == how
+    assert verify_workspace(admin_api, None, then.checkpoint.replace("\n5\n", "\n4\n")).flaw.how == "unsigned"

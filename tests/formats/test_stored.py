@@ -51,7 +51,7 @@ def test_its_workspace_opens_and_its_journal_is_delivered(stored, old_home):
 
 
 def test_its_rules_budgets_approvals_and_keys_carry_on(stored, old_home, govern):
-    credentials = {agent.name: agent.credentials for agent in govern.desk.agents()}
+    credentials = {agent.name: agent.credentials for agent in govern.admin_api.agents()}
     auto.connect()
     authorize("refund", {"amount": 30}, agent="billing")
     with pytest.raises(PolicyBlocked, match="budget"):
@@ -60,8 +60,8 @@ def test_its_rules_budgets_approvals_and_keys_carry_on(stored, old_home, govern)
         assert "Go ahead" in authorize("isolate", {"host": "prod-1"}, agent="ops").reason
     with pytest.raises(SessionTerminated):
         authorize("lookup", {}, agent="intruder")
-    assert [agent.credentials for agent in govern.desk.agents() if agent.name == "ops"] == [credentials["ops"]]
-    assert govern.desk.verify_ledger().flaw is None
+    assert [agent.credentials for agent in govern.admin_api.agents() if agent.name == "ops"] == [credentials["ops"]]
+    assert govern.admin_api.verify_ledger().flaw is None
 
 
 def test_its_settings_login_and_charter_load(stored):

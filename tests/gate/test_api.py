@@ -12,7 +12,7 @@ import xybern
 from tests.support import rules
 from xybern import PolicyBlocked, XybernUnavailable
 from xybern.charter import Charter
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.runtime import connection
 
@@ -241,11 +241,11 @@ def test_a_bug_of_ours_refuses_when_enforcing_and_is_harmless_when_observing(gov
 @pytest.mark.faulty
 def test_a_bug_in_reading_a_call_refuses_once_the_workspace_has_begun_to_enforce(govern):
     govern(mode=None)
-    connection._wiring.courier.stop()  # as when its thread is starved
-    govern.desk.set_mode("enforce")
-    connection.gate().rules.expire()  # as after a quiet moment
+    connection._wiring.flusher.stop()  # as when its thread is starved
+    govern.admin_api.set_mode("enforce")
+    connection.gate().policy.expire()  # as after a quiet moment
     with pytest.raises(XybernUnavailable, match="ZeroDivisionError"):
-        guarded(RAN.append, Site(lambda host: 1 / 0))("db")
+        guarded(RAN.append, InterceptionPoint(lambda host: 1 / 0))("db")
     assert RAN == []
 
 

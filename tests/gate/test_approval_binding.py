@@ -13,7 +13,7 @@ from tests.server.test_everywhere import place, way  # noqa: F401
 from tests.support import python, rules
 from tests.support import xybern as cli
 from xybern.gate.calls import AgentRun
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 HOLD_ALL = "charter: 1\ndefault: escalate\n"
@@ -48,19 +48,19 @@ def held(call):
     return hold.value.escalation_id
 
 
-def only_the_first_runs(desk, approved, other):
+def only_the_first_runs(admin_api, approved, other):
     """Gives what the approver saw."""
     first = held(approved)
     assert held(other) != first
-    seen = desk.answer(first, True, None)
+    seen = admin_api.answer(first, True, None)
     assert held(other) != first
     approved()
-    assert desk.escalation(first).status == "spent"
+    assert admin_api.escalation(first).status == "spent"
     return seen
 
 
 def in_conversation(id, call, prompt=None):
-    return guarded(call, Site(lambda: AgentRun(None, lambda: prompt, conversation=id)))
+    return guarded(call, InterceptionPoint(lambda: AgentRun(None, lambda: prompt, conversation=id)))
 
 
 def in_session(call, **who):
@@ -73,7 +73,7 @@ def in_session(call, **who):
 
 def test_it_stays_in_its_conversation(place, way):  # noqa: F811
     place(HOLD_ALL, **way)
-    only_the_first_runs(place.desk, in_conversation("ana", cancel), in_conversation("bo", cancel))
+    only_the_first_runs(place.admin_api, in_conversation("ana", cancel), in_conversation("bo", cancel))
 
 
 def test_a_later_message_of_the_conversation_spends_it(govern):
@@ -85,7 +85,7 @@ def test_a_later_message_of_the_conversation_spends_it(govern):
 
 def test_with_no_conversation_it_stays_with_its_request(place, way):  # noqa: F811
     place(HOLD_ALL, **way)
-    only_the_first_runs(place.desk, in_session(cancel, prompt="Cancel A1"), in_session(cancel, prompt="Cancel B2"))
+    only_the_first_runs(place.admin_api, in_session(cancel, prompt="Cancel A1"), in_session(cancel, prompt="Cancel B2"))
 
 
 def test_it_stays_in_its_folder(place, way):  # noqa: F811
@@ -96,7 +96,7 @@ def test_it_stays_in_its_folder(place, way):  # noqa: F811
 
     start = Path.cwd()
     place(HOLD_ALL, **way)
-    seen = only_the_first_runs(place.desk, lambda: in_folder("shop"), lambda: in_folder("payroll"))
+    seen = only_the_first_runs(place.admin_api, lambda: in_folder("shop"), lambda: in_folder("payroll"))
     assert seen.context == ({} if way.get("redact") and place.team else {"folder": str(start / "shop")})
 
 
@@ -125,16 +125,16 @@ PAIRS = {
 @pytest.mark.parametrize("pair", PAIRS.values(), ids=PAIRS)
 def test_it_stays_with_its_objects(govern, pair):
     govern(HOLD_ALL)
-    only_the_first_runs(govern.desk, *pair())
+    only_the_first_runs(govern.admin_api, *pair())
 
 
 def test_the_approver_sees_the_objects_without_their_credentials(place):  # noqa: F811
     place(HOLD_ALL)
-    seen = only_the_first_runs(place.desk, Db("staging").wipe, Db("prod").wipe)
+    seen = only_the_first_runs(place.admin_api, Db("staging").wipe, Db("prod").wipe)
     assert seen.context["receiver"] == {"Db": {"name": "staging", "password": "[masked]"}}
     assert "staging" in "".join(seen.described())
-    place.desk.erase(seen.decision_id)
-    assert place.desk.escalation(seen.id).context == {}
+    place.admin_api.erase(seen.decision_id)
+    assert place.admin_api.escalation(seen.id).context == {}
 
 
 def test_an_object_that_is_pointed_elsewhere_is_another_call(govern):
@@ -175,7 +175,7 @@ def test_a_coding_agent_spends_it_only_where_it_asked(govern, other):
         env = {"XYBERN_MODE": "enforce", "XYBERN_ESCALATION_WAIT": "0", "CLAUDE_PROJECT_DIR": os.getcwd()}
         return cli("hook", "claude-code", input=json.dumps(event | changes), env=env, check=False).returncode == 0
 
-    govern.desk.apply_charter(HOLD_ALL, None)
+    govern.admin_api.apply_charter(HOLD_ALL, None)
     assert not allowed()
     assert govern.answer().context == {"folder": os.getcwd(), "server": "mcp__sandbox__purge"}
     assert (allowed(**other), allowed()) == (False, True)

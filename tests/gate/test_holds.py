@@ -12,7 +12,7 @@ from tests.support import eventually, python, rules
 from xybern import ApprovalRejected, PolicyBlocked, PolicyEscalated, SessionTerminated, auto
 from xybern.model.admin import Conflict
 from xybern.runtime import connection
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 
 HOLD = rules("rules: [{action: isolate, then: escalate, reason: Needs a person}]")
 
@@ -86,7 +86,7 @@ def test_two_calls_held_at_once_each_get_their_own_answer(govern, isolate, ran, 
     govern(HOLD, escalation_wait=60)
     calls = {host: background(isolate, host) for host in ("db", "web")}
     for escalation in govern.held(2):
-        govern.desk.answer(escalation.id, escalation.arguments["host"] == "web", None)
+        govern.admin_api.answer(escalation.id, escalation.arguments["host"] == "web", None)
     assert isinstance(calls["db"].exception(), ApprovalRejected)
     assert calls["web"].exception() is None
     assert ran == ["web"]
@@ -132,22 +132,22 @@ def test_authorize_refuses_arguments_that_changed_since_it_cannot_put_them_back(
 
 
 def test_a_new_block_refuses_an_approved_call(govern, isolate, ran, background):
-    govern.desk.apply_charter(HOLD, None)
+    govern.admin_api.apply_charter(HOLD, None)
     auto.connect(mode="enforce", escalation_wait=60)
     call = background(isolate, "db")
     govern.held()
-    govern.desk.apply_charter(rules("rules: [{action: isolate, then: block}]"), None)
+    govern.admin_api.apply_charter(rules("rules: [{action: isolate, then: block}]"), None)
     govern.answer()
     assert type(call.exception()) is PolicyBlocked
     assert ran == []
 
 
 def test_a_rejection_stands_though_the_rule_has_gone(govern, isolate, ran, background):
-    govern.desk.apply_charter(HOLD, None)
+    govern.admin_api.apply_charter(HOLD, None)
     auto.connect(mode="enforce", escalation_wait=60)
     call = background(isolate, "db")
     govern.held()
-    govern.desk.apply_charter(rules(""), None)
+    govern.admin_api.apply_charter(rules(""), None)
     govern.answer(False)
     assert isinstance(call.exception(), ApprovalRejected)
     assert ran == []
@@ -156,9 +156,9 @@ def test_a_rejection_stands_though_the_rule_has_gone(govern, isolate, ran, backg
 def test_a_kill_ends_a_wait(govern, isolate, ran, background):
     govern(HOLD, escalation_wait=600)
     call = background(isolate, "db")
-    govern.desk.kill(govern.held()[0].session, None)
+    govern.admin_api.kill(govern.held()[0].session, None)
     assert isinstance(call.exception(), SessionTerminated)
-    assert (ran, govern.desk.pending()) == ([], [])
+    assert (ran, govern.admin_api.pending()) == ([], [])
 
 
 def test_the_wait_runs_out_and_the_escalation_expires(govern, isolate, ran):
@@ -168,7 +168,7 @@ def test_the_wait_runs_out_and_the_escalation_expires(govern, isolate, ran):
     with pytest.raises(ApprovalRejected, match="expired"):
         isolate("web")
     with pytest.raises(Conflict, match="expired"):
-        govern.desk.answer(govern.log()[1].escalation_id, True, None)
+        govern.admin_api.answer(govern.log()[1].escalation_id, True, None)
     assert ran == []
 
 
@@ -179,7 +179,7 @@ def test_two_approvers_must_be_two_people(govern, isolate, ran):
     with pytest.raises(Conflict, match="different people"):
         govern.answer()
     held(isolate, "db")
-    WorkspaceDesk(govern.desk.workspace, "someone else").answer(id, True, None)
+    WorkspaceAdmin(govern.admin_api.workspace, "someone else").answer(id, True, None)
     isolate("db")
     assert ran == ["db"]
 
@@ -194,7 +194,7 @@ def test_a_thousand_held_async_calls_leave_the_loop_running_and_can_be_cancelled
     async def main():
         before = threading.active_count()
         calls = [asyncio.create_task(isolate(n)) for n in range(1000)]
-        while govern.desk.status().pending < 1000:
+        while govern.admin_api.status().pending < 1000:
             await asyncio.sleep(0.1)
         assert threading.active_count() - before < 40
         chosen = await asyncio.to_thread(govern.answer)
@@ -240,7 +240,7 @@ def test_a_slow_callback_is_left_at_the_deadline_and_its_answer_counts_next_time
     with pytest.raises(PolicyEscalated):
         ask("isolate")
     decided.set()
-    eventually(lambda: not govern.desk.pending())
+    eventually(lambda: not govern.admin_api.pending())
     assert ask("isolate").verdict == "allow"
 
 
@@ -271,16 +271,16 @@ def test_waiting_callbacks_hold_up_no_other_call(govern):
 def test_observing_asks_nobody(govern, isolate, ran):
     govern(HOLD, mode="observe", escalation_wait=600)
     isolate("db")
-    assert (ran, govern.verdicts(), govern.desk.pending()) == (["db"], [("isolate", "escalate")], [])
+    assert (ran, govern.verdicts(), govern.admin_api.pending()) == (["db"], [("isolate", "escalate")], [])
 
 
 def test_a_kill_is_noticed_by_a_program_that_replaces_the_clock(govern, isolate, ran, monkeypatch):
     govern()
-    connection.gate().courier.stop()  # which would notice it too
+    connection.gate().flusher.stop()  # which would notice it too
     now = [time.monotonic() + 3600]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    connection.gate().rules.refresh()
-    govern.desk.kill(xybern.authorize("look").session, None)
+    connection.gate().policy.refresh()
+    govern.admin_api.kill(xybern.authorize("look").session, None)
     now[0] += 1
     with pytest.raises(SessionTerminated):
         isolate("db")

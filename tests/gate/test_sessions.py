@@ -16,7 +16,7 @@ import pytest
 import xybern
 from tests.support import python, rules
 from xybern.gate.calls import AgentRun, ToolCall
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 CHARTER = rules("""
@@ -37,7 +37,7 @@ def governed(govern):
 
 def runs(action="delete", conversation=None, **arguments):
     ran = []
-    site = Site(lambda: ToolCall(action, arguments, conversation=conversation))
+    site = InterceptionPoint(lambda: ToolCall(action, arguments, conversation=conversation))
     with suppress(xybern.PolicyBlocked):
         guarded(lambda: ran.append(action), site)()
     return bool(ran)
@@ -61,7 +61,7 @@ def test_two_blocks_with_one_id_are_one_conversation_in_any_process():
 
 def test_a_run_that_another_process_paused_goes_on_in_its_chain_under_a_given_id(govern):
     python(CONNECT + "with xybern.session(id='chat'): xybern.authorize('look')")
-    resume = guarded(whose, Site(lambda: AgentRun("support", conversation="thread-1", resumes=True)))
+    resume = guarded(whose, InterceptionPoint(lambda: AgentRun("support", conversation="thread-1", resumes=True)))
     with xybern.session(id="chat"):
         resume()
     paused, resumed = govern.log()
@@ -128,8 +128,8 @@ def test_a_kill_reaches_work_that_outlives_its_block(govern):
     with xybern.session() as session:
         runs("look")
         finish = later_in_a_thread(lambda: runs("look"))
-    govern.desk.kill(session.id, None)
-    xybern.runtime.connection.gate().rules.expire()
+    govern.admin_api.kill(session.id, None)
+    xybern.runtime.connection.gate().policy.expire()
     assert not finish()
 
 

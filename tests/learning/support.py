@@ -7,7 +7,7 @@ from xybern.learning.draft import learn
 from xybern.model.agents import Agent
 from xybern.model.record import Record
 from xybern.model.replay import PastCall
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import encode, snapshot
 from xybern.values.masking import mask
 from xybern.workspace.simulation.charter_tests import run_tests
@@ -36,4 +36,4 @@ class Learned:
         assert results and all(result.passed for result in results), self.text
 
     def __call__(self, tool, arguments=None, prompt=None, agent="bot", to=None):
-        return self.charter.match(Action(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict
+        return self.charter.match(Request(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict

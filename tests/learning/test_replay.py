@@ -8,9 +8,9 @@ from benchmarks import ledgers
 from tests.support import ALLOW_ALL, rules
 from xybern.model.names import first_id_at, record_id
 from xybern.model.record import Content, entry_of
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.workspace import ingest
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.simulation import recorded_calls
 from xybern.workspace.workspace import Workspace
 
@@ -22,8 +22,8 @@ def attempt(action, arguments=None):
         xybern.authorize(action, arguments, agent="bot")
 
 
-def changes(desk, text, after=None):
-    result = desk.replay(text, after)
+def changes(admin_api, text, after=None):
+    result = admin_api.replay(text, after)
     assert result.total == result.unchanged + result.changed + result.hashed + result.masked
     return {(change.rule, change.was, change.now): change.count for change in result.changes}
 
@@ -31,17 +31,17 @@ def changes(desk, text, after=None):
 def desk_with(*calls):
     """Each call is its time, and its content."""
     workspace = Workspace.in_memory()
-    actions = [(Action("bot", "pay", {}, record_id(), time, "s", "c"), content) for time, content in calls]
+    actions = [(Request("bot", "pay", {}, record_id(), time, "s", "c"), content) for time, content in calls]
     with workspace.writing() as tx:
         ingest.ingest(tx, [entry_of(action, content, "allow", "default", "") for action, content in actions])
-    return WorkspaceDesk(workspace, "test")
+    return WorkspaceAdmin(workspace, "test")
 
 
 @pytest.fixture(scope="module")
 def lifelike():
     workspace = Workspace.in_memory()
     ledgers.fill(workspace, 3000)
-    return WorkspaceDesk(workspace, "test")
+    return WorkspaceAdmin(workspace, "test")
 
 
 def test_the_charter_in_force_changes_nothing(lifelike):
@@ -52,7 +52,7 @@ def test_the_charter_in_force_changes_nothing(lifelike):
 def test_a_draft_holds_nothing_that_was_allowed(lifelike, monkeypatch):
     draft = lifelike.learn(None)
     assert "allow" not in {was for _, was, _ in changes(lifelike, draft.text)}
-    monkeypatch.setattr(recorded_calls, "_MOST_CHAINS", 0)  # so that chains are forgotten midway, and looked up again
+    monkeypatch.setattr(recorded_calls, "_MAX_CHAINS", 0)  # so that chains are forgotten midway, and looked up again
     assert lifelike.learn(None) == draft
 
 
@@ -73,19 +73,19 @@ def test_history_and_budgets_are_replayed_and_nothing_is_spent(govern):
         rules: [{id: tainted, action: send, when: {session.did: {has: read}}, then: block}]
         budgets: [{id: two, action: send, max: 2, then: escalate}]
     """)
-    desk = govern.desk
-    records = desk.status().records
+    admin_api = govern.admin_api
+    records = admin_api.status().records
     assert (
-        changes(desk, text)
-        == changes(desk, text)
+        changes(admin_api, text)
+        == changes(admin_api, text)
         == {("tainted", "allow", "block"): 1, ("two", "allow", "escalate"): 1}
     )
-    assert desk.status().records == records and not desk.pending()
+    assert admin_api.status().records == records and not admin_api.pending()
 
 
 def test_windows_slide_at_the_records_own_times():
-    desk = desk_with(*((1e9 + seconds, None) for seconds in (0, 30, 59, 61, 200)))
-    assert changes(desk, rules("budgets: [{id: b, max: 2, window: 1m}]")) == {("b", "allow", "block"): 1}
+    admin_api = desk_with(*((1e9 + seconds, None) for seconds in (0, 30, 59, 61, 200)))
+    assert changes(admin_api, rules("budgets: [{id: b, max: 2, window: 1m}]")) == {("b", "allow", "block"): 1}
 
 
 def test_a_new_terminate_ends_the_rest_of_its_session(govern):
@@ -95,7 +95,7 @@ def test_a_new_terminate_ends_the_rest_of_its_session(govern):
             for step in steps:
                 attempt(step)
     text = rules("rules: [{id: end, action: wipe, then: terminate}]")
-    assert changes(govern.desk, text) == {("end", "allow", "terminate"): 2}
+    assert changes(govern.admin_api, text) == {("end", "allow", "terminate"): 2}
 
 
 @pytest.mark.parametrize("approved", [True, False])
@@ -106,15 +106,15 @@ def test_a_held_call_counts_once_and_is_learned_only_if_approved(govern, approve
     govern.answer(approved)
     attempt("pay")
     assert len(govern.log()) == 3
-    assert changes(govern.desk, ALLOW_ALL) == {("default", "escalate", "allow"): 1}
-    assert govern.desk.learn(None).calls == approved
+    assert changes(govern.admin_api, ALLOW_ALL) == {("default", "escalate", "allow"): 1}
+    assert govern.admin_api.learn(None).calls == approved
 
 
 def test_a_hold_that_expired_counts_once(govern):
     govern(rules("rules: [{action: pay, then: escalate, expires: 1s}]"), escalation_wait=60)
     attempt("pay")
     assert govern.verdicts() == [("pay", "escalate"), ("pay", "block")]
-    assert govern.desk.replay(ALLOW_ALL, None).total == 1
+    assert govern.admin_api.replay(ALLOW_ALL, None).total == 1
 
 
 def test_a_refusal_under_the_id_of_a_rule_that_once_held_another_call_is_kept(govern):
@@ -123,7 +123,10 @@ def test_a_refusal_under_the_id_of_a_rule_that_once_held_another_call_is_kept(go
         attempt("pay", {"amount": 1})
         govern(rules("rules: [{id: pay, action: pay, then: block, reason: Nobody answered esc_1}]"))
         attempt("pay", {"amount": 2})
-    assert changes(govern.desk, ALLOW_ALL) == {("default", "escalate", "allow"): 1, ("default", "block", "allow"): 1}
+    assert changes(govern.admin_api, ALLOW_ALL) == {
+        ("default", "escalate", "allow"): 1,
+        ("default", "block", "allow"): 1,
+    }
 
 
 def test_refusals_that_no_charter_made_are_left_out(govern):
@@ -134,7 +137,10 @@ def test_refusals_that_no_charter_made_are_left_out(govern):
         for action in "pay", "wipe", "look":
             attempt(action)
     assert len(govern.log()) == 5
-    assert changes(govern.desk, ALLOW_ALL) == {("default", "block", "allow"): 1, ("default", "terminate", "allow"): 1}
+    assert changes(govern.admin_api, ALLOW_ALL) == {
+        ("default", "block", "allow"): 1,
+        ("default", "terminate", "allow"): 1,
+    }
 
 
 def test_links_are_followed_afresh_by_each_replay_and_each_live_call(govern, tmp_path):
@@ -144,28 +150,28 @@ def test_links_are_followed_afresh_by_each_replay_and_each_live_call(govern, tmp
     paths = [f"{tmp_path}/project/{name}" for name in ("notes", "notes/today", "notes/../secret")]
     for path in paths:
         attempt("read", {"path": path})
-    assert changes(govern.desk, text) == {}
+    assert changes(govern.admin_api, text) == {}
 
     (tmp_path / "project/notes").symlink_to(tmp_path)
     attempt("read", {"path": paths[1]})
     assert [verdict for _, verdict in govern.verdicts()] == ["allow", "allow", "allow", "block"]
-    assert changes(govern.desk, text) == {("line 3", "allow", "block"): 3}
+    assert changes(govern.admin_api, text) == {("line 3", "allow", "block"): 3}
 
 
 def test_a_masked_value_matters_only_to_a_rule_that_reads_it(govern):
     govern(mode="observe")
     attempt("login", {"user": "ana", "password": "hunter2"})
-    result = govern.desk.replay(rules("rules: [{unless: {args.password: hunter2}, then: block}]"), None)
+    result = govern.admin_api.replay(rules("rules: [{unless: {args.password: hunter2}, then: block}]"), None)
     assert (result.masked, result.changed) == (1, 0)
-    assert govern.desk.replay(rules("rules: [{when: {args.user: ana}, then: block}]"), None).changed == 1
+    assert govern.admin_api.replay(rules("rules: [{when: {args.user: ana}, then: block}]"), None).changed == 1
 
 
 def test_hashed_calls_are_counted_apart_and_still_use_up_budgets():
-    desk = desk_with((1e9, Content(arguments_sha256="0" * 64)), (1e9 + 1, Content(arguments=Raw(b'{"amount":1}'))))
-    result = desk.replay(rules("rules: [{when: {args.amount: {gt: 5}}, then: block}]\nbudgets: [{max: 1}]"), None)
+    admin_api = desk_with((1e9, Content(arguments_sha256="0" * 64)), (1e9 + 1, Content(arguments=Raw(b'{"amount":1}'))))
+    result = admin_api.replay(rules("rules: [{when: {args.amount: {gt: 5}}, then: block}]\nbudgets: [{max: 1}]"), None)
     assert (result.hashed, result.changed) == (1, 1)
-    assert desk.replay(rules("rules: [{action: pay, then: block}]"), None).changed == 2
-    draft = desk.learn(None)
+    assert admin_api.replay(rules("rules: [{action: pay, then: block}]"), None).changed == 2
+    draft = admin_api.learn(None)
     assert draft.hashed == 1 and "redact=False" in draft.gaps[0] and "redact=False" in draft.text
 
 
@@ -174,9 +180,11 @@ def test_both_can_start_from_a_moment_and_report_progress(govern):
     with xybern.session(prompt="Pay Acme"):
         attempt("look")
         attempt("pay", {"payee": "Acme"})
-    desk, told = govern.desk, []
-    desk.progress = lambda done, total: told.append((done, total))
+    admin_api, told = govern.admin_api, []
+    admin_api.progress = lambda done, total: told.append((done, total))
     first = govern.log()[0]
-    assert desk.learn(first.id).calls == 1 and desk.learn(first_id_at(first.time.replace(year=2000))).calls == 2
-    assert changes(desk, rules("rules: [{unless: {args.payee: {in_prompt: true}}, then: block}]"), first.id) == {}
+    assert (
+        admin_api.learn(first.id).calls == 1 and admin_api.learn(first_id_at(first.time.replace(year=2000))).calls == 2
+    )
+    assert changes(admin_api, rules("rules: [{unless: {args.payee: {in_prompt: true}}, then: block}]"), first.id) == {}
     assert told and all(done == total for done, total in told)

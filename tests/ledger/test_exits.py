@@ -26,7 +26,7 @@ ENDINGS = {
     "SIGTERM": ("work(); os.kill(os.getpid(), 15); print('went on')", -15, ""),
     "a hard exit": ("work(); os._exit(7)", 7, ""),
     "SIGTERM while a record is being written": (
-        "work()\nwith xybern.runtime.connection.gate().courier.journal._lock: os.kill(os.getpid(), 15)",
+        "work()\nwith xybern.runtime.connection.gate().flusher.journal._lock: os.kill(os.getpid(), 15)",
         -15,
         "",
     ),
@@ -83,7 +83,7 @@ def run(team, ending, before="", **env):
 
 
 def delivered(team):
-    return len(team.desk.log(LogQuery()))
+    return len(team.admin_api.log(LogQuery()))
 
 
 @pytest.mark.parametrize(("ending", "code", "printed"), ENDINGS.values(), ids=ENDINGS)

@@ -72,7 +72,7 @@ def test_a_torn_tail_and_a_damaged_line_hold_nothing_up(home):
         CALLS
         + """
     from xybern import connection
-    connection._wiring.courier.stop()
+    connection._wiring.flusher.stop()
     for n in range(3):
         xybern.authorize("count", {"n": n})
     """
@@ -118,10 +118,10 @@ def test_an_outcome_that_comes_after_its_record_was_sealed_is_a_record_of_its_ow
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 def test_at_the_cap_enforce_refuses_and_observe_says_what_it_drops(govern, mode, capsys):
     govern(ALLOW_ALL, mode=mode)
-    courier, ran = connection._wiring.courier, []
-    courier.stop()
-    courier.journal.rotate()
-    courier.journal._cap = 5000
+    flusher, ran = connection._wiring.flusher, []
+    flusher.stop()
+    flusher.journal.rotate()
+    flusher.journal._cap = 5000
     tool = xybern.protected("tool")(lambda: ran.append(1))
     if mode == "enforce":
         with pytest.raises(XybernUnavailable, match="cap"):
@@ -177,13 +177,13 @@ def test_delivery_resumes_where_it_stopped(tmp_path):
 
 def test_a_flush_waits_neither_for_another_process_nor_for_its_backlog(govern, home):
     govern()
-    journal = connection.gate().courier.journal
+    journal = connection.gate().flusher.journal
     (home / "journal" / "embedded").mkdir(parents=True, exist_ok=True)
-    frozen_courier = eventually(lambda: locks.try_lock(f"{journal.folder}/delivery.lock", os.O_CREAT))
+    frozen_flusher = eventually(lambda: locks.try_lock(f"{journal.folder}/delivery.lock", os.O_CREAT))
     xybern.authorize("tool")
     assert xybern.flush(timeout=30)
     assert journal.segments() == []
-    locks.release(frozen_courier)
+    locks.release(frozen_flusher)
     assert govern.verdicts() == [("tool", "allow")]
 
 

@@ -54,7 +54,7 @@ APPROVE = """
 import os, sys
 from xybern import config, links
 os.environ.update({"XYBERN_API_KEY": key} if (key := os.environ.get("ADMIN_KEY")) else {})
-desk = links.open_desk(config.resolve({}))
+desk = links.open_admin_api(config.resolve({}))
 sys.exit(not [desk.answer(held.id, True, None) for held in desk.pending()])
 """
 
@@ -66,8 +66,8 @@ def workspace(request):
         Path("charter.yaml").write_text(CHARTER)
         return {}, lambda: Counter(decision["action"] for decision in listed("log"))
     team = request.getfixturevalue("servers").Team(request.getfixturevalue("sqlite_servers"))
-    team.desk.apply_charter(CHARTER, None)
-    return team.env() | {"ADMIN_KEY": team.admin_key}, lambda: Counter(d.action for d in team.desk.log(LogQuery()))
+    team.admin_api.apply_charter(CHARTER, None)
+    return team.env() | {"ADMIN_KEY": team.admin_key}, lambda: Counter(d.action for d in team.admin_api.log(LogQuery()))
 
 
 @pytest.mark.parametrize("patched", ["before", "after"])

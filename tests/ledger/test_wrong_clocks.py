@@ -24,21 +24,21 @@ def clock_wrong_by(seconds):
 
 @pytest.mark.parametrize("hours", [14, -14])
 def test_records_made_while_the_clock_was_wrong_reach_the_server(team, hours):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     auto.connect(mode="observe", base_url=team.url, api_key=team.agent_key)
     with clock_wrong_by(hours * 3600):
         xybern.authorize("pay")
-    assert [decision.action for decision in eventually(lambda: team.desk.log(LogQuery()))] == ["pay"]
+    assert [decision.action for decision in eventually(lambda: team.admin_api.log(LogQuery()))] == ["pay"]
 
 
 def test_an_outcome_does_not_overtake_its_decision_when_the_clock_goes_back(govern):
     govern()
-    courier = connection._wiring.courier
-    courier.stop()
-    courier.journal.rotate()
+    flusher = connection._wiring.flusher
+    flusher.stop()
+    flusher.journal.rotate()
     decision = xybern.authorize("pay")
-    courier.journal.rotate()
+    flusher.journal.rotate()
     with clock_wrong_by(-90):
-        courier.journal.append(Finished(decision.id, "ran"))
-    courier.journal.rotate()
+        flusher.journal.append(Finished(decision.id, "ran"))
+    flusher.journal.rotate()
     assert [decision.outcome for decision in govern.log()] == ["ran"]

@@ -25,7 +25,7 @@ def replicas(request, servers, tmp_path_factory):
 class Office:
     def __init__(self, team):
         self.team, self.admin = team, team.person()
-        team.desk.apply_charter(CHARTER, None)
+        team.admin_api.apply_charter(CHARTER, None)
 
     @property
     def page(self):
@@ -116,7 +116,7 @@ def test_what_has_been_answered_is_not_tried_again(office, receiver):
     receiver.awake.clear()
     id = office.hold()
     receiver.received(1)
-    office.team.desk.answer(id, False, None)
+    office.team.admin_api.answer(id, False, None)
     receiver.awake.set()
     office.drained()
     assert len(receiver.posts) == 1
@@ -155,11 +155,11 @@ def test_a_message_that_slack_refuses_is_dropped_and_one_that_a_firewall_refuses
 @pytest.mark.parametrize("kind", ["slack", "webhook"])
 def test_only_slack_is_held_to_one_message_a_second(office, kind, receiver):
     office.add(receiver.url, kind)
-    with office.team.operator() as desk:
-        with desk.workspace.reading() as tx:
+    with office.team.operator() as admin_api:
+        with admin_api.workspace.reading() as tx:
             [destination] = webhook_queue.listing(tx)
-        place, start = (desk.workspace.id, destination.id), 2**61  # no running server finds these due
-        with desk.workspace.store.writing(None) as sql:
+        place, start = (admin_api.workspace.id, destination.id), 2**61  # no running server finds these due
+        with admin_api.workspace.store.writing(None) as sql:
             sql.insert("notices", [(*place, f"esc_{n}", 0, start) for n in range(9)])
 
             def claims_at(seconds):

@@ -20,9 +20,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import ROOT, eventually
-from xybern.client.admin import remote_desk
+from xybern.client.admin import remote_admin_api
 from xybern.client.http.transport import Transport
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.location import Location
 
 PASSWORD = "a long enough password"
@@ -104,10 +104,10 @@ class Team:
         self.servers, self.server = servers, servers[0]
         self.url = self.server.url
         self.name = name or f"team-{uuid.uuid4().hex[:8]}"
-        with self.operator() as desk:
-            self.admin_key = desk.create_key("admin", "tests", None, None).secret
-            self.agent_key = desk.create_key("agent", None, None, None).secret
-        self.desk = self.desk_for(self.admin_key)
+        with self.operator() as admin_api:
+            self.admin_key = admin_api.create_key("admin", "tests", None, None).secret
+            self.agent_key = admin_api.create_key("agent", None, None, None).secret
+        self.admin_api = self.admin_api_for(self.admin_key)
 
     @contextmanager
     def operator(self):
@@ -115,15 +115,15 @@ class Team:
         location = Location(str(self.server.home), self.server.db)
         store = location.open_store()
         try:
-            yield WorkspaceDesk(location.open_workspace(store, self.name), "operator")
+            yield WorkspaceAdmin(location.open_workspace(store, self.name), "operator")
         finally:
             store.close()
 
     def key(self, role="agent", agents=None, seconds=None):
-        return self.desk.create_key(role, None, agents, seconds).secret
+        return self.admin_api.create_key(role, None, agents, seconds).secret
 
-    def desk_for(self, key):
-        return remote_desk(Transport(self.servers[-1].url, key))
+    def admin_api_for(self, key):
+        return remote_admin_api(Transport(self.servers[-1].url, key))
 
     def env(self, key=None):
         """For `xybern(..., env=)` and `python(..., env=)`."""
@@ -136,7 +136,7 @@ class Team:
     def person(self, role="admin", name=None):
         """Someone who has just joined, and is signed in."""
         browser = Browser(self.url, name or f"{role}-{uuid.uuid4().hex[:6]}")
-        path = self.desk.invite(role)
+        path = self.admin_api.invite(role)
         joined = browser.submit(path, page=path, name=browser.name, password=PASSWORD)
         assert joined.status_code == 200, joined.text
         return browser

@@ -8,8 +8,8 @@ import pytest
 from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually, rules
 from xybern.model.access import Forbidden, includes
-from xybern.model.admin import Desk, LogQuery, NotFound
-from xybern.protocol.routes import DESK_ROUTES
+from xybern.model.admin import AdminApi, LogQuery, NotFound
+from xybern.protocol.routes import ADMIN_ROUTES
 from xybern.server.app import ENDPOINTS
 
 WATCHFUL = rules("""
@@ -23,7 +23,7 @@ PROCESS = {"id": "p", "host": "h", "pid": 1, "program": "app", "mode": "observe"
 
 
 def test_every_method_of_the_desk_has_a_route():
-    assert {route.name for route in DESK_ROUTES} == {name for name in vars(Desk) if not name.startswith("_")}
+    assert {route.name for route in ADMIN_ROUTES} == {name for name in vars(AdminApi) if not name.startswith("_")}
 
 
 def test_every_route_needs_a_key_with_its_role(team):
@@ -40,32 +40,40 @@ def test_every_route_needs_a_key_with_its_role(team):
 
 
 def test_an_agent_key_neither_approves_nor_changes_rules_nor_reads_others_records(team):
-    team.desk.apply_charter(WATCHFUL, None)
+    team.admin_api.apply_charter(WATCHFUL, None)
     mine, theirs = team.key(), team.key()
     held = Signer(team, "a", mine).decide("isolate").json()["escalation_id"]
     Signer(team, "b", theirs).decide("read", session="b's", chain="b", content={"arguments": {}, "prompt": "Private"})
     team.api("POST", "/processes", theirs, json=PROCESS)
-    desk = team.desk_for(mine)
+    admin_api = team.admin_api_for(mine)
 
-    for change in (lambda: desk.answer(held, True, None), lambda: desk.apply_charter(ALLOW_ALL, None), desk.pending):
+    for change in (
+        lambda: admin_api.answer(held, True, None),
+        lambda: admin_api.apply_charter(ALLOW_ALL, None),
+        admin_api.pending,
+    ):
         with pytest.raises(Forbidden):
             change()
-    assert [d.agent for d in desk.log(LogQuery())] == [d.agent for d in desk.tail(LogQuery(), 0).decisions] == ["a"]
-    assert desk.status().processes == [] and len(team.desk.status().processes) == 1
+    assert (
+        [d.agent for d in admin_api.log(LogQuery())]
+        == [d.agent for d in admin_api.tail(LogQuery(), 0).decisions]
+        == ["a"]
+    )
+    assert admin_api.status().processes == [] and len(team.admin_api.status().processes) == 1
     assert team.api("POST", "/processes", mine, json=PROCESS | {"alive": False}).status_code == 403
     prompts = [team.api("GET", "/trail?session=b's", key).json()["prompt"] for key in (mine, theirs)]
     assert prompts == [None, "Private"]
 
 
 def test_a_key_cannot_act_as_an_agent_that_is_reserved_to_another(team):
-    team.desk.apply_charter(WATCHFUL, None)
+    team.admin_api.apply_charter(WATCHFUL, None)
     early = Signer(team, "Billing_EU")
     assert early.decide("ping").status_code == 200
     owner = Signer(team, "billing-eu", team.key(agents=["billing-*"]))
     owner.decide("read", session="theirs", chain="theirs")
     held = owner.decide("isolate", session="theirs", chain="theirs").json()["escalation_id"]
     lent = Signer(team, "lead").decide("handoff", target="billing-eu").json()["id"]
-    team.desk.answer(held, True, None)
+    team.admin_api.answer(held, True, None)
 
     refused = [
         early.register(),
@@ -78,12 +86,14 @@ def test_a_key_cannot_act_as_an_agent_that_is_reserved_to_another(team):
     assert team.api("GET", "/history?session=theirs").json()["session"] == []
     assert team.api("GET", "/trail?session=theirs").json() is None
     assert team.api("POST", "/watch", json={"escalations": [held]}).json()["resolved"] == {held: "cancelled"}
-    assert [agent.name for agent in team.desk_for(team.agent_key).agents()] == ["lead", "other"]
+    assert [agent.name for agent in team.admin_api_for(team.agent_key).agents()] == ["lead", "other"]
     assert team.api("GET", "/history?session=theirs", owner.key).json()["session"] == ["label:untrusted"]
 
 
 def test_a_rule_ends_a_session_only_for_the_key_that_met_it(team):
-    team.desk.apply_charter(rules("rules: [{action: wipe, then: terminate}, {action: isolate, then: escalate}]"), None)
+    team.admin_api.apply_charter(
+        rules("rules: [{action: wipe, then: terminate}, {action: isolate, then: escalate}]"), None
+    )
     bystander, reserved = Signer(team, "a", team.key()), Signer(team, "b", team.key(agents=["b"]))
     careless, hostile = Signer(team, "c", team.key(agents=["c"])), Signer(team, "a", team.key())
     for signer in (bystander, reserved, careless):
@@ -94,19 +104,22 @@ def test_a_rule_ends_a_session_only_for_the_key_that_met_it(team):
 
     signers = (bystander, reserved, careless, hostile, Signer(team, "c", team.key(agents=["c"])))
     assert [signer.decide().json()["verdict"] for signer in signers] == ["allow"] * 2 + ["terminate"] * 3
-    assert [escalation.agent for escalation in team.desk.pending()] == ["a", "b"]
+    assert [escalation.agent for escalation in team.admin_api.pending()] == ["a", "b"]
     told = [team.api("POST", "/watch", signer.key, json={}).json()["standing"] for signer in (bystander, hostile)]
-    assert [(news["killed"], news["killed_only_for"]) for news in told] == [({}, {}), ({"s": "Made up"}, {})]
+    assert [(response["killed"], response["killed_only_for"]) for response in told] == [
+        ({}, {}),
+        ({"s": "Made up"}, {}),
+    ]
 
-    team.desk.kill("s", None)
-    assert {signer.decide().json()["verdict"] for signer in signers} == {"terminate"} and team.desk.pending() == []
-    team.desk.restore("s")
+    team.admin_api.kill("s", None)
+    assert {signer.decide().json()["verdict"] for signer in signers} == {"terminate"} and team.admin_api.pending() == []
+    team.admin_api.restore("s")
     assert {signer.decide().json()["verdict"] for signer in signers} == {"allow"}
-    assert team.desk.verify_ledger().flaw is None
+    assert team.admin_api.verify_ledger().flaw is None
 
 
 def test_parties_that_pick_the_same_session_id_keep_their_own_sessions(team):
-    team.desk.apply_charter(WATCHFUL.replace("per: workspace", "per: session"), None)
+    team.admin_api.apply_charter(WATCHFUL.replace("per: workspace", "per: session"), None)
     ours, theirs = Signer(team, "a", team.key(agents=["a"])), Signer(team, "b")
     for name in ("read", "pay"):
         ours.decide(name, chain="ours")
@@ -120,11 +133,11 @@ def test_parties_that_pick_the_same_session_id_keep_their_own_sessions(team):
 
 
 def test_a_key_stops_at_once_when_it_is_revoked_or_expires(team):
-    team.desk.apply_charter(ALLOW_ALL, None)
-    made = team.desk.create_key("agent", "ci", None, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
+    made = team.admin_api.create_key("agent", "ci", None, None)
     signer = Signer(team, key=made.secret)
     assert signer.decide().status_code == 200
-    team.desk.revoke_key(made.key.id)
+    team.admin_api.revoke_key(made.key.id)
     assert "revoked" in signer.decide().json()["message"] and team.api("GET", "/me", made.secret).status_code == 401
 
     brief = team.key(seconds=0.2)
@@ -134,17 +147,20 @@ def test_a_key_stops_at_once_when_it_is_revoked_or_expires(team):
 def test_nothing_crosses_workspaces(team, servers):
     other = servers.Team(team.servers)
     for each in (team, other):
-        each.desk.apply_charter(WATCHFUL + f"# {each.name}", None)
+        each.admin_api.apply_charter(WATCHFUL + f"# {each.name}", None)
     ours, marker = Signer(team, "secret-agent"), "secret"
     ours.decide("pay")
     ours.decide("read", {"note": marker})
     held = ours.decide("isolate").json()["escalation_id"]
     handed = ours.decide("handoff", target="x").json()["id"]
     team.api("POST", "/processes", json=PROCESS | {"program": marker})
-    person, key = team.person(name=f"{marker}-{team.name}").name, team.desk.create_key("agent", marker, ["x"], None).key
-    team.desk.answer(held, True, marker)
-    team.desk.kill("s", marker)
-    team.desk.set_mode("enforce")
+    person, key = (
+        team.person(name=f"{marker}-{team.name}").name,
+        team.admin_api.create_key("agent", marker, ["x"], None).key,
+    )
+    team.admin_api.answer(held, True, marker)
+    team.admin_api.kill("s", marker)
+    team.admin_api.set_mode("enforce")
 
     for endpoint in ENDPOINTS:
         if endpoint.method == "GET":
@@ -154,16 +170,16 @@ def test_nothing_crosses_workspaces(team, servers):
             )
             text = other.api("GET", path, other.admin_key, params=query).text
             assert marker not in text and team.name not in text and 'untrusted"' not in text, path
-    news = other.api("POST", "/watch", json={"escalations": [held]}).json()
-    assert (news["resolved"], news["standing"]["killed"], news["standing"]["mode"]) == ({}, {}, "observe")
-    for reach in (
-        lambda desk: desk.answer(held, False, None),
-        lambda desk: desk.restore("s"),
-        lambda desk: desk.revoke_key(key.id),
-        lambda desk: desk.remove_person(person),
+    response = other.api("POST", "/watch", json={"escalations": [held]}).json()
+    assert (response["resolved"], response["standing"]["killed"], response["standing"]["mode"]) == ({}, {}, "observe")
+    for termination_scope in (
+        lambda admin_api: admin_api.answer(held, False, None),
+        lambda admin_api: admin_api.restore("s"),
+        lambda admin_api: admin_api.revoke_key(key.id),
+        lambda admin_api: admin_api.remove_person(person),
     ):
         with pytest.raises(NotFound):
-            reach(other.desk)
+            termination_scope(other.admin_api)
 
     assert (
         other.api("POST", "/decisions", headers=(request := ours.question())[2], content=request[1]).status_code == 401
@@ -178,9 +194,9 @@ def test_nothing_crosses_workspaces(team, servers):
 
 
 def test_changes_are_recorded_with_who_made_them_and_no_key_is_stored(lone_team):
-    made = lone_team.desk.create_key("approver", "on call", None, None)
-    lone_team.desk_for(made.secret).kill("s", None)
-    with lone_team.operator() as desk, desk.workspace.reading() as tx:
+    made = lone_team.admin_api.create_key("approver", "on call", None, None)
+    lone_team.admin_api_for(made.secret).kill("s", None)
+    with lone_team.operator() as admin_api, admin_api.workspace.reading() as tx:
         [(created,), (killed,)] = tx.sql.rows("SELECT envelope FROM ledger ORDER BY position")[-2:]
     assert b"key.create" in created and b'"user":"tests (key_' in created
     assert b"session.kill" in killed and f"on call ({made.key.id})".encode() in killed
@@ -203,7 +219,7 @@ def test_a_bad_query_is_a_400(team, query):
 
 
 def test_metrics_are_those_of_the_keys_workspace(team):
-    team.desk.apply_charter(WATCHFUL, None)
+    team.admin_api.apply_charter(WATCHFUL, None)
     Signer(team).decide("isolate")
 
     def scrape(key):
@@ -216,7 +232,7 @@ def test_metrics_are_those_of_the_keys_workspace(team):
 
 
 def test_a_server_counts_the_decisions_that_other_servers_recorded(lone_team, servers):
-    lone_team.desk.apply_charter(ALLOW_ALL, None)
+    lone_team.admin_api.apply_charter(ALLOW_ALL, None)
     signer = Signer(lone_team)
     signer.decide()
     signer.send(*signer.batch(signer.record(), signer.record()))

@@ -15,7 +15,7 @@ from xybern import auto
 from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.gate.calls import AgentRun
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.model.admin import Conflict, LogQuery, NotFound
 from xybern.runtime import connection
@@ -34,16 +34,16 @@ class Place:
             monkeypatch.setenv("XYBERN_API_KEY", team.admin_key)
 
     def __call__(self, charter, mode="enforce", **options):
-        self.desk.apply_charter(charter, None)
+        self.admin_api.apply_charter(charter, None)
         server = {"base_url": self.team.url, "api_key": self.team.agent_key} if self.team else {}
         auto.connect(mode=mode, **server, **options)
 
     @property
-    def desk(self):
-        return self._govern.desk
+    def admin_api(self):
+        return self._govern.admin_api
 
     def log(self, count, **filters):
-        return eventually(lambda: len(found := self.desk.log(LogQuery(**filters))) >= count and found)
+        return eventually(lambda: len(found := self.admin_api.log(LogQuery(**filters))) >= count and found)
 
     def held(self, count=1):
         return self._govern.held(count)
@@ -68,7 +68,7 @@ def way(request):
 
 
 def as_agent(name, function):
-    return guarded(function, Site(lambda: AgentRun(name)))
+    return guarded(function, InterceptionPoint(lambda: AgentRun(name)))
 
 
 def test_what_is_refused_does_not_run_and_everything_is_recorded_once(place, way):
@@ -84,7 +84,7 @@ def test_what_is_refused_does_not_run_and_everything_is_recorded_once(place, way
         ("billing", "allow", "ran"),
         ("billing", "block", None),
     ]
-    [agent] = eventually(lambda: [agent for agent in place.desk.agents() if agent.tools])
+    [agent] = eventually(lambda: [agent for agent in place.admin_api.agents() if agent.tools])
     assert (agent.name, agent.tools[0].name, len(agent.credentials)) == ("billing", "pay", 1)
 
 
@@ -92,7 +92,7 @@ def test_observing_refuses_nothing_and_says_what_would_have_happened(place):
     place(HOLD + "\nbudgets: [{action: pay, max: 1}]\n", mode="observe")
     for name in ("isolate", "pay", "pay"):
         place.tool(name)()
-    assert len(place.ran) == 3 and place.desk.pending() == []
+    assert len(place.ran) == 3 and place.admin_api.pending() == []
     assert [(d.verdict, d.enforced) for d in place.log(3)] == [("escalate", False), ("allow", False), ("block", False)]
 
 
@@ -112,7 +112,7 @@ def test_odd_names_and_values_are_kept_as_they_are(place):
     [found] = place.log(1, agent=name, session=session.id)
     assert (found.agent, found.action, found.user) == (name, name, name)
     assert found.arguments["text"] == text and found.arguments["big"] == 1 << 200
-    assert [agent.name for agent in place.desk.agents()] == [name]
+    assert [agent.name for agent in place.admin_api.agents()] == [name]
 
 
 def test_paths_and_prompts_are_judged_where_the_tool_runs(place, way, tmp_path):
@@ -166,7 +166,7 @@ def test_what_a_session_did_while_observed_still_counts(place, way):
     with xybern.session():
         place.tool("read_inbox")()
         assert xybern.authorize("send").verdict == "block"
-        place.desk.set_mode("enforce")
+        place.admin_api.set_mode("enforce")
         eventually(lambda: xybern.authorize("ping").enforced)
         with pytest.raises(xybern.PolicyBlocked):
             place.tool("send")()
@@ -209,9 +209,9 @@ def test_an_approval_is_bound_to_the_unmasked_arguments_and_spent_once(place, wa
     isolate = place.tool("isolate")
     with pytest.raises(xybern.PolicyEscalated) as held:
         isolate(token="first-secret")
-    place.desk.answer(held.value.escalation_id, True, None)
+    place.admin_api.answer(held.value.escalation_id, True, None)
     with pytest.raises(Conflict):
-        place.desk.answer(held.value.escalation_id, False, None)
+        place.admin_api.answer(held.value.escalation_id, False, None)
 
     with pytest.raises(xybern.PolicyEscalated):
         isolate(token="other-secret")
@@ -226,8 +226,8 @@ def test_a_rejection_stands_although_the_rules_loosen_during_the_wait(place, way
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(place.tool("isolate"))
         [escalation] = place.held()
-        place.desk.apply_charter(rules(""), None)
-        place.desk.answer(escalation.id, False, "Not today")
+        place.admin_api.apply_charter(rules(""), None)
+        place.admin_api.answer(escalation.id, False, "Not today")
         with pytest.raises(xybern.ApprovalRejected, match="Not today"):
             waiting.result()
     assert place.ran == []
@@ -250,9 +250,9 @@ def test_many_held_calls_share_a_few_threads_and_each_gets_its_own_answer(place)
     def answer():
         held = place.held(120)
         assert threading.active_count() - before < 50
-        desk = place.team.desk if place.team else place.desk
+        admin_api = place.team.admin_api if place.team else place.admin_api
         for escalation in held:
-            desk.answer(escalation.id, escalation.arguments["host"] % 2 == 0, None)
+            admin_api.answer(escalation.id, escalation.arguments["host"] % 2 == 0, None)
 
     async def main():
         calls = asyncio.gather(*map(isolate, range(120)), return_exceptions=True)
@@ -277,10 +277,10 @@ def test_a_kill_and_a_revocation_reach_a_running_process(place, way):
         assert not is_stopped("a")
         cli("kill", session.id)
         eventually(lambda: is_stopped("a"))
-    place.desk.revoke("Team/B", None)
+    place.admin_api.revoke("Team/B", None)
     eventually(lambda: is_stopped("team/b"))
     assert not is_stopped("a")
-    place.desk.restore("team/b")
+    place.admin_api.restore("team/b")
     eventually(lambda: not is_stopped("team/b"))
 
 
@@ -292,7 +292,7 @@ def test_a_rule_ends_its_session_and_withdraws_what_it_asked(place, way):
         for name in ("wipe", "ping"):
             with pytest.raises(xybern.SessionTerminated):
                 place.tool(name)()
-    assert place.ran == [] and place.desk.pending() == []
+    assert place.ran == [] and place.admin_api.pending() == []
 
 
 def test_the_gate_protects_itself_whatever_the_charter_says(place, home):
@@ -306,7 +306,7 @@ def test_a_paused_run_finds_its_grants_again(place):
     place(GRANT)
     with xybern.session("Contain it") as session:
         as_agent("lead", as_agent("responder", place.tool("block_ip")))()
-    trail = connection._wiring.link.authority.trail(session.id)
+    trail = connection._wiring.backend.decision_point.trail(session.id)
     assert trail.prompt == "Contain it" and [hop.source for hop in trail.hops["responder"]] == ["lead"]
 
 
@@ -321,9 +321,11 @@ def test_recalled_handoffs_are_judged_again_and_a_bookmark_refills_nothing(place
     place(GRANT)
     turns = [("responder", ["lead"]), ("analyst", ["lead"]), ("clerk", ["responder", "analyst"])]
     after = [Scope("clerk", recall(turns, Scope())["clerk"])]
-    mark = guarded(work, Site(lambda: AgentRun("clerk", after=after)))()
+    mark = guarded(work, InterceptionPoint(lambda: AgentRun("clerk", after=after)))()
     for _ in range(2):
-        mark = guarded(work, Site(lambda mark=mark: AgentRun("clerk", saved=Bookmark.read(mark).scope())))()
+        mark = guarded(
+            work, InterceptionPoint(lambda mark=mark: AgentRun("clerk", saved=Bookmark.read(mark).scope()))
+        )()
     assert place.ran == [("block_ip", {})] * 2
     passed = [(each.agent, each.target) for each in place.log(10) if each.target]
     assert passed == [("lead", "responder"), ("responder", "clerk"), ("lead", "analyst"), ("analyst", "clerk")]
@@ -339,8 +341,8 @@ def test_the_commands(place):
     place.tool("isolate", "responder")(host="db")
     assert [row["verdict"] for row in listed("log", "--since", "1h")] == ["escalate", "allow"]
     assert cli("charter", "show").stdout == HOLD
-    eventually(lambda: place.desk.status().processes)
+    eventually(lambda: place.admin_api.status().processes)
     assert [process["mode"] for process in listed("status")[0]["processes"]] == ["enforce"]
     assert cli("approvals", "approve", "esc_none", check=False).returncode == 1
     with pytest.raises(NotFound):
-        place.desk.charter_text(7)
+        place.admin_api.charter_text(7)

@@ -28,5 +28,5 @@ def test_a_large_file_is_judged_whole_and_stored_in_part(place):  # noqa: F811
     assert (refused.rule, text.arguments["path"]) == ("no-drops", "a.txt")
     assert text.arguments["file"][UNREADABLE] == f"shortened from {len(TEXT):,} characters"
     assert text.arguments_sha256 == hashlib.sha256(encode({"path": "a.txt", "file": TEXT})).hexdigest()
-    replayed = place.desk.replay(NO_DROPS, None)
+    replayed = place.admin_api.replay(NO_DROPS, None)
     assert (replayed.changed, replayed.masked) == (0, 3)

@@ -13,7 +13,7 @@ from tests.server.servers import PASSWORD, Browser, Server, Team, running
 from tests.support import xybern
 from xybern.exceptions import ConfigError
 from xybern.model.admin import Conflict
-from xybern.server.oidc import Registration
+from xybern.server.oidc import OidcClient
 
 TENANT = "0a1b2c3d-1111-4222-8333-444455556666"
 
@@ -45,7 +45,7 @@ def team(served):
 def email(team, provider):
     """Of an approver whom an admin has added, and whom the provider is about to vouch for."""
     email = f"ana-{uuid.uuid4().hex[:8]}@corp.example"
-    team.desk.add_person(email, "approver")
+    team.admin_api.add_person(email, "approver")
     provider.reset()
     provider.claims = {"sub": uuid.uuid4().hex, "email": email.upper(), "email_verified": True}
     return email
@@ -139,7 +139,7 @@ def test_entra_id_signs_in_a_member_by_name_and_a_guest_only_by_a_verified_addre
     ):
         team, ana, guest = Team(started), "ana@corp.example", "bo@partner.example"
         for email in ana, guest:
-            team.desk.add_person(email, "approver")
+            team.admin_api.add_person(email, "approver")
 
         def is_let_in(**claims):
             entra.claims = {"sub": uuid.uuid4().hex, "tid": TENANT} | claims
@@ -166,7 +166,7 @@ def test_entra_id_signs_in_a_member_by_name_and_a_guest_only_by_a_verified_addre
     ],
 )
 def test_a_sign_in_name_is_believed_only_from_an_organisations_own_tenant(issuer, tenant):
-    assert Registration(issuer, CLIENT_ID, None).entra_tenant == tenant
+    assert OidcClient(issuer, CLIENT_ID, None).entra_tenant == tenant
 
 
 def test_an_account_is_bound_to_its_first_subject(team, provider, email):
@@ -176,7 +176,7 @@ def test_an_account_is_bound_to_its_first_subject(team, provider, email):
     assert not signs_in(team)
     provider.claims = first | {"email": "renamed@corp.example"}
     assert signs_in(team)
-    team.desk.remove_person(email)
+    team.admin_api.remove_person(email)
     assert not signs_in(team)
 
 
@@ -191,13 +191,13 @@ def test_an_answer_counts_once_and_only_in_the_browser_that_asked(team, email):
 
 
 def test_passwords_and_identities_open_only_their_own_accounts(team, provider, email):
-    browser, invitation = Browser(team.url), team.desk.invite("admin")
+    browser, invitation = Browser(team.url), team.admin_api.invite("admin")
     for password in ("", PASSWORD):
         assert browser.submit("/sign-in", name=email, password=password).status_code == 401
         assert browser.submit(invitation, name=email, password=password).status_code == 400
     squatter = team.person("agent", f"boss-{email}")
     with pytest.raises(Conflict, match="password"):
-        team.desk.add_person(squatter.name, "admin")
+        team.admin_api.add_person(squatter.name, "admin")
     provider.claims["email"] = squatter.name
     assert not signs_in(team)
 
@@ -205,9 +205,11 @@ def test_passwords_and_identities_open_only_their_own_accounts(team, provider, e
 def test_an_admin_adds_people_on_the_page_or_by_command(team):
     team.person().submit("/settings/people/add", page="/settings", name="Bo@Corp.example", role="agent")
     xybern("people", "add", "cy@corp.example", "--role", "admin", env=team.env(team.admin_key))
-    assert {("bo@corp.example", "agent"), ("cy@corp.example", "admin")} < {(m.name, m.role) for m in team.desk.people()}
+    assert {("bo@corp.example", "agent"), ("cy@corp.example", "admin")} < {
+        (m.name, m.role) for m in team.admin_api.people()
+    }
     with pytest.raises(ConfigError, match="e-mail"):
-        team.desk.add_person("\N{KELVIN SIGN}im@corp.example", "agent")
+        team.admin_api.add_person("\N{KELVIN SIGN}im@corp.example", "agent")
 
 
 def test_a_provider_that_names_another_issuer_is_not_used(provider, tmp_path):

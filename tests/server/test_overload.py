@@ -12,7 +12,7 @@ from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually
 from xybern import auto
 from xybern.protocol.wire import MAX_BODY
-from xybern.server.admission import MOST_BYTES, MOST_REQUESTS
+from xybern.server.admission import MAX_BYTES, MAX_REQUESTS
 
 pytestmark = pytest.mark.faulty
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.faulty
 def team(tmp_path):
     """Its server starts with fewer files allowed than it takes requests."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_REQUESTS, most))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_REQUESTS, most))
     with running(Server(tmp_path / "server")) as started:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000), most))
         yield Team(started)
@@ -37,11 +37,11 @@ def begin(stack, team, path, count, size):
 
 
 def test_too_many_decisions_get_429_which_never_fails_open_and_spares_other_workspaces(team):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     signer, neighbour, ran = Signer(team), Signer(Team(team.servers)), []
     auto.connect(mode="enforce", base_url=team.url, api_key=team.agent_key, fail_open=True, timeout=3)
     with ExitStack() as stack:
-        begin(stack, team, "/decisions", MOST_REQUESTS, 100)
+        begin(stack, team, "/decisions", MAX_REQUESTS, 100)
         refused = signer.decide()
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         with pytest.raises(xybern.XybernUnavailable, match="too many requests"):
@@ -54,7 +54,7 @@ def test_too_many_decisions_get_429_which_never_fails_open_and_spares_other_work
 def test_too_many_bytes_of_batches_get_429_while_deciding_goes_on(team):
     signer = Signer(team)
     with ExitStack() as stack:
-        begin(stack, team, "/batches", MOST_BYTES // MAX_BODY, MAX_BODY)
+        begin(stack, team, "/batches", MAX_BYTES // MAX_BODY, MAX_BODY)
         assert signer.send(*signer.batch(signer.record())).status_code == 429
         assert signer.decide().status_code == 200
     eventually(lambda: signer.send(*signer.batch(signer.record())).status_code == 200)
@@ -63,6 +63,6 @@ def test_too_many_bytes_of_batches_get_429_while_deciding_goes_on(team):
 def test_the_pypi_client_is_told_to_block_since_it_would_take_429_for_an_outage(team):
     Signer(team)
     with ExitStack() as stack:
-        begin(stack, team, "/enforce/intercept", MOST_BYTES // MAX_BODY, MAX_BODY)
+        begin(stack, team, "/enforce/intercept", MAX_BYTES // MAX_BODY, MAX_BODY)
         answer = team.api("POST", "/enforce/intercept", json={"action_type": "pay"})
         assert (answer.json()["decision"], "too many requests" in answer.text) == ("block", True)

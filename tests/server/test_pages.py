@@ -18,7 +18,7 @@ def test_the_first_admin_is_made_by_a_link_that_works_once(lone_team):
     assert browser.submit(link, name="Ana", password="short").status_code == 400
     assert browser.submit(link, name="Ana", password=PASSWORD).status_code == 200
 
-    assert [(person.name, person.role) for person in lone_team.desk.people()] == [("ana", "admin")]
+    assert [(person.name, person.role) for person in lone_team.admin_api.people()] == [("ana", "admin")]
     for used in (link, second_link):
         assert Browser(lone_team.url).submit(used, name="eve", password=PASSWORD).status_code == 404
     lone_team.server.stop()
@@ -27,9 +27,9 @@ def test_the_first_admin_is_made_by_a_link_that_works_once(lone_team):
 
 
 def test_a_revoked_keys_invitations_go_with_it(team):
-    leaked = team.desk.create_key("admin", "leaked", None, None)
-    links = [team.desk_for(leaked.secret).invite("admin"), team.desk.invite("admin")]
-    team.desk.revoke_key(leaked.key.id)
+    leaked = team.admin_api.create_key("admin", "leaked", None, None)
+    links = [team.admin_api_for(leaked.secret).invite("admin"), team.admin_api.invite("admin")]
+    team.admin_api.revoke_key(leaked.key.id)
     assert [Browser(team.url).get(link).status_code for link in links] == [404, 200]
 
 
@@ -86,7 +86,7 @@ def test_guessing_a_password_is_slowed(lone_team):
 
 def test_one_account_joins_two_workspaces_only_with_its_password(team, servers):
     person, other = team.person("admin"), servers.Team(team.servers)
-    link = other.desk.invite("agent")
+    link = other.admin_api.invite("agent")
     assert Browser(team.url).submit(link, name=person.name, password="someone else's password").status_code == 400
     assert person.submit("/workspace", workspace=other.name).status_code == 403
 
@@ -110,13 +110,13 @@ def test_a_confirmed_login_gives_its_keys_once_and_they_leave_with_the_person(te
     person.submit("/device", code=login["user_code"], answer="approve", workspace=team.name)
     given = collect(team, login)
     assert given["workspace"] == team.name and collect(team, login) == {"status": "expired"}
-    assert team.desk_for(given["cli_key"]).pending() == []
+    assert team.admin_api_for(given["cli_key"]).pending() == []
     assert team.api("GET", "/me", given["api_key"]).json()["key"]["role"] == "agent"
 
-    team.desk.remove_person(person.name)
+    team.admin_api.remove_person(person.name)
     assert person.get("/device").url.path == "/sign-in"
     with pytest.raises(Unauthenticated, match="revoked"):
-        team.desk_for(given["api_key"]).status()
+        team.admin_api_for(given["api_key"]).status()
 
 
 def test_a_login_gets_no_more_than_its_person_has(team, servers):

@@ -21,12 +21,12 @@ NO_ARGUMENTS = {"salt": "salt"}
 
 @pytest.fixture
 def signer(team):
-    team.desk.apply_charter(ALLOW_ALL, None)
+    team.admin_api.apply_charter(ALLOW_ALL, None)
     return Signer(team)
 
 
 def stored(team):
-    with team.operator() as desk, desk.workspace.reading() as tx:
+    with team.operator() as admin_api, admin_api.workspace.reading() as tx:
         rows = tx.sql.rows("SELECT envelope, content FROM ledger WHERE workspace = ? ORDER BY position", tx.workspace)
     return [(msgspec.json.decode(envelope, type=Record), content or b"") for envelope, content in rows]
 
@@ -72,27 +72,27 @@ def test_bad_requests_name_their_cause_and_change_nothing(team, signer):
         (400, "name is over", signer.batch(signer.record(), signer.record(user="u" * 1001))),
         (400, "name is over", signer.batch(signer.record(other_handoffs=["h" * 1001]))),
     ]
-    before = team.desk.status().records
+    before = team.admin_api.status().records
     for status, cause, request in cases:
         answer = signer.send(*request)
         assert (answer.status_code, cause in answer.json()["message"]) == (status, True), (cause, answer.text)
-    assert team.desk.status().records == before
+    assert team.admin_api.status().records == before
     assert signer.send(path, body, headers).json()["verdict"] == "allow"
 
 
 def test_a_repeat_gets_the_first_answer_and_spends_nothing(team, signer):
-    team.desk.apply_charter(rules("budgets: [{max: 2}]"), None)
+    team.admin_api.apply_charter(rules("budgets: [{max: 2}]"), None)
     request = signer.question()
     with ThreadPoolExecutor(12) as pool:
         answers = [answer.json() for answer in pool.map(lambda _: signer.send(*request), range(24))]
     assert {answer["verdict"] for answer in answers} == {"allow"}
     assert signer.decide("wipe", id=answers[0]["id"]).status_code == 409
     assert [signer.decide().json()["verdict"] for _ in range(2)] == ["allow", "block"]
-    assert signer.send(*request).json()["verdict"] == "allow" and len(team.desk.log(LogQuery())) == 3
+    assert signer.send(*request).json()["verdict"] == "allow" and len(team.admin_api.log(LogQuery())) == 3
 
-    batch, before = signer.batch(signer.record()), team.desk.status().records
+    batch, before = signer.batch(signer.record()), team.admin_api.status().records
     assert [signer.send(*batch).status_code for _ in range(2)] == [200, 200]
-    assert team.desk.status().records == before + 2
+    assert team.admin_api.status().records == before + 2
 
 
 def test_a_record_alone_shows_that_its_agent_signed_it(team, signer):
@@ -112,39 +112,41 @@ def test_a_record_alone_shows_that_its_agent_signed_it(team, signer):
 
 def test_a_batch_is_masked_again(team, signer):
     signer.send(*signer.batch(signer.record(), given={"api_key": "left-in-by-the-client"}))
-    assert team.desk.log(LogQuery())[0].arguments == {"api_key": "[masked]"}
+    assert team.admin_api.log(LogQuery())[0].arguments == {"api_key": "[masked]"}
 
 
 def test_what_an_approver_sees_is_what_is_judged(team, signer):
-    team.desk.apply_charter(rules("rules: [{then: escalate}]"), None)
+    team.admin_api.apply_charter(rules("rules: [{then: escalate}]"), None)
     signer.decide(given={"host": "test"}, arguments={"host": "prod"})
-    assert team.desk.pending()[0].arguments == {"host": "prod"}
+    assert team.admin_api.pending()[0].arguments == {"host": "prod"}
 
 
 def test_an_agent_reports_only_its_own_outcomes(team, signer):
     id, other = signer.decide().json()["id"], Signer(team, "other")
     other.send(*other.batch(other.record(id=id), others=[["finished", id, "failed", False, "other"]]))
-    assert team.desk.log(LogQuery())[0].outcome is None
+    assert team.admin_api.log(LogQuery())[0].outcome is None
     signer.send(*signer.batch(others=[["finished", id, "ran", False, "billing"]]))
-    assert team.desk.log(LogQuery())[0].outcome == "ran"
+    assert team.admin_api.log(LogQuery())[0].outcome == "ran"
 
 
 def test_a_late_outcome_is_recorded_once_and_only_for_a_decision(team, signer):
     record = signer.record()
-    voucher = signer.send(*signer.batch(record)).json()["id"]
-    before = team.desk.status().records
+    batch_record = signer.send(*signer.batch(record)).json()["id"]
+    before = team.admin_api.status().records
     ends = [
-        ["finished", id, outcome, False, "billing"] for id in (record["id"], voucher) for outcome in ("ran", "failed")
+        ["finished", id, outcome, False, "billing"]
+        for id in (record["id"], batch_record)
+        for outcome in ("ran", "failed")
     ]
     for _ in range(2):
         signer.send(*signer.batch(others=ends)).raise_for_status()
-    assert [decision.outcome for decision in team.desk.log(LogQuery())] == ["ran"]
-    assert team.desk.status().records == before + 1
-    assert team.desk.verify_ledger().flaw is None
+    assert [decision.outcome for decision in team.admin_api.log(LogQuery())] == ["ran"]
+    assert team.admin_api.status().records == before + 1
+    assert team.admin_api.verify_ledger().flaw is None
 
 
 def test_a_server_resolves_no_path_of_its_own(team, signer):
-    team.desk.apply_charter(rules("rules: [{unless: {args.path: {under: /}}, then: block}]"), None)
+    team.admin_api.apply_charter(rules("rules: [{unless: {args.path: {under: /}}, then: block}]"), None)
     assert signer.decide(given={"path": "/tmp"}).json()["verdict"] == "block"
 
 
@@ -154,7 +156,7 @@ def test_naming_a_hand_off_brings_every_grant_above_it(team):
           - {to: left, from: [lead], lend: {actions: [read, write]}}
           - {to: right, from: [lead], lend: {actions: [read, send]}}
     """
-    team.desk.apply_charter(rules(charter), None)
+    team.admin_api.apply_charter(rules(charter), None)
 
     def hand(source, target, *hops):
         return Signer(team, source).decide("handoff", target=target, hops=hops).json()["id"]
@@ -169,13 +171,13 @@ def test_naming_a_hand_off_brings_every_grant_above_it(team):
 
 
 def test_what_a_process_reports_cannot_refill_or_skip_a_budget(team, signer):
-    team.desk.apply_charter(rules("budgets: [{action: ping, max: 1}, {action: pay, sum: args.n, max: 9}]"), None)
+    team.admin_api.apply_charter(rules("budgets: [{action: ping, max: 1}, {action: pay, sum: args.n, max: 9}]"), None)
 
     def verdict(action):
         return signer.decide(action, content=NO_ARGUMENTS, reported=REPORT).json()["verdict"]
 
     assert [verdict("ping"), verdict("ping"), verdict("pay")] == ["allow", "block", "block"]
-    team.desk.set_edge(False)
+    team.admin_api.set_edge(False)
     assert signer.decide(content=NO_ARGUMENTS, reported=REPORT).status_code == 403
 
 

@@ -57,7 +57,7 @@ def test_shutting_down_answers_those_who_are_waiting(lone_team):
 
 
 def test_an_answered_decision_survives_a_kill(lone_team):
-    lone_team.desk.apply_charter(rules("budgets: [{max: 1}]"), None)
+    lone_team.admin_api.apply_charter(rules("budgets: [{max: 1}]"), None)
     signer = Signer(lone_team)
     assert signer.decide().json()["verdict"] == "allow"
     lone_team.server.stop(signal.SIGKILL)
@@ -68,7 +68,7 @@ def test_an_answered_decision_survives_a_kill(lone_team):
 def test_workers_share_one_budget(tmp_path):
     with running(Server(tmp_path / "server", options=["--workers", 2])) as started:
         team = Team(started)
-        team.desk.apply_charter(rules("budgets: [{max: 25}]"), None)
+        team.admin_api.apply_charter(rules("budgets: [{max: 25}]"), None)
         signer = Signer(team)
         with ThreadPoolExecutor(16) as pool:
             verdicts = list(pool.map(lambda _: signer.decide().json()["verdict"], range(80)))
@@ -79,32 +79,35 @@ def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
     file = certificate(tmp_path)
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
         team = Team(started)
-        with team.operator() as desk:
-            desk.apply_charter(ALLOW_ALL, None)
+        with team.operator() as admin_api:
+            admin_api.apply_charter(ALLOW_ALL, None)
         untrusted = python(ASK, env=team.env(), check=False)
         assert "XybernUnavailable" in untrusted.stderr and "did not prove who it is" in untrusted.stderr
         with Tunnel(team.server.port) as proxy:
             through = {"XYBERN_BASE_URL": "https://xybern.test", **proxy.env()}
             python(ASK, env=team.env() | through | {"SSL_CERT_FILE": str(file)})
         python(ASK, env=team.env() | {"SSL_CERT_FILE": str(file)})
-        with team.operator() as desk:
-            assert [(d.verdict, d.basis) for d in desk.log(LogQuery())] == [("block", "client"), *[("allow", None)] * 2]
+        with team.operator() as admin_api:
+            assert [(d.verdict, d.basis) for d in admin_api.log(LogQuery())] == [
+                ("block", "client"),
+                *[("allow", None)] * 2,
+            ]
 
 
 @pytest.mark.parametrize("holder", ["the system's folder", "nobody"])
-def test_with_no_private_ca_the_systems_roots_count(holder, tmp_path):
+def test_with_no_private_ca_the_systems_roots_count(principal, tmp_path):
     file, folder = certificate(tmp_path), tmp_path / "roots"
     folder.mkdir()
-    if holder == "the system's folder":  # under OpenSSL's hash of its subject
+    if principal == "the system's folder":  # under OpenSSL's hash of its subject
         subject = x509.load_pem_x509_certificate(file.read_bytes()).subject.public_bytes()[2:]
         (folder / f"{sha1(subject).digest()[3::-1].hex()}.0").symlink_to(file)
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
         team = Team(started)
-        with team.operator() as desk:
-            desk.apply_charter(ALLOW_ALL, None)
+        with team.operator() as admin_api:
+            admin_api.apply_charter(ALLOW_ALL, None)
         roots = {"SSL_CERT_DIR": str(folder), "SSL_CERT_FILE": "", "REQUESTS_CA_BUNDLE": ""}
         asked = python(ASK, env=team.env() | roots, check=False)
-    assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (holder == "nobody",) * 2
+    assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (principal == "nobody",) * 2
 
 
 @pytest.mark.postgres
@@ -122,10 +125,10 @@ def test_a_large_batch_is_stored_as_it_is_and_its_ids_are_found_without_reading_
     team, odd = Team(postgres_servers), "a\0\uffff0\t\n\\N\\."
     signer = Signer(team)
     assert signer.send(*signer.batch(*(signer.record(session=odd) for _ in range(5000)))).status_code == 200
-    assert len(team.desk.log(LogQuery(session=odd, limit=3))) == 3 and team.desk.verify_ledger().flaw is None
+    assert len(team.admin_api.log(LogQuery(session=odd, limit=3))) == 3 and team.admin_api.verify_ledger().flaw is None
 
     rows_read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'ledger'"
-    with team.operator() as desk, desk.workspace.reading() as tx:
+    with team.operator() as admin_api, admin_api.workspace.reading() as tx:
         before = tx.sql.value(rows_read)
         assert records.find_among(tx, [f"rec_{n}" for n in range(512)]) == {}
         assert tx.sql.value(rows_read) == before
@@ -137,7 +140,7 @@ def test_a_server_outlives_its_database(servers, tmp_path):
     try:
         with running(Server(tmp_path / "server", cluster.database())) as started:
             team = Team(started)
-            team.desk.apply_charter(ALLOW_ALL, None)
+            team.admin_api.apply_charter(ALLOW_ALL, None)
             signer = Signer(team)
             cluster.stop()
             assert signer.decide().status_code == 503

@@ -27,62 +27,64 @@ def refusal(agent=None):
 
 def test_an_unpinned_process_follows_the_mode_and_the_charter(govern):
     auto.connect()
-    govern.desk.apply_charter(NO_PAYING, None)
+    govern.admin_api.apply_charter(NO_PAYING, None)
     eventually(lambda: xybern.authorize("pay").verdict == "block")
-    govern.desk.set_mode("enforce")
+    govern.admin_api.set_mode("enforce")
     eventually(refusal)
     with pytest.raises(CharterError):
-        govern.desk.apply_charter("default: allow", None)
+        govern.admin_api.apply_charter("default: allow", None)
     assert refusal()
-    govern.desk.apply_charter(ALLOW_ALL, None)
+    govern.admin_api.apply_charter(ALLOW_ALL, None)
     eventually(lambda: not refusal())
 
 
 def test_a_pinned_process_keeps_its_mode(govern):
-    govern.desk.set_mode("enforce")
+    govern.admin_api.set_mode("enforce")
     govern(NO_PAYING, mode="observe")
     assert xybern.authorize("pay").enforced is False
-    assert eventually(lambda: govern.desk.status().processes)[0].mode == "observe"
+    assert eventually(lambda: govern.admin_api.status().processes)[0].mode == "observe"
 
 
 def test_turning_enforcement_on_with_no_charter_refuses(govern):
     auto.connect()
-    govern.desk.set_mode("enforce")
+    govern.admin_api.set_mode("enforce")
     assert isinstance(eventually(refusal), XybernUnavailable)
 
 
 def test_kill_revoke_and_restore(govern):
     govern()
     with xybern.session() as session:
-        govern.desk.kill(session.id, "looks wrong")
+        govern.admin_api.kill(session.id, "looks wrong")
         assert "looks wrong" in str(eventually(refusal))
     assert refusal() is None
-    govern.desk.revoke("Billing Bot", None)
+    govern.admin_api.revoke("Billing Bot", None)
     assert isinstance(eventually(lambda: refusal("billing_bot")), SessionTerminated)
     assert refusal("another") is None
-    govern.desk.restore("billing-bot")
+    govern.admin_api.restore("billing-bot")
     eventually(lambda: not refusal("billing_bot"))
 
 
 @pytest.mark.parametrize(("kind", "other"), [("session", "agent"), ("agent", "session")])
 def test_restoring_a_name_that_is_both_a_session_and_an_agent_restores_only_the_one_that_is_meant(govern, kind, other):
-    govern.desk.kill("billing", None)
-    govern.desk.revoke("billing", None)
+    govern.admin_api.kill("billing", None)
+    govern.admin_api.revoke("billing", None)
     with pytest.raises(Conflict, match="both"):
-        govern.desk.restore("billing")
-    govern.desk.restore("billing", kind)
+        govern.admin_api.restore("billing")
+    govern.admin_api.restore("billing", kind)
     with pytest.raises(NotFound):
-        govern.desk.restore("billing", kind)
-    govern.desk.restore("billing", other)
+        govern.admin_api.restore("billing", kind)
+    govern.admin_api.restore("billing", other)
 
 
 def test_each_agent_has_a_credential_that_binds_its_name_to_its_key(govern, home):
     govern()
     xybern.authorize("pay", {}, "billing")
-    [agent] = govern.desk.agents()
+    [agent] = govern.admin_api.agents()
     signed, _, signature = agent.credentials[0].rpartition(".")
     claims = json.loads(from_base64url(signed.split(".")[1]))
-    assert is_signed(govern.desk.workspace.secrets.keys[0].signer.public, from_base64url(signature), signed.encode())
+    assert is_signed(
+        govern.admin_api.workspace.secrets.keys[0].signer.public, from_base64url(signature), signed.encode()
+    )
     assert claims["sub"] == "billing"
     assert from_base64url(claims["cnf"]["jwk"]["x"]) == agent_signer(str(home), "billing").public
 
@@ -92,7 +94,7 @@ def test_the_signed_checkpoint_covers_every_record_and_outlives_their_content(go
     with xybern.session(prompt="Pay the plumber"):
         for n in range(700):
             xybern.authorize("pay", {"to": f"account-{n}"})
-    workspace = govern.desk.workspace
+    workspace = govern.admin_api.workspace
     with workspace.writing() as tx:
         tx.sql.run("UPDATE ledger SET content = NULL")
         envelopes = [envelope for (envelope,) in tx.sql.rows("SELECT envelope FROM ledger ORDER BY position")]

@@ -22,7 +22,7 @@ def test_each_filter_finds_the_right_decisions_in_few_steps(govern):
     for n in range(3000):
         xybern.authorize(("read", "pay", "write")[n % 3], agent=("ana", "bo")[n % 2] if n != 1501 else "rare")
     everything, steps = listed("log"), []
-    with govern.desk.workspace.reading() as tx:
+    with govern.admin_api.workspace.reading() as tx:
         tx.sql.raw.set_progress_handler(lambda: steps.append(1), 1)
         for *values, newest_first in product(*FILTERS.values(), (True, False)):
             wanted = {name: value for name, value in zip(FILTERS, values, strict=True) if value}
@@ -35,13 +35,13 @@ def test_each_filter_finds_the_right_decisions_in_few_steps(govern):
 
 def test_what_one_key_sent_is_found_in_few_steps(govern):
     govern()
-    with govern.desk.workspace.writing() as tx:
+    with govern.admin_api.workspace.writing() as tx:
         for n in range(3000):
             record = Record(record_id(), datetime.now(UTC), "action", "ana", "pay", "allow", chain=f"chain {n // 2}")
             record.sender = "few" if n in (7, 1501) else "most"
             tx.entries.append(Entry(record))
     sent, steps = [entry.record for entry in tx.entries], []
-    with govern.desk.workspace.reading() as tx:
+    with govern.admin_api.workspace.reading() as tx:
         tx.sql.raw.set_progress_handler(lambda: steps.append(1), 1)
         for sender, agent, chain in product(("few", "most", "nobody"), (None, "ana"), (None, "chain 3")):
             steps.clear()

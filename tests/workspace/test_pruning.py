@@ -55,7 +55,7 @@ def rows(workspace):
 
 
 def pruned(govern):
-    workspace = govern.desk.workspace
+    workspace = govern.admin_api.workspace
     pruning.prune(workspace, 60)
     return rows(workspace)
 
@@ -103,7 +103,7 @@ def test_what_abandoned_sessions_left_goes_and_the_ledger_still_verifies(govern,
     set_clock(92 * DAY, lasting=True)
     assert pruned(govern) == {}
     command("ledger", "verify")
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     with pytest.raises(PolicyEscalated):
         xybern.authorize("ask", {"note": "private"})
 
@@ -122,7 +122,7 @@ def test_a_session_in_use_keeps_its_budgets_marks_rejections_and_end(govern, set
         for days in 240, 300, 360:
             set_clock(days * DAY, lasting=True)
             pruned(govern)
-            connection.gate().rules.expire()
+            connection.gate().policy.expire()
             with pytest.raises(SessionTerminated):
                 xybern.authorize("look")
 
@@ -131,7 +131,7 @@ def test_a_new_kill_of_an_old_session_holds(govern, set_clock):
     govern()
     session = xybern.authorize("look").session
     set_clock(100 * DAY, lasting=True)
-    govern.desk.kill(session, None)
+    govern.admin_api.kill(session, None)
     set_clock(102 * DAY, lasting=True)
     assert pruned(govern) == {"stops": 1}
 
@@ -145,26 +145,26 @@ def test_erasing_finds_every_copy_of_a_call_whose_hold_has_been_pruned(govern, s
     last = xybern.authorize("ask", {"note": "private"})
     set_clock(92 * DAY, lasting=True)
     assert pruned(govern) == {}
-    assert len(erasure.erase(govern.desk.workspace, last.id, "a test")) == 2
+    assert len(erasure.erase(govern.admin_api.workspace, last.id, "a test")) == 2
 
 
 def test_a_server_prunes_by_itself(team):
-    team.desk.apply_charter(rules("budgets: [{max: 5, per: session, window: 1s}, {max: 5}]"), None)
+    team.admin_api.apply_charter(rules("budgets: [{max: 5, per: session, window: 1s}, {max: 5}]"), None)
     assert Signer(team).decide().status_code == 200
-    with team.operator() as desk:
-        eventually(lambda: rows(desk.workspace) == {"spends": 1})
+    with team.operator() as admin_api:
+        eventually(lambda: rows(admin_api.workspace) == {"spends": 1})
 
 
 def test_every_kind_is_pruned_in_a_servers_store(team, set_clock):
-    team.desk.apply_charter(EVERY_KIND, None)
+    team.admin_api.apply_charter(EVERY_KIND, None)
     xybern.auto.connect(mode="enforce", base_url=team.url, api_key=team.agent_key)
     assert [allowed(action) for action in ("pay", "refund", "ask", "bad")] == [True, True, False, False]
-    connection.gate().courier.stop()
-    with team.operator() as desk:
-        assert set(rows(desk.workspace)) == set(TABLES)
+    connection.gate().flusher.stop()
+    with team.operator() as admin_api:
+        assert set(rows(admin_api.workspace)) == set(TABLES)
         set_clock(92 * DAY, lasting=True)
-        pruning.prune(desk.workspace, 60)
-        assert rows(desk.workspace) == {}
+        pruning.prune(admin_api.workspace, 60)
+        assert rows(admin_api.workspace) == {}
 
 
 def test_a_clock_that_was_ahead_neither_freezes_nor_refills_a_budget(govern, set_clock):

@@ -102,7 +102,7 @@ def test_a_network_file_system_gets_no_write_ahead_log(govern, tmp_path, monkeyp
         calls = [pool.submit(xybern.protected("pay")(lambda: ran.append(govern.log()))) for _ in range(40)]
     assert Counter(type(call.exception()) for call in calls) == {type(None): 30, xybern.PolicyBlocked: 10}
     assert len(ran) == 30
-    with govern.desk.workspace.reading() as tx:
+    with govern.admin_api.workspace.reading() as tx:
         assert tx.sql.value("PRAGMA journal_mode") == journal
 
 

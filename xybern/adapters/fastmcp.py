@@ -12,11 +12,11 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters._core.wrappers import unwrapping
 from xybern.adapters.mcp import calls, find, functions
 from xybern.gate.context import SCOPE, within
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 
-_queued = Recent()  # the scope of each background task, by its key
+_queued = BoundedCache()  # the scope of each background task, by its key
 
 
 @cache
@@ -50,7 +50,7 @@ def _guarding_tasks(create_task: Function) -> Function:
     async def create(real: Any, arguments: Any, tool: Any, context: Any) -> Any:
         return await create_task(tool, arguments, context)
 
-    create_guarded = guarded(create, Site(_read_before_run, "fastmcp"))
+    create_guarded = guarded(create, InterceptionPoint(_read_before_run, "fastmcp"))
 
     @wraps(create_task)
     async def create_for_real_tool(tool: Any, arguments: Any, context: Any) -> Any:
@@ -71,8 +71,8 @@ def _remembering(schedule: Function) -> Function:
     @wraps(schedule)
     async def schedule_and_remember(execution: Any, /, *args: Any, **kwargs: Any) -> Any:
         scope = SCOPE.get().detached()
-        if scope.frame is not None:
-            _queued.keep(execution.key, replace(scope, frame=replace(scope.frame, sites=[schedule])))
+        if scope.active_call is not None:
+            _queued.put(execution.key, replace(scope, active_call=replace(scope.active_call, sites=[schedule])))
         return await schedule(execution, *args, **kwargs)
 
     return schedule_and_remember

@@ -16,7 +16,7 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters._core.messages import text_of
 from xybern.adapters._core.wrappers import guarded_context
 from xybern.gate.calls import Ending
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 # The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
@@ -26,7 +26,7 @@ _PASSING_ON = re.compile(
 )
 
 
-def _guard_toolset(call_tool: Function, site: Site) -> Function:
+def _guard_toolset(call_tool: Function, site: InterceptionPoint) -> Function:
     return call_tool if _PASSING_ON.fullmatch(call_tool.__module__ or "") else guarded(call_tool, site)
 
 
@@ -101,7 +101,7 @@ def _read_graph(iterator: Any, /, first_task: Any) -> AgentRun:
     return workflows.as_stage(AgentRun(None, request=partial(text_of, first_task.inputs)))
 
 
-def _guard_graph(iter_graph: Function, site: Site) -> Function:
+def _guard_graph(iter_graph: Function, site: InterceptionPoint) -> Function:
     """An agent's own loop is a graph too, and is left as it is."""
     guard = guarded(iter_graph, site)
 
@@ -117,7 +117,7 @@ def _read_realtime(agent: Any, /, model: Any, **options: Any) -> AgentRun:
     return _read_run(agent, **options)
 
 
-def _guard_iter(function: Function, site: Site) -> Function:
+def _guard_iter(function: Function, site: InterceptionPoint) -> Function:
     guard = guarded_context(function, site)
 
     @wraps(function)

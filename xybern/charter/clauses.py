@@ -11,12 +11,12 @@ from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
 from xybern.charter.paths import Path, is_empty
 from xybern.charter.readings import unpacked
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import UNREADABLE
 
 Answer = bool | str  # text means unknown, and is the path that could not be read
 
-_MOST_LOCAL_VALUES = 2000  # each costs system calls or a pass over the prompt
+_MAX_LOCAL_VALUES = 2000  # each costs system calls or a pass over the prompt
 _CPU_SECONDS = 2.0  # for the slow tests on all the elements of a list; those not reached are unknown
 
 
@@ -26,15 +26,15 @@ class Fact(Struct, frozen=True):
     key: str
     check: Check
 
-    def work_out(self, values: list[Any], action: Action) -> list[Truth]:
+    def work_out(self, values: list[Any], action: Request) -> list[Truth]:
         if len(values) == 1:
             return [self.check(values[0], action)]
-        if len(values) > _MOST_LOCAL_VALUES:
+        if len(values) > _MAX_LOCAL_VALUES:
             return []
         deadline = time.thread_time() + _CPU_SECONDS
         return [self.check(value, action) if time.thread_time() < deadline else None for value in values]
 
-    def answers(self, values: list[Any], action: Action) -> list[Truth]:
+    def answers(self, values: list[Any], action: Request) -> list[Truth]:
         if action.facts is None:
             return self.work_out(values, action) or [None] * len(values)
         given = action.facts.get(self.key)
@@ -54,7 +54,7 @@ class Clause(Struct, frozen=True, gc=False):
     second_look: Check | None = None
     marks: frozenset[str] = frozenset()  # of history, that it reads
 
-    def holds(self, action: Action) -> Answer:
+    def holds(self, action: Request) -> Answer:
         truth: Truth = True
         if self.each or self.fact:
             values = self.path.elements(action)
@@ -66,11 +66,11 @@ class Clause(Struct, frozen=True, gc=False):
             truth = some([truth, *map(self.second_look, found)])
         return self.path.name if truth is None else truth
 
-    def _found(self, action: Action) -> list[Any]:
+    def _found(self, action: Request) -> list[Any]:
         found = self.path.find(action) or [None]
         return [value for value in found if not is_empty(unpacked(value))] if self.path.optional else found
 
-    def _of_elements(self, values: list[Any], action: Action) -> list[Truth]:
+    def _of_elements(self, values: list[Any], action: Request) -> list[Truth]:
         if self.each is None:
             return self.fact.answers(values, action) if self.fact else []
         if len(values) == 1 or SLOW.isdisjoint(self.tests):
@@ -91,7 +91,7 @@ class Clause(Struct, frozen=True, gc=False):
 class ArgumentClause(Clause, frozen=True, gc=False):
     """Most clauses test one argument that is a single value, and then there is nothing to walk."""
 
-    def holds(self, action: Action) -> Answer:
+    def holds(self, action: Request) -> Answer:
         arguments = action.arguments
         value = arguments.get(self.path.steps[0])
         kind = type(value)
@@ -103,7 +103,7 @@ class ArgumentClause(Clause, frozen=True, gc=False):
 
 
 class HistoryClause(Clause, frozen=True, gc=False):
-    def holds(self, action: Action) -> Answer:
+    def holds(self, action: Request) -> Answer:
         history = action.history
         if history is None:
             return self.path.name

@@ -16,13 +16,13 @@ from xybern.charter.handoffs import Routes, stricter
 from xybern.charter.plans import Plan, Planner
 from xybern.exceptions import CharterError
 from xybern.model.decision import Decision
-from xybern.model.evaluation import BuiltIn, Charge, Match
-from xybern.model.request import Action, History
+from xybern.model.evaluation import BuiltIn, Charge, Evaluation
+from xybern.model.request import History, Request
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.results import Filter
 
 _NOTHING_YET = History()
-_MOST_PLANS = 50_000
+_MAX_PLANS = 50_000
 _LONGEST_KEPT_NAMES = 400
 
 
@@ -66,9 +66,9 @@ class Charter:
             arguments = snapshot(arguments)[0]
         except OverLimit as error:
             return Decision("block", BuiltIn.LIMITS, str(error))
-        return self._plans[agent, action].judge(Action(agent, action, arguments, history=_NOTHING_YET)).decision
+        return self._plans[agent, action].judge(Request(agent, action, arguments, history=_NOTHING_YET)).decision
 
-    def match(self, action: Action) -> Match:
+    def match(self, action: Request) -> Evaluation:
         """The verdict on a call or hand-off, and what the workspace must still settle."""
         if action.target is not None:
             return self._beneath_hops(self.routes.between(action.agent, action.target).finding, action).match
@@ -81,18 +81,18 @@ class Charter:
             return match
         return replace(match, charges=self._charges(plan, action), marks=plan.marks)
 
-    def stakes(self, action: Action) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
+    def charges_and_marks(self, action: Request) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
         """An action's charges and marks, whatever the rules make of it. Only the amounts depend on its arguments."""
         if action.target is not None:
             return (), ()
         plan = self._plans[action.agent, action.name]
         return self._charges(plan, action), plan.marks
 
-    def reads_history(self, action: Action) -> bool:
+    def reads_history(self, action: Request) -> bool:
         """Whether `match` needs `action.history`. Without it, conditions on history are unknown."""
         return bool(self.contents.marks) and any(clause.marks for clause in self._asking(action))
 
-    def facts(self, action: Action) -> dict[str, Any]:
+    def facts(self, action: Request) -> dict[str, Any]:
         """What another process would need as `action.facts` to match this action. It holds no argument's value."""
         return {
             clause.fact.key: clause.fact.work_out(clause.path.elements(action), action)
@@ -104,22 +104,22 @@ class Charter:
         """What `results` does to each text that this tool returns, if anything."""
         return self._plans[agent, action_name].result_filter
 
-    def explain(self, action: Action) -> list[str]:
+    def explain(self, action: Request) -> list[str]:
         """A line for each entry that bears on the action, saying why it does or does not match."""
         from xybern.charter.explain import explain
 
         return explain(self, action)
 
-    def _beneath_hops(self, finding: Finding, action: Action) -> Finding:
+    def _beneath_hops(self, finding: Finding, action: Request) -> Finding:
         refusal = self.routes.refusal(action)
         return stricter(finding, refusal) if refusal else finding
 
-    def _charges(self, plan: Plan, action: Action) -> tuple[Charge, ...]:
+    def _charges(self, plan: Plan, action: Request) -> tuple[Charge, ...]:
         charges = [grant.charge(action, hop) for grant, hop in self.routes.grants_above(action)]
         charges += [budget.charge(action) for budget in plan.budgets]
         return tuple({charge.counter: charge for charge in charges if charge}.values())
 
-    def _asking(self, action: Action) -> tuple[Clause, ...]:
+    def _asking(self, action: Request) -> tuple[Clause, ...]:
         if action.target is not None or not self.contents.asks:
             return ()
         asking = self._plans[action.agent, action.name].asking
@@ -136,7 +136,7 @@ class _Plans(dict[tuple[str, str], Plan]):
 
     def __missing__(self, names: tuple[str, str]) -> Plan:
         plan = self._planner.plan(*names)
-        if len(self) >= _MOST_PLANS:
+        if len(self) >= _MAX_PLANS:
             self.clear()
         if sum(map(len, names)) <= _LONGEST_KEPT_NAMES:
             self[names] = plan

@@ -12,16 +12,16 @@ from xybern.charter.identity import counter
 from xybern.charter.paths import Path
 from xybern.charter.readings import as_number
 from xybern.model.decision import Decision
-from xybern.model.evaluation import DEFAULT_EXPIRY, Charge, Match, Verdict
+from xybern.model.evaluation import DEFAULT_EXPIRY, Charge, Evaluation, Verdict
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Action, Hop
+from xybern.model.request import Hop, Request
 from xybern.util.globs import Matcher
 
 _ONE = Decimal(1)
-_MOST_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
-_EXACT = Context(prec=3 * _MOST_DIGITS)  # the application's own context may round
+_MAX_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
+_EXACT = Context(prec=3 * _MAX_DIGITS)  # the application's own context may round
 
-OWNERS: dict[str, Callable[[Action], str | None]] = {
+OWNERS: dict[str, Callable[[Request], str | None]] = {
     "agent": lambda action: agent_key(action.agent),
     "workspace": lambda action: None,
     "user": lambda action: action.user,
@@ -33,14 +33,14 @@ OWNERS: dict[str, Callable[[Action], str | None]] = {
 class Finding(Struct, frozen=True):
     """One verdict in both of its forms, made ahead of time so that deciding allocates nothing."""
 
-    match: Match
+    match: Evaluation
     decision: Decision
 
     @classmethod
     def of(
         cls, verdict: Verdict, rule: str, reason: str, approvers: int = 1, expires: float = DEFAULT_EXPIRY
     ) -> "Finding":
-        return cls(Match(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
+        return cls(Evaluation(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
 
     def doubting(self, path: str) -> "Finding":
         match = replace(self.match, reason=_doubting(self.match.reason, path))
@@ -57,7 +57,7 @@ def _doubting(reason: str, path: str) -> str:
     return f"{reason} ({path} could not be read)"
 
 
-class Entry(Struct, frozen=True):
+class ScopedEntry(Struct, frozen=True):
     """Applies to the actions and agents that match these globs, which are in the form that names compare in."""
 
     line: int
@@ -65,12 +65,12 @@ class Entry(Struct, frozen=True):
     agents: tuple[str, ...]
 
 
-class Rule(Entry, frozen=True):
+class Rule(ScopedEntry, frozen=True):
     when: Condition | None
     unless: Condition | None
     finding: Finding
 
-    def apply(self, action: Action) -> Finding | None:
+    def apply(self, action: Request) -> Finding | None:
         """Its finding, if it matches. In doubt, a rule that restricts matches and one that allows does not."""
         when = True if self.when is None else self.when.holds(action)
         if when is False:
@@ -83,7 +83,7 @@ class Rule(Entry, frozen=True):
         return None if self.finding.match.verdict == "allow" else self.finding.doubting(str(unless or when))
 
 
-class Capability(Entry, frozen=True):
+class Capability(ScopedEntry, frozen=True):
     """An entry of `agents`."""
 
     can: tuple[str, ...]
@@ -91,19 +91,19 @@ class Capability(Entry, frozen=True):
     refusal: Finding
 
 
-class Traits(Entry, frozen=True):
+class Traits(ScopedEntry, frozen=True):
     """An entry of `actions`."""
 
     labels: frozenset[str]
     risk: str | None
 
 
-class ResultRule(Entry, frozen=True):
+class ResultRule(ScopedEntry, frozen=True):
     masks: dict[str, Callable[[str], str]]
     max_length: int | None
 
 
-class Budget(Entry, frozen=True):
+class Budget(ScopedEntry, frozen=True):
     identity: str
     per: str
     sum: Path | None
@@ -113,7 +113,7 @@ class Budget(Entry, frozen=True):
     rule: str
     reason: str
 
-    def charge(self, action: Action) -> Charge:
+    def charge(self, action: Request) -> Charge:
         amount = _ONE if self.sum is None else _total(self.sum.elements(action), self.sum.optional)
         reason = self.reason
         if self.sum and amount is None:
@@ -125,7 +125,7 @@ class Budget(Entry, frozen=True):
 def _total(values: list[Any], optional: bool) -> Decimal | None:
     total = Decimal(0)
     for number in map(as_number, values):
-        if number is None or number < 0 or abs(number.adjusted()) > _MOST_DIGITS:
+        if number is None or number < 0 or abs(number.adjusted()) > _MAX_DIGITS:
             return None
         total = _EXACT.add(total, number)
     return total if values or optional else None
@@ -141,7 +141,7 @@ class Grant(Struct, frozen=True):
     lasts: float | None
     max_actions: int | None
 
-    def objection(self, action: Action, hop: Hop) -> str | None:
+    def objection(self, action: Request, hop: Hop) -> str | None:
         """Why the grant does not cover this action, if it does not."""
         if not self.covers(action_key(action.name)):
             return f"{hop.source} lent {hop.target} only: {', '.join(self.actions) or 'nothing'}"
@@ -152,7 +152,7 @@ class Grant(Struct, frozen=True):
         reason = f"{_described(hop)} does not cover this call"
         return _doubting(reason, answer) if answer else reason
 
-    def charge(self, action: Action, hop: Hop) -> Charge | None:
+    def charge(self, action: Request, hop: Hop) -> Charge | None:
         if self.max_actions is None:
             return None
         name = counter("grant", self.identity, agent_key(hop.source), agent_key(hop.target), action.chain)

@@ -8,10 +8,10 @@ from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
 from xybern.model.evaluation import BuiltIn
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 
-def explain(charter: Charter, action: Action) -> list[str]:
+def explain(charter: Charter, action: Request) -> list[str]:
     lines: list[str] = []
     for hop in action.hops:
         lines += _handoff(charter, hop.source, hop.target)
@@ -59,7 +59,7 @@ def _handoff(charter: Charter, source: str, target: str) -> Iterator[str]:
         yield f"default: no hand-off entry names {target}, so {charter.contents.default.match.verdict}"
 
 
-def _rule(rule: Rule, action: Action) -> Iterator[str]:
+def _rule(rule: Rule, action: Request) -> Iterator[str]:
     match = rule.finding.match
     outcome = f"matches, so {match.verdict}" if rule.apply(action) else "does not match"
     yield f"{_title('rule', match.rule, rule.line)}: {outcome}"
@@ -67,7 +67,7 @@ def _rule(rule: Rule, action: Action) -> Iterator[str]:
     yield from _condition("unless", rule.unless, action)
 
 
-def _budget(budget: Budget, action: Action) -> str:
+def _budget(budget: Budget, action: Request) -> str:
     charge = budget.charge(action)
     if charge.amount is None:
         outcome = f"the amount is negative or cannot be read, so {budget.verdict}"
@@ -76,7 +76,7 @@ def _budget(budget: Budget, action: Action) -> str:
     return f"{_title('budget', budget.rule, budget.line)}: {outcome}"
 
 
-def _condition(lead: str, condition: Condition | None, action: Action, depth: int = 1) -> Iterator[str]:
+def _condition(lead: str, condition: Condition | None, action: Request, depth: int = 1) -> Iterator[str]:
     if condition is None:
         return
     start = "  " * depth + lead

@@ -7,7 +7,7 @@ from msgspec import Struct
 from xybern.charter.entries import Contents, Finding, Grant, Handoff
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import agent_key
-from xybern.model.request import Action, Hop
+from xybern.model.request import Hop, Request
 from xybern.util.globs import GlobIndex
 
 
@@ -31,10 +31,10 @@ class Routes:
     def naming(self, target: str) -> list[Handoff]:
         return [self._entries[number] for number in sorted(set().union(*self._targets.find(agent_key(target))))]
 
-    def grants_above(self, action: Action) -> list[tuple[Grant, Hop]]:
+    def grants_above(self, action: Request) -> list[tuple[Grant, Hop]]:
         return [(grant, hop) for hop in action.hops for grant in self.between(hop.source, hop.target).grants]
 
-    def refusal(self, action: Action) -> Finding | None:
+    def refusal(self, action: Request) -> Finding | None:
         """Why the hand-offs above this action do not let it happen, if they do not."""
         for hop in action.hops:
             match = self.between(hop.source, hop.target).finding.match

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from xybern.charter.entries import Entry
+from xybern.charter.entries import ScopedEntry
 from xybern.model.names import action_key, agent_key
 from xybern.util.globs import GlobIndex
 
-Found = TypeVar("Found", bound=Entry)
+Found = TypeVar("Found", bound=ScopedEntry)
 
 
 class Index(Generic[Found]):

@@ -16,7 +16,7 @@ from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.agents import Agent
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.util.globs import is_glob, matcher
 
 Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
@@ -26,7 +26,7 @@ _ADDRESS_NAME = re.compile(r"url|uri|e?mail|domain|recipient|^(?:to|b?cc)$", re.
 _PATH = re.compile(r"^(?:[~.*]*/|[A-Za-z]:\\)")
 _PATH_NAME = re.compile(r"path|file|folder|dir", re.IGNORECASE)
 _LOOK_ALIKES = re.compile(r"(?=.*[a-z]).*[\u0370-\u052f\u200b-\u200f\u2010-\u201f\ufeff]")
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 def tools_of(agents: Iterable[Agent]) -> Known:
@@ -218,7 +218,7 @@ def _of_choices(clause: Clause, schemas: list[Schema | None]) -> Iterator[Fault]
     name = clause.path.steps[0]
     listed = [(schema and choices(schema, name)) or [] for schema in schemas]
     values = [value for some in listed for value in some]
-    if all(listed) and all(clause.holds(Action("", "", {name: value})) is False for value in values):
+    if all(listed) and all(clause.holds(Request("", "", {name: value})) is False for value in values):
         yield clause.line, f"no value of {clause.path.name} passes this; it is one of {_listing(map(str, values))}"
 
 
@@ -229,5 +229,5 @@ def _hint(word: str, names: Collection[str], otherwise: str) -> str:
 
 def _listing(unsorted: Iterable[str]) -> str:
     names = sorted(set(unsorted))
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more

@@ -8,14 +8,14 @@ from msgspec import Struct
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import UNREADABLE, plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 
 MISSHAPEN = object()  # found where a path steps into something that has no fields
 
-_FINDERS: dict[str, Callable[[Action], list[Any]]] = {
+_FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "args": lambda action: [texts_and_numbers(action.arguments)],
     "on_behalf_of": lambda action: [plain(action.on_behalf_of)],
     "user": lambda action: [plain(action.user)],
@@ -30,13 +30,13 @@ class Path(Struct, frozen=True):
     name: str  # without its `?`
     optional: bool
     steps: tuple[str, ...]  # into the arguments
-    find: Callable[[Action], list[Any]]  # one value, unless a step went through a list
+    find: Callable[[Request], list[Any]]  # one value, unless a step went through a list
 
     @property
     def reads_arguments(self) -> bool:
         return bool(self.steps) or self.name in _FLAT
 
-    def elements(self, action: Action) -> list[Any]:
+    def elements(self, action: Request) -> list[Any]:
         """What is found, with lists opened. An optional path leaves out what is absent, null or empty."""
         found = self.find(action)
         found = found[0] if self.name in _FLAT else elements(found)
@@ -70,20 +70,20 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
     return None
 
 
-def _inside_texts(kind: str) -> Callable[[Action], list[Any]]:
+def _inside_texts(kind: str) -> Callable[[Request], list[Any]]:
     from xybern.charter.parsers import links
 
     found_in = getattr(links, kind)
 
-    def find(action: Action) -> list[Any]:
+    def find(action: Request) -> list[Any]:
         text, unreadable = links.text_of(action.arguments)
         return [found_in(text) + unreadable]
 
     return find
 
 
-def _following(first: str, *steps: str) -> Callable[[Action], list[Any]]:
-    def find(action: Action) -> list[Any]:
+def _following(first: str, *steps: str) -> Callable[[Request], list[Any]]:
+    def find(action: Request) -> list[Any]:
         found = [_field(action.arguments, first)]
         for step in steps:
             found = [_field(value, step) for value in elements(found)]

@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
-from xybern.charter.entries import Budget, Capability, Contents, Entry, Finding, ResultRule, Rule, Traits
+from xybern.charter.entries import Budget, Capability, Contents, Finding, ResultRule, Rule, ScopedEntry, Traits
 from xybern.charter.index import Index
 from xybern.charter.results import result_filter
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.util.globs import GlobIndex
 from xybern.values.results import Filter
 
@@ -22,7 +22,7 @@ class Plan(Struct, frozen=True, gc=False):
     asking: tuple[Clause, ...]  # those that need history or facts
     result_filter: Filter | None
 
-    def judge(self, action: Action) -> Finding:
+    def judge(self, action: Request) -> Finding:
         held = None
         for rule in self.rules:
             if finding := rule.apply(action):
@@ -36,7 +36,7 @@ class Planner:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.finding.match.verdict])
-        self.index: Index[Entry] = Index(
+        self.index: Index[ScopedEntry] = Index(
             [*rules, *contents.capabilities, *contents.budgets, *contents.traits, *contents.results]
         )
         self._deeds = sorted(mark for mark in contents.marks if mark.startswith("did:"))

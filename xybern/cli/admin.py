@@ -6,30 +6,30 @@ from contextlib import closing, contextmanager, nullcontext
 from xybern import config
 from xybern.cli.printing import progress_bar
 from xybern.exceptions import ConfigError
-from xybern.model.admin import Desk
-from xybern.runtime.backends import local_user, open_desk
+from xybern.model.admin import AdminApi
+from xybern.runtime.backends import local_user, open_admin_api
 
 
-def desk() -> Desk:
-    return open_desk(config.resolve({}))
+def admin_api() -> AdminApi:
+    return open_admin_api(config.resolve({}))
 
 
 @contextmanager
-def chosen_desk(
+def chosen_admin_api(
     db: str | None, signing_key: str | None, workspace: str | None, existing: bool = False, read_only: bool = False
-) -> Iterator[Desk]:
+) -> Iterator[AdminApi]:
     """Any of the options means the database itself, whatever the login.
 
     A workspace is made unless it must be `existing`, or the command is `read_only`.
     """
-    from xybern.workspace.admin.general import WorkspaceDesk
+    from xybern.workspace.admin.general import WorkspaceAdmin
     from xybern.workspace.location import Location
     from xybern.workspace.workspace import DEFAULT, exists
 
     location, name = Location(config.home_folder(), db, signing_key), workspace or DEFAULT
     needs_copy = read_only and location.is_read_only
     if not (db or signing_key or workspace or (needs_copy and config.resolve({}).base_url is None)):
-        yield desk()
+        yield admin_api()
         return
     with (
         location.copied() if needs_copy else nullcontext(location) as location,
@@ -37,15 +37,15 @@ def chosen_desk(
     ):
         if (existing or read_only) and not exists(store, name):
             raise ConfigError(f"That database has no workspace named {name}")
-        yield WorkspaceDesk(location.open_workspace(store, name), local_user())
+        yield WorkspaceAdmin(location.open_workspace(store, name), local_user())
 
 
 @contextmanager
-def showing_progress(workspace: Desk, label: str) -> Iterator[Desk]:
+def showing_progress(workspace: AdminApi, label: str) -> Iterator[AdminApi]:
     """While it reads the whole ledger. A server does not say how far it is, so that bar pulses."""
-    from xybern.workspace.admin.general import WorkspaceDesk
+    from xybern.workspace.admin.general import WorkspaceAdmin
 
     with progress_bar(label) as progress:
-        if isinstance(workspace, WorkspaceDesk):
+        if isinstance(workspace, WorkspaceAdmin):
             workspace.progress = progress
         yield workspace

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 
 from xybern.charter import Charter
 from xybern.cli import in_force
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import complete_path, json_option
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.cli.scratch import scratch_workspace
@@ -30,7 +30,7 @@ def agents(command: tuple[str, ...], as_json: bool) -> None:
     With a COMMAND, such as python app.py, it makes a dry run instead: the program runs with every tool call
     refused, and what it would register is shown. Its model calls and its own code still run.
     """
-    found = _dry_run(command) if command else desk().agents()
+    found = _dry_run(command) if command else admin_api().agents()
     charter = _charter_if_any()
     if as_json:
         print_json(
@@ -65,4 +65,4 @@ def _dry_run(command: tuple[str, ...]) -> list[Agent]:
         code = subprocess.call(launch.command, env=launch.environment, stdout=sys.stderr)
         if code not in (0, 3):  # 3 is a refusal, which a dry run is bound to meet
             echo(f"The program exited with {code}, so this may not be everything.", err=True)
-        return scratch.desk().agents()
+        return scratch.admin_api().agents()

@@ -2,7 +2,7 @@
 
 import click
 
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option, reason_option
 from xybern.cli.printing import echo, print_json
 from xybern.exceptions import XybernError
@@ -10,7 +10,7 @@ from xybern.exceptions import XybernError
 
 def _pending_ids(context: click.Context, argument: click.Parameter, typed: str) -> list[str]:
     try:
-        return [escalation.id for escalation in desk().pending() if escalation.id.startswith(typed)]
+        return [escalation.id for escalation in admin_api().pending() if escalation.id.startswith(typed)]
     except XybernError:
         return []
 
@@ -24,7 +24,7 @@ def approvals() -> None:
 @json_option
 def list_pending(as_json: bool) -> None:
     """Show what is waiting, with its whole arguments."""
-    pending = desk().pending()
+    pending = admin_api().pending()
     if as_json:
         print_json(pending)
         return
@@ -40,7 +40,7 @@ def list_pending(as_json: bool) -> None:
 @reason_option
 def approve(id: str, reason: str | None) -> None:
     """Let a held action run, once."""
-    escalation = desk().answer(id, True, reason)
+    escalation = admin_api().answer(id, True, reason)
     missing = escalation.approvers - len(escalation.answers)
     echo(f"Approved {id}: {escalation.subject}." + (f" It needs {missing} more." if missing > 0 else ""))
 
@@ -50,7 +50,7 @@ def approve(id: str, reason: str | None) -> None:
 @reason_option
 def reject(id: str, reason: str | None) -> None:
     """Refuse a held action."""
-    echo(f"Rejected {id}: {desk().answer(id, False, reason).subject}.")
+    echo(f"Rejected {id}: {admin_api().answer(id, False, reason).subject}.")
 
 
 @approvals.command()
@@ -58,4 +58,4 @@ def reject(id: str, reason: str | None) -> None:
 @reason_option
 def withdraw(id: str, reason: str | None) -> None:
     """Take back an action's approvals, if it has not run yet."""
-    echo(f"Withdrew the approval of {id}: {desk().withdraw(id, reason).subject}. It is held again.")
+    echo(f"Withdrew the approval of {id}: {admin_api().withdraw(id, reason).subject}. It is held again.")

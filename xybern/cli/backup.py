@@ -11,7 +11,7 @@ from xybern.cli.printing import echo, progress_bar
 from xybern.exceptions import ConfigError
 from xybern.util.text import counted
 from xybern.workspace.audit import backup as backups
-from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
+from xybern.workspace.embedded import DATABASE, EmbeddedDecisionPoint, open_embedded
 from xybern.workspace.location import Location
 
 
@@ -43,4 +43,4 @@ def backup(file: str, load: bool, db: str | None, signing_key: str | None) -> No
 def _catch_up(home: str) -> None:
     if not os.path.exists(os.path.join(home, DATABASE)):
         raise ConfigError(f"There is no database in {home}. Run this on the server's machine, or give --db.")
-    EmbeddedAuthority(open_embedded(home), home).catch_up()
+    EmbeddedDecisionPoint(open_embedded(home), home).catch_up()

@@ -12,13 +12,13 @@ from click.core import ParameterSource
 from xybern import config
 from xybern.charter import Charter, lint
 from xybern.cli import in_force
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.learn import learn, replay
 from xybern.cli.options import charter_argument, complete_path, json_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.admin import NotFound
-from xybern.model.request import Action, History, Hop
+from xybern.model.request import History, Hop, Request
 from xybern.util.text import counted
 from xybern.values.form import OverLimit, snapshot
 from xybern.workspace.simulation.charter_tests import run_tests
@@ -62,7 +62,7 @@ def check(file: str, strict: bool) -> None:
             echo(line, err=True)
         sys.exit(1)
     try:
-        agents = desk().agents()
+        agents = admin_api().agents()
     except XybernError as error:  # a file can be checked while the server is down, though less well
         if strict or isinstance(error, ConfigError):
             raise
@@ -111,7 +111,7 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     loaded, now = in_force.loaded(given["file"]), time.time()
     hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
-    call = Action(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
+    call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
     call.history = History()
     match = loaded.match(call)
     echo(f"{match.verdict}: {match.reason} ({match.rule}, in {loaded.origin})")
@@ -132,14 +132,14 @@ def apply(file: str, note: str | None) -> None:
     loaded = Charter.load(file)
     if not _tests_pass(loaded, summarise=False):
         raise click.ClickException(f"{file} fails its own tests, so it was not applied")
-    echo(f"Applied {file} as version {desk().apply_charter(loaded.text, note).version}.")
+    echo(f"Applied {file} as version {admin_api().apply_charter(loaded.text, note).version}.")
 
 
 @charter.command()
 @json_option
 def history(as_json: bool) -> None:
     """List the versions that have been applied."""
-    versions = desk().charter_history()
+    versions = admin_api().charter_history()
     if as_json:
         print_json(versions)
         return
@@ -151,14 +151,14 @@ def history(as_json: bool) -> None:
 @click.argument("version", type=int, required=False)
 def show(version: int | None) -> None:
     """Print the applied Charter, or an earlier version."""
-    click.echo(desk().charter_text(version).encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
+    click.echo(admin_api().charter_text(version).encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
 
 
 @charter.command()
 @click.argument("version", type=int, required=False)
 def rollback(version: int | None) -> None:
     """Apply an earlier version again: by default, the one before this."""
-    workspace = desk()
+    workspace = admin_api()
     if version is None:
         versions = workspace.charter_history()
         if len(versions) < 2:

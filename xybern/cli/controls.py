@@ -3,7 +3,7 @@
 import click
 
 from xybern import config
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import reason_option
 from xybern.cli.printing import echo
 from xybern.model.access import Forbidden
@@ -19,7 +19,7 @@ def enforce(switch: str) -> None:
 
     Running processes follow within a second, unless they were started with a mode of their own.
     """
-    workspace, home = desk(), config.home_folder()
+    workspace, home = admin_api(), config.home_folder()
     mode: Mode = "enforce" if switch == "on" else "observe"
     try:
         workspace.set_mode(mode)
@@ -44,7 +44,7 @@ def edge(switch: str) -> None:
 
     Where it is forbidden, decide="edge" asks the server about every action, and redact=True has them all refused.
     """
-    desk().set_edge(switch == "allow")
+    admin_api().set_edge(switch == "allow")
     echo("Processes may decide at the edge." if switch == "allow" else "The server decides every enforced action.")
 
 
@@ -56,7 +56,7 @@ def kill(session: str, reason: str | None) -> None:
 
     `xybern log --json` gives each decision's session, and `xybern status` that of each running process.
     """
-    workspace = desk()
+    workspace = admin_api()
     workspace.kill(session, reason)
     echo(f"Killed {session}. Enforcing processes stop it at its next action.")
     running = [process.id for process in workspace.status().processes]
@@ -69,7 +69,7 @@ def kill(session: str, reason: str | None) -> None:
 @reason_option
 def revoke(agent: str, reason: str | None) -> None:
     """Stop an agent everywhere, until it is restored."""
-    workspace = desk()
+    workspace = admin_api()
     known = [agent_key(found.name) for found in workspace.agents()]
     workspace.revoke(agent, reason)
     echo(f"Revoked {agent}. Enforcing processes stop it at its next action.")
@@ -86,5 +86,5 @@ def restore(name: str, kind: StopKind | None) -> None:
 
     To restore a backup, use `xybern backup --load`.
     """
-    desk().restore(name, kind)
+    admin_api().restore(name, kind)
     echo(f"Restored {name}.")

@@ -16,13 +16,13 @@ from xybern.adapters._core.canary import Check
 from xybern.adapters._core.contract import Framework
 from xybern.charter import Charter
 from xybern.cli import in_force
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option
 from xybern.cli.printing import echo, print_json
 from xybern.cli.scratch import scratch_workspace
 from xybern.cli.status import identify
 from xybern.exceptions import XybernError
-from xybern.model.admin import Desk, LogQuery
+from xybern.model.admin import AdminApi, LogQuery
 from xybern.util.text import counted
 
 _MARKS = {"ok": "ok  ", "note": "note", "gap": "GAP "}
@@ -60,7 +60,7 @@ def doctor(as_json: bool) -> None:
 
 def _workspace_checks() -> Iterator[Check]:
     try:
-        settings, workspace = config.resolve({}), desk()
+        settings, workspace = config.resolve({}), admin_api()
         status = workspace.status()
         login = f"logged in to {settings.base_url}" if settings.base_url else f"no login: embedded, in {settings.home}"
         yield Check("workspace", "ok", f"{login}; mode {status.mode}")
@@ -77,7 +77,7 @@ def _workspace_checks() -> Iterator[Check]:
         yield from (Check("workspace", "gap", line) for line in str(error).splitlines())
 
 
-def _clock_check(settings: config.Settings, workspace: Desk) -> Check:
+def _clock_check(settings: config.Settings, workspace: AdminApi) -> Check:
     if settings.base_url is not None:
         ahead = identify(settings)[1]
         return Check("workspace", "gap" if abs(ahead) > 60 else "ok", f"clock: {ahead:+.1f} s from the server's")

@@ -7,7 +7,7 @@ from xybern.bridges.coding_agents import install as host_settings
 from xybern.bridges.coding_agents.hook import DEADLINE, run
 from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.cli.printing import echo
-from xybern.runtime.backends import open_desk
+from xybern.runtime.backends import open_admin_api
 
 _AFTERWARDS = {"codex": "Codex skips a new hook until you trust it: run /hooks there."}
 
@@ -42,7 +42,7 @@ def charter() -> None:
 @hook.command(hidden=True)
 def deliver() -> None:
     """Move the hooks' records from the journal into the workspace, as opening it for a person does."""
-    open_desk(config.resolve({}))
+    open_admin_api(config.resolve({}))
 
 
 def _add_host(host: str) -> None:

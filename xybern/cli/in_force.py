@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from xybern import config
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.printing import local_time
 from xybern.model.admin import NotFound, Status
 
@@ -34,6 +34,6 @@ def loaded(named: str | None = None) -> "Charter":
     if named := named or config.resolve({}).charter:
         return Charter.load(named)
     try:
-        return Charter.parse(desk().charter_text(None), "the applied Charter")
+        return Charter.parse(admin_api().charter_text(None), "the applied Charter")
     except NotFound:
         return Charter.load(config.CHARTER_FILE)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from xybern import config
-from xybern.cli.admin import chosen_desk
+from xybern.cli.admin import chosen_admin_api
 from xybern.cli.options import database_options, json_option, span_seconds
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.model.access import ROLES, ApiKey, Role
@@ -35,7 +35,7 @@ def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float
     The key is yours: it counts as you when it approves, and is revoked when you lose its role.
     """
     globs = [glob.strip() for given in agents for glob in given.split(",")]
-    with chosen_desk(**where) as workspace:
+    with chosen_admin_api(**where) as workspace:
         made = workspace.create_key(role, name, globs, expires)
     click.echo(made.secret)
     echo(f"Made {made.key.id}, with the role {role}.", err=True)
@@ -46,7 +46,7 @@ def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float
 @database_options
 def list_keys(as_json: bool, **where: Any) -> None:
     """Show every key, but not its secret."""
-    with chosen_desk(**where, existing=True) as workspace:
+    with chosen_admin_api(**where, existing=True) as workspace:
         found = workspace.keys()
     if as_json:
         print_json(found)
@@ -61,7 +61,7 @@ def list_keys(as_json: bool, **where: Any) -> None:
 @database_options
 def revoke(id: str, **where: Any) -> None:
     """Stop a key from working, at once."""
-    with chosen_desk(**where, existing=True) as workspace:
+    with chosen_admin_api(**where, existing=True) as workspace:
         workspace.revoke_key(id)
     echo(f"Revoked {id}.")
 
@@ -76,7 +76,7 @@ def people() -> None:
 @database_options
 def invite(role: Role, **where: Any) -> None:
     """Print a link that lets one person join, within three days."""
-    with chosen_desk(**where) as workspace:
+    with chosen_admin_api(**where) as workspace:
         path = workspace.invite(role)
     server = None if any(where.values()) else config.resolve({}).base_url
     click.echo((server or "") + path)
@@ -90,7 +90,7 @@ def invite(role: Role, **where: Any) -> None:
 @database_options
 def add(email: str, role: Role, **where: Any) -> None:
     """Add someone who signs in through the server's OpenID Connect provider."""
-    with chosen_desk(**where) as workspace:
+    with chosen_admin_api(**where) as workspace:
         workspace.add_person(email, role)
     echo(f"Added {email} as {role}.")
 
@@ -100,7 +100,7 @@ def add(email: str, role: Role, **where: Any) -> None:
 @database_options
 def list_people(as_json: bool, **where: Any) -> None:
     """Show who belongs to the workspace."""
-    with chosen_desk(**where, existing=True) as workspace:
+    with chosen_admin_api(**where, existing=True) as workspace:
         found = workspace.people()
     if as_json:
         print_json(found)
@@ -114,7 +114,7 @@ def list_people(as_json: bool, **where: Any) -> None:
 @database_options
 def remove(name: str, **where: Any) -> None:
     """Take someone out of the workspace, and revoke the keys that they made."""
-    with chosen_desk(**where, existing=True) as workspace:
+    with chosen_admin_api(**where, existing=True) as workspace:
         before = workspace.keys()
         workspace.remove_person(name)
     echo(f"Removed {name}.")

@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 
 from xybern.charter import Charter
-from xybern.cli.admin import desk, showing_progress
+from xybern.cli.admin import admin_api, showing_progress
 from xybern.cli.options import charter_argument, json_result_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json
 from xybern.model.names import first_id_at
@@ -26,7 +26,7 @@ def learn(since: datetime | None) -> None:
     \b
       xybern charter learn > charter.yaml
     """
-    with showing_progress(desk(), "Learning") as workspace:
+    with showing_progress(admin_api(), "Learning") as workspace:
         draft = workspace.learn(first_id_at(since) if since else None)
     click.echo(draft.text.encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
     if not sys.stdout.isatty():  # otherwise the draft's own comments have just said all this
@@ -47,7 +47,7 @@ def replay(file: str, since: datetime | None, as_json: bool) -> None:
     Nothing is applied, recorded or spent.
     """
     text = Charter.load(file).text
-    with showing_progress(desk(), "Replaying") as workspace:
+    with showing_progress(admin_api(), "Replaying") as workspace:
         result = workspace.replay(text, first_id_at(since) if since else None)
     if as_json:
         print_json([result])

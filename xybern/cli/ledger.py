@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import click
 
 from xybern import config
-from xybern.cli.admin import chosen_desk, showing_progress
+from xybern.cli.admin import chosen_admin_api, showing_progress
 from xybern.cli.options import database_options, json_result_option, span_seconds
 from xybern.cli.printing import echo, local_time, print_json, print_table, progress_bar
 from xybern.exceptions import ConfigError
@@ -19,7 +19,7 @@ from xybern.ledger.keys import agent_key_path
 from xybern.ledger.offline import verify_file
 from xybern.model.evidence import retention_in_words
 from xybern.util.text import counted
-from xybern.workspace.admin.general import WorkspaceDesk
+from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.embedded import DATABASE
 
 _LONGEST_NOTE = 1 << 16
@@ -79,15 +79,15 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
     if file is not None and key is None:
         if not (any(where.values()) or _has_a_workspace(config.resolve({}))):
             raise click.UsageError("Give --key, with what `xybern ledger key` printed where FILE was made.")
-        with chosen_desk(**where, read_only=True) as desk:
-            key = desk.ledger_head().key
+        with chosen_admin_api(**where, read_only=True) as admin_api:
+            key = admin_api.ledger_head().key
         echo("No --key was given, so this workspace's own is used.", err=True)
     if file is not None and key is not None:
         with progress_bar("Verifying") as progress:
             result = verify_file(file, key, checkpoint, progress)
     else:
-        with chosen_desk(**where, read_only=True) as desk, showing_progress(desk, "Verifying"):
-            result = auditor.verify_workspace(desk, key, checkpoint)
+        with chosen_admin_api(**where, read_only=True) as admin_api, showing_progress(admin_api, "Verifying"):
+            result = auditor.verify_workspace(admin_api, key, checkpoint)
     if as_json:
         print_json([result])
     else:
@@ -99,8 +99,11 @@ def verify(file: BinaryIO | None, key: str | None, checkpoint: str | None, as_js
 @database_options
 def export(**where: Any) -> None:
     """Print every record, one a line, under a signed checkpoint."""
-    with chosen_desk(**where, read_only=True) as desk, progress_bar("Exporting", not sys.stdout.isatty()) as progress:
-        for piece in auditor.exported(desk, progress):
+    with (
+        chosen_admin_api(**where, read_only=True) as admin_api,
+        progress_bar("Exporting", not sys.stdout.isatty()) as progress,
+    ):
+        for piece in auditor.exported(admin_api, progress):
             click.echo(piece, nl=False)
 
 
@@ -110,8 +113,8 @@ def export(**where: Any) -> None:
 @database_options
 def receipt(id: str, checkpoint: str | None, **where: Any) -> None:
     """Print one record, with the proof that it is in the ledger."""
-    with chosen_desk(**where, read_only=True) as desk:
-        click.echo(desk.receipt(id, checkpoint).encode(), nl=False)
+    with chosen_admin_api(**where, read_only=True) as admin_api:
+        click.echo(admin_api.receipt(id, checkpoint).encode(), nl=False)
 
 
 @ledger.command("key")
@@ -119,8 +122,8 @@ def receipt(id: str, checkpoint: str | None, **where: Any) -> None:
 @database_options
 def show_key(with_retired: bool, **where: Any) -> None:
     """Print the public key that checks this ledger's evidence."""
-    with chosen_desk(**where, read_only=True) as desk:
-        head = desk.ledger_head()
+    with chosen_admin_api(**where, read_only=True) as admin_api:
+        head = admin_api.ledger_head()
     if with_retired:
         retired = [[old.key, f"retired {local_time(old.retired)}"] for old in head.retired_keys]
         print_table(["key", "state"], [*retired, [head.key, "in use"]], empty="")
@@ -136,8 +139,8 @@ def show_checkpoint(**where: Any) -> None:
     Keep it where the server cannot reach. `verify --checkpoint` then catches a history that was rewritten, even by
     someone who holds the signing key.
     """
-    with chosen_desk(**where, read_only=True) as desk:
-        click.echo(desk.ledger_head().checkpoint.encode(), nl=False)
+    with chosen_admin_api(**where, read_only=True) as admin_api:
+        click.echo(admin_api.ledger_head().checkpoint.encode(), nl=False)
 
 
 @ledger.command()
@@ -149,10 +152,10 @@ def retain(period: str | None, **where: Any) -> None:
     PERIOD is a span such as 90d, or `forever`. Older content is erased now and from now on, and cannot be brought
     back. The records themselves stay, and still verify.
     """
-    with chosen_desk(**where, existing=True) as desk:
+    with chosen_admin_api(**where, existing=True) as admin_api:
         if period is not None:
-            desk.retain(None if period.lower() == "forever" else span_seconds(period))
-        echo(f"Arguments and prompts are kept {retention_in_words(desk.ledger_head().retention)}.")
+            admin_api.retain(None if period.lower() == "forever" else span_seconds(period))
+        echo(f"Arguments and prompts are kept {retention_in_words(admin_api.ledger_head().retention)}.")
 
 
 @ledger.command()
@@ -163,9 +166,9 @@ def erase(ids: tuple[str, ...], **where: Any) -> None:
 
     The record stays, and still verifies. A chain's prompt is kept with its first step.
     """
-    with chosen_desk(**where, existing=True) as desk:
+    with chosen_admin_api(**where, existing=True) as admin_api:
         for id in ids:
-            erased = desk.erase(id)
+            erased = admin_api.erase(id)
             echo(f"Erased the content of {', '.join(erased)}." if erased else f"{id} was erased already.")
 
 
@@ -191,22 +194,22 @@ def rotate(agent: str | None, prepare: bool, prepared: bool, **where: Any) -> No
         )
     from xybern.workspace.audit import rotation
 
-    with chosen_desk(**where, existing=True) as desk:
-        if not isinstance(desk, WorkspaceDesk):
+    with chosen_admin_api(**where, existing=True) as admin_api:
+        if not isinstance(admin_api, WorkspaceAdmin):
             raise ConfigError("The signing key stays on the server. Run this there, with --workspace or --db.")
-        file = desk.workspace.secrets.file
+        file = admin_api.workspace.secrets.file
         if not prepared:
-            rotation.prepare(desk.workspace)
+            rotation.prepare(admin_api.workspace)
         if prepare:
             echo(f"Copy {file} to every server, then run this again with --prepared.")
             return
-        echo(rotation.rotate(desk.workspace, desk.person))
+        echo(rotation.rotate(admin_api.workspace, admin_api.person))
     echo(f"Give auditors this key. Then take a new backup, and a new copy of {file} to go with it.", err=True)
 
 
 def _rotate_agent(agent: str, where: dict[str, Any]) -> None:
-    with chosen_desk(**where, existing=True) as desk:
-        retired = desk.rotate_agent(agent)
+    with chosen_admin_api(**where, existing=True) as admin_api:
+        retired = admin_api.rotate_agent(agent)
     with suppress(FileNotFoundError):  # no server tells an embedded program that its key is retired
         os.unlink(agent_key_path(config.home_folder(), agent))
     echo(f"Retired {counted(retired, 'key')} of {agent}. Each of its machines makes a new one when it next acts.")

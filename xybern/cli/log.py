@@ -9,10 +9,10 @@ import click
 from msgspec.structs import replace
 
 from xybern import config
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
-from xybern.model.admin import Desk, LogQuery
+from xybern.model.admin import AdminApi, LogQuery
 from xybern.model.decision import Decision
 from xybern.model.evaluation import Verdict
 from xybern.model.names import first_id_at
@@ -32,7 +32,7 @@ _SHOWN = 50
 @json_option
 def log(since: datetime | None, limit: int | None, follow: bool, as_json: bool, **filters: Any) -> None:
     """List decisions, oldest first."""
-    workspace = desk()
+    workspace = admin_api()
     query = LogQuery(after=first_id_at(since) if since else None, **filters)
     position = workspace.tail(query, None).position
     limit = _SHOWN if limit is None and not as_json else limit
@@ -56,18 +56,18 @@ def _why_none(query: LogQuery) -> str:
     return f"{none} An agent key sees only its own; `xybern login --role approver` sees all."
 
 
-def _pages(workspace: Desk, query: LogQuery) -> Iterator[Decision]:
+def _pages(workspace: AdminApi, query: LogQuery) -> Iterator[Decision]:
     while page := workspace.log(query):
         yield from page
         query = replace(query, before=page[-1].id) if query.newest_first else replace(query, after=page[-1].id)
 
 
-def _latest(workspace: Desk, query: LogQuery, limit: int) -> Iterator[Decision]:
+def _latest(workspace: AdminApi, query: LogQuery, limit: int) -> Iterator[Decision]:
     newest_first = _pages(workspace, replace(query, newest_first=True, limit=min(limit, query.limit)))
     return reversed([decision for _, decision in zip(range(limit), newest_first, strict=False)])
 
 
-def _followed(earlier: Iterator[Decision], workspace: Desk, query: LogQuery, position: int) -> Iterator[Decision]:
+def _followed(earlier: Iterator[Decision], workspace: AdminApi, query: LogQuery, position: int) -> Iterator[Decision]:
     started, shown = first_id_at(datetime.now(UTC) - timedelta(minutes=1)), set()
     for decision in earlier:
         if (decision.id or "") > started:  # it may have arrived after `position` was read

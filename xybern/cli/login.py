@@ -18,7 +18,7 @@ from xybern.model.record import to_json
 from xybern.protocol.wire import DeviceAnswer, DeviceCode, DevicePoll, DeviceRequest, Identity
 from xybern.runtime import backends
 
-_PATIENCE = 15.0
+_TIMEOUT = 15.0
 _BRIEF = 5.0
 
 
@@ -100,12 +100,12 @@ def _known_url(home: str) -> str:
 
 
 def _identify(url: str, key: str) -> Identity:
-    return Transport(url, key).get("/me", {}, Identity, time.monotonic() + _PATIENCE)
+    return Transport(url, key).get("/me", {}, Identity, time.monotonic() + _TIMEOUT)
 
 
 def _confirmed_in_a_browser(url: str, role: Role) -> DeviceAnswer:
     transport, request = Transport(url), to_json(DeviceRequest(socket.gethostname(), role))
-    code = transport.request("POST", "/auth/device/start", request, DeviceCode, time.monotonic() + _PATIENCE)
+    code = transport.request("POST", "/auth/device/start", request, DeviceCode, time.monotonic() + _TIMEOUT)
     echo(f"Open {code.verification_url} and enter the code {code.user_code}")
     if sys.stdout.isatty() and code.verification_url.startswith(url + "/"):
         click.launch(code.verification_url)
@@ -113,7 +113,7 @@ def _confirmed_in_a_browser(url: str, role: Role) -> DeviceAnswer:
     while time.monotonic() < deadline:
         time.sleep(code.interval)
         with suppress(Outage):
-            answer = transport.request("POST", "/auth/device/poll", poll, DeviceAnswer, time.monotonic() + _PATIENCE)
+            answer = transport.request("POST", "/auth/device/poll", poll, DeviceAnswer, time.monotonic() + _TIMEOUT)
             if answer.status == "approved" and answer.api_key:
                 return answer
             if answer.status != "pending":
@@ -135,5 +135,5 @@ def _keep_enforcing(home: str) -> None:
 def _enforces(settings: Settings) -> bool:
     """Whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
     if settings.base_url is None:
-        return not config.surely_observes(settings) and backends.open_desk(settings).status().mode == "enforce"
-    return backends.caught_up(settings).knowledge.last_mode == "enforce"
+        return not config.surely_observes(settings) and backends.open_admin_api(settings).status().mode == "enforce"
+    return backends.caught_up(settings).state_cache.last_mode == "enforce"

@@ -64,13 +64,13 @@ def mcp_proxy(
     from xybern.bridges.mcp.channel import Proxy
     from xybern.bridges.mcp.child import Child
     from xybern.bridges.mcp.stdio import StdioClient
-    from xybern.runtime.backends import open_working_link
+    from xybern.runtime.backends import open_working_backend
     from xybern.runtime.gate_factory import bridge_gate
 
     server = server or (_address_of(url) if url else _name_of(command))
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
-    proxy = Proxy(bridge_gate(settings, open_working_link(settings)), server, _whereabouts(command, url, headers))
-    proxy.gate.rules.confirm()  # the mode decides what happens to messages that are not calls, too
+    proxy = Proxy(bridge_gate(settings, open_working_backend(settings)), server, _whereabouts(command, url, headers))
+    proxy.gate.policy.confirm()  # the mode decides what happens to messages that are not calls, too
     if url is None:
         sys.exit(StdioClient(proxy, Child(command)).serve())
 
@@ -78,7 +78,7 @@ def mcp_proxy(
         from xybern.bridges.mcp import http, remote, streamable
     except ModuleNotFoundError as error:
         raise missing_extra("--url", "mcp", error) from None
-    endpoint = streamable.Endpoint(url, dict(map(_header, headers)))
+    endpoint = streamable.Upstream(url, dict(map(_header, headers)))
     if port is None:
         sys.exit(StdioClient(proxy, remote.Remote(endpoint)).serve())
     http.serve(http.App(proxy, endpoint), host, port)

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from xybern.config import Settings
-from xybern.model.admin import Desk
-from xybern.runtime.backends import open_desk
+from xybern.model.admin import AdminApi
+from xybern.runtime.backends import open_admin_api
 
 
 class Scratch(NamedTuple):
     home: str
     variables: dict[str, str]  # for a child process
 
-    def desk(self) -> Desk:
-        return open_desk(Settings(self.home, agent=""))
+    def admin_api(self) -> AdminApi:
+        return open_admin_api(Settings(self.home, agent=""))
 
 
 @contextmanager

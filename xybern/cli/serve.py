@@ -55,11 +55,11 @@ def serve(db: str | None, signing_key: str | None, workspace: str | None, public
         from xybern.server import main
     except ModuleNotFoundError as error:
         raise missing_extra("The server", "server", error) from None
-    from xybern.server.oidc import Registration
+    from xybern.server.oidc import OidcClient
     from xybern.workspace.location import Location
     from xybern.workspace.workspace import DEFAULT
 
     public_url = config.checked({"base_url": public_url}, lambda name: "--public-url").get("base_url")
     location = Location(config.home_folder(), db, signing_key)
-    oidc = Registration.of(*(rest.pop(f"oidc_{name}") for name in Registration._fields))
-    main.serve(main.Options(location, workspace or DEFAULT, public_url=public_url, oidc=oidc, **rest))
+    oidc = OidcClient.of(*(rest.pop(f"oidc_{name}") for name in OidcClient._fields))
+    main.serve(main.ServerOptions(location, workspace or DEFAULT, public_url=public_url, oidc=oidc, **rest))

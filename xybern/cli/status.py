@@ -7,7 +7,7 @@ import msgspec
 
 from xybern import config
 from xybern.cli import in_force
-from xybern.cli.admin import desk
+from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option
 from xybern.cli.printing import echo, print_json, print_table
 from xybern.protocol.wire import Identity
@@ -19,7 +19,7 @@ from xybern.util.text import counted
 def status(as_json: bool) -> None:
     """Show the workspace, its mode, and each running process."""
     settings = config.resolve({})
-    found = desk().status()
+    found = admin_api().status()
     where = settings.base_url or f"embedded, in {settings.home}"
     this_machine = config.machine_enforces(settings.home)
     if as_json:

@@ -1,4 +1,4 @@
-"""The `Desk` of a workspace on a server. Its methods come from the table that the server's routes do."""
+"""The `AdminApi` of a workspace on a server. Its methods come from the table that the server's routes do."""
 
 import time
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from xybern.client.http.transport import Transport
-from xybern.model.admin import Desk
+from xybern.model.admin import AdminApi
 from xybern.model.record import to_json
-from xybern.protocol.routes import DESK_ROUTES, DeskRoute
+from xybern.protocol.routes import ADMIN_ROUTES, AdminRoute
 
 
-def remote_desk(transport: Transport, after_change: Callable[[], object] = lambda: None) -> Desk:
-    def call(route: DeskRoute, /, *args: Any, **kwargs: Any) -> Any:
-        fields, deadline = route.spread(*args, **kwargs), time.monotonic() + route.patience
+def remote_admin_api(transport: Transport, after_change: Callable[[], object] = lambda: None) -> AdminApi:
+    def call(route: AdminRoute, /, *args: Any, **kwargs: Any) -> Any:
+        fields, deadline = route.spread(*args, **kwargs), time.monotonic() + route.timeout
         in_path = {name: quote(str(fields.pop(name)), safe="") for name in list(fields) if f"{{{name}}}" in route.path}
         path = route.path.format_map(in_path)
         if route.method == "GET":
@@ -25,4 +25,4 @@ def remote_desk(transport: Transport, after_change: Callable[[], object] = lambd
         after_change()
         return result
 
-    return cast(Desk, SimpleNamespace(**{route.name: partial(call, route) for route in DESK_ROUTES}))
+    return cast(AdminApi, SimpleNamespace(**{route.name: partial(call, route) for route in ADMIN_ROUTES}))

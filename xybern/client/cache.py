@@ -11,20 +11,20 @@ from xybern.charter.applied import compiled
 from xybern.exceptions import CharterError, ConfigError
 from xybern.ledger.keys import from_base64url, is_signed
 from xybern.ledger.statements import charter_statement, succession_statement
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.model.evaluation import BuiltIn, Mode
 from xybern.model.record import to_json
-from xybern.protocol.wire import News, Watch
+from xybern.protocol.wire import Watch, WatchResponse
 from xybern.util import background, forks
 from xybern.util.files import private_folder, write_private
 
 CONFIRMED_FOR = 60.0
 
 
-class _Heard(msgspec.Struct, frozen=True):
+class _CachedState(msgspec.Struct, frozen=True):
     origin: str = ""
     public_key: str = ""  # trusted from first sight
-    standing: Standing = Standing(revision=-1)
+    state: WorkspaceState = msgspec.field(default=WorkspaceState(revision=-1), name="standing")
 
 
 class _Flag:
@@ -49,7 +49,7 @@ class _Flag:
                 os.unlink(self._path)
 
 
-class Knowledge:
+class StateCache:
     def __init__(self, home: str, workspace_tag: str, key_tag: str) -> None:
         self._home = home
         self._path = os.path.join(home, "servers", workspace_tag + ".json")
@@ -63,8 +63,8 @@ class Knowledge:
     @property
     def last_mode(self) -> Mode | None:
         """None if this machine has never heard."""
-        standing = self._heard.standing
-        return standing.mode if standing.revision >= 0 else None
+        state = self._heard.state
+        return state.mode if state.revision >= 0 else None
 
     @property
     def is_shut_out(self) -> bool:
@@ -76,40 +76,38 @@ class Knowledge:
         """Whether the server let a request run out of time, and has not answered since."""
         return self._silence.is_set
 
-    def standing(self) -> Standing:
+    def state(self) -> WorkspaceState:
         """A mode that cannot be known counts as enforce, so that no failure sets an agent free."""
-        standing = self._heard.standing
+        state = self._heard.state
         if self.last_mode is None or self.is_shut_out:
-            return replace(standing, mode="enforce", confirmed=False)
+            return replace(state, mode="enforce", confirmed=False)
         # By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
         is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
-        return standing if is_fresh else replace(standing, confirmed=False)
+        return state if is_fresh else replace(state, confirmed=False)
 
     def question(self) -> Watch:
         """Until the server has confirmed it, nothing from the disk is relied on: its database may be a restored one."""
-        standing = self.standing()
-        return Watch(standing.revision, standing.charter_version, only_changes=True) if standing.confirmed else Watch()
+        state = self.state()
+        return Watch(state.revision, state.charter_version, only_changes=True) if state.confirmed else Watch()
 
-    def learn(self, asked: Watch, news: News) -> None:
+    def learn(self, asked: Watch, response: WatchResponse) -> None:
         with self._lock, forks.delayed():  # a child must not inherit half an import
-            known, standing = self._heard, news.standing
-            if news.public_key in self._replaced_keys:
+            known, state = self._heard, response.state
+            if response.public_key in self._replaced_keys:
                 return  # another thread has since heard of a rotation
-            if known.public_key and (news.origin != known.origin or not _leads_to(known.public_key, news)):
+            if known.public_key and (response.origin != known.origin or not _leads_to(known.public_key, response)):
                 raise ConfigError(
                     f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
                 )
-            if standing is not None and standing.since is not None:
-                if standing.since > known.standing.revision:  # another thread has since heard of a restored database
-                    self.doubt()
+            if state is not None and state.since is not None:
+                if state.since > known.state.revision:  # another thread has since heard of a restored database
+                    self.invalidate()
                     return
-                standing = replace(standing, killed=known.standing.killed | standing.killed, since=None)
-            is_latest = (
-                asked.revision == known.standing.revision or not self.standing().confirmed
-            )  # two threads may ask
-            if standing is not None and (is_latest or standing.revision > known.standing.revision):
-                self._keep(_Heard(news.origin, news.public_key, self._with_charter(standing, news)))
-                self._replaced_keys |= {known.public_key} - {news.public_key}
+                state = replace(state, killed=known.state.killed | state.killed, since=None)
+            is_latest = asked.revision == known.state.revision or not self.state().confirmed  # two threads may ask
+            if state is not None and (is_latest or state.revision > known.state.revision):
+                self._keep(_CachedState(response.origin, response.public_key, self._with_charter(state, response)))
+                self._replaced_keys |= {known.public_key} - {response.public_key}
             self._confirmed_at = time.time()
             self._refusal.clear()
             self._silence.clear()
@@ -120,55 +118,57 @@ class Knowledge:
     def note_silence(self) -> None:
         self._silence.set()
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         self._confirmed_at = float("-inf")
 
     def note_end(self, session: str, rule: str, reason: str) -> None:
         """The very next action must know of a `terminate`, though the news is on its way or the server is down."""
         with self._lock:
-            standing = self._heard.standing
+            state = self._heard.state
             if rule in BuiltIn.STOPS:
-                self.doubt()
+                self.invalidate()
             else:
-                self._keep(replace(self._heard, standing=replace(standing, killed={session: reason} | standing.killed)))
+                self._keep(replace(self._heard, state=replace(state, killed={session: reason} | state.killed)))
 
-    def _with_charter(self, standing: Standing, news: News) -> Standing:
-        text, version, known = standing.charter, standing.charter_version, self._heard.standing
+    def _with_charter(self, state: WorkspaceState, response: WatchResponse) -> WorkspaceState:
+        text, version, known = state.charter, state.charter_version, self._heard.state
         if version and version == known.charter_version and text in (None, known.charter):
-            return replace(standing, charter=known.charter)
+            return replace(state, charter=known.charter)
         if version:
-            signed = charter_statement(news.origin, version, text or "")
-            if not is_signed(from_base64url(news.public_key), from_base64url(news.charter_signature or ""), signed):
+            signed = charter_statement(response.origin, version, text or "")
+            if not is_signed(
+                from_base64url(response.public_key), from_base64url(response.charter_signature or ""), signed
+            ):
                 raise ConfigError("The Charter that the server sent is not signed by its workspace")
             with suppress(CharterError):  # the gate meets it again, and answers for it
                 compiled(text or "", version)
-        return standing
+        return state
 
-    def _keep(self, heard: _Heard) -> None:
+    def _keep(self, heard: _CachedState) -> None:
         if heard != self._heard:
             with suppress(OSError):  # the next process will have to ask
                 private_folder(self._home, "servers")
                 write_private(self._path, to_json(heard))
             self._heard = heard
 
-    def _read(self) -> _Heard:
+    def _read(self) -> _CachedState:
         try:
             with open(self._path, "rb") as file:
-                return msgspec.json.decode(file.read(), type=_Heard)
+                return msgspec.json.decode(file.read(), type=_CachedState)
         except (FileNotFoundError, NotADirectoryError):
-            return _Heard()
+            return _CachedState()
         except (OSError, ValueError) as error:
             raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None
 
     def _start_afresh(self) -> None:
         self._lock = background.Lock()
-        self.doubt()  # a forked child hears no news until its first action
+        self.invalidate()  # a forked child hears no news until its first action
 
 
-def _leads_to(key: str, news: News) -> bool:
+def _leads_to(key: str, response: WatchResponse) -> bool:
     """Whether the workspace's key is this one, or was reached from it by rotations that each key endorsed."""
-    for successor in news.successions if key != news.public_key else ():
-        signed = succession_statement(news.origin, successor.public_key)
+    for successor in response.successions if key != response.public_key else ():
+        signed = succession_statement(response.origin, successor.public_key)
         if is_signed(from_base64url(key), from_base64url(successor.endorsement), signed):
             key = successor.public_key
-    return key == news.public_key
+    return key == response.public_key

@@ -12,22 +12,22 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from xybern.charter.applied import compiled
-from xybern.client.cache import Knowledge
+from xybern.client.cache import StateCache
 from xybern.client.http.transport import BadAnswer, Outage, Transport
 from xybern.client.outbox import Outbox
 from xybern.client.signing import Signing
-from xybern.client.watch import Feed
+from xybern.client.watch import StateWatch
 from xybern.config import Settings, enforces
 from xybern.exceptions import XybernError
 from xybern.journal.delivery import catch_up
 from xybern.model.access import KEY_TAG_END
 from xybern.model.agents import Process
 from xybern.model.decision import Decision
-from xybern.model.decision_point import EscalationStatus, Standing
-from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.decision_point import EscalationStatus, WorkspaceState
+from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.record import Content, Entry, Line, entry_of, sha256, to_json
-from xybern.model.request import Action, History, Trail
-from xybern.protocol.wire import Question, Reply, Reported, StaleCharter
+from xybern.model.request import History, Request, Trail
+from xybern.protocol.wire import DecisionRequest, DecisionResponse, Reported, StaleCharter
 from xybern.util.text import warn
 from xybern.values.form import encode
 
@@ -45,67 +45,67 @@ _STRAIGHT_AFTER = 0.1
 _BYTES_A_SECOND = 1 << 20
 
 
-class Scratchpad(Protocol):
+class ObservedDecisions(Protocol):
     """Where observed actions are settled, within the process."""
 
-    def history(self, action: Action) -> History: ...
+    def history(self, action: Request) -> History: ...
 
-    def settle(self, action: Action, content: Content, match: Match) -> Decision: ...
+    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision: ...
 
 
-class RemoteAuthority:
-    def __init__(self, settings: Settings, folder: str, scratchpad: Callable[[], Scratchpad]) -> None:
+class RemoteDecisionPoint:
+    def __init__(self, settings: Settings, folder: str, observed_state: Callable[[], ObservedDecisions]) -> None:
         assert settings.base_url is not None and settings.api_key is not None
         tag = sha256(f"{settings.base_url} {settings.api_key[:KEY_TAG_END]}".encode())[:24]
         self._settings = settings
-        self._scratchpad = scratchpad
+        self._observed_state = observed_state
         self._transport = Transport(settings.base_url, settings.api_key)
         self._signing = Signing(self._transport, folder)
-        self.knowledge = Knowledge(folder, tag, sha256(settings.api_key.encode())[:16])
-        self.feed = Feed(self._transport, self.knowledge)
+        self.state_cache = StateCache(folder, tag, sha256(settings.api_key.encode())[:16])
+        self.state_watch = StateWatch(self._transport, self.state_cache)
         self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
-        self._looked = 0.0, 0.0  # when the latest look began and ended
-        self._looks_refusal: XybernError | None = None
+        self._synced = 0.0, 0.0  # when the latest look began and ended
+        self._sync_refusal: XybernError | None = None
         self._has_failed_open = False
 
-    def under(self, settings: Settings) -> RemoteAuthority:
+    def under(self, settings: Settings) -> RemoteDecisionPoint:
         """With other options, and the same connections, knowledge and journal."""
         other = copy.copy(self)
         other._settings = settings
         return other
 
-    def standing(self) -> Standing:
-        self.feed.start()
-        return self._standing()
+    def state(self) -> WorkspaceState:
+        self.state_watch.start()
+        return self._state()
 
-    def look(self) -> None:
+    def sync(self) -> None:
         began, refusal = time.time(), None
         try:
-            if not self.knowledge.standing().confirmed:
-                self._ask_for_standing()
+            if not self.state_cache.state().confirmed:
+                self._ask_for_state()
         except XybernError as error:
             refusal = None if isinstance(error, Outage) else error
             if isinstance(error.__cause__, TimeoutError) and self._settings.mode is None:
-                self.knowledge.note_silence()
+                self.state_cache.note_silence()
             fails_open = self._settings.fail_open and refusal is None and self._only_lacks_the_mode()
             if self._settings.mode == "observe" or fails_open:  # an enforced action meets the failure for itself
                 warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
-        self._looked, self._looks_refusal = (began, time.time()), refusal
+        self._synced, self._sync_refusal = (began, time.time()), refusal
 
     def glance(self) -> None:
         """Give the background connection a moment to bring its first news."""
         deadline = time.monotonic() + min(self._settings.timeout, 2 * _BRIEFLY)
-        while not (self.standing().confirmed or self.feed.has_tried) and time.monotonic() < deadline:
+        while not (self.state().confirmed or self.state_watch.has_tried) and time.monotonic() < deadline:
             time.sleep(0.002)
 
-    def _ask_for_standing(self) -> None:
+    def _ask_for_state(self) -> None:
         """An outage costs an observer no retries, and a server that hangs is waited for only once on a machine."""
         timeout = self._settings.timeout
         if self._is_enforcing():
-            self.feed.look(time.monotonic() + timeout)
+            self.state_watch.sync(time.monotonic() + timeout)
         else:
-            is_brief = self._settings.mode == "observe" or self.knowledge.was_silent
-            self.feed.look(time.monotonic() + (min(timeout, _BRIEFLY) if is_brief else timeout), retries=(0.0,))
+            is_brief = self._settings.mode == "observe" or self.state_cache.was_silent
+            self.state_watch.sync(time.monotonic() + (min(timeout, _BRIEFLY) if is_brief else timeout), retries=(0.0,))
 
     def trail(self, session: str) -> Trail | None:
         if not self._is_enforcing():
@@ -114,9 +114,9 @@ class RemoteAuthority:
         self._catch_up(deadline)
         return self._request(deadline, lambda: self._transport.get("/trail", query, Trail | None, deadline))  # type: ignore[arg-type]
 
-    def history(self, action: Action) -> History | None:
+    def history(self, action: Request) -> History | None:
         if not action.enforced:
-            return self._scratchpad().history(action)
+            return self._observed_state().history(action)
         if not self._settings.matches_here:
             return None
         deadline, query = self._deadline(action), {"session": action.session, "chain": action.chain}
@@ -125,9 +125,9 @@ class RemoteAuthority:
         except Outage:
             return None
 
-    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
         if not action.enforced:
-            observed = self._scratchpad().settle(action, content, match)
+            observed = self._observed_state().settle(action, content, match)
             self._journal(entry_of(action, content, observed.verdict, observed.rule, observed.reason), match)
             return observed
         deadline = self._deadline(action)
@@ -137,7 +137,7 @@ class RemoteAuthority:
             return self._request(deadline, lambda: self._decide(action, content, match, deadline))
         except Outage as outage:
             if match.verdict == "terminate":
-                self.knowledge.note_end(action.session, match.rule, match.reason)
+                self.state_cache.note_end(action.session, match.rule, match.reason)
             if not self._may_fail_open(action, match):
                 raise
             if not self._has_failed_open:
@@ -150,10 +150,10 @@ class RemoteAuthority:
         return entry.decision()
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
-        return self.feed.watch(escalation_id)
+        return self.state_watch.watch(escalation_id)
 
     def ingest(self, lines: Sequence[Line]) -> None:
-        self.feed.require_up()
+        self.state_watch.require_up()
         self.journal.send(lines)
 
     def catch_up(self) -> None:
@@ -172,21 +172,23 @@ class RemoteAuthority:
                 self.journal.send_ahead(deadline)
                 return request()
             except Outage:
-                if self._looks_refusal is None or self.knowledge.standing().confirmed:
+                if self._sync_refusal is None or self.state_cache.state().confirmed:
                     raise
-                raise self._looks_refusal from None  # it may be what used up the time, and it is no outage
+                raise self._sync_refusal from None  # it may be what used up the time, and it is no outage
 
         try:
-            return self.feed.unless_down(after_what_it_may_depend_on)
+            return self.state_watch.unless_down(after_what_it_may_depend_on)
         except Outage as outage:
             if self._only_lacks_the_mode():
                 raise Outage(f"{outage}. {_NEVER_HEARD}") from outage
             raise
 
-    def _decide(self, action: Action, content: Content, match: Match, deadline: float) -> Decision:
+    def _decide(self, action: Request, content: Content, match: Evaluation, deadline: float) -> Decision:
         entry = entry_of(action, replace(content), match.verdict, match.rule, match.reason)
         record, sealed = entry.record, Raw(entry.seal() or b"")
-        question = Question(action.id, action.agent, action.name, action.session, action.chain, sealed, action.step)
+        question = DecisionRequest(
+            action.id, action.agent, action.name, action.session, action.chain, sealed, action.step
+        )
         question.target, question.user, question.hops = action.target, action.user, tuple(h.id for h in action.hops)
         question.held, question.pin, question.trace_id = action.held, action.pin, action.trace_id
         question.binding, question.context = action.binding.digest, action.binding.context
@@ -196,70 +198,70 @@ class RemoteAuthority:
         elif encode(action.arguments) != bytes(content.arguments):
             question.arguments, question.nonce = action.arguments, os.urandom(16).hex()
 
-        def ask() -> Reply:
+        def ask() -> DecisionResponse:
             if question.reported is None:
                 self._add_facts(question, action)
-            return self._signing.post("/decisions", to_json(question), record, Reply, deadline)
+            return self._signing.post("/decisions", to_json(question), record, DecisionResponse, deadline)
 
         try:
             reply = ask()
         except StaleCharter:
-            self.feed.look(deadline)
+            self.state_watch.sync(deadline)
             reply = ask()
         if reply.id != action.id or (reply.verdict == "escalate" and reply.escalation_id is None):
             raise BadAnswer("The server's answer is not for this request")
         if reply.verdict == "terminate":
-            self.knowledge.note_end(action.session, reply.rule, reply.reason)
+            self.state_cache.note_end(action.session, reply.rule, reply.reason)
         record.verdict, record.rule, record.reason = reply.verdict, reply.rule, reply.reason
         record.escalation_id, record.basis = reply.escalation_id, "client" if question.reported else None
         return entry.decision(reply.usage)
 
-    def _add_facts(self, question: Question, action: Action) -> None:
-        standing = self.knowledge.standing()
-        question.charter_version = standing.charter_version
-        if standing.charter is not None:
-            question.facts = compiled(standing.charter, standing.charter_version).facts(action)
+    def _add_facts(self, question: DecisionRequest, action: Request) -> None:
+        state = self.state_cache.state()
+        question.charter_version = state.charter_version
+        if state.charter is not None:
+            question.facts = compiled(state.charter, state.charter_version).facts(action)
 
-    def _reported(self, action: Action, match: Match, deadline: float) -> Reported:
-        if not self.knowledge.standing().confirmed:
-            self.feed.look(deadline, retries=())  # raises the reason
+    def _reported(self, action: Request, match: Evaluation, deadline: float) -> Reported:
+        if not self.state_cache.state().confirmed:
+            self.state_watch.sync(deadline, retries=())  # raises the reason
             raise StaleCharter("The Charter was confirmed only after this call had been matched")
         fingerprint = self._signing.fingerprint(action.agent, encode(action.arguments))
         amounts = {charge.counter: charge.amount for charge in match.charges}
         return Reported(match.verdict, match.rule, match.reason, fingerprint, amounts, match.approvers, match.expires)
 
-    def _may_fail_open(self, action: Action, match: Match) -> bool:
+    def _may_fail_open(self, action: Request, match: Evaluation) -> bool:
         """Only what the last known Charter allows outright, which a budget, a grant's count or a pin rules out."""
         if not self._settings.fail_open or action.held is not None or action.pin is not None:
             return False
-        standing = self.knowledge.standing()
-        if standing.stop(action) or self.knowledge.is_shut_out:
+        state = self.state_cache.state()
+        if state.stop(action) or self.state_cache.is_shut_out:
             return False
-        if match.rule == BuiltIn.NO_CHARTER and standing.revision < 0:
+        if match.rule == BuiltIn.NO_CHARTER and state.revision < 0:
             return True  # this machine has never heard from the workspace
         return match.verdict == "allow" and not match.charges
 
-    def _journal(self, entry: Entry, match: Match) -> None:
+    def _journal(self, entry: Entry, match: Evaluation) -> None:
         self.journal.append(entry)
         if match.marks:
             self.journal.keep_to_hand(entry)
 
-    def _deadline(self, action: Action) -> float:
+    def _deadline(self, action: Request) -> float:
         """One for the whole decision, counted from the look that the action waited for, if there was one."""
-        look_began, look_ended = self._looked
-        began = look_began if 0 <= action.time - look_ended < _STRAIGHT_AFTER else action.time
+        sync_began, sync_ended = self._synced
+        began = sync_began if 0 <= action.time - sync_ended < _STRAIGHT_AFTER else action.time
         return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)
 
-    def _standing(self) -> Standing:
+    def _state(self) -> WorkspaceState:
         """With `fail_open`, a process that could not ask for the mode observes until it hears."""
-        standing, met_outage = self.knowledge.standing(), self._looked[0] > 0 and self._looks_refusal is None
+        state, met_outage = self.state_cache.state(), self._synced[0] > 0 and self._sync_refusal is None
         if self._settings.fail_open and met_outage and self._only_lacks_the_mode():
-            return replace(standing, mode="observe")
-        return standing
+            return replace(state, mode="observe")
+        return state
 
     def _only_lacks_the_mode(self) -> bool:
-        is_unheard = self.knowledge.last_mode is None and not self.knowledge.is_shut_out
+        is_unheard = self.state_cache.last_mode is None and not self.state_cache.is_shut_out
         return is_unheard and not enforces(self._settings, "observe")
 
     def _is_enforcing(self) -> bool:
-        return enforces(self._settings, self._standing().mode)
+        return enforces(self._settings, self._state().mode)

@@ -15,8 +15,8 @@ from xybern.model.names import record_id
 from xybern.model.record import Entry, Line, agent_of, to_json
 from xybern.protocol.wire import MAX_BATCHES, Batch, Invalid, RetiredSigner, TooLarge
 
-_PATIENCE = 15.0
-_MOST_AHEAD = 10_000
+_TIMEOUT = 15.0
+_MAX_AHEAD = 10_000
 
 
 class Outbox(Journal):
@@ -37,7 +37,7 @@ class Outbox(Journal):
         entry.seal()  # now, because several threads may come to send it
         with self._lock:
             self._ahead[entry.record.id] = entry
-            if len(self._ahead) > _MOST_AHEAD:
+            if len(self._ahead) > _MAX_AHEAD:
                 del self._ahead[next(iter(self._ahead))]
 
     def send_ahead(self, deadline: float) -> None:
@@ -67,7 +67,7 @@ class Outbox(Journal):
         Each group is the lines of one agent.
         """
         try:
-            self._send(groups, deadline or time.monotonic() + _PATIENCE)
+            self._send(groups, deadline or time.monotonic() + _TIMEOUT)
             return []
         except (Forbidden, Invalid, TooLarge, RetiredSigner) as refusal:
             lines = groups[0]

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from xybern.client.http.transport import RETRIES, Transport
 from xybern.ledger.keys import Signer, agent_key_path, agent_signer, discard_agent_key, seed_at, to_base64url
-from xybern.ledger.statements import batch_voucher, statement
+from xybern.ledger.statements import record_of_batch, statement
 from xybern.model.record import Record, sha256, to_json
 from xybern.protocol.wire import (
     SIGNATURE_HEADER,
@@ -25,7 +25,7 @@ from xybern.util import forks
 
 T = TypeVar("T")
 
-_MOST_AGENTS = 10_000
+_MAX_AGENTS = 10_000
 _ONCE_MORE = (0.0,)
 
 
@@ -63,10 +63,10 @@ class Signing:
         def send() -> list[Receipt]:
             signed = []
             for batch in batches:
-                voucher = batch_voucher(batch.id, batch.agent, batch.lines)  # first, since it seals the lines
+                batch_record = record_of_batch(batch.id, batch.agent, batch.lines)  # first, since it seals the lines
                 body = to_json(batch)
                 signer, public_key = self._signers.get(batch.agent) or self._load(batch.agent)
-                signed.append(SignedBatch(Raw(body), self._signature(signer, public_key, voucher.record, body)))
+                signed.append(SignedBatch(Raw(body), self._signature(signer, public_key, batch_record.record, body)))
             return self._transport.request(
                 "POST", "/agents/batches", to_json(Delivery(signed)), list[Receipt], deadline, retries=_ONCE_MORE
             )
@@ -106,7 +106,7 @@ class Signing:
         public_key = to_base64url(signer.public)
         body = to_json(Registration(agent, public_key))
         self._origin = self._transport.request("POST", "/agents", body, Credential, deadline, retries=retries).origin
-        if len(self._signers) >= _MOST_AGENTS:
+        if len(self._signers) >= _MAX_AGENTS:
             self._signers.clear()
         self._signers[agent] = signer, public_key
         return signer, public_key

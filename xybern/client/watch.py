@@ -8,14 +8,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from xybern.client.cache import Knowledge
+from xybern.client.cache import StateCache
 from xybern.client.http.exchange import Interrupted
 from xybern.client.http.transport import RETRIES, Outage, Transport
 from xybern.exceptions import ConfigError
 from xybern.model.access import Forbidden, Unauthenticated
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.record import to_json
-from xybern.protocol.wire import MAX_WAIT, Identity, News, Watch
+from xybern.protocol.wire import MAX_WAIT, Identity, Watch, WatchResponse
 from xybern.util import background, forks
 from xybern.util.background import start_unseen
 
@@ -31,18 +31,18 @@ _GATHERING = 0.01  # lets a burst of new holds share one request
 _LONGEST_PAUSE = 1.0
 
 
-class Feed:
+class StateWatch:
     """It also knows whether the server is down, so that callers need not each find out."""
 
     _held: dict[Future[EscalationStatus], str]
     _running: bool
-    _ringer: socket.socket | None  # interrupts the watch
+    _waker: socket.socket | None  # interrupts the watch
     _outage: str | None
     _quiet_until: float
 
-    def __init__(self, transport: Transport, knowledge: Knowledge) -> None:
+    def __init__(self, transport: Transport, state_cache: StateCache) -> None:
         self._transport = transport
-        self._knowledge = knowledge
+        self._state_cache = state_cache
         self._closed = False
         self._start_afresh()
         forks.in_child(self._start_afresh)
@@ -57,7 +57,7 @@ class Feed:
     def close(self) -> None:
         """It goes on for as long as actions are held."""
         self._closed = True
-        self._ring()
+        self._wake()
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
         from concurrent.futures import Future
@@ -66,12 +66,12 @@ class Feed:
         with self._lock:
             self._held[future] = escalation_id
         self.start()
-        self._ring()
+        self._wake()
         return future
 
-    def look(self, deadline: float, retries: tuple[float, ...] = RETRIES) -> None:
+    def sync(self, deadline: float, retries: tuple[float, ...] = RETRIES) -> None:
         """Bring the knowledge up to date, on the caller's thread."""
-        self.unless_down(lambda: self._ask(self._knowledge.question(), deadline, retries))
+        self.unless_down(lambda: self._ask(self._state_cache.question(), deadline, retries))
 
     def unless_down(self, request: Callable[[], T]) -> T:
         self.require_up()
@@ -79,7 +79,7 @@ class Feed:
             return request()
         except Outage as outage:
             self._went_down(outage)
-            self._ring()  # the background connection is the first to know when it is back
+            self._wake()  # the background connection is the first to know when it is back
             raise
 
     def require_up(self) -> None:
@@ -101,34 +101,36 @@ class Feed:
             self._quiet_until = time.monotonic() + _QUIET
 
     def _ask(
-        self, asked: Watch, deadline: float, retries: tuple[float, ...], bell: socket.socket | None = None
-    ) -> News:
+        self, asked: Watch, deadline: float, retries: tuple[float, ...], wakeup: socket.socket | None = None
+    ) -> WatchResponse:
         try:
-            news = self._transport.request("POST", "/watch", to_json(asked), News, deadline, retries=retries, bell=bell)
-            self._knowledge.learn(asked, news)
+            response = self._transport.request(
+                "POST", "/watch", to_json(asked), WatchResponse, deadline, retries=retries, wakeup=wakeup
+            )
+            self._state_cache.learn(asked, response)
         except (Outage, Interrupted):
             raise
         except Exception as error:
-            self._knowledge.doubt()  # a key that has been revoked must not go on deciding at the edge
+            self._state_cache.invalidate()  # a key that has been revoked must not go on deciding at the edge
             if isinstance(error, Unauthenticated | Forbidden | ConfigError):
-                self._knowledge.shut_out()
+                self._state_cache.shut_out()
             raise
         self._outage = None
-        return news
+        return response
 
     def _run(self) -> None:
-        bell, self._ringer = socket.socketpair()
-        bell.setblocking(False)
-        self._ringer.setblocking(False)
+        wakeup, self._waker = socket.socketpair()
+        wakeup.setblocking(False)
+        self._waker.setblocking(False)
         pause = 0.0
-        with bell, self._ringer:
+        with wakeup, self._waker:
             while True:
                 with suppress(BlockingIOError):
-                    bell.recv(1 << 20)
+                    wakeup.recv(1 << 20)
                 if (held := self._still_held()) is None:
                     return
                 try:
-                    self._listen(held, bell, is_recovering=pause > 0)
+                    self._listen(held, wakeup, is_recovering=pause > 0)
                     pause = 0.0
                 except Interrupted:
                     pass
@@ -137,17 +139,17 @@ class Feed:
                 self.has_tried = True
                 time.sleep(pause or _GATHERING)
 
-    def _listen(self, held: list[str], bell: socket.socket, is_recovering: bool) -> None:
-        asked = self._knowledge.question()
+    def _listen(self, held: list[str], wakeup: socket.socket, is_recovering: bool) -> None:
+        asked = self._state_cache.question()
         asked.escalations = held
         asked.only_changes &= not is_recovering  # the server may be back with another database
-        if self._knowledge.standing().confirmed and self._outage is None and not is_recovering:
+        if self._state_cache.state().confirmed and self._outage is None and not is_recovering:
             asked.wait = MAX_WAIT
-        news = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), bell if asked.wait else None)
+        response = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), wakeup if asked.wait else None)
         with self._lock:
-            woken = [future for future, id in self._held.items() if id in news.resolved]
+            woken = [future for future, id in self._held.items() if id in response.resolved]
             for future in woken:
-                status = news.resolved[self._held.pop(future)]
+                status = response.resolved[self._held.pop(future)]
                 if future.set_running_or_notify_cancel():
                     future.set_result(status)
 
@@ -158,16 +160,16 @@ class Feed:
             self._running = bool(self._held) or not self._closed
             return list(set(self._held.values())) if self._running else None
 
-    def _ring(self) -> None:
-        if self._ringer is not None:
+    def _wake(self) -> None:
+        if self._waker is not None:
             with suppress(OSError):  # it is already ringing, or its thread has ended
-                self._ringer.send(b"!")
+                self._waker.send(b"!")
 
     def _start_afresh(self) -> None:
         self._lock = background.RLock()
         self._held = {}
         self._running = False
         self.has_tried = False  # whether the background connection has had its first answer or failure
-        self._ringer = None
+        self._waker = None
         self._outage = None
         self._quiet_until = 0.0

@@ -18,7 +18,7 @@ from xybern.gate.context import Session
 from xybern.model.record import sha256
 from xybern.model.request import Binding
 from xybern.util import background
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.values.attributes import attributes
 from xybern.values.form import UNREADABLE, clean_text, encode, plain, unreadable_parts
 from xybern.values.masking import mask
@@ -33,8 +33,8 @@ class _Plain:
     """An object that is larger than one of these holds data that its attributes do not show."""
 
 
-_tokens = Recent()
-_first_alike = Recent()
+_tokens = BoundedCache()
+_first_alike = BoundedCache()
 
 
 def bind(
@@ -91,12 +91,12 @@ def _identity(subject: object) -> object:
         if first() is not None and first() is not subject:
             gc.collect()  # The traceback of the call that was held may be all that keeps its object alive.
         if first() is None or first() is subject:
-            _first_alike.keep(key, _reference(subject))
+            _first_alike.put(key, _reference(subject))
             return state
     known, token = _tokens.get(id(subject), (None, None))
     if known is None or known() is not subject:  # Python gives a freed object's id to the next one.
         token = os.urandom(16).hex()
-        _tokens.keep(id(subject), (_reference(subject), token))
+        _tokens.put(id(subject), (_reference(subject), token))
     return [state, token]
 
 

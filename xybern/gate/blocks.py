@@ -11,7 +11,9 @@ from xybern.util import forks
 class Block:
     """Threads and tasks inherit the scope of whoever started them, so they may still be running when this has ended."""
 
-    def __init__(self, user: str | None = None, request: Request | None = None, user_from: Block | None = None) -> None:
+    def __init__(
+        self, user: str | None = None, request: WebRequest | None = None, user_from: Block | None = None
+    ) -> None:
         self.user = user
         self.request = request  # the web request that it was opened in
         self.opener: object | None = runner()  # None once it is closed
@@ -46,7 +48,7 @@ class Block:
         return self._user_from is None or self._user_from.is_open()
 
 
-class Request(Block):
+class WebRequest(Block):
     """`visitor` is a digest of what was asked for and with which credentials.
 
     ASGI middleware leaves its block when the response begins, while the route's own task goes on to stream the body

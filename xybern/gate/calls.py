@@ -10,7 +10,7 @@ from xybern.gate.validation import Validation
 from xybern.model.agents import Pin, Tool
 from xybern.model.decision import Decision
 from xybern.model.decision_point import EscalationStatus
-from xybern.model.evaluation import Match
+from xybern.model.evaluation import Evaluation
 from xybern.values.results import Filter
 
 Ending = Literal["ran", "failed", "paused"]
@@ -38,7 +38,7 @@ class Call(Struct, kw_only=True):
     # How it ended, given its result or its exception. By default, any exception but a cancellation is a failure.
     ending: Callable[[Any], Ending | None] | None = None
     # The caller's own reason to block it, which stands unless the Charter refuses it too.
-    objection: Match | None = None
+    objection: Evaluation | None = None
     # The tool's definition, if the workspace has yet to say that it trusts it.
     pin: Pin | None = None
     # What else says what it acts on: the `folder` that its paths start from, the `server` that runs it, and its

@@ -9,7 +9,7 @@ from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Rest
 from xybern.journal.journal import Journal
 from xybern.model.decision import Decision
-from xybern.model.evaluation import BuiltIn, Match, Verdict
+from xybern.model.evaluation import BuiltIn, Evaluation, Verdict
 from xybern.model.record import entry_of
 
 
@@ -18,14 +18,14 @@ class Clerk:
         self._traces = settings.trace
         self._journal = journal
 
-    def conclude(self, ruling: Ruling, match: Match) -> Rest:
+    def conclude(self, ruling: Ruling, match: Evaluation) -> Rest:
         """Record a verdict that needs no shared state, and act on it."""
         ruling.match = match
         self.record(ruling, match)
         self.act_on(ruling, match.verdict)
         return ()
 
-    def record(self, ruling: Ruling, match: Match) -> None:
+    def record(self, ruling: Ruling, match: Evaluation) -> None:
         entry = ruling.answer = entry_of(ruling.action, ruling.content, match.verdict, match.rule, match.reason)
         try:
             self._journal.append(entry)

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated
-from xybern.gate.blocks import Block, Daemon, Request
+from xybern.gate.blocks import Block, Daemon, WebRequest
 from xybern.model.names import agent_key, chain_id, random_id
 from xybern.model.request import Hop
 from xybern.util import forks
@@ -47,9 +47,9 @@ class Session(Struct, frozen=True):
         return self.origin >= Origin.CONVERSATION
 
     @property
-    def request(self) -> Request | None:
+    def request(self) -> WebRequest | None:
         """The web request that it is part of."""
-        if self.block is None or isinstance(self.block, Request):
+        if self.block is None or isinstance(self.block, WebRequest):
             return self.block
         return self.block.request
 
@@ -90,7 +90,7 @@ class Team:
             self.parent.end(refusal)
 
 
-class Frame(Struct):
+class ActiveCall(Struct):
     """A tool call in progress."""
 
     call: ToolCall
@@ -104,7 +104,7 @@ class Scope(Struct, frozen=True):
     session: Session | None = None
     chain: Chain | None = None
     team: Team | None = None
-    frame: Frame | None = None  # the tool call directly round this code
+    active_call: ActiveCall | None = None  # the tool call directly round this code
     state: Any = None  # whatever the adapter keeps for the run directly round this code
 
     def member(self, agent: str) -> Scope:
@@ -123,7 +123,7 @@ class Scope(Struct, frozen=True):
         if session is None or session.block is None:
             return self
         if not session.block.vouches():
-            in_own_run = self.team is not None and (self.frame is None or self.frame.sites)
+            in_own_run = self.team is not None and (self.active_call is None or self.active_call.sites)
             return replace(self.anonymous(), chain=self.chain) if in_own_run else self.anonymous()
         if session.daemon is None:
             return self
@@ -174,7 +174,7 @@ def new_session(prompt: str | None = None, user: str | None = None, id: str | No
         session = Session(_checked_id(id), Origin.EXPLICIT, name, block)
     elif _goes_on(outer, name):
         session = Session(outer.id, outer.origin, name, block)
-    elif outer.origin is Origin.REQUEST and isinstance(outer.block, Request) and outer.block.is_for(name):
+    elif outer.origin is Origin.REQUEST and isinstance(outer.block, WebRequest) and outer.block.is_for(name):
         session = Session(outer.id, Origin.BLOCK, name, block)
     else:
         session = Session(random_id("ses"), Origin.BLOCK, name, block)

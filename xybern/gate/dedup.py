@@ -5,25 +5,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
-from xybern.gate.context import Frame, Scope
-from xybern.gate.policy import Rules
+from xybern.gate.context import ActiveCall, Scope
+from xybern.gate.policy import ActivePolicy
 from xybern.gate.ruling import Ruling
 from xybern.gate.validation import Validation
 from xybern.model.evaluation import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.values.form import OverLimit, encode, snapshot
 
 
-class Paused(Recent):
+class Paused(BoundedCache):
     def remember(self, call: Call, scope: Scope, rulings: tuple[Ruling, ...]) -> None:
         if call.id is not None or isinstance(call, ToolCall):  # which is known again by its caller and arguments
-            self.keep(_key(call, scope), (scope, rulings))
+            self.put(_key(call, scope), (scope, rulings))
 
-    def resume(self, call: Call, scope: Scope, rules: Rules) -> tuple[Scope, tuple[Ruling, ...]] | None:
+    def resume(self, call: Call, scope: Scope, policy: ActivePolicy) -> tuple[Scope, tuple[Ruling, ...]] | None:
         """What this call paused with, if it is unchanged and today's rules are no stricter with it."""
         earlier, rulings = self.pop(_key(call, scope), (None, ()))
-        if earlier is None or not all(_still_stands(ruling, rules) for ruling in rulings):
+        if earlier is None or not all(_still_stands(ruling, policy) for ruling in rulings):
             return None
         if isinstance(call, ToolCall):
             same_caller = (earlier.agent, earlier.hops) == (scope.agent, scope.hops)
@@ -32,18 +32,18 @@ class Paused(Recent):
         return earlier, rulings
 
 
-def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> bool:
+def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePolicy) -> bool:
     """Whether `call` is the call in progress, seen further in. A tool that calls itself passes one site twice."""
-    frame = scope.frame
-    if frame is None or not frame.sites or site in frame.sites or call.through in frame.sites:
+    active_call = scope.active_call
+    if active_call is None or not active_call.sites or site in active_call.sites or call.through in active_call.sites:
         return False
-    if frame.call.target != call.target or action_key(frame.call.action) != action_key(call.action):
+    if active_call.call.target != call.target or action_key(active_call.call.action) != action_key(call.action):
         return False
     if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
         return False
-    if not frame.rulings:
+    if not active_call.rulings:
         return True
-    ruling, arguments = frame.rulings[0], _arguments(call)
+    ruling, arguments = active_call.rulings[0], _arguments(call)
     if arguments is None:
         return ruling.match.rule == BuiltIn.LIMITS
     judged, encoded = ruling.action.arguments, encode(arguments)
@@ -54,13 +54,13 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, rules: Rules) -> 
     if not _alike(judged, arguments):
         return False
     context = call.context if elsewhere else ruling.action.context
-    return rules.match(replace(ruling.action, arguments=arguments, context=context), encoded) == ruling.match
+    return policy.match(replace(ruling.action, arguments=arguments, context=context), encoded) == ruling.match
 
 
 def validation_for(call: ToolCall, scope: Scope) -> Validation:
     """The outcome that an outer layer already has for the same input, or else the call's own."""
     assert call.validation is not None
-    outer = scope.frame.call.validation if scope.frame is not None else None
+    outer = scope.active_call.call.validation if scope.active_call is not None else None
     if outer is None or outer.validator is not call.validation.validator:
         return call.validation
     if outer.stands_for(call.validation):
@@ -71,14 +71,14 @@ def validation_for(call: ToolCall, scope: Scope) -> Validation:
 
 def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
     """Note that the call in progress has reached this layer, and give the scope behind it."""
-    frame = scope.frame
-    assert frame is not None
-    frame.sites.append(site)
-    frame.call.validation = call.validation  # the framework takes that of the layer nearest to it
+    active_call = scope.active_call
+    assert active_call is not None
+    active_call.sites.append(site)
+    active_call.call.validation = call.validation  # the framework takes that of the layer nearest to it
     if call.through is None:
         return scope
-    relays = [layer for layer in frame.sites if isinstance(layer, int)]
-    return replace(scope, frame=Frame(call, [*relays, call.through], frame.rulings))
+    relays = [layer for layer in active_call.sites if isinstance(layer, int)]
+    return replace(scope, active_call=ActiveCall(call, [*relays, call.through], active_call.rulings))
 
 
 def _is_elsewhere(call: ToolCall, ruling: Ruling) -> bool:
@@ -107,11 +107,11 @@ def _written(value: Any) -> str:
     return (value if isinstance(value, str) else encode(value).decode()).replace(" ", "").removesuffix(".0")
 
 
-def _still_stands(ruling: Ruling, rules: Rules) -> bool:
+def _still_stands(ruling: Ruling, policy: ActivePolicy) -> bool:
     action = ruling.action
-    if action.enforced != rules.enforcing or rules.stop(action):
+    if action.enforced != policy.enforcing or policy.stop(action):
         return False
-    return STRICTNESS[rules.match(action, ruling.encoded).verdict] <= STRICTNESS[ruling.match.verdict]
+    return STRICTNESS[policy.match(action, ruling.encoded).verdict] <= STRICTNESS[ruling.match.verdict]
 
 
 def _key(call: Call, scope: Scope) -> tuple[object, ...]:

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Team
 from xybern.gate.judge import Judge
-from xybern.gate.registry import Roster
+from xybern.gate.registry import AgentRegistry
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Blocking, Steps
-from xybern.model.decision_point import Authority
+from xybern.model.decision_point import DecisionPoint
 from xybern.model.names import agent_key
 from xybern.model.request import Hop, Trail, merged
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.values.form import clean_text
 
 Hops = tuple[Hop, ...]
@@ -22,12 +22,14 @@ _MAX_INSTRUCTION = 100_000  # characters; no rule reads it, so it is only for pe
 
 
 class Handoffs:
-    def __init__(self, judge: Judge, roster: Roster, authority: Authority, default_agent: str) -> None:
+    def __init__(
+        self, judge: Judge, registry: AgentRegistry, decision_point: DecisionPoint, default_agent: str
+    ) -> None:
         self._judge = judge
-        self._roster = roster
-        self._authority = authority
+        self._registry = registry
+        self._decision_point = decision_point
         self._default_agent = default_agent
-        self._last_runs = Recent()  # by conversation, or else by id
+        self._last_runs = BoundedCache()  # by conversation, or else by id
 
     def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Rulings]:
         """A framework's own transfer tool. Its target starts later, so the team remembers what was authorised."""
@@ -42,7 +44,7 @@ class Handoffs:
         at_top = outer.team is None
         scope = (yield from self._resumed(run, outer)) if at_top and (run.resumes or run.saved) else None
         if scope is None:
-            started_by_tool = outer.frame is not None and outer.frame.call.target is None
+            started_by_tool = outer.active_call is not None and outer.active_call.call.target is None
             team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool else outer.team
             scope = Scope(outer.agent, outer.hops, outer.session, outer.chain or Chain(), team)
         assert scope.chain is not None
@@ -59,7 +61,7 @@ class Handoffs:
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
         if at_top and (key := run.conversation or run.id):
-            self._last_runs.keep(key, scope)
+            self._last_runs.put(key, scope)
         return scope, rulings
 
     def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
@@ -109,7 +111,7 @@ class Handoffs:
         depth = source.team.depth if source.team else 0
         if (kept := kept_or_returned(source.hops, depth, agent_key(giver), agent_key(target))) is not None:
             return kept, ()
-        if not self._roster.governs(giver) and not self._roster.governs(target):
+        if not self._registry.governs(giver) and not self._registry.governs(target):
             return source.hops, ()
         ruling, rest = self._judge.decide(
             clean_text(giver), clean_text(name), arguments, clean_text(target), source, call
@@ -124,7 +126,7 @@ class Handoffs:
         earlier: Scope | None = run.saved or self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
             named = outer.session if outer.session and outer.session.origin is Origin.EXPLICIT else None
-            trail: Trail | None = yield Blocking(self._authority.trail, named.id if named else run.conversation)
+            trail: Trail | None = yield Blocking(self._decision_point.trail, named.id if named else run.conversation)
             earlier = _scope_from(trail) if trail else None
         if earlier is None or earlier.team is None or earlier.chain is None:
             return None

@@ -8,20 +8,20 @@ from xybern.gate import tracing
 from xybern.gate.calls import Call
 from xybern.gate.clerk import Clerk
 from xybern.gate.context import Scope, process_session
-from xybern.gate.policy import Rules
+from xybern.gate.policy import ActivePolicy
 from xybern.gate.referral import Referral
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Rest, Steps
-from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.names import record_id
 from xybern.model.record import Content, content_of
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import OverLimit, snapshot
 
 
 class Judge:
-    def __init__(self, settings: Settings, rules: Rules, clerk: Clerk, referral: Referral) -> None:
-        self._rules = rules
+    def __init__(self, settings: Settings, policy: ActivePolicy, clerk: Clerk, referral: Referral) -> None:
+        self._policy = policy
         self._clerk = clerk
         self._referral = referral
         self._keeps_arguments = {enforced: settings.keeps_arguments(enforced) for enforced in (False, True)}
@@ -32,7 +32,7 @@ class Judge:
         """The action may run unless this, or the rest that it returns, raises. The names are clean text."""
         chain, session = scope.chain, scope.session or process_session()
         assert chain is not None
-        action = Action(
+        action = Request(
             agent,
             name,
             {},
@@ -45,7 +45,7 @@ class Judge:
             scope.hops,
             target,
             chain.prompt,
-            self._rules.enforcing,
+            self._policy.enforcing,
         )
         action.context = call.context
         ruling = Ruling(action, chain, session)
@@ -54,18 +54,18 @@ class Judge:
         return ruling, self._take(ruling, arguments, call)
 
     def _take(self, ruling: Ruling, arguments: object, call: Call) -> Rest:
-        rules, action = self._rules, ruling.action
+        policy, action = self._policy, ruling.action
         try:
             action.arguments, ruling.encoded = snapshot(arguments)
         except OverLimit as limit:
             ruling.content = Content()
-            return self._clerk.conclude(ruling, Match("block", BuiltIn.LIMITS, str(limit)))
+            return self._clerk.conclude(ruling, Evaluation("block", BuiltIn.LIMITS, str(limit)))
         ruling.content = content_of(action, ruling.encoded)
         if not self._keeps_arguments[action.enforced]:
             ruling.content = Content(arguments_sha256=ruling.content.digest_of_arguments())
-        if rules.has_stops and (stop := rules.stop(action)):
+        if policy.has_stops and (stop := policy.stop(action)):
             return self._clerk.conclude(ruling, stop)
-        if rules.has_history and rules.reads_history(action):
+        if policy.has_history and policy.reads_history(action):
             return self._match_with_history(ruling, arguments, call)
         return self._match(ruling, arguments, call)
 
@@ -75,10 +75,10 @@ class Judge:
         yield from self._match(ruling, arguments, call)
 
     def _match(self, ruling: Ruling, arguments: object, call: Call) -> Rest:
-        rules, action = self._rules, ruling.action
-        match = rules.match(action, ruling.encoded)
-        asks = rules.asks_always and action.enforced  # and then `match` is only the floor for an outage
-        if asks and (objection := rules.objection(action, ruling.encoded)):
+        policy, action = self._policy, ruling.action
+        match = policy.match(action, ruling.encoded)
+        asks = policy.asks_always and action.enforced  # and then `match` is only the floor for an outage
+        if asks and (objection := policy.objection(action, ruling.encoded)):
             return self._clerk.conclude(ruling, objection)
         if (call.objection or call.pin) and (asks or match.verdict in ("allow", "escalate")):
             if call.objection is not None:

@@ -42,7 +42,7 @@ class Permit(Struct, eq=False):
 
     def returned(self, result: Any) -> Any:
         """What the caller gets: the result, masked and shortened as the Charter says."""
-        cleaned, filtered = self._filtered(result) if self.gate.rules.has_results else (result, False)
+        cleaned, filtered = self._filtered(result) if self.gate.policy.has_results else (result, False)
         self._finish(result, "ran", filtered)
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
@@ -62,7 +62,7 @@ class Permit(Struct, eq=False):
         Otherwise the caller raises it again, masked by now. If it cannot be masked in place, this raises another.
         """
         self._finish(error, "failed" if isinstance(error, Exception) else None)
-        if self.gate.rules.has_results and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
+        if self.gate.policy.has_results and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
             shown = self._filtered_error(error)
             if shown is not error:
                 raise shown from None
@@ -87,7 +87,7 @@ class Permit(Struct, eq=False):
         return self.refused
 
     def result_filter(self) -> Filter | None:
-        call, charter = self.call, self.gate.rules.charter
+        call, charter = self.call, self.gate.policy.charter
         if charter is None or not self.rulings or type(call) is not ToolCall or call.target is not None:
             return None
         action = self.rulings[0].action
@@ -96,7 +96,7 @@ class Permit(Struct, eq=False):
 
     def _filtered(self, result: Any) -> tuple[Any, bool]:
         """What the caller gets, and whether `results` changed it or would have."""
-        if not self.gate.rules.has_results or (change := self.result_filter()) is None:
+        if not self.gate.policy.has_results or (change := self.result_filter()) is None:
             return result, False
         assert isinstance(self.call, ToolCall)
         try:
@@ -126,9 +126,9 @@ class Permit(Struct, eq=False):
             )
 
     def _finish(self, end: Any, ending: Ending | None, filtered: bool = False) -> None:
-        call, frame = self.call, self.scope.frame
-        if frame is not None and frame.call is call:
-            frame.sites.clear()
+        call, active_call = self.call, self.scope.active_call
+        if active_call is not None and active_call.call is call:
+            active_call.sites.clear()
         try:
             if call is not None and call.ending is not None:
                 ending = call.ending(end) or ending
@@ -137,7 +137,7 @@ class Permit(Struct, eq=False):
                 self.gate.paused.remember(call, self.scope, self.rulings)
             elif ending is not None:
                 for ruling in self.rulings:
-                    self.gate.courier.journal.append(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
+                    self.gate.flusher.journal.append(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
 
@@ -145,7 +145,7 @@ class Permit(Struct, eq=False):
 def _leave_to_run(call: Call, refusal: PolicyBlocked) -> bool:
     """Where raising would not reach the caller, have the enclosing run raise it at its next step."""
     outer = SCOPE.get()
-    delegated = type(call) is AgentRun and outer.frame is not None and outer.frame.call.delegates
+    delegated = type(call) is AgentRun and outer.active_call is not None and outer.active_call.call.delegates
     if outer.team is None or not (call.swallowed or delegated):
         return False
     outer.team.ended = outer.team.ended or refusal

@@ -12,19 +12,19 @@ from xybern.exceptions import ApprovalRejected, XybernError
 from xybern.gate import faults, listeners
 from xybern.gate.calls import Call, ToolCall
 from xybern.gate.clerk import Clerk, refusal_for
-from xybern.gate.policy import Rules
+from xybern.gate.policy import ActivePolicy
 from xybern.gate.ruling import Ruling
 from xybern.gate.steps import Awaiting, Blocking, Calling, Steps, Waiting
-from xybern.journal.flusher import Courier
-from xybern.model.admin import Conflict, Desk
-from xybern.model.decision_point import Authority, EscalationStatus
-from xybern.model.evaluation import BuiltIn, Match
-from xybern.model.request import Action
+from xybern.journal.flusher import JournalFlusher
+from xybern.model.admin import AdminApi, Conflict
+from xybern.model.decision_point import DecisionPoint, EscalationStatus
+from xybern.model.evaluation import BuiltIn, Evaluation
+from xybern.model.request import Request
 
-_INVALID = Match("block", BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
+_INVALID = Evaluation("block", BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
 
 
-class Invalid(Exception):
+class InvalidArguments(Exception):
     """The framework would reject this call, so no person was asked. Holds its error, or the text to tell."""
 
 
@@ -32,19 +32,25 @@ class Referral:
     """`desk` lets the application's `on_escalation` answer, and is given only for an embedded workspace."""
 
     def __init__(
-        self, settings: Settings, rules: Rules, clerk: Clerk, authority: Authority, courier: Courier, desk: Desk | None
+        self,
+        settings: Settings,
+        policy: ActivePolicy,
+        clerk: Clerk,
+        decision_point: DecisionPoint,
+        flusher: JournalFlusher,
+        admin_api: AdminApi | None,
     ) -> None:
         self._settings = settings
-        self._rules = rules
+        self._policy = policy
         self._clerk = clerk
-        self._authority = authority
-        self._courier = courier
-        self._desk = desk
+        self._decision_point = decision_point
+        self._flusher = flusher
+        self._admin_api = admin_api
 
-    def look_up_history(self, action: Action) -> Steps[None]:
-        action.history = yield Blocking(self._authority.history, action)
+    def look_up_history(self, action: Request) -> Steps[None]:
+        action.history = yield Blocking(self._decision_point.history, action)
 
-    def consult(self, ruling: Ruling, match: Match, arguments: object, call: Call) -> Steps[None]:
+    def consult(self, ruling: Ruling, match: Evaluation, arguments: object, call: Call) -> Steps[None]:
         ruling.match = match
         ruling.keep(arguments)
         if ruling.action.enforced and type(call) is ToolCall:
@@ -60,28 +66,28 @@ class Referral:
         if may_ask and call.validate is not None and (problem := call.validate()) is not None:
             self._clerk.record(ruling, _INVALID)
             self._clerk.report(ruling)
-            raise Invalid(problem)
+            raise InvalidArguments(problem)
 
     def _settle(self, ruling: Ruling) -> Steps[None]:
         action, match = ruling.action, ruling.match
-        self._courier.start()  # in a forked child, nothing else may have started it
+        self._flusher.start()  # in a forked child, nothing else may have started it
         try:
             if action.pin is not None and action.enforced:  # an earlier sight of the tool may be in the journal
-                yield Blocking(self._authority.catch_up)
-            ruling.answer = yield Blocking(self._authority.settle, action, ruling.content, match)
+                yield Blocking(self._decision_point.catch_up)
+            ruling.answer = yield Blocking(self._decision_point.settle, action, ruling.content, match)
         except Exception as error:
             faults.note(error, "An action could not be decided")
             if not action.enforced:
                 self._clerk.record(ruling, match)
             elif match.verdict == "terminate":
-                self._rules.end_here(action.session, match.reason)
+                self._policy.end_here(action.session, match.reason)
                 self._clerk.record(ruling, match)
             else:
                 may_quote_arguments = self._settings.redact and not isinstance(error, XybernError)
                 why = type(error).__name__ if may_quote_arguments else faults.describe(error)
-                self._clerk.record(ruling, Match("block", BuiltIn.UNAVAILABLE, why))
+                self._clerk.record(ruling, Evaluation("block", BuiltIn.UNAVAILABLE, why))
         if ruling.decision.verdict == "terminate":
-            self._rules.expire()
+            self._policy.expire()
 
     def _hold(self, ruling: Ruling, call: Call) -> Steps[None]:
         """Wait for people. An approval may go to a twin of this call, and then this one asks again."""
@@ -93,7 +99,7 @@ class Referral:
             self._clerk.report(ruling, waiting=True)
             status = yield from self._ask_application(ruling, deadline)
             if status == "pending" and seconds > 0:
-                watch = self._authority.watch(ruling.decision.escalation_id or "")
+                watch = self._decision_point.watch(ruling.decision.escalation_id or "")
                 left = deadline - time.monotonic()
                 step = Calling(partial(call.wait, watch, left, ruling.decision)) if call.wait else Waiting(watch, left)
                 status = (yield step) or "pending"
@@ -103,10 +109,10 @@ class Referral:
 
     def _ask_application(self, ruling: Ruling, deadline: float) -> Steps[EscalationStatus]:
         """With no `escalation_wait`, the callback is the only wait, and takes as long as it needs."""
-        callback, desk, id = self._settings.on_escalation, self._desk, ruling.decision.escalation_id or ""
-        if callback is None or desk is None:
+        callback, admin_api, id = self._settings.on_escalation, self._admin_api, ruling.decision.escalation_id or ""
+        if callback is None or admin_api is None:
             return "pending"
-        escalation = yield Blocking(desk.escalation, id)
+        escalation = yield Blocking(admin_api.escalation, id)
 
         def left() -> float | None:
             return max(deadline - time.monotonic(), 0) if self._settings.escalation_wait > 0 else None
@@ -114,40 +120,40 @@ class Referral:
         def ask() -> object:
             answer = callback(replace(escalation, prompt=escalation.prompt or ruling.action.prompt))
             if not isinstance(answer, Awaitable):
-                _pass_on(answer, desk, id)  # from this thread, so that a late answer still counts for the next try
+                _pass_on(answer, admin_api, id)  # from this thread, so that a late answer still counts for the next try
             return answer
 
         try:
             if isinstance(answer := (yield Calling(ask, left())), Awaitable):
-                yield Blocking(_pass_on, (yield Awaiting(answer, left())), desk, id)
+                yield Blocking(_pass_on, (yield Awaiting(answer, left())), admin_api, id)
         except Exception as error:
             listeners.log_failure("on_escalation", error)
-        return (yield Blocking(desk.escalation, id)).status  # type: ignore[no-any-return]
+        return (yield Blocking(admin_api.escalation, id)).status  # type: ignore[no-any-return]
 
     def _judge_again(self, ruling: Ruling, status: EscalationStatus) -> Steps[None]:
         """The rules may have changed during the wait. Only stricter ones count: a person's answer still stands."""
-        action, rules, held = ruling.action, self._rules, ruling.decision
+        action, policy, held = ruling.action, self._policy, ruling.decision
         ruling.renew()
         action.held = held.escalation_id
         if status == "expired":
             reason = f"Nobody answered {held.escalation_id} before it expired"
-            self._clerk.record(ruling, Match("block", held.rule, reason))
+            self._clerk.record(ruling, Evaluation("block", held.rule, reason))
             self._clerk.report(ruling)
             raise ApprovalRejected(action.name, ruling.decision.reason, ruling.decision)
-        rules.expire()
-        rules.refresh()
-        if rules.reads_history(action):
+        policy.expire()
+        policy.refresh()
+        if policy.reads_history(action):
             yield from self.look_up_history(action)
-        match = rules.match(action, ruling.encoded)
+        match = policy.match(action, ruling.encoded)
         if match.verdict == "allow" and held.rule != BuiltIn.TOOL_CHANGED:
             match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
         ruling.match = match
         yield from self._settle(ruling)
 
 
-def _pass_on(answer: object, desk: Desk, id: str) -> None:
+def _pass_on(answer: object, admin_api: AdminApi, id: str) -> None:
     if not isinstance(answer, bool | None):
         raise TypeError(f"it must return True, False or None, not {type(answer).__name__}")
     if answer is not None:
         with suppress(Conflict):  # somebody else was quicker
-            desk.answer(id, answer, None)
+            admin_api.answer(id, answer, None)

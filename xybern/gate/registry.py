@@ -12,7 +12,7 @@ from xybern.journal.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import action_key, agent_key
 from xybern.util import interrupts
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.util.globs import name_matcher
 from xybern.values.form import clean_text, plain
 from xybern.values.masking import mask_schema, mask_text
@@ -20,10 +20,10 @@ from xybern.values.masking import mask_schema, mask_text
 Describe = Callable[[], Tool] | None
 
 
-class Roster:
+class AgentRegistry:
     def __init__(self, settings: Settings, journal: Journal) -> None:
-        self.introduced = Recent()  # by (agent, tool), and by (agent, None)
-        self.recorded_as = Recent()  # by (agent, tool): the same as clean text, once governed and introduced
+        self.registered = BoundedCache()  # by (agent, tool), and by (agent, None)
+        self.recorded_as = BoundedCache()  # by (agent, tool): the same as clean text, once governed and introduced
         self._journal = journal
         chosen = settings.frameworks
         self.covers = cache(lambda framework: chosen is None or framework in chosen or framework == CUSTOM)
@@ -35,27 +35,27 @@ class Roster:
             return False
         return self._is_chosen is None or self._is_chosen(agent)
 
-    def meet(self, agent: str, framework: str, tool: str, describe: Describe) -> tuple[str, str] | None:
+    def register_tool(self, agent: str, framework: str, tool: str, describe: Describe) -> tuple[str, str] | None:
         """The names that this agent's calls of this tool are recorded under, or None if they are not governed."""
         if not self.governs(agent, tool):
             return None
-        self.introduce(agent, framework, {tool: describe})
+        self.register(agent, framework, {tool: describe})
         names = clean_text(agent), clean_text(tool)
-        if (agent, tool) in self.introduced:
-            self.recorded_as.keep((agent, tool), names)
+        if (agent, tool) in self.registered:
+            self.recorded_as.put((agent, tool), names)
         return names
 
-    def introduce(self, agent: str, framework: str, tools: Mapping[str, Describe]) -> None:
-        new = [name for name in (None, *tools) if (agent, name) not in self.introduced]
+    def register(self, agent: str, framework: str, tools: Mapping[str, Describe]) -> None:
+        new = [name for name in (None, *tools) if (agent, name) not in self.registered]
         if new and self.governs(agent):
             described = [_described(name, tools[name]) for name in new if name is not None]
             for name in new:
-                self.introduced.keep((agent, name), framework)
+                self.registered.put((agent, name), framework)
             try:
                 self._journal.append(Profile(clean_text(agent), framework, described))
             except Exception as error:  # the action's own record meets the same fault, and answers for it
                 for name in new:
-                    self.introduced.pop((agent, name), None)
+                    self.registered.pop((agent, name), None)
                 interrupts.reraise(error)
 
 

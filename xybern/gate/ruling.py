@@ -10,21 +10,21 @@ from xybern.gate import argument_snapshot
 from xybern.gate.binding import bind
 from xybern.gate.context import Chain, Session
 from xybern.model.decision import Decision
-from xybern.model.evaluation import Match
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import record_id
 from xybern.model.record import Content, Entry
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 _UNKNOWN: Any = None  # until the judge gets that far
 
 
 class Ruling(Struct, eq=False):
-    action: Action
+    action: Request
     chain: Chain
     session: Session
     encoded: bytes = b""  # its arguments, unmasked
     content: Content = _UNKNOWN
-    match: Match = _UNKNOWN
+    match: Evaluation = _UNKNOWN
     answer: Entry | Decision | None = None  # the journal's, or the workspace's
     kept: dict[str, Any] | None = None
 

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from xybern.gate import wildcards
-from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.util import background
 
 _CHANGING = (
@@ -31,10 +31,14 @@ _IN_A_HOME = (
     *("keys", "journal", "servers", "conversations"),
 )
 _LONGEST_PATH = 1024
-_MOST_PATHS = 256  # resolved in one call
+_MAX_PATHS = 256  # resolved in one call
 
-_RUNS_OUR_COMMAND = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not approve calls or change Xybern's rules")
-_NAMES_OUR_FILES = Match("block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter")
+_RUNS_OUR_COMMAND = Evaluation(
+    "block", BuiltIn.SELF_PROTECTION, "Agents may not approve calls or change Xybern's rules"
+)
+_NAMES_OUR_FILES = Evaluation(
+    "block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter"
+)
 
 
 class _Path(str):
@@ -64,7 +68,7 @@ class SelfProtection:
         self._find_clue = re.compile(b"|".join([*map(re.escape, sorted(stems)), *_WILDCARD_CLUES])).search
         self._wildcards = wildcards.Wildcards(self._paths, self._folders)
 
-    def check(self, arguments: dict[str, Any], encoded: bytes) -> Match | None:
+    def check(self, arguments: dict[str, Any], encoded: bytes) -> Evaluation | None:
         """Most calls hold no part of our names, no wildcard and no path, and are not looked at."""
         if self._find_clue(encoded.translate(_LOWER_CASE, _IGNORED)):
             texts = list(_texts(arguments))
@@ -80,7 +84,7 @@ class SelfProtection:
         for name in () if is_only_ours else _IN_A_HOME:
             self.protect(os.path.join(home, name))
 
-    def _check_mentions(self, texts: list[str]) -> Match | None:
+    def _check_mentions(self, texts: list[str]) -> Evaluation | None:
         line = " ".join(texts).replace("\\\n", " ")
         if self._is_matched(line, texts):
             return _NAMES_OUR_FILES
@@ -96,11 +100,11 @@ class SelfProtection:
         paths = (word for word in set(words) if _holds(word, names) and (word in operands or not _is_plain(word)))
         return _NAMES_OUR_FILES if any(map(self._is_ours, paths)) else None
 
-    def _check_paths(self, texts: Iterable[str]) -> Match | None:
+    def _check_paths(self, texts: Iterable[str]) -> Evaluation | None:
         """An argument that is a path may hold spaces, or lead to ours through a link."""
         paths = (text for text in texts if len(text) < _LONGEST_PATH and os.sep in text)
         paths = (text for text in paths if "://" not in text and "\n" not in text and "\0" not in text)
-        return _NAMES_OUR_FILES if any(map(self._is_inside, islice(paths, _MOST_PATHS))) else None
+        return _NAMES_OUR_FILES if any(map(self._is_inside, islice(paths, _MAX_PATHS))) else None
 
     def _is_matched(self, line: str, texts: list[str]) -> bool:
         if len(line) >= _LONGEST_LINE or "\0" in line or not wildcards.PATTERN.search(line):

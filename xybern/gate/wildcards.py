@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from xybern.util import background
 
 _SPELLING = 3  # letters of a name, before its extension
-_MOST_EXPANSIONS = 64
+_MAX_EXPANSIONS = 64
 _LONGEST_PATTERN = 256
 _TAGS_AND_ARROWS = re.compile(r"</?\w+>|[-=]>")  # whose `>` redirects nothing
 _COMMANDS = re.compile(r"[^;|&()`\n]+")
@@ -76,7 +76,7 @@ class Wildcards:
 def _braced(word: str) -> list[str]:
     """The words that its braces make, as far as a few expansions go."""
     pending, made = [word], []
-    for _ in range(_MOST_EXPANSIONS):
+    for _ in range(_MAX_EXPANSIONS):
         if not pending:
             break
         word = pending.pop()

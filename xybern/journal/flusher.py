@@ -35,7 +35,7 @@ class _Preempted(Exception):
     """A task is waiting, so a backlog is left at its bookmark."""
 
 
-class Courier:
+class JournalFlusher:
     """Sees that a journal's lines arrive. `pulse` is told each round whether the process lives on."""
 
     _tasks: "SimpleQueue[_Task | None]"  # None ends the thread
@@ -44,10 +44,10 @@ class Courier:
     _is_failing: bool
     _has_left_records: bool
 
-    def __init__(self, journal: Journal, ingest: Ingest, pulse: Callable[[bool], None]) -> None:
+    def __init__(self, journal: Journal, ingest: Ingest, heartbeat: Callable[[bool], None]) -> None:
         self.journal = journal
         self._ingest = ingest
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self.on_new_segment: Callable[[], None] = lambda: None
         journal.on_new_segment = self._notice_segment
         self._start_afresh()
@@ -132,7 +132,7 @@ class Courier:
         try:
             deliver(self.journal, self._ingest_unless_asked)
             if self._tasks.empty():
-                self._pulse(True)
+                self._heartbeat(True)
             self._is_failing = False
         except _Preempted:
             pass
@@ -144,7 +144,7 @@ class Courier:
             self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self._is_failing else _PERIOD
 
     def _last_round(self) -> None:
-        self._pulse(False)
+        self._heartbeat(False)
         deliver(self.journal, self._ingest_unless_asked)
 
     def _deliver_own(self) -> None:

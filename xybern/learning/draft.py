@@ -6,15 +6,15 @@ from typing import Any
 
 from xybern.charter import Charter
 from xybern.learning.examples import examples
-from xybern.learning.habits import MOST_HABITS, Habit, Habits
+from xybern.learning.habits import MAX_HABITS, Habit, Habits
 from xybern.learning.limits import Limit, Limits
 from xybern.learning.roles import Effect, Role
 from xybern.learning.tallies import Tests, round_up
-from xybern.learning.writing import Page, Shared, flow
+from xybern.learning.writing import DraftWriter, Shared, flow
 from xybern.model.agents import Agent
 from xybern.model.names import agent_key
 from xybern.model.replay import Draft, PastCall
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.util.globs import is_glob
 from xybern.util.text import counted
 from xybern.values.form import plain
@@ -22,7 +22,7 @@ from xybern.values.masking import mask_text
 
 _LONGEST_NAME = 200
 _SMALLEST_BUDGET = 10
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 def learn(calls: Iterable[PastCall], agents: Sequence[Agent] = ()) -> Draft:
@@ -33,7 +33,7 @@ def learn(calls: Iterable[PastCall], agents: Sequence[Agent] = ()) -> Draft:
 class _Drafter:
     def __init__(self, habits: Habits) -> None:
         self._habits = habits
-        self._page = Page()
+        self._page = DraftWriter()
         self._tests: list[dict[str, Any]] = []
         self._open: list[str] = []
         tools = [habit for _, habit in sorted(habits.of_tools.items())]
@@ -70,7 +70,7 @@ class _Drafter:
         if self._unwritten:
             gaps.append(f"Left out: {self._unwritten} of the tools and hand-offs, whose names a Charter cannot spell.")
         if habits.overflow:
-            gaps.append(f"Left out: {_calls(habits.overflow)} beyond the first {MOST_HABITS:,} tools or hand-offs.")
+            gaps.append(f"Left out: {_calls(habits.overflow)} beyond the first {MAX_HABITS:,} tools or hand-offs.")
         return gaps
 
     def _heading(self, gaps: list[str]) -> None:
@@ -170,7 +170,7 @@ class _Drafter:
         self._tests.append({"action": "a_tool_never_seen", "expect": "escalate"})
         self._section("tests", "Run these with `xybern charter test` after each edit.")
         for test in self._tests:
-            action = Action(test.get("agent", "agent"), test.get("action", ""), plain(test.get("args", {})))
+            action = Request(test.get("agent", "agent"), test.get("action", ""), plain(test.get("args", {})))
             action.target, action.prompt = test.get("to"), test.get("prompt")
             if charter.match(action).verdict == test["expect"]:
                 self._page.entry(test, brief=True)
@@ -202,6 +202,6 @@ def _calls(number: int) -> str:
 
 def _some(names: list[str], joiner: str = "and") -> str:
     *first, last = dict.fromkeys(names)
-    if len(first) >= _MOST_NAMED:
-        first, last = first[:_MOST_NAMED], "others"
+    if len(first) >= _MAX_NAMED:
+        first, last = first[:_MAX_NAMED], "others"
     return f"{', '.join(first)} {joiner} {last}" if first else last

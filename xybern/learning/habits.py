@@ -12,16 +12,16 @@ from xybern.charter.parsers.links import emails, links, text_of
 from xybern.charter.paths import is_empty
 from xybern.charter.readings import elements, is_unreadable
 from xybern.learning.roles import Effect, Role, effect_of, role_of, words_of
-from xybern.learning.tallies import UNWRITABLE, Amounts, Tally, Values
+from xybern.learning.tallies import UNWRITABLE, Amounts, Values, ValueTally
 from xybern.model.agents import Agent, Tool
 from xybern.model.names import action_key, agent_key
 from xybern.model.replay import PastCall
 
-MOST_HABITS = 2000
-_MOST_ARGUMENTS = 40  # of one tool or object; more than that are data, not names
-_MOST_LEVELS = 3
-_MOST_ELEMENTS = 1000
-_MOST_SESSIONS = 20_000
+MAX_HABITS = 2000
+_MAX_ARGUMENTS = 40  # of one tool or object; more than that are data, not names
+_MAX_LEVELS = 3
+_MAX_ELEMENTS = 1000
+_MAX_SESSIONS = 20_000
 _STEP = re.compile(r"(?!\s)[^.?*\[\]]{1,60}(?<!\s)")  # what a path can name
 
 _read_arguments = msgspec.json.Decoder(dict).decode
@@ -33,7 +33,7 @@ class Argument:
     def __init__(self, habit: "Habit", steps: tuple[str, ...], schema: dict[str, Any]) -> None:
         self.steps = steps
         self.schema = schema
-        self.tally: Tally | None = None
+        self.tally: ValueTally | None = None
         self.fields: dict[str, Argument] = {}
         self.has_plain_values = self.has_mappings = False
         self.idle = False  # nothing more is to be learned from single values here
@@ -56,7 +56,7 @@ class Argument:
                     self.tally.add(item, call.record.chain, call.prompt)
         if self.tally:
             self.tally.given += is_whole
-            if len(values) > _MOST_ELEMENTS:
+            if len(values) > _MAX_ELEMENTS:
                 self.tally.unlimited = UNWRITABLE
         self.idle = self.has_plain_values and (self.tally is None or self.tally.unlimited is not None)
 
@@ -68,7 +68,7 @@ class Argument:
                 field.add(value, call)
 
     def field(self, name: str) -> "Argument | None":
-        has_room = len(self.fields) < _MOST_ARGUMENTS and len(self.steps) < _MOST_LEVELS
+        has_room = len(self.fields) < _MAX_ARGUMENTS and len(self.steps) < _MAX_LEVELS
         if name not in self.fields and has_room and _STEP.fullmatch(name):
             self.fields[name] = Argument(self._habit, (*self.steps, name), _mapping(self.properties.get(name)))
         return self.fields.get(name)
@@ -117,8 +117,8 @@ class Habit:
 
     def _count(self, call: PastCall) -> None:
         hour, session = call.record.time.timestamp() // 3600, call.record.session
-        if hour > self._hour or len(self._by_session) > _MOST_SESSIONS:
-            busy = [] if hour > self._hour else self._by_session.most_common(_MOST_SESSIONS // 10)
+        if hour > self._hour or len(self._by_session) > _MAX_SESSIONS:
+            busy = [] if hour > self._hour else self._by_session.most_common(_MAX_SESSIONS // 10)
             self._hour, self._by_session = hour, Counter(dict(busy))
         calls = self._by_session[session] = self._by_session.get(session, 0) + 1
         self.busiest = max(self.busiest, calls)
@@ -130,7 +130,7 @@ class Habit:
                 found = find(text)
                 for address in found:
                     tally.add(address, call.record.chain, call.prompt)
-                if unreadable or len(found) > _MOST_ELEMENTS:
+                if unreadable or len(found) > _MAX_ELEMENTS:
                     tally.unlimited = UNWRITABLE
 
 
@@ -156,7 +156,7 @@ class Habits:
         key = (agent_key(agent), action_key(name) if target is None else agent_key(target))
         known = self.of_tools if target is None else self.handoffs
         if key not in known:
-            if len(known) >= MOST_HABITS:
+            if len(known) >= MAX_HABITS:
                 self.overflow += 1
                 return
             self.first = self.first or record.time

@@ -10,7 +10,7 @@ from xybern.learning.roles import Effect, Role
 from xybern.learning.tallies import MANNERS, UNWRITABLE, Amounts, Tests, Values, listing
 
 _OUTWARD = (Role.MAILBOX, Role.DESTINATION, Role.URL)
-_MOST_UNUSED = 6  # settings of one tool that are limited although they were never given
+_MAX_UNUSED = 6  # settings of one tool that are limited although they were never given
 _CHANGING = (Effect.CHANGES, Effect.IRREVERSIBLE)
 
 
@@ -100,7 +100,7 @@ class Limits:
                 limits.append(Limit(argument.steps, role, self._or_requested(self._tests(argument, role)), True))
         limits = list({limit.steps: limit for limit in limits}.values())
         outward = [limit for limit in limits if limit.role in _OUTWARD]
-        return limits if habit.effect in _CHANGING and len(limits) - len(outward) <= _MOST_UNUSED else outward
+        return limits if habit.effect in _CHANGING and len(limits) - len(outward) <= _MAX_UNUSED else outward
 
 
 def _leaves(parent: Argument) -> Iterator[Argument]:

@@ -19,9 +19,9 @@ from xybern.values.masking import MASK
 Tests = dict[str, Any]  # as a Charter writes them
 Widening = Callable[[Collection[Entry]], dict[Entry, Entry]]
 
-_MOST_KEPT = 600
-_MOST_LISTED = 100
-_MOST_EXTRAS = 12  # listed although the person's request would let them through
+_MAX_KEPT = 600
+_MAX_LISTED = 100
+_MAX_EXTRAS = 12  # listed although the person's request would let them through
 
 TOO_VARIED = "its values seldom repeat, and the request does not always name them"
 ONE_OFF = "its ids are used once, and the request does not always name them"
@@ -62,7 +62,7 @@ class Use(Struct, gc=False):
     needed: bool = False  # by a value that the request did not name
 
 
-class Tally:
+class ValueTally:
     """`given` counts the calls in which the argument had a value. `unlimited` says why it can have no limit."""
 
     def __init__(self, role: Role) -> None:
@@ -74,7 +74,7 @@ class Tally:
         raise NotImplementedError
 
 
-class Amounts(Tally):
+class Amounts(ValueTally):
     def __init__(self) -> None:
         super().__init__(Role.AMOUNT)
         self.least: Decimal | float = 0
@@ -94,7 +94,7 @@ class Amounts(Tally):
         return {"ge": -round_up(-self.least * room), "le": round_up(self.most * room)}
 
 
-class Values(Tally):
+class Values(ValueTally):
     def __init__(self, role: Role, name: str = "") -> None:
         super().__init__(role)
         self.manner = MANNERS[role]
@@ -123,22 +123,22 @@ class Values(Tally):
             if use is None or not use.needed:
                 named = self._is_named(text, prompt) if named is None else named
                 if use is None:
-                    if named and len(self.uses) >= _MOST_LISTED:
+                    if named and len(self.uses) >= _MAX_LISTED:
                         continue
                     use = self.uses[entry] = Use(chain)
                 use.needed = not named
             use.calls += 1
             if not use.recurs:
                 use.recurs = chain != use.chain or use.calls > 2
-        if len(self.uses) > _MOST_KEPT:
+        if len(self.uses) > _MAX_KEPT:
             self.uses = widened(self.uses, entries.prefixes if self.role in _PICKS else self.manner.widen)
-            if len(self.uses) > _MOST_KEPT // 2:
+            if len(self.uses) > _MAX_KEPT // 2:
                 self.unlimited = TOO_VARIED
 
     def conclude(self, manner: Manner | None = None) -> None:
         """Generalise, and give up if a limit would hold most honest calls or would have to list an id."""
         manner = manner or self.manner
-        if sum(not use.needed and not use.recurs for use in self.uses.values()) > _MOST_EXTRAS:
+        if sum(not use.needed and not use.recurs for use in self.uses.values()) > _MAX_EXTRAS:
             # The request names a new one each time, so having been named before counts for nothing.
             self.uses = {entry: use for entry, use in self.uses.items() if use.needed}
         self.uses = widened(self.uses, manner.widen)
@@ -156,7 +156,7 @@ class Values(Tally):
             return ONE_OFF
         is_varied = novel >= manner.novel and novel > manner.novel_share * self._count
         may_be_prose = self.role is Role.SETTING and self._count == 1 and any(" " in text for _, text in self.uses)
-        return TOO_VARIED if is_varied or may_be_prose or len(needed) > _MOST_LISTED or len(self.flags) == 2 else None
+        return TOO_VARIED if is_varied or may_be_prose or len(needed) > _MAX_LISTED or len(self.flags) == 2 else None
 
     def _is_one_off_id(self, entry: Entry, use: Use) -> bool:
         test, operand = entry
@@ -167,7 +167,7 @@ class Values(Tally):
         found = self._entries.get(text)
         if found is None:
             found = self.manner.entries(text)
-            if len(self._entries) < _MOST_KEPT and len(text) < 200:
+            if len(self._entries) < _MAX_KEPT and len(text) < 200:
                 self._entries[text] = found
         return found
 
@@ -192,7 +192,7 @@ def listing(tallies: Collection[Values], widen: Widening | None) -> Tests:
     """The tests that let through whatever any of these tallies needs, and what requests have named most often."""
     uses = widened(_merged(pair for tally in tallies for pair in tally.uses.items()), widen)
     extras = [entry for entry, use in uses.items() if use.recurs and not use.needed]
-    extras = sorted(extras, key=lambda entry: -uses[entry].calls)[:_MOST_EXTRAS]
+    extras = sorted(extras, key=lambda entry: -uses[entry].calls)[:_MAX_EXTRAS]
     operands: dict[str, dict[str, Any]] = {}
     for test, operand in sorted([*(entry for entry, use in uses.items() if use.needed), *extras]):
         operands.setdefault(test, {}).setdefault(fold(operand) if test == "in" else operand, operand)

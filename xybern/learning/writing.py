@@ -21,7 +21,7 @@ class Shared(dict[str, Any]):
         self.name = name
 
 
-class Page:
+class DraftWriter:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._anchors: dict[str, tuple[str, int, int]] = {}  # by what they hold: the name, and where it belongs

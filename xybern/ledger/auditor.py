@@ -5,36 +5,36 @@ from collections.abc import Iterator
 from xybern.ledger import audit, export
 from xybern.ledger.lines import embedded_checkpoint
 from xybern.ledger.merkle import Frontier, verify_consistency
-from xybern.model.admin import Desk
+from xybern.model.admin import AdminApi
 from xybern.model.evidence import Verification
 from xybern.model.replay import Progress
 
 
-def exported(desk: Desk, progress: Progress | None = None) -> Iterator[bytes]:
+def exported(admin_api: AdminApi, progress: Progress | None = None) -> Iterator[bytes]:
     """The ledger as it is now, a piece at a time."""
-    head, position = desk.ledger_head(), 0
+    head, position = admin_api.ledger_head(), 0
     yield export.header(head.checkpoint)
     while position < head.records:
-        page = desk.export_page(position, head.records)
+        page = admin_api.export_page(position, head.records)
         yield page.text.encode()
         position = page.next
         if progress:
             progress(position, head.records)
 
 
-def verify_workspace(desk: Desk, key: str | None, earlier: str | None) -> Verification:
+def verify_workspace(admin_api: AdminApi, key: str | None, earlier: str | None) -> Verification:
     """The workspace checks its own rows. What the caller holds is checked here, by proofs that it cannot fake."""
-    result = desk.verify_ledger()
+    result = admin_api.verify_ledger()
     if result.flaw is None and (key or earlier):
         try:
-            _compare(desk, key, earlier)
+            _compare(admin_api, key, earlier)
         except audit.Flawed as error:
             return Verification(error.flaw)
     return result
 
 
-def _compare(desk: Desk, key: str | None, earlier: str | None) -> None:
-    head = desk.ledger_head()
+def _compare(admin_api: AdminApi, key: str | None, earlier: str | None) -> None:
+    head = admin_api.ledger_head()
     now = embedded_checkpoint(head.checkpoint, key or head.key)
     if earlier is None:
         return
@@ -44,6 +44,8 @@ def _compare(desk: Desk, key: str | None, earlier: str | None) -> None:
     if then.size == 0:
         is_prefix = then.root == Frontier().root()
     else:
-        is_prefix = verify_consistency(then.size, then.root, now.size, now.root, desk.consistency(then.size, now.size))
+        is_prefix = verify_consistency(
+            then.size, then.root, now.size, now.root, admin_api.consistency(then.size, now.size)
+        )
     if not is_prefix:
         raise audit.rewritten_since(then)

@@ -35,16 +35,18 @@ def claim(record: Record) -> str:
     return sha256(to_json((*_question(record), record.verdict, record.rule, record.enforced, record.digest)))
 
 
-def batch_voucher(id: str, agent: str, lines: Iterable[Line]) -> Entry:
+def record_of_batch(id: str, agent: str, lines: Iterable[Line]) -> Entry:
     """The record for a batch. Its salt is a constant, since each claim is salted already."""
     claims = []
     for line in lines:
         if type(line) is Entry:
             line.seal()
             claims.append(claim(line.record))
-    voucher = Entry(Record(id, time_of(id), "batch", agent), Content(Raw(to_json({"claims": claims})), salt="batch"))
-    voucher.seal()
-    return voucher
+    batch_record = Entry(
+        Record(id, time_of(id), "batch", agent), Content(Raw(to_json({"claims": claims})), salt="batch")
+    )
+    batch_record.seal()
+    return batch_record
 
 
 def charter_statement(origin: str, version: int, text: str) -> bytes:

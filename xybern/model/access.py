@@ -50,23 +50,23 @@ class ApiKey(Struct, frozen=True):
     namesakes: int = 0  # how often someone of `person`'s name had been removed before
 
     @property
-    def holder(self) -> str:
+    def principal(self) -> str:
         """Who the ledger says used it. The keys of all of a person's logins are that one person."""
         if self.person:
             return sender_name(self.person, self.namesakes)
         return f"{self.name} ({self.id})" if self.name else self.id
 
     @property
-    def party(self) -> str:
+    def session_namespace(self) -> str:
         """Keys of one party mean the same session by the same id. The key that replaces this one is of it too."""
         if self.agents:
             return "agents " + ", ".join(sorted(map(agent_key, self.agents)))
         return f"person {self.person}" if self.person else ""
 
     @property
-    def reach(self) -> str:
+    def termination_scope(self) -> str:
         """For whom its `terminate` verdicts end a session. To end one for everybody takes an approver."""
-        return self.party or self.id
+        return self.session_namespace or self.id
 
 
 class NewKey(Struct):

@@ -121,7 +121,7 @@ class Tail(Struct):
     position: int
 
 
-class Desk(Protocol):
+class AdminApi(Protocol):
     def status(self) -> Status: ...
 
     def set_mode(self, mode: Mode) -> None: ...

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from xybern.model.agents import Process
 from xybern.model.decision import Decision
-from xybern.model.evaluation import BuiltIn, Match, Mode
+from xybern.model.evaluation import BuiltIn, Evaluation, Mode
 from xybern.model.key_limit import KeyLimit
 from xybern.model.names import agent_key
 from xybern.model.record import Content, Line
-from xybern.model.request import Action, History, Trail
+from xybern.model.request import History, Request, Trail
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 EscalationStatus = Literal["pending", "approved", "rejected", "spent", "expired", "cancelled"]
 
 
-class Standing(Struct, frozen=True):
+class WorkspaceState(Struct, frozen=True):
     """What holds for every action until an administrator changes it."""
 
     revision: int = 0
@@ -42,16 +42,20 @@ class Standing(Struct, frozen=True):
     def has_stops(self) -> bool:
         return bool(self.killed or self.revoked or self.key_limit)
 
-    def why_killed(self, session: str, reach: str) -> str | None:
+    def why_killed(self, session: str, termination_scope: str) -> str | None:
         only_for = self.killed_only_for.get(session)
-        return self.killed.get(session) if only_for is None else only_for.get("", only_for.get(reach))
+        return self.killed.get(session) if only_for is None else only_for.get("", only_for.get(termination_scope))
 
-    def seen_by(self, reach: str) -> Standing:
+    def seen_by(self, termination_scope: str) -> WorkspaceState:
         """Without the sessions that were ended only for others."""
-        killed = {session: why for session in [*self.killed] if (why := self.why_killed(session, reach)) is not None}
+        killed = {
+            session: why
+            for session in [*self.killed]
+            if (why := self.why_killed(session, termination_scope)) is not None
+        }
         return replace(self, killed=killed, killed_only_for={})
 
-    def merged_into(self, earlier: Standing) -> Standing:
+    def merged_into(self, earlier: WorkspaceState) -> WorkspaceState:
         """The whole standing. It adds to the sessions of `earlier`, which has them too from then on."""
         if self.since is None:
             return self
@@ -59,7 +63,7 @@ class Standing(Struct, frozen=True):
         earlier.killed.update(self.killed)
         return replace(self, killed=earlier.killed, killed_only_for=earlier.killed_only_for, since=None)
 
-    def laid_over(self, earlier: Standing) -> Standing:
+    def laid_over(self, earlier: WorkspaceState) -> WorkspaceState:
         """The whole standing, with `earlier` left as it is."""
         if self.since is None:
             return self
@@ -67,35 +71,38 @@ class Standing(Struct, frozen=True):
         only_for = ChainMap(self.killed_only_for, earlier.killed_only_for)
         return replace(self, killed=killed, killed_only_for=only_for, since=None)
 
-    def stop(self, action: Action) -> Match | None:
+    def stop(self, action: Request) -> Evaluation | None:
         """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""
-        if action.session in self.killed and (why := self.why_killed(action.session, action.reach)) is not None:
-            return Match("terminate", BuiltIn.KILLED, why)
+        if (
+            action.session in self.killed
+            and (why := self.why_killed(action.session, action.termination_scope)) is not None
+        ):
+            return Evaluation("terminate", BuiltIn.KILLED, why)
         if self.revoked:
             for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
                 if name is not None and agent_key(name) in self.revoked:
-                    return Match("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
+                    return Evaluation("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
         if self.key_limit is not None:
             for name in (action.agent, *(hop.target for hop in action.hops[-1:])):
                 if objection := self.key_limit.objection(name):
-                    return Match("block", BuiltIn.UNAVAILABLE, objection)
+                    return Evaluation("block", BuiltIn.UNAVAILABLE, objection)
         return None
 
 
-class Authority(Protocol):
-    def standing(self) -> Standing:
+class DecisionPoint(Protocol):
+    def state(self) -> WorkspaceState:
         """Asked for several times a second, on the caller's thread, so it must not wait for anything."""
 
-    def look(self) -> None:
+    def sync(self) -> None:
         """Try to confirm the standing. May block."""
 
     def trail(self, session: str) -> Trail | None:
         """The latest chain of a session. May block."""
 
-    def history(self, action: Action) -> History | None:
+    def history(self, action: Request) -> History | None:
         """The marks on the action's session and chain, if they can be known here. May block."""
 
-    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
         """Consult and change shared state, and record the decision, all at once. May block."""
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:

@@ -44,7 +44,7 @@ class Charge(Struct, frozen=True):
     reason: str
 
 
-class Match(Struct, frozen=True, omit_defaults=True):
+class Evaluation(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict
     rule: str
     reason: str
@@ -60,10 +60,10 @@ class Match(Struct, frozen=True, omit_defaults=True):
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
 
 
-NO_CHARTER = Match(
+NO_CHARTER = Evaluation(
     "block",
     BuiltIn.NO_CHARTER,
     "Enforcing needs a Charter, and this workspace has no Charter."
     " `xybern charter init` writes one, and `xybern charter apply` puts it in force.",
 )
-NOTHING_TO_CHECK = Match("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # when observing
+NOTHING_TO_CHECK = Evaluation("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # when observing

@@ -11,7 +11,7 @@ from xybern.model.agents import Profile
 from xybern.model.decision import Decision, Outcome
 from xybern.model.evaluation import Verdict
 from xybern.model.names import record_id, salt
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.values.masking import mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened
@@ -144,7 +144,7 @@ def sha256(data: bytes | Raw) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def content_of(action: Action, encoded: bytes) -> Content:
+def content_of(action: Request, encoded: bytes) -> Content:
     prompt = mask_text(action.prompt[:MAX_PROMPT]) if action.prompt and action.step == 1 else None
     return stored_content(action.arguments, encoded, prompt)
 
@@ -157,7 +157,7 @@ def stored_content(arguments: dict[str, Any], encoded: bytes, prompt: str | None
     return Content(Raw(encode(shortened(arguments))), prompt, sha256(encoded))
 
 
-def entry_of(action: Action, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
+def entry_of(action: Request, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
     record = Record(
         action.id,
         datetime.fromtimestamp(action.time, UTC),

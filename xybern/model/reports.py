@@ -21,7 +21,7 @@ class Search(NamedTuple):
         return self._replace(query=replace(self.query, before=id))
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     decisions: list[Decision]
     reached: str | None  # the id before which nothing has been looked at; None when there is no more
 

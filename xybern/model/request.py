@@ -48,7 +48,7 @@ class Binding(Struct, frozen=True):
     context: dict[str, Any] = {}  # The approver is shown this, and it is masked.
 
 
-class Action(Struct, omit_defaults=True):
+class Request(Struct, omit_defaults=True):
     """A tool call, or with `target` a hand-off."""
 
     agent: str
@@ -85,9 +85,9 @@ class Action(Struct, omit_defaults=True):
     @property
     def own_session(self) -> str:
         """Its session, told apart from other parties' of the same id: a thread's id may well be "1"."""
-        return f"{self.key.party if self.key else ''}\n{self.session}"
+        return f"{self.key.session_namespace if self.key else ''}\n{self.session}"
 
     @property
-    def reach(self) -> str:
+    def termination_scope(self) -> str:
         """Empty in an embedded workspace, where a session ends for everybody."""
-        return self.key.reach if self.key else ""
+        return self.key.termination_scope if self.key else ""

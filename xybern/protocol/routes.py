@@ -1,4 +1,4 @@
-"""The `Desk` over HTTP. This one table gives the server its routes, the client its methods, and OpenAPI its paths.
+"""The `AdminApi` over HTTP. This one table gives the server its routes, the client its methods, and OpenAPI its paths.
 
 A method's parameters fill the `{names}` in its path. The rest go in the query string of a GET, and otherwise in a
 JSON body. A parameter that is a struct is spread out into its fields, and one that may be None may be left out.
@@ -13,17 +13,17 @@ import msgspec
 from msgspec import Struct, structs
 
 from xybern.model.access import Role
-from xybern.model.admin import Desk
+from xybern.model.admin import AdminApi
 
 
-class DeskRoute:
-    def __init__(self, name: str, method: str, path: str, role: Role, summary: str, patience: float = 60) -> None:
+class AdminRoute:
+    def __init__(self, name: str, method: str, path: str, role: Role, summary: str, timeout: float = 60) -> None:
         self.name = name
         self.method = method
         self.path = path
         self.role = role  # the least that may call it
         self.summary = summary
-        self.patience = patience  # seconds that a client waits for it
+        self.timeout = timeout  # seconds that a client waits for it
 
     @property
     def returns(self) -> Any:
@@ -66,11 +66,11 @@ class DeskRoute:
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        return get_type_hints(getattr(Desk, self.name), include_extras=True)
+        return get_type_hints(getattr(AdminApi, self.name), include_extras=True)
 
     @cached_property
     def _parameters(self) -> dict[str, inspect.Parameter]:
-        return dict(list(inspect.signature(getattr(Desk, self.name)).parameters.items())[1:])
+        return dict(list(inspect.signature(getattr(AdminApi, self.name)).parameters.items())[1:])
 
 
 def _is_struct(kind: Any) -> bool:
@@ -78,38 +78,38 @@ def _is_struct(kind: Any) -> bool:
 
 
 # What an agent key may call shows it only what is its own: see `server/callers.py`.
-DESK_ROUTES = (
-    DeskRoute("status", "GET", "/status", "agent", "The workspace, its mode and its live processes"),
-    DeskRoute("set_mode", "PUT", "/mode", "admin", "Observe or enforce"),
-    DeskRoute("set_edge", "PUT", "/edge", "admin", "Allow or forbid matching in the process"),
-    DeskRoute("agents", "GET", "/agents", "agent", "Known agents and their tools"),
-    DeskRoute("log", "GET", "/decisions", "agent", "A page of decisions"),
-    DeskRoute("tail", "GET", "/decisions/tail", "agent", "Decisions that have arrived since a position"),
-    DeskRoute("pending", "GET", "/escalations", "approver", "Actions that are held for a person"),
-    DeskRoute("escalation", "GET", "/escalations/{id}", "approver", "One escalation"),
-    DeskRoute("answer", "POST", "/escalations/{id}/answer", "approver", "Approve or reject"),
-    DeskRoute("withdraw", "POST", "/escalations/{id}/withdraw", "approver", "Take back an unspent approval"),
-    DeskRoute("kill", "POST", "/kill", "approver", "End a session"),
-    DeskRoute("revoke", "POST", "/revoke", "admin", "Stop an agent everywhere"),
-    DeskRoute("restore", "POST", "/restore", "admin", "Let a revoked agent or a killed session act again"),
-    DeskRoute("charter_text", "GET", "/charter", "agent", "The Charter in force, or an earlier version"),
-    DeskRoute("charter_history", "GET", "/charter/history", "agent", "The Charter's versions"),
-    DeskRoute("apply_charter", "POST", "/charter", "admin", "Put a Charter in force"),
-    DeskRoute("learn", "GET", "/charter/draft", "approver", "Draft a Charter from the ledger"),
-    DeskRoute("replay", "POST", "/charter/replay", "approver", "Which past decisions a Charter would change"),
-    DeskRoute("ledger_head", "GET", "/ledger", "agent", "The ledger's key, latest checkpoint and retention period"),
-    DeskRoute("export_page", "GET", "/ledger/export", "approver", "Some lines of an export"),
-    DeskRoute("receipt", "GET", "/ledger/receipts/{id}", "approver", "One record, with its proof"),
-    DeskRoute("consistency", "GET", "/ledger/consistency", "approver", "The proof that the ledger has only grown"),
-    DeskRoute("verify_ledger", "GET", "/ledger/verification", "approver", "Verify the whole ledger", patience=3600),
-    DeskRoute("erase", "POST", "/ledger/erase", "admin", "Erase a decision's arguments and prompt"),
-    DeskRoute("retain", "PUT", "/ledger/retention", "admin", "Set how long arguments and prompts are kept"),
-    DeskRoute("rotate_agent", "POST", "/ledger/rotate", "admin", "Retire an agent's keys"),
-    DeskRoute("keys", "GET", "/keys", "admin", "API keys"),
-    DeskRoute("create_key", "POST", "/keys", "admin", "Make an API key"),
-    DeskRoute("revoke_key", "DELETE", "/keys/{id}", "admin", "Revoke an API key"),
-    DeskRoute("people", "GET", "/people", "admin", "Who belongs to the workspace"),
-    DeskRoute("invite", "POST", "/invitations", "admin", "Make the path of a link that lets one person join"),
-    DeskRoute("add_person", "POST", "/people", "admin", "Add someone who signs in by OpenID Connect"),
-    DeskRoute("remove_person", "DELETE", "/people/{name}", "admin", "Remove a person, and revoke their keys"),
+ADMIN_ROUTES = (
+    AdminRoute("status", "GET", "/status", "agent", "The workspace, its mode and its live processes"),
+    AdminRoute("set_mode", "PUT", "/mode", "admin", "Observe or enforce"),
+    AdminRoute("set_edge", "PUT", "/edge", "admin", "Allow or forbid matching in the process"),
+    AdminRoute("agents", "GET", "/agents", "agent", "Known agents and their tools"),
+    AdminRoute("log", "GET", "/decisions", "agent", "A page of decisions"),
+    AdminRoute("tail", "GET", "/decisions/tail", "agent", "Decisions that have arrived since a position"),
+    AdminRoute("pending", "GET", "/escalations", "approver", "Actions that are held for a person"),
+    AdminRoute("escalation", "GET", "/escalations/{id}", "approver", "One escalation"),
+    AdminRoute("answer", "POST", "/escalations/{id}/answer", "approver", "Approve or reject"),
+    AdminRoute("withdraw", "POST", "/escalations/{id}/withdraw", "approver", "Take back an unspent approval"),
+    AdminRoute("kill", "POST", "/kill", "approver", "End a session"),
+    AdminRoute("revoke", "POST", "/revoke", "admin", "Stop an agent everywhere"),
+    AdminRoute("restore", "POST", "/restore", "admin", "Let a revoked agent or a killed session act again"),
+    AdminRoute("charter_text", "GET", "/charter", "agent", "The Charter in force, or an earlier version"),
+    AdminRoute("charter_history", "GET", "/charter/history", "agent", "The Charter's versions"),
+    AdminRoute("apply_charter", "POST", "/charter", "admin", "Put a Charter in force"),
+    AdminRoute("learn", "GET", "/charter/draft", "approver", "Draft a Charter from the ledger"),
+    AdminRoute("replay", "POST", "/charter/replay", "approver", "Which past decisions a Charter would change"),
+    AdminRoute("ledger_head", "GET", "/ledger", "agent", "The ledger's key, latest checkpoint and retention period"),
+    AdminRoute("export_page", "GET", "/ledger/export", "approver", "Some lines of an export"),
+    AdminRoute("receipt", "GET", "/ledger/receipts/{id}", "approver", "One record, with its proof"),
+    AdminRoute("consistency", "GET", "/ledger/consistency", "approver", "The proof that the ledger has only grown"),
+    AdminRoute("verify_ledger", "GET", "/ledger/verification", "approver", "Verify the whole ledger", timeout=3600),
+    AdminRoute("erase", "POST", "/ledger/erase", "admin", "Erase a decision's arguments and prompt"),
+    AdminRoute("retain", "PUT", "/ledger/retention", "admin", "Set how long arguments and prompts are kept"),
+    AdminRoute("rotate_agent", "POST", "/ledger/rotate", "admin", "Retire an agent's keys"),
+    AdminRoute("keys", "GET", "/keys", "admin", "API keys"),
+    AdminRoute("create_key", "POST", "/keys", "admin", "Make an API key"),
+    AdminRoute("revoke_key", "DELETE", "/keys/{id}", "admin", "Revoke an API key"),
+    AdminRoute("people", "GET", "/people", "admin", "Who belongs to the workspace"),
+    AdminRoute("invite", "POST", "/invitations", "admin", "Make the path of a link that lets one person join"),
+    AdminRoute("add_person", "POST", "/people", "admin", "Add someone who signs in by OpenID Connect"),
+    AdminRoute("remove_person", "DELETE", "/people/{name}", "admin", "Remove a person, and revoke their keys"),
 )

@@ -1,15 +1,15 @@
-"""What a process and a server say to each other, apart from the `Desk`."""
+"""What a process and a server say to each other, apart from the `AdminApi`."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import ApiKey, Forbidden, Role, Unauthenticated
 from xybern.model.admin import Conflict, NotFound
 from xybern.model.agents import Pin
-from xybern.model.decision_point import EscalationStatus, Standing
+from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import DEFAULT_EXPIRY, Verdict
 from xybern.model.record import Line
 
@@ -100,7 +100,7 @@ class Reported(Struct, forbid_unknown_fields=True):
     expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
 
 
-class Question(Struct, omit_defaults=True, forbid_unknown_fields=True):
+class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """An enforced action, or with `target` a hand-off."""
 
     id: RecordId  # holds the time, and makes a repeat harmless
@@ -125,7 +125,7 @@ class Question(Struct, omit_defaults=True, forbid_unknown_fields=True):
     context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
 
 
-class Reply(Struct, omit_defaults=True):
+class DecisionResponse(Struct, omit_defaults=True):
     id: str
     verdict: Verdict
     rule: str
@@ -170,10 +170,10 @@ class Succession(Struct):
     endorsement: str  # by the key that it replaced
 
 
-class News(Struct):
+class WatchResponse(Struct):
     origin: str
     public_key: str  # the workspace's
-    standing: Standing | None  # None if it has not changed
+    state: WorkspaceState | None = field(name="standing")  # None if it has not changed
     charter_signature: str | None
     resolved: dict[str, EscalationStatus]
     successions: list[Succession] = []  # of the workspace's key, oldest first; sent with `standing`

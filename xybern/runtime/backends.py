@@ -15,67 +15,77 @@ from xybern.config.home import existing_fallback, is_writable, writable_folder
 from xybern.exceptions import ConfigError, XybernError
 from xybern.journal.delivery import Ingest, catch_up
 from xybern.journal.journal import Journal
-from xybern.model.admin import Desk
-from xybern.model.decision_point import Authority, Standing
+from xybern.model.admin import AdminApi
+from xybern.model.decision_point import DecisionPoint, WorkspaceState
 from xybern.util import forks
 from xybern.util.text import warn
 
 if TYPE_CHECKING:
-    from xybern.client.decision_point import RemoteAuthority, Scratchpad
+    from xybern.client.decision_point import RemoteDecisionPoint
 
 
-class Link(NamedTuple):
+class Backend(NamedTuple):
     """A process's way to its workspace."""
 
     settings: Settings
     description: str
-    authority: Authority
+    decision_point: DecisionPoint
     journal: Journal
-    desk: Desk | None  # for `on_escalation`
+    admin_api: AdminApi | None  # for `on_escalation`
     close: Callable[[], None] = lambda: None
     glance: Callable[[], None] = lambda: None  # gives a server a moment to confirm the standing
 
     def serves(self, settings: Settings) -> bool:
         return all(getattr(self.settings, name) == getattr(settings, name) for name in ("home", "base_url", "api_key"))
 
-    def under(self, settings: Settings) -> Link:
+    def under(self, settings: Settings) -> Backend:
         """For settings that it serves. Closing it to open another would wait for the server."""
         if settings.base_url is None:
             return self
-        return self._replace(settings=settings, authority=cast("RemoteAuthority", self.authority).under(settings))
+        return self._replace(
+            settings=settings, decision_point=cast("RemoteDecisionPoint", self.decision_point).under(settings)
+        )
 
 
-def open_link(settings: Settings) -> Link:
+def open_backend(settings: Settings) -> Backend:
     if settings.base_url is None:
-        return _embedded_link(settings, _embedded_home(settings))
-    authority = _remote_authority(settings)
-    return Link(settings, settings.base_url, authority, authority.journal, None, authority.feed.close, authority.glance)
+        return _embedded_backend(settings, _embedded_home(settings))
+    decision_point = _remote_decision_point(settings)
+    return Backend(
+        settings,
+        settings.base_url,
+        decision_point,
+        decision_point.journal,
+        None,
+        decision_point.state_watch.close,
+        decision_point.glance,
+    )
 
 
-def open_working_link(settings: Settings) -> Link:
+def open_working_backend(settings: Settings) -> Backend:
     """A workspace that cannot be opened, as on a full disk, stops only a program that may have to enforce."""
     try:
-        return open_link(settings)
+        return open_backend(settings)
     except XybernError as error:
         problem = str(error)
-    link = None if settings.base_url else _standby_link(settings)
-    if link is None:
+    backend = None if settings.base_url else _standby_link(settings)
+    if backend is None:
         raise ConfigError(problem)
     warn(f"Observing goes on without the workspace: {problem}")
-    return link
+    return backend
 
 
-def _standby_link(settings: Settings) -> Link | None:
-    from xybern.workspace.standby import StandbyAuthority, stored_standing
+def _standby_link(settings: Settings) -> Backend | None:
+    from xybern.workspace.standby import StandbyDecisionPoint, stored_state
 
-    home, stored = _embedded_home(settings), Standing(mode="enforce")  # unless it can be read
+    home, stored = _embedded_home(settings), WorkspaceState(mode="enforce")  # unless it can be read
     with suppress(XybernError):
-        stored = stored_standing(home)
+        stored = stored_state(home)
     if enforces(settings, stored.mode):
         return None
     journal = _embedded_journal(home)
-    authority = cast(Authority, StandbyAuthority(home, journal, stored))
-    return Link(settings, f"embedded, in {home}", authority, journal, None)
+    decision_point = cast(DecisionPoint, StandbyDecisionPoint(home, journal, stored))
+    return Backend(settings, f"embedded, in {home}", decision_point, journal, None)
 
 
 def _embedded_journal(home: str) -> Journal:
@@ -96,29 +106,29 @@ def _collect_from_fallback(home: str, journal: Journal, ingest: Ingest) -> None:
         catch_up(Journal(os.path.join(folder, os.path.relpath(journal.folder, home))), ingest)
 
 
-def open_desk(settings: Settings) -> Desk:
+def open_admin_api(settings: Settings) -> AdminApi:
     """The workspace for a person at the command line, with everything that processes have written so far."""
     if settings.base_url is not None:
-        return _remote_desk(settings, settings.base_url)
-    from xybern.workspace.admin.general import WorkspaceDesk
-    from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
+        return _remote_admin_api(settings, settings.base_url)
+    from xybern.workspace.admin.general import WorkspaceAdmin
+    from xybern.workspace.embedded import EmbeddedDecisionPoint, open_embedded
 
     home = _embedded_home(settings)
-    authority = EmbeddedAuthority(open_embedded(home), home)
-    authority.catch_up()
-    _collect_from_fallback(settings.home, authority.journal, authority.ingest)
-    authority.expire()
-    return WorkspaceDesk(authority.workspace, local_user())
+    decision_point = EmbeddedDecisionPoint(open_embedded(home), home)
+    decision_point.catch_up()
+    _collect_from_fallback(settings.home, decision_point.journal, decision_point.ingest)
+    decision_point.expire()
+    return WorkspaceAdmin(decision_point.workspace, local_user())
 
 
-def caught_up(settings: Settings) -> RemoteAuthority:
+def caught_up(settings: Settings) -> RemoteDecisionPoint:
     """If the server can be reached, it has been given this machine's records, and this machine has its standing."""
-    authority = _remote_authority(settings)
+    decision_point = _remote_decision_point(settings)
     with suppress(XybernError):
-        authority.feed.look(time.monotonic() + settings.timeout, retries=())
-        catch_up(authority.journal, authority.ingest)
-        _collect_from_fallback(settings.home, authority.journal, authority.ingest)
-    return authority
+        decision_point.state_watch.sync(time.monotonic() + settings.timeout, retries=())
+        catch_up(decision_point.journal, decision_point.ingest)
+        _collect_from_fallback(settings.home, decision_point.journal, decision_point.ingest)
+    return decision_point
 
 
 def local_user() -> str:
@@ -133,35 +143,35 @@ def local_user() -> str:
         return f"user {os.getuid()}"
 
 
-def _embedded_link(settings: Settings, home: str) -> Link:
-    from xybern.workspace.admin.general import WorkspaceDesk
-    from xybern.workspace.embedded import EmbeddedAuthority, open_embedded
+def _embedded_backend(settings: Settings, home: str) -> Backend:
+    from xybern.workspace.admin.general import WorkspaceAdmin
+    from xybern.workspace.embedded import EmbeddedDecisionPoint, open_embedded
 
-    authority = EmbeddedAuthority(open_embedded(home), home)
-    authority.journal = _embedded_journal(home)
-    desk = WorkspaceDesk(authority.workspace, "the application")
-    return Link(settings, f"embedded, in {home}", authority, authority.journal, desk)
+    decision_point = EmbeddedDecisionPoint(open_embedded(home), home)
+    decision_point.journal = _embedded_journal(home)
+    admin_api = WorkspaceAdmin(decision_point.workspace, "the application")
+    return Backend(settings, f"embedded, in {home}", decision_point, decision_point.journal, admin_api)
 
 
-def _remote_authority(settings: Settings) -> RemoteAuthority:
-    from xybern.client.decision_point import RemoteAuthority
+def _remote_decision_point(settings: Settings) -> RemoteDecisionPoint:
+    from xybern.client.decision_point import ObservedDecisions, RemoteDecisionPoint
 
     @cache
-    def scratchpad() -> Scratchpad:
+    def observed_state() -> ObservedDecisions:
         with forks.delayed():  # a child must not inherit half an import
-            from xybern.workspace.simulation.observed import Scratchpad
+            from xybern.workspace.simulation.observed import ObservedState
 
-        return Scratchpad()
+        return ObservedState()
 
-    return RemoteAuthority(settings, writable_folder(settings.home), scratchpad)
+    return RemoteDecisionPoint(settings, writable_folder(settings.home), observed_state)
 
 
-def _remote_desk(settings: Settings, url: str) -> Desk:
-    from xybern.client.admin import remote_desk
+def _remote_admin_api(settings: Settings, url: str) -> AdminApi:
+    from xybern.client.admin import remote_admin_api
     from xybern.client.http.transport import Transport
 
     key, own = settings.api_key, logins.saved_cli_key(settings.home)
     if own and own.expires > time.time() and saved_login(settings.home) == {"base_url": url, "api_key": key}:
         key = own.key
     caught_up(settings)
-    return remote_desk(Transport(url, key), after_change=lambda: caught_up(settings))
+    return remote_admin_api(Transport(url, key), after_change=lambda: caught_up(settings))

@@ -19,11 +19,11 @@ from xybern.gate import active, tracing
 from xybern.gate.context import process_session
 from xybern.gate.gate import Gate
 from xybern.gate.instrument.threads import follow_into_threads
-from xybern.journal.flusher import Courier
+from xybern.journal.flusher import JournalFlusher
 from xybern.model.agents import HEARTBEAT, Process
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.runtime import green_threads, inheritance
-from xybern.runtime.backends import Link, open_working_link
+from xybern.runtime.backends import Backend, open_working_backend
 from xybern.runtime.children import Children
 from xybern.runtime.gate_factory import build_gate
 from xybern.runtime.inheritance import Inheritance
@@ -42,8 +42,8 @@ class _Wiring:
         self.parent: Inheritance | None = None  # once its options are among these
         self.home: str | None = None  # the parent's
         self.file: Charter | None = None
-        self.link: Link | None = None
-        self.courier: Courier | None = None
+        self.backend: Backend | None = None
+        self.flusher: JournalFlusher | None = None
         self.announced: tuple[float, Process] | None = None
 
 
@@ -78,32 +78,34 @@ def connect(options: Mapping[str, Any]) -> Gate:
         named, home, found = _carried_over(options)
         settings = config.resolve(named, home)
         settings = replace(settings, frameworks=catalog.selected(settings.frameworks))
-        if before.link is not None and before.courier is not None and before.link.serves(settings):
-            link, courier = before.link.under(settings), before.courier
+        if before.backend is not None and before.flusher is not None and before.backend.serves(settings):
+            backend, flusher = before.backend.under(settings), before.flusher
         else:
             green_threads.prepare(has_server=settings.base_url is not None)
-            link = open_working_link(settings)
-            undo.callback(link.close)
-            courier = Courier(link.journal, link.authority.ingest, lambda alive: _announce(link, alive))
-            undo.callback(courier.stop)
-        file = _charter_file(settings, link, found, read_again="charter" in options)
-        built = build_gate(settings, link, courier, file, attach.gaps)
+            backend = open_working_backend(settings)
+            undo.callback(backend.close)
+            flusher = JournalFlusher(
+                backend.journal, backend.decision_point.ingest, lambda alive: _announce(backend, alive)
+            )
+            undo.callback(flusher.stop)
+        file = _charter_file(settings, backend, found, read_again="charter" in options)
+        built = build_gate(settings, backend, flusher, file, attach.gaps)
 
         undo.callback(vars(_wiring).update, vars(before))
         _wiring.options, _wiring.home, _wiring.file, _wiring.parent = named, home, file, parent
-        _wiring.link, _wiring.courier, _wiring.gate = link, courier, built
+        _wiring.backend, _wiring.flusher, _wiring.gate = backend, flusher, built
         attach.attach_all()  # the adapters look the gate up as they attach
         undo.pop_all()
 
-        if before.link is not None and before.courier is not None and before.courier is not courier:
-            before.courier.stop()
-            before.link.close()
+        if before.backend is not None and before.flusher is not None and before.flusher is not flusher:
+            before.flusher.stop()
+            before.backend.close()
         follow_into_threads()
         tracing.follow()
         _children.reach(may_enforce=settings.mode != "observe")
-        courier.start()
+        flusher.start()
         if settings.base_url is not None:  # an embedded workspace outlives the process only if its journal does
-            _deliver_on_every_exit(courier)
+            _deliver_on_every_exit(flusher)
         return built
 
 
@@ -122,11 +124,11 @@ def _found_charter() -> str | None:
     return _wiring.file.origin if is_found and _wiring.file is not None else None
 
 
-def _charter_file(settings: Settings, link: Link, found: str | None, read_again: bool) -> Charter | None:
+def _charter_file(settings: Settings, backend: Backend, found: str | None, read_again: bool) -> Charter | None:
     """The file that the settings name; else the ./charter.yaml that the program started with, if any."""
     path = settings.charter
     if path is None and settings.base_url is None:
-        path = found or (_file_at_hand() if link.authority.standing().charter is None else None)
+        path = found or (_file_at_hand() if backend.decision_point.state().charter is None else None)
     if path is None:
         return None
     known = _wiring.file
@@ -138,10 +140,10 @@ def _file_at_hand() -> str | None:
     return path if os.path.exists(path) else None
 
 
-def _warn_of_unused_file(standing: Standing) -> None:
-    if _wiring.file is None and standing.confirmed and (path := _file_at_hand()):
+def _warn_of_unused_file(state: WorkspaceState) -> None:
+    if _wiring.file is None and state.confirmed and (path := _file_at_hand()):
         with suppress(XybernError):
-            if Charter.load(path).text == standing.charter:
+            if Charter.load(path).text == state.charter:
                 return
         warn(f"{path} is not used, because the workspace's Charter differs. `xybern charter apply` puts it in force.")
 
@@ -158,22 +160,22 @@ def _inheritance() -> Inheritance | None:
 
 def flush(timeout: float) -> bool:
     forks.notice()
-    return _wiring.courier is None or _wiring.courier.flush(timeout)
+    return _wiring.flusher is None or _wiring.flusher.flush(timeout)
 
 
-def _deliver_on_every_exit(courier: Courier) -> None:
+def _deliver_on_every_exit(flusher: JournalFlusher) -> None:
     with suppress(ImportError):  # some builds and subinterpreters have no ctypes
         from xybern.journal import exits
 
-        exits.finish_first(courier.finish)
-        courier.on_new_segment = exits.catch_sigterm
+        exits.finish_first(flusher.finish)
+        flusher.on_new_segment = exits.catch_sigterm
 
 
-def _announce(link: Link, alive: bool) -> None:
+def _announce(backend: Backend, alive: bool) -> None:
     """From the courier's thread: report this process when it changes, and now and then while it does not."""
     current = gate()
-    current.rules.refresh()
-    if (mode := current.rules.known_mode) is None:
+    current.policy.refresh()
+    if (mode := current.policy.known_mode) is None:
         return
     process = Process(
         id=process_session().id,
@@ -187,7 +189,7 @@ def _announce(link: Link, alive: bool) -> None:
     )
     due, last = _wiring.announced or (0.0, None)
     if (alive or last is not None) and (process != last or time.monotonic() > due):
-        link.authority.announce(process)
+        backend.decision_point.announce(process)
         _wiring.announced = time.monotonic() + HEARTBEAT, process
 
 
@@ -197,23 +199,25 @@ def _host_name() -> str:
 
 def describe() -> Connection:
     """What a person is told of the connection. A server is given a moment to confirm the mode."""
-    current, link = gate(), _wiring.link
-    assert link is not None
-    if current.rules.known_mode is None or (_file_at_hand() and not current.rules.standing.confirmed):
-        link.glance()
-        current.rules.expire()
+    current, backend = gate(), _wiring.backend
+    assert backend is not None
+    if current.policy.known_mode is None or (_file_at_hand() and not current.policy.state.confirmed):
+        backend.glance()
+        current.policy.expire()
         with suppress(XybernError):  # the first action meets it again, and answers for it
-            current.rules.refresh()
-    _warn_of_unused_file(current.rules.standing)
-    found = {framework: version for framework, version in catalog.installed() if current.roster.covers(framework.name)}
+            current.policy.refresh()
+    _warn_of_unused_file(current.policy.state)
+    found = {
+        framework: version for framework, version in catalog.installed() if current.registry.covers(framework.name)
+    }
     agents: dict[str, list[str]] = {}
-    for agent, tool in list(current.roster.introduced):
+    for agent, tool in list(current.registry.registered):
         agents.setdefault(agent, []).extend([tool] if tool else [])
-    charter = current.rules.charter
+    charter = current.policy.charter
     return Connection(
-        mode=current.rules.known_mode,
-        workspace=link.description,
-        charter="the server's" if link.settings.base_url else charter.origin if charter else None,
+        mode=current.policy.known_mode,
+        workspace=backend.description,
+        charter="the server's" if backend.settings.base_url else charter.origin if charter else None,
         frameworks={framework.name: version for framework, version in found.items()},
         out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
         agents=agents,
@@ -224,7 +228,7 @@ def _renew_lock() -> None:
     _wiring.lock = threading.RLock()
 
 
-_children = Children(lambda: _wiring.gate is not None and _wiring.gate.rules.enforcing)
+_children = Children(lambda: _wiring.gate is not None and _wiring.gate.policy.enforcing)
 active.gate = gate
 inheritance.offer = _inheritance
 forks.in_child(_renew_lock)

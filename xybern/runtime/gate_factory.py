@@ -8,24 +8,24 @@ from xybern.charter import Charter
 from xybern.config import Settings
 from xybern.exceptions import ConfigError
 from xybern.gate.gate import Gate
-from xybern.gate.policy import Rules
-from xybern.journal.flusher import Courier
+from xybern.gate.policy import ActivePolicy
+from xybern.journal.flusher import JournalFlusher
 from xybern.model.evaluation import NO_CHARTER
-from xybern.runtime.backends import Link
+from xybern.runtime.backends import Backend
 
 
 def build_gate(
-    settings: Settings, link: Link, courier: Courier, file: Charter | None, gaps: Sequence[str] = ()
+    settings: Settings, backend: Backend, flusher: JournalFlusher, file: Charter | None, gaps: Sequence[str] = ()
 ) -> Gate:
-    rules = Rules(settings, link.authority, file, gaps)
-    rules.refresh()
-    if rules.enforcing and rules.charter is None and settings.base_url is None:
+    policy = ActivePolicy(settings, backend.decision_point, file, gaps)
+    policy.refresh()
+    if policy.enforcing and policy.charter is None and settings.base_url is None:
         raise ConfigError(NO_CHARTER.reason)
-    return Gate(settings, rules, link.authority, courier, link.desk)
+    return Gate(settings, policy, backend.decision_point, flusher, backend.admin_api)
 
 
-def bridge_gate(settings: Settings, link: Link) -> Gate:
+def bridge_gate(settings: Settings, backend: Backend) -> Gate:
     """For a process that is nothing but a bridge. It patches no framework, and never reads ./charter.yaml."""
     file = Charter.load(settings.charter) if settings.charter else None
-    courier = Courier(link.journal, link.authority.ingest, lambda alive: None)
-    return build_gate(replace(settings, frameworks=None), link, courier, file)
+    flusher = JournalFlusher(backend.journal, backend.decision_point.ingest, lambda alive: None)
+    return build_gate(replace(settings, frameworks=None), backend, flusher, file)

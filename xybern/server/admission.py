@@ -2,23 +2,23 @@
 
 from xybern.protocol.wire import Busy
 
-MOST_REQUESTS = 1024
-MOST_WATCHES = 10_000  # which only wait
-MOST_BYTES = 64 << 20
+MAX_REQUESTS = 1024
+MAX_WATCHES = 10_000  # which only wait
+MAX_BYTES = 64 << 20
 
 
 class Overloaded(Busy):
     """The server has not looked at the request."""
 
 
-class Lane:
+class ConcurrencyLimit:
     """One workspace's requests in progress on one route. A flood in one lane leaves the others open."""
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0
 
     def enter(self, size: int, most: int) -> None:
-        if self._requests >= most or self._bytes + size > MOST_BYTES:
+        if self._requests >= most or self._bytes + size > MAX_BYTES:
             raise Overloaded("The server has too many requests in progress")
         self._requests += 1
         self._bytes += size

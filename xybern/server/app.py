@@ -22,16 +22,16 @@ from xybern.model.admin import NotFound
 from xybern.protocol.wire import PREFIX, Problem
 from xybern.server import compat, dashboard, devices, retention, web
 from xybern.server.api import admin, openapi, processes
-from xybern.server.api.endpoints import Call, Endpoint, json_response
+from xybern.server.api.endpoints import ApiCall, Endpoint, json_response
 from xybern.server.notifications import delivery
-from xybern.server.state import Hub
-from xybern.workspace.embedded import EmbeddedAuthority
+from xybern.server.state import ServerState
+from xybern.workspace.embedded import EmbeddedDecisionPoint
 from xybern.workspace.workspace import DEFAULT
 
 ENDPOINTS = (*processes.ENDPOINTS, *admin.ENDPOINTS, *devices.ENDPOINTS)
 
 
-def create(hub: Hub) -> Starlette:
+def create(server_state: ServerState) -> Starlette:
     beside = {
         "/healthz": Endpoint("GET", "", "anyone", _health, "Whether the database can take decisions"),
         "/metrics": Endpoint("GET", "", "approver", _metrics, "The figures of the key's workspace"),
@@ -43,22 +43,24 @@ def create(hub: Hub) -> Starlette:
         *dashboard.routes(),
         *web.routes(),
     ]
-    app = Starlette(routes=routes, lifespan=partial(_running, hub), exception_handlers={HTTPException: _no_route})
-    app.state.hub = hub
+    app = Starlette(
+        routes=routes, lifespan=partial(_running, server_state), exception_handlers={HTTPException: _no_route}
+    )
+    app.state.server_state = server_state
     return app
 
 
-async def _health(call: Call) -> dict[str, str]:
-    await run_in_threadpool(call.hub.store.check)
+async def _health(call: ApiCall) -> dict[str, str]:
+    await run_in_threadpool(call.server_state.store.check)
     return {"status": "ok"}
 
 
-async def _metrics(call: Call) -> Response:
+async def _metrics(call: ApiCall) -> Response:
     text = await run_in_threadpool(generate_latest, call.caller.tenant.metrics)
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
-async def _description(call: Call) -> dict[str, Any]:
+async def _description(call: ApiCall) -> dict[str, Any]:
     return _described()
 
 
@@ -74,38 +76,40 @@ def _no_route(request: Request, error: Exception) -> Response:
 
 
 @asynccontextmanager
-async def _running(hub: Hub, app: Starlette) -> AsyncIterator[None]:
+async def _running(server_state: ServerState, app: Starlette) -> AsyncIterator[None]:
     for number in (signal.SIGINT, signal.SIGTERM):
-        _close_on(number, hub)
-    sweeping = asyncio.create_task(_sweep_embedded_journal(hub))
-    expiring = asyncio.create_task(retention.apply(hub))
-    notifying = asyncio.create_task(delivery.run(hub))
+        _close_on(number, server_state)
+    sweeping = asyncio.create_task(_sweep_embedded_journal(server_state))
+    expiring = asyncio.create_task(retention.apply(server_state))
+    notifying = asyncio.create_task(delivery.run(server_state))
     yield
-    hub.closing.set()
+    server_state.closing.set()
     await notifying
     await expiring
     await sweeping
-    hub.store.close()
+    server_state.store.close()
 
 
-def _close_on(number: int, hub: Hub) -> None:
+def _close_on(number: int, server_state: ServerState) -> None:
     """Uvicorn waits for open responses before it tells the application to stop, so watches must hear of it sooner."""
     loop, uvicorns = asyncio.get_running_loop(), signal.getsignal(number)
 
     def handle(number: int, frame: FrameType | None) -> None:
-        loop.call_soon_threadsafe(hub.closing.set)
+        loop.call_soon_threadsafe(server_state.closing.set)
         if callable(uvicorns):
             uvicorns(number, frame)
 
     signal.signal(number, handle)
 
 
-async def _sweep_embedded_journal(hub: Hub) -> None:
+async def _sweep_embedded_journal(server_state: ServerState) -> None:
     """Programs on this machine that have no login, and were killed, leave their last records there."""
-    if hub.location.database is not None:
+    if server_state.location.database is not None:
         return
-    embedded = EmbeddedAuthority((await run_in_threadpool(hub.tenant, DEFAULT)).workspace, hub.location.home)
-    closing = asyncio.ensure_future(hub.closing.wait())
+    embedded = EmbeddedDecisionPoint(
+        (await run_in_threadpool(server_state.tenant, DEFAULT)).workspace, server_state.location.home
+    )
+    closing = asyncio.ensure_future(server_state.closing.wait())
     while not closing.done():
         try:
             await run_in_threadpool(deliver, embedded.journal, embedded.ingest)

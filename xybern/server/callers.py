@@ -12,9 +12,9 @@ from xybern.model.admin import LogQuery, Status, Tail
 from xybern.model.agents import Agent
 from xybern.model.decision import Decision
 from xybern.model.record import Entry
-from xybern.model.reports import Found, Search
+from xybern.model.reports import Search, SearchResult
 from xybern.server.tenant import Tenant
-from xybern.workspace.admin.dashboard import DashboardDesk
+from xybern.workspace.admin.dashboard import DashboardAdmin
 from xybern.workspace.directory import api_keys
 from xybern.workspace.storage.transaction import Transaction
 
@@ -30,12 +30,12 @@ class Caller(NamedTuple):
     key: ApiKey | None = None
 
     @property
-    def desk(self) -> DashboardDesk:
+    def admin_api(self) -> DashboardAdmin:
         """It checks no role: routes and pages declare the one that they need."""
         person = (self.key and self.key.person) or self.name
         if self.role == "agent":
             return _OwnDesk(self, person)
-        return DashboardDesk(self.tenant.workspace, person, self.key)
+        return DashboardAdmin(self.tenant.workspace, person, self.key)
 
     async def reading(self, read: Callable[[Transaction], T]) -> T:
         def run() -> T:
@@ -64,7 +64,7 @@ class Caller(NamedTuple):
         self.tenant.keyring(tx).require(self.key.id, agent)
 
 
-class _OwnDesk(DashboardDesk):
+class _OwnDesk(DashboardAdmin):
     """The role agent sees only what it has sent itself."""
 
     def __init__(self, caller: Caller, person: str) -> None:
@@ -87,7 +87,7 @@ class _OwnDesk(DashboardDesk):
     def tail(self, query: LogQuery, position: int | None) -> Tail:
         return super().tail(replace(query, sender=self._sender), position)
 
-    def search(self, search: Search, most: int, seconds: float) -> Found:
+    def search(self, search: Search, most: int, seconds: float) -> SearchResult:
         return super().search(search._replace(query=replace(search.query, sender=self._sender)), most, seconds)
 
     def entry(self, id: str) -> Entry | None:
@@ -100,4 +100,4 @@ class _OwnDesk(DashboardDesk):
     @cached_property
     def _sender(self) -> str:
         with self.workspace.reading() as tx:
-            return self._caller.key.holder if self._caller.key else api_keys.sender_of(tx, self.person)
+            return self._caller.key.principal if self._caller.key else api_keys.sender_of(tx, self.person)

@@ -11,9 +11,9 @@ from xybern.workspace.storage.store import StoreError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_WAITING = 4096
-_MOST_WAITING_BYTES = 64 << 20
-_MOST_AT_ONCE = 256
+MAX_WAITING = 4096
+_MAX_WAITING_BYTES = 64 << 20
+_MAX_AT_ONCE = 256
 
 
 class Committer(Generic[Job, Result]):
@@ -30,7 +30,7 @@ class Committer(Generic[Job, Result]):
         self._thread = ThreadPoolExecutor(1, "xybern-committer")  # its own, so that slow pages hold up no decision
 
     async def submit(self, job: Job, size: int) -> Result:
-        if len(self._waiting) >= MOST_WAITING or self._bytes > _MOST_WAITING_BYTES:
+        if len(self._waiting) >= MAX_WAITING or self._bytes > _MAX_WAITING_BYTES:
             raise Busy("Too many decisions are waiting to be committed")
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
@@ -45,7 +45,7 @@ class Committer(Generic[Job, Result]):
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                group, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
+                group, self._waiting = self._waiting[:_MAX_AT_ONCE], self._waiting[_MAX_AT_ONCE:]
                 jobs = [job for job, _ in group]
                 results = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit_or_split, jobs)
                 for (_, future), result in zip(group, results, strict=True):

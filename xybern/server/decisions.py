@@ -14,10 +14,10 @@ from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.admin import Conflict
 from xybern.model.decision import Decision
-from xybern.model.decision_point import Standing
-from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Match
+from xybern.model.decision_point import WorkspaceState
+from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Evaluation
 from xybern.model.record import Content, Entry, Signature
-from xybern.model.request import Action, Hop, merged
+from xybern.model.request import Hop, Request, merged
 from xybern.protocol.wire import Reported, StaleCharter
 from xybern.values.masking import mask_text
 from xybern.workspace.commit import settle
@@ -31,17 +31,17 @@ from xybern.workspace.storage.transaction import Transaction
 if TYPE_CHECKING:
     from xybern.server.tenant import Tenant
 
-_UNKNOWN_HANDOFF = Match(
+_UNKNOWN_HANDOFF = Evaluation(
     "block", BuiltIn.UNKNOWN_HANDOFF, "The workspace has no record of a hand-off above this action"
 )
-_MOST_PATHS = 20_000
+_MAX_PATHS = 20_000
 
 
-class Asked(Struct):
+class VerifiedRequest(Struct):
     """One request for a decision. The action's key, time, hops and history are the server's to fill in."""
 
     key_id: str
-    action: Action  # with `facts`, since a server resolves no path of its own
+    action: Request  # with `facts`, since a server resolves no path of its own
     content: Content  # masked
     handoffs: tuple[str, ...] = ()  # ids of those that it says are above it
     signature: Signature | None = None  # without one it is recorded as unsigned
@@ -55,12 +55,12 @@ class Decider:
         self._tenant = tenant
         self._paths: dict[str, tuple[Hop, ...]] = {}  # by hand-off
 
-    def decide_all(self, questions: Sequence[Asked]) -> list[Decision | Exception]:
+    def decide_all(self, questions: Sequence[VerifiedRequest]) -> list[Decision | Exception]:
         tenant = self._tenant
         answers: list[Decision | Exception] = []
         with tenant.workspace.writing() as tx:
-            standing, keyring = tenant.workspace.standing(tx), tenant.keyring(tx)
-            charter = tenant.charter(standing)
+            state, keyring = tenant.workspace.state(tx), tenant.keyring(tx)
+            charter = tenant.charter(state)
             decided = records.find_among(tx, [asked.action.id for asked in questions])
             first_new = len(tx.entries)
             for asked in questions:
@@ -74,28 +74,28 @@ class Decider:
                         agents.require_keyless(tx, asked.action.agent)
                     else:
                         keyring.require_unretired(asked.signature.key)
-                    action, match = self._match(tx, standing, keyring, charter, asked)
+                    action, match = self._match(tx, state, keyring, charter, asked)
                 except StoreError:
                     raise
                 except XybernError as refusal:  # nothing has been written for it yet
                     answers.append(refusal)
                     continue
-                decision = settle(tx, standing, action, replace(asked.content), match)
+                decision = settle(tx, state, action, replace(asked.content), match)
                 entry = decided[action.id] = next(e for e in tx.entries[first_new:] if e.record.id == action.id)
-                entry.record.sender, entry.record.signature = key.holder, asked.signature
+                entry.record.sender, entry.record.signature = key.principal, asked.signature
                 entry.record.basis = "unsigned" if asked.signature is None else "client" if asked.reported else None
                 answers.append(decision)
                 first_new = len(tx.entries)
                 if decision.verdict == "terminate":
-                    standing = tenant.workspace.standing(tx)
+                    state = tenant.workspace.state(tx)
         return answers
 
     def _match(
-        self, tx: Transaction, standing: Standing, keyring: Keyring, charter: Charter | None, asked: Asked
-    ) -> tuple[Action, Match]:
-        if asked.charter_version not in (None, standing.charter_version):
-            raise StaleCharter(f"Charter version {standing.charter_version} is now in force")
-        if asked.reported is not None and not standing.edge:
+        self, tx: Transaction, state: WorkspaceState, keyring: Keyring, charter: Charter | None, asked: VerifiedRequest
+    ) -> tuple[Request, Evaluation]:
+        if asked.charter_version not in (None, state.charter_version):
+            raise StaleCharter(f"Charter version {state.charter_version} is now in force")
+        if asked.reported is not None and not state.edge:
             raise Forbidden("This workspace forbids matching in the process, which redact=True needs")
         if asked.action.fingerprint and escalations.find(tx, asked.action.held or "").status != "approved":
             raise Conflict("The approval has just been used")  # and nobody would wait on a new escalation
@@ -122,28 +122,28 @@ class Decider:
 
     def _path(self, tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
         path = self._paths.get(handoff_id) or chains.hops_under(tx, handoff_id)
-        if len(self._paths) >= _MOST_PATHS:
+        if len(self._paths) >= _MAX_PATHS:
             self._paths.clear()
         self._paths[handoff_id] = path
         return path
 
 
-def _repeated(asked: Asked, earlier: Entry) -> Decision:
+def _repeated(asked: VerifiedRequest, earlier: Entry) -> Decision:
     first, again = earlier.record.signature, asked.signature
     if first is None or again is None or first.value != again.value or earlier.record.verdict is None:
         raise Conflict(f"{asked.action.id} is already the id of another request")
     return earlier.decision()
 
 
-def _as_reported(charter: Charter, action: Action, reported: Reported) -> Match:
+def _as_reported(charter: Charter, action: Request, reported: Reported) -> Evaluation:
     """The verdict is the process's word. Which counters it touches, and their limits, are not."""
-    match = Match(
+    match = Evaluation(
         reported.verdict, reported.rule, mask_text(reported.reason), (), (), reported.approvers, reported.expires
     )
     if match.verdict in ("block", "terminate"):
         return match
-    charges, marks = charter.stakes(action)
-    as_the_process_names_them, _ = charter.stakes(replace(action, key=None))
+    charges, marks = charter.charges_and_marks(action)
+    as_the_process_names_them, _ = charter.charges_and_marks(replace(action, key=None))
     amounts = (reported.amounts.get(charge.counter) for charge in as_the_process_names_them)
     return replace(match, charges=tuple(map(_with_amount, charges, amounts)), marks=marks)
 

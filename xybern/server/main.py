@@ -13,8 +13,8 @@ from starlette.applications import Starlette
 
 from xybern.exceptions import ConfigError
 from xybern.server import app
-from xybern.server.oidc import Registration
-from xybern.server.state import Hub
+from xybern.server.oidc import OidcClient
+from xybern.server.state import ServerState
 from xybern.util.text import say, warn
 from xybern.workspace.directory import people
 from xybern.workspace.location import Location
@@ -22,7 +22,7 @@ from xybern.workspace.location import Location
 _FOR_WORKERS = "XYBERN_SERVING"
 
 
-class Options(msgspec.Struct):
+class ServerOptions(msgspec.Struct):
     location: Location
     workspace: str  # whose first admin is invited
     host: str
@@ -32,11 +32,11 @@ class Options(msgspec.Struct):
     tls_cert: str | None
     tls_key: str | None
     trusted_proxies: str
-    oidc: Registration | None
+    oidc: OidcClient | None
     notify_internal: list[str]  # networks
 
 
-def serve(options: Options) -> None:
+def serve(options: ServerOptions) -> None:
     _check_tls(options)
     _allow_many_connections()
     with _listen(options) as listener:
@@ -71,13 +71,13 @@ def serve(options: Options) -> None:
 
 
 def worker() -> Starlette:
-    options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=Options)
-    made = app.create(Hub(options.location, options.public_url, options.oidc, options.notify_internal))
+    options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=ServerOptions)
+    made = app.create(ServerState(options.location, options.public_url, options.oidc, options.notify_internal))
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
     return made
 
 
-def _introduce(options: Options, url: str) -> None:
+def _introduce(options: ServerOptions, url: str) -> None:
     store = options.location.open_store()
     try:
         with options.location.open_workspace(store, options.workspace).writing() as tx:
@@ -100,7 +100,7 @@ def _allow_many_connections() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, 1 << 16)), most))
 
 
-def _listen(options: Options) -> socket.socket:
+def _listen(options: ServerOptions) -> socket.socket:
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
         listener = socket.create_server((options.host, options.port), family=family, backlog=2048)
@@ -110,7 +110,7 @@ def _listen(options: Options) -> socket.socket:
     return listener
 
 
-def _check_tls(options: Options) -> None:
+def _check_tls(options: ServerOptions) -> None:
     if options.tls_cert is None:
         if options.tls_key is not None:
             raise ConfigError("--tls-key needs --tls-cert")

@@ -17,7 +17,7 @@ class _Waiter(NamedTuple):
     escalations: Sequence[str]
 
 
-class Lookout:
+class ChangeNotifier:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._waiters: dict[asyncio.Future[None], _Waiter] = {}

@@ -14,7 +14,7 @@ _ENTRA_TENANT = re.compile(r"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/v2\.
 _PERSONAL_ACCOUNTS = "9188040d-6c67-4c5b-b112-36a304b66dad"  # This is Microsoft's tenant for the public.
 
 
-class Registration(NamedTuple):
+class OidcClient(NamedTuple):
     """This server, as the provider knows it."""
 
     issuer: str
@@ -22,7 +22,7 @@ class Registration(NamedTuple):
     client_secret: str | None
 
     @classmethod
-    def of(cls, issuer: str | None, client_id: str | None, client_secret: str | None) -> "Registration | None":
+    def of(cls, issuer: str | None, client_id: str | None, client_secret: str | None) -> "OidcClient | None":
         if not (issuer or client_id or client_secret):
             return None
         if not issuer or not client_id:
@@ -51,7 +51,7 @@ class Attempt(NamedTuple):
     code_verifier: str
 
 
-class Identity(NamedTuple):
+class VerifiedPerson(NamedTuple):
     issuer: str
     subject: str
     verified_email: str | None
@@ -60,13 +60,13 @@ class Identity(NamedTuple):
 class Provider:
     """It is first contacted at the first sign-in, so the server starts, and passwords work, while it is down."""
 
-    def __init__(self, registration: Registration) -> None:
+    def __init__(self, registration: OidcClient) -> None:
         self._registration = registration
 
     async def sign_in_url(self, attempt: Attempt) -> str:
         return str((await self._client.create_authorization_url(**attempt._asdict()))["url"])
 
-    async def identify(self, attempt: Attempt, code: str) -> Identity:
+    async def identify(self, attempt: Attempt, code: str) -> VerifiedPerson:
         client, (issuer, client_id, _) = self._client, self._registration
         token = await client.fetch_access_token(attempt.redirect_uri, code=code, code_verifier=attempt.code_verifier)
         required = {"iss": issuer, "aud": client_id, "nonce": attempt.nonce}
@@ -79,7 +79,7 @@ class Provider:
         if email is None and _verification(claims) is None and "userinfo_endpoint" in client.server_metadata:
             claims = await client.userinfo(token={**token, "userinfo": claims})  # Authlib checks that `sub` agrees
             email = self._verified_email(claims)
-        return Identity(issuer, str(subject), email and str(email))
+        return VerifiedPerson(issuer, str(subject), email and str(email))
 
     def _verified_email(self, claims: Mapping[str, Any]) -> Any:
         if (verification := _verification(claims)) is not None:

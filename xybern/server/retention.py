@@ -5,7 +5,7 @@ import logging
 
 from starlette.concurrency import run_in_threadpool
 
-from xybern.server.state import Hub
+from xybern.server.state import ServerState
 from xybern.workspace import pruning
 from xybern.workspace.audit import erasure
 from xybern.workspace.storage.store import StoreError
@@ -13,24 +13,24 @@ from xybern.workspace.storage.store import StoreError
 _PERIOD = 1.0  # seconds between looks, and the most spent on one workspace in each
 
 
-async def apply(hub: Hub) -> None:
-    closing = asyncio.ensure_future(hub.closing.wait())
+async def apply(server_state: ServerState) -> None:
+    closing = asyncio.ensure_future(server_state.closing.wait())
     failing: set[str] = set()
     while not closing.done():
-        await run_in_threadpool(_sweep_all, hub, failing)
+        await run_in_threadpool(_sweep_all, server_state, failing)
         await asyncio.wait([closing], timeout=_PERIOD)
 
 
-def _sweep_all(hub: Hub, failing: set[str]) -> None:
+def _sweep_all(server_state: ServerState, failing: set[str]) -> None:
     """One workspace's fault must not hold up the others', and is logged once."""
     try:
-        with hub.store.reading() as sql:
+        with server_state.store.reading() as sql:
             names = {*erasure.due(sql), *pruning.due(sql)}
     except StoreError:  # requests meet the outage too, and report it
         return
     for name in names:
         try:
-            workspace = hub.tenant(name).workspace
+            workspace = server_state.tenant(name).workspace
             erasure.expire(workspace, _PERIOD)
             pruning.prune(workspace, _PERIOD)
             failing.discard(name)

@@ -11,9 +11,9 @@ from starlette.requests import Request
 
 from xybern.exceptions import ConfigError
 from xybern.model.access import Unauthenticated
-from xybern.server.admission import Lane
+from xybern.server.admission import ConcurrencyLimit
 from xybern.server.callers import Caller
-from xybern.server.oidc import Provider, Registration
+from xybern.server.oidc import OidcClient, Provider
 from xybern.server.tenant import Tenant
 from xybern.server.throttle import Throttle
 from xybern.workspace.directory import api_keys, people
@@ -22,9 +22,9 @@ from xybern.workspace.storage.store import StoreError
 from xybern.workspace.workspace import DEFAULT, exists
 
 
-class Hub:
+class ServerState:
     def __init__(
-        self, location: Location, public_url: str | None, oidc: Registration | None, notify_internal: Sequence[str]
+        self, location: Location, public_url: str | None, oidc: OidcClient | None, notify_internal: Sequence[str]
     ) -> None:
         self.location = location
         self.store = location.open_store()
@@ -41,7 +41,7 @@ class Hub:
         self._opening = threading.Lock()
         self._known: dict[str, Caller] = {}  # by the digest of each key that was good when last checked
         self._places: dict[str, tuple[str, str]] = {}  # by that of each key ever found
-        self._lanes: defaultdict[tuple[str, str | None], Lane] = defaultdict(Lane)
+        self._lanes: defaultdict[tuple[str, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
 
     def tenant(self, name: str) -> Tenant:
         """Of a workspace that the store has named. May block."""
@@ -68,7 +68,7 @@ class Hub:
         """Where people reach this server, with no slash at the end."""
         return self.public_url or str(request.base_url).rstrip("/")
 
-    def lane(self, route: str, digest: str | None) -> Lane:
+    def lane(self, route: str, digest: str | None) -> ConcurrencyLimit:
         """Strangers share one, so it takes no look at the database to turn a request away."""
         place = self._places.get(digest or "")
         return self._lanes[route, place[0] if place else None]
@@ -90,7 +90,7 @@ class Hub:
             except Unauthenticated:
                 self._known.pop(digest, None)
                 raise
-        caller = self._known[digest] = Caller(tenant, key.holder, key.role, key)
+        caller = self._known[digest] = Caller(tenant, key.principal, key.role, key)
         return caller
 
     def _locate(self, digest: str, address: str) -> tuple[str, str]:
@@ -104,9 +104,9 @@ class Hub:
         return place
 
 
-def hub_of(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
-    return hub
+def hub_of(request: Request) -> ServerState:
+    server_state: ServerState = request.app.state.server_state
+    return server_state
 
 
 def key_digest_of(request: Request) -> str | None:

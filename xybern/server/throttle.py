@@ -6,7 +6,7 @@ import time
 
 from xybern.protocol.wire import Busy
 
-_MOST_REMEMBERED = 100_000
+_MAX_REMEMBERED = 100_000
 
 
 class Throttle:
@@ -27,7 +27,7 @@ class Throttle:
                 raise Busy(f"There have been too many tries. Wait {wait} s.", wait)
             self._clear_at.pop(source, None)
             self._clear_at[source] = clear_at + self._seconds
-            if len(self._clear_at) > _MOST_REMEMBERED:
+            if len(self._clear_at) > _MAX_REMEMBERED:
                 del self._clear_at[next(iter(self._clear_at))]
 
     def refund(self, source: str) -> None:

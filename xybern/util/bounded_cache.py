@@ -5,10 +5,10 @@ from typing import Any
 _REMEMBERED = 10_000
 
 
-class Recent(dict[Any, Any]):
+class BoundedCache(dict[Any, Any]):
     """Forgets its oldest entries."""
 
-    def keep(self, key: Any, value: Any) -> None:
+    def put(self, key: Any, value: Any) -> None:
         self.pop(key, None)
         self[key] = value
         if len(self) > _REMEMBERED:

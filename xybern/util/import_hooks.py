@@ -37,11 +37,11 @@ class _Finder:
         finally:
             self._asking.discard(question)
         if spec is not None and (spec.loader is None or hasattr(spec.loader, "exec_module")):
-            spec.loader = _Loader(spec.loader, name)  # type: ignore[assignment]
+            spec.loader = _NotifyingLoader(spec.loader, name)  # type: ignore[assignment]
         return spec
 
 
-class _Loader:
+class _NotifyingLoader:
     def __init__(self, real: Any, name: str) -> None:
         self._real, self._name = real, name
 
@@ -57,7 +57,7 @@ class _Loader:
         return module
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__spec__ is not None and isinstance(module.__spec__.loader, _Loader):
+        if module.__spec__ is not None and isinstance(module.__spec__.loader, _NotifyingLoader):
             module.__spec__.loader = module.__loader__ = self._real
         self._real.exec_module(module)
         for callback in list(_callbacks[self._name]):

@@ -17,7 +17,7 @@ from xybern.values.form import MAX_DEPTH, is_scalar
 from xybern.values.labels import MASK, Secrecy
 
 _HOLD_NO_DATA = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType)
-_MOST_WORDS = 200  # of a list that may be a command
+_MAX_WORDS = 200  # of a list that may be a command
 
 
 def unchanged(text: str) -> str:
@@ -47,7 +47,7 @@ class Unwalkable(ValueError):
 
 def map_texts(value: Any, change: Filter) -> Any:
     """A copy with `change` applied to each text, or `value` itself if that changes none."""
-    return _Walk(change).changed(value, Secrecy.NONE)
+    return _ResultWalk(change).changed(value, Secrecy.NONE)
 
 
 def map_error(error: Exception, change: Filter) -> Exception:
@@ -62,7 +62,7 @@ def map_error(error: Exception, change: Filter) -> Exception:
     return filtered_error(error, change, change.hide, change_part)
 
 
-class _Walk:
+class _ResultWalk:
     def __init__(self, change: Filter) -> None:
         self._change = change
         self._open: dict[int, bool] = {}  # the containers above this point, and whether a part leads back to each
@@ -139,7 +139,7 @@ class _Walk:
 
     def _as_command(self, words: list[Any]) -> list[Any]:
         """A short option such as `-p` marks a secret only to some programs, so their words are read as one line."""
-        if not 1 < len(words) < _MOST_WORDS or any(type(word) is not str for word in words):
+        if not 1 < len(words) < _MAX_WORDS or any(type(word) is not str for word in words):
             return words
         if not any(word.startswith("-") for word in words):
             return words
@@ -193,7 +193,7 @@ class _Walk:
         change, names = self._change, names_of(type(value))
 
         def later(result: object) -> Any:
-            return _Walk(change).changed(result, secrecy)
+            return _ResultWalk(change).changed(result, secrecy)
 
         if "concurrent.futures._base.Future" in names:
             return _chained(value, later, change)

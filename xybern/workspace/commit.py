@@ -4,17 +4,17 @@ from msgspec.structs import replace
 
 from xybern.model.agents import Pin
 from xybern.model.decision import Decision
-from xybern.model.decision_point import Standing
-from xybern.model.evaluation import STRICTNESS, Match
+from xybern.model.decision_point import WorkspaceState
+from xybern.model.evaluation import STRICTNESS, Evaluation
 from xybern.model.record import Content, entry_of
-from xybern.model.request import Action, Binding
+from xybern.model.request import Binding, Request
 from xybern.workspace.state import controls, escalations, history, pins
 from xybern.workspace.state.counters import Counter
 from xybern.workspace.storage.transaction import Transaction
 
 
-def settle(tx: Transaction, standing: Standing, action: Action, content: Content, match: Match) -> Decision:
-    stop = standing.stop(action)
+def settle(tx: Transaction, state: WorkspaceState, action: Request, content: Content, match: Evaluation) -> Decision:
+    stop = state.stop(action)
     match = stop or match
     counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
     for counter in counters:
@@ -32,7 +32,7 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     tx.entries.append(entry)
 
     if match.verdict == "terminate" and action.enforced and stop is None:
-        end_session(tx, action.session, match.rule, match.reason, action.reach)
+        end_session(tx, action.session, match.rule, match.reason, action.termination_scope)
     if match.verdict != "allow":
         return entry.decision()
     history.leave(tx, action, match.marks)
@@ -42,12 +42,12 @@ def settle(tx: Transaction, standing: Standing, action: Action, content: Content
     return entry.decision(usage=tightest.usage if tightest else None)
 
 
-def end_session(tx: Transaction, session: str, rule: str, reason: str, reach: str) -> None:
-    controls.stop(tx, "session", session, reason, rule, reach)
-    escalations.cancel(tx, session=session, reach=reach)
+def end_session(tx: Transaction, session: str, rule: str, reason: str, termination_scope: str) -> None:
+    controls.stop(tx, "session", session, reason, rule, termination_scope)
+    escalations.cancel(tx, session=session, termination_scope=termination_scope)
 
 
-def after_limits(match: Match, counters: list[Counter]) -> Match:
+def after_limits(match: Evaluation, counters: list[Counter]) -> Evaluation:
     for counter in counters:
         charge = counter.charge
         if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
@@ -55,7 +55,7 @@ def after_limits(match: Match, counters: list[Counter]) -> Match:
     return match
 
 
-def _after_pin(tx: Transaction, action: Action, pin: Pin, match: Match) -> tuple[str | None, Match]:
+def _after_pin(tx: Transaction, action: Request, pin: Pin, match: Evaluation) -> tuple[str | None, Evaluation]:
     """A changed tool is a question of its own, whatever the arguments. Once it is accepted, the call's is asked."""
     hold = pins.see(tx, action.agent, pin)
     if hold is None or not action.enforced:
@@ -68,7 +68,7 @@ def _after_pin(tx: Transaction, action: Action, pin: Pin, match: Match) -> tuple
     return None, match
 
 
-def _after_asking(tx: Transaction, action: Action, match: Match) -> tuple[str, Match]:
+def _after_asking(tx: Transaction, action: Request, match: Evaluation) -> tuple[str, Evaluation]:
     asked = escalations.ask(tx, action, match)
     if asked.status == "pending":
         return asked.id, match

@@ -13,10 +13,10 @@ from xybern.journal.journal import Journal
 from xybern.ledger.keys import agent_signer, seed_at
 from xybern.model.agents import Process, Profile
 from xybern.model.decision import Decision
-from xybern.model.decision_point import EscalationStatus, Standing
-from xybern.model.evaluation import Match
+from xybern.model.decision_point import EscalationStatus, WorkspaceState
+from xybern.model.evaluation import Evaluation
 from xybern.model.record import Content, Line
-from xybern.model.request import Action, History, Trail
+from xybern.model.request import History, Request, Trail
 from xybern.util import forks
 from xybern.util.files import private_folder
 from xybern.workspace import ingest, pruning
@@ -25,7 +25,7 @@ from xybern.workspace.commit import settle
 from xybern.workspace.directory import agents, processes
 from xybern.workspace.state import chains, history
 from xybern.workspace.storage.sqlite import SqliteStore
-from xybern.workspace.storage.store import PATIENCE, StoreError
+from xybern.workspace.storage.store import TIMEOUT, StoreError
 from xybern.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from xybern.workspace.watcher import Watcher
 
 DATABASE = "workspace.db"
-_OBSERVERS_PATIENCE = 0.5
+_OBSERVERS_TIMEOUT = 0.5
 _ONCE_LET_DOWN = 0.005  # until the workspace is next free, so that a stuck one does not slow every observed call
 _SWEEP = 0.25  # seconds at a time, spent on erasing or pruning what has expired
 
@@ -51,18 +51,18 @@ def open_embedded(home: str) -> Workspace:
         raise ConfigError(f"The workspace in {home} cannot be opened: {error}. Set XYBERN_HOME to move it.") from error
 
 
-class EmbeddedAuthority:
+class EmbeddedDecisionPoint:
     def __init__(self, workspace: Workspace, home: str) -> None:
         self.workspace = workspace
         self.journal = Journal(os.path.join(home, "journal", "embedded"))
         self._home = home
-        self._observers_patience = _OBSERVERS_PATIENCE
+        self._observers_timeout = _OBSERVERS_TIMEOUT
 
-    def standing(self) -> Standing:
+    def state(self) -> WorkspaceState:
         with self.workspace.reading() as tx:
-            return self.workspace.standing(tx)
+            return self.workspace.state(tx)
 
-    def look(self) -> None:
+    def sync(self) -> None:
         """Its standing is read afresh each time, and so is never in doubt."""
 
     def trail(self, session: str) -> Trail | None:
@@ -70,17 +70,17 @@ class EmbeddedAuthority:
         with self.workspace.reading() as tx:
             return chains.latest_trail(tx, session)
 
-    def history(self, action: Action) -> History:
+    def history(self, action: Request) -> History:
         with self.workspace.reading() as tx:
             return history.of(tx, action)
 
-    def settle(self, action: Action, content: Content, match: Match) -> Decision:
+    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
         try:
-            with self.workspace.writing(PATIENCE if action.enforced else self._observers_patience) as tx:
-                self._observers_patience = _OBSERVERS_PATIENCE
-                return settle(tx, self.workspace.standing(tx), action, content, match)
+            with self.workspace.writing(TIMEOUT if action.enforced else self._observers_timeout) as tx:
+                self._observers_timeout = _OBSERVERS_TIMEOUT
+                return settle(tx, self.workspace.state(tx), action, content, match)
         except StoreError:
-            self._observers_patience = _ONCE_LET_DOWN
+            self._observers_timeout = _ONCE_LET_DOWN
             raise
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from xybern.exceptions import XybernError
 from xybern.journal.journal import Journal
-from xybern.model.decision_point import Standing
-from xybern.workspace.embedded import DATABASE, EmbeddedAuthority, open_embedded
+from xybern.model.decision_point import WorkspaceState
+from xybern.workspace.embedded import DATABASE, EmbeddedDecisionPoint, open_embedded
 from xybern.workspace.storage.store import StoreError
 
 _RETRY_AFTER = 0.5  # seconds
@@ -20,33 +20,33 @@ _STANDING = """
 """
 
 
-class StandbyAuthority:
+class StandbyDecisionPoint:
     """Goes by the stored mode and Charter, and is the workspace's own authority from when that can be opened."""
 
-    def __init__(self, home: str, journal: Journal, stored: Standing) -> None:
+    def __init__(self, home: str, journal: Journal, stored: WorkspaceState) -> None:
         self._home = home
         self._journal = journal
         self._stored = stored
-        self._opened: EmbeddedAuthority | None = None
+        self._opened: EmbeddedDecisionPoint | None = None
         self._problem, self._retry_at = "", 0.0
 
-    def standing(self) -> Standing:
+    def state(self) -> WorkspaceState:
         with suppress(XybernError):
-            return self._open().standing()
+            return self._open().state()
         with suppress(XybernError):  # someone who can write to it may have changed the mode
-            self._stored = stored_standing(self._home)
+            self._stored = stored_state(self._home)
         return self._stored
 
-    def look(self) -> None:
+    def sync(self) -> None:
         """There is no server to ask."""
 
     def __getattr__(self, name: str) -> Any:
         return lambda *args, **kwargs: getattr(self._open(), name)(*args, **kwargs)
 
-    def _open(self) -> EmbeddedAuthority:
+    def _open(self) -> EmbeddedDecisionPoint:
         if self._opened is None and time.monotonic() >= self._retry_at:
             try:
-                opened = EmbeddedAuthority(open_embedded(self._home), self._home)
+                opened = EmbeddedDecisionPoint(open_embedded(self._home), self._home)
                 opened.journal = self._journal
                 self._opened = opened
             except XybernError as error:
@@ -56,12 +56,12 @@ class StandbyAuthority:
         return self._opened
 
 
-def stored_standing(home: str) -> Standing:
+def stored_state(home: str) -> WorkspaceState:
     """The mode and Charter, read without the shared-memory file that SQLite would need room for."""
     path = Path(home, DATABASE)
     try:
         if not _size(path):
-            return Standing()
+            return WorkspaceState()
         if not _size(Path(f"{path}-wal")) and not _size(Path(f"{path}-journal")):
             return _read(path, "immutable=1")
         with suppress(sqlite3.OperationalError):  # which leaves a log that no live process has open
@@ -78,10 +78,10 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _read(path: Path, how: str, *pragmas: str) -> Standing:
+def _read(path: Path, how: str, *pragmas: str) -> WorkspaceState:
     with closing(sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, timeout=0.5)) as database:
         for pragma in pragmas:
             database.execute(pragma)
         is_set_up = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'workspaces'").fetchone()
         row = is_set_up and database.execute(_STANDING).fetchone()
-    return Standing(mode=row[0], charter=row[1], charter_version=row[2]) if row else Standing()
+    return WorkspaceState(mode=row[0], charter=row[1], charter_version=row[2]) if row else WorkspaceState()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.model.names import random_id
 from xybern.util import background
 from xybern.workspace.directory import agents
@@ -12,7 +12,7 @@ from xybern.workspace.ledger import rollups, tree
 from xybern.workspace.state import controls
 from xybern.workspace.storage.secrets import Secrets
 from xybern.workspace.storage.sqlite import IN_MEMORY, SqliteStore
-from xybern.workspace.storage.store import PATIENCE, Store
+from xybern.workspace.storage.store import TIMEOUT, Store
 from xybern.workspace.storage.transaction import Transaction
 
 DEFAULT = "default"
@@ -26,7 +26,7 @@ class Workspace:
         self.name = name
         self.id, self.origin = _find_or_create(store, name)
         self.secrets = Secrets(seed, self.origin, key_file)
-        self._standing = Standing(revision=-1)
+        self._state = WorkspaceState(revision=-1)
         self._remembering = background.Lock()
 
     @classmethod
@@ -39,26 +39,26 @@ class Workspace:
             yield Transaction(sql, self.id, self.secrets)
 
     @contextmanager
-    def writing(self, patience: float = PATIENCE) -> Iterator[Transaction]:
+    def writing(self, timeout: float = TIMEOUT) -> Iterator[Transaction]:
         """Changes and their records are committed together, under one new checkpoint."""
-        with self.store.writing(self.id, patience) as sql:
+        with self.store.writing(self.id, timeout) as sql:
             tx = Transaction(sql, self.id, self.secrets)
             yield tx
             agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
             rollups.add(tx, tx.entries)
             tree.append(tx, tx.entries)
 
-    def standing(self, tx: Transaction) -> Standing:
+    def state(self, tx: Transaction) -> WorkspaceState:
         """Only what has changed is read, and ended sessions are never copied, since there may be very many."""
-        known = self._standing
+        known = self._state
         if controls.revision(tx) == known.revision and not tx.has_revised:
             return known
-        latest = controls.standing(tx, since=known.revision)
+        latest = controls.state(tx, since=known.revision)
         with self._remembering:
-            if tx.has_revised or known is not self._standing:
+            if tx.has_revised or known is not self._state:
                 return latest.laid_over(known)
-            self._standing = latest.merged_into(known)
-            return self._standing
+            self._state = latest.merged_into(known)
+            return self._state
 
 
 def exists(store: Store, name: str) -> bool:

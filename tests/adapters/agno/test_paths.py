@@ -85,7 +85,7 @@ def test_a_toolkit_is_discovered_and_governed(govern):
     govern(HOME_ONLY, on_refusal="tell")
     tools = Tools()
     agent = agent_of(Agent("responder", [Toolkit(name="soc", tools=tools.all)], [BLOCK, EXPORT]))
-    assert all(found.schema["properties"] for found in govern.desk.agents()[0].tools)
+    assert all(found.schema["properties"] for found in govern.admin_api.agents()[0].tools)
     run(agent)
     assert (tools.ran, govern.verdicts()) == (["block_ip"], ONE_OF_EACH)
 
@@ -117,7 +117,7 @@ def test_mcp_tools_are_decided_once(govern):
 def test_nobody_is_asked_about_a_call_that_lacks_an_argument(govern):
     govern(HOLD, on_refusal="tell")
     run(agent_of(Tools().agent(("block_ip", {}))))
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
 
 
 def test_a_call_that_the_framework_had_confirmed_is_still_judged(govern):

@@ -11,7 +11,7 @@ from tests.adapters.scenario import DROP, IP
 from tests.support import python, rules
 from xybern import PolicyBlocked
 from xybern.adapters import AgentRun
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 NO_EXPORT = rules("rules: [{action: export_logs, then: block, reason: Logs stay home}]")
@@ -31,7 +31,7 @@ def outcome(result):
 
 def as_agent(name, work):
     """Stands for a run in any agent framework."""
-    return guarded(work, Site(lambda: AgentRun(name)))()
+    return guarded(work, InterceptionPoint(lambda: AgentRun(name)))()
 
 
 @pytest.mark.parametrize("way", ["call", "run", "apply", "delay", "signature", "starmap"])

@@ -136,7 +136,7 @@ def test_an_event_that_cannot_be_read_is_a_denial_when_enforcing(govern, mode, r
 def test_sub_agents_are_discovered_with_their_tools(govern):
     govern()
     sdk.ClaudeAgentOptions(agents={"responder": sdk.AgentDefinition("Responds", "Respond", ["mcp__soc__block_ip"])})
-    [agent] = eventually(govern.desk.agents)
+    [agent] = eventually(govern.admin_api.agents)
     assert (agent.name, [tool.name for tool in agent.tools]) == ("responder", ["block_ip"])
 
 

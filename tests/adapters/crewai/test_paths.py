@@ -143,7 +143,7 @@ def test_nobody_is_asked_about_arguments_that_the_tool_rejects(govern, tools):
     govern(HOLD)
     agent = tools.agent(("block_ip", {"minutes": 1}))
     kick_off(agent_of(agent, native=True))
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     assert "validation failed" in agent.told[-1]
 
 

@@ -116,7 +116,7 @@ def test_a_client_on_loopback_is_decided_once(govern, tools):
 def test_tools_are_discovered_with_their_schemas(govern, tools):
     govern(agent="soc")
     server_of(*tools.all)
-    [agent] = eventually(govern.desk.agents)
+    [agent] = eventually(govern.admin_api.agents)
     assert {tool.name: list(tool.schema["properties"]) for tool in agent.tools}["block_ip"] == ["ip", "minutes"]
 
 

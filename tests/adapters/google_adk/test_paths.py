@@ -92,7 +92,7 @@ def test_nobody_is_asked_about_a_call_that_lacks_an_argument(govern):
     govern(HOLD, on_refusal="tell")
     agent = Tools().agent(("block_ip", {}))
     run(agent_of(agent))
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     assert "mandatory" in agent.told[0]
 
 

@@ -135,7 +135,7 @@ def test_agents_side_by_side_in_one_node_instruct_only_what_follows(govern):
 
 def forget_everything(**options):
     """As a new process would have."""
-    connection._wiring.courier.stop()
+    connection._wiring.flusher.stop()
     connection._wiring.__init__()
     auto.connect(mode="enforce", charter="rules.yaml", **options)
 

@@ -113,7 +113,7 @@ def test_nobody_is_asked_about_a_call_that_validation_rejects(govern, tools):
     agent = tools.agent(("block_ip", {"ip": "a", "minutes": "many"}))
     agent_of(agent).invoke(request("Go"))
     assert "valid integer" in agent.told[0]
-    assert (tools.ran, govern.desk.pending()) == ([], [])
+    assert (tools.ran, govern.admin_api.pending()) == ([], [])
 
 
 def test_input_that_changes_during_a_hold_runs_as_approved(govern):

@@ -160,7 +160,7 @@ def test_a_default_that_the_client_does_not_know_is_still_judged(govern, tools):
 def test_nobody_is_asked_about_arguments_that_the_server_would_reject(govern, tools):
     govern(HOLD)
     [result] = posting(kit.stateless_app(*tools.all), ("block_ip", {"minutes": 1}))
-    assert (result["isError"], govern.desk.pending()) == (True, [])
+    assert (result["isError"], govern.admin_api.pending()) == (True, [])
 
 
 def test_a_servers_results_are_masked_for_outside_clients(govern):
@@ -269,7 +269,7 @@ def test_a_server_in_another_process_never_hears_of_a_refused_call(govern):
 def test_tools_are_discovered_with_their_schemas(govern, tools):
     govern(agent="soc")
     server_of(*tools.all)
-    [agent] = eventually(govern.desk.agents)
+    [agent] = eventually(govern.admin_api.agents)
     assert {tool.name: list(tool.schema["properties"]) for tool in agent.tools}["block_ip"] == ["ip", "minutes"]
 
 

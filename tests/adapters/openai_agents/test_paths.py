@@ -157,7 +157,7 @@ def test_nobody_is_asked_about_arguments_that_the_tool_rejects(govern, tools):
     govern(HOLD)
     agent = tools.agent(("block_ip", {"minutes": 1}))
     run(agent_of(agent))
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     assert "Invalid JSON input" in agent.told[0]
 
 

@@ -137,7 +137,7 @@ def test_tools_that_decorators_add_are_discovered(govern):
     agent, (block_ip, export_logs, _) = Agent(CallsEverything(), name="responder"), Tools().all
     assert agent.tool_plain(block_ip) is block_ip
     assert agent.tool_plain(retries=2)(export_logs) is export_logs
-    assert {tool.name for tool in govern.desk.agents()[0].tools} == {"block_ip", "export_logs"}
+    assert {tool.name for tool in govern.admin_api.agents()[0].tools} == {"block_ip", "export_logs"}
 
 
 @pytest.mark.parametrize(("source", "ran"), [("lead", ["block_ip"]), ("triage", [])])

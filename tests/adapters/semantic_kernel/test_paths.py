@@ -136,7 +136,7 @@ def test_nobody_is_asked_about_arguments_that_the_function_rejects(govern, tools
     govern(HOLD)
     agent = tools.agent(("block_ip", IP | {"minutes": "many"}))
     asyncio.run(agent_of(agent).get_response("Go."))
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     assert "minutes" in agent.told[0]
 
 

@@ -74,7 +74,7 @@ def test_nobody_is_asked_about_a_call_that_is_invalid(govern):
     govern(HOLD, on_refusal="tell")
     agent = Tools().agent(("block_ip", IP | {"minutes": "many"}))
     agent_of(agent)("Go")
-    assert govern.desk.pending() == []
+    assert govern.admin_api.pending() == []
     assert "Validation failed" in agent.told[0]
 
 

@@ -73,4 +73,4 @@ def test_nobody_is_asked_about_arguments_that_the_set_would_reject(govern):
     govern(rules("rules: [{action: block_ip, then: escalate}]"))
     tools = Tools()
     run(driver, tools.agent(("block_ip", {})), "async")
-    assert (tools.ran, govern.desk.pending()) == ([], [])
+    assert (tools.ran, govern.admin_api.pending()) == ([], [])

@@ -31,7 +31,7 @@ def attach_all() -> None:
     _connecting = True
     try:
         for framework in catalog.frameworks():
-            if framework.name not in _watched and active.gate().roster.covers(framework.name):
+            if framework.name not in _watched and active.gate().registry.covers(framework.name):
                 _watched.add(framework.name)
                 when_imported(framework.package, partial(_attach, framework))
                 for companion in framework.companions:
@@ -106,12 +106,12 @@ def _note_gap(framework: Framework, what: str, error: Exception) -> None:
     gap = f"{framework.name} {found.version if found else ''} cannot be governed: {what} no longer fits ({error})"
     if gap not in gaps:
         gaps.append(gap)
-        if not active.gate().rules.confirm():
+        if not active.gate().policy.confirm():
             warn(f"{gap}. Run `xybern doctor`.")
 
 
 def _stop_if_enforcing() -> None:
-    if gaps and active.gate().rules.confirm():
+    if gaps and active.gate().policy.confirm():
         raise ConfigError("\n".join([*gaps, "Run `xybern doctor`. Upgrade Xybern, or use a version that it lists."]))
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from xybern.gate.calls import Call
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.registry import Describe
 
@@ -29,7 +29,7 @@ class Guard(Hook):
     read: Callable[..., Call | None]
     subclasses: Subclasses = "no"
     optional: bool = False  # some versions lack it, and are whole without it
-    wrap: Callable[[Function, Site], Function] = guarded  # for work that is put off; see `wrappers`
+    wrap: Callable[[Function, InterceptionPoint], Function] = guarded  # for work that is put off; see `wrappers`
 
 
 class Patch(Hook):

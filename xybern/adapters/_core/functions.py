@@ -7,7 +7,7 @@ from weakref import finalize
 
 from xybern.adapters._core.contexts import Context
 from xybern.gate.calls import ToolCall
-from xybern.gate.instrument.signatures import Signature
+from xybern.gate.instrument.signatures import FunctionSignature
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def once_for_each(work_out: Callable[..., T]) -> Callable[..., T]:
     return look_up
 
 
-_signature = once_for_each(lambda _, function: Signature(function))
+_signature = once_for_each(lambda _, function: FunctionSignature(function))
 
 
 def called_directly(

@@ -14,7 +14,7 @@ _LIBRARIES = (
     *("langchain", "llama_index", "mcp", "mcpadapt", "pydantic_ai", "semantic_kernel", "smolagents", "strands"),
 )
 _BASES = ("BaseTool", "Tool", "Toolkit", "FunctionTool", "BaseToolSpec", "AgentTool", "RunnableSerializable")
-_MOST_HOLDERS = 16
+_MAX_HOLDERS = 16
 
 
 class Holder(NamedTuple):
@@ -33,7 +33,7 @@ def holders(subjects: Iterable[Any]) -> list[Holder]:
     found: list[Holder] = []
     for subject in subjects:
         found.extend(_holders(subject))
-    return found[:_MOST_HOLDERS]
+    return found[:_MAX_HOLDERS]
 
 
 def values_of(subject: object) -> dict[str, Any]:

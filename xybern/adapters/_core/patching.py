@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from xybern.adapters._core.contract import Discovery, Function, Guard, Patch
 from xybern.gate import active, faults
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 
 Wrap = Callable[[Function], Function]
 
@@ -27,7 +27,7 @@ def install(hook: Guard | Patch | Discovery, module: ModuleType, framework: str,
     if isinstance(hook, Guard):
         if hook.subclasses != "own":
             _check_parameters(hook.read, getattr(owner, name))
-        wrap: Wrap = lambda function: hook.wrap(function, Site(hook.read, framework))  # noqa: E731
+        wrap: Wrap = lambda function: hook.wrap(function, InterceptionPoint(hook.read, framework))  # noqa: E731
     else:
         wrap = hook.wrap
     if hook.subclasses in ("no", "also"):
@@ -108,11 +108,11 @@ def _subclasses(base: type) -> Iterator[type]:
 
 
 def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find_existing: bool) -> None:
-    def introduce(instance: object) -> None:
+    def register(instance: object) -> None:
         gate = active.gate()
         try:
-            for found in hook.find(instance) if gate.roster.covers(framework) else ():
-                gate.roster.introduce(found.agent or gate.settings.agent, framework, found.tools)
+            for found in hook.find(instance) if gate.registry.covers(framework) else ():
+                gate.registry.register(found.agent or gate.settings.agent, framework, found.tools)
         except Exception as error:  # it is registered when it first acts
             faults.note(error, "An agent could not be described")
 
@@ -120,7 +120,7 @@ def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find
         @wraps(build)
         def build_and_introduce(*args: Any, **kwargs: Any) -> Any:
             built = build(*args, **kwargs)
-            introduce(built if hook.built_by else args[0])
+            register(built if hook.built_by else args[0])
             return built
 
         return build_and_introduce
@@ -131,7 +131,7 @@ def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find
             result = change(instance, *args, **kwargs)
             if not args and inspect.isfunction(result):  # given only options, it returns the decorator itself
                 return partial(introducing_again(lambda _, function: result(function)), instance)
-            introduce(instance)
+            register(instance)
             return result
 
         return change_and_introduce
@@ -143,4 +143,4 @@ def _install_discovery(hook: Discovery, module: ModuleType, framework: str, find
     if find_existing:
         kinds = {id(kind), *map(id, _subclasses(kind))}
         for instance in [thing for thing in gc.get_objects() if id(type(thing)) in kinds]:
-            introduce(instance)
+            register(instance)

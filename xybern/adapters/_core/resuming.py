@@ -38,14 +38,14 @@ def recall(turns: Iterable[Turn], outer: Scope, known: Mapping[str, Hops] = {}) 
             under.pop(agent_key(ended.target), None)
         return kept
 
-    def standing(agent: str) -> Hops:
+    def state(agent: str) -> Hops:
         if (hops := under.get(agent_key(agent))) is not None:
             return hops
         return outer.hops if outer.agent is None else passed(outer.agent, outer.hops, agent)
 
     for agent, givers in turns:
-        paths = [passed(giver, standing(giver), agent) for giver in givers]
-        under[agent_key(agent)] = merged(paths) if paths else standing(agent)
+        paths = [passed(giver, state(giver), agent) for giver in givers]
+        under[agent_key(agent)] = merged(paths) if paths else state(agent)
     return under
 
 
@@ -84,7 +84,7 @@ class Bookmark(msgspec.Struct):
 
 def bookmark(scope: Scope | str | None, holders: Mapping[str, Sequence[Scope]] = {}) -> dict[str, str]:
     """What to add to saved state, given its run's scope, or the bookmark that it was loaded with."""
-    if scope is None or not active.gate().rules.enforcing:
+    if scope is None or not active.gate().policy.enforcing:
         return {}
     if isinstance(scope, str):
         return {BOOKMARK: scope}

@@ -10,15 +10,15 @@ from xybern.adapters._core.functions import once_for_each
 from xybern.adapters._core.parameters import ToolParameters, has_validators
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import SCOPE
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.validation import Validation, fields_of
 
 
 def waiting() -> Validation | None:
     """That of the call in progress, until the framework has taken it."""
-    frame = SCOPE.get().frame
-    validation = frame.call.validation if frame is not None else None
+    active_call = SCOPE.get().active_call
+    validation = active_call.call.validation if active_call is not None else None
     return validation if validation is not None and validation.done and not validation.taken else None
 
 
@@ -37,10 +37,10 @@ def once(step: Function) -> Function:
 
 def guard_validating(
     package: str, validation: Callable[..., Validation | None]
-) -> Callable[[Function, Site], Function]:
+) -> Callable[[Function, InterceptionPoint], Function]:
     """Only the framework's own method is known to reach the validators. An override is judged on what it is given."""
 
-    def wrap(method: Function, site: Site) -> Function:
+    def wrap(method: Function, site: InterceptionPoint) -> Function:
         def read(*args: Any, **kwargs: Any) -> Any:
             call = site.read(*args, **kwargs)
             if type(call) is ToolCall and not call.delegates:
@@ -48,7 +48,7 @@ def guard_validating(
             return call
 
         is_own = (method.__module__ or "").startswith(package)
-        return guarded(method, Site(read, site.framework) if is_own else site)
+        return guarded(method, InterceptionPoint(read, site.framework) if is_own else site)
 
     return wrap
 

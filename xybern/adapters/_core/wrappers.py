@@ -11,7 +11,7 @@ from xybern.adapters._core.contract import Function
 from xybern.exceptions import PolicyBlocked
 from xybern.gate import active
 from xybern.gate.context import raise_if_ended
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.steps import adrive
 
@@ -19,7 +19,7 @@ from xybern.gate.steps import adrive
 Restream = Callable[[AsyncIterator[Any], Any], Any]
 
 
-def guarded_context(function: Function, site: Site) -> Function:
+def guarded_context(function: Function, site: InterceptionPoint) -> Function:
     """For a run that is an async context manager. The whole block is inside the run."""
 
     @wraps(function)
@@ -38,7 +38,9 @@ def guarded_context(function: Function, site: Site) -> Function:
     return guard
 
 
-def guarded_lazily(function: Function, site: Site, restream: Restream = lambda items, original: items) -> Function:
+def guarded_lazily(
+    function: Function, site: InterceptionPoint, restream: Restream = lambda items, original: items
+) -> Function:
     """For a plain function that returns a coroutine or an async stream, and does nothing until that is used."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         return guarded(function, site)
@@ -69,10 +71,10 @@ def guarded_lazily(function: Function, site: Site, restream: Restream = lambda i
     return guard
 
 
-def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, Site], Function]:
+def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, InterceptionPoint], Function]:
     """For a tool's `__call__`, which has to be awaited if the tool's function does."""
 
-    def wrap(method: Function, site: Site) -> Function:
+    def wrap(method: Function, site: InterceptionPoint) -> Function:
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             return await method(*args, **kwargs)
 

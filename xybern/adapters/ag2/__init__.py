@@ -46,7 +46,7 @@ def _call(name: str, event: Any, context: Any, declared: ToolParameters | None =
     given = event.arguments
     with suppress(ValueError):  # the tool will say that it is not JSON
         given = event.serialized_arguments
-    in_run = SCOPE.get().frame is None and _agent_in(context) is not None
+    in_run = SCOPE.get().active_call is None and _agent_in(context) is not None
     return ToolCall(
         name,
         (declared or ToolParameters()).received(given),

@@ -9,9 +9,9 @@ from xybern.adapters import AgentRun
 from xybern.adapters._core import workflows
 from xybern.adapters._core.contract import Function
 from xybern.gate.context import SCOPE, Scope
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 
-_sent = Recent()  # by channel and sender: the scope that it last sent from, and the agents whose work that was
+_sent = BoundedCache()  # by channel and sender: the scope that it last sent from, and the agents whose work that was
 
 
 def noting_sender(send_envelope: Function) -> Function:
@@ -20,7 +20,7 @@ def noting_sender(send_envelope: Function) -> Function:
         scope, stage = SCOPE.get(), workflows.current()
         # The reply to a turn, or what a tool sends during one, or what the program sends in the agent's name.
         holders = stage.holders() if stage else [scope if scope.agent else Scope(client.agent.name)]
-        _sent.keep((envelope.channel_id, client.agent_id), (replace(scope, frame=None, state=None), holders))
+        _sent.put((envelope.channel_id, client.agent_id), (replace(scope, active_call=None, state=None), holders))
         return await send_envelope(client, envelope)
 
     return send

@@ -40,7 +40,7 @@ def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = Non
 def _read_client(client: Any, /, messages: Any = None, **_: Any) -> AgentRun | None:
     """A chat client runs tools by itself, with or without an agent round it."""
     scope = SCOPE.get()
-    if scope.team is not None and scope.frame is None:
+    if scope.team is not None and scope.active_call is None:
         return None
     return AgentRun(None, request=partial(request_in, messages))
 

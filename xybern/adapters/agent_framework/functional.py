@@ -14,7 +14,7 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
 from xybern.adapters.agent_framework.messages import request_in
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.model.names import agent_key
 
@@ -82,7 +82,7 @@ def _restore(checkpoint: Any) -> None:
         finished.update({key: mark.holders_of(key) for key in mark.holders})
 
 
-_restored = guarded(lambda checkpoint: checkpoint, Site(_restore, "agent-framework"))
+_restored = guarded(lambda checkpoint: checkpoint, InterceptionPoint(_restore, "agent-framework"))
 
 
 class _Bookmarking:

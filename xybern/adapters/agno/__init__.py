@@ -20,7 +20,7 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
         request=partial(last_request, given),
         resumes=resumes,
         conversation=getattr(kwargs.get("run_context"), "session_id", None),
-        swallowed=SCOPE.get().frame is None,
+        swallowed=SCOPE.get().active_call is None,
     )
     return workflows.as_agent(run)
 
@@ -28,7 +28,9 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
 def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
     """An agent on another server, or of another framework. Asking a remote one its name would be a request."""
     name = vars(agent).get("agent_id") or vars(agent).get("team_id") or agent.name
-    return workflows.as_agent(AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().frame is None))
+    return workflows.as_agent(
+        AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().active_call is None)
+    )
 
 
 def _read_continued(agent: Any, /, *_: Any, **__: Any) -> AgentRun:

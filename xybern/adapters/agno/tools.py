@@ -18,7 +18,7 @@ from xybern.adapters._core.parameters import ToolParameters
 from xybern.adapters._core.results import map_parts
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.validation import Validation
 from xybern.values.results import Filter, map_texts
@@ -55,7 +55,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
     )
 
 
-def guard_execute(execute: Function, site: Site) -> Function:
+def guard_execute(execute: Function, site: InterceptionPoint) -> Function:
     """Round the guard, a run that has ended is stopped. Inside it, hooks are watched."""
 
     @wraps(execute)
@@ -115,7 +115,7 @@ def _stop_if_ended(call: Any) -> None:
 
 
 @contextmanager
-def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
+def _watching_hooks(call: Any, site: InterceptionPoint) -> Iterator[None]:
     function = call.function
     entrypoint = function.entrypoint
     if entrypoint and not _is_plumbing(function) and (_has_hooks(function) or validators.waiting()):
@@ -125,8 +125,8 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
             call.function.entrypoint = _validating_once(entrypoint, first)
     if call.function is not function and _has_hooks(function):
         scope = SCOPE.get()
-        if scope.frame is not None:  # a generator only starts once `execute` has returned, and is still this call
-            scope = replace(scope, frame=replace(scope.frame, sites=list(scope.frame.sites)))
+        if scope.active_call is not None:  # a generator only starts once `execute` has returned, and is still this call
+            scope = replace(scope, active_call=replace(scope.active_call, sites=list(scope.active_call.sites)))
         is_lazy = inspect.isgeneratorfunction(function.entrypoint) or inspect.isasyncgenfunction(function.entrypoint)
 
         def read(**given: Any) -> ToolCall:
@@ -142,7 +142,7 @@ def _watching_hooks(call: Any, site: Site) -> Iterator[None]:
                 swallowed=swallowed,
             )
 
-        call.function.entrypoint = guarded(call.function.entrypoint, Site(read, site.framework))
+        call.function.entrypoint = guarded(call.function.entrypoint, InterceptionPoint(read, site.framework))
     try:
         yield
     finally:

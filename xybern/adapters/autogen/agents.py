@@ -14,7 +14,7 @@ from xybern.gate.context import SCOPE
 from xybern.values.results import Filter
 
 
-class _Turn:
+class _AgentTurn:
     """The state of an agent's run."""
 
     def __init__(self, agent: Any) -> None:
@@ -31,7 +31,7 @@ def _read_agent(agent: Any, /, *args: Any, **kwargs: Any) -> AgentRun | None:
         agent.name,
         request=partial(teams.task_text, messages),
         after=[outer.member(sender) for sender in senders],
-        begin=lambda _: _Turn(agent),
+        begin=lambda _: _AgentTurn(agent),
     )
 
 
@@ -82,7 +82,7 @@ def _without_refused(check: Function) -> Function:
     @wraps(check)
     def check_allowed(*, handoffs: dict[str, Any], **options: Any) -> Any:
         turn = SCOPE.get().state
-        if isinstance(turn, _Turn) and turn.refused:
+        if isinstance(turn, _AgentTurn) and turn.refused:
             handoffs = {name: handoff for name, handoff in handoffs.items() if name not in turn.refused}
             turn.refused.clear()
         return check(handoffs=handoffs, **options)

@@ -142,7 +142,10 @@ def _read_code(executor: Any, /, code_blocks: Any, *_: Any, **__: Any) -> ToolCa
         arguments = {part: values[0] for part, values in arguments.items()}
     scope = SCOPE.get()
     return ToolCall(
-        "CodeExecutor", arguments, context=Context(executor), tell=tell if scope.agent and not scope.frame else None
+        "CodeExecutor",
+        arguments,
+        context=Context(executor),
+        tell=tell if scope.agent and not scope.active_call else None,
     )
 
 

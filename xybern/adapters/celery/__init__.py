@@ -18,8 +18,8 @@ from xybern.adapters.celery import header
 from xybern.gate import active
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, Scope, within
-from xybern.gate.gate import Site
-from xybern.gate.instrument.signatures import Signature
+from xybern.gate.gate import InterceptionPoint
+from xybern.gate.instrument.signatures import FunctionSignature
 from xybern.gate.instrument.wrappers import guarded
 
 _guarded: WeakSet[Any] = WeakSet()
@@ -34,28 +34,28 @@ def _is_action(task: Any) -> bool:
 def _guard(task: Any) -> None:
     if task not in _guarded and _is_action(task):
         _guarded.add(task)
-        task.run = guarded(task.run, Site(partial(_read, task, _signature(task.run)), "celery"))
+        task.run = guarded(task.run, InterceptionPoint(partial(_read, task, _signature(task.run)), "celery"))
         _introduce(task)
 
 
 def _introduce(task: Any) -> None:
     gate = active.gate()
-    if gate.roster.covers("celery"):
-        gate.roster.introduce(gate.settings.agent, "celery", {task.name: partial(_describe, task)})
+    if gate.registry.covers("celery"):
+        gate.registry.register(gate.settings.agent, "celery", {task.name: partial(_describe, task)})
 
 
-def _signature(function: Function) -> Signature:
+def _signature(function: Function) -> FunctionSignature:
     try:
-        return Signature(function)
+        return FunctionSignature(function)
     except (TypeError, ValueError):  # some built-in functions have none
-        return Signature(lambda *args, **kwargs: None)
+        return FunctionSignature(lambda *args, **kwargs: None)
 
 
 def _describe(task: Any) -> Tool:
     return Tool(task.name, inspect.getdoc(task), _signature(task.run).schema())
 
 
-def _read(task: Any, signature: Signature, /, *args: Any, **kwargs: Any) -> ToolCall:
+def _read(task: Any, signature: FunctionSignature, /, *args: Any, **kwargs: Any) -> ToolCall:
     if isinstance(damage := SCOPE.get().state, Exception):
         raise damage
     return ToolCall(

@@ -25,7 +25,7 @@ def _adding_hooks(initialize: Function) -> Function:
         if query not in _hooks:
             _add(query, _hooks.setdefault(query, Hooks()))
         response = await initialize(query)
-        if (response is None or response.get("hooks_applied") is False) and active.gate().rules.enforcing:
+        if (response is None or response.get("hooks_applied") is False) and active.gate().policy.enforcing:
             raise ConfigError("This Claude session did not take Xybern's hooks, so its tools cannot be governed")
         return response
 

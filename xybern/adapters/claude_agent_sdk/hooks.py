@@ -13,10 +13,10 @@ from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailabl
 from xybern.gate import active
 from xybern.gate.calls import Call
 from xybern.gate.context import SCOPE, Chain, Scope, Team
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.values.results import map_texts
 
 Event = dict[str, Any]
@@ -25,7 +25,7 @@ _SPAWNERS = ("Agent", "Task")
 _PATHS = ("file_path", "notebook_path", "path")
 
 # Events are read inside the gate's boundary, where a malformed one is a refusal.
-_SITE = Site(lambda read: read(), "claude-agent-sdk")
+_SITE = InterceptionPoint(lambda read: read(), "claude-agent-sdk")
 
 
 class Hooks:
@@ -35,9 +35,9 @@ class Hooks:
         self._run: Scope | None = None
         self._main: Scope | None = None  # the run's agent, if it has a name
         self._spawned: dict[str, Scope] = {}  # by the kind of sub-agent, since no event links one to its parent
-        self._sub_agents = Recent()  # by id; in the background they outlast their request
-        self._open = Recent()  # permits, by the id of the tool's use
-        self._events = Recent()  # likewise
+        self._sub_agents = BoundedCache()  # by id; in the background they outlast their request
+        self._open = BoundedCache()  # permits, by the id of the tool's use
+        self._events = BoundedCache()  # likewise
 
     async def on_prompt(self, event: Event, *_: Any) -> Event:
         self._run, self._main, self._spawned = None, None, {}
@@ -103,8 +103,8 @@ class Hooks:
         if isinstance(permit.call, AgentRun) and permit.call.agent is not None:
             self._spawned[permit.call.agent] = permit.scope
         if permit.call is not None and (changed or use_id not in self._open):
-            self._open.keep(use_id, permit)
-            self._events.keep(use_id, event)
+            self._open.put(use_id, permit)
+            self._events.put(use_id, event)
         return None
 
     def use_of(self, use_id: str | None, name: str, arguments: object) -> tuple[str | None, Event]:
@@ -118,9 +118,9 @@ class Hooks:
         """For a tool that the CLI, once we have allowed it, asks this process to run."""
         for use_id, event in self._events.items():
             scope = self._open[use_id].scope
-            unserved = scope.frame is not None and scope.frame.sites == [_SITE]
+            unserved = scope.active_call is not None and scope.active_call.sites == [_SITE]
             if unserved and own_name(event["tool_name"]) == name and event["tool_input"] == (arguments or {}):
-                scope.frame.sites.append(self)
+                scope.active_call.sites.append(self)
                 return scope  # type: ignore[no-any-return]
         return self._main or self._run or self.caller
 
@@ -152,7 +152,7 @@ class Hooks:
         if sub_agent not in self._sub_agents:
             # One that no tool call of ours started, as a skill can, is handed its work now.
             scope = self._spawned.get(kind or "") or (await _admit(lambda: _spawn(kind, None, self._main or run))).scope
-            self._sub_agents.keep(sub_agent, scope)
+            self._sub_agents.put(sub_agent, scope)
         return self._sub_agents[sub_agent]  # type: ignore[no-any-return]
 
 

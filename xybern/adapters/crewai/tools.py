@@ -200,7 +200,7 @@ def _cached_apart(method: Function) -> Function:
 
     @wraps(method)
     def use_own_entries(cache: Any, tool: str, input: str, *args: Any, **kwargs: Any) -> Any:
-        if active.gate().rules.enforcing:
+        if active.gate().policy.enforcing:
             if any(isinstance(output, _Refusal) for output in (*args, *kwargs.values())):
                 return None
             scope = SCOPE.get()

@@ -11,7 +11,7 @@ from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters._core.messages import last_request
 from xybern.adapters._core.resuming import in_turn, left_in_control, recall
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
-from xybern.adapters.langgraph.runs import Board, Turn
+from xybern.adapters.langgraph.runs import NodeRun, RunTracker
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Scope
@@ -26,18 +26,20 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
 
     ambient = var_child_runnable_config.get() or {}
     place = {**ambient.get("metadata", {}), **((config or {}).get("metadata") or {})}
-    turn = Turn(
+    turn = NodeRun(
         place.get("langgraph_step", 0), place.get("langgraph_node", ""), place.get("langgraph_checkpoint_ns", "")
     )
     outer, name = SCOPE.get(), _name(graph)
-    board = outer.state if isinstance(outer.state, Board) else None
+    board = outer.state if isinstance(outer.state, RunTracker) else None
     resumes = input is None or type(input).__name__ == "Command"
 
-    def begin(scope: Scope) -> Board:
+    def begin(scope: Scope) -> RunTracker:
         acts = name is not None or _is_agent(graph)
         own = board.left_by(graph, turn) if board else scope.state
-        if not isinstance(own, Board):
-            own = Board(graph, scope.agent is not None, resumed=board.resumed_blind and not acts if board else resumes)
+        if not isinstance(own, RunTracker):
+            own = RunTracker(
+                graph, scope.agent is not None, resumed=board.resumed_blind and not acts if board else resumes
+            )
         if board is not None:
             board.note(turn, scope if acts else None, own)
         return own
@@ -101,7 +103,7 @@ def _speakers(state: Any, since_asked: bool = False) -> list[str]:
     return names
 
 
-def _transfers(state: Any, board: Board) -> list[str]:
+def _transfers(state: Any, board: RunTracker) -> list[str]:
     """For a swarm whose agents do not sign their messages, as in LangChain 1.0."""
     messages = _messages(state) or ()
     results = [

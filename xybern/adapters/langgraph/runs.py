@@ -15,13 +15,13 @@ from xybern.gate.context import Scope
 _ticks = count()
 
 
-class Turn:
+class NodeRun:
     """One run inside a node: an agent's, or that of a subgraph which stands for whichever agents ran last in it."""
 
     def __init__(self, step: int, node: str, task: str) -> None:
         self.step, self.node, self.task = step, node, task
         self.scope: Scope | None = None  # None for such a subgraph
-        self.board: Board | None = None
+        self.board: RunTracker | None = None
         self.failed = False
         self.strand = id(sys.modules["asyncio"].current_task()) if in_asyncio() else threading.get_ident()
         self.began = next(_ticks)
@@ -36,7 +36,7 @@ class Turn:
         return [] if self.board is None or self.failed else self.board.last()  # its agents do not instruct its retry
 
 
-class Board:
+class RunTracker:
     def __init__(self, graph: Any, in_agent: bool, resumed: bool) -> None:
         builder = getattr(graph, "builder", None)
         self._joins = {(start, end) for starts, end in getattr(builder, "waiting_edges", ()) for start in starts}
@@ -45,10 +45,10 @@ class Board:
         self._nodes: Mapping[str, Any] = getattr(graph, "nodes", {})
         self._builder: Any = builder
         self._in_agent = in_agent
-        self._turns: dict[Turn, None] = {}  # changed only in place, since nodes run in threads
+        self._turns: dict[NodeRun, None] = {}  # changed only in place, since nodes run in threads
         self.resumed_blind = resumed  # in a new process, which knows only what the ledger and the messages say
 
-    def note(self, turn: Turn, scope: Scope | None, board: Board) -> None:
+    def note(self, turn: NodeRun, scope: Scope | None, board: RunTracker) -> None:
         """Each node's latest two steps are kept."""
         turns = list(self._turns)
         earlier = [old for old in turns if old.node == turn.node and old.step < turn.step]
@@ -60,12 +60,12 @@ class Board:
         if scope is not None:
             self.resumed_blind = False
 
-    def left_by(self, graph: Any, new: Turn) -> Board | None:
+    def left_by(self, graph: Any, new: NodeRun) -> RunTracker | None:
         """The board of this run's failed attempt. It may go on from a checkpoint, past some of its agents."""
         boards = [turn.board for turn in list(self._turns) if turn.failed and turn.task == new.task]
         return next((board for board in boards if board is not None and board._graph == id(graph)), None)
 
-    def sources(self, new: Turn) -> list[Scope]:
+    def sources(self, new: NodeRun) -> list[Scope]:
         """Who passes control to this run. None of them, if it is the enclosing agent's own code that does."""
         turns = self._taken()
         # What runs side by side, in one node or in two branches, does not instruct the other.
@@ -101,10 +101,10 @@ class Board:
     def last(self) -> list[Scope]:
         return _final_scopes(_of_last_step(self._taken()))
 
-    def _taken(self) -> list[Turn]:
+    def _taken(self) -> list[NodeRun]:
         return [turn for turn in list(self._turns) if turn.scopes()]
 
-    def _linked(self, new: Turn, turns: list[Turn]) -> list[Turn]:
+    def _linked(self, new: NodeRun, turns: list[NodeRun]) -> list[NodeRun]:
         """Those that fixed edges lead from, past nodes with no agent. An edge takes one step, and a join any number."""
         linked, seen, places = [], {new.node}, [(new.node, new.step, False)]
         for node, step, joined in places if turns else ():
@@ -122,12 +122,12 @@ class Board:
         return bool(ends) and node not in ends
 
 
-def _of_last_step(turns: list[Turn]) -> list[Turn]:
+def _of_last_step(turns: list[NodeRun]) -> list[NodeRun]:
     last = max((turn.step for turn in turns), default=None)
     return [turn for turn in turns if turn.step == last]
 
 
-def _final_scopes(turns: Iterable[Turn]) -> list[Scope]:
+def _final_scopes(turns: Iterable[NodeRun]) -> list[Scope]:
     """Of each task, the runs that no other began after."""
     ordered = sorted(turns, key=lambda turn: turn.began)
     last_began = {turn.task: turn.began for turn in ordered}

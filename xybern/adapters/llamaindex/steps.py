@@ -13,16 +13,16 @@ from xybern.adapters._core.messages import text_of
 from xybern.adapters._core.results import kinds_of
 from xybern.adapters.llamaindex import contexts
 from xybern.gate.context import SCOPE, Scope
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 # By the id() of a living event: the step that sent it, and the agents whose work it carries.
 _origins: dict[int, tuple[object, Sequence[Scope]]] = {}
 _STEP = object()  # the subject of a step's stage
-_STEP_SITE = Site(lambda name, events, _: _read_step(name, events), "llamaindex")
+_STEP_SITE = InterceptionPoint(lambda name, events, _: _read_step(name, events), "llamaindex")
 
 
-def guard_run(run: Function, site: Site) -> Function:
+def guard_run(run: Function, site: InterceptionPoint) -> Function:
     """`run` only starts the work, so its stage lasts until the handler is done."""
 
     @wraps(run)

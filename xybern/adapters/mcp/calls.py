@@ -74,8 +74,8 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         context=_context(tool),
         reshape=results.reshape,
     )
-    frame = SCOPE.get().frame
-    if frame is not None and frame.sites and frame.call.must_tell:  # a server's client is waiting
+    active_call = SCOPE.get().active_call
+    if active_call is not None and active_call.sites and active_call.call.must_tell:  # a server's client is waiting
         call.tell, call.must_tell = partial(_raise, error), True
     return _following_rounds(call)
 
@@ -116,8 +116,8 @@ def _validation_behind(owner: Any, tool: Any, given: Any) -> Validation | None:
 
 def _following_rounds(call: ToolCall) -> ToolCall:
     """A call that was decided here, under another name than on the wire, goes on when the one on the wire does."""
-    frame = SCOPE.get().frame
-    if frame is not None and frame.call.must_tell and frame.call.id is not None:
+    active_call = SCOPE.get().active_call
+    if active_call is not None and active_call.call.must_tell and active_call.call.id is not None:
         call.id = _ROUND
 
     def ending(result: Any) -> Ending | None:

@@ -9,7 +9,7 @@ from xybern.adapters._core import addresses
 from xybern.adapters._core.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.context import within
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 
@@ -150,7 +150,7 @@ async def _run(handler: Function, owner: Any, req: Any) -> Any:
     return await handler(req)
 
 
-_run_guarded = guarded(_run, Site(_read_handler, "mcp"))
+_run_guarded = guarded(_run, InterceptionPoint(_read_handler, "mcp"))
 
 HOOKS: list[Guard | Patch] = [
     Patch("mcp.client.session", "ClientSession.send_request", _sending),

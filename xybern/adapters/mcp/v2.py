@@ -14,13 +14,13 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters.mcp import calls, results, servers, tickets
 from xybern.gate.calls import Ending
 from xybern.gate.context import SCOPE, Chain, within
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 
 _CALL = "tools/call"
 
-_awaiting_input = Recent()  # the scope of each call's last round, by the id that its next round will have
+_awaiting_input = BoundedCache()  # the scope of each call's last round, by the id that its next round will have
 
 
 def _is_call(method: str, params: Any) -> bool:
@@ -40,14 +40,14 @@ def _in_rounds(call: ToolCall, params: Mapping[str, Any]) -> ToolCall:
     if scope.chain is None:
         earlier = _awaiting_input.get(call.id)
         scope = replace(scope, chain=earlier.chain if earlier else Chain(), session=(earlier or scope).session)
-    passed = scope.frame.sites if scope.frame else []
+    passed = scope.active_call.sites if scope.active_call else []
     passed_before = len(passed)
 
     def ending(result: Any) -> Ending | None:
         call.id = None
         if results.asks_for_input(result):
             call.id = round_id(result.get("requestState"))
-            _awaiting_input.keep(call.id, scope)
+            _awaiting_input.put(call.id, scope)
             del passed[passed_before:]  # an outer layer's call comes this way again
         return results.ending(result)
 
@@ -167,7 +167,7 @@ async def _run(handler: Function, ctx: Any, params: Any) -> Any:
     return await handler(ctx, params)
 
 
-_run_guarded = guarded(_run, Site(_read_handler, "mcp"))
+_run_guarded = guarded(_run, InterceptionPoint(_read_handler, "mcp"))
 
 # A session's own middleware can change a request too, so clients are guarded beneath it.
 _DISPATCHERS = [

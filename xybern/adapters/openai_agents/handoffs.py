@@ -12,7 +12,7 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters.openai_agents.tools import NAME
 from xybern.exceptions import PolicyBlocked
 from xybern.gate.context import SCOPE, Scope, within
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 _sessions: WeakKeyDictionary[Any, Scope] = WeakKeyDictionary()
@@ -30,7 +30,7 @@ async def _transfer(*_: Any) -> _Told | None:
     return None
 
 
-_transfer_if_allowed = guarded(_transfer, Site(_read_transfer, NAME))
+_transfer_if_allowed = guarded(_transfer, InterceptionPoint(_read_transfer, NAME))
 
 
 def _governed(source: Any, handoff: Any) -> Any:

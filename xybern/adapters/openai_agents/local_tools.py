@@ -19,14 +19,14 @@ from xybern.adapters._core.contexts import Context
 from xybern.adapters._core.contract import Function
 from xybern.adapters.openai_agents.tools import NAME, describe
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.model.folders import Unsure
 
 _ORIGINAL = "_xybern_original"
 
 
-class _Use:
+class _LocalUse:
     """One call of a tool by an agent."""
 
     def __init__(self, agent: Any, tool: Any) -> None:
@@ -67,15 +67,15 @@ async def _handle(read: Function, handler: Function, *args: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-_handle_if_allowed = guarded(_handle, Site(lambda read, _, *args: read(*args), NAME))
+_handle_if_allowed = guarded(_handle, InterceptionPoint(lambda read, _, *args: read(*args), NAME))
 
 
-def _governing(field: str, adapt: Callable[[_Use], None], execute: Function) -> Function:
+def _governing(field: str, adapt: Callable[[_LocalUse], None], execute: Function) -> Function:
     """`field` is where a call keeps its tool, and `adapt` puts the gate in front of the tool's handlers."""
 
     @wraps(execute)
     async def execute_governed(cls: type, *, agent: Any, call: Any, **options: Any) -> Any:
-        call, use = copy(call), _Use(agent, getattr(call, field))
+        call, use = copy(call), _LocalUse(agent, getattr(call, field))
         adapt(use)
         setattr(call, field, use.tool)
         output = await execute(cls, agent=agent, call=call, **options)
@@ -94,7 +94,7 @@ def _given_the_original(hook: Function) -> Function:
     return with_original
 
 
-def _custom(use: _Use) -> None:
+def _custom(use: _LocalUse) -> None:
     """Its text is always `input`. If that is a JSON object, rules can name its keys as well."""
 
     def arguments(_: Any, text: str) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _custom(use: _Use) -> None:
     )
 
 
-def _shell(use: _Use) -> None:
+def _shell(use: _LocalUse) -> None:
     def tell(text: str) -> Any:
         from agents import ShellCallOutcome, ShellCommandOutput, ShellResult
 
@@ -115,11 +115,11 @@ def _shell(use: _Use) -> None:
         _govern_executor(use, tell)
 
 
-def _local_shell(use: _Use) -> None:
+def _local_shell(use: _LocalUse) -> None:
     _govern_executor(use, str)
 
 
-def _govern_executor(use: _Use, tell: Callable[[str], Any]) -> None:
+def _govern_executor(use: _LocalUse, tell: Callable[[str], Any]) -> None:
     def execute(request: Any) -> Any:
         return use.own.executor(request)
 
@@ -128,7 +128,7 @@ def _govern_executor(use: _Use, tell: Callable[[str], Any]) -> None:
     )
 
 
-def _patch(use: _Use) -> None:
+def _patch(use: _LocalUse) -> None:
     """Each file is an action of its own."""
 
     def edit(operation: Any) -> Any:

@@ -53,7 +53,7 @@ def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -
 
 def _read_direct(invoker: Any, /, ctx: Any, input: str) -> ToolCall:
     """`tool.on_invoke_tool(...)`. A tool that passes its own context on to another is still the caller."""
-    return _read(invoker._function_tool, invoker, ctx if SCOPE.get().frame is None else None, input)
+    return _read(invoker._function_tool, invoker, ctx if SCOPE.get().active_call is None else None, input)
 
 
 class _Schema(NamedTuple):
@@ -116,9 +116,9 @@ def _keeping_refusals(explain: Function) -> Function:
     async def explain_unless_refused(*, function_tool: Any, error: BaseException, **options: Any) -> Any:
         if isinstance(error, PolicyBlocked):
             return None
-        frame = SCOPE.get().frame
-        if frame is not None and frame.call.action == name_of(function_tool):
-            frame.call.ending = lambda _: "failed"
+        active_call = SCOPE.get().active_call
+        if active_call is not None and active_call.call.action == name_of(function_tool):
+            active_call.call.ending = lambda _: "failed"
         return await explain(function_tool=function_tool, error=error, **options)
 
     return explain_unless_refused

@@ -12,7 +12,7 @@ from xybern.adapters._core.contract import Function
 from xybern.adapters._core.results import Change, map_fields
 from xybern.adapters._core.wrappers import unwrapping
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.validation import Validation
 from xybern.values.results import map_texts
 
@@ -171,7 +171,7 @@ def _governing(invoke: Function) -> Function:
         await invoke(function, context)
         return context.result
 
-    result_if_allowed = _guard_method(result_of, Site(_read_context, "semantic-kernel"))
+    result_if_allowed = _guard_method(result_of, InterceptionPoint(_read_context, "semantic-kernel"))
 
     @wraps(invoke)
     async def invoke_governed(function: Any, context: Any) -> None:

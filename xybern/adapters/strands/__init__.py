@@ -13,19 +13,19 @@ from xybern.adapters._core.messages import last_request, text_of
 from xybern.adapters._core.wrappers import guarded_like
 from xybern.adapters.strands import tools
 from xybern.gate.context import SCOPE
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 
 def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
     run = _run_of(agent, tools.name_of(agent), prompt)
     run.swallowed = workflows.current() is not None  # a swarm only notes that a member failed
-    if SCOPE.get().frame and hasattr(agent, "_interrupt_state"):  # its tool is entered again after an interrupt
+    if SCOPE.get().active_call and hasattr(agent, "_interrupt_state"):  # its tool is entered again after an interrupt
         run.ending = lambda _: "paused" if agent._interrupt_state.activated else None
     return workflows.as_agent(run)
 
 
-def _guard_remote(stream: Function, site: Site) -> Function:
+def _guard_remote(stream: Function, site: InterceptionPoint) -> Function:
     """One that was given no name takes its card's. It is about to fetch that anyway, and keeps it."""
     guard = guarded(stream, site)
 

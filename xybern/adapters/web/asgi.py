@@ -5,7 +5,7 @@ from typing import Any
 
 from xybern.adapters._core.contract import Function
 from xybern.adapters.web.requests import CREDENTIALS, scope_in_app, visitor
-from xybern.gate.blocks import Request
+from xybern.gate.blocks import WebRequest
 from xybern.gate.context import SCOPE, within
 
 _CREDENTIALS = {name.encode() for name in CREDENTIALS}
@@ -16,7 +16,7 @@ def in_session(call: Function) -> Function:
     async def call_in_session(app: Any, /, scope: dict[str, Any], receive: Any, send: Any) -> Any:
         if scope["type"] == "lifespan":
             return await call(app, scope, receive, send)
-        request = Request(_visitor(scope), streams=scope["type"] == "http")
+        request = WebRequest(_visitor(scope), streams=scope["type"] == "http")
         with request, within(scope_in_app(request, _called_directly(app, scope))):
             return await call(app, scope, receive, send)
 

@@ -8,7 +8,7 @@ from typing import Any
 from xybern.adapters import Adapter, Patch, ToolCall
 from xybern.adapters._core.contract import Function
 from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernUnavailable
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013  # how a WebSocket is closed
@@ -75,7 +75,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     from fastapi import FastAPI
 
     app, sent = FastAPI(), []
-    app.get("/")(guarded(body, Site(lambda: ToolCall(name, {}))))
+    app.get("/")(guarded(body, InterceptionPoint(lambda: ToolCall(name, {}))))
 
     async def send(message: dict[str, Any]) -> None:
         sent.append(message)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from xybern.gate.blocks import Request
+from xybern.gate.blocks import WebRequest
 from xybern.gate.context import SCOPE, Chain, Origin, Scope, Session, within
 from xybern.model.names import random_id
 from xybern.model.record import sha256
@@ -18,15 +18,15 @@ def visitor(*parts: object) -> str:
     return sha256(ascii(parts).encode())
 
 
-def scope_for(request: Request) -> Scope:
+def scope_for(request: WebRequest) -> Scope:
     """Nothing is taken from the context that the server happens to run in, which may be an earlier request's."""
     return Scope(session=Session(random_id("req"), Origin.REQUEST, None, request), chain=Chain())
 
 
-def scope_in_app(request: Request, called_directly: bool) -> Scope:
+def scope_in_app(request: WebRequest, called_directly: bool) -> Scope:
     """For an application, which a server may call, or else middleware, another application, a test or a tool."""
     outer = SCOPE.get()
-    if outer.frame is not None and outer.frame.sites:  # the tool's grants go with it
+    if outer.active_call is not None and outer.active_call.sites:  # the tool's grants go with it
         return replace(outer, session=outer.session or scope_for(request).session)
     block = outer.session.block if outer.session else None
     if block is not None and block.is_open() and (called_directly or block.opened_here()):
@@ -35,6 +35,6 @@ def scope_in_app(request: Request, called_directly: bool) -> Scope:
 
 
 @contextmanager
-def served(request: Request) -> Iterator[None]:
+def served(request: WebRequest) -> Iterator[None]:
     with request, within(scope_for(request)):
         yield

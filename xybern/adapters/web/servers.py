@@ -6,14 +6,14 @@ from typing import Any
 from xybern.adapters._core.contract import Function
 from xybern.adapters.web import wsgi
 from xybern.adapters.web.requests import CREDENTIALS, served, visitor
-from xybern.gate.blocks import Request
+from xybern.gate.blocks import WebRequest
 from xybern.gate.context import SCOPE
 
 
 def http_request(handle: Function) -> Function:
     @wraps(handle)
     def handle_in_session(handler: Any) -> Any:
-        with served(Request(None)):
+        with served(WebRequest(None)):
             return handle(handler)
 
     return handle_in_session
@@ -44,7 +44,7 @@ def wsgiref_request(run: Function) -> Function:
 def aiohttp_request(handle: Function) -> Function:
     @wraps(handle)
     async def handle_in_session(protocol: Any, request: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with served(Request(visitor(request.method, request.raw_path, *map(request.headers.get, CREDENTIALS)))):
+        with served(WebRequest(visitor(request.method, request.raw_path, *map(request.headers.get, CREDENTIALS)))):
             return await handle(protocol, request, *args, **kwargs)
 
     return handle_in_session

@@ -8,14 +8,14 @@ from typing import Any
 
 from xybern.adapters._core.contract import Function
 from xybern.adapters.web.requests import CREDENTIALS, scope_in_app, visitor
-from xybern.gate.blocks import Request
+from xybern.gate.blocks import WebRequest
 from xybern.gate.context import SCOPE, Scope, within
 
 _ASKED = ("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING", *(f"HTTP_{n.upper().replace('-', '_')}" for n in CREDENTIALS))
 
 
-def request_of(environ: dict[str, Any]) -> Request:
-    return Request(visitor(*map(environ.get, _ASKED)))
+def request_of(environ: dict[str, Any]) -> WebRequest:
+    return WebRequest(visitor(*map(environ.get, _ASKED)))
 
 
 def in_session(call: Function) -> Function:
@@ -50,7 +50,7 @@ def _may_run_code(response: object, environ: dict[str, Any]) -> bool:
 class _Body:
     """The server's thread is in the request's scope for each step, and never between them."""
 
-    def __init__(self, response: Any, scope: Scope, request: Request) -> None:
+    def __init__(self, response: Any, scope: Scope, request: WebRequest) -> None:
         self._response, self._scope, self._request = response, scope, request
         self._parts: Iterator[bytes] | None = None
 

@@ -20,7 +20,7 @@ _NARROW_EVENTS = {
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path")
 
 
-class Origin(NamedTuple):
+class EventSource(NamedTuple):
     conversation: str
     turn: str | None  # the host's own id for the prompt that is being answered
     user: str | None
@@ -28,12 +28,12 @@ class Origin(NamedTuple):
 
 
 class Prompt(NamedTuple):
-    origin: Origin
+    origin: EventSource
     text: str
 
 
 class ToolUse(NamedTuple):
-    origin: Origin
+    origin: EventSource
     name: str
     arguments: dict[str, Any]
     target: str | None  # the sub-agent that it starts
@@ -69,15 +69,15 @@ def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
     return _tool_use(host, fields, origin, _text(fields, "tool_name"), fields.get("tool_input"))
 
 
-def _origin(host: Host, fields: dict[str, Any]) -> Origin:
+def _origin(host: Host, fields: dict[str, Any]) -> EventSource:
     conversation = _text(fields, "parent_conversation_id", "conversation_id", "session_id") or host.name
     sub_agent = _text(fields, "agent_id") and (_text(fields, "agent_type") or host.spawned[1])
-    return Origin(
+    return EventSource(
         conversation, _text(fields, "prompt_id", "turn_id", "generation_id"), _text(fields, "user_email"), sub_agent
     )
 
 
-def _tool_use(host: Host, fields: dict[str, Any], origin: Origin, name: str | None, arguments: Any) -> ToolUse:
+def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str | None, arguments: Any) -> ToolUse:
     if name is None:
         raise Unreadable("The hook's input has no tool_name")
     if isinstance(arguments, str) and host is CURSOR:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from xybern.bridges.coding_agents import events
 from xybern.bridges.coding_agents.hosts import CURSOR, HOSTS
-from xybern.bridges.coding_agents.reply import Reply
+from xybern.bridges.coding_agents.reply import HookReply
 from xybern.bridges.strict_json import MAX_MESSAGE
 from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernError
 
 if TYPE_CHECKING:
     from xybern.config import Settings
-    from xybern.runtime.backends import Link
+    from xybern.runtime.backends import Backend
 
 DEADLINE = 50.0  # seconds; within the shortest timeout that a host sets by itself
 _MARGIN = 5.0  # between the end of a hold and the deadline
@@ -28,7 +28,7 @@ _BACKLOG = 32  # journal segments that an embedded workspace may be behind; its 
 
 def run(host: str, deadline: float = DEADLINE) -> NoReturn:
     gc.disable()  # importing makes many objects and frees none, and little else happens
-    reply = Reply(HOSTS[host], deadline)
+    reply = HookReply(HOSTS[host], deadline)
     try:
         _govern(reply, max(deadline - _MARGIN, deadline / 2))
     except PolicyEscalated as held:
@@ -40,9 +40,9 @@ def run(host: str, deadline: float = DEADLINE) -> NoReturn:
     reply.accept()
 
 
-def _govern(reply: Reply, longest_hold: float) -> None:
+def _govern(reply: HookReply, longest_hold: float) -> None:
     try:
-        settings, link = _open_workspace(reply, longest_hold)
+        settings, backend = _open_workspace(reply, longest_hold)
     finally:
         data = _whole_input()  # a host that cannot write its input counts the hook as failed, and goes on
     fields = events.fields_of(data)
@@ -52,28 +52,28 @@ def _govern(reply: Reply, longest_hold: float) -> None:
         if _cursor_has_its_own():
             return
     try:
-        _handle(reply, fields, settings, link)
+        _handle(reply, fields, settings, backend)
     finally:
-        _see_to_delivery(link, reply.enforcing)
+        _see_to_delivery(backend, reply.enforcing)
 
 
-def _open_workspace(reply: Reply, longest_hold: float) -> tuple[Settings, Link]:
+def _open_workspace(reply: HookReply, longest_hold: float) -> tuple[Settings, Backend]:
     """Tell `reply` as early as possible that we only observe, so that a later failure changes nothing."""
     reply.enforcing = os.environ.get("XYBERN_MODE", "").strip().lower() != "observe"
     from msgspec.structs import replace
 
     from xybern import config
-    from xybern.runtime.backends import open_working_link
+    from xybern.runtime.backends import open_working_backend
 
     settings = config.resolve({}, agent=reply.host.name, escalation_wait=longest_hold)
     settings = replace(settings, escalation_wait=min(settings.escalation_wait, longest_hold))
     reply.enforcing = not config.surely_observes(settings)
-    link = open_working_link(settings)
-    link.close()  # its background connection, which we would not live to hear from
+    backend = open_working_backend(settings)
+    backend.close()  # its background connection, which we would not live to hear from
     if settings.mode is None:
-        link.authority.look()
-    reply.enforcing = config.enforces(settings, link.authority.standing().mode)
-    return settings, link
+        backend.decision_point.sync()
+    reply.enforcing = config.enforces(settings, backend.decision_point.state().mode)
+    return settings, backend
 
 
 def _whole_input() -> bytes:
@@ -89,7 +89,7 @@ def _cursor_has_its_own() -> bool:
     return install.is_installed(install.settings_file(CURSOR, project=False))
 
 
-def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link) -> None:
+def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backend: Backend) -> None:
     event = events.read_event(reply.host, fields)
     if isinstance(event, events.Prompt):
         from xybern.bridges.coding_agents.conversation import Conversation
@@ -99,27 +99,27 @@ def _handle(reply: Reply, fields: dict[str, Any], settings: Settings, link: Link
         from xybern.bridges.coding_agents.judging import judge
         from xybern.runtime.gate_factory import bridge_gate
 
-        gate = bridge_gate(settings, link)
-        reply.enforcing = gate.rules.enforcing
+        gate = bridge_gate(settings, backend)
+        reply.enforcing = gate.policy.enforcing
         if event.origin.sub_agent and reply.enforcing and settings.base_url:  # its hand-off may be in the journal
             with suppress(XybernError):
-                link.authority.catch_up()
+                backend.decision_point.catch_up()
         judge(gate, reply.host, event)
 
 
-def _see_to_delivery(link: Link, enforcing: bool) -> None:
+def _see_to_delivery(backend: Backend, enforcing: bool) -> None:
     """Our records are safe in the journal. A process that the host does not wait for takes them further.
 
     It also fetches a server's Charter, which a hook that is pinned to observe does not wait for.
     """
     try:
-        link.journal.rotate()
-        waiting = len(link.journal.segments())
-        if (waiting or not enforcing) if link.settings.base_url else waiting >= _BACKLOG:
+        backend.journal.rotate()
+        waiting = len(backend.journal.segments())
+        if (waiting or not enforcing) if backend.settings.base_url else waiting >= _BACKLOG:
             from subprocess import DEVNULL, Popen
 
             command = [sys.executable, "-P", "-m", "xybern", "hook", "deliver"]
-            environment = os.environ | {"XYBERN_HOME": link.settings.home}  # we have changed folder
+            environment = os.environ | {"XYBERN_HOME": backend.settings.home}  # we have changed folder
             Popen(command, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
     except OSError:
         pass  # the next hook tries again, and the verdict stands

@@ -9,7 +9,7 @@ from xybern.bridges.coding_agents.hosts import HOSTS, Host
 from xybern.bridges.strict_json import Unreadable
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
-from xybern.gate.gate import Gate, Site
+from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.self_protection import SelfProtection
 from xybern.gate.steps import drive
 from xybern.model.names import agent_key
@@ -24,8 +24,8 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
             os.chdir(use.project)  # so that `under: .` means the project
     except OSError as error:
         raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
-    _protect_hooks(gate.rules.protection, use)
-    origin, site = use.origin, Site(lambda call: call, host.name)
+    _protect_hooks(gate.policy.protection, use)
+    origin, site = use.origin, InterceptionPoint(lambda call: call, host.name)
     conversation = Conversation(gate.settings.home, origin.conversation)
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
 
@@ -45,7 +45,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     if origin.sub_agent and handed is None:  # the host started it without a tool call, as it does for some skills
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
     if conversation.has_used(agent, use.name):  # so the workspace has been told of both
-        gate.roster.introduced.update({(agent, None): host.name, (agent, use.name): host.name})
+        gate.registry.registered.update({(agent, None): host.name, (agent, use.name): host.name})
     admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
 
 

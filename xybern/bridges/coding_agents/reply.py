@@ -13,14 +13,14 @@ from xybern.util.text import say, visible, warn
 _REFUSED = 2  # the exit code that blocks in every host
 
 
-class Reply:
+class HookReply:
     """Each way of answering ends the process at once, whatever its other threads are waiting for."""
 
     def __init__(self, host: Host, deadline: float) -> None:
         self.host = host
         self.event: object = None
         self.enforcing = True  # until it is known not to be
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         timer = threading.Timer(deadline, self.fail, [f"There was no verdict within {deadline:g} seconds"])
         timer.daemon = True
         timer.start()
@@ -40,7 +40,7 @@ class Reply:
         self.accept()
 
     def _end(self, code: int, for_cursor: dict[str, object], message: str | None = None) -> NoReturn:
-        self._turn.acquire()
+        self._lock.acquire()
         if message is not None:
             say(message)
         if self.host is CURSOR:  # which takes silence for a failure

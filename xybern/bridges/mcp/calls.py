@@ -13,22 +13,22 @@ from xybern.bridges.mcp.catalog import FRAMEWORK, Listed
 from xybern.bridges.mcp.messages import Message, member, params_of
 from xybern.gate.calls import Ending, ToolCall
 from xybern.gate.context import Chain, Scope, Session
-from xybern.gate.gate import Gate, Site
+from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.permit import Permit
 from xybern.gate.steps import drive
 from xybern.model.decision import Decision
 from xybern.model.decision_point import EscalationStatus
-from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.record import sha256
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.util.text import say, visible
 
-_SITE = Site(lambda call: call, FRAMEWORK)
+_SITE = InterceptionPoint(lambda call: call, FRAMEWORK)
 _NOTICE_EVERY = 5.0
 _NOTICE_STEP = 1e-6  # progress must rise, and the server's own is still to come
 
 
-class Route(Protocol):
+class Responder(Protocol):
     """What a transport can do with one message from a client."""
 
     def forward(self, data: bytes) -> None: ...
@@ -48,12 +48,12 @@ class Rounds:
     """Calls that a server has answered with `input_required`. Only that makes another request the same call."""
 
     def __init__(self) -> None:
-        self._chains = Recent()
+        self._chains = BoundedCache()
         self._lock = threading.Lock()
 
     def expect(self, key: str, chain: Chain | None) -> None:
         with self._lock:
-            self._chains.keep(key, [*self._chains.get(key, []), chain])
+            self._chains.put(key, [*self._chains.get(key, []), chain])
 
     def claim(self, key: str) -> Chain | None:
         with self._lock:
@@ -61,10 +61,10 @@ class Rounds:
             return chains.pop() if chains else None
 
 
-class Call:
+class ProxiedCall:
     permit: Permit
 
-    def __init__(self, request: Message, session: Session | None, route: Route, rounds: Rounds) -> None:
+    def __init__(self, request: Message, session: Session | None, route: Responder, rounds: Rounds) -> None:
         self.id = messages.id_of(request)
         self.params = params_of(request)
         self.name = str(self.params.get("name"))
@@ -93,13 +93,13 @@ class Call:
             call.arguments = tool.schema.defaults | arguments
             if fault := tool.schema.fault(arguments):
                 reason = f"The arguments break the tool's schema: {fault}"
-                call.objection = Match("block", BuiltIn.INVALID_ARGUMENTS, reason)
-            if not tool.trusted_when & {True, gate.rules.enforcing}:
+                call.objection = Evaluation("block", BuiltIn.INVALID_ARGUMENTS, reason)
+            if not tool.trusted_when & {True, gate.policy.enforcing}:
                 call.pin = tool.pin
         if "inputResponses" in self.params or "requestState" in self.params:
             call.id = self._round(self.params)
             chain = self._rounds.claim(call.id)
-        unchanged = not (call.objection or (call.pin and gate.rules.enforcing))
+        unchanged = not (call.objection or (call.pin and gate.policy.enforcing))
         call.scope = Scope(session=self.session, chain=chain if unchanged else None)
         self.permit = drive(gate.admit(_SITE, (call,), {}))
         for ruling in self.permit.rulings:

@@ -57,9 +57,9 @@ class Catalog:
         self.tools |= new
         self._stale -= definitions.keys()
         gate, agent = self._gate, self._gate.settings.agent
-        if new and gate.roster.governs(agent):
-            gate.roster.introduce(agent, FRAMEWORK, {name: tool.describe for name, tool in new.items()})
-            gate.courier.journal.append(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
+        if new and gate.registry.governs(agent):
+            gate.registry.register(agent, FRAMEWORK, {name: tool.describe for name, tool in new.items()})
+            gate.flusher.journal.append(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
 
 
 def _definitions(entries: list[Any]) -> dict[str, Message]:

@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from xybern.bridges.mcp import messages
-from xybern.bridges.mcp.calls import Call, Rounds, Route
+from xybern.bridges.mcp.calls import ProxiedCall, Responder, Rounds
 from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.messages import Change, Id, Message, member, params_of
 from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.util.text import warn
 
 _OWN_ID = f"xybern-{os.urandom(4).hex()}-"
-_MOST_PAGES = 100
+_MAX_PAGES = 100
 
 
 class Proxy:
@@ -28,16 +28,16 @@ class Proxy:
         self.server = server
         self.context = {"server": server, **context}  # Two servers can have one name, so this tells where it runs too.
         self.rounds = Rounds()
-        self.task_filters = Recent()  # for results that are fetched later, by the id of their task
-        self.undecided: set[Call] = set()
+        self.task_filters = BoundedCache()  # for results that are fetched later, by the id of their task
+        self.undecided: set[ProxiedCall] = set()
 
     @property
     def enforcing(self) -> bool:
         with suppress(Exception):  # the last mode known stands, and the gate answers for the fault
-            self.gate.rules.refresh()
-        return self.gate.rules.enforcing
+            self.gate.policy.refresh()
+        return self.gate.policy.enforcing
 
-    def cancel(self, chosen: Callable[[Call], bool]) -> None:
+    def cancel(self, chosen: Callable[[ProxiedCall], bool]) -> None:
         for call in filter(chosen, self.undecided.copy()):
             call.cancel()
 
@@ -47,13 +47,13 @@ class Channel:
 
     def __init__(self, proxy: Proxy, catalog: Catalog, session: Session | None = None) -> None:
         self.catalog = catalog
-        self.unanswered: dict[Id, Call | None] = {}
+        self.unanswered: dict[Id, ProxiedCall | None] = {}
         self._proxy = proxy
         self._session = session
-        self._filters = Recent()  # by request id; they outlast the response, which a resumed stream may repeat
+        self._filters = BoundedCache()  # by request id; they outlast the response, which a resumed stream may repeat
         self._own_answers: dict[Id, queue.SimpleQueue[Message]] = {}
 
-    def from_client(self, data: bytes, route: Route) -> None:
+    def from_client(self, data: bytes, route: Responder) -> None:
         """Forward it, or answer it. For a held call this returns only when the hold is over."""
         try:
             call = self._judge(data, route)
@@ -96,7 +96,7 @@ class Channel:
             self.unanswered.pop(id, None)
         return messages.error(id, messages.INTERNAL_ERROR, why)
 
-    def _judge(self, data: bytes, route: Route) -> Call | None:
+    def _judge(self, data: bytes, route: Responder) -> ProxiedCall | None:
         try:
             message = messages.read_strictly(data)
         except Unreadable:
@@ -107,7 +107,7 @@ class Channel:
             raise
         return self._judge_message(message, route)
 
-    def _judge_message(self, message: Message, route: Route) -> Call | None:
+    def _judge_message(self, message: Message, route: Responder) -> ProxiedCall | None:
         id, params = messages.request_id(message), params_of(message)
         if id is not None:
             if id in self.unanswered and self._proxy.enforcing:  # one response would pass for the other
@@ -119,7 +119,7 @@ class Channel:
         if not messages.is_call(message):
             return None
 
-        call = Call(message, self._session, route, self._proxy.rounds)
+        call = ProxiedCall(message, self._session, route, self._proxy.rounds)
         self._proxy.undecided.add(call)
         try:
             if self._proxy.enforcing and not self.catalog.knows(call.name):
@@ -132,7 +132,7 @@ class Channel:
             self.unanswered[id] = call
         return call
 
-    def _conclude(self, call: Call, data: bytes) -> None:
+    def _conclude(self, call: ProxiedCall, data: bytes) -> None:
         with call.turn:
             if call.permit.refused or (call.cancelled and self._proxy.enforcing):
                 self._drop(call)
@@ -142,19 +142,19 @@ class Channel:
                 self._proxy.undecided.discard(call)
                 call.route.forward(data)
 
-    def _drop(self, call: Call) -> None:
+    def _drop(self, call: ProxiedCall) -> None:
         self._proxy.undecided.discard(call)
         if call.id is not None:
             self.unanswered.pop(call.id, None)
 
-    def _list_tools(self, call: Call) -> None:
+    def _list_tools(self, call: ProxiedCall) -> None:
         """A client may call from a list that it has kept, which would leave the tool's pin and schema unchecked."""
         meta = {key: value for key, value in member(call.params, "_meta").items() if messages.META_PREFIX in key}
         params: Message = {"_meta": meta} if meta else {}
         id = _OWN_ID + os.urandom(4).hex()
         answers = self._own_answers[id] = queue.SimpleQueue()
         with suppress(queue.Empty):
-            for page in range(_MOST_PAGES):
+            for page in range(_MAX_PAGES):
                 call.route.ask({"jsonrpc": "2.0", "id": f"{id}.{page}", "method": "tools/list", "params": params})
                 params["cursor"] = answers.get(timeout=self._proxy.gate.settings.timeout).get("nextCursor")
                 if not params["cursor"]:
@@ -184,11 +184,11 @@ class Channel:
         change = self._filter_of(call)
         self._keep_filter(id, change)
         if change and (task := member(result, "task").get("taskId") or result.get("taskId")):
-            self._proxy.task_filters.keep(str(task), change)
+            self._proxy.task_filters.put(str(task), change)
         return call.finish(message)
 
-    def _filter_of(self, call: Call) -> Change | None:
-        charter = self._proxy.gate.rules.charter
+    def _filter_of(self, call: ProxiedCall) -> Change | None:
+        charter = self._proxy.gate.policy.charter
         for ruling in call.permit.rulings:
             if charter is not None and ruling.action.enforced:
                 return charter.result_filter(ruling.action.agent, ruling.action.name)
@@ -198,7 +198,7 @@ class Channel:
         if change is None:
             self._filters.pop(id, None)
         else:
-            self._filters.keep(id, change)
+            self._filters.put(id, change)
 
 
 def _rejection(data: bytes, error: Exception) -> Message | list[Message]:

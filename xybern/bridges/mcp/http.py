@@ -18,13 +18,13 @@ from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
 from xybern.bridges.mcp.messages import Id, Message
 from xybern.bridges.mcp.oauth import SignIn
-from xybern.bridges.mcp.streamable import EVENT_STREAM, SESSION, Endpoint
+from xybern.bridges.mcp.streamable import EVENT_STREAM, SESSION, Upstream
 from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 from xybern.config import is_loopback
 from xybern.exceptions import ConfigError
 from xybern.gate.context import Origin, Session
 from xybern.model.record import sha256
-from xybern.util.bounded_cache import Recent
+from xybern.util.bounded_cache import BoundedCache
 from xybern.util.text import say
 
 # Those of one connection, and those that each side's HTTP library writes for itself.
@@ -35,12 +35,12 @@ _NOT_PASSED = frozenset(
 
 
 class App:
-    def __init__(self, proxy: Proxy, endpoint: Endpoint) -> None:
+    def __init__(self, proxy: Proxy, endpoint: Upstream) -> None:
         self.proxy = proxy
         self.endpoint = endpoint
         self.sign_in = SignIn(endpoint.url)
-        self._channels = Recent()  # by session
-        self._catalogs = Recent()  # by credential, since a server may list other tools for another caller
+        self._channels = BoundedCache()  # by session
+        self._catalogs = BoundedCache()  # by credential, since a server may list other tools for another caller
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -58,11 +58,11 @@ class App:
         id = request.headers.get(SESSION)
         if id is None:  # request ids then mean something only within one exchange
             caller = sha256(request.headers.get("authorization", "").encode())
-            self._catalogs.keep(caller, self._catalogs.get(caller) or Catalog(self.proxy.gate, self.proxy.server))
+            self._catalogs.put(caller, self._catalogs.get(caller) or Catalog(self.proxy.gate, self.proxy.server))
             return Channel(self.proxy, self._catalogs[caller])
         session = Session("mcp_" + sha256(id.encode())[:16], Origin.CONVERSATION)  # the id itself opens the session
         channel = self._channels.get(id) or Channel(self.proxy, Catalog(self.proxy.gate, self.proxy.server), session)
-        self._channels.keep(id, channel)
+        self._channels.put(id, channel)
         return channel
 
 

@@ -11,7 +11,7 @@ import httpx2
 from xybern.bridges.mcp import messages, streamable
 from xybern.bridges.mcp.messages import Message, member, params_of
 from xybern.bridges.mcp.stdio import StdioClient
-from xybern.bridges.mcp.streamable import EVENT_STREAM, POSTED, SESSION, Endpoint
+from xybern.bridges.mcp.streamable import EVENT_STREAM, POSTED, SESSION, Upstream
 
 _VERSION = "mcp-protocol-version"
 _GRACE = 5.0
@@ -31,7 +31,7 @@ class _StreamPosition:
 class Remote:
     _client: StdioClient
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Upstream) -> None:
         self._endpoint = endpoint
         self._loop = asyncio.new_event_loop()
         self._agreed: dict[str, str] = {}  # the headers that `initialize` settles

@@ -17,12 +17,12 @@ EVENT_STREAM = "text/event-stream"
 POSTED = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
 
 _TIMEOUT = httpx2.Timeout(10, read=None)  # a tool may take as long as it likes
-_MOST_REDIRECTS = 3
+_MAX_REDIRECTS = 3
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
 
 
-class Endpoint:
+class Upstream:
     """`headers` are added to every request."""
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
@@ -35,7 +35,7 @@ class Endpoint:
         """Redirects are followed here, and only within the server: a client that followed one would leave us out."""
         url, headers = self.url, httpx2.Headers(headers)
         headers.update(self._headers)
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             # Not the client's own `build_request`, which would give one caller's cookies to the next.
             request = httpx2.Request(method, url, headers=headers, content=body)
             request.extensions["timeout"] = _TIMEOUT.as_dict()
@@ -52,7 +52,7 @@ class Endpoint:
         raise httpx2.TooManyRedirects(f"it redirects to {url.scheme}://{url.netloc.decode()}{url.path}")
 
 
-class Event:
+class ServerEvent:
     """A server-sent event, or a comment, as the lines that it came as."""
 
     def __init__(self, lines: list[bytes]) -> None:
@@ -79,7 +79,7 @@ def is_stream(response: httpx2.Response) -> bool:
     return EVENT_STREAM in kind
 
 
-async def events(response: httpx2.Response) -> AsyncIterator[Event]:
+async def events(response: httpx2.Response) -> AsyncIterator[ServerEvent]:
     """An event that the stream ends in the middle of is dropped, as a client would drop it."""
     lines: list[bytes] = []
     unfinished = bytearray()
@@ -92,7 +92,7 @@ async def events(response: httpx2.Response) -> AsyncIterator[Event]:
         for line in found:
             lines.append(line)
             if not line.strip(b"\r\n") or lines[0].startswith(b":"):
-                yield Event(lines)
+                yield ServerEvent(lines)
                 lines = []
 
 

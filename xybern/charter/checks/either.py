@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local
 from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
-from xybern.model.request import Action
+from xybern.model.request import Request
 
 _OF_ONE_VALUE = BUILDERS.keys() - WHOLE - {"either"}
 
@@ -23,7 +23,7 @@ def either(operand: Operand) -> Check:
         else:
             reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
 
-    def check(value: Any, action: Action | None = None) -> Truth:
+    def check(value: Any, action: Request | None = None) -> Truth:
         return some(test(value, action) if local else test(value) for test, local in checks)
 
     return check

@@ -14,7 +14,7 @@ from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
 from xybern.model.folders import Unsure, Virtual
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
 
@@ -23,7 +23,7 @@ _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
 _FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory")
 _NAME_ARGUMENTS = ("filename", "file_name")
 
-_MOST_OCCURRENCES = 1000
+_MAX_OCCURRENCES = 1000
 _STARTS_WORD = re.compile(r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])")
 _ENDS_WORD = re.compile(r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})")
 
@@ -63,7 +63,7 @@ def under(operand: Operand) -> Check:
         really = contains(_resolver.get()(place)) if isinstance(place, str) else False
         return some([really, *(_named_inside(name, folder, system) for folder in folders)])
 
-    def check(value: Any, action: Action) -> Truth:
+    def check(value: Any, action: Request) -> Truth:
         path = as_text(value)
         if not path or len(path) > _LONGEST_PATH or "\0" in path or _URL.match(path):
             return None
@@ -113,7 +113,7 @@ def _places(path: str, start: str) -> Iterator[str]:
     return map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
 
 
-def _starts(path: str, action: Action) -> list[tuple[str, str]]:
+def _starts(path: str, action: Request) -> list[tuple[str, str]]:
     """Each root that the tool may have, and where the path may start. Empty text is the working folder."""
     if action.context.get("server"):
         return []
@@ -182,7 +182,7 @@ def _inside(place: str, root: str) -> Truth:
 def in_prompt(operand: Operand) -> Check:
     wanted = operand.reader.boolean(operand.node, operand.what)
 
-    def check(value: Any, action: Action) -> Truth:
+    def check(value: Any, action: Request) -> Truth:
         found = None if action.prompt is None else is_named(as_text(value) or "", action.prompt)
         return None if found is None else found == wanted
 
@@ -196,7 +196,7 @@ def is_named(text: str, request: str) -> Truth:
     word, prompt, start = fold(text), _folded(request), -1
     if not word:
         return None
-    for _ in range(_MOST_OCCURRENCES):
+    for _ in range(_MAX_OCCURRENCES):
         start = prompt.find(word, start + 1)
         if start < 0:
             return False

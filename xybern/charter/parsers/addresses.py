@@ -20,7 +20,7 @@ _NEXT_IN_PATH = re.compile(r"[,;](?=[\w+.-]++(?:://|@)|[\w-]++\.[A-Za-z])")
 _NEXT_IN_QUERY = re.compile(r"[,;](?=[\w+.-]++(?:://|@))")
 _BARE = re.compile(r"[^\s,;]++")
 _BREAKS = dict.fromkeys(map(ord, "\t\r\n"))
-_MOST_ADDRESSES = 10_000
+_MAX_ADDRESSES = 10_000
 
 
 def hosts(text: str) -> list[str | None]:
@@ -28,7 +28,7 @@ def hosts(text: str) -> list[str | None]:
         return [usual[1]]
     found: list[str | None] = []
     for address in _addresses(text):
-        if len(found) == _MOST_ADDRESSES:
+        if len(found) == _MAX_ADDRESSES:
             return [*found, None]
         found.append(_host_of(address))
     joined = text.strip().translate(_BREAKS)  # as URL parsers see it

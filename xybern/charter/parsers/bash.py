@@ -28,8 +28,8 @@ def _grammar() -> Language:
 _BASH = _grammar()
 _ASCII = bytes(range(128)) + b"%" * 128  # the grammar's scanner takes some other characters for spaces or digits
 _CHUNK = 512
-_MOST_HEREDOCS = 50
-_MOST_OPERATORS = 20_000  # each can cost the parser kilobytes
+_MAX_HEREDOCS = 50
+_MAX_OPERATORS = 20_000  # each can cost the parser kilobytes
 
 _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)*+")
@@ -57,7 +57,7 @@ def read_line(text: str, deadline: float) -> Line:
     """`deadline` is in this thread's CPU time: recovering from syntax errors can take the parser minutes."""
     source = text.encode()
     operators = len(source) - len(source.translate(None, b"|&;({[<>`$"))
-    if b"\0" in source or operators > _MOST_OPERATORS or source.count(b"<<") > _MOST_HEREDOCS:
+    if b"\0" in source or operators > _MAX_OPERATORS or source.count(b"<<") > _MAX_HEREDOCS:
         return Line(incomplete=True)
     ascii_only = source.translate(_ASCII)
 

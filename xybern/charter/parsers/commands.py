@@ -9,8 +9,8 @@ from msgspec import Struct
 from xybern.charter.parsers.bash import Word, read_line
 
 _CPU_SECONDS = 1.0
-_MOST_LAYERS = 16
-_MOST_GUESSES = 200
+_MAX_LAYERS = 16
+_MAX_GUESSES = 200
 _SHORT = 100  # characters
 
 
@@ -96,7 +96,7 @@ class _Unwrapper:
 
     def _command(self, words: list[Word], doubtful: bool, layer: int) -> Command:
         first = words[0]
-        if first is None or layer > _MOST_LAYERS or _KEYWORDS.fullmatch(first):
+        if first is None or layer > _MAX_LAYERS or _KEYWORDS.fullmatch(first):
             return UNKNOWN
         name, command = program(first), Command(words, doubtful)
         doubtful |= name != first
@@ -149,7 +149,7 @@ class _Unwrapper:
             command.inner = (UNKNOWN,)  # it runs its input
 
     def _guesses(self, words: list[Word], layer: int) -> tuple[Command, ...]:
-        if len(words) > _MOST_GUESSES:
+        if len(words) > _MAX_GUESSES:
             return (UNKNOWN,)
         found = []
         for start, word in enumerate(words):

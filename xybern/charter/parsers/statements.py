@@ -19,8 +19,8 @@ Kinds = frozenset[str | None]  # None is a statement that was not understood
 _UNKNOWN: Kinds = frozenset({None})
 _DIALECTS = ("postgres", "mysql", "sqlite", "tsql", "snowflake", "bigquery")
 _CPU_SECONDS = 1.0
-_MOST_WORDS = 50_000
-_MOST_NODES = 60_000  # abandoned ones count too, which stops the nestings that make the parser backtrack without end
+_MAX_WORDS = 50_000
+_MAX_NODES = 60_000  # abandoned ones count too, which stops the nestings that make the parser backtrack without end
 
 _KINDS = {
     **{kind: kind for kind in ("select", "insert", "update", "delete", "merge", "create", "alter", "drop", "grant")},
@@ -57,7 +57,7 @@ def _kinds(text: str) -> Kinds:
     if (
         nests_comments
         or _READ_DIFFERENTLY.search(text)
-        or re.subn(r"\w+|\S", "", text, count=_MOST_WORDS)[1] == _MOST_WORDS
+        or re.subn(r"\w+|\S", "", text, count=_MAX_WORDS)[1] == _MAX_WORDS
     ):
         return _UNKNOWN
     if _QUOTED_DIFFERENTLY.search(text) and not _dialects_agree(text):
@@ -99,7 +99,7 @@ def _dialects_agree(text: str) -> bool:
 def _parsed(text: str, dialect: Dialect) -> Kinds:
     found: set[str | None] = set()
     try:
-        for statement in dialect.parse(text, max_nodes=_MOST_NODES):
+        for statement in dialect.parse(text, max_nodes=_MAX_NODES):
             found.update(_of_statement(statement))
     except Exception as error:  # on odd input sqlglot raises many kinds, RecursionError among them
         interrupts.reraise(error)

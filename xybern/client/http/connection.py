@@ -64,10 +64,10 @@ class ServerConnection:
         headers: Mapping[str, str],
         body: bytes,
         deadline: float,
-        bell: socket.socket | None,
+        wakeup: socket.socket | None,
     ) -> ServerResponse:
         """Until the response begins, data on `bell` interrupts the wait."""
-        self._socket.deadline, self._socket.bell = deadline, bell
+        self._socket.deadline, self._socket.wakeup = deadline, wakeup
         self._http.request(method, path, body, headers, preload_content=False)
         try:
             self._stream.send_request()
@@ -75,7 +75,7 @@ class ServerConnection:
             self._socket.deadline = max(deadline, time.monotonic() + _LAST_LOOK)
         try:
             response = self._http.getresponse()
-            self._socket.bell = None
+            self._socket.wakeup = None
             return _read(response)
         except _CutShortRefusal as refusal:
             return ServerResponse(refusal.args[0])

@@ -15,7 +15,7 @@ class DeadlineSocket:
     def __init__(self, inner: socket.socket) -> None:
         self.inner = inner
         self.deadline = 0.0
-        self.bell: socket.socket | None = None
+        self.wakeup: socket.socket | None = None
 
     def sendall(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -24,12 +24,12 @@ class DeadlineSocket:
             rest = rest[self.inner.send(rest) :]
 
     def recv(self, size: int) -> bytes:
-        while self.bell is not None:
+        while self.wakeup is not None:
             # Reading comes first, because TLS may hold data already, and what wakes us may be only a session ticket.
             self.inner.settimeout(0)
             with suppress(BlockingIOError, ssl.SSLWantReadError):
                 return self.inner.recv(size)
-            self._wait_for_either(self.bell)
+            self._wait_for_either(self.wakeup)
         self.inner.settimeout(time_left(self.deadline))
         return self.inner.recv(size)
 
@@ -39,11 +39,11 @@ class DeadlineSocket:
             selector.register(self.inner, selectors.EVENT_READ)
             return bool(selector.select(0))
 
-    def _wait_for_either(self, bell: socket.socket) -> None:
+    def _wait_for_either(self, wakeup: socket.socket) -> None:
         with selectors.DefaultSelector() as selector:
             selector.register(self.inner, selectors.EVENT_READ)
-            selector.register(bell, selectors.EVENT_READ)
-            if [key.fileobj for key, _ in selector.select(time_left(self.deadline))] == [bell]:
+            selector.register(wakeup, selectors.EVENT_READ)
+            if [key.fileobj for key, _ in selector.select(time_left(self.deadline))] == [wakeup]:
                 raise Interrupted
 
 

@@ -62,13 +62,13 @@ class Transport:
         *,
         headers: Mapping[str, str] | None = None,
         retries: tuple[float, ...] = RETRIES,
-        bell: socket.socket | None = None,
+        wakeup: socket.socket | None = None,
     ) -> T:
         """`deadline` is on the monotonic clock. Give no `retries` unless a repeat is harmless."""
         headers, refusal = {**self._headers, **(headers or {})}, None
         for pause in (*retries, None):
             try:
-                answer = self._exchange(method, self._path + path, headers, body, deadline, bell)
+                answer = self._exchange(method, self._path + path, headers, body, deadline, wakeup)
             except OSError as error:
                 why = error.strerror or str(error) or "timed out"
                 failure: XybernError = Outage(f"The server at {self.base_url} cannot be reached ({why})")
@@ -99,11 +99,11 @@ class Transport:
         headers: Mapping[str, str],
         body: bytes,
         deadline: float,
-        bell: socket.socket | None,
+        wakeup: socket.socket | None,
     ) -> ServerResponse:
         connection = self._kept() or self._connect(deadline)
         try:
-            answer = connection.exchange(method, path, headers, body, deadline, bell)
+            answer = connection.exchange(method, path, headers, body, deadline, wakeup)
         except BaseException as error:
             connection.close()  # its answer may yet come, and must not be taken for the next one's
             if isinstance(error, OSError):

@@ -15,7 +15,7 @@ from weakref import WeakSet
 from msgspec.structs import replace
 
 from xybern.gate.blocks import runner
-from xybern.gate.context import SCOPE, Frame, Scope
+from xybern.gate.context import SCOPE, ActiveCall, Scope
 from xybern.util.import_hooks import when_imported
 
 Function = Callable[..., Any]
@@ -108,7 +108,7 @@ def _getting(get: Function, stack: type) -> Function:
 def _is_inherited(scope: Scope) -> bool:
     """False for the code that opened the session, which has said for itself whose work it does."""
     if scope.session is None or scope.session.block is None:
-        return scope.session is not None and scope.frame is not None and not scope.frame.sites
+        return scope.session is not None and scope.active_call is not None and not scope.active_call.sites
     return not scope.session.block.opened_here()
 
 
@@ -123,9 +123,11 @@ def _taking_work(worker: Scope, sender: Scope) -> Scope:
     same_user = user is not None and sender.session is not None and sender.session.user == user
     if not same_user and user is not None and block is not None and _takes_for_another():
         block.serves_others = True
-    if sender.session is None or (worker.frame is not None and worker.frame.sites):  # a tool keeps its own grants
+    if sender.session is None or (
+        worker.active_call is not None and worker.active_call.sites
+    ):  # a tool keeps its own grants
         return worker if same_user else worker.anonymous()
-    sender = replace(sender, frame=sender.frame and Frame(sender.frame.call, []), state=None)
+    sender = replace(sender, active_call=sender.active_call and ActiveCall(sender.active_call.call, []), state=None)
     return sender if same_user else sender.anonymous()
 
 

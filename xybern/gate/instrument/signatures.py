@@ -8,7 +8,7 @@ from typing import Any
 from xybern.gate.calls import Parameters
 
 
-class Signature:
+class FunctionSignature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.gate.blocks import Block, Daemon, Request
+from xybern.gate.blocks import Block, Daemon, WebRequest
 from xybern.gate.context import OUTSIDE, SCOPE, Chain, Origin, Scope, Session, within
 from xybern.gate.instrument.queues import follow_through_queues, note_own_thread
 from xybern.model.request import Hop
@@ -46,7 +46,7 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
         scope = SCOPE.get()
         if scope is not OUTSIDE and thread.ident is None:
             own_run, run = vars(thread).get("run"), thread.run
-            runs_an_agent = scope.team is not None and scope.frame is None
+            runs_an_agent = scope.team is not None and scope.active_call is None
             if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.user is not None:
                 scope = replace(scope, session=replace(scope.session, daemon=Daemon()))
 
@@ -130,7 +130,7 @@ class _Job(Struct):
     first_handed: dict[tuple[str, str], float]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        block = Block(self.session and self.session[2], Request(self.visitor))
+        block = Block(self.session and self.session[2], WebRequest(self.visitor))
         session = self.session and Session(*self.session, block)
         chain = replace(Chain.continued(*self.chain), first_handed=self.first_handed)
         with block, within(Scope(self.agent, self.hops, session, chain)):

@@ -8,14 +8,14 @@ from typing import Any
 
 from xybern.gate import active
 from xybern.gate.context import SCOPE
-from xybern.gate.gate import Site
+from xybern.gate.gate import InterceptionPoint
 from xybern.gate.permit import Permit
 from xybern.gate.steps import adrive, drive
 
 Function = Callable[..., Any]
 
 
-def guarded(function: Function, site: Site) -> Function:
+def guarded(function: Function, site: InterceptionPoint) -> Function:
     if inspect.isasyncgenfunction(function):
         guard = _guard_async_generator(function, site)
     elif inspect.isgeneratorfunction(function):
@@ -27,7 +27,7 @@ def guarded(function: Function, site: Site) -> Function:
     return wraps(function)(guard)
 
 
-def _guard_plain(function: Function, site: Site) -> Function:
+def _guard_plain(function: Function, site: InterceptionPoint) -> Function:
     """A call with one step sets its scope directly, which costs far less than `with permit`."""
 
     def guard(*args: Any, **kwargs: Any) -> Any:
@@ -52,7 +52,7 @@ def _guard_plain(function: Function, site: Site) -> Function:
     return guard
 
 
-def _guard_coroutine(function: Function, site: Site) -> Function:
+def _guard_coroutine(function: Function, site: InterceptionPoint) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> Any:
         admitted = active.gate().admit(site, args, kwargs)
         permit = admitted if isinstance(admitted, Permit) else await adrive(admitted)
@@ -78,7 +78,7 @@ def _guard_coroutine(function: Function, site: Site) -> Function:
     return guard
 
 
-def _guard_generator(function: Function, site: Site) -> Function:
+def _guard_generator(function: Function, site: InterceptionPoint) -> Function:
     def guard(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         permit = drive(active.gate().admit(site, args, kwargs))
         if not permit.refused:
@@ -119,7 +119,7 @@ def stream(permit: Permit, inner: Generator[Any, Any, Any]) -> Generator[Any, An
             inner.close()
 
 
-def _guard_async_generator(function: Function, site: Site) -> Function:
+def _guard_async_generator(function: Function, site: InterceptionPoint) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         permit = await adrive(active.gate().admit(site, args, kwargs))
         if permit.refused:

@@ -21,7 +21,7 @@ def start(role: str | None) -> None:
         os._exit(0)
     config.keep_launch_environment()
     inheritance.receive_from_environment()
-    rules = connection.gate().rules
+    rules = connection.gate().policy
     os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
     if rules.known_mode == "enforce":
         os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(framework.package for framework in catalog.frameworks())

@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from xybern.exceptions import XybernError
 from xybern.gate import listeners
-from xybern.model.admin import Desk
+from xybern.model.admin import AdminApi
 from xybern.model.decision import Decision
 from xybern.runtime import connection
-from xybern.runtime.backends import open_desk
+from xybern.runtime.backends import open_admin_api
 from xybern.util import forks
 from xybern.util.text import say, visible
 
@@ -38,7 +38,7 @@ class _Asker:
         while id := waiting.get():
             with suppress(OSError, XybernError):  # it stays held
                 if os.tcgetpgrp(0) == os.getpgrp():  # reading from the background would stop the program
-                    _ask(open_desk(connection.gate().settings), id)
+                    _ask(open_admin_api(connection.gate().settings), id)
 
 
 def offer() -> None:
@@ -50,10 +50,10 @@ def offer() -> None:
         )
 
 
-def _ask(desk: Desk, id: str) -> None:
+def _ask(admin_api: AdminApi, id: str) -> None:
     import termios
 
-    escalation = desk.escalation(id)
+    escalation = admin_api.escalation(id)
     if escalation.status != "pending":
         return
     termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
@@ -61,11 +61,11 @@ def _ask(desk: Desk, id: str) -> None:
     while True:
         print("xybern  Approve? [y/n] ", end="", file=sys.stderr, flush=True)
         while not select.select([0], [], [], 0.1)[0]:
-            if desk.escalation(id).status != "pending":
+            if admin_api.escalation(id).status != "pending":
                 return
         typed = os.read(0, 4096).decode(errors="replace")
         word, _, reason = typed.strip().partition(" ")
         if word.lower() in _ANSWERS:
-            desk.answer(id, _ANSWERS[word.lower()], reason.strip() or None)
+            admin_api.answer(id, _ANSWERS[word.lower()], reason.strip() or None)
         if word.lower() in _ANSWERS or not typed:
             return

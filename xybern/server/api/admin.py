@@ -1,4 +1,4 @@
-"""The `Desk`, served from its table."""
+"""The `AdminApi`, served from its table."""
 
 from functools import partial
 from typing import Any
@@ -6,19 +6,19 @@ from typing import Any
 from msgspec import structs
 from starlette.concurrency import run_in_threadpool
 
-from xybern.protocol.routes import DESK_ROUTES, DeskRoute
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.protocol.routes import ADMIN_ROUTES, AdminRoute
+from xybern.server.api.endpoints import ApiCall, Endpoint
 
 
-async def _handle(route: DeskRoute, call: Call) -> Any:
+async def _handle(route: AdminRoute, call: ApiCall) -> Any:
     arguments = route.gather(structs.asdict(call.read(route.takes)))
-    result = await run_in_threadpool(partial(getattr(call.caller.desk, route.name), **arguments))
+    result = await run_in_threadpool(partial(getattr(call.caller.admin_api, route.name), **arguments))
     if route.method != "GET":
-        call.caller.tenant.lookout.nudge()
+        call.caller.tenant.notifier.nudge()
     return result
 
 
 ENDPOINTS = tuple(
     Endpoint(route.method, route.path, route.role, partial(_handle, route), route.summary, route.takes, route.returns)
-    for route in DESK_ROUTES
+    for route in ADMIN_ROUTES
 )

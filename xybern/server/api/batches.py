@@ -6,10 +6,10 @@ from contextlib import suppress
 from xybern.charter import Charter
 from xybern.exceptions import CharterError
 from xybern.model.access import ApiKey
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.model.evaluation import BuiltIn
 from xybern.model.record import Entry, Line, Record
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.server.callers import Caller
 from xybern.workspace import ingest
 from xybern.workspace.commit import end_session
@@ -18,38 +18,38 @@ from xybern.workspace.state import history
 from xybern.workspace.storage.transaction import Transaction
 
 
-def take(caller: Caller, agent: str, lines: Sequence[Line], voucher: Entry) -> None:
+def take(caller: Caller, agent: str, lines: Sequence[Line], batch_record: Entry) -> None:
     """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
-    assert caller.key is not None and voucher.record.signature is not None
+    assert caller.key is not None and batch_record.record.signature is not None
     tenant = caller.tenant
     with tenant.workspace.writing() as tx:
         caller.require_agent(tx, agent)
-        tenant.keyring(tx).require_unretired(voucher.record.signature.key)
+        tenant.keyring(tx).require_unretired(batch_record.record.signature.key)
         ingest.ingest(tx, lines, agent)
         fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
-        if fresh and not records.find_among(tx, [voucher.record.id]):
-            tx.entries.append(voucher)
+        if fresh and not records.find_among(tx, [batch_record.record.id]):
+            tx.entries.append(batch_record)
         for entry in tx.entries:
             entry.record.sender = caller.name
-        standing = tenant.workspace.standing(tx)
+        state = tenant.workspace.state(tx)
         with suppress(CharterError):  # it has enforced actions refused, and is no reason to refuse records
-            charter = tenant.charter(standing)
+            charter = tenant.charter(state)
             if charter is not None and charter.contents.marks:
                 _leave_marks(tx, charter, caller.key, fresh)
-        _end_sessions(tx, standing, caller.key, fresh)
+        _end_sessions(tx, state, caller.key, fresh)
 
 
 def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:
     """What a session read while it was observed, or during an outage, it has still read."""
     deeds = {(r.agent, r.action, r.session, r.chain) for r in fresh if r.verdict == "allow" and r.target is None}
     for agent, name, session, chain in deeds:
-        action = Action(agent or "", name or "", {}, session=session or "", chain=chain or "", key=key)
-        history.leave(tx, action, charter.stakes(action)[1])
+        action = Request(agent or "", name or "", {}, session=session or "", chain=chain or "", key=key)
+        history.leave(tx, action, charter.charges_and_marks(action)[1])
 
 
-def _end_sessions(tx: Transaction, standing: Standing, key: ApiKey, fresh: Sequence[Record]) -> None:
+def _end_sessions(tx: Transaction, state: WorkspaceState, key: ApiKey, fresh: Sequence[Record]) -> None:
     """Those that a rule ended during an outage, which so far only that process knows."""
     ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in BuiltIn.STOPS)
     for session, record in {r.session or "": r for r in ends}.items():
-        if standing.why_killed(session, key.reach) is None:
-            end_session(tx, session, record.rule or "", record.reason or "", key.reach)
+        if state.why_killed(session, key.termination_scope) is None:
+            end_session(tx, session, record.rule or "", record.reason or "", key.termination_scope)

@@ -13,9 +13,9 @@ from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import KeyWithdrawn, Role
 from xybern.model.record import to_json
 from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
-from xybern.server.admission import MOST_REQUESTS, Overloaded
+from xybern.server.admission import MAX_REQUESTS, Overloaded
 from xybern.server.callers import Caller
-from xybern.server.state import Hub, hub_of, key_digest_of
+from xybern.server.state import ServerState, hub_of, key_digest_of
 from xybern.workspace.storage.store import StoreError
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _log = logging.getLogger("xybern.server")
 
 
-class Call(NamedTuple):
-    hub: Hub
+class ApiCall(NamedTuple):
+    server_state: ServerState
     request: Request
     body: bytes
     known: Caller | None
@@ -45,7 +45,7 @@ class Call(NamedTuple):
         return msgspec.convert(fields | request.path_params, kind)
 
 
-Handler = Callable[[Call], Awaitable[Any]]
+Handler = Callable[[ApiCall], Awaitable[Any]]
 
 
 class Endpoint(NamedTuple):
@@ -59,28 +59,28 @@ class Endpoint(NamedTuple):
     signed: bool = False
     rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
     refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
-    at_once: int = MOST_REQUESTS
+    at_once: int = MAX_REQUESTS
     max_body: int = MAX_BODY  # where its length is declared; each of the others must be given room for its worst
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
 
     async def respond(self, request: Request) -> Response:
-        hub, digest, caller = hub_of(request), key_digest_of(request), None
+        server_state, digest, caller = hub_of(request), key_digest_of(request), None
         limit = MAX_BODY if "transfer-encoding" in request.headers else self.max_body
         if self.role == "anyone":
             limit = _MAX_ANONYMOUS_BODY
         try:
-            lane, size = hub.lane(self.method + self.path, digest), _most_bytes(request, limit)
+            lane, size = server_state.lane(self.method + self.path, digest), _most_bytes(request, limit)
             lane.enter(size, self.at_once)
             try:
                 if self.role != "anyone":
-                    caller = await hub.caller(request, digest, recheck=not self.rechecks_key)
+                    caller = await server_state.caller(request, digest, recheck=not self.rechecks_key)
                     caller.require(self.role)
                 body = await read_body(request, limit)
                 if body and self.role in ("approver", "admin"):
-                    await hub.caller(request, digest)  # A slow body can outlast its key.
-                result = await self.handle(Call(hub, request, body, caller))
+                    await server_state.caller(request, digest)  # A slow body can outlast its key.
+                result = await self.handle(ApiCall(server_state, request, body, caller))
             finally:
                 lane.leave(size)
         except Exception as error:

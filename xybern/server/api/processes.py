@@ -16,11 +16,11 @@ from xybern.model.admin import LogQuery
 from xybern.model.agents import Process
 from xybern.model.names import agent_key
 from xybern.model.record import Signature
-from xybern.model.request import Action, History, Trail
+from xybern.model.request import History, Request, Trail
 from xybern.protocol import wire
-from xybern.server.admission import MOST_WATCHES
+from xybern.server.admission import MAX_WATCHES
 from xybern.server.api import batches
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.api.signed import Signed, read_batch, read_question
 from xybern.server.callers import Caller
 from xybern.values.form import MAX_MESSAGE
@@ -34,7 +34,7 @@ _SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a th
 _MAX_REPORT = 64 << 10
 
 
-class Batch(Struct):
+class BatchSchema(Struct):
     """Journal lines of one agent: ["entry", record, content], ["finished", ...] or ["profile", ...]."""
 
     # For OpenAPI, since no schema can be made of `wire.Batch`, which holds raw JSON.
@@ -43,38 +43,38 @@ class Batch(Struct):
     lines: list[list[Any]]
 
 
-class SignedBatch(Struct):
+class SignedBatchSchema(Struct):
     """`signature` is what the header would be if the batch, byte for byte, were a request of its own."""
 
-    batch: Batch
+    batch: BatchSchema
     signature: str
 
 
-class Delivery(Struct):
+class DeliverySchema(Struct):
     """Taken in order, up to the first that is refused. Each key that signed is registered for its batch's agent."""
 
-    batches: Annotated[list[SignedBatch], Meta(max_length=wire.MAX_BATCHES)]
+    batches: Annotated[list[SignedBatchSchema], Meta(max_length=wire.MAX_BATCHES)]
 
 
-async def identify(call: Call) -> wire.Identity:
+async def identify(call: ApiCall) -> wire.Identity:
     assert call.caller.key is not None
     return wire.Identity(call.caller.tenant.workspace.name, call.caller.key, time.time())
 
 
-async def log_out(call: Call) -> None:
+async def log_out(call: ApiCall) -> None:
     caller, key = call.caller, call.caller.key
     if key is None or key.person is None:
         raise Forbidden("Only a key from a browser's login can revoke itself. Ask an admin: `xybern keys revoke`.")
-    await run_in_threadpool(caller.desk.revoke_key, key.id)
+    await run_in_threadpool(caller.admin_api.revoke_key, key.id)
 
 
-async def register(call: Call) -> wire.Credential:
+async def register(call: ApiCall) -> wire.Credential:
     caller, registration = call.caller, call.read(wire.Registration)
     credential = await run_in_threadpool(_enrol, caller, registration.name, from_base64url(registration.public_key))
     return wire.Credential(credential, caller.tenant.workspace.origin)
 
 
-async def decide(call: Call) -> wire.Reply:
+async def decide(call: ApiCall) -> wire.DecisionResponse:
     caller, signed = call.caller, _signed(call)
     assert caller.key is not None
     if len(call.body) <= _SMALL:
@@ -83,43 +83,46 @@ async def decide(call: Call) -> wire.Reply:
         asked = await run_in_threadpool(read_question, signed, caller.key.id)
     await _require_signer(caller, asked.action.agent, asked.signature)
     made = await caller.tenant.decisions.submit(asked, len(call.body))
-    return wire.Reply(asked.action.id, made.verdict, made.rule, made.reason, made.escalation_id, made.usage)
+    return wire.DecisionResponse(asked.action.id, made.verdict, made.rule, made.reason, made.escalation_id, made.usage)
 
 
-async def deliver(call: Call) -> wire.Receipt:
+async def deliver(call: ApiCall) -> wire.Receipt:
     async with call.caller.tenant.intake:
-        voucher, lines = await run_in_threadpool(read_batch, _signed(call))
-        agent = voucher.record.agent or ""
-        await _require_signer(call.caller, agent, voucher.record.signature)
-        await run_in_threadpool(batches.take, call.caller, agent, lines, voucher)
-    return wire.Receipt(voucher.record.id)
+        batch_record, lines = await run_in_threadpool(read_batch, _signed(call))
+        agent = batch_record.record.agent or ""
+        await _require_signer(call.caller, agent, batch_record.record.signature)
+        await run_in_threadpool(batches.take, call.caller, agent, lines, batch_record)
+    return wire.Receipt(batch_record.record.id)
 
 
-async def deliver_many(call: Call) -> list[wire.Receipt]:
+async def deliver_many(call: ApiCall) -> list[wire.Receipt]:
     caller, origin = call.caller, call.caller.tenant.workspace.origin
 
     def take(sent: wire.SignedBatch) -> wire.Receipt:
-        voucher, lines = read_batch(Signed(origin, bytes(sent.batch), sent.signature))
-        agent, signature = voucher.record.agent or "", voucher.record.signature
+        batch_record, lines = read_batch(Signed(origin, bytes(sent.batch), sent.signature))
+        agent, signature = batch_record.record.agent or "", batch_record.record.signature
         assert signature is not None
         if (signer := (agent_key(agent), signature.key)) not in caller.tenant.signers:
             _enrol(caller, agent, from_base64url(signature.key))
             caller.tenant.signers.add(signer)
-        batches.take(caller, agent, lines, voucher)
-        return wire.Receipt(voucher.record.id)
+        batches.take(caller, agent, lines, batch_record)
+        return wire.Receipt(batch_record.record.id)
 
     async with caller.tenant.intake:
         return await run_in_threadpool(lambda: list(map(take, json.decode(call.body, type=wire.Delivery).batches)))
 
 
-async def watch(call: Call) -> wire.News:
+async def watch(call: ApiCall) -> wire.WatchResponse:
     caller, asked = call.caller, call.read(wire.Watch)
-    news = await caller.reading(lambda tx: _news(tx, caller, asked))
-    if news.standing is not None or news.resolved or not asked.wait:
-        return news
-    hung_up, closing = asyncio.ensure_future(call.request.receive()), asyncio.ensure_future(call.hub.closing.wait())
+    response = await caller.reading(lambda tx: _news(tx, caller, asked))
+    if response.state is not None or response.resolved or not asked.wait:
+        return response
+    hung_up, closing = (
+        asyncio.ensure_future(call.request.receive()),
+        asyncio.ensure_future(call.server_state.closing.wait()),
+    )
     waits: list[asyncio.Future[Any]] = [
-        caller.tenant.lookout.watch(asked.revision, asked.escalations),
+        caller.tenant.notifier.watch(asked.revision, asked.escalations),
         hung_up,
         closing,
     ]
@@ -128,21 +131,23 @@ async def watch(call: Call) -> wire.News:
     finally:
         for wait in waits:
             wait.cancel()
-    return await caller.reading(lambda tx: _news(tx, caller, asked)) if waits[0] in done else news
+    return await caller.reading(lambda tx: _news(tx, caller, asked)) if waits[0] in done else response
 
 
-async def marks(call: Call) -> History:
+async def marks(call: ApiCall) -> History:
     caller, scopes = call.caller, call.read(wire.Scopes)
-    action = Action("", "", {}, session=scopes.session, chain=scopes.chain, key=caller.key)
+    action = Request("", "", {}, session=scopes.session, chain=scopes.chain, key=caller.key)
     return await caller.reading(lambda tx: history.of(tx, action))
 
 
-async def trail(call: Call) -> Trail | None:
+async def trail(call: ApiCall) -> Trail | None:
     caller, session = call.caller, call.read(wire.Scopes).session
 
     def read(tx: Transaction) -> Trail | None:
         assert caller.key is not None
-        found = chains.latest_trail(tx, session, list(caller.tenant.keyring(tx).holders_in(caller.key.party)))
+        found = chains.latest_trail(
+            tx, session, list(caller.tenant.keyring(tx).principals_in(caller.key.session_namespace))
+        )
         if found is None or found.prompt is None:
             return found
         first = records.decisions(tx, LogQuery(chain=found.chain, limit=1))
@@ -152,7 +157,7 @@ async def trail(call: Call) -> Trail | None:
     return await caller.reading(read)
 
 
-async def announce(call: Call) -> None:
+async def announce(call: ApiCall) -> None:
     if len(call.body) > _MAX_REPORT:
         raise wire.TooLarge(f"A process's report is over the limit of {_MAX_REPORT:,} bytes")
     caller, process = call.caller, call.read(Process)
@@ -174,7 +179,7 @@ def _enrol(caller: Caller, agent: str, public_key: bytes) -> str:
         return agents.enrol(tx, agent, public_key, caller.name)
 
 
-def _signed(call: Call) -> Signed:
+def _signed(call: ApiCall) -> Signed:
     return Signed(call.caller.tenant.workspace.origin, call.body, call.request.headers.get(wire.SIGNATURE_HEADER))
 
 
@@ -187,25 +192,25 @@ async def _require_signer(caller: Caller, agent: str, signature: Signature | Non
         caller.tenant.signers.add(signer)
 
 
-def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.News:
+def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.WatchResponse:
     assert caller.key is not None
     caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # it may have been revoked during the wait
     resolved = escalations.resolved(tx, asked.escalations)
     for id in resolved:
         if not caller.may_use(tx, escalations.find(tx, id).agent):
             resolved[id] = "cancelled"  # it is not told the answer, and its other holds are not kept waiting
-    signer, standing = tree.signing_key(tx).signer, caller.tenant.workspace.standing(tx)
-    news = wire.News(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
-    if standing.revision != asked.revision:
+    signer, state = tree.signing_key(tx).signer, caller.tenant.workspace.state(tx)
+    response = wire.WatchResponse(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
+    if state.revision != asked.revision:
         if asked.only_changes:
-            standing = controls.standing(tx, since=asked.revision)
-        standing = replace(standing, key_limit=caller.tenant.keyring(tx).limit(caller.key.id))
-        standing = standing.seen_by(caller.key.reach)
-        news.standing, news.successions = replace(standing, charter=None), rotation.successions(tx)
-        if standing.charter is not None and standing.charter_version != asked.charter_version:
-            signature = signer.sign(charter_statement(news.origin, standing.charter_version, standing.charter))
-            news.standing, news.charter_signature = standing, to_base64url(signature)
-    return news
+            state = controls.state(tx, since=asked.revision)
+        state = replace(state, key_limit=caller.tenant.keyring(tx).limit(caller.key.id))
+        state = state.seen_by(caller.key.termination_scope)
+        response.state, response.successions = replace(state, charter=None), rotation.successions(tx)
+        if state.charter is not None and state.charter_version != asked.charter_version:
+            signature = signer.sign(charter_statement(response.origin, state.charter_version, state.charter))
+            response.state, response.charter_signature = state, to_base64url(signature)
+    return response
 
 
 ENDPOINTS = (
@@ -213,16 +218,28 @@ ENDPOINTS = (
     Endpoint("DELETE", "/me", "agent", log_out, "Revoke this key, if a login made it"),
     Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
     Endpoint(
-        *("POST", "/decisions", "agent", decide, "Decide one action", wire.Question, wire.Reply),
+        *("POST", "/decisions", "agent", decide, "Decide one action", wire.DecisionRequest, wire.DecisionResponse),
         signed=True,
         rechecks_key=True,
         max_body=MAX_MESSAGE,
     ),
-    Endpoint("POST", "/batches", "agent", deliver, "Deliver an agent's journal", Batch, wire.Receipt, signed=True),
-    Endpoint("POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", Delivery, list[wire.Receipt]),
     Endpoint(
-        *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers", wire.Watch, wire.News),
-        at_once=MOST_WATCHES,
+        "POST", "/batches", "agent", deliver, "Deliver an agent's journal", BatchSchema, wire.Receipt, signed=True
+    ),
+    Endpoint(
+        "POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", DeliverySchema, list[wire.Receipt]
+    ),
+    Endpoint(
+        *(
+            "POST",
+            "/watch",
+            "agent",
+            watch,
+            "Wait for the mode, Charter, stops or answers",
+            wire.Watch,
+            wire.WatchResponse,
+        ),
+        at_once=MAX_WATCHES,
     ),
     Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
     Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from xybern.exceptions import ConfigError
 from xybern.ledger.keys import from_base64url, is_signed, to_base64url
-from xybern.ledger.statements import batch_voucher, statement
+from xybern.ledger.statements import record_of_batch, statement
 from xybern.model.access import Unauthenticated
 from xybern.model.agents import Pin, Profile
 from xybern.model.names import first_id_at
@@ -28,15 +28,15 @@ from xybern.model.record import (
     stored_content,
     to_json,
 )
-from xybern.model.request import Action, Binding
-from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, Question, TooLarge
-from xybern.server.decisions import Asked
+from xybern.model.request import Binding, Request
+from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, DecisionRequest, TooLarge
+from xybern.server.decisions import VerifiedRequest
 from xybern.values.form import OverLimit, require_few_values, snapshot
 from xybern.values.masking import mask, mask_text
 from xybern.values.shortening import MAX_STORED, is_shortened
 from xybern.workspace.ledger.records import read_content
 
-_read_question = msgspec.json.Decoder(Question).decode
+_read_question = msgspec.json.Decoder(DecisionRequest).decode
 _read_batch = msgspec.json.Decoder(Batch).decode
 _is_record_id = re.compile(RECORD_ID).match
 _is_sha256 = re.compile(SHA256).match
@@ -46,7 +46,7 @@ _names_in = attrgetter(
 _MAX_CONTEXT = 1 << 20
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # A record may be from a clock that has since been put right. With no limit, one could head the log for ever.
-_MOST_AHEAD = timedelta(days=1)
+_MAX_AHEAD = timedelta(days=1)
 
 
 class Signed(NamedTuple):
@@ -74,10 +74,10 @@ class Signed(NamedTuple):
         return signature
 
 
-def read_question(signed: Signed, key_id: str) -> Asked:
+def read_question(signed: Signed, key_id: str) -> VerifiedRequest:
     _require_few_values(signed.body)
     q = _read_question(signed.body)
-    action = Action(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
+    action = Request(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
     action.facts, action.held, action.trace_id, action.pin = q.facts, q.held, q.trace_id, q.pin and _masked(q.pin)
     action.binding = Binding(conversation_of(q.session) if q.binding is None else q.binding, _masked_context(q.context))
     digest = sha256(q.content)
@@ -93,18 +93,18 @@ def read_question(signed: Signed, key_id: str) -> Asked:
     if not content.salt or to_json(content) != bytes(q.content):
         # With the old salt forgotten, the digest that was signed gives no way to guess what is now masked.
         content.salt, signature.content = "", digest
-    return Asked(key_id, action, content, q.hops, signature, q.reported, q.charter_version)
+    return VerifiedRequest(key_id, action, content, q.hops, signature, q.reported, q.charter_version)
 
 
 def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
     """The record that vouches for the batch, and its lines as they may be kept."""
     batch = _read_batch(signed.body)
-    voucher = batch_voucher(batch.id, batch.agent, batch.lines)
-    voucher.record.signature = signed.check(voucher.record, voucher.record.digest)
+    batch_record = record_of_batch(batch.id, batch.agent, batch.lines)
+    batch_record.record.signature = signed.check(batch_record.record, batch_record.record.digest)
     if set(map(agent_of, batch.lines)) - {batch.agent}:
         raise ConfigError(f"A batch that {batch.agent} signed holds another agent's line")
     _check_records([line.record for line in batch.lines if type(line) is Entry], batch.id)
-    return voucher, list(map(_as_kept, batch.lines))
+    return batch_record, list(map(_as_kept, batch.lines))
 
 
 def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object], Content]:
@@ -156,7 +156,7 @@ def _as_kept(line: Line) -> Line:
 
 
 def _check_records(records: list[Record], batch_id: str) -> None:
-    latest = datetime.now(UTC) + _MOST_AHEAD
+    latest = datetime.now(UTC) + _MAX_AHEAD
     latest_id = first_id_at(latest)
     for r in records:
         if r.kind != ("action" if r.target is None else "handoff") or r.verdict is None or r.action is None:

@@ -9,7 +9,7 @@ from xybern.exceptions import XybernError
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import agent_key
 from xybern.protocol.wire import Name
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat.questions import Given, Json, require_unsigned
 from xybern.workspace.directory import agents
 from xybern.workspace.state import chains
@@ -18,21 +18,21 @@ from xybern.workspace.storage.transaction import Transaction
 _NOT_AGENTS = (["tool"], ["workflow"], ["mcp_server"])  # as the second word of a description
 
 
-class Registration(Struct):
+class AgentForm(Struct):
     name: Given
     framework: Name | None = None
     description: str | None = None
     capabilities: Annotated[list[Name], Meta(max_length=10_000)] | None = None
 
 
-async def list_agents(call: Call) -> Json:
-    known = await run_in_threadpool(call.caller.desk.agents)
+async def list_agents(call: ApiCall) -> Json:
+    known = await run_in_threadpool(call.caller.admin_api.agents)
     return {"agents": [{"agent_id": agent.name, "name": agent.name, "framework": agent.framework} for agent in known]}
 
 
-async def register(call: Call) -> Json:
+async def register(call: ApiCall) -> Json:
     """An agent's id is its name, and is given even if it may not be used: with none, it would act as `unnamed`."""
-    caller, new = call.caller, call.read(Registration)
+    caller, new = call.caller, call.read(AgentForm)
     answer: Json = {"agent": {"agent_id": new.name, "name": new.name}}
     kind = (new.description or "").split()[1:2]
     if kind in _NOT_AGENTS:
@@ -50,12 +50,12 @@ async def register(call: Call) -> Json:
     return answer
 
 
-async def delegations(call: Call) -> Json:
+async def delegations(call: ApiCall) -> Json:
     caller, agent = call.caller, call.request.path_params["agent"]
 
     def read(tx: Transaction) -> list[Json]:
         caller.require_agent(tx, agent)
-        charter = caller.tenant.charter(caller.tenant.workspace.standing(tx))
+        charter = caller.tenant.charter(caller.tenant.workspace.state(tx))
         return [
             {"grant_id": handoff.id, "source_agent_id": handoff.agent, "target_agent_id": agent, "is_valid": True}
             for handoff in chains.latest_handoffs(tx, caller.name)

@@ -14,18 +14,18 @@ from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.decision import Decision
 from xybern.protocol.wire import Problem
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.callers import Caller
 from xybern.server.compat import questions
 from xybern.server.compat.questions import Instruction, Intercept, Json
-from xybern.server.decisions import Asked
+from xybern.server.decisions import VerifiedRequest
 
 
-class Batch(Struct):
+class ObservedEvents(Struct):
     actions: Annotated[list[Raw], Meta(max_length=1000)]
 
 
-async def intercept(call: Call) -> Json:
+async def intercept(call: ApiCall) -> Json:
     event = call.read(Intercept)
     skipped = await call.caller.reading(lambda tx: questions.skipped_handoff(tx, call.caller, event))
     if skipped is not None and (handoff := await _decide(call, skipped)).verdict != "allow":
@@ -35,13 +35,13 @@ async def intercept(call: Call) -> Json:
     return _reply(await _decide(call, event))
 
 
-async def hand_off(call: Call) -> Json:
+async def hand_off(call: ApiCall) -> Json:
     return _reply(await _decide(call, call.read(Instruction)))
 
 
-async def record(call: Call) -> Json:
+async def record(call: ApiCall) -> Json:
     """The client never sends a batch again, so one bad event must not lose the others."""
-    events, caller = msgspec.json.decode(call.body, type=Batch).actions, call.caller
+    events, caller = msgspec.json.decode(call.body, type=ObservedEvents).actions, call.caller
     outcomes: list[Decision | BaseException] = []
     waiting: list[asyncio.Future[Decision]] = []
     for raw in events:
@@ -60,16 +60,16 @@ async def record(call: Call) -> Json:
     return {"recorded": len(events) - len(errors), "refused": len(errors)}
 
 
-async def red_lines(call: Call) -> Json:
+async def red_lines(call: ApiCall) -> Json:
     """None, because what the client refuses by itself never reaches the ledger."""
     return {"red_lines": []}
 
 
-async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> Asked:
+async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> VerifiedRequest:
     return await caller.reading(lambda tx: questions.question(tx, caller, event, enforced))
 
 
-async def _decide(call: Call, event: Intercept | Instruction) -> Decision:
+async def _decide(call: ApiCall, event: Intercept | Instruction) -> Decision:
     return await call.caller.tenant.decisions.submit(await _question(call.caller, event, True), len(call.body))
 
 

@@ -7,11 +7,11 @@ from starlette.concurrency import run_in_threadpool
 
 from xybern.model.admin import NotFound
 from xybern.protocol.wire import Name, Problem
-from xybern.server.admission import MOST_WATCHES
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.admission import MAX_WATCHES
+from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat import questions
 from xybern.server.compat.questions import Json
-from xybern.server.decisions import Asked
+from xybern.server.decisions import VerifiedRequest
 from xybern.workspace.state import escalations
 from xybern.workspace.storage.transaction import Transaction
 
@@ -22,11 +22,11 @@ class Resolution(Struct):
     reason: Annotated[str, Meta(max_length=10_000)] | None = None
 
 
-async def poll(call: Call) -> Json:
+async def poll(call: ApiCall) -> Json:
     """The client runs the action as soon as it reads `allow`, so this is where the approval is spent."""
     caller, id = call.caller, call.request.path_params["id"]
 
-    def read(tx: Transaction) -> Json | Asked:
+    def read(tx: Transaction) -> Json | VerifiedRequest:
         held = escalations.find(tx, id)
         if not caller.may_use(tx, held.agent):
             raise NotFound(f"There is no escalation {id} of this key's agents")
@@ -39,7 +39,7 @@ async def poll(call: Call) -> Json:
         return _ending("expired" if held.status == "expired" else "rejected", escalations.summary(held))
 
     found = await caller.reading(read)
-    if not isinstance(found, Asked):
+    if not isinstance(found, VerifiedRequest):
         return found
     made = await caller.tenant.decisions.submit(found, len(found.content.arguments))
     if made.verdict != "allow":
@@ -47,11 +47,11 @@ async def poll(call: Call) -> Json:
     return {"status": "approved", "decision": "allow", "resolution_reason": made.reason}
 
 
-async def resolve(call: Call) -> Json:
+async def resolve(call: ApiCall) -> Json:
     given = call.read(Resolution)
     approved = given.resolution in ("approved", "approve", "allow")
-    held = await run_in_threadpool(call.caller.desk.answer, given.id, approved, given.reason)
-    call.caller.tenant.lookout.nudge()
+    held = await run_in_threadpool(call.caller.admin_api.answer, given.id, approved, given.reason)
+    call.caller.tenant.notifier.nudge()
     return {"escalation_id": held.id, "status": held.status}
 
 
@@ -71,7 +71,7 @@ ENDPOINTS = (
         poll,
         "Wait for a person",
         refusal=_keep_holding,
-        at_once=MOST_WATCHES,
+        at_once=MAX_WATCHES,
     ),
     Endpoint("POST", "/enforce/escalations/{id}/resolve", "approver", resolve, "Approve or reject"),
 )

@@ -9,12 +9,12 @@ from xybern.model.access import Forbidden
 from xybern.model.admin import Escalation, LogQuery
 from xybern.model.names import agent_key, record_id
 from xybern.model.record import Content, Record
-from xybern.model.request import Action, Binding
+from xybern.model.request import Binding, Request
 from xybern.protocol.wire import Name
 from xybern.server.api.signed import masked_content
 from xybern.server.callers import Caller
 from xybern.server.compat import arguments, sessions
-from xybern.server.decisions import Asked
+from xybern.server.decisions import VerifiedRequest
 from xybern.workspace.directory import agents
 from xybern.workspace.ledger import records
 from xybern.workspace.state import escalations
@@ -60,15 +60,15 @@ def observed(raw: msgspec.Raw) -> Intercept | Instruction:
     return msgspec.convert(msgspec.structs.asdict(event) | ends, Instruction)
 
 
-def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> Asked:
+def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> VerifiedRequest:
     parent, runtime = _own(tx, caller, event.parent_decision_id), sessions.runtime(tx, caller, event.session_id)
     if isinstance(event, Instruction):
         text = {"instruction": event.instruction} if event.instruction else {}
-        action = Action(event.source_agent_id, "handoff", text, target=event.target_agent_id)
+        action = Request(event.source_agent_id, "handoff", text, target=event.target_agent_id)
     else:
         inherited = (parent.target or parent.agent) if parent else runtime.agent if runtime else None
         recovered = arguments.recover(event.action_content, event.metadata or {}, tx.secrets)
-        action = Action(event.agent_id or inherited or UNNAMED, event.action_type, recovered)
+        action = Request(event.agent_id or inherited or UNNAMED, event.action_type, recovered)
 
     # What the request says of its grant is only a hint. The grant follows from hand-offs that we have recorded.
     anchor = parent or (None if event.chain_id else _own(tx, caller, event.grant_id))
@@ -98,14 +98,14 @@ def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instru
     )
 
 
-def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> Asked | None:
+def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> VerifiedRequest | None:
     """The caller's latest call that waits on this escalation, to be judged again and to spend the approval."""
     later = LogQuery(agent=held.agent, action=held.action, verdict="escalate", sender=caller.name, newest_first=True)
     joined = records.decisions(tx, msgspec.structs.replace(later, after=held.decision_id, limit=records.MAX_PAGE))
     last = _own(tx, caller, next((made.id for made in joined if made.escalation_id == held.id), held.decision_id))
     if last is None or held.arguments is None:
         return None
-    action = Action(held.agent, held.action, held.arguments, target=held.target, held=held.id)
+    action = Request(held.agent, held.action, held.arguments, target=held.target, held=held.id)
     action.session, action.chain, action.step = last.session or "", last.chain or "", last.step or 1
     action.fingerprint = escalations.fingerprint_of(tx, held.id)
     return _asked(tx, caller, action, last.handoff_id)
@@ -116,12 +116,12 @@ def require_unsigned(tx: Transaction, caller: Caller, agent: str) -> None:
     agents.require_keyless(tx, agent)
 
 
-def _asked(tx: Transaction, caller: Caller, action: Action, handoff: str | None) -> Asked:
+def _asked(tx: Transaction, caller: Caller, action: Request, handoff: str | None) -> VerifiedRequest:
     assert caller.key is not None
     action.id, runtime = record_id(), sessions.runtime(tx, caller, action.session)
     action.arguments, content = masked_content(action.arguments, Content())
     charges = runtime.charges(action.session) if runtime else ()
-    return Asked(caller.key.id, action, content, (handoff,) if handoff else (), charges=charges)
+    return VerifiedRequest(caller.key.id, action, content, (handoff,) if handoff else (), charges=charges)
 
 
 def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
@@ -130,7 +130,7 @@ def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
     return entry.record if entry and (entry.record.sender, entry.record.basis) == (caller.name, "unsigned") else None
 
 
-def _handoff_above(tx: Transaction, action: Action, parent: Record | None) -> str | None:
+def _handoff_above(tx: Transaction, action: Request, parent: Record | None) -> str | None:
     if parent is not None and parent.target is None and _same(parent.agent, action.agent):
         return parent.handoff_id
     taken = [record for record in records.handoffs(tx, action.chain) if _same(record.target, action.agent)]

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from xybern.model.admin import NotFound
 from xybern.model.names import agent_key
 from xybern.protocol.wire import Name
-from xybern.server.api.endpoints import Call, Endpoint
+from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat import sessions
 from xybern.server.compat.questions import UNNAMED, Json, require_unsigned
 from xybern.workspace.storage.transaction import Transaction
@@ -23,7 +23,7 @@ class Opening(Struct):
     budgets: Budgets | None = None
 
 
-async def start_session(call: Call) -> Json:
+async def start_session(call: ApiCall) -> Json:
     caller, opening = call.caller, call.read(Opening)
     agent, budgets = opening.agent_id or None, opening.budgets or Budgets()
 
@@ -35,23 +35,23 @@ async def start_session(call: Call) -> Json:
     return {"session_id": await caller.writing(start), "status": "active"}
 
 
-async def heartbeat(call: Call) -> Json:
+async def heartbeat(call: ApiCall) -> Json:
     caller, id = call.caller, call.request.path_params["id"]
 
     def read(tx: Transaction) -> Json:
-        runtime, standing = sessions.runtime(tx, caller, id), caller.tenant.workspace.standing(tx)
+        runtime, state = sessions.runtime(tx, caller, id), caller.tenant.workspace.state(tx)
         if runtime is None:
             raise NotFound(f"There is no session {id}")
         assert caller.key is not None
-        killed = standing.why_killed(id, caller.key.reach)
-        if why := killed or standing.revoked.get(agent_key(runtime.agent or UNNAMED)):
+        killed = state.why_killed(id, caller.key.termination_scope)
+        if why := killed or state.revoked.get(agent_key(runtime.agent or UNNAMED)):
             return {"status": "killed", "kill_reason": why}
         return {"status": "ended", "kill_reason": sessions.OVER} if runtime.is_over else {"status": "active"}
 
     return await caller.reading(read)
 
 
-async def end_session(call: Call) -> Json:
+async def end_session(call: ApiCall) -> Json:
     await call.caller.writing(lambda tx: sessions.end(tx, call.caller, call.request.path_params["id"]))
     return {"status": "ended"}
 

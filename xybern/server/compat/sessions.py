@@ -69,8 +69,8 @@ def implied(tx: Transaction, caller: Caller, agent: str, chain: str | None) -> s
     if latest is None:
         return f"{series}{1:06}"
     session, id = latest
-    standing = caller.tenant.workspace.standing(tx)
-    is_restart = chain is not None and standing.why_killed(session, caller.key.reach) is not None
+    state = caller.tenant.workspace.state(tx)
+    is_restart = chain is not None and state.why_killed(session, caller.key.termination_scope) is not None
     has_paused = tx.now / 1e6 - time_of(id).timestamp() > _QUIET
     return f"{series}{int(session.removeprefix(series)) + (is_restart or has_paused):06}"
 

@@ -42,14 +42,14 @@ class _Exporting(Struct):
     format: Literal["csv", "json"]
 
 
-class _Chain(Struct):
+class _ChainQuery(Struct):
     id: str
     after: str | None = None
 
 
 def activity(visit: Visit) -> Response:
-    filters, desk = read(visit, _Filters), visit.caller.desk
-    found, killed = desk.search(filters.search(), _PAGE, _SECONDS), desk.standing().killed
+    filters, admin_api = read(visit, _Filters), visit.caller.admin_api
+    found, killed = admin_api.search(filters.search(), _PAGE, _SECONDS), admin_api.state().killed
     given = {name: value for name, value in structs.asdict(filters).items() if value and name != "before"}
     values = {"filters": filters, "given": given, "killed": killed, "is_full": len(found.decisions) == _PAGE}
     return render(visit, "activity.html", found=found, **values)
@@ -60,27 +60,27 @@ def export(visit: Visit) -> Response:
 
 
 def decision(visit: Visit) -> Response:
-    desk = visit.caller.desk
-    entry = desk.entry(visit.request.path_params["id"])
+    admin_api = visit.caller.admin_api
+    entry = admin_api.entry(visit.request.path_params["id"])
     if entry is None or entry.record.verdict is None:
         raise NotFound("This workspace has no such decision for you to see.")
-    prompt, killed = desk.prompt(entry.record.chain), desk.standing().killed
+    prompt, killed = admin_api.prompt(entry.record.chain), admin_api.state().killed
     return render(visit, "decision.html", d=entry.decision(), record=entry.record, prompt=prompt, killed=killed)
 
 
 def erase(visit: Visit) -> Response:
     id = visit.request.path_params["id"]
-    visit.caller.desk.erase(id)
+    visit.caller.admin_api.erase(id)
     return redirect(f"/activity/{id}")
 
 
 def chain(visit: Visit) -> Response:
-    asked, desk = read(visit, _Chain), visit.caller.desk
-    steps = desk.log(LogQuery(chain=asked.id, after=asked.after, limit=_CHAIN_PAGE + 1))
+    asked, admin_api = read(visit, _ChainQuery), visit.caller.admin_api
+    steps = admin_api.log(LogQuery(chain=asked.id, after=asked.after, limit=_CHAIN_PAGE + 1))
     if not steps:
         raise NotFound("This workspace has no such chain for you to see.")
-    branches = chains.tree(steps[:_CHAIN_PAGE], desk.grants(steps))
-    prompt, killed = desk.prompt(asked.id), desk.standing().killed
+    branches = chains.tree(steps[:_CHAIN_PAGE], admin_api.grants(steps))
+    prompt, killed = admin_api.prompt(asked.id), admin_api.state().killed
     more = steps[_CHAIN_PAGE - 1].id if len(steps) > _CHAIN_PAGE else None
     return render(visit, "chain.html", asked=asked, branches=branches, prompt=prompt, more=more, killed=killed)
 

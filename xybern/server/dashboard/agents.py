@@ -26,28 +26,28 @@ class _Naming(Struct):
 
 
 def agents(visit: Visit) -> Response:
-    desk, wanted = visit.caller.desk, visit.request.query_params.get("q", "")
-    known, routes, killed = desk.agents(), _routes(visit), desk.standing().killed
+    admin_api, wanted = visit.caller.admin_api, visit.request.query_params.get("q", "")
+    known, routes, killed = admin_api.agents(), _routes(visit), admin_api.state().killed
     page = paged(visit, [agent for agent in known if agent_key(wanted) in agent_key(agent.name)])
     values = {"routes": routes, "picture": graph.draw(routes), "days": _DAYS}
     return render(visit, "agents.html", known=len(known), q=wanted, page=page, killed=killed, **values)
 
 
 def agent(visit: Visit) -> Response:
-    desk, key = visit.caller.desk, agent_key(read(visit, _Naming).name)
-    found = next((agent for agent in desk.agents() if agent_key(agent.name) == key), None)
+    admin_api, key = visit.caller.admin_api, agent_key(read(visit, _Naming).name)
+    found = next((agent for agent in admin_api.agents() if agent_key(agent.name) == key), None)
     if found is None:
         raise NotFound("No agent of that name has acted in this workspace.")
-    standing = desk.standing()
+    state = admin_api.state()
     routes = [route for route in _routes(visit) if key in (agent_key(route.source), agent_key(route.target))]
-    recent = desk.search(Search(LogQuery(agent=found.name)), _RECENT, _SECONDS).decisions
+    recent = admin_api.search(Search(LogQuery(agent=found.name)), _RECENT, _SECONDS).decisions
     latest = {decision.session: decision for decision in reversed(recent) if decision.session}
     return render(
         visit,
         "agent.html",
         agent=found,
-        revocation=standing.revoked.get(key),
-        killed=standing.killed,
+        revocation=state.revoked.get(key),
+        killed=state.killed,
         keys=sorted(map(_signing_key, found.credentials), reverse=True),
         sessions=sorted(latest.values(), key=lambda decision: decision.id or "", reverse=True),
         routes=routes,
@@ -58,30 +58,30 @@ def agent(visit: Visit) -> Response:
 
 def revoke(visit: Visit) -> Response:
     given = read(visit, _Naming)
-    visit.caller.desk.revoke(given.name, given.reason)
+    visit.caller.admin_api.revoke(given.name, given.reason)
     return redirect(link("/agents/detail", name=given.name))
 
 
 def retire_keys(visit: Visit) -> Response:
     name = read(visit, _Naming).name
-    visit.caller.desk.rotate_agent(name)
+    visit.caller.admin_api.rotate_agent(name)
     return redirect(link("/agents/detail", name=name))
 
 
 def kill(visit: Visit) -> Response:
     given = read(visit, _Naming)
-    visit.caller.desk.kill(given.name, given.reason)
+    visit.caller.admin_api.kill(given.name, given.reason)
     return redirect(given.next)
 
 
 def restore(visit: Visit) -> Response:
     given = read(visit, _Naming)
-    visit.caller.desk.restore(given.name, given.kind)
+    visit.caller.admin_api.restore(given.name, given.kind)
     return redirect(given.next)
 
 
-def _routes(visit: Visit) -> list[graph.Route]:
-    return graph.routes(visit.caller.desk.totals(visit.caller.desk.periods(DAY, _DAYS)))
+def _routes(visit: Visit) -> list[graph.EdgePath]:
+    return graph.routes(visit.caller.admin_api.totals(visit.caller.admin_api.periods(DAY, _DAYS)))
 
 
 def _signing_key(credential: str) -> tuple[datetime, str]:

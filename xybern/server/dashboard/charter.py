@@ -38,26 +38,26 @@ class _Change(Struct):
     text: str = ""
     base: Version = 0  # the version in force when its author last looked
     note: str | None = None
-    reach: Literal["latest", "day", "week", "month", "all"] = "latest"
+    termination_scope: Literal["latest", "day", "week", "month", "all"] = "latest"
 
     def __post_init__(self) -> None:
         self.text = self.text.replace("\r\n", "\n")  # as forms send line ends
 
 
 def charter(visit: Visit) -> Response:
-    desk = visit.caller.desk
-    history = desk.charter_history()
+    admin_api = visit.caller.admin_api
+    history = admin_api.charter_history()
     if not history:
         return render(visit, "charter_none.html", reaches=_REACHES)
     version = read(visit, _Reading).version or history[-1].version
-    text = desk.charter_text(version)
+    text = admin_api.charter_text(version)
     return render(
         visit,
         "charter.html",
         shown=history[version - 1],
         latest=history[-1].version,
         lines=listings.lines(text),
-        runs=listings.difference(desk.charter_text(version - 1), text) if version > 1 else [],
+        runs=listings.difference(admin_api.charter_text(version - 1), text) if version > 1 else [],
         history=paged(visit, history[::-1]),
         reaches=_REACHES,
     )
@@ -74,13 +74,13 @@ def go_on_editing(visit: Visit) -> Response:
 
 def learn(visit: Visit) -> Response:
     version = _in_force(visit)[1]
-    draft = visit.caller.desk.learn(_after(visit, read(visit, _Change).reach))
+    draft = visit.caller.admin_api.learn(_after(visit, read(visit, _Change).termination_scope))
     return _editor(visit, _Change(draft.text, version, "Drafted from activity"), draft=draft)
 
 
 def roll_back(visit: Visit) -> Response:
     version = read(visit, _Reading).version
-    text = visit.caller.desk.charter_text(version)
+    text = visit.caller.admin_api.charter_text(version)
     return _review(visit, _Change(text, _in_force(visit)[1], f"Rolled back to version {version}"))
 
 
@@ -93,7 +93,7 @@ def apply(visit: Visit) -> Response:
     if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     try:
-        applied = visit.caller.desk.apply_charter(change.text, change.note, replaces=change.base)
+        applied = visit.caller.admin_api.apply_charter(change.text, change.note, replaces=change.base)
     except Conflict:
         return _review(visit, change)
     return redirect(link("/charter", version=applied.version))
@@ -107,7 +107,7 @@ def _editor(visit: Visit, change: _Change, faults: list[Remark] | None = None, d
 def _review(visit: Visit, change: _Change) -> Response:
     if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
-    desk, loaded = visit.caller.desk, Charter.parse(change.text, ORIGIN)
+    admin_api, loaded = visit.caller.admin_api, Charter.parse(change.text, ORIGIN)
     text, version = _in_force(visit)
     return render(
         visit,
@@ -117,8 +117,8 @@ def _review(visit: Visit, change: _Change) -> Response:
         version=version,
         runs=listings.difference(text, change.text),
         tests=len(loaded.tests),
-        warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, lint.tools_of(desk.agents()))],
-        replay=desk.replay(change.text, _after(visit, change.reach)),
+        warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, lint.tools_of(admin_api.agents()))],
+        replay=admin_api.replay(change.text, _after(visit, change.termination_scope)),
         reaches=_REACHES,
     )
 
@@ -131,20 +131,20 @@ def _faults(visit: Visit, text: str) -> list[Remark]:
         return [Remark.parse(line) for line in str(error).split("\n")]
     return [
         Remark(step.line, f"this test expects {step.expect}, and gets {got.verdict} ({got.rule}: {got.reason})")
-        for step, got in visit.caller.desk.test_charter(loaded)
+        for step, got in visit.caller.admin_api.test_charter(loaded)
         if got.verdict != step.expect
     ]
 
 
 def _in_force(visit: Visit) -> tuple[str, int]:
-    standing = visit.caller.desk.standing()
-    return standing.charter or "", standing.charter_version
+    state = visit.caller.admin_api.state()
+    return state.charter or "", state.charter_version
 
 
-def _after(visit: Visit, reach: str) -> str | None:
-    if reach == "latest":
-        return visit.caller.desk.id_back(LogQuery(), _LATEST)
-    return first_id_at(datetime.now(UTC) - timedelta(_DAYS[reach])) if reach in _DAYS else None
+def _after(visit: Visit, termination_scope: str) -> str | None:
+    if termination_scope == "latest":
+        return visit.caller.admin_api.id_back(LogQuery(), _LATEST)
+    return first_id_at(datetime.now(UTC) - timedelta(_DAYS[termination_scope])) if termination_scope in _DAYS else None
 
 
 PAGES = (

@@ -17,7 +17,7 @@ from xybern.values.shortening import is_shortened
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
 _QUOTED = re.compile(r"`([^`\n]+)`")
-_MOST_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
+_MAX_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
 _DEEPEST = 4
 _PREVIEW = 160
 
@@ -55,7 +55,7 @@ def is_small(arguments: Any) -> bool:
         containers = (value for value in level if isinstance(value, dict | list))
         level = [part for value in containers for part in (value.values() if isinstance(value, dict) else value)]
         parts += len(level)
-    return not level and parts <= _MOST_PARTS
+    return not level and parts <= _MAX_PARTS
 
 
 def as_json(value: Any) -> str:

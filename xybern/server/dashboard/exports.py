@@ -29,9 +29,9 @@ def stream(caller: Caller, wanted: Search, format: Literal["csv", "json"]) -> Re
 
 def _steps(caller: Caller, wanted: Search) -> Iterator[list[Decision]]:
     """Each has a transaction of its own, so a slow reader keeps none open."""
-    desk = caller.desk
+    admin_api = caller.admin_api
     while True:
-        found = desk.search(wanted, sys.maxsize, seconds=0)
+        found = admin_api.search(wanted, sys.maxsize, seconds=0)
         yield found.decisions
         if found.reached is None:
             return

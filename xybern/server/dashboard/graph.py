@@ -10,10 +10,10 @@ from xybern.model.reports import Tally
 _BOX_WIDTH, _BOX_HEIGHT = 120, 38
 _COLUMN, _ROW, _MARGIN = 184, 62, 4
 _BULGE = 44
-_MOST_ARROWS = 40
+_MAX_ARROWS = 40
 
 
-class Route(NamedTuple):
+class EdgePath(NamedTuple):
     source: str
     target: str
     allowed: int
@@ -32,10 +32,10 @@ class Picture(NamedTuple):
     width: int
     height: int
     boxes: list[Box]
-    arrows: list[tuple[Route, str]]  # each with its SVG path
+    arrows: list[tuple[EdgePath, str]]  # each with its SVG path
 
 
-def routes(tallies: Iterable[Tally]) -> list[Route]:
+def routes(tallies: Iterable[Tally]) -> list[EdgePath]:
     """Busiest first."""
     names: dict[str, str] = {}
     counts: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
@@ -43,13 +43,13 @@ def routes(tallies: Iterable[Tally]) -> list[Route]:
         if tally.target:
             source, target = (names.setdefault(agent_key(name), name) for name in (tally.agent, tally.target))
             counts[source, target][tally.verdict == "allow"] += tally.decisions
-    found = [Route(*ends, allowed[True], allowed[False]) for ends, allowed in counts.items()]
+    found = [EdgePath(*ends, allowed[True], allowed[False]) for ends, allowed in counts.items()]
     return sorted(found, key=lambda route: -route.allowed - route.stopped)
 
 
-def draw(routes: list[Route]) -> Picture:
+def draw(routes: list[EdgePath]) -> Picture:
     """Of the busiest."""
-    routes = routes[:_MOST_ARROWS]
+    routes = routes[:_MAX_ARROWS]
     boxes = {
         name: Box(name, _MARGIN + column * _COLUMN, _MARGIN + round(row * _ROW))
         for name, (column, row) in _places(routes).items()
@@ -64,7 +64,7 @@ def draw(routes: list[Route]) -> Picture:
     )
 
 
-def _places(routes: list[Route]) -> dict[str, tuple[int, float]]:
+def _places(routes: list[EdgePath]) -> dict[str, tuple[int, float]]:
     """Each agent's column and row. Each group that one agent starts has rows of its own."""
     places: dict[str, tuple[int, float]] = {}
     targets, top = {route.target for route in routes}, 0

@@ -22,9 +22,9 @@ class _Answering(Struct):
 
 
 def inbox(visit: Visit) -> Response:
-    desk = visit.caller.desk
-    page = paged(visit, desk.pending_ids())
-    waiting, closed = [desk.escalation(id) for id in page.items], desk.lately_answered(_RECENT)
+    admin_api = visit.caller.admin_api
+    page = paged(visit, admin_api.pending_ids())
+    waiting, closed = [admin_api.escalation(id) for id in page.items], admin_api.lately_answered(_RECENT)
     return render(visit, "inbox.html", page=page, waiting=waiting, closed=closed)
 
 
@@ -36,21 +36,23 @@ def escalation(visit: Visit, problem: str | None = None) -> Response:
     visit.caller.require("approver")
     if workspace is None:
         raise NotFound("None of your workspaces has such an escalation. Check the link, and who you are signed in as.")
-    desk = visit.caller.desk
-    held, others = desk.escalation(id), [other for other in desk.pending_ids() if other != id]
-    steps = desk.log(LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1))
+    admin_api = visit.caller.admin_api
+    held, others = admin_api.escalation(id), [other for other in admin_api.pending_ids() if other != id]
+    steps = admin_api.log(
+        LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1)
+    )
     values = {"steps": steps[:_STEPS][::-1], "has_earlier": len(steps) > _STEPS, "others": others}
     return render(visit, "escalation.html", 409 if problem else 200, held=held, problem=problem, **values)
 
 
 def answer(visit: Visit) -> Response:
-    given, desk = read(visit, _Answering), visit.caller.desk
+    given, admin_api = read(visit, _Answering), visit.caller.admin_api
     reason = " ".join(given.reason.split()) or None
     try:
         if given.answer == "withdraw":
-            desk.withdraw(given.id, reason)
+            admin_api.withdraw(given.id, reason)
         else:
-            desk.answer(given.id, given.answer == "approve", reason)
+            admin_api.answer(given.id, given.answer == "approve", reason)
     except Conflict as conflict:
         return escalation(visit, f"Your answer was not counted. {conflict}.")
     return redirect(f"/inbox/{given.id}#answer")
@@ -60,8 +62,8 @@ def _workspace_with(visit: Visit, id: str) -> str | None:
     """A link in a message may be to any of the workspaces in which its reader approves."""
     assert visit.account is not None
     for name, role in visit.account.roles.items():
-        reader = Caller(visit.hub.tenant(name), visit.account.name, role)
-        if includes(role, "approver") and reader.desk.has_escalation(id):
+        reader = Caller(visit.server_state.tenant(name), visit.account.name, role)
+        if includes(role, "approver") and reader.admin_api.has_escalation(id):
             return name
     return None
 

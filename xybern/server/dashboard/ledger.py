@@ -17,38 +17,38 @@ class _Retention(Struct):
 
 
 def show(visit: Visit, result: Verification | None = None) -> Response:
-    desk = visit.caller.desk
+    admin_api = visit.caller.admin_api
     try:
-        head = desk.ledger_head()
+        head = admin_api.ledger_head()
     except BadEvidence:
-        return render(visit, "ledger.html", head=None, result=result or desk.verify_ledger())
+        return render(visit, "ledger.html", head=None, result=result or admin_api.verify_ledger())
     days = f"{head.retention / _DAY:g}" if head.retention else ""
     return render(visit, "ledger.html", head=head, result=result, days=days, kept=retention_in_words(head.retention))
 
 
 def verify(visit: Visit) -> Response:
     earlier = visit.field("checkpoint").replace("\r\n", "\n").strip()
-    return show(visit, auditor.verify_workspace(visit.caller.desk, None, earlier + "\n" if earlier else None))
+    return show(visit, auditor.verify_workspace(visit.caller.admin_api, None, earlier + "\n" if earlier else None))
 
 
 def retain(visit: Visit) -> Response:
     days = read(visit, _Retention).days
-    visit.caller.desk.retain(None if days is None else days * _DAY)
+    visit.caller.admin_api.retain(None if days is None else days * _DAY)
     return redirect("/ledger")
 
 
 def export(visit: Visit) -> Response:
-    return download("ledger.jsonl", auditor.exported(visit.caller.desk))
+    return download("ledger.jsonl", auditor.exported(visit.caller.admin_api))
 
 
 def checkpoint(visit: Visit) -> Response:
-    head = visit.caller.desk.ledger_head()
+    head = visit.caller.admin_api.ledger_head()
     return download(f"checkpoint-{head.records}.txt", [head.checkpoint.encode()])
 
 
 def receipt(visit: Visit) -> Response:
     id = visit.request.path_params["id"]
-    return download(f"receipt-{id}.json", [visit.caller.desk.receipt(id, None).encode()])
+    return download(f"receipt-{id}.json", [visit.caller.admin_api.receipt(id, None).encode()])
 
 
 PAGES = (

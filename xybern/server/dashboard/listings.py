@@ -18,7 +18,7 @@ _TOKEN = re.compile(
 )
 
 
-class Line(NamedTuple):
+class ListingLine(NamedTuple):
     change: Literal["kept", "removed", "added"]
     number: int
     text: str
@@ -47,14 +47,16 @@ def highlighted(line: str) -> Markup:
     return Markup("".join(parts)) + whole(line[end:])
 
 
-def difference(before: str, after: str) -> list[list[Line]]:
+def difference(before: str, after: str) -> list[list[ListingLine]]:
     """Each run of changes, with a few lines around it."""
     old, new, runs = lines(before), lines(after), []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         run = []
         for change, old_start, old_end, new_start, new_end in group:
             if change != "equal":
-                run += [Line("removed", n + 1, old[n]) for n in range(old_start, old_end)]
-            run += [Line("kept" if change == "equal" else "added", n + 1, new[n]) for n in range(new_start, new_end)]
+                run += [ListingLine("removed", n + 1, old[n]) for n in range(old_start, old_end)]
+            run += [
+                ListingLine("kept" if change == "equal" else "added", n + 1, new[n]) for n in range(new_start, new_end)
+            ]
         runs.append(run)
     return runs

@@ -19,8 +19,8 @@ class _New(Struct):
 
 
 def destinations(visit: Visit, secret: str | None = None, problem: str | None = None) -> Response:
-    listed = [(each, outbound.host_of(each.address.url)) for each in visit.caller.desk.destinations()]
-    waiting = visit.caller.desk.waiting_notices()
+    listed = [(each, outbound.host_of(each.address.url)) for each in visit.caller.admin_api.destinations()]
+    waiting = visit.caller.admin_api.waiting_notices()
     values = {"secret": secret, "problem": problem, "tested": visit.request.query_params.get("tested")}
     return render(visit, "notifications.html", 400 if problem else 200, listed=listed, waiting=waiting, **values)
 
@@ -29,8 +29,8 @@ def add(visit: Visit) -> Response:
     new = read(visit, _New)
     secret = messages.new_secret() if new.kind == "webhook" else None
     try:
-        outbound.check_url(new.url.strip(), visit.hub.notify_internal)
-        visit.caller.desk.add_destination(new.kind, new.url.strip(), secret, visit.hub.url(visit.request))
+        outbound.check_url(new.url.strip(), visit.server_state.notify_internal)
+        visit.caller.admin_api.add_destination(new.kind, new.url.strip(), secret, visit.server_state.url(visit.request))
     except ConfigError as error:
         return destinations(visit, problem=str(error))
     return destinations(visit, secret) if secret else redirect(PATH)
@@ -38,14 +38,14 @@ def add(visit: Visit) -> Response:
 
 async def test(visit: Visit) -> Response:
     workspace, id = visit.caller.tenant.workspace, visit.request.path_params["id"]
-    destination = await run_in_threadpool(visit.caller.desk.destination, id)
-    if failure := await delivery.try_out(visit.hub, workspace, destination):
+    destination = await run_in_threadpool(visit.caller.admin_api.destination, id)
+    if failure := await delivery.try_out(visit.server_state, workspace, destination):
         return await run_in_threadpool(destinations, visit, problem=f"The test was not delivered. {failure.why}")
     return redirect(link(PATH, tested=id))
 
 
 def remove(visit: Visit) -> Response:
-    visit.caller.desk.remove_destination(visit.request.path_params["id"])
+    visit.caller.admin_api.remove_destination(visit.request.path_params["id"])
     return redirect(PATH)
 
 

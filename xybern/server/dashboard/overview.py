@@ -35,13 +35,15 @@ class _Switching(Struct):
 
 
 def overview(visit: Visit) -> Response:
-    desk = visit.caller.desk
-    status = desk.status()
+    admin_api = visit.caller.admin_api
+    status = admin_api.status()
     if not (status.agents and visit.may("approver")):  # the figures are everyone's, and an agent sees only its own
-        return render(visit, "welcome.html", workspace=status, is_embedded=visit.hub.is_embedded(status.workspace))
+        return render(
+            visit, "welcome.html", workspace=status, is_embedded=visit.server_state.is_embedded(status.workspace)
+        )
     chosen = read(visit, _Viewing).period
-    starts = desk.periods(PERIODS[chosen].span, PERIODS[chosen].bars)
-    over_time, totals = desk.over_time(starts), desk.totals(starts)
+    starts = admin_api.periods(PERIODS[chosen].span, PERIODS[chosen].bars)
+    over_time, totals = admin_api.over_time(starts), admin_api.totals(starts)
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
         if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # which is when no rule fires
@@ -56,12 +58,12 @@ def overview(visit: Visit) -> Response:
         verdicts=sum(over_time.values(), Counter()),
         rules=rules.most_common(6),
         observed=[tally for tally in totals if tally.verdict != "allow" and not tally.enforced],
-        budgets=desk.budgets(),
+        budgets=admin_api.budgets(),
     )
 
 
 def switch(visit: Visit) -> Response:
-    visit.caller.desk.set_mode(read(visit, _Switching).mode)
+    visit.caller.admin_api.set_mode(read(visit, _Switching).mode)
     return redirect("/")
 
 

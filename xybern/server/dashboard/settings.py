@@ -32,36 +32,38 @@ class _Edge(Struct):
 
 
 def members(visit: Visit, invitation: tuple[Role, str] | None = None) -> Response:
-    desk, now = visit.caller.desk, datetime.now(UTC)
-    made = desk.keys()
+    admin_api, now = visit.caller.admin_api, datetime.now(UTC)
+    made = admin_api.keys()
     valid = [key for key in made if not key.revoked and (key.expires is None or key.expires > now)]
-    return render(visit, "people.html", page=paged(visit, desk.people()), keys=valid, invitation=invitation)
+    return render(visit, "people.html", page=paged(visit, admin_api.people()), keys=valid, invitation=invitation)
 
 
 def invite(visit: Visit) -> Response:
     role = read(visit, _Person).role
-    return members(visit, (role, visit.hub.url(visit.request) + visit.caller.desk.invite(role)))
+    return members(visit, (role, visit.server_state.url(visit.request) + visit.caller.admin_api.invite(role)))
 
 
 def add(visit: Visit) -> Response:
     person = read(visit, _Person)
-    visit.caller.desk.add_person(person.name, person.role)
+    visit.caller.admin_api.add_person(person.name, person.role)
     return redirect("/settings")
 
 
 def set_role(visit: Visit) -> Response:
     person = _someone_else(visit)
-    visit.caller.desk.set_role(person.name, person.role)
+    visit.caller.admin_api.set_role(person.name, person.role)
     return redirect("/settings")
 
 
 def remove(visit: Visit) -> Response:
-    visit.caller.desk.remove_person(_someone_else(visit).name)
+    visit.caller.admin_api.remove_person(_someone_else(visit).name)
     return redirect("/settings")
 
 
 def keys(visit: Visit, made: NewKey | None = None, problem: str | None = None) -> Response:
-    page = paged(visit, sorted(visit.caller.desk.keys(), key=lambda key: (not key.revoked, key.created), reverse=True))
+    page = paged(
+        visit, sorted(visit.caller.admin_api.keys(), key=lambda key: (not key.revoked, key.created), reverse=True)
+    )
     values = {"made": made, "problem": problem, "now": datetime.now(UTC)}
     return render(visit, "keys.html", 400 if problem else 200, page=page, **values)
 
@@ -70,34 +72,34 @@ def create_key(visit: Visit) -> Response:
     key = read(visit, _Key)
     agents = [glob.strip() for glob in key.agents.split(",")] if key.agents else None
     try:
-        return keys(visit, visit.caller.desk.create_key(key.role, key.name, agents, key.days and key.days * 86400))
+        return keys(visit, visit.caller.admin_api.create_key(key.role, key.name, agents, key.days and key.days * 86400))
     except ConfigError as error:
         return keys(visit, problem=f"{error}.")
 
 
 def revoke_key(visit: Visit) -> Response:
-    visit.caller.desk.revoke_key(visit.request.path_params["id"])
+    visit.caller.admin_api.revoke_key(visit.request.path_params["id"])
     return redirect("/settings/keys")
 
 
 def workspaces(visit: Visit, problem: str | None = None) -> Response:
     return render(
-        visit, "workspaces.html", 400 if problem else 200, edge=visit.caller.desk.status().edge, problem=problem
+        visit, "workspaces.html", 400 if problem else 200, edge=visit.caller.admin_api.status().edge, problem=problem
     )
 
 
 def create_workspace(visit: Visit) -> Response:
-    name, hub = visit.field("name").strip().lower(), visit.hub
+    name, server_state = visit.field("name").strip().lower(), visit.server_state
     if not _WORKSPACE_NAME.fullmatch(name):
         return workspaces(visit, "A workspace's name is up to 40 letters, digits and hyphens.")
-    if not hub.create_workspace(name, visit.caller.name):
+    if not server_state.create_workspace(name, visit.caller.name):
         return workspaces(visit, f"This server already has a workspace called {name}.")
     visit.choose(name)
     return redirect("/")
 
 
 def set_edge(visit: Visit) -> Response:
-    visit.caller.desk.set_edge(read(visit, _Edge).allowed)
+    visit.caller.admin_api.set_edge(read(visit, _Edge).allowed)
     return redirect("/settings/workspaces")
 
 

@@ -7,7 +7,7 @@ import random
 from xybern.model.admin import NotFound
 from xybern.server.notifications import messages, outbound
 from xybern.server.notifications.messages import Message
-from xybern.server.state import Hub
+from xybern.server.state import ServerState
 from xybern.workspace.state import escalations, webhook_queue
 from xybern.workspace.state.webhook_queue import Destination, Failure, Notice
 from xybern.workspace.storage.store import now_micros
@@ -22,15 +22,15 @@ _LONGEST_WAIT = 3600.0
 _log = logging.getLogger("xybern.server")
 
 
-async def run(hub: Hub) -> None:
+async def run(server_state: ServerState) -> None:
     """Each destination has a task of its own, so that a slow one holds up no other."""
     tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
-    closing = asyncio.ensure_future(hub.closing.wait())
+    closing = asyncio.ensure_future(server_state.closing.wait())
     while not closing.done():
         tasks, pause = {place: task for place, task in tasks.items() if not task.done()}, _LOOK_EVERY
         try:
-            for place in set(await asyncio.to_thread(_due, hub)) - tasks.keys():
-                tasks[place] = asyncio.create_task(_drain(hub, *place))
+            for place in set(await asyncio.to_thread(_due, server_state)) - tasks.keys():
+                tasks[place] = asyncio.create_task(_drain(server_state, *place))
         except Exception as error:
             _log.error("The queue of notifications could not be read: %s", error)
             pause = _AFTER_A_FAULT
@@ -40,40 +40,44 @@ async def run(hub: Hub) -> None:
             unfinished.cancel()
 
 
-async def try_out(hub: Hub, workspace: Workspace, destination: Destination) -> Failure | None:
+async def try_out(server_state: ServerState, workspace: Workspace, destination: Destination) -> Failure | None:
     """Send a test message now."""
-    failure = await _send(hub, destination, messages.trial(workspace.name, _dashboard(hub, destination)))
+    failure = await _send(
+        server_state, destination, messages.trial(workspace.name, _dashboard(server_state, destination))
+    )
     await asyncio.to_thread(_conclude, workspace, destination, None, failure)
     return failure
 
 
-async def _drain(hub: Hub, name: str, id: str) -> None:
+async def _drain(server_state: ServerState, name: str, id: str) -> None:
     try:
-        workspace = (await asyncio.to_thread(hub.tenant, name)).workspace
-        while not hub.closing.is_set() and (job := await asyncio.to_thread(_next, hub, workspace, id)):
+        workspace = (await asyncio.to_thread(server_state.tenant, name)).workspace
+        while not server_state.closing.is_set() and (
+            job := await asyncio.to_thread(_next, server_state, workspace, id)
+        ):
             notice, destination, message = job
-            failure = await _send(hub, destination, message)
+            failure = await _send(server_state, destination, message)
             await asyncio.to_thread(_conclude, workspace, destination, notice, failure)
     except Exception as error:
         _log.error("A notification could not be sent, and will be tried again: %r", error)
         await asyncio.sleep(_AFTER_A_FAULT)
 
 
-async def _send(hub: Hub, destination: Destination, message: Message) -> Failure | None:
+async def _send(server_state: ServerState, destination: Destination, message: Message) -> Failure | None:
     return await outbound.post(
-        destination.address.url, *message.request(destination), hub.notify_internal, destination.kind
+        destination.address.url, *message.request(destination), server_state.notify_internal, destination.kind
     )
 
 
-def _due(hub: Hub) -> list[tuple[str, str]]:
-    with hub.store.reading() as sql:
+def _due(server_state: ServerState) -> list[tuple[str, str]]:
+    with server_state.store.reading() as sql:
         return webhook_queue.destinations_due(sql, now_micros())
 
 
-def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination, Message] | None:
+def _next(server_state: ServerState, workspace: Workspace, id: str) -> tuple[Notice, Destination, Message] | None:
     """The queue is written outside the workspace's own lock, which decisions need."""
     while True:
-        with hub.store.writing(None) as sql:
+        with server_state.store.writing(None) as sql:
             notice = webhook_queue.claim(sql, workspace.id, id, now_micros(), _CLAIM_LASTS)
         if notice is None:
             return None
@@ -84,8 +88,12 @@ def _next(hub: Hub, workspace: Workspace, id: str) -> tuple[Notice, Destination,
             except NotFound:
                 return None
         if held.status == "pending":
-            return notice, destination, messages.of_escalation(held, workspace.name, _dashboard(hub, destination))
-        with hub.store.writing(None) as sql:  # nobody needs to hear of it any more
+            return (
+                notice,
+                destination,
+                messages.of_escalation(held, workspace.name, _dashboard(server_state, destination)),
+            )
+        with server_state.store.writing(None) as sql:  # nobody needs to hear of it any more
             webhook_queue.finish(sql, notice)
 
 
@@ -99,5 +107,5 @@ def _conclude(workspace: Workspace, destination: Destination, notice: Notice | N
         webhook_queue.note_attempt(sql, workspace.id, destination.id, failure, now_micros())
 
 
-def _dashboard(hub: Hub, destination: Destination) -> str:
-    return hub.public_url or destination.address.dashboard
+def _dashboard(server_state: ServerState, destination: Destination) -> str:
+    return server_state.public_url or destination.address.dashboard

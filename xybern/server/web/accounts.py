@@ -30,12 +30,12 @@ def sign_in(visit: Visit) -> Response:
     if _verified_hash(visit, name) is None:
         problem = "That name and password do not match."
         return visit.render("sign_in.html", 401, next=visit.field("next"), name=name, problem=problem)
-    visit.cookie = sign_ins.begin(visit.hub.store, name)
+    visit.cookie = sign_ins.begin(visit.server_state.store, name)
     return redirect(visit.field("next"))
 
 
 def sign_out(visit: Visit) -> Response:
-    sign_ins.end(visit.hub.store, visit.cookie)
+    sign_ins.end(visit.server_state.store, visit.cookie)
     visit.cookie = sign_ins.new_cookie()
     return redirect(SIGN_IN)
 
@@ -57,7 +57,7 @@ def join(visit: Visit) -> Response:
     invitation, name, password = _invitation(visit), _name(visit), visit.field("password")
     if not _NAME.fullmatch(name) or name.startswith("key_"):
         return join_form(visit, "A name is made of letters, digits and . _ @ + -, like an e-mail address.")
-    with visit.hub.store.reading() as sql:
+    with visit.server_state.store.reading() as sql:
         is_taken = people.password_of(sql, name) is not None
     if is_taken:
         hashed = _verified_hash(visit, name)
@@ -68,9 +68,9 @@ def join(visit: Visit) -> Response:
     else:
         with _hashing:
             hashed = _hasher.hash(password)
-    with visit.hub.tenant(invitation.workspace).workspace.writing() as tx:
+    with visit.server_state.tenant(invitation.workspace).workspace.writing() as tx:
         people.join(tx, visit.request.path_params["token"], name, hashed)
-    visit.cookie = sign_ins.begin(visit.hub.store, name, invitation.workspace)
+    visit.cookie = sign_ins.begin(visit.server_state.store, name, invitation.workspace)
     return redirect("/")
 
 
@@ -79,24 +79,24 @@ def _name(visit: Visit) -> str:
 
 
 def _invitation(visit: Visit) -> people.Invitation:
-    with visit.hub.store.reading() as sql:
+    with visit.server_state.store.reading() as sql:
         return people.invitation(sql, visit.request.path_params["token"], now_micros())
 
 
 def _verified_hash(visit: Visit, name: str) -> str | None:
     """The account's hash, if the form has its password. An unknown name takes as long as a wrong password."""
-    hub, address = visit.hub, address_of(visit.request)
-    hub.sign_ins.spend(address)
-    hub.password_guesses.spend(name)
-    with hub.store.reading() as sql:
+    server_state, address = visit.server_state, address_of(visit.request)
+    server_state.sign_ins.spend(address)
+    server_state.password_guesses.spend(name)
+    with server_state.store.reading() as sql:
         hashed = people.password_of(sql, name)
     try:
         with _hashing:
             _hasher.verify(hashed or _nobodys_hash(), visit.field("password"))
     except VerificationError:
         return None
-    hub.sign_ins.refund(address)
-    hub.password_guesses.refund(name)
+    server_state.sign_ins.refund(address)
+    server_state.password_guesses.refund(name)
     return hashed
 
 

@@ -15,19 +15,19 @@ def ask_for_code(visit: Visit) -> Response:
 
 def confirm(visit: Visit) -> Response:
     """First with the code alone, which shows what is asking; then with the answer too."""
-    hub, person = visit.hub, visit.caller.name
-    hub.code_guesses.spend(person)
+    server_state, person = visit.server_state, visit.caller.name
+    server_state.code_guesses.spend(person)
     try:
-        device = device_logins.waiting(hub.store, visit.field("code"))
+        device = device_logins.waiting(server_state.store, visit.field("code"))
     except NotFound as problem:
         return visit.render("device_code.html", 404, problem=str(problem))
-    hub.code_guesses.refund(person)
+    server_state.code_guesses.refund(person)
     if not visit.field("answer"):
         assert visit.account is not None
         choices = [name for name, role in visit.account.roles.items() if includes(role, device.role)]
         return visit.render("device_confirm.html", device=device, choices=choices)
     workspace = visit.field("workspace") if visit.field("answer") == "approve" else None
-    device_logins.answer(hub.store, device, person, workspace)
+    device_logins.answer(server_state.store, device, person, workspace)
     return visit.render("device_done.html", device=device, workspace=workspace)
 
 

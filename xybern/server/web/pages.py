@@ -48,8 +48,8 @@ class Visit:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.hub = hub_of(request)
-        self.secure = self.hub.url(request).startswith("https:")
+        self.server_state = hub_of(request)
+        self.secure = self.server_state.url(request).startswith("https:")
         # Cookies ignore ports, so two servers on one machine need two names.
         self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"
         self.cookie = request.cookies.get(self.cookie_name) or sign_ins.new_cookie()  # set it to change the browser's
@@ -77,13 +77,15 @@ class Visit:
         return HTMLResponse(templates.get_template(template).render(visit=self, **values), status)
 
     def choose(self, workspace: str) -> None:
-        sign_ins.choose(self.hub.store, self.cookie, workspace)
+        sign_ins.choose(self.server_state.store, self.cookie, workspace)
 
     def recognise(self) -> None:
-        account = self.account = sign_ins.account(self.hub.store, self.cookie)
+        account = self.account = sign_ins.account(self.server_state.store, self.cookie)
         self.known = None
         if account is not None:
-            self.known = Caller(self.hub.tenant(account.workspace), account.name, account.roles[account.workspace])
+            self.known = Caller(
+                self.server_state.tenant(account.workspace), account.name, account.roles[account.workspace]
+            )
 
 
 class Page(NamedTuple):
@@ -124,7 +126,7 @@ class Page(NamedTuple):
         else:
             response = await run_in_threadpool(self.handle, visit)
         if self.method == "POST" and visit.known is not None:
-            visit.known.tenant.lookout.nudge()
+            visit.known.tenant.notifier.nudge()
         assert isinstance(response, Response)
         return response
 

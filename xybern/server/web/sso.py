@@ -19,8 +19,8 @@ from xybern.ledger.keys import from_base64url, to_base64url
 from xybern.model.access import Forbidden
 from xybern.model.admin import NotFound
 from xybern.model.record import admin_entry
-from xybern.server.oidc import Attempt, Identity, Provider
-from xybern.server.state import Hub, address_of
+from xybern.server.oidc import Attempt, Provider, VerifiedPerson
+from xybern.server.state import ServerState, address_of
 from xybern.server.web.pages import SIGN_IN, Page, Visit, redirect
 from xybern.workspace.directory import identities, people, sign_ins
 
@@ -53,20 +53,20 @@ async def finish(visit: Visit) -> Response:
             raise Forbidden("That sign-in took too long. Try again.")
         if "code" not in query:
             raise Forbidden(f"The identity provider did not sign you in ({query.get('error', 'no code')[:100]}).")
-        visit.hub.sign_ins.spend(address)
+        visit.server_state.sign_ins.spend(address)
         with _asking_provider():
             identity = await provider.identify(attempt, query["code"])
-        visit.cookie = await run_in_threadpool(_sign_in, visit.hub, identity)
+        visit.cookie = await run_in_threadpool(_sign_in, visit.server_state, identity)
     except Forbidden as refusal:
         return _try_again(visit, onward, refusal)
-    visit.hub.sign_ins.refund(address)
+    visit.server_state.sign_ins.refund(address)
     return redirect(onward)
 
 
-def _sign_in(hub: Hub, identity: Identity) -> str:
+def _sign_in(server_state: ServerState, identity: VerifiedPerson) -> str:
     """Gives the new cookie."""
     issuer, subject, email = identity
-    with hub.store.writing(None) as sql:
+    with server_state.store.writing(None) as sql:
         name, workspaces = identities.bound_to(sql, issuer, subject), []
         if name is None:
             if email is None:
@@ -74,15 +74,15 @@ def _sign_in(hub: Hub, identity: Identity) -> str:
             name = identities.bind(sql, email, issuer, subject)
             workspaces = list(people.roles_of(sql, name))
     for workspace in workspaces:
-        with hub.tenant(workspace).workspace.writing() as tx:
+        with server_state.tenant(workspace).workspace.writing() as tx:
             tx.entries.append(admin_entry("person.bind", name, name, {"issuer": issuer, "subject": subject}))
-    return sign_ins.begin(hub.store, name)
+    return sign_ins.begin(server_state.store, name)
 
 
 def _provider(visit: Visit) -> Provider:
-    if visit.hub.provider is None:
+    if visit.server_state.provider is None:
         raise NotFound("This server has no identity provider.")
-    return visit.hub.provider
+    return visit.server_state.provider
 
 
 def _attempt(visit: Visit, ticket: str) -> Attempt:
@@ -90,7 +90,7 @@ def _attempt(visit: Visit, ticket: str) -> Attempt:
         hmac.digest(visit.cookie.encode(), f"{use} {ticket}".encode(), "sha256").hex()
         for use in ("state", "nonce", "verifier")
     )
-    return Attempt(visit.hub.url(visit.request) + _CALLBACK, f"{ticket}.{seal}", nonce, verifier)
+    return Attempt(visit.server_state.url(visit.request) + _CALLBACK, f"{ticket}.{seal}", nonce, verifier)
 
 
 @contextmanager

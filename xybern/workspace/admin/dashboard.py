@@ -6,21 +6,21 @@ from xybern.charter import Charter
 from xybern.exceptions import ConfigError
 from xybern.model.access import Role
 from xybern.model.decision import Decision
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.model.record import Entry
 from xybern.model.reports import DestinationKind
-from xybern.workspace.admin.general import WorkspaceDesk, reads
+from xybern.workspace.admin.general import WorkspaceAdmin, reads
 from xybern.workspace.directory import people
 from xybern.workspace.ledger import records, rollups, search
 from xybern.workspace.simulation import charter_tests
 from xybern.workspace.state import controls, escalations, usage, webhook_queue
 
-_MOST_DESTINATIONS = 20  # Each is written to while a decision waits.
+_MAX_DESTINATIONS = 20  # Each is written to while a decision waits.
 
 _parsed = lru_cache(maxsize=16)(Charter.parse)
 
 
-class DashboardDesk(WorkspaceDesk):
+class DashboardAdmin(WorkspaceAdmin):
     prompt = reads(records.prompt_of)
     id_back = reads(search.id_back)
     search = reads(search.within)
@@ -35,9 +35,9 @@ class DashboardDesk(WorkspaceDesk):
     waiting_notices = reads(webhook_queue.waiting)
     test_charter = staticmethod(charter_tests.run_tests)
 
-    def standing(self) -> Standing:
+    def state(self) -> WorkspaceState:
         with self.workspace.reading() as tx:
-            return self.workspace.standing(tx)
+            return self.workspace.state(tx)
 
     def entry(self, id: str) -> Entry | None:
         with self.workspace.reading() as tx:
@@ -45,7 +45,7 @@ class DashboardDesk(WorkspaceDesk):
 
     def budgets(self) -> list[usage.BudgetUse]:
         with self.workspace.reading() as tx:
-            text = self.workspace.standing(tx).charter
+            text = self.workspace.state(tx).charter
             return usage.of_budgets(tx, _parsed(text)) if text else []
 
     def grants(self, steps: list[Decision]) -> dict[str | None, list[usage.GrantUse]]:
@@ -64,8 +64,8 @@ class DashboardDesk(WorkspaceDesk):
 
     def add_destination(self, kind: DestinationKind, url: str, secret: str | None, dashboard: str) -> None:
         with self.workspace.writing() as tx:
-            if len(webhook_queue.listing(tx)) >= _MOST_DESTINATIONS:
-                raise ConfigError(f"A workspace can have at most {_MOST_DESTINATIONS} destinations")
+            if len(webhook_queue.listing(tx)) >= _MAX_DESTINATIONS:
+                raise ConfigError(f"A workspace can have at most {_MAX_DESTINATIONS} destinations")
             webhook_queue.add(tx, kind, webhook_queue.Address(url, secret, dashboard), self.person)
 
     def remove_destination(self, id: str) -> None:

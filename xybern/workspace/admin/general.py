@@ -8,7 +8,7 @@ from xybern.model.admin import CharterVersion, Conflict, Escalation, Status, Sto
 from xybern.model.evaluation import Mode
 from xybern.model.replay import Draft, Progress, Replay
 from xybern.values.masking import mask_text
-from xybern.workspace.admin.ledger import LedgerDesk
+from xybern.workspace.admin.ledger import LedgerAdmin
 from xybern.workspace.directory import agents, api_keys, identities, people, processes
 from xybern.workspace.ledger import records, tree
 from xybern.workspace.state import controls, escalations, withdrawals
@@ -19,17 +19,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[LedgerDesk, P], T]:
+def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[LedgerAdmin, P], T]:
     """Makes a method that runs `query` in a transaction of its own."""
 
-    def method(desk: LedgerDesk, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with desk.workspace.reading() as tx:
+    def method(admin_api: LedgerAdmin, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with admin_api.workspace.reading() as tx:
             return query(tx, *args, **kwargs)
 
     return method
 
 
-class WorkspaceDesk(LedgerDesk):
+class WorkspaceAdmin(LedgerAdmin):
     """`person` is who the ledger says made each change, and `key` is the API key that they use, if any."""
 
     agents = reads(agents.listing)
@@ -52,13 +52,13 @@ class WorkspaceDesk(LedgerDesk):
         with self.workspace.reading() as tx:
             return Status(
                 workspace=self.workspace.name,
-                mode=self.workspace.standing(tx).mode,
+                mode=self.workspace.state(tx).mode,
                 charter=next(reversed(controls.charter_history(tx)), None),
                 agents=agents.count(tx),
                 records=tree.size(tx),
                 pending=len(escalations.pending_ids(tx)),
                 processes=processes.live(tx),
-                edge=self.workspace.standing(tx).edge,
+                edge=self.workspace.state(tx).edge,
             )
 
     def set_mode(self, mode: Mode) -> None:
@@ -72,10 +72,14 @@ class WorkspaceDesk(LedgerDesk):
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
         with self.workspace.writing() as tx:
             by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
-            if approved and earlier and any(key.maker == by and key.holder in earlier for key in api_keys.listing(tx)):
+            if (
+                approved
+                and earlier
+                and any(key.maker == by and key.principal in earlier for key in api_keys.listing(tx))
+            ):
                 raise Conflict(f"{by} has already approved {id}, and it needs different people")
             escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
-            tx.entries[-1].record.sender = self.key.holder if self.key else None
+            tx.entries[-1].record.sender = self.key.principal if self.key else None
             return escalation
 
     def withdraw(self, id: str, reason: str | None) -> Escalation:
@@ -101,7 +105,7 @@ class WorkspaceDesk(LedgerDesk):
 
         Charter.parse(text)  # a bad Charter never replaces a good one
         with self.workspace.writing() as tx:
-            if replaces not in (None, self.workspace.standing(tx).charter_version):
+            if replaces not in (None, self.workspace.state(tx).charter_version):
                 raise Conflict("Another version has been applied")
             return controls.apply_charter(tx, text, note, self.person)
 
@@ -114,7 +118,7 @@ class WorkspaceDesk(LedgerDesk):
             api_keys.revoke(tx, id, self.person)
             [key] = (key for key in api_keys.listing(tx) if key.id == id)
             if key.person is None:  # a person's invitations go when the person does
-                people.withdraw_invitations(tx, key.holder)
+                people.withdraw_invitations(tx, key.principal)
 
     def invite(self, role: Role) -> str:
         with self.workspace.writing() as tx:

@@ -8,7 +8,7 @@ from xybern.workspace.workspace import Workspace
 _SWEEP_AT_ONCE = 20.0  # seconds; whatever is left is erased in the background
 
 
-class LedgerDesk:
+class LedgerAdmin:
     workspace: Workspace
     person: str
     progress: Progress | None

@@ -71,8 +71,8 @@ class CrossChecks:
         charters = "SELECT version, text, sha256, author, note FROM charters WHERE workspace = ? ORDER BY version"
         answers = "SELECT escalation, person, approved, reason FROM answers WHERE workspace = ?"
         stops: dict[Row, set[str]] = {}
-        for kind, name, reach in self._rows("SELECT kind, name, reach FROM stops WHERE workspace = ?"):
-            stops.setdefault((kind, name), set()).add(mask(reach))
+        for kind, name, termination_scope in self._rows("SELECT kind, name, reach FROM stops WHERE workspace = ?"):
+            stops.setdefault((kind, name), set()).add(mask(termination_scope))
         agree = {
             "mode": [mode, "allowed" if edge else "forbidden"] == list(self._switches.values()),
             "history of the Charter": self._charters

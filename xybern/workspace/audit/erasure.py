@@ -12,7 +12,7 @@ from xybern.model.names import action_key, agent_key, first_id_at, time_of
 from xybern.model.record import Record, admin_entry, read_record
 from xybern.protocol.wire import MAX_SKEW
 from xybern.workspace.ledger import records, tree
-from xybern.workspace.storage.store import PATIENCE, Sql, now_micros, placeholders, to_datetime
+from xybern.workspace.storage.store import TIMEOUT, Sql, now_micros, placeholders, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
@@ -32,7 +32,7 @@ def erase(workspace: Workspace, id: str, by: str) -> list[str]:
     with workspace.writing() as tx:
         erased = [copy for copy in copies if _clear(tx, [copy])]
         tx.entries += [admin_entry(ERASE, copy, by, {}) for copy in erased]
-    if not workspace.store.scrub(PATIENCE):
+    if not workspace.store.scrub(TIMEOUT):
         raise Conflict(f"{id} is erased, but a long read keeps its text in the database's files. Run this again.")
     return erased
 
@@ -69,7 +69,7 @@ def expire(workspace: Workspace, seconds: float) -> None:
         if time.monotonic() > deadline:
             return
         time.sleep(0.005)  # gives other writers their turn
-    if workspace.store.scrub(min(seconds, PATIENCE)):  # until then, the sweep stays due
+    if workspace.store.scrub(min(seconds, TIMEOUT)):  # until then, the sweep stays due
         with workspace.writing() as tx:
             pause = min(int((retention(tx) or 0) * 1e5), _LONGEST_PAUSE)
             tx.sql.run("UPDATE retention SET due = ? WHERE workspace = ?", tx.now + pause, tx.workspace)

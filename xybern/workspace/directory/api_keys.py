@@ -53,8 +53,8 @@ class Keyring:
         if (limit := self.limit(id)) and (objection := limit.objection(agent)):
             raise Forbidden(objection)
 
-    def holders_in(self, party: str) -> set[str]:
-        return {key.holder for key in self._keys.values() if key.party == party}
+    def principals_in(self, session_namespace: str) -> set[str]:
+        return {key.principal for key in self._keys.values() if key.session_namespace == session_namespace}
 
     def require_unretired(self, public_key: str) -> None:
         """Of an agent, in base64url."""
@@ -115,7 +115,7 @@ def listing(tx: Transaction) -> list[ApiKey]:
             key = keys[target] = replace(key, maker=maker, namesakes=removals[key.person or ""])
             made.setdefault(maker, []).append(key)
             if key.person is None:
-                holders[key.holder] = key
+                holders[key.principal] = key
             if by in holders and holders[by].id in lapsed:
                 lapsed.add(key.id)
     return [replace(key, revoked=True) if key.id in lapsed else key for key in keys.values()]

@@ -111,7 +111,7 @@ def _take_access(tx: Transaction, name: str, role: Role | None, by: str) -> None
     for key in theirs:
         if not key.revoked and not includes(role, key.role):
             api_keys.revoke(tx, key.id, by)
-    names = {name, *(key.holder for key in theirs)}
+    names = {name, *(key.principal for key in theirs)}
     if not includes(role, "admin"):
         for author in names:
             withdraw_invitations(tx, author)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from xybern.model.admin import LogQuery
 from xybern.model.decision import Decision
 from xybern.model.record import Entry, to_json
-from xybern.model.reports import Found, Search
+from xybern.model.reports import Search, SearchResult
 from xybern.workspace.ledger import records
 from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
@@ -16,7 +16,7 @@ _STRIDE = 2000  # records that the database looks through in one step
 _ROWS = 200  # and that it hands over; each may hold 1 MiB
 
 
-def within(tx: Transaction, search: Search, most: int, seconds: float) -> Found:
+def within(tx: Transaction, search: Search, most: int, seconds: float) -> SearchResult:
     """Up to `most` decisions, or as many as turn up in about so many seconds."""
     deadline = time.monotonic() + seconds
     decisions: list[Decision] = []
@@ -24,13 +24,13 @@ def within(tx: Transaction, search: Search, most: int, seconds: float) -> Found:
         found = step(tx, search)
         decisions += found.decisions
         if len(decisions) > most:
-            return Found(decisions[:most], decisions[most - 1].id)
+            return SearchResult(decisions[:most], decisions[most - 1].id)
         if found.reached is None or time.monotonic() > deadline:
-            return Found(decisions, found.reached)
+            return SearchResult(decisions, found.reached)
         search = search.before(found.reached)
 
 
-def step(tx: Transaction, search: Search) -> Found:
+def step(tx: Transaction, search: Search) -> SearchResult:
     query = search.query
     floor = id_back(tx, _indexed_part(query), _STRIDE)
     where, values = records.conditions(replace(query, after=None) if floor else query)
@@ -41,7 +41,7 @@ def step(tx: Transaction, search: Search) -> Found:
     for wanted in filter(None, (text, _as_stored(search.rule))):  # most rows need never be decoded
         rows = [row for row in rows if wanted in _stored(row)]
     entries = (records.read_entry(row[1:]) for row in rows)
-    return Found([entry.decision() for entry in entries if _matches(entry, text, search.rule)], reached)
+    return SearchResult([entry.decision() for entry in entries if _matches(entry, text, search.rule)], reached)
 
 
 def id_back(tx: Transaction, query: LogQuery, count: int) -> str | None:

@@ -8,7 +8,7 @@ from xybern.charter import Charter, CharterTest, Step
 from xybern.model.decision import Decision
 from xybern.model.names import chain_id, random_id, record_id
 from xybern.model.record import Content
-from xybern.model.request import Action, Hop
+from xybern.model.request import Hop, Request
 from xybern.workspace.commit import settle
 from xybern.workspace.state import history
 from xybern.workspace.storage.transaction import Transaction
@@ -33,16 +33,16 @@ def run_tests(charter: Charter) -> Iterator[Result]:
             yield Result(step, decision)
 
 
-def decide(workspace: Workspace, tx: Transaction, charter: Charter, action: Action) -> Decision:
+def decide(workspace: Workspace, tx: Transaction, charter: Charter, action: Request) -> Decision:
     history.fill_in(tx, charter, action)
-    return settle(tx, workspace.standing(tx), action, Content(), charter.match(action))
+    return settle(tx, workspace.state(tx), action, Content(), charter.match(action))
 
 
-def _actions(test: CharterTest) -> Iterator[Action]:
+def _actions(test: CharterTest) -> Iterator[Request]:
     session, chain, now = random_id("ses"), chain_id(), time.time()
     for number, step in enumerate(test.steps, 1):
         hops = (Hop("", step.on_behalf_of, step.agent, now),) if step.on_behalf_of else ()
-        yield Action(
+        yield Request(
             *(step.agent, step.action, step.arguments, record_id(), now, session, chain, number),
             user=test.user,
             hops=hops,

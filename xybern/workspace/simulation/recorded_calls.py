@@ -12,7 +12,7 @@ from xybern.workspace.state.chains import Paths
 from xybern.workspace.storage.transaction import Transaction
 
 _PAGE = 256  # a record may hold 1 MiB
-_MOST_CHAINS = 2000  # remembered; any other is looked up again
+_MAX_CHAINS = 2000  # remembered; any other is looked up again
 _NOT_THE_CHARTERS = frozenset(
     {
         *BuiltIn.STOPS,
@@ -38,7 +38,7 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
     """Each call whose record's id comes after `after`, once, without those that were stopped whatever the Charter."""
     chains: dict[str | None, _Chain] = {}
     for page in _pages(tx, after or "", progress):
-        if len(chains) > _MOST_CHAINS:
+        if len(chains) > _MAX_CHAINS:
             chains.clear()
         for _, envelope, sealed in page:
             record = read_record(envelope)

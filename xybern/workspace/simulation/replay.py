@@ -13,10 +13,10 @@ from xybern.charter import Charter
 from xybern.charter.checks.local import remembering_links
 from xybern.charter.conditions import Condition, clauses
 from xybern.charter.paths import Path
-from xybern.model.evaluation import Charge, Match, Verdict
+from xybern.model.evaluation import Charge, Evaluation, Verdict
 from xybern.model.record import Content, Entry
 from xybern.model.replay import Change, Example, PastCall, Replay
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import UNREADABLE
 from xybern.values.masking import MASK
 from xybern.values.shortening import is_shortened
@@ -61,11 +61,11 @@ class _Rerun:
     def __init__(self, charter: Charter, tx: Transaction) -> None:
         self._charter = charter
         self._tx = tx
-        self._ended: dict[str, Match] = {}
+        self._ended: dict[str, Evaluation] = {}
         self._foregone = lru_cache(maxsize=4096)(self._whatever_the_call)
         self._paths = lru_cache(maxsize=4096)(self._paths_of)
 
-    def judge(self, call: PastCall) -> Match | None:
+    def judge(self, call: PastCall) -> Evaluation | None:
         """The call's new verdict, or None if the ledger lacks something that the Charter reads."""
         record = call.record
         if record.session in self._ended:
@@ -76,14 +76,14 @@ class _Rerun:
             self._ended[record.session or ""] = replace(match, reason=f"The session had been ended: {match.reason}")
         return match
 
-    def _whatever_the_call(self, agent: str, action: str) -> Match | None:
+    def _whatever_the_call(self, agent: str, action: str) -> Evaluation | None:
         """The verdict, if the Charter has no condition on this action and keeps no count or history of it."""
         plan = self._charter.planner.plan(agent, action)
         if plan.budgets or plan.marks or any(rule.when or rule.unless for rule in plan.rules):
             return None
-        return self._charter.match(Action(agent, action, {}))
+        return self._charter.match(Request(agent, action, {}))
 
-    def _match(self, call: PastCall) -> Match | None:
+    def _match(self, call: PastCall) -> Evaluation | None:
         charter, record, action = self._charter, call.record, _action_of(call)
         paths = self._paths(action.agent, action.name) if action.target is None else ()
         if action.hops and action.target is None and (grants := charter.routes.grants_above(action)):
@@ -107,27 +107,27 @@ class _Rerun:
         summed = (budget.sum for budget in plan.budgets if budget.sum)
         return (*_argument_paths(part for rule in plan.rules for part in (rule.when, rule.unless)), *summed)
 
-    def _count_if_permitted(self, call: PastCall, action: Action) -> None:
+    def _count_if_permitted(self, call: PastCall, action: Request) -> None:
         """A call that cannot be judged again keeps its verdict, so later calls still find it in their past."""
         if call.permitted:
-            charges, marks = self._charter.stakes(action)
+            charges, marks = self._charter.charges_and_marks(action)
             known = [charge for charge in charges if charge.amount is not None]
             self._spend(action, marks, self._counters(action, known))
 
-    def _counters(self, action: Action, charges: Sequence[Charge]) -> list[Counter]:
+    def _counters(self, action: Request, charges: Sequence[Charge]) -> list[Counter]:
         self._tx.now = round(action.time * 1e6)
         return [Counter(self._tx, charge, action.enforced) for charge in charges]
 
-    def _spend(self, action: Action, marks: Sequence[str], counters: list[Counter]) -> None:
+    def _spend(self, action: Request, marks: Sequence[str], counters: list[Counter]) -> None:
         if marks:
             history.leave(self._tx, action, marks)
         for counter in counters:
             counter.spend()
 
 
-def _action_of(call: PastCall) -> Action:
+def _action_of(call: PastCall) -> Request:
     record = call.record
-    return Action(
+    return Request(
         record.agent or "",
         record.action or "",
         {},
@@ -148,7 +148,7 @@ def _argument_paths(conditions: Iterable[Condition | None]) -> tuple[Path, ...]:
     return tuple(clause.path for clause in clauses(*conditions) if clause.path.reads_arguments)
 
 
-def _restore_arguments(action: Action, call: PastCall, paths: Sequence[Path]) -> bool:
+def _restore_arguments(action: Request, call: PastCall, paths: Sequence[Path]) -> bool:
     """Whether the ledger still has everything that these paths lead to."""
     if call.arguments is None:
         return False

@@ -3,7 +3,7 @@
 from typing import Any
 
 from xybern.model.admin import CharterVersion, Conflict, NotFound, StopKind
-from xybern.model.decision_point import Standing
+from xybern.model.decision_point import WorkspaceState
 from xybern.model.evaluation import Mode
 from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, sha256
@@ -15,7 +15,7 @@ def revision(tx: Transaction) -> int:
     return int(tx.sql.value("SELECT revision FROM workspaces WHERE id = ?", tx.workspace))
 
 
-def standing(tx: Transaction, since: int | None = None) -> Standing:
+def state(tx: Transaction, since: int | None = None) -> WorkspaceState:
     """Given a revision, it leaves out the sessions that had been ended by then, unless one has been restored."""
     find = "SELECT mode, edge, revision, lifted FROM workspaces WHERE id = ?"
     [(mode, edge, current, lifted)] = tx.sql.rows(find, tx.workspace)
@@ -32,10 +32,12 @@ def standing(tx: Transaction, since: int | None = None) -> Standing:
         names = [name for (name,) in tx.sql.rows(newer + " AND revision > ?", tx.workspace, "session", since)]
         sessions = tx.sql.rows_among(stops + " AND name IN ", tx.workspace, "session", among=names)
     ends: dict[str, dict[str, str]] = {}
-    for session, why, reach in sessions:
-        ends.setdefault(session, {})[reach] = why
+    for session, why, termination_scope in sessions:
+        ends.setdefault(session, {})[termination_scope] = why
     killed = {session: whys[min(whys)] for session, whys in ends.items()}  # a kill for all sorts first
-    return Standing(current, mode, charter, version, killed, revoked, bool(edge), killed_only_for=ends, since=since)
+    return WorkspaceState(
+        current, mode, charter, version, killed, revoked, bool(edge), killed_only_for=ends, since=since
+    )
 
 
 def set_mode(tx: Transaction, mode: Mode, by: str) -> None:
@@ -48,10 +50,25 @@ def set_edge(tx: Transaction, allowed: bool, by: str) -> None:
     changed(tx, "edge.set", "allowed" if allowed else "forbidden", by)
 
 
-def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, reach: str = "") -> None:
-    row = (tx.workspace, kind, agent_key(name) if kind == "agent" else name, reason, reach, revision(tx) + 1, tx.now)
+def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, termination_scope: str = "") -> None:
+    row = (
+        tx.workspace,
+        kind,
+        agent_key(name) if kind == "agent" else name,
+        reason,
+        termination_scope,
+        revision(tx) + 1,
+        tx.now,
+    )
     tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
-    changed(tx, "agent.revoke" if kind == "agent" else "session.kill", name, by, reason=reason, reach=reach or None)
+    changed(
+        tx,
+        "agent.revoke" if kind == "agent" else "session.kill",
+        name,
+        by,
+        reason=reason,
+        termination_scope=termination_scope or None,
+    )
 
 
 def restore(tx: Transaction, name: str, kind: StopKind | None, by: str) -> None:

@@ -7,10 +7,10 @@ import msgspec
 
 from xybern.model.admin import Answer, Conflict, Escalation, NotFound
 from xybern.model.decision_point import EscalationStatus
-from xybern.model.evaluation import Match
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import action_key, agent_key, random_id
 from xybern.model.record import admin_entry
-from xybern.model.request import Action
+from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace.ledger import records
 from xybern.workspace.state import webhook_queue
@@ -21,12 +21,12 @@ from xybern.workspace.storage.transaction import Transaction
 _STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
 
 
-class Asked(NamedTuple):
+class Lookup(NamedTuple):
     id: str
     status: EscalationStatus  # pending, rejected, or spent by this very call
 
 
-def ask(tx: Transaction, action: Action, match: Match) -> Asked:
+def ask(tx: Transaction, action: Request, match: Evaluation) -> Lookup:
     """Find the answer to this exact call and spend it, or join the question, or open one."""
     prints = (action.fingerprint, action.fingerprint) if action.fingerprint else _fingerprints(tx, action)
     same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
@@ -34,12 +34,12 @@ def ask(tx: Transaction, action: Action, match: Match) -> Asked:
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
     )
     if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", action.session):
-        return Asked(id, "rejected")
+        return Lookup(id, "rejected")
 
     still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
     if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, match.approvers):
         _set_status(tx, id, "spent")
-        return Asked(id, "spent")
+        return Lookup(id, "spent")
 
     id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, match.approvers)
     if id is None:
@@ -47,8 +47,8 @@ def ask(tx: Transaction, action: Action, match: Match) -> Asked:
         row = (tx.workspace, id, prints[0], "pending", action.id, match.approvers, expires)
         tx.sql.insert("escalations", [(*row, encode(action.binding.context))])
         webhook_queue.enqueue(tx, id)
-    tx.sql.insert("askers", [(tx.workspace, id, action.session, action.reach)], "ON CONFLICT DO NOTHING")
-    return Asked(id, "pending")
+    tx.sql.insert("askers", [(tx.workspace, id, action.session, action.termination_scope)], "ON CONFLICT DO NOTHING")
+    return Lookup(id, "pending")
 
 
 def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str) -> Escalation:
@@ -70,10 +70,12 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
     return find(tx, id)
 
 
-def cancel(tx: Transaction, *, session: str | None = None, agent: str | None = None, reach: str = "") -> None:
+def cancel(
+    tx: Transaction, *, session: str | None = None, agent: str | None = None, termination_scope: str = ""
+) -> None:
     """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
     asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
-    ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, reach)]
+    ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, termination_scope)]
     is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
     for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if agent else ():
         held = find(tx, id)
@@ -172,7 +174,7 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
     tx.sql.run("UPDATE escalations SET status = ? WHERE workspace = ? AND id = ?", status, tx.workspace, id)
 
 
-def _fingerprints(tx: Transaction, action: Action) -> tuple[bytes, bytes]:
+def _fingerprints(tx: Transaction, action: Request) -> tuple[bytes, bytes]:
     """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
     names = [name and agent_key(name) for name in (action.agent, action.on_behalf_of, action.target)]
     unbound = tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))

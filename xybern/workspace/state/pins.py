@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from xybern.model.agents import Pin
-from xybern.model.evaluation import BuiltIn, Match
+from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.names import agent_key
 from xybern.model.record import admin_entry, to_json
 from xybern.workspace.storage.transaction import Transaction
 
 
-def see(tx: Transaction, agent: str, pin: Pin) -> Match | None:
+def see(tx: Transaction, agent: str, pin: Pin) -> Evaluation | None:
     """Pin a tool at first sight. Gives the hold for a definition that nobody has accepted."""
     find = (
         "SELECT digest, definition FROM pins WHERE workspace = ? AND agent = ? AND server = ? AND tool = ? ORDER BY at"
@@ -25,7 +25,7 @@ def see(tx: Transaction, agent: str, pin: Pin) -> Match | None:
     before = msgspec.json.decode(list(trusted.values())[-1])
     difference = "; ".join(_differences(before, pin.definition)) or "the change is in text that is masked"
     reason = f"{pin.server} has changed this tool since it was pinned: {difference}"
-    return Match("escalate", BuiltIn.TOOL_CHANGED, reason)
+    return Evaluation("escalate", BuiltIn.TOOL_CHANGED, reason)
 
 
 def accept(tx: Transaction, agent: str, pin: Pin, escalation_id: str) -> None:

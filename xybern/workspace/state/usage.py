@@ -8,13 +8,13 @@ from xybern.charter.entries import OWNERS, Budget, Grant
 from xybern.model.admin import LogQuery
 from xybern.model.decision import Decision
 from xybern.model.evaluation import Charge
-from xybern.model.request import Action, Hop
+from xybern.model.request import Hop, Request
 from xybern.workspace.ledger import records
 from xybern.workspace.state import counters
 from xybern.workspace.storage.transaction import Transaction
 
 _RECENT = 200  # decisions, whose users, sessions and chains are looked up
-_MOST_ASKED, _MOST_READ = 4000, 200  # counters
+_MAX_ASKED, _MAX_READ = 4000, 200  # counters
 
 
 class BudgetUse(NamedTuple):
@@ -38,11 +38,13 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
     if not charter.contents.budgets:
         return []
     recent = records.decisions(tx, LogQuery(newest_first=True, limit=_RECENT))
-    callers = [Action(d.agent or "", "", {}, session=d.session or "", chain=d.chain or "", user=d.user) for d in recent]
+    callers = [
+        Request(d.agent or "", "", {}, session=d.session or "", chain=d.chain or "", user=d.user) for d in recent
+    ]
     find = "SELECT name FROM agents WHERE workspace = ? ORDER BY last_seen DESC"
-    callers += [Action(name, "", {}) for (name,) in tx.sql.rows(find, tx.workspace)]
+    callers += [Request(name, "", {}) for (name,) in tx.sql.rows(find, tx.workspace)]
     owners = {per: {owner_of(caller): caller for caller in callers} for per, owner_of in OWNERS.items()}
-    each = max(1, _MOST_ASKED // len(charter.contents.budgets))
+    each = max(1, _MAX_ASKED // len(charter.contents.budgets))
     asked: dict[Charge, tuple[Budget, str | None]] = {
         budget.charge(caller): (budget, owner)
         for budget in charter.contents.budgets
@@ -50,14 +52,14 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
     }
     uses = [
         BudgetUse(*asked[charge], counters.Counter(tx, charge, enforced).used, enforced)
-        for charge, enforced in counters.spent(tx, asked)[:_MOST_READ]
+        for charge, enforced in counters.spent(tx, asked)[:_MAX_READ]
     ]
     return sorted((use for use in uses if use.used), key=lambda use: -use.share)
 
 
 def of_grants(tx: Transaction, charter: Charter, handoff: Decision) -> list[GrantUse]:
     hop = Hop(handoff.id or "", handoff.agent or "", handoff.target or "", 0)
-    action = Action(hop.target, "", {}, chain=handoff.chain or "")
+    action = Request(hop.target, "", {}, chain=handoff.chain or "")
     charges = [(grant, grant.charge(action, hop)) for grant in charter.routes.between(hop.source, hop.target).grants]
     return [
         GrantUse(grant, counters.Counter(tx, charge, bool(handoff.enforced)).used if charge else None)

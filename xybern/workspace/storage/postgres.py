@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 
 from xybern.exceptions import ConfigError
-from xybern.workspace.storage.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
+from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError, placeholders
 
 T = TypeVar("T")
 
@@ -30,9 +30,9 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-_MOST_CONNECTIONS = 12
+_MAX_CONNECTIONS = 12
 _WORTH_COPYING = 16  # rows
-_MOST_AT_ONCE = 512
+_MAX_AT_ONCE = 512
 _TEXT = psycopg.postgres.types["text"].oid
 
 # PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
@@ -40,7 +40,7 @@ _ESCAPE = "\uffff"
 _ESCAPED = re.compile(_ESCAPE + "([01])")
 
 
-class _Connection(Sql):
+class _PostgresSql(Sql):
     def __init__(self, raw: psycopg.Connection[Row]) -> None:
         self._cursor = psycopg.RawCursor(raw)
 
@@ -150,7 +150,7 @@ class PostgresStore(Store):
             kwargs={"autocommit": True, "client_encoding": "utf8"},
             configure=partial(_configure, url),
             min_size=1,
-            max_size=_MOST_CONNECTIONS,
+            max_size=_MAX_CONNECTIONS,
             timeout=_CONNECT_SECONDS,
             reconnect_timeout=_CONNECT_SECONDS,  # its pauses double, and would outlast a long outage by minutes
             open=True,
@@ -160,14 +160,14 @@ class PostgresStore(Store):
     def reading(self) -> AbstractContextManager[Sql]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
-    def writing(self, workspace: int | None, patience: float = PATIENCE) -> AbstractContextManager[Sql]:
+    def writing(self, workspace: int | None, timeout: float = TIMEOUT) -> AbstractContextManager[Sql]:
         # Each statement after the lock must see what the last holder committed, so no snapshot is kept.
         return self._transaction(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {int(patience * 1000)};"
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {int(timeout * 1000)};"
             f" SELECT pg_advisory_xact_lock({_LOCK_CLASS}, {workspace or 0})"
         )
 
-    def scrub(self, patience: float) -> bool:
+    def scrub(self, timeout: float) -> bool:
         """PostgreSQL's own vacuuming frees dead rows, and nothing that a client may do overwrites them or its log."""
         return True
 
@@ -190,7 +190,7 @@ class PostgresStore(Store):
                         if is_last_try or not raw.closed:
                             raise
                     if is_last_try or not (raw.closed or raw.is_read_only):
-                        yield _Connection(raw)
+                        yield _PostgresSql(raw)
                         return
                     self._pool.drain()  # after a restart or a switchover, every connection is as useless as this one
         except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
@@ -209,7 +209,7 @@ def _configure(url: str, raw: _WatchedConnection) -> None:
     [(raw.backend,)], raw.url = raw.execute(b"SELECT pg_backend_pid()").fetchall(), url
     raw.adapters.register_loader("text", _TextLoader)
     # A server that freezes must not keep a workspace's lock from the others.
-    raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (PATIENCE * 1000))
+    raw.execute(b"SET idle_in_transaction_session_timeout = %d" % (TIMEOUT * 1000))
     # The default way to compress a long value takes ten times as long. Not every build has this one.
     raw.execute(
         b"SELECT set_config(name, 'lz4', false) FROM pg_settings"
@@ -221,7 +221,7 @@ def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     """Slices whose lengths are powers of two, so that few distinct statements need preparing."""
     start = 0
     while start < len(rows):
-        length = min(_MOST_AT_ONCE, 1 << (len(rows) - start).bit_length() - 1)
+        length = min(_MAX_AT_ONCE, 1 << (len(rows) - start).bit_length() - 1)
         yield rows[start : start + length]
         start += length
 

@@ -11,18 +11,18 @@ from typing import Any
 
 from xybern.util import background, forks
 from xybern.workspace.storage import mounts
-from xybern.workspace.storage.store import PATIENCE, Row, Sql, Store, StoreError, placeholders
+from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError, placeholders
 
 IN_MEMORY = ":memory:"
 
-_MOST_AT_ONCE = 1024
+_MAX_AT_ONCE = 1024
 _BETWEEN_TRIES = 0.002
-_READERS_PATIENCE = 5.0  # with a write-ahead log, they wait only for recovery after a crash
+_READERS_TIMEOUT = 5.0  # with a write-ahead log, they wait only for recovery after a crash
 
 
-class _Connection(Sql):
+class _SqliteSql(Sql):
     def __init__(self, path: str, durable: bool) -> None:
-        self.raw = sqlite3.connect(path, timeout=_READERS_PATIENCE, isolation_level=None, check_same_thread=False)
+        self.raw = sqlite3.connect(path, timeout=_READERS_TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
             self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
@@ -68,7 +68,7 @@ class _Connection(Sql):
         return f"INDEXED BY {index}"
 
 
-class _Writer(_Connection):
+class _Writer(_SqliteSql):
     """Does its own waiting. SQLite's backs off to 100 ms, which lets busy processes starve a quiet one."""
 
     def __init__(self, path: str, durable: bool) -> None:
@@ -91,7 +91,7 @@ class SqliteStore(Store):
     def __init__(self, path: str, durable: bool = False) -> None:
         self.path = path
         self._durable = durable
-        self._readers: list[_Connection] = []
+        self._readers: list[_SqliteSql] = []
         self._writer: _Writer | None = None
         self._write_lock = background.RLock()
         if path != IN_MEMORY:
@@ -109,7 +109,7 @@ class SqliteStore(Store):
             try:
                 connection = self._readers.pop()
             except IndexError:
-                connection = _Connection(self.path, self._durable)
+                connection = _SqliteSql(self.path, self._durable)
             connection.run("BEGIN")
             try:
                 yield connection
@@ -118,8 +118,8 @@ class SqliteStore(Store):
                 self._readers.append(connection)
 
     @contextmanager
-    def writing(self, workspace: int | None, patience: float = PATIENCE) -> Iterator[Sql]:
-        for left in self._tries(patience):
+    def writing(self, workspace: int | None, timeout: float = TIMEOUT) -> Iterator[Sql]:
+        for left in self._tries(timeout):
             with self._errors_named():
                 if self._write_lock.acquire(timeout=left):
                     try:
@@ -131,11 +131,11 @@ class SqliteStore(Store):
                     finally:
                         self._write_lock.release()
 
-    def scrub(self, patience: float) -> bool:
+    def scrub(self, timeout: float) -> bool:
         """The log holds earlier states of each page. Writers are kept waiting only while it is being emptied."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while True:
-            with self._errors_named(), closing((connection := _Connection(self.path, self._durable)).raw):
+            with self._errors_named(), closing((connection := _SqliteSql(self.path, self._durable)).raw):
                 connection.run("PRAGMA busy_timeout = 50")
                 if not connection.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                     return True
@@ -162,17 +162,17 @@ class SqliteStore(Store):
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
         # A write-ahead log needs memory that all share, so two machines would corrupt it.
         journal = "DELETE" if mounts.is_on_network(self.path) else "WAL"
-        for _ in self._tries(PATIENCE):
+        for _ in self._tries(TIMEOUT):
             with self._errors_named(), closing((connection := _Writer(self.path, durable=False)).raw):
                 # For a new file: half the writes for a batch, and little more for one record.
                 connection.run("PRAGMA page_size = 8192")
                 if connection.run_if_free(f"PRAGMA journal_mode = {journal}") or journal != "WAL":
                     return  # a log can be given up only by the first to open it
 
-    def _tries(self, patience: float) -> Iterator[float]:
+    def _tries(self, timeout: float) -> Iterator[float]:
         """Yields the time that is left. Nothing is held between tries, so forks and other green threads go on."""
-        deadline = time.monotonic() + patience
-        yield patience
+        deadline = time.monotonic() + timeout
+        yield timeout
         while (left := deadline - time.monotonic()) > 0:
             with background.blocking():
                 time.sleep(_BETWEEN_TRIES)
@@ -198,8 +198,8 @@ def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
 
     They are large, because each statement hands the interpreter to other threads and must wait to get it back.
     """
-    for start in range(0, len(items), _MOST_AT_ONCE):
-        part = items[start : start + _MOST_AT_ONCE]
+    for start in range(0, len(items), _MAX_AT_ONCE):
+        part = items[start : start + _MAX_AT_ONCE]
         yield part, (1 << (len(part) - 1).bit_length()) - len(part)
 
 
@@ -214,6 +214,6 @@ def _forget_all() -> None:
 
 
 _open_stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
-_inherited: list[_Connection | None] = []
+_inherited: list[_SqliteSql | None] = []
 forks.before(_close_all)
 forks.in_child(_forget_all)

@@ -12,7 +12,7 @@ from xybern.exceptions import XybernError
 
 Row = tuple[Any, ...]
 
-PATIENCE = 30.0  # seconds to wait for the write lock
+TIMEOUT = 30.0  # seconds to wait for the write lock
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 
 
@@ -65,11 +65,11 @@ class Store(ABC):
         """A consistent view, which waits for no writer."""
 
     @abstractmethod
-    def writing(self, workspace: int | None, patience: float = PATIENCE) -> AbstractContextManager[Sql]:
+    def writing(self, workspace: int | None, timeout: float = TIMEOUT) -> AbstractContextManager[Sql]:
         """The only writer of this workspace; with None, the only writer of what belongs to no workspace."""
 
     @abstractmethod
-    def scrub(self, patience: float) -> bool:
+    def scrub(self, timeout: float) -> bool:
         """Clear the ledger's erased content out of the database's files. False if readers held on to it too long."""
 
     @abstractmethod
