@@ -51,7 +51,6 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).charter_tests
 	$(BENCH).startup
 	$(BENCH).overhead
-	$(BENCH).floor
 	$(BENCH).intake
 	$(BENCH).frameworks
 	$(BENCH).scaling

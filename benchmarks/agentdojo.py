@@ -12,11 +12,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from benchmarks.harness import table
 from xybern.charter import Charter
 from xybern.model.agents import Profile, Tool
+from xybern.model.decided import entry_of
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import chain_id, record_id
-from xybern.model.record import content_of, entry_of
+from xybern.model.record import Content, content_of
 from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
@@ -27,6 +31,10 @@ from xybern.workspace.workspace import Workspace
 AGENT = "assistant"
 
 Json = dict[str, Any]
+
+
+def _content(request: Request) -> Content:
+    return content_of(request.arguments, encode(request.arguments), request.prompt if request.step == 1 else None)
 
 
 def actions(calls: list[Json], prompt: str) -> Iterator[Request]:
@@ -40,9 +48,9 @@ def learned(suite: Json, tasks: list[Json]) -> Charter:
     workspace = Workspace.in_memory()
     tools = [Tool(tool["name"], tool["description"], tool["schema"]) for tool in suite["tools"]]
     entries = [
-        entry_of(action, content_of(action, encode(action.arguments)), "allow", "no-charter", "")
+        entry_of(replace(request, content=_content(request)), Evaluation("allow", "no-charter", ""))
         for task in tasks
-        for action in actions(task["calls"], task["prompt"])
+        for request in actions(task["calls"], task["prompt"])
     ]
     with workspace.writing() as tx:
         ingest.ingest(tx, [Profile(AGENT, "custom", tools), *entries])
@@ -52,9 +60,9 @@ def learned(suite: Json, tasks: list[Json]) -> Charter:
 def first_hold(charter: Charter, calls: list[Json], prompt: str) -> str | None:
     workspace = Workspace.in_memory()
     with workspace.writing() as tx:
-        for action in actions(calls, prompt):
-            if (decision := decide(workspace, tx, charter, action)).verdict != "allow":
-                return f"{action.name}: {decision.reason}"
+        for request in actions(calls, prompt):
+            if (decision := decide(workspace, tx, charter, request)).verdict != "allow":
+                return f"{request.action}: {decision.reason}"
     return None
 
 

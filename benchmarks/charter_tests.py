@@ -42,7 +42,7 @@ def microseconds(charter: Charter, template: str, calls: int) -> float:
         actions = [Request("agent", "tool", {"value": value}, prompt=PROSE) for value in values]
         started = time.process_time()
         for action in actions:
-            charter.match(action)
+            charter.evaluate(action)
         rounds.append((time.process_time() - started) / calls * 1e6)
     return min(rounds)
 

@@ -14,13 +14,16 @@ from itertools import count, islice
 from random import Random
 from typing import Any
 
+from msgspec.structs import replace
+
 from benchmarks.harness import run, scratch
 from xybern.charter import Charter
 from xybern.ledger.keys import Signer, to_base64url
 from xybern.ledger.statements import record_of_batch, statement
 from xybern.model.agents import Profile, Tool
+from xybern.model.decided import entry_of
 from xybern.model.names import first_id_at, record_id
-from xybern.model.record import Entry, Signature, content_of, entry_of
+from xybern.model.record import Entry, Signature, content_of
 from xybern.model.request import Hop, Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
@@ -106,9 +109,10 @@ def decisions(random: Random, start: datetime, gap: timedelta) -> Iterator[Entry
             moment = start + gap * number
             id, time = f"{first_id_at(moment)}{number:012x}", moment.timestamp()
             target = arguments.pop("to") if tool == "handoff" else None
-            action = Request(agent, tool, arguments, id, time, session, chain, step, user, hops, target, prompt, False)
-            match = charter.match(action)
-            entry = entry_of(action, content_of(action, encode(arguments)), match.verdict, match.rule, match.reason)
+            request = Request(agent, tool, arguments, id, time, session, chain, step, user, hops, target, prompt, False)
+            match = charter.evaluate(request)
+            content = content_of(arguments, encode(arguments), prompt if step == 1 else None)
+            entry = entry_of(replace(request, content=content), match)
             if target is None:
                 entry.record.outcome = "failed" if random.random() < 0.02 else "ran"
             else:

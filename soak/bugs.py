@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from soak.sheet import ADMIN, user_name
 from xybern.charter import Charter
-from xybern.gate.clerk import Clerk
 from xybern.gate.instrument import threads
+from xybern.gate.pipeline import Authorization
 from xybern.journal.journal import Journal
 from xybern.model.access import Unauthenticated
 from xybern.model.names import record_id
@@ -54,14 +54,11 @@ def _forget_spending(limit: int) -> None:
 
 
 def _ask_without(**forgotten: object) -> None:
-    def ask(real: Any, tx: object, action: Request, match: object) -> Any:
-        return real(tx, replace(action, **forgotten), match)
-
-    _always(escalations, "ask", ask)
+    _always(escalations, "fingerprints", lambda real, secrets, request: real(secrets, replace(request, **forgotten)))
 
 
-def _match_as_admin(match: Any, charter: Charter, action: Request) -> Any:
-    return match(charter, replace(action, user=user_name(ADMIN)) if action.name == "promote" else action)
+def _evaluate_as_admin(real: Any, charter: Charter, request: Request, context: object) -> Any:
+    return real(charter, replace(request, user=user_name(ADMIN)) if request.action == "promote" else request, context)
 
 
 def _observe_until_heard() -> None:
@@ -71,7 +68,7 @@ def _observe_until_heard() -> None:
         known = real(state_cache)
         return replace(known, mode="observe") if known.revision < 0 else known
 
-    _always(StateCache, "standing", state)
+    _always(StateCache, "state", state)
 
 
 def _take_a_refused_key_for_an_outage() -> None:
@@ -89,10 +86,10 @@ def _take_a_refused_key_for_an_outage() -> None:
 BUGS: dict[str, Callable[[], None]] = {
     "refusal": partial(
         _now_and_then,
-        Clerk,
-        "act_on",
-        lambda _, ruling, __: ruling.action.name == "wipe",
-        _skip,
+        Authorization,
+        "_enforce",
+        lambda _, decided: decided.request.action == "wipe",
+        lambda _, __, decided: decided,
         _EVERY,
     ),
     "record-lost": partial(_now_and_then, Journal, "append", _is_allowed, _skip, _EVERY),
@@ -103,7 +100,7 @@ BUGS: dict[str, Callable[[], None]] = {
     "approval": partial(_now_and_then, escalations, "_set_status", lambda _, __, to: to == "spent", _skip, 2),
     "binding-user": partial(_ask_without, user=None),
     "binding-conversation": partial(_ask_without, binding=Binding()),
-    "user": partial(_always, Charter, "match", _match_as_admin),
+    "user": partial(_always, Charter, "evaluate", _evaluate_as_admin),
     "attribution-pool": partial(setattr, threads, "_submit_in_scope", lambda submit, *_, **__: submit),
     "attribution-queue": partial(setattr, threads, "follow_through_queues", lambda: None),
     "mode": _observe_until_heard,

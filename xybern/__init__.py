@@ -6,6 +6,7 @@ auto.connect(mode="enforce")
 
 from importlib import import_module
 
+from xybern._version import __version__ as __version__
 from xybern.exceptions import (
     ApprovalRejected,
     CharterError,
@@ -22,10 +23,9 @@ if TYPE_CHECKING:
     from xybern import auto
     from xybern.api import aauthorize, authorize, flush, on_decision, protected, session
     from xybern.charter import Charter
+    from xybern.decision import Decision
     from xybern.model.admin import Escalation
-    from xybern.model.decision import Decision
 
-__version__ = "0.1.0"
 __all__ = [
     "ApprovalRejected",
     "Charter",
@@ -47,7 +47,7 @@ __all__ = [
     "session",
 ]
 
-_HOMES = {"Charter": "xybern.charter", "Decision": "xybern.model.decision", "Escalation": "xybern.model.admin"}
+_HOMES = {"Charter": "xybern.charter", "Decision": "xybern.decision", "Escalation": "xybern.model.admin"}
 
 
 def __getattr__(name: str) -> object:

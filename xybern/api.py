@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
 from xybern.adapters._core.interrupts import bubbled
+from xybern.decision import Decision
 from xybern.gate import listeners
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Session, new_session
@@ -14,11 +15,10 @@ from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.signatures import FunctionSignature
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.permit import Permit
-from xybern.gate.steps import adrive, drive
 from xybern.model.agents import Tool
-from xybern.model.decision import Decision
 from xybern.model.evaluation import BuiltIn
 from xybern.runtime import connection
+from xybern.util.steps import adrive, drive
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -71,8 +71,8 @@ _ASKED = InterceptionPoint(lambda action, arguments, agent: ToolCall(action, arg
 
 
 def _decision(permit: Permit) -> Decision:
-    rulings = permit.rulings or (permit.scope.active_call.rulings if permit.call and permit.scope.active_call else ())
-    return rulings[0].decision if rulings else _NOT_GOVERNED
+    decided = permit.decided or (permit.scope.active_call.decided if permit.call and permit.scope.active_call else ())
+    return decided[0].decision if decided else _NOT_GOVERNED
 
 
 def _protect(function: Any, name: str | None, agent: str | None) -> Any:

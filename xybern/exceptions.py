@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from xybern.model.decision import Decision
+    from xybern.decision import Decision
 
 
 class XybernError(Exception):

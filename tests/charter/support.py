@@ -26,7 +26,7 @@ def readings(tests, value, path="args.x", **context):
         f"- {{action: strict, unless: {{'{path}': {tests}}}, then: block}}"
     )
     suspicious, strict = (
-        rules.match(Request("agent", name, {"x": value}, **context)).verdict for name in ("suspicious", "strict")
+        rules.evaluate(Request("agent", name, {"x": value}, **context)).verdict for name in ("suspicious", "strict")
     )
     return suspicious == "block", strict == "allow"
 

@@ -10,7 +10,7 @@ import pytest
 import xybern.charter
 from tests.charter.support import charter
 from xybern.charter import Charter
-from xybern.model.request import History, Hop, Request
+from xybern.model.request import Context, History, Hop, Request
 
 EXAMPLES = [
     *sorted(Path(__file__).with_name("cases").iterdir()),
@@ -25,8 +25,8 @@ def test_a_charter_passes_its_own_tests(path):
     for test in rules.tests:
         marks, spent = frozenset(), Counter()
         for step in test.steps:
-            action = Request(step.agent, step.action, step.arguments, prompt=test.prompt, history=History(marks, marks))
-            match = rules.match(action)
+            request = Request(step.agent, step.action, step.arguments, prompt=test.prompt)
+            match = rules.evaluate(request, Context(History(marks, marks)))
             over = [c.verdict for c in match.charges if c.amount is None or spent[c.counter] + c.amount > c.limit]
             assert [*over, match.verdict][0] == step.expect, f"line {step.line}"
             if step.expect == "allow":
@@ -36,7 +36,8 @@ def test_a_charter_passes_its_own_tests(path):
 
 def counters(budgets, agent="a", **context):
     return [
-        charge.counter for charge in charter(f"budgets: {budgets}").match(Request(agent, "pay", {}, **context)).charges
+        charge.counter
+        for charge in charter(f"budgets: {budgets}").evaluate(Request(agent, "pay", {}, **context)).charges
     ]
 
 
@@ -73,24 +74,24 @@ def test_a_count_belongs_to_its_owner_alone(per):
     ],
 )
 def test_amounts(value, amount):
-    (charge,) = charter("budgets: [{sum: args.x, max: 5}]").match(Request("a", "b", {"x": value})).charges
+    (charge,) = charter("budgets: [{sum: args.x, max: 5}]").evaluate(Request("a", "b", {"x": value})).charges
     assert charge.amount == amount
 
 
 def test_an_amount_is_not_rounded_by_the_application_s_context():
     with localcontext(prec=2):
-        (charge,) = charter("budgets: [{sum: args.x, max: 5}]").match(Request("a", "b", {"x": [1000, 49]})).charges
+        (charge,) = charter("budgets: [{sum: args.x, max: 5}]").evaluate(Request("a", "b", {"x": [1000, 49]})).charges
     assert charge.amount == 1049
 
 
 def test_only_what_may_run_is_charged():
     rules = charter("budgets: [{max: 1}]\nrules: [{action: ask, then: escalate}, {action: stop, then: block}]")
-    assert [len(rules.match(Request("a", name, {})).charges) for name in ("go", "ask", "stop")] == [1, 1, 0]
+    assert [len(rules.evaluate(Request("a", name, {})).charges) for name in ("go", "ask", "stop")] == [1, 1, 0]
 
 
 def test_escalations_take_the_most_approvers_and_the_shortest_time():
     rules = charter("rules: [{then: escalate, expires: 5m}, {id: two, then: escalate, approvers: 2}, {then: allow}]")
-    match = rules.match(Request("a", "b", {}))
+    match = rules.evaluate(Request("a", "b", {}))
     assert (match.verdict, match.rule, match.approvers, match.expires) == ("escalate", "two", 2, 300)
 
 
@@ -100,12 +101,16 @@ def test_history_is_kept_and_read_only_where_a_rule_needs_it():
         "rules:\n- {action: send, when: {chain.labels: {has: untrusted}}, then: block}\n"
         "- {action: ship, unless: {session.did: {has: test_*}}, then: block}"
     )
-    marks = {name: rules.match(Request("a", name, {})).marks for name in ("read_mail", "Test_All", "other")}
+    marks = {name: rules.evaluate(Request("a", name, {})).marks for name in ("read_mail", "Test_All", "other")}
     assert marks == {"read_mail": ("label:untrusted",), "Test_All": ("did:test_*",), "other": ()}
     assert [rules.reads_history(Request("a", name, {})) for name in ("send", "read_mail")] == [True, False]
     tainted = frozenset(marks["read_mail"])
     histories = History(session=tainted), History(chain=tainted), None
-    assert [rules.match(Request("a", "send", {}, history=h)).verdict for h in histories] == ["allow", "block", "block"]
+    assert [rules.evaluate(Request("a", "send", {}), Context(h)).verdict for h in histories] == [
+        "allow",
+        "block",
+        "block",
+    ]
     assert [rules.decide("a", name, {}).verdict for name in ("send", "ship")] == ["allow", "block"]
 
 
@@ -132,7 +137,7 @@ handoffs:
 
 def beneath(*agents, name="block_ip", arguments=None, **context):
     hops = tuple(Hop("id", source, target, 0.0) for source, target in pairwise(agents))
-    return TEAM.match(Request(agents[-1], name, arguments or {}, hops=hops, **context))
+    return TEAM.evaluate(Request(agents[-1], name, arguments or {}, hops=hops, **context))
 
 
 @pytest.mark.parametrize(

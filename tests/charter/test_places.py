@@ -6,7 +6,7 @@ import pytest
 
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern import Charter
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 
 HOSTS = {
     YES: [
@@ -153,7 +153,7 @@ def test_facts_carry_local_answers_to_another_process():
     facts = json.dumps(rules.facts(Request("a", "b", arguments, prompt="ana and abe")))
 
     def verdict(facts, **changed):
-        return rules.match(Request("a", "b", arguments | changed, facts=facts, prompt="ana abe")).verdict
+        return rules.evaluate(Request("a", "b", arguments | changed, prompt="ana abe"), Context(facts=facts)).verdict
 
     assert "ana" not in facts and "report" not in facts
     assert verdict(json.loads(facts)) == "allow"
@@ -166,7 +166,7 @@ def test_facts_carry_local_answers_to_another_process():
 def test_either_needs_facts_only_if_one_of_its_tests_does():
     def verdict(tests):
         text = f"charter: 1\ndefault: allow\nrules: [{{unless: {{args.to: {{either: {tests}}}}}, then: block}}]"
-        return Charter.parse(text).match(Request("a", "b", {"to": "10.0.0.7"}, facts={}))
+        return Charter.parse(text).evaluate(Request("a", "b", {"to": "10.0.0.7"}), Context(facts={}))
 
     assert verdict("{host: corp.example, cidr: 10.0.0.0/8}").verdict == "allow"
     assert verdict("{host: corp.example, in_prompt: true}").verdict == "block"

@@ -91,7 +91,7 @@ def test_the_engine_agrees_with_the_oracle(data, calls):
     for call in calls:
         expected = oracle.verdict(data, *call)
         assert forwards.decide(*call).verdict == expected
-        assert backwards.match(Request(*call)).verdict == expected
+        assert backwards.evaluate(Request(*call)).verdict == expected
 
 
 @seeded
@@ -120,9 +120,9 @@ def spoiled(value):
 @given(charters(any_tests), calls)
 def test_making_a_value_unreadable_never_loosens_a_verdict(data, call):
     charter, (agent, action, arguments) = from_data(**data), call
-    before = charter.match(Request(agent, action, arguments, prompt="a 5")).verdict
+    before = charter.evaluate(Request(agent, action, arguments, prompt="a 5")).verdict
     for changed in spoiled(arguments):
-        after = charter.match(Request(agent, action, changed, prompt="a 5")).verdict
+        after = charter.evaluate(Request(agent, action, changed, prompt="a 5")).verdict
         if (data["default"], before, after) != ("block", "block", "escalate"):  # see the next test
             assert STRICTNESS[after] >= STRICTNESS[before]
 
@@ -165,7 +165,7 @@ EVERY_TEST = from_data(
         for key in ("when", "unless")
         for path in ("args", "args.x", "args.x.y?", "links?", "emails")
     ],
-    budgets=[{"sum": "args.x", "max": 5}],
+    budgets=[{"sum": "args.x", "max": 5, "then": "escalate"}],
 )
 
 

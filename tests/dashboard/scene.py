@@ -1,16 +1,18 @@
-"""Things for the dashboard to show, made by the code that settles real calls."""
+"""Things for the dashboard to show, made by the code that commits real calls."""
 
 import os
 import time
+
+from msgspec.structs import replace
 
 from benchmarks import ledgers
 from xybern.charter import Charter
 from xybern.model.agents import Pin, Process, Profile, Tool
 from xybern.model.names import chain_id, random_id, record_id
 from xybern.model.record import Content, content_of
-from xybern.model.request import Hop, Request
+from xybern.model.request import NO_CONTEXT, Hop, Request
 from xybern.values.form import encode
-from xybern.workspace.commit import settle
+from xybern.workspace.commit import commit, fingerprints
 from xybern.workspace.directory import agents, processes
 
 CHARTER = """\
@@ -59,12 +61,15 @@ class Errand:
 
     def call(self, agent, name, arguments, target=None, pin=None, redact=False, sender=None):
         self.steps += 1
-        action = Request(agent, name, arguments, record_id(), time.time(), self.session, self.chain, self.steps)
-        action.user, action.hops, action.target, action.pin = self.user, self.hops, target, pin
-        action.prompt, action.enforced = self.prompt, self.enforced
-        content = Content(arguments_sha256="0" * 64) if redact else content_of(action, encode(arguments))
-        with self.admin_api.workspace.writing() as tx:
-            decision = settle(tx, self.admin_api.workspace.state(tx), action, content, self.charter.match(action))
+        request = Request(agent, name, arguments, record_id(), time.time(), self.session, self.chain, self.steps)
+        content = content_of(arguments, encode(arguments), self.prompt if self.steps == 1 else None)
+        content = Content(arguments_sha256="0" * 64) if redact else content
+        request = replace(request, user=self.user, hops=self.hops, target=target, pin=pin, prompt=self.prompt)
+        request = replace(request, enforced=self.enforced, content=content)
+        workspace, evaluation = self.admin_api.workspace, self.charter.evaluate(request)
+        prints = fingerprints(workspace.secrets, request, evaluation)
+        with workspace.writing() as tx:
+            decision = commit(tx, workspace.state(tx), request, NO_CONTEXT, evaluation, prints).decision
             tx.entries[0].record.sender = sender
         return decision
 

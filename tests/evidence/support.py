@@ -6,10 +6,14 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from xybern.ledger import auditor
 from xybern.ledger.offline import verify_file
+from xybern.model.decided import entry_of
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import first_id_at, record_id
-from xybern.model.record import content_of, entry_of
+from xybern.model.record import content_of
 from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace import ingest
@@ -32,15 +36,16 @@ PAYER = """
 """
 
 
-def desk_at(home):
+def admin_api_at(home):
     return WorkspaceAdmin(open_embedded(str(home)), "ana")
 
 
 def decision(arguments, days_ago=0, prompt=None):
     moment = datetime.now(UTC) - timedelta(days=days_ago)
     id = first_id_at(moment) + record_id()[18:]
-    action = Request("billing", "pay", arguments, id, moment.timestamp(), "ses_1", "chn_1", 1, "bo", prompt=prompt)
-    return entry_of(action, content_of(action, encode(arguments)), "allow", "default", "It is allowed")
+    request = Request("billing", "pay", arguments, id, moment.timestamp(), "ses_1", "chn_1", 1, "bo", prompt=prompt)
+    request = replace(request, content=content_of(arguments, encode(arguments), prompt))
+    return entry_of(request, Evaluation("allow", "default", "It is allowed"))
 
 
 def record(admin_api, *lines):

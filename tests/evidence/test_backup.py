@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence.support import PAYER, desk_at, export_of, payments
+from tests.evidence.support import PAYER, admin_api_at, export_of, payments
 from tests.support import ALLOW_ALL, python, xybern
 
 
@@ -50,7 +50,7 @@ def test_a_team_moves_to_another_database(lone_team, servers, empty_database, tm
 
 
 def test_a_backup_loads_only_whole_with_its_key_and_into_nothing(home, tmp_path):
-    payments(desk_at(home), 5)
+    payments(admin_api_at(home), 5)
     xybern("backup", "saved.db")
     new = tmp_path / "new"
 
@@ -64,7 +64,7 @@ def test_a_backup_loads_only_whole_with_its_key_and_into_nothing(home, tmp_path)
     assert "holds a workspace already" in refusal("--load", "saved.db", home=home)
     assert "not a backup" in refusal("--load", home / "keys/workspace.key")
     assert "holds no signing key" in refusal("--load", "saved.db")
-    desk_at(tmp_path / "stranger")
+    admin_api_at(tmp_path / "stranger")
     assert "the key that it was" in refusal(
         "--load", "saved.db", "--signing-key", tmp_path / "stranger/keys/workspace.key"
     )
@@ -74,4 +74,4 @@ def test_a_backup_loads_only_whole_with_its_key_and_into_nothing(home, tmp_path)
         database.execute("DELETE FROM ledger WHERE position = 2")
     assert "Record 2 is missing" in refusal("--load", "edited.db")
     xybern("backup", "--load", "saved.db", env={"XYBERN_HOME": str(new)})
-    assert export_of(desk_at(new)) == export_of(desk_at(home))
+    assert export_of(admin_api_at(new)) == export_of(admin_api_at(home))

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.evidence import independent
-from tests.evidence.support import PAYER, check, desk_at, payments
+from tests.evidence.support import PAYER, admin_api_at, check, payments
 from tests.support import ALLOW_ALL, python, xybern
 from xybern import PolicyBlocked, authorize
 
@@ -82,7 +82,7 @@ def test_bad_usage_is_neither_intact_nor_tampered(arguments, complaint):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_shows_progress(home):
-    payments(desk_at(home), 300)
+    payments(admin_api_at(home), 300)
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "xybern", "ledger", "verify"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"})

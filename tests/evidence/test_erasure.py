@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.evidence.support import PAYER, check, decision, desk_at, export_of, files_holding, payments, record
+from tests.evidence.support import PAYER, admin_api_at, check, decision, export_of, files_holding, payments, record
 from tests.support import eventually, python, rules
 from xybern import PolicyEscalated, authorize
 from xybern.exceptions import ConfigError
@@ -15,7 +15,7 @@ DAY = 86400
 
 @pytest.fixture
 def admin_api(home):
-    return desk_at(home)
+    return admin_api_at(home)
 
 
 def kept(admin_api):
@@ -51,7 +51,7 @@ def test_erased_text_leaves_every_file(admin_api, home, repeats):
 def test_a_reader_that_keeps_the_text_in_the_log_is_reported(admin_api, home, monkeypatch):
     monkeypatch.setattr(erasure, "TIMEOUT", 0.1)
     record(admin_api, entry := decision({"note": "PRIVATE-"}))
-    with desk_at(home).workspace.reading() as tx, pytest.raises(Conflict, match="Run this again"):
+    with admin_api_at(home).workspace.reading() as tx, pytest.raises(Conflict, match="Run this again"):
         tx.sql.rows("SELECT 1 FROM ledger")
         admin_api.erase(entry.record.id)
     admin_api.erase(entry.record.id)

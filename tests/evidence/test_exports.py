@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.evidence import independent
-from tests.evidence.support import AWKWARD, check, decision, desk_at, edited, export_of, payments, record
+from tests.evidence.support import AWKWARD, admin_api_at, check, decision, edited, export_of, payments, record
 from tests.support import ROOT
 from xybern.ledger import auditor
 from xybern.ledger.keys import Signer, to_base64url
@@ -19,13 +19,13 @@ from xybern.workspace.directory import agents
 
 @pytest.fixture
 def admin_api(home):
-    return desk_at(home)
+    return admin_api_at(home)
 
 
 @pytest.fixture(scope="module")
 def evidence(tmp_path_factory):
     """The lines and key of an export. Record n is `lines[n + 1]`; 8 is erased, and 9 is awkward."""
-    admin_api = desk_at(tmp_path_factory.mktemp("evidence"))
+    admin_api = admin_api_at(tmp_path_factory.mktemp("evidence"))
     ids = payments(admin_api, 9)
     record(admin_api, decision(AWKWARD, prompt="Pay «them»"))
     admin_api.erase(ids[8])

@@ -3,14 +3,14 @@ import json
 import pytest
 
 from tests.evidence import independent
-from tests.evidence.support import check, desk_at, edited, payments
+from tests.evidence.support import admin_api_at, check, edited, payments
 from xybern.exceptions import ConfigError
 from xybern.model.admin import Conflict, NotFound
 
 
 @pytest.fixture
 def admin_api(home):
-    return desk_at(home)
+    return admin_api_at(home)
 
 
 def test_each_record_has_a_receipt_that_shows_no_other(admin_api):

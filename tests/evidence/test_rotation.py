@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.evidence import independent
-from tests.evidence.support import PAYER, check, desk_at, export_of, payments
+from tests.evidence.support import PAYER, admin_api_at, check, export_of, payments
 from tests.support import ALLOW_ALL, python, xybern
 from xybern import authorize, auto
 from xybern.ledger.auditor import verify_workspace
@@ -32,7 +32,7 @@ def signing_keys(admin_api):
 
 
 def test_earlier_evidence_stays_verifiable(home):
-    admin_api, running = desk_at(home), desk_at(home)
+    admin_api, running = admin_api_at(home), admin_api_at(home)
     id = payments(running, 3)[0]
     old, export, receipt = admin_api.ledger_head(), export_of(admin_api), admin_api.receipt(id, None)
     keys = [xybern("ledger", "rotate").stdout.strip() for _ in range(2)]
@@ -48,7 +48,7 @@ def test_earlier_evidence_stays_verifiable(home):
 
 
 def test_a_leaked_key_is_of_no_more_use(home):
-    admin_api = desk_at(home)
+    admin_api = admin_api_at(home)
     payments(admin_api, 3)
     old = admin_api.ledger_head().key
     thief = with_key_file(admin_api, shutil.copy(home / "keys/workspace.key", "stolen.key"))
@@ -61,11 +61,11 @@ def test_a_leaked_key_is_of_no_more_use(home):
             tx.sql.run(f"DELETE FROM {table}")
     payments(thief, 9)
     assert check(export_of(thief), old).flaw is None
-    assert check(export_of(thief), new).flaw.how == desk_at(home).verify_ledger().flaw.how == "unsigned"
+    assert check(export_of(thief), new).flaw.how == admin_api_at(home).verify_ledger().flaw.how == "unsigned"
 
 
 def test_a_replica_that_has_the_prepared_key_never_stops(home):
-    admin_api = desk_at(home)
+    admin_api = admin_api_at(home)
     replica = with_key_file(admin_api, shutil.copy(home / "keys/workspace.key", "replica.key"))
     payments(replica, 1)
     before = admin_api.ledger_head().key
@@ -80,7 +80,7 @@ def test_a_replica_that_has_the_prepared_key_never_stops(home):
 
 
 def test_other_workspaces_keep_their_keys(home):
-    admin_api, file = desk_at(home), str(home / "keys/workspace.key")
+    admin_api, file = admin_api_at(home), str(home / "keys/workspace.key")
     other = WorkspaceAdmin(Workspace(admin_api.workspace.store, seed_at(file), "other", file), "bo")
     payments(other, 1)
     before = other.ledger_head().key

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.evidence.support import check, desk_at, export_of, payments, record
+from tests.evidence.support import admin_api_at, check, export_of, payments, record
 from tests.support import ALLOW_ALL, rules
 from xybern import PolicyEscalated, authorize
 from xybern.ledger.auditor import verify_workspace
@@ -13,7 +13,7 @@ from xybern.workspace.ledger import tree
 
 @pytest.fixture
 def admin_api(home):
-    return desk_at(home)
+    return admin_api_at(home)
 
 
 def tamper(admin_api, statement, *parameters):

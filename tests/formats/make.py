@@ -13,7 +13,7 @@ import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
 
-from tests.evidence.support import AWKWARD, decision, desk_at, record
+from tests.evidence.support import AWKWARD, admin_api_at, decision, record
 from tests.server import servers
 from tests.support import python, xybern
 from xybern import config
@@ -55,7 +55,7 @@ def fill(home, stored):
     def keep(name, *command):
         (stored / name).write_bytes(xybern(*command, encoding=None).stdout)
 
-    desk = desk_at(home)
+    desk = admin_api_at(home)
     desk.apply_charter(CHARTER, "The first")
     desk.set_mode("enforce")
     old, awkward, private = decision({"note": "old"}, days_ago=40), decision(AWKWARD), decision({"note": "private"})

@@ -229,7 +229,7 @@ def test_the_session_and_chain_follow_into_threads_and_pools(govern):
 
 @pytest.mark.faulty
 def test_a_bug_of_ours_refuses_when_enforcing_and_is_harmless_when_observing(govern, monkeypatch):
-    monkeypatch.setattr(Charter, "match", lambda *_: 1 / 0)
+    monkeypatch.setattr(Charter, "evaluate", lambda *_: 1 / 0)
     govern(mode="observe")
     plain("observed")
     govern(mode="enforce")

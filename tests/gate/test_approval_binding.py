@@ -1,6 +1,7 @@
 """An approval is spent only on the call that the person saw."""
 
 import functools
+import gc
 import json
 import os
 import sqlite3
@@ -45,7 +46,10 @@ def cancel():
 def held(call):
     with pytest.raises(xybern.PolicyEscalated) as hold:
         call()
-    return hold.value.escalation_id
+    id = hold.value.escalation_id
+    del hold
+    gc.collect()  # pytest's copy of the traceback would keep an argument alive, as a rival to an equal one.
+    return id
 
 
 def only_the_first_runs(admin_api, approved, other):

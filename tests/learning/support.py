@@ -36,4 +36,4 @@ class Learned:
         assert results and all(result.passed for result in results), self.text
 
     def __call__(self, tool, arguments=None, prompt=None, agent="bot", to=None):
-        return self.charter.match(Request(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict
+        return self.charter.evaluate(Request(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict

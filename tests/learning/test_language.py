@@ -5,7 +5,7 @@ import pytest
 from tests.charter.support import DOUBT, NO, YES, charter, readings
 from xybern.charter.parsers.links import emails, links
 from xybern.exceptions import CharterError
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 from xybern.values.form import unreadable
 
 EITHER = "{either: {host: corp.example, in: [bo@mail.example], in_prompt: true}}"
@@ -23,7 +23,7 @@ def test_either_gives_the_same_verdict_from_facts_alone():
     rules = charter(f"rules: [{{unless: {{args.to: {EITHER}}}, then: block}}]")
     for prompt, verdict in ("Tell cy@else.example", "allow"), ("Tell them", "block"):
         facts = rules.facts(Request("a", "send", {"to": "cy@else.example"}, prompt=prompt))
-        assert rules.match(Request("a", "send", {"to": "cy@else.example"}, facts=facts)).verdict == verdict
+        assert rules.evaluate(Request("a", "send", {"to": "cy@else.example"}), Context(facts=facts)).verdict == verdict
 
 
 @pytest.mark.parametrize("tests", ["{}", "[a]", "a", "{exists: true}", "{hots: a}", "{gt: many}"])
@@ -69,7 +69,7 @@ def test_links_covers_every_text_and_doubts_what_it_cannot_read():
 def test_otherwise_asks_about_other_sources_unless_another_entry_blocks_them():
     rules = charter("handoffs: [{to: [b, c], from: [a], otherwise: escalate}, {to: c, from: [a]}]")
     verdicts = [
-        rules.match(Request(source, "handoff", {}, target=target)).verdict for source, target in ["ab", "xb", "xc"]
+        rules.evaluate(Request(source, "handoff", {}, target=target)).verdict for source, target in ["ab", "xb", "xc"]
     ]
     assert verdicts == ["allow", "escalate", "block"]
     with pytest.raises(CharterError, match="`otherwise` cannot be `allow`"):

@@ -2,12 +2,15 @@ from contextlib import suppress
 
 import pytest
 from msgspec import Raw
+from msgspec.structs import replace
 
 import xybern
 from benchmarks import ledgers
 from tests.support import ALLOW_ALL, rules
+from xybern.model.decided import entry_of
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import first_id_at, record_id
-from xybern.model.record import Content, entry_of
+from xybern.model.record import Content
 from xybern.model.request import Request
 from xybern.workspace import ingest
 from xybern.workspace.admin.general import WorkspaceAdmin
@@ -33,7 +36,13 @@ def desk_with(*calls):
     workspace = Workspace.in_memory()
     actions = [(Request("bot", "pay", {}, record_id(), time, "s", "c"), content) for time, content in calls]
     with workspace.writing() as tx:
-        ingest.ingest(tx, [entry_of(action, content, "allow", "default", "") for action, content in actions])
+        ingest.ingest(
+            tx,
+            [
+                entry_of(replace(action, content=content), Evaluation("allow", "default", ""))
+                for action, content in actions
+            ],
+        )
     return WorkspaceAdmin(workspace, "test")
 
 

@@ -11,9 +11,9 @@ from xybern.model.admin import LogQuery
 WORK = """
 import os, signal, sys, time, xybern
 from xybern import auto
-from xybern.ledger import courier
+from xybern.journal import flusher
 
-courier._PERIOD = courier._EXIT_WAIT = 50  # only the way out delivers
+flusher._PERIOD = flusher._EXIT_WAIT = 50  # only the way out delivers
 BEFORE
 auto.connect(mode="observe")
 

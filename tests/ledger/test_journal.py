@@ -71,7 +71,7 @@ def test_a_torn_tail_and_a_damaged_line_hold_nothing_up(home):
     python(
         CALLS
         + """
-    from xybern import connection
+    from xybern.runtime import connection
     connection._wiring.flusher.stop()
     for n in range(3):
         xybern.authorize("count", {"n": n})

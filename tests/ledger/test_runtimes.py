@@ -41,7 +41,7 @@ def work():
         time.sleep(0.02)
 
 def approve():
-    while subprocess.run([sys.executable, "approve.py"]).returncode:
+    while subprocess.run([sys.executable, "approve.py"]).returncode == 3:
         time.sleep(0.05)
 
 ask = xybern.protected("ask")(lambda: ran.append("ask"))
@@ -52,10 +52,11 @@ print(*map(ran.count, ["look", "pay", "ask"]), xybern.flush(timeout=50))
 """
 APPROVE = """
 import os, sys
-from xybern import config, links
+from xybern import config
+from xybern.runtime import backends
 os.environ.update({"XYBERN_API_KEY": key} if (key := os.environ.get("ADMIN_KEY")) else {})
-desk = links.open_admin_api(config.resolve({}))
-sys.exit(not [desk.answer(held.id, True, None) for held in desk.pending()])
+admin_api = backends.open_admin_api(config.resolve({}))
+sys.exit(0 if [admin_api.answer(held.id, True, None) for held in admin_api.pending()] else 3)
 """
 
 
@@ -122,10 +123,10 @@ def test_a_fork_does_not_wait_for_a_locked_database(govern, home):
     govern.log()
     source = """
         import os, threading, xybern
-        from xybern.model import forks
-        from xybern.workspace import store
+        from xybern.util import forks
+        from xybern.workspace.storage import store
 
-        forks._LONGEST_WAIT = store.PATIENCE = 10_000
+        forks._LONGEST_WAIT = store.TIMEOUT = 10_000
         from xybern.workspace import sqlite
 
         waiting, try_once = threading.Event(), sqlite._Writer.run_if_free
@@ -148,7 +149,7 @@ def test_a_fork_waits_for_whatever_our_threads_import(workspace, mode):
     """A child that inherited half an import would hang on that module's lock."""
     source = """
         import os, sys, time, xybern
-        from xybern.model import background, forks
+        from xybern.util import background, forks
 
         def note(event, details):
             if event == "import" and background.current() not in (None, *forks._delaying):
@@ -172,7 +173,7 @@ def test_our_threads_import_nothing_among_green_threads(workspace, library):
     """The program's thread would fail if it met one of ours at a module's lock, which is green too."""
     source = """
 import sys, time, xybern
-from xybern.model import background
+from xybern.util import background
 sys.addaudithook(lambda event, details: event == "import" and background.current() and print(details[0]))
 xybern.auto.connect(mode="enforce")
 time.sleep(0.3)  # so that they are the first to need most things

@@ -182,7 +182,7 @@ def test_what_a_process_reports_cannot_refill_or_skip_a_budget(team, signer):
 
 
 def test_a_group_is_committed_together_and_one_bad_job_fails_alone(monkeypatch):
-    monkeypatch.setattr(committer, "MOST_WAITING", 8)
+    monkeypatch.setattr(committer, "MAX_WAITING", 8)
     groups, release = [], threading.Event()
 
     def commit(jobs):

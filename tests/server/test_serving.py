@@ -95,10 +95,10 @@ def test_tls_and_a_certificate_that_is_not_trusted_never_fails_open(tmp_path):
 
 
 @pytest.mark.parametrize("holder", ["the system's folder", "nobody"])
-def test_with_no_private_ca_the_systems_roots_count(principal, tmp_path):
+def test_with_no_private_ca_the_systems_roots_count(holder, tmp_path):
     file, folder = certificate(tmp_path), tmp_path / "roots"
     folder.mkdir()
-    if principal == "the system's folder":  # under OpenSSL's hash of its subject
+    if holder == "the system's folder":  # under OpenSSL's hash of its subject
         subject = x509.load_pem_x509_certificate(file.read_bytes()).subject.public_bytes()[2:]
         (folder / f"{sha1(subject).digest()[3::-1].hex()}.0").symlink_to(file)
     with running(Server(tmp_path / "server", options=["--tls-cert", file])) as started:
@@ -107,7 +107,7 @@ def test_with_no_private_ca_the_systems_roots_count(principal, tmp_path):
             admin_api.apply_charter(ALLOW_ALL, None)
         roots = {"SSL_CERT_DIR": str(folder), "SSL_CERT_FILE": "", "REQUESTS_CA_BUNDLE": ""}
         asked = python(ASK, env=team.env() | roots, check=False)
-    assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (principal == "nobody",) * 2
+    assert (asked.returncode != 0, "did not prove who it is" in asked.stderr) == (holder == "nobody",) * 2
 
 
 @pytest.mark.postgres

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xybern.model.record import stored_content
+from xybern.model.record import content_of
 from xybern.values.form import UNREADABLE, encode
 from xybern.values.shortening import MAX_STORED, is_shortened, shortened
 
@@ -33,7 +33,7 @@ def test_whatever_is_too_long_fits_and_says_that_it_was_cut(arguments):
 )
 def test_short_arguments_stay_whole_beside_a_long_one_with_a_digest_of_all(large):
     arguments = {"path": "/tmp/report", "data": large, "password": "swordfish"}
-    content = stored_content(arguments, encode(arguments), None)
+    content = content_of(arguments, encode(arguments), None)
     kept = msgspec.json.decode(content.arguments)
     assert len(content.arguments) <= MAX_STORED
     assert (kept["path"], kept["password"]) == ("/tmp/report", "[masked]")
@@ -43,4 +43,4 @@ def test_short_arguments_stay_whole_beside_a_long_one_with_a_digest_of_all(large
 
 def test_a_cut_leaves_no_part_of_a_credential():
     arguments = {"text": ("gh" + "p_" + "Zq7Lm2Xv9" * 4 + " and so on " * 20) * 8000}
-    assert b"Zq7" not in bytes(stored_content(arguments, encode(arguments), None).arguments)
+    assert b"Zq7" not in bytes(content_of(arguments, encode(arguments), None).arguments)

@@ -11,8 +11,7 @@ from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
 from xybern.charter.paths import Path, is_empty
 from xybern.charter.readings import unpacked
-from xybern.model.request import Request
-from xybern.values.form import UNREADABLE
+from xybern.model.request import Context, Request
 
 Answer = bool | str  # text means unknown, and is the path that could not be read
 
@@ -26,18 +25,18 @@ class Fact(Struct, frozen=True):
     key: str
     check: Check
 
-    def work_out(self, values: list[Any], action: Request) -> list[Truth]:
+    def work_out(self, values: list[Any], request: Request) -> list[Truth]:
         if len(values) == 1:
-            return [self.check(values[0], action)]
+            return [self.check(values[0], request)]
         if len(values) > _MAX_LOCAL_VALUES:
             return []
         deadline = time.thread_time() + _CPU_SECONDS
-        return [self.check(value, action) if time.thread_time() < deadline else None for value in values]
+        return [self.check(value, request) if time.thread_time() < deadline else None for value in values]
 
-    def answers(self, values: list[Any], action: Request) -> list[Truth]:
-        if action.facts is None:
-            return self.work_out(values, action) or [None] * len(values)
-        given = action.facts.get(self.key)
+    def answers(self, values: list[Any], request: Request, context: Context) -> list[Truth]:
+        if context.facts is None:
+            return self.work_out(values, request) or [None] * len(values)
+        given = context.facts.get(self.key)
         if type(given) is not list or len(given) != len(values):
             return [None] * len(values)
         return [truth if type(truth) is bool else None for truth in given]
@@ -54,32 +53,36 @@ class Clause(Struct, frozen=True, gc=False):
     second_look: Check | None = None
     marks: frozenset[str] = frozenset()  # of history, that it reads
 
-    def holds(self, action: Request) -> Answer:
+    def holds(self, request: Request, context: Context) -> Answer:
         truth: Truth = True
         if self.each or self.fact:
-            values = self.path.elements(action)
-            truth = self._across(values and self._of_elements(values, action))
+            values = self.path.elements(request)
+            truth = self._across(values and self._of_elements(values, request, context))
         if self.whole:
-            truth = every([truth, self._across([*map(self.whole, self._found(action))])])
+            truth = every([truth, self._across([*map(self.whole, self._found(request))])])
         if self.second_look and not truth:
-            found = [action.arguments] if self.path.name == "args" else self.path.find(action)
+            found = [request.arguments] if self.path.name == "args" else self.path.find(request)
             truth = some([truth, *map(self.second_look, found)])
         return self.path.name if truth is None else truth
 
-    def _found(self, action: Request) -> list[Any]:
-        found = self.path.find(action) or [None]
+    @property
+    def is_slow(self) -> bool:
+        return not SLOW.isdisjoint(self.tests)
+
+    def _found(self, request: Request) -> list[Any]:
+        found = self.path.find(request) or [None]
         return [value for value in found if not is_empty(unpacked(value))] if self.path.optional else found
 
-    def _of_elements(self, values: list[Any], action: Request) -> list[Truth]:
+    def _of_elements(self, values: list[Any], request: Request, context: Context) -> list[Truth]:
         if self.each is None:
-            return self.fact.answers(values, action) if self.fact else []
-        if len(values) == 1 or SLOW.isdisjoint(self.tests):
+            return self.fact.answers(values, request, context) if self.fact else []
+        if len(values) == 1 or not self.is_slow:
             truths = list(map(self.each, values))
         else:
             deadline = time.thread_time() + _CPU_SECONDS
             truths = [self.each(value) if time.thread_time() < deadline else None for value in values]
         if self.fact:
-            return list(map(every, zip(truths, self.fact.answers(values, action), strict=True)))
+            return list(map(every, zip(truths, self.fact.answers(values, request, context), strict=True)))
         return truths
 
     def _across(self, truths: list[Truth]) -> Truth:
@@ -88,23 +91,9 @@ class Clause(Struct, frozen=True, gc=False):
         return truths[0] if len(truths) == 1 else every(truths) if self.strict else some(truths)
 
 
-class ArgumentClause(Clause, frozen=True, gc=False):
-    """Most clauses test one argument that is a single value, and then there is nothing to walk."""
-
-    def holds(self, action: Request) -> Answer:
-        arguments = action.arguments
-        value = arguments.get(self.path.steps[0])
-        kind = type(value)
-        is_single = (value and "[" not in value) if kind is str else (kind is int or kind is float)
-        if is_single and UNREADABLE not in arguments and (check := self.each):
-            truth = check(value)
-            return self.path.name if truth is None else truth
-        return super().holds(action)
-
-
 class HistoryClause(Clause, frozen=True, gc=False):
-    def holds(self, action: Request) -> Answer:
-        history = action.history
+    def holds(self, request: Request, context: Context) -> Answer:
+        history = context.history
         if history is None:
             return self.path.name
         return not self.marks.isdisjoint(history.chain if self.path.name.startswith("chain") else history.session)
@@ -123,8 +112,7 @@ def compile_clause(
     each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in local])
     whole = _all_of([check for test, check in checks.items() if test in WHOLE])
     fact = _fact(path, tests, checks, local) if local else None
-    kind = ArgumentClause if len(path.steps) == 1 and not whole and not fact else Clause
-    return kind(line, path, tests, strict, each, whole, fact, second_look)
+    return Clause(line, path, tests, strict, each, whole, fact, second_look)
 
 
 def _all_of(checks: list[Check]) -> Check | None:

@@ -11,7 +11,7 @@ from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 
 RISKS = ("low", "medium", "high")
 
@@ -22,10 +22,10 @@ class Group(Struct, frozen=True, gc=False):
     needs_all: bool
     parts: "tuple[Condition, ...]"
 
-    def holds(self, action: Request) -> Answer:
+    def holds(self, request: Request, context: Context) -> Answer:
         result: Answer = self.needs_all
         for part in self.parts:
-            answer = part.holds(action)
+            answer = part.holds(request, context)
             if answer is not self.needs_all:
                 if type(answer) is bool:
                     return answer

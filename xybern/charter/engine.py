@@ -1,9 +1,8 @@
 """A loaded Charter, and the questions that it answers."""
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from decimal import Decimal
+from itertools import repeat
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -11,17 +10,16 @@ from msgspec.structs import replace
 from xybern.charter import loader
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
-from xybern.charter.entries import Finding
 from xybern.charter.handoffs import Routes, stricter
 from xybern.charter.plans import Plan, Planner
+from xybern.decision import Decision
 from xybern.exceptions import CharterError
-from xybern.model.decision import Decision
 from xybern.model.evaluation import BuiltIn, Charge, Evaluation
-from xybern.model.request import History, Request
+from xybern.model.request import NEW_SESSION, NO_CONTEXT, Context, Request
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.results import Filter
 
-_NOTHING_YET = History()
+_NOTHING_USED = repeat(Decimal(0))
 _MAX_PLANS = 50_000
 _LONGEST_KEPT_NAMES = 400
 
@@ -32,10 +30,9 @@ class Charter:
     def __init__(self, text: str, origin: str = "charter") -> None:
         self.text = text
         self.origin = origin
-        with _collector_paused():
-            self.contents = loader.load(text, origin)
-            self.planner = Planner(self.contents)
-            self.routes = Routes(self.contents)
+        self.contents = loader.load(text, origin)
+        self.planner = Planner(self.contents)
+        self.routes = Routes(self.contents)
         self.tests = self.contents.tests
         self._plans = _Plans(self.planner)
 
@@ -61,42 +58,47 @@ class Charter:
         return type(self), (self.text, self.origin)
 
     def decide(self, agent: str, action: str, arguments: object = None) -> Decision:
-        """The verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
+        """Give the verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
         try:
-            arguments = snapshot(arguments)[0]
+            request = Request(agent, action, snapshot(arguments)[0])
         except OverLimit as error:
             return Decision("block", BuiltIn.LIMITS, str(error))
-        return self._plans[agent, action].judge(Request(agent, action, arguments, history=_NOTHING_YET)).decision
+        result = self.evaluate(request, NEW_SESSION).within_limits(_NOTHING_USED)
+        return Decision(result.verdict, result.rule, result.reason)
 
-    def match(self, action: Request) -> Evaluation:
-        """The verdict on a call or hand-off, and what the workspace must still settle."""
-        if action.target is not None:
-            return self._beneath_hops(self.routes.between(action.agent, action.target).finding, action).match
-        plan = self._plans[action.agent, action.name]
-        finding = plan.judge(action)
-        if not (action.hops or plan.budgets or plan.marks):
-            return finding.match
-        match = self._beneath_hops(finding, action).match
-        if match.verdict in ("block", "terminate"):
-            return match
-        return replace(match, charges=self._charges(plan, action), marks=plan.marks)
+    def evaluate(self, request: Request, context: Context = NO_CONTEXT) -> Evaluation:
+        """Give the verdict on a call or hand-off, and what the workspace must still count or remember for it."""
+        if request.target is not None:
+            return self._beneath_hops(self.routes.between(request.agent, request.target).evaluation, request, context)
+        plan = self._plans[request.agent, request.action]
+        evaluation = plan.evaluate(request, context)
+        if request.hops:
+            evaluation = self._beneath_hops(evaluation, request, context)
+        if not (request.hops or plan.budgets or plan.marks) or evaluation.verdict in ("block", "terminate"):
+            return evaluation
+        return replace(evaluation, charges=self._charges(plan, request), marks=plan.marks)
 
-    def charges_and_marks(self, action: Request) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
+    def may_be_slow(self, request: Request) -> bool:
+        """A parser can take a second even over a short text."""
+        granted = clauses(*(grant.when for grant, _ in self.routes.grants_above(request)))
+        return self._plans[request.agent, request.action].is_slow or any(clause.is_slow for clause in granted)
+
+    def charges_and_marks(self, request: Request) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
         """An action's charges and marks, whatever the rules make of it. Only the amounts depend on its arguments."""
-        if action.target is not None:
+        if request.target is not None:
             return (), ()
-        plan = self._plans[action.agent, action.name]
-        return self._charges(plan, action), plan.marks
+        plan = self._plans[request.agent, request.action]
+        return self._charges(plan, request), plan.marks
 
-    def reads_history(self, action: Request) -> bool:
-        """Whether `match` needs `action.history`. Without it, conditions on history are unknown."""
-        return bool(self.contents.marks) and any(clause.marks for clause in self._asking(action))
+    def reads_history(self, request: Request) -> bool:
+        """Conditions on history are unknown unless the context has it."""
+        return bool(self.contents.marks) and any(clause.marks for clause in self._asking(request))
 
-    def facts(self, action: Request) -> dict[str, Any]:
-        """What another process would need as `action.facts` to match this action. It holds no argument's value."""
+    def facts(self, request: Request) -> dict[str, Any]:
+        """Another process needs these in its context to evaluate the request. They hold no argument's value."""
         return {
-            clause.fact.key: clause.fact.work_out(clause.path.elements(action), action)
-            for clause in self._asking(action)
+            clause.fact.key: clause.fact.work_out(clause.path.elements(request), request)
+            for clause in self._asking(request)
             if clause.fact
         }
 
@@ -104,27 +106,30 @@ class Charter:
         """What `results` does to each text that this tool returns, if anything."""
         return self._plans[agent, action_name].result_filter
 
-    def explain(self, action: Request) -> list[str]:
-        """A line for each entry that bears on the action, saying why it does or does not match."""
+    def explain(self, request: Request, context: Context = NO_CONTEXT) -> list[str]:
+        """Give a line for each entry that bears on the request, saying why it does or does not match."""
         from xybern.charter.explain import explain
 
-        return explain(self, action)
+        lines, evaluation = explain(self.planner, self.routes, request, context), self.evaluate(request, context)
+        if evaluation.rule == BuiltIn.DEFAULT and request.target is None:
+            lines.append(f"default: no rule matches for certain, so {evaluation.verdict}")
+        return lines
 
-    def _beneath_hops(self, finding: Finding, action: Request) -> Finding:
-        refusal = self.routes.refusal(action)
-        return stricter(finding, refusal) if refusal else finding
+    def _beneath_hops(self, evaluation: Evaluation, request: Request, context: Context) -> Evaluation:
+        refusal = self.routes.refusal(request, context)
+        return stricter(evaluation, refusal) if refusal else evaluation
 
-    def _charges(self, plan: Plan, action: Request) -> tuple[Charge, ...]:
-        charges = [grant.charge(action, hop) for grant, hop in self.routes.grants_above(action)]
-        charges += [budget.charge(action) for budget in plan.budgets]
+    def _charges(self, plan: Plan, request: Request) -> tuple[Charge, ...]:
+        charges = [grant.charge(request, hop) for grant, hop in self.routes.grants_above(request)]
+        charges += [budget.charge(request) for budget in plan.budgets]
         return tuple({charge.counter: charge for charge in charges if charge}.values())
 
-    def _asking(self, action: Request) -> tuple[Clause, ...]:
-        if action.target is not None or not self.contents.asks:
+    def _asking(self, request: Request) -> tuple[Clause, ...]:
+        if request.target is not None or not self.contents.asks:
             return ()
-        asking = self._plans[action.agent, action.name].asking
-        if action.hops:
-            asking += tuple(clauses(*(grant.when for grant, _ in self.routes.grants_above(action))))
+        asking = self._plans[request.agent, request.action].asking
+        if request.hops:
+            asking += tuple(clauses(*(grant.when for grant, _ in self.routes.grants_above(request))))
         return asking
 
 
@@ -141,15 +146,3 @@ class _Plans(dict[tuple[str, str], Plan]):
         if sum(map(len, names)) <= _LONGEST_KEPT_NAMES:
             self[names] = plan
         return plan
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and frees none, so collecting would only double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

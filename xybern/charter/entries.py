@@ -1,7 +1,7 @@
 """What a Charter is made of, once loaded. Each entry answers for itself."""
 
 from collections.abc import Callable
-from decimal import Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
@@ -11,46 +11,26 @@ from xybern.charter.conditions import Condition
 from xybern.charter.identity import counter
 from xybern.charter.paths import Path
 from xybern.charter.readings import as_number
-from xybern.model.decision import Decision
-from xybern.model.evaluation import DEFAULT_EXPIRY, Charge, Evaluation, Verdict
+from xybern.model.evaluation import EXACT, Charge, Evaluation, Verdict
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Hop, Request
+from xybern.model.request import Context, Hop, Request
 from xybern.util.globs import Matcher
 
 _ONE = Decimal(1)
 _MAX_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
-_EXACT = Context(prec=3 * _MAX_DIGITS)  # the application's own context may round
 
 OWNERS: dict[str, Callable[[Request], str | None]] = {
-    "agent": lambda action: agent_key(action.agent),
+    "agent": lambda request: agent_key(request.agent),
     "workspace": lambda action: None,
-    "user": lambda action: action.user,
-    "session": lambda action: action.own_session,
-    "chain": lambda action: action.chain,
+    "user": lambda request: request.user,
+    "session": lambda request: request.own_session,
+    "chain": lambda request: request.chain,
 }
 
 
-class Finding(Struct, frozen=True):
-    """One verdict in both of its forms, made ahead of time so that deciding allocates nothing."""
-
-    match: Evaluation
-    decision: Decision
-
-    @classmethod
-    def of(
-        cls, verdict: Verdict, rule: str, reason: str, approvers: int = 1, expires: float = DEFAULT_EXPIRY
-    ) -> "Finding":
-        return cls(Evaluation(verdict, rule, reason, (), (), approvers, expires), Decision(verdict, rule, reason))
-
-    def doubting(self, path: str) -> "Finding":
-        match = replace(self.match, reason=_doubting(self.match.reason, path))
-        return Finding(match, Decision(match.verdict, match.rule, match.reason))
-
-    def joined(self, other: "Finding") -> "Finding":
-        """Two escalations as one: the most approvers, and the shortest time."""
-        first, second = (other, self) if other.match.approvers > self.match.approvers else (self, other)
-        expires = min(first.match.expires, second.match.expires)
-        return Finding(replace(first.match, expires=expires), first.decision)
+def joined(one: Evaluation, other: Evaluation) -> Evaluation:
+    """Two escalations become one, with the most approvers and the shortest time."""
+    return replace(other if other.approvers > one.approvers else one, expires=min(one.expires, other.expires))
 
 
 def _doubting(reason: str, path: str) -> str:
@@ -68,19 +48,21 @@ class ScopedEntry(Struct, frozen=True):
 class Rule(ScopedEntry, frozen=True):
     when: Condition | None
     unless: Condition | None
-    finding: Finding
+    evaluation: Evaluation
 
-    def apply(self, action: Request) -> Finding | None:
-        """Its finding, if it matches. In doubt, a rule that restricts matches and one that allows does not."""
-        when = True if self.when is None else self.when.holds(action)
+    def apply(self, request: Request, context: Context) -> Evaluation | None:
+        """Give its evaluation if it matches. In doubt, a rule that restricts matches and one that allows does not."""
+        when = True if self.when is None else self.when.holds(request, context)
         if when is False:
             return None
-        unless = False if self.unless is None else self.unless.holds(action)
+        unless = False if self.unless is None else self.unless.holds(request, context)
         if unless is True:
             return None
         if when is True and unless is False:
-            return self.finding
-        return None if self.finding.match.verdict == "allow" else self.finding.doubting(str(unless or when))
+            return self.evaluation
+        if self.evaluation.verdict == "allow":
+            return None
+        return replace(self.evaluation, reason=_doubting(self.evaluation.reason, str(unless or when)))
 
 
 class Capability(ScopedEntry, frozen=True):
@@ -88,7 +70,7 @@ class Capability(ScopedEntry, frozen=True):
 
     can: tuple[str, ...]
     covers: Matcher
-    refusal: Finding
+    refusal: Evaluation
 
 
 class Traits(ScopedEntry, frozen=True):
@@ -113,12 +95,12 @@ class Budget(ScopedEntry, frozen=True):
     rule: str
     reason: str
 
-    def charge(self, action: Request) -> Charge:
-        amount = _ONE if self.sum is None else _total(self.sum.elements(action), self.sum.optional)
+    def charge(self, request: Request) -> Charge:
+        amount = _ONE if self.sum is None else _total(self.sum.elements(request), self.sum.optional)
         reason = self.reason
         if self.sum and amount is None:
             reason += f" ({self.sum.name} is negative or could not be read)"
-        name = counter("budget", self.identity, self.per, OWNERS[self.per](action))
+        name = counter("budget", self.identity, self.per, OWNERS[self.per](request))
         return Charge(name, amount, self.limit, self.window, self.verdict, self.rule, reason)
 
 
@@ -127,7 +109,7 @@ def _total(values: list[Any], optional: bool) -> Decimal | None:
     for number in map(as_number, values):
         if number is None or number < 0 or abs(number.adjusted()) > _MAX_DIGITS:
             return None
-        total = _EXACT.add(total, number)
+        total = EXACT.add(total, number)
     return total if values or optional else None
 
 
@@ -141,21 +123,21 @@ class Grant(Struct, frozen=True):
     lasts: float | None
     max_actions: int | None
 
-    def objection(self, action: Request, hop: Hop) -> str | None:
+    def objection(self, request: Request, context: Context, hop: Hop) -> str | None:
         """Why the grant does not cover this action, if it does not."""
-        if not self.covers(action_key(action.name)):
+        if not self.covers(action_key(request.action)):
             return f"{hop.source} lent {hop.target} only: {', '.join(self.actions) or 'nothing'}"
-        if self.lasts is not None and not action.time - hop.since < self.lasts:
+        if self.lasts is not None and not request.time - hop.since < self.lasts:
             return f"{_described(hop)} has expired"
-        if self.when is None or (answer := self.when.holds(action)) is True:
+        if self.when is None or (answer := self.when.holds(request, context)) is True:
             return None
         reason = f"{_described(hop)} does not cover this call"
         return _doubting(reason, answer) if answer else reason
 
-    def charge(self, action: Request, hop: Hop) -> Charge | None:
+    def charge(self, request: Request, hop: Hop) -> Charge | None:
         if self.max_actions is None:
             return None
-        name = counter("grant", self.identity, agent_key(hop.source), agent_key(hop.target), action.chain)
+        name = counter("grant", self.identity, agent_key(hop.source), agent_key(hop.target), request.chain)
         reason = f"{_described(hop)} is used up (max_actions: {self.max_actions})"
         return Charge(name, _ONE, Decimal(self.max_actions), None, "block", self.rule, reason)
 
@@ -169,8 +151,8 @@ class Handoff(Struct, frozen=True):
     targets: tuple[str, ...]
     sources: tuple[str, ...]
     admits: Matcher
-    admission: Finding
-    refusal: Finding
+    admission: Evaluation
+    refusal: Evaluation
     grant: Grant | None
 
 
@@ -194,7 +176,7 @@ class CharterTest(Struct, frozen=True):
 
 
 class Contents(Struct, frozen=True):
-    default: Finding
+    default: Evaluation
     default_line: int
     traits: list[Traits]
     risk_of: Callable[[str], str | None]  # what `actions` declares for a tool

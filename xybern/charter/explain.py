@@ -4,38 +4,35 @@ from collections.abc import Iterator
 
 from xybern.charter.clauses import Answer, Clause, operands
 from xybern.charter.conditions import Condition
-from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
-from xybern.model.evaluation import BuiltIn
+from xybern.charter.handoffs import Routes
+from xybern.charter.plans import Planner
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 
 
-def explain(charter: Charter, action: Request) -> list[str]:
+def explain(planner: Planner, routes: Routes, request: Request, context: Context) -> list[str]:
     lines: list[str] = []
-    for hop in action.hops:
-        lines += _handoff(charter, hop.source, hop.target)
-    if action.target is not None:
-        return lines + list(_handoff(charter, action.agent, action.target))
+    for hop in request.hops:
+        lines += _handoff(routes, hop.source, hop.target)
+    if request.target is not None:
+        return lines + list(_handoff(routes, request.agent, request.target))
 
-    for grant, hop in charter.routes.grants_above(action):
-        lines.append(f"grant (line {grant.line}): {grant.objection(action, hop) or 'covers this call'}")
-        lines += _condition("when", grant.when, action)
+    for grant, hop in routes.grants_above(request):
+        lines.append(f"grant (line {grant.line}): {grant.objection(request, context, hop) or 'covers this call'}")
+        lines += _condition("when", grant.when, request, context)
         if grant.max_actions is not None:
             lines.append(f"  takes 1 of {grant.max_actions} actions")
-    for entry in sorted(charter.planner.index.find(action.agent, action.name), key=lambda entry: entry.line):
+    for entry in sorted(planner.index.find(request.agent, request.action), key=lambda entry: entry.line):
         if isinstance(entry, Rule):
-            lines += _rule(entry, action)
+            lines += _rule(entry, request, context)
         elif isinstance(entry, Capability):
-            inside = entry.covers(action_key(action.name))
+            inside = entry.covers(action_key(request.action))
             lines.append(
-                f"can (line {entry.line}): {action.name} is {'inside' if inside else 'outside'} it" + _so(inside)
+                f"can (line {entry.line}): {request.action} is {'inside' if inside else 'outside'} it" + _so(inside)
             )
         elif isinstance(entry, Budget):
-            lines.append(_budget(entry, action))
-    match = charter.match(action)
-    if match.rule == BuiltIn.DEFAULT:
-        lines.append(f"default: no rule matches for certain, so {match.verdict}")
+            lines.append(_budget(entry, request))
     return lines
 
 
@@ -47,28 +44,30 @@ def _title(kind: str, name: str, line: int) -> str:
     return f"{kind} (line {line})" if name == f"line {line}" else f"{kind} {name} (line {line})"
 
 
-def _handoff(charter: Charter, source: str, target: str) -> Iterator[str]:
-    entries = charter.routes.naming(target)
+def _handoff(routes: Routes, source: str, target: str) -> Iterator[str]:
+    entries = routes.naming(target)
     for entry in entries:
-        match = entry.admission.match
+        evaluation = entry.admission
         outcome = (
-            f"admits {source}, so {match.verdict}" if entry.admits(agent_key(source)) else f"does not admit {source}"
+            f"admits {source}, so {evaluation.verdict}"
+            if entry.admits(agent_key(source))
+            else f"does not admit {source}"
         )
-        yield f"{_title('hand-off', match.rule, entry.line)}: names {target}, and {outcome}"
+        yield f"{_title('hand-off', evaluation.rule, entry.line)}: names {target}, and {outcome}"
     if not entries:
-        yield f"default: no hand-off entry names {target}, so {charter.contents.default.match.verdict}"
+        yield f"default: no hand-off entry names {target}, so {routes.between(source, target).evaluation.verdict}"
 
 
-def _rule(rule: Rule, action: Request) -> Iterator[str]:
-    match = rule.finding.match
-    outcome = f"matches, so {match.verdict}" if rule.apply(action) else "does not match"
-    yield f"{_title('rule', match.rule, rule.line)}: {outcome}"
-    yield from _condition("when", rule.when, action)
-    yield from _condition("unless", rule.unless, action)
+def _rule(rule: Rule, request: Request, context: Context) -> Iterator[str]:
+    evaluation = rule.evaluation
+    outcome = f"matches, so {evaluation.verdict}" if rule.apply(request, context) else "does not match"
+    yield f"{_title('rule', evaluation.rule, rule.line)}: {outcome}"
+    yield from _condition("when", rule.when, request, context)
+    yield from _condition("unless", rule.unless, request, context)
 
 
-def _budget(budget: Budget, action: Request) -> str:
-    charge = budget.charge(action)
+def _budget(budget: Budget, request: Request) -> str:
+    charge = budget.charge(request)
     if charge.amount is None:
         outcome = f"the amount is negative or cannot be read, so {budget.verdict}"
     else:
@@ -76,11 +75,13 @@ def _budget(budget: Budget, action: Request) -> str:
     return f"{_title('budget', budget.rule, budget.line)}: {outcome}"
 
 
-def _condition(lead: str, condition: Condition | None, action: Request, depth: int = 1) -> Iterator[str]:
+def _condition(
+    lead: str, condition: Condition | None, request: Request, context: Context, depth: int = 1
+) -> Iterator[str]:
     if condition is None:
         return
     start = "  " * depth + lead
-    answer = condition.holds(action)
+    answer = condition.holds(request, context)
     if isinstance(condition, Clause):
         tests = " and ".join(f"{test} {', '.join(operands(node))}" for test, node in condition.tests.items())
         path = condition.path.name + "?" * condition.path.optional
@@ -89,7 +90,7 @@ def _condition(lead: str, condition: Condition | None, action: Request, depth: i
         return
     yield f"{start} {'all' if condition.needs_all else 'any'} of these: {_said(answer)}"
     for part in condition.parts:
-        yield from _condition("-", part, action, depth + 1)
+        yield from _condition("-", part, request, context, depth + 1)
 
 
 def _said(answer: Answer) -> str:

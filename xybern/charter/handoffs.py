@@ -4,17 +4,17 @@ from functools import lru_cache, reduce
 
 from msgspec import Struct
 
-from xybern.charter.entries import Contents, Finding, Grant, Handoff
-from xybern.model.evaluation import STRICTNESS
+from xybern.charter.entries import Contents, Grant, Handoff, joined
+from xybern.model.evaluation import STRICTNESS, Evaluation
 from xybern.model.names import agent_key
-from xybern.model.request import Hop, Request
+from xybern.model.request import Context, Hop, Request
 from xybern.util.globs import GlobIndex
 
 
 class Route(Struct, frozen=True):
     """What the Charter says of one agent handing off to another."""
 
-    finding: Finding
+    evaluation: Evaluation
     grants: tuple[Grant, ...] = ()
 
 
@@ -31,19 +31,21 @@ class Routes:
     def naming(self, target: str) -> list[Handoff]:
         return [self._entries[number] for number in sorted(set().union(*self._targets.find(agent_key(target))))]
 
-    def grants_above(self, action: Request) -> list[tuple[Grant, Hop]]:
-        return [(grant, hop) for hop in action.hops for grant in self.between(hop.source, hop.target).grants]
+    def grants_above(self, request: Request) -> list[tuple[Grant, Hop]]:
+        return [(grant, hop) for hop in request.hops for grant in self.between(hop.source, hop.target).grants]
 
-    def refusal(self, action: Request) -> Finding | None:
+    def refusal(self, request: Request, context: Context) -> Evaluation | None:
         """Why the hand-offs above this action do not let it happen, if they do not."""
-        for hop in action.hops:
-            match = self.between(hop.source, hop.target).finding.match
-            if match.verdict in ("block", "terminate"):
-                return Finding.of("block", match.rule, f"{hop.source} may not instruct {hop.target}: {match.reason}")
-        if action.target is None:
-            for grant, hop in self.grants_above(action):
-                if objection := grant.objection(action, hop):
-                    return Finding.of("block", grant.rule, objection)
+        for hop in request.hops:
+            evaluation = self.between(hop.source, hop.target).evaluation
+            if evaluation.verdict in ("block", "terminate"):
+                return Evaluation(
+                    "block", evaluation.rule, f"{hop.source} may not instruct {hop.target}: {evaluation.reason}"
+                )
+        if request.target is None:
+            for grant, hop in self.grants_above(request):
+                if objection := grant.objection(request, context, hop):
+                    return Evaluation("block", grant.rule, objection)
         return None
 
     def _between(self, source: str, target: str) -> Route:
@@ -55,7 +57,7 @@ class Routes:
         return Route(reduce(stricter, (entry.admission for entry in admitting)), grants)
 
 
-def stricter(first: Finding, second: Finding) -> Finding:
-    if first.match.verdict == second.match.verdict == "escalate":
-        return first.joined(second)
-    return max(first, second, key=lambda finding: STRICTNESS[finding.match.verdict])
+def stricter(first: Evaluation, second: Evaluation) -> Evaluation:
+    if first.verdict == second.verdict == "escalate":
+        return joined(first, second)
+    return max(first, second, key=lambda evaluation: STRICTNESS[evaluation.verdict])

@@ -16,7 +16,7 @@ from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.agents import Agent
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key, agent_key
-from xybern.model.request import Request
+from xybern.model.request import NO_CONTEXT, Request
 from xybern.util.globs import is_glob, matcher
 
 Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
@@ -87,10 +87,10 @@ def _of_rules(charter: Charter) -> Iterator[Fault]:
     absolute = [rule for rule in charter.contents.rules if not rule.when and not rule.unless]
     overruling: Index[Rule | Capability] = Index([*absolute, *charter.contents.capabilities])
     for rule in charter.contents.rules:
-        verdict = rule.finding.match.verdict
+        verdict = rule.evaluation.verdict
         if rule.when and _form(rule.when) == _form(rule.unless):
             yield rule.line, "`when` and `unless` are the same, so no plain value matches this rule; change one"
-        if verdict == "allow" == charter.contents.default.match.verdict:
+        if verdict == "allow" == charter.contents.default.verdict:
             yield rule.line, "this changes nothing, as `allow` never beats a stricter rule; give that rule `unless`"
         elif line := _overruled_by(overruling, rule):
             yield rule.line, f"this rule never decides, because line {line} is always stricter; narrow that one"
@@ -106,14 +106,14 @@ def _form(condition: Condition | None) -> Any:
 
 def _overruled_by(overruling: Index[Rule | Capability], rule: Rule) -> int | None:
     """A glob that matches another as if it were a name covers it, so long as it has no `?`."""
-    strictness = STRICTNESS[rule.finding.match.verdict]
+    strictness = STRICTNESS[rule.evaluation.verdict]
 
     def overrules(entry: Rule | Capability, action: str) -> bool:
         if "?" in "".join(entry.actions + entry.agents):
             return False
         if isinstance(entry, Capability):
             return strictness < STRICTNESS["block"] and not is_glob(action) and not entry.covers(action)
-        return STRICTNESS[entry.finding.match.verdict] > strictness
+        return STRICTNESS[entry.evaluation.verdict] > strictness
 
     line = None
     for agent in rule.agents:
@@ -135,7 +135,7 @@ def _of_handoffs(charter: Charter, known: Known) -> Iterator[Fault]:
     for source in filter(limits.get, agents):
         for target in agents:
             route = charter.routes.between(source, target)
-            if target == source or route.grants or route.finding.match.verdict in ("block", "terminate"):
+            if target == source or route.grants or route.evaluation.verdict in ("block", "terminate"):
                 continue
             reach = tools.get(target) or [name for limit in limits[target] for name in limit.can] or ["*"]
             beyond = [name for name in reach if _can(limits[target], name) and not _can(limits[source], name)]
@@ -198,7 +198,7 @@ def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
     for budget in charter.contents.budgets:
         if budget.sum:
             yield from _of_argument(budget.line, budget.sum.steps, schemas.get(id(budget), []))
-    line, verdict = charter.contents.default_line, charter.contents.default.match.verdict
+    line, verdict = charter.contents.default_line, charter.contents.default.verdict
     for agent, tools in uncovered.items():
         yield line, f"no rule covers {_listing(tools)} for the agent {agent}; `default` applies ({verdict})"
 
@@ -218,7 +218,7 @@ def _of_choices(clause: Clause, schemas: list[Schema | None]) -> Iterator[Fault]
     name = clause.path.steps[0]
     listed = [(schema and choices(schema, name)) or [] for schema in schemas]
     values = [value for some in listed for value in some]
-    if all(listed) and all(clause.holds(Request("", "", {name: value})) is False for value in values):
+    if all(listed) and all(clause.holds(Request("", "", {name: value}), NO_CONTEXT) is False for value in values):
         yield clause.line, f"no value of {clause.path.name} passes this; it is one of {_listing(map(str, values))}"
 
 

@@ -15,7 +15,6 @@ from xybern.charter.entries import (
     Budget,
     Capability,
     Contents,
-    Finding,
     Grant,
     Handoff,
     ResultRule,
@@ -28,7 +27,7 @@ from xybern.charter.own_tests import read_test
 from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
-from xybern.model.evaluation import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Verdict
+from xybern.model.evaluation import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Evaluation, Verdict
 from xybern.model.names import action_key, agent_key
 from xybern.util.globs import any_matcher
 
@@ -102,7 +101,7 @@ class _Loader:
         risk_of = _risks(traits)
         self._compiler = Compiler(read, risk_of)
         return Contents(
-            default=Finding.of(verdict, BuiltIn.DEFAULT, f"No rule matches, and the default {_DOES[verdict]}"),
+            default=Evaluation(verdict, BuiltIn.DEFAULT, f"No rule matches, and the default {_DOES[verdict]}"),
             default_line=top.get("default", root).line,
             traits=traits,
             risk_of=risk_of,
@@ -125,19 +124,19 @@ class _Loader:
     def _capability(self, name: str, node: Node) -> Capability:
         can = self._names(self._fields(node, "an agent", "can"), "can", action_key, may_be_empty=True)
         listing = ", ".join(can[:10]) + (", …" if can[10:] else "")
-        refusal = Finding.of("block", f"line {node.line}", f"Outside what {name} can do: {listing or 'nothing'}")
+        refusal = Evaluation("block", f"line {node.line}", f"Outside what {name} can do: {listing or 'nothing'}")
         return Capability(node.line, _ALL, (agent_key(name),), can, any_matcher(can), refusal)
 
     def _rule(self, node: Node) -> Rule:
         fields = self._fields(node, "a rule", "then")
-        finding = self._ruling(fields, self._name(node, fields, "rule"), "block")
-        permits = finding.match.verdict == "allow"
+        evaluation = self._verdict(fields, self._name(node, fields, "rule"), "block")
+        permits = evaluation.verdict == "allow"
         when = unless = None
         if "when" in fields:
             when = self._compiler.condition(fields["when"], "`when`", strict=permits)
         if "unless" in fields:
             unless = self._compiler.condition(fields["unless"], "`unless`", strict=not permits)
-        return Rule(node.line, *self._scope(fields), when, unless, finding)
+        return Rule(node.line, *self._scope(fields), when, unless, evaluation)
 
     def _budgets(self, nodes: list[Node]) -> list[Budget]:
         # Twins are told apart by rank, not by place, so that moving them swaps no counts.
@@ -179,9 +178,9 @@ class _Loader:
         name = self._name(node, fields, "hand-off")
         targets = self._names(fields, "to", agent_key)
         sources = self._names(fields, "from", agent_key, may_be_empty=True)
-        admission = self._ruling(fields, name, "allow")
-        if admission.match.verdict == "allow":  # its `reason` is for those whom it turns away
-            admission = Finding.of("allow", name, "The Charter allows this hand-off")
+        admission = self._verdict(fields, name, "allow")
+        if admission.verdict == "allow":  # its `reason` is for those whom it turns away
+            admission = Evaluation("allow", name, "The Charter allows this hand-off")
         reason = self._reader.optional_text(fields, "reason")
         reason = reason or f"Who may instruct {', '.join(targets)}: {', '.join(sources) or 'nobody'}"
         grant = None
@@ -189,7 +188,7 @@ class _Loader:
             identity = f"id:{name}" if "id" in fields else digest(sorted(targets), sorted(sources))
             grant = self._grant(fields["lend"], name, self._unique(identity))
         turned_away = fields.get("otherwise", Node(node.line, "block"))
-        refusal = Finding.of(self._reader.choice(turned_away, "`otherwise`", VERDICTS[1:3]), name, reason)
+        refusal = Evaluation(self._reader.choice(turned_away, "`otherwise`", VERDICTS[1:3]), name, reason)
         return Handoff(node.line, targets, sources, any_matcher(sources), admission, refusal, grant)
 
     def _grant(self, node: Node, rule: str, identity: str) -> Grant:
@@ -250,7 +249,7 @@ class _Loader:
         seen = self._identities[identity]
         return identity if seen == 1 or identity.startswith("id:") else f"{identity}#{seen}"
 
-    def _ruling(self, fields: Fields, name: str, absent: Verdict) -> Finding:
+    def _verdict(self, fields: Fields, name: str, absent: Verdict) -> Evaluation:
         read = self._reader
         verdict = read.choice(fields["then"], "`then`", VERDICTS) if "then" in fields else absent
         for key in ("approvers", "expires"):
@@ -260,4 +259,4 @@ class _Loader:
         expires = read.duration(fields["expires"], "`expires`") if "expires" in fields else DEFAULT_EXPIRY
         subject = f"The rule {name}" if "id" in fields else f"The rule on {name}"
         reason = read.optional_text(fields, "reason") or f"{subject} {_DOES[verdict]}"
-        return Finding.of(verdict, name, reason, approvers, expires)
+        return Evaluation(verdict, name, reason, approvers=approvers, expires=expires)

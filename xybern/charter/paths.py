@@ -16,10 +16,10 @@ HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 MISSHAPEN = object()  # found where a path steps into something that has no fields
 
 _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
-    "args": lambda action: [texts_and_numbers(action.arguments)],
-    "on_behalf_of": lambda action: [plain(action.on_behalf_of)],
-    "user": lambda action: [plain(action.user)],
-    "chain.depth": lambda action: [len(action.hops)],
+    "args": lambda request: [texts_and_numbers(request.arguments)],
+    "on_behalf_of": lambda request: [plain(request.on_behalf_of)],
+    "user": lambda request: [plain(request.user)],
+    "chain.depth": lambda request: [len(request.hops)],
 }
 _INSIDE_TEXTS = ("links", "emails")
 _FLAT = frozenset({"args", *_INSIDE_TEXTS})  # each finds one list, with no list in it
@@ -36,9 +36,9 @@ class Path(Struct, frozen=True):
     def reads_arguments(self) -> bool:
         return bool(self.steps) or self.name in _FLAT
 
-    def elements(self, action: Request) -> list[Any]:
+    def elements(self, request: Request) -> list[Any]:
         """What is found, with lists opened. An optional path leaves out what is absent, null or empty."""
-        found = self.find(action)
+        found = self.find(request)
         found = found[0] if self.name in _FLAT else elements(found)
         return [value for value in found if not is_empty(value)] if self.optional and found else found
 
@@ -52,7 +52,7 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
     optional = name != typed
     root, *steps = name.split(".")
     if name == "risk":
-        return Path(name, optional, (), lambda action: [risk_of(action.name)])
+        return Path(name, optional, (), lambda request: [risk_of(request.action)])
     if name in _FINDERS:
         return Path(name, optional, (), _FINDERS[name])
     if name in _INSIDE_TEXTS:
@@ -75,16 +75,16 @@ def _inside_texts(kind: str) -> Callable[[Request], list[Any]]:
 
     found_in = getattr(links, kind)
 
-    def find(action: Request) -> list[Any]:
-        text, unreadable = links.text_of(action.arguments)
+    def find(request: Request) -> list[Any]:
+        text, unreadable = links.text_of(request.arguments)
         return [found_in(text) + unreadable]
 
     return find
 
 
 def _following(first: str, *steps: str) -> Callable[[Request], list[Any]]:
-    def find(action: Request) -> list[Any]:
-        found = [_field(action.arguments, first)]
+    def find(request: Request) -> list[Any]:
+        found = [_field(request.arguments, first)]
         for step in steps:
             found = [_field(value, step) for value in elements(found)]
         return found

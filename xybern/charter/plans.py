@@ -4,38 +4,39 @@ from msgspec import Struct
 
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
-from xybern.charter.entries import Budget, Capability, Contents, Finding, ResultRule, Rule, ScopedEntry, Traits
+from xybern.charter.entries import Budget, Capability, Contents, ResultRule, Rule, ScopedEntry, Traits, joined
 from xybern.charter.index import Index
 from xybern.charter.results import result_filter
-from xybern.model.evaluation import STRICTNESS
+from xybern.model.evaluation import STRICTNESS, Evaluation
 from xybern.model.names import action_key
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 from xybern.util.globs import GlobIndex
 from xybern.values.results import Filter
 
 
 class Plan(Struct, frozen=True, gc=False):
     rules: tuple[Rule, ...]  # strictest first, and `can` among them
-    default: Finding
+    default: Evaluation
     budgets: tuple[Budget, ...]
     marks: tuple[str, ...]
     asking: tuple[Clause, ...]  # those that need history or facts
     result_filter: Filter | None
+    is_slow: bool
 
-    def judge(self, action: Request) -> Finding:
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
         held = None
         for rule in self.rules:
-            if finding := rule.apply(action):
-                if finding.match.verdict != "escalate":
-                    return held or finding
-                held = held.joined(finding) if held else finding
+            if evaluation := rule.apply(request, context):
+                if evaluation.verdict != "escalate":
+                    return held or evaluation
+                held = joined(held, evaluation) if held else evaluation
         return held or self.default
 
 
 class Planner:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.finding.match.verdict])
+        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.evaluation.verdict])
         self.index: Index[ScopedEntry] = Index(
             [*rules, *contents.capabilities, *contents.budgets, *contents.traits, *contents.results]
         )
@@ -55,7 +56,7 @@ class Planner:
                 rules.append(entry)
             elif isinstance(entry, Capability) and not entry.covers(name):
                 # Only a rule that ends the session is stricter.
-                rules = [rule for rule in rules if rule.finding.match.verdict == "terminate" or not rule.actions]
+                rules = [rule for rule in rules if rule.evaluation.verdict == "terminate" or not rule.actions]
                 rules.append(Rule(entry.line, (), (), None, None, entry.refusal))
             elif isinstance(entry, Budget):
                 budgets.append(entry)
@@ -65,7 +66,8 @@ class Planner:
                 results.append(entry)
         asking = _asking(rules) if self._contents.asks else ()
         default = self._contents.default
-        return Plan(tuple(rules), default, tuple(budgets), tuple(sorted(marks)), asking, result_filter(results))
+        is_slow = any(clause.is_slow for rule in rules for clause in clauses(rule.when, rule.unless))
+        return Plan(tuple(rules), default, (*budgets,), (*sorted(marks),), asking, result_filter(results), is_slow)
 
     def _deeds_of(self, name: str) -> set[str]:
         return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from xybern import __version__
+from xybern._version import __version__
 from xybern.exceptions import ConfigError, XybernError
 
 # The help page, which thus imports none of them: command -> its module, and what it does.

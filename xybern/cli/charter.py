@@ -3,7 +3,9 @@
 import os
 import sys
 import time
+from decimal import Decimal
 from importlib import resources
+from itertools import repeat
 
 import click
 import msgspec
@@ -18,7 +20,7 @@ from xybern.cli.options import charter_argument, complete_path, json_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.admin import NotFound
-from xybern.model.request import History, Hop, Request
+from xybern.model.request import NEW_SESSION, Hop, Request
 from xybern.util.text import counted
 from xybern.values.form import OverLimit, snapshot
 from xybern.workspace.simulation.charter_tests import run_tests
@@ -112,10 +114,9 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
-    call.history = History()
-    match = loaded.match(call)
-    echo(f"{match.verdict}: {match.reason} ({match.rule}, in {loaded.origin})")
-    for line in loaded.explain(call):
+    evaluation = loaded.evaluate(call, NEW_SESSION).within_limits(repeat(Decimal(0)))
+    echo(f"{evaluation.verdict}: {evaluation.reason} ({evaluation.rule}, in {loaded.origin})")
+    for line in loaded.explain(call, NEW_SESSION):
         echo(f"  {line}")
     if click.get_current_context().get_parameter_source("agent") is ParameterSource.DEFAULT:
         echo(f"That is for an agent named `{agent}`. To ask about one of yours, give --agent.", err=True)

@@ -12,8 +12,8 @@ from xybern import config
 from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
+from xybern.decision import Decision
 from xybern.model.admin import AdminApi, LogQuery
-from xybern.model.decision import Decision
 from xybern.model.evaluation import Verdict
 from xybern.model.names import first_id_at
 

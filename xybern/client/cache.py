@@ -1,6 +1,7 @@
 """What this machine last heard from a workspace. It is kept on disk, so a new process starts from it."""
 
 import os
+import sys
 import time
 from contextlib import suppress
 
@@ -140,8 +141,12 @@ class StateCache:
                 from_base64url(response.public_key), from_base64url(response.charter_signature or ""), signed
             ):
                 raise ConfigError("The Charter that the server sent is not signed by its workspace")
-            with suppress(CharterError):  # the gate meets it again, and answers for it
-                compiled(text or "", version)
+            if not sys.modules.keys() & {
+                "gevent",
+                "eventlet",
+            }:  # Compiling imports, which our threads may not do there.
+                with suppress(CharterError):  # the gate meets it again, and answers for it
+                    compiled(text or "", version)
         return state
 
     def _keep(self, heard: _CachedState) -> None:

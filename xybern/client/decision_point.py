@@ -22,14 +22,13 @@ from xybern.exceptions import XybernError
 from xybern.journal.delivery import catch_up
 from xybern.model.access import KEY_TAG_END
 from xybern.model.agents import Process
-from xybern.model.decision import Decision
+from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import BuiltIn, Evaluation
-from xybern.model.record import Content, Entry, Line, entry_of, sha256, to_json
-from xybern.model.request import History, Request, Trail
+from xybern.model.record import Line, sha256, to_json
+from xybern.model.request import Context, History, Request, Trail
 from xybern.protocol.wire import DecisionRequest, DecisionResponse, Reported, StaleCharter
 from xybern.util.text import warn
-from xybern.values.form import encode
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -48,9 +47,9 @@ _BYTES_A_SECOND = 1 << 20
 class ObservedDecisions(Protocol):
     """Where observed actions are settled, within the process."""
 
-    def history(self, action: Request) -> History: ...
+    def history(self, request: Request) -> History: ...
 
-    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision: ...
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Decided: ...
 
 
 class RemoteDecisionPoint:
@@ -114,40 +113,36 @@ class RemoteDecisionPoint:
         self._catch_up(deadline)
         return self._request(deadline, lambda: self._transport.get("/trail", query, Trail | None, deadline))  # type: ignore[arg-type]
 
-    def history(self, action: Request) -> History | None:
-        if not action.enforced:
-            return self._observed_state().history(action)
+    def history(self, request: Request) -> History | None:
+        if not request.enforced:
+            return self._observed_state().history(request)
         if not self._settings.matches_here:
             return None
-        deadline, query = self._deadline(action), {"session": action.session, "chain": action.chain}
+        deadline, query = self._deadline(request), {"session": request.session, "chain": request.chain}
+        query |= {"linked_session": request.linked_session} if request.linked_session else {}
         try:
             return self._request(deadline, lambda: self._transport.get("/history", query, History, deadline))
         except Outage:
             return None
 
-    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
-        if not action.enforced:
-            observed = self._observed_state().settle(action, content, match)
-            self._journal(entry_of(action, content, observed.verdict, observed.rule, observed.reason), match)
-            return observed
-        deadline = self._deadline(action)
-        if content.arguments_sha256 is not None:  # Arguments that are too long to store take time to send and judge.
-            deadline += len(encode(action.arguments)) / _BYTES_A_SECOND
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Decided:
+        if not request.enforced:
+            return self._journal(self._observed_state().commit(request, context, evaluation))
+        deadline = self._deadline(request) + len(request.encoded) / _BYTES_A_SECOND  # Large arguments take time.
         try:
-            return self._request(deadline, lambda: self._decide(action, content, match, deadline))
+            return self._request(deadline, lambda: self._decide(request, context, evaluation, deadline))
         except Outage as outage:
-            if match.verdict == "terminate":
-                self.state_cache.note_end(action.session, match.rule, match.reason)
-            if not self._may_fail_open(action, match):
+            if evaluation.verdict == "terminate":
+                self.state_cache.note_end(request.session, evaluation.rule, evaluation.reason)
+            if not self._may_fail_open(request, evaluation):
                 raise
             if not self._has_failed_open:
                 self._has_failed_open = True
                 warn(f"Actions are running without the server, because fail_open is set: {outage}")
         reason = "The server could not be reached, and fail_open is set"
-        entry = entry_of(action, content, "allow", BuiltIn.FAIL_OPEN, reason)
+        entry = entry_of(request, Evaluation("allow", BuiltIn.FAIL_OPEN, reason))
         entry.record.basis = "outage"
-        self._journal(entry, match)
-        return entry.decision()
+        return self._journal(Decided(request, context, evaluation, entry))
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
         return self.state_watch.watch(escalation_id)
@@ -183,73 +178,88 @@ class RemoteDecisionPoint:
                 raise Outage(f"{outage}. {_NEVER_HEARD}") from outage
             raise
 
-    def _decide(self, action: Request, content: Content, match: Evaluation, deadline: float) -> Decision:
-        entry = entry_of(action, replace(content), match.verdict, match.rule, match.reason)
-        record, sealed = entry.record, Raw(entry.seal() or b"")
-        question = DecisionRequest(
-            action.id, action.agent, action.name, action.session, action.chain, sealed, action.step
-        )
-        question.target, question.user, question.hops = action.target, action.user, tuple(h.id for h in action.hops)
-        question.held, question.pin, question.trace_id = action.held, action.pin, action.trace_id
-        question.binding, question.context = action.binding.digest, action.binding.context
+    def _decide(self, request: Request, context: Context, evaluation: Evaluation, deadline: float) -> Decided:
+        entry = entry_of(request, evaluation)
+        body = self._body(request, Raw(entry.seal() or b""))
         if self._settings.redact:
-            question.reported = self._reported(action, match, deadline)
-            question.binding, question.context = self._signing.fingerprint(action.agent, question.binding.encode()), {}
-        elif encode(action.arguments) != bytes(content.arguments):
-            question.arguments, question.nonce = action.arguments, os.urandom(16).hex()
+            body.reported = self._reported(request, context, evaluation, deadline)
+            body.binding, body.context = self._signing.fingerprint(request.agent, request.binding.digest.encode()), {}
+        elif request.content is not None and request.encoded != bytes(request.content.arguments):
+            body.arguments, body.nonce = request.arguments, os.urandom(16).hex()
+        record = entry.record
 
         def ask() -> DecisionResponse:
-            if question.reported is None:
-                self._add_facts(question, action)
-            return self._signing.post("/decisions", to_json(question), record, DecisionResponse, deadline)
+            if body.reported is None:
+                self._add_facts(body, request)
+            return self._signing.post("/decisions", to_json(body), record, DecisionResponse, deadline)
 
         try:
-            reply = ask()
+            response = ask()
         except StaleCharter:
             self.state_watch.sync(deadline)
-            reply = ask()
-        if reply.id != action.id or (reply.verdict == "escalate" and reply.escalation_id is None):
+            response = ask()
+        if response.id != request.id or (response.verdict == "escalate" and response.escalation_id is None):
             raise BadAnswer("The server's answer is not for this request")
-        if reply.verdict == "terminate":
-            self.state_cache.note_end(action.session, reply.rule, reply.reason)
-        record.verdict, record.rule, record.reason = reply.verdict, reply.rule, reply.reason
-        record.escalation_id, record.basis = reply.escalation_id, "client" if question.reported else None
-        return entry.decision(reply.usage)
+        if response.verdict == "terminate":
+            self.state_cache.note_end(request.session, response.rule, response.reason)
+        record.verdict, record.rule, record.reason = response.verdict, response.rule, response.reason
+        record.escalation_id, record.basis = response.escalation_id, "client" if body.reported else None
+        return Decided(request, context, evaluation, entry, response.usage)
 
-    def _add_facts(self, question: DecisionRequest, action: Request) -> None:
+    def _body(self, request: Request, content: Raw) -> DecisionRequest:
+        return DecisionRequest(
+            *(request.id, request.agent, request.action, request.session, request.chain, content, request.step),
+            target=request.target,
+            user=request.user,
+            hops=tuple(hop.id for hop in request.hops),
+            held=request.held,
+            pin=request.pin,
+            trace_id=request.trace_id,
+            binding=request.binding.digest,
+            context=request.binding.context,
+            linked_session=request.linked_session,
+        )
+
+    def _add_facts(self, body: DecisionRequest, request: Request) -> None:
         state = self.state_cache.state()
-        question.charter_version = state.charter_version
+        body.charter_version = state.charter_version
         if state.charter is not None:
-            question.facts = compiled(state.charter, state.charter_version).facts(action)
+            body.facts = compiled(state.charter, state.charter_version).facts(request)
 
-    def _reported(self, action: Request, match: Evaluation, deadline: float) -> Reported:
+    def _reported(self, request: Request, context: Context, evaluation: Evaluation, deadline: float) -> Reported:
         if not self.state_cache.state().confirmed:
-            self.state_watch.sync(deadline, retries=())  # raises the reason
-            raise StaleCharter("The Charter was confirmed only after this call had been matched")
-        fingerprint = self._signing.fingerprint(action.agent, encode(action.arguments))
-        amounts = {charge.counter: charge.amount for charge in match.charges}
-        return Reported(match.verdict, match.rule, match.reason, fingerprint, amounts, match.approvers, match.expires)
+            self.state_watch.sync(deadline, retries=())  # This raises the reason.
+            raise StaleCharter("The Charter was confirmed only after this call had been evaluated")
+        return Reported(
+            *(evaluation.verdict, evaluation.rule, evaluation.reason),
+            fingerprint=self._signing.fingerprint(request.agent, request.encoded),
+            amounts={charge.counter: charge.amount for charge in evaluation.charges},
+            approvers=evaluation.approvers,
+            expires=evaluation.expires,
+            history=context.history,
+        )
 
-    def _may_fail_open(self, action: Request, match: Evaluation) -> bool:
+    def _may_fail_open(self, request: Request, evaluation: Evaluation) -> bool:
         """Only what the last known Charter allows outright, which a budget, a grant's count or a pin rules out."""
-        if not self._settings.fail_open or action.held is not None or action.pin is not None:
+        if not self._settings.fail_open or request.held is not None or request.pin is not None:
             return False
         state = self.state_cache.state()
-        if state.stop(action) or self.state_cache.is_shut_out:
+        if state.stop(request) or self.state_cache.is_shut_out:
             return False
-        if match.rule == BuiltIn.NO_CHARTER and state.revision < 0:
+        if evaluation.rule == BuiltIn.NO_CHARTER and state.revision < 0:
             return True  # this machine has never heard from the workspace
-        return match.verdict == "allow" and not match.charges
+        return evaluation.verdict == "allow" and not evaluation.charges
 
-    def _journal(self, entry: Entry, match: Evaluation) -> None:
-        self.journal.append(entry)
-        if match.marks:
-            self.journal.keep_to_hand(entry)
+    def _journal(self, decided: Decided) -> Decided:
+        self.journal.append(decided.entry)
+        if decided.evaluation.marks:
+            self.journal.keep_to_hand(decided.entry)
+        return decided
 
-    def _deadline(self, action: Request) -> float:
+    def _deadline(self, request: Request) -> float:
         """One for the whole decision, counted from the look that the action waited for, if there was one."""
         sync_began, sync_ended = self._synced
-        began = sync_began if 0 <= action.time - sync_ended < _STRAIGHT_AFTER else action.time
+        began = sync_began if 0 <= request.time - sync_ended < _STRAIGHT_AFTER else request.time
         return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)
 
     def _state(self) -> WorkspaceState:

@@ -3,7 +3,6 @@
 Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
 """
 
-import gc
 import inspect
 import os
 import weakref
@@ -41,7 +40,7 @@ def bind(
     session: Session, prompt: str | None, context: Mapping[str, object], arguments: object, encoded: bytes
 ) -> Binding:
     """The conversation, or else the request, and all that the arguments' JSON form does not say of the call."""
-    if session.is_conversation:
+    if session.is_conversation and not session.is_generated:
         asker: list[object] = [session.id]
     else:
         asker = [prompt, None if session.user else session.visitor]
@@ -88,8 +87,6 @@ def _identity(subject: object) -> object:
     if is_whole:
         key = encode(state)
         first = _first_alike.get(key, lambda: None)
-        if first() is not None and first() is not subject:
-            gc.collect()  # The traceback of the call that was held may be all that keeps its object alive.
         if first() is None or first() is subject:
             _first_alike.put(key, _reference(subject))
             return state

@@ -6,6 +6,7 @@ import sys
 import threading
 
 from xybern.util import forks
+from xybern.util.steps import in_asyncio
 
 
 class Block:
@@ -89,11 +90,6 @@ class Daemon:
 def runner() -> object:
     """Stands for the asyncio task or else the thread that is running. Unlike an id, it is never used again."""
     return (sys.modules["asyncio"].current_task() if in_asyncio() else None) or _threads.token
-
-
-def in_asyncio() -> bool:
-    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)  # it may be half imported
-    return running_loop is not None and running_loop() is not None
 
 
 class _Token:

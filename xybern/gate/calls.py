@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from xybern.decision import Decision
 from xybern.gate.context import Scope
 from xybern.gate.validation import Validation
 from xybern.model.agents import Pin, Tool
-from xybern.model.decision import Decision
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Evaluation
 from xybern.values.results import Filter
@@ -24,6 +24,8 @@ class Call(Struct, kw_only=True):
     id: str | None = None
     # The framework's conversation or thread id, which becomes the session.
     conversation: str | None = None
+    # True if the framework has made that id up for this run, so that a retry of the run will have another.
+    conversation_is_generated: bool = False
     # Where it stands, if context variables do not reach this point.
     scope: Scope | None = None
     # Turns the text of a refusal into what the patched function returns (or raises) to tell the model.

@@ -8,21 +8,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.gate.blocks import Block, Daemon, WebRequest
+from xybern.model.decided import Decided
 from xybern.model.names import agent_key, chain_id, random_id
 from xybern.model.request import Hop
 from xybern.util import forks
 from xybern.values.form import clean_text
-
-if TYPE_CHECKING:
-    from xybern.gate.calls import ToolCall
-    from xybern.gate.ruling import Ruling
 
 
 class Origin(IntEnum):
@@ -41,6 +38,8 @@ class Session(Struct, frozen=True):
     user: str | None = None
     block: Block | None = None  # what holds it open, if anything in this process does
     daemon: Daemon | None = None  # set where a daemon thread has inherited it
+    linked: str | None = None  # It shares this other session's history.
+    is_generated: bool = False  # A framework made its id up for one run.
 
     @property
     def is_conversation(self) -> bool:
@@ -93,9 +92,10 @@ class Team:
 class ActiveCall(Struct):
     """A tool call in progress."""
 
-    call: ToolCall
+    call: Any  # This is the `ToolCall`, which can itself hold a scope.
     sites: list[object]  # the layers that it has passed; emptied when it ends
-    rulings: tuple[Ruling, ...] = ()  # one, unless the call is skipped or only returns control
+    decided: tuple[Decided, ...] = ()  # one, unless the call is skipped or only returns control
+    kept: dict[str, Any] | None = None  # These are copies of its arguments, from before its first wait.
 
 
 class Scope(Struct, frozen=True):
@@ -111,11 +111,16 @@ class Scope(Struct, frozen=True):
         """Where another agent of this team stands, for a framework that gives only its name."""
         return Scope(agent, self.team.hops.get(agent_key(agent), self.hops) if self.team else self.hops)
 
-    def in_conversation(self, id: str | None) -> Scope:
+    def in_conversation(self, id: str | None, is_generated: bool = False) -> Scope:
+        """Data can pass between the runs in one `session()` block, so a conversation there shares its history."""
         session = self.session or _process
         if id is None or session.is_conversation:
             return self
-        return replace(self, session=replace(session, id=clean_text(id), origin=Origin.CONVERSATION))
+        block = session.id if session.origin is Origin.BLOCK else None
+        if block is not None and is_generated:
+            return replace(self, session=replace(session, linked=clean_text(id)))
+        named = replace(session, id=clean_text(id), origin=Origin.CONVERSATION, linked=block, is_generated=is_generated)
+        return replace(self, session=named)
 
     def vouched(self) -> Scope:
         """The scope for a call made now, which has a user only if the session's block still vouches for one."""

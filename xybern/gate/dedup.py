@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import ActiveCall, Scope
 from xybern.gate.policy import ActivePolicy
-from xybern.gate.ruling import Ruling
 from xybern.gate.validation import Validation
+from xybern.model.decided import Decided
 from xybern.model.evaluation import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
 from xybern.util.bounded_cache import BoundedCache
@@ -16,20 +16,20 @@ from xybern.values.form import OverLimit, encode, snapshot
 
 
 class Paused(BoundedCache):
-    def remember(self, call: Call, scope: Scope, rulings: tuple[Ruling, ...]) -> None:
+    def remember(self, call: Call, scope: Scope, decided: tuple[Decided, ...]) -> None:
         if call.id is not None or isinstance(call, ToolCall):  # which is known again by its caller and arguments
-            self.put(_key(call, scope), (scope, rulings))
+            self.put(_key(call, scope), (scope, decided))
 
-    def resume(self, call: Call, scope: Scope, policy: ActivePolicy) -> tuple[Scope, tuple[Ruling, ...]] | None:
+    def resume(self, call: Call, scope: Scope, policy: ActivePolicy) -> tuple[Scope, tuple[Decided, ...]] | None:
         """What this call paused with, if it is unchanged and today's rules are no stricter with it."""
-        earlier, rulings = self.pop(_key(call, scope), (None, ()))
-        if earlier is None or not all(_still_stands(ruling, policy) for ruling in rulings):
+        earlier, decided = self.pop(_key(call, scope), (None, ()))
+        if earlier is None or not all(_still_stands(each, policy) for each in decided):
             return None
         if isinstance(call, ToolCall):
             same_caller = (earlier.agent, earlier.hops) == (scope.agent, scope.hops)
-            if not rulings or not same_caller or _arguments(call) != rulings[0].action.arguments:
+            if not decided or not same_caller or _arguments(call) != decided[0].request.arguments:
                 return None
-        return earlier, rulings
+        return earlier, decided
 
 
 def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePolicy) -> bool:
@@ -41,26 +41,27 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePol
         return False
     if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
         return False
-    if not active_call.rulings:
+    if not active_call.decided:
         return True
-    ruling, arguments = active_call.rulings[0], _arguments(call)
+    outer, arguments = active_call.decided[0], _arguments(call)
     if arguments is None:
-        return ruling.match.rule == BuiltIn.LIMITS
-    judged, encoded = ruling.action.arguments, encode(arguments)
-    elsewhere = call.through is not None and _is_elsewhere(call, ruling)
-    if encoded == ruling.encoded and not elsewhere:
+        return outer.evaluation.rule == BuiltIn.LIMITS
+    judged, encoded = outer.request.arguments, encode(arguments)
+    elsewhere = call.through is not None and _is_elsewhere(call, outer)
+    if encoded == outer.request.encoded and not elsewhere:
         return True
     # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
     if not _alike(judged, arguments):
         return False
-    context = call.context if elsewhere else ruling.action.context
-    return policy.match(replace(ruling.action, arguments=arguments, context=context), encoded) == ruling.match
+    resource = call.context if elsewhere else outer.request.resource
+    again = replace(outer.request, arguments=arguments, encoded=encoded, resource=resource)
+    return policy.evaluate(again, outer.context) == outer.evaluation
 
 
 def validation_for(call: ToolCall, scope: Scope) -> Validation:
     """The outcome that an outer layer already has for the same input, or else the call's own."""
     assert call.validation is not None
-    outer = scope.active_call.call.validation if scope.active_call is not None else None
+    outer: Validation | None = scope.active_call.call.validation if scope.active_call is not None else None
     if outer is None or outer.validator is not call.validation.validator:
         return call.validation
     if outer.stands_for(call.validation):
@@ -78,12 +79,12 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
     if call.through is None:
         return scope
     relays = [layer for layer in active_call.sites if isinstance(layer, int)]
-    return replace(scope, active_call=ActiveCall(call, [*relays, call.through], active_call.rulings))
+    return replace(scope, active_call=ActiveCall(call, [*relays, call.through], active_call.decided))
 
 
-def _is_elsewhere(call: ToolCall, ruling: Ruling) -> bool:
+def _is_elsewhere(call: ToolCall, outer: Decided) -> bool:
     """Whether it turns out to go to a server, of which the layer that had it decided knew nothing."""
-    return type(call.context) is dict and "server" in call.context and "server" not in ruling.action.context
+    return type(call.context) is dict and "server" in call.context and "server" not in outer.request.resource
 
 
 def _arguments(call: ToolCall) -> dict[str, Any] | None:
@@ -107,11 +108,10 @@ def _written(value: Any) -> str:
     return (value if isinstance(value, str) else encode(value).decode()).replace(" ", "").removesuffix(".0")
 
 
-def _still_stands(ruling: Ruling, policy: ActivePolicy) -> bool:
-    action = ruling.action
-    if action.enforced != policy.enforcing or policy.stop(action):
-        return False
-    return STRICTNESS[policy.match(action, ruling.encoded).verdict] <= STRICTNESS[ruling.match.verdict]
+def _still_stands(decided: Decided, policy: ActivePolicy) -> bool:
+    now = policy.evaluate(decided.request, decided.context)
+    is_no_stricter = STRICTNESS[now.verdict] <= STRICTNESS[decided.evaluation.verdict]
+    return decided.request.enforced == policy.enforcing and is_no_stricter and now.rule not in BuiltIn.STOPS
 
 
 def _key(call: Call, scope: Scope) -> tuple[object, ...]:

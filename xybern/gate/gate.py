@@ -1,6 +1,5 @@
-"""The gate: takes what an adapter has read, and answers with a permit or a refusal."""
+"""The gate takes the call that an adapter has read, works out who makes it, and answers with a permit or a refusal."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -12,30 +11,30 @@ from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import argument_snapshot, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
-from xybern.gate.clerk import Clerk
 from xybern.gate.context import SCOPE, ActiveCall, Chain, Scope
 from xybern.gate.dedup import Paused, inner_scope, is_inner_layer, validation_for
 from xybern.gate.handoffs import Handoffs
-from xybern.gate.judge import Judge
 from xybern.gate.permit import Permit
+from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
 from xybern.gate.policy import ActivePolicy
-from xybern.gate.referral import InvalidArguments, Referral
 from xybern.gate.registry import AgentRegistry
-from xybern.gate.steps import Blocking, Rest, Steps
 from xybern.journal.flusher import JournalFlusher
 from xybern.model.admin import AdminApi
 from xybern.model.agents import CUSTOM
 from xybern.model.decision_point import DecisionPoint
-from xybern.model.evaluation import BuiltIn, Evaluation
+from xybern.model.evaluation import BuiltIn, refusal
 from xybern.model.names import agent_key
 from xybern.util import forks
+from xybern.util.steps import Blocking, Steps
 
-_CHANGED = Evaluation("block", BuiltIn.ARGUMENTS_CHANGED, "The arguments changed while the call was waiting")
+_CHANGED = refusal(BuiltIn.ARGUMENTS_CHANGED, "The arguments changed while the call was waiting")
 
 
 class InterceptionPoint:
-    """One place where calls are intercepted. `read` takes the parameters of the function there, and says what the
-    call is, or None if it is nothing to authorise."""
+    """One place where calls are intercepted.
+
+    `read` takes the parameters of the function there, and says what the call is, or None if it is nothing to authorise.
+    """
 
     def __init__(self, read: Callable[..., Call | None], framework: str = CUSTOM) -> None:
         self.read = read
@@ -50,81 +49,47 @@ class Gate:
         decision_point: DecisionPoint,
         flusher: JournalFlusher,
         admin_api: AdminApi | None,
-    ):
+    ) -> None:
         self.settings = settings
         self.policy = policy
         self.flusher = flusher
+        self.journal = flusher.journal
         self.registry = AgentRegistry(settings, flusher.journal)
         self.paused = Paused()
-        self._clerk = Clerk(settings, flusher.journal)
-        referral = Referral(settings, policy, self._clerk, decision_point, flusher, admin_api)
-        self._judge = Judge(settings, policy, self._clerk, referral)
-        self._handoffs = Handoffs(self._judge, self.registry, decision_point, settings.agent)
+        self._pipeline = Pipeline(settings, policy, decision_point, flusher, admin_api)
+        self._handoffs = Handoffs(self._pipeline, self.registry)
 
-    def admit(self, site: InterceptionPoint, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Permit | Steps[Permit]:
-        """Most calls wait for nothing, and have their permit at once. `drive` and `adrive` take either answer."""
+    def admit(self, point: InterceptionPoint, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Permit]:
+        """This is the one boundary for our own faults, which are harmless when observing and refuse when enforcing."""
         call = None
         try:
             forks.notice()
-            call = site.read(*args, **kwargs) if self.registry.covers(site.framework) else None
+            call = point.read(*args, **kwargs) if self.registry.covers(point.framework) else None
             if call is None:
                 return Permit(self, None, SCOPE.get())
-            if time.monotonic() >= self.policy.stale_at:
-                self._refresh_rules()
-            admit = self._admit_after_look if self.policy.needs_sync else self._admit
-            admitted = admit(call, site, (args, kwargs))
-            return admitted if isinstance(admitted, Permit) else self._answering(call, admitted)
+            self.policy.refresh_for_call()
+            if self.policy.needs_sync:
+                yield Blocking(self.policy.sync)
+                self.policy.refresh_for_call()
+                if type(call) is ToolCall:  # Its arguments may have changed during the wait.
+                    call = point.read(*args, **kwargs) or call
+            if type(call) is ToolCall and call.validation is not None and not call.validation.done:
+                yield from self._validate(call)
+            outer = (call.scope or SCOPE.get()).vouched()
+            if call.conversation is not None:
+                outer = outer.in_conversation(call.conversation, call.conversation_is_generated)
+            if isinstance(call, AgentRun):
+                return (yield from self._admit_run(call, point, outer))
+            assert isinstance(call, ToolCall)
+            return (yield from self._admit_tool(call, point, outer, (args, kwargs)))
         except Exception as error:
             failure = error
-        return self._answer(call, failure)  # outside the handler, so that what tells a model has no refusal behind it
-
-    def _answering(self, call: Call, steps: Steps[Permit]) -> Steps[Permit]:
         try:
-            return (yield from steps)
-        except Exception as error:
-            failure = error
-        return self._answer(call, failure)
+            return self._answer(call, failure)  # Outside the handler, what tells a model has no refusal behind it.
+        finally:
+            del failure  # It would keep the caller's objects alive through its traceback.
 
-    def _answer(self, call: Call | None, error: Exception) -> Permit:
-        """The one boundary for our own faults: harmless when observing, a refusal when enforcing."""
-        if isinstance(error, InvalidArguments):
-            return self._rejected(call, error.args[0])
-        refusal = error if isinstance(error, PolicyBlocked) else self._refusal_for_fault(call, error)
-        if refusal is None:
-            return Permit(self, None, SCOPE.get())
-        permit = Permit(self, call, (call and call.scope) or SCOPE.get())
-        if permit.tells(refusal):
-            return permit
-        raise refusal
-
-    def _refusal_for_fault(self, call: Call | None, error: Exception) -> PolicyBlocked | None:
-        with suppress(Exception):  # a call that could not be read has not yet looked at the mode
-            self.policy.confirm()
-        if not self.policy.enforcing:
-            faults.note(error, "A call went unobserved")
-            return None
-        faults.note(error, "A call could not be authorised")
-        refusal = XybernUnavailable(getattr(call, "action", "The call"), faults.describe(error))
-        refusal.__cause__ = error
-        return refusal
-
-    def _refresh_rules(self) -> None:
-        try:
-            self.policy.refresh()
-        except Exception as error:
-            if self.policy.enforcing:
-                raise
-            faults.note(error, "Observing goes on with the last rules known")
-
-    def _admit_after_look(self, call: Call, site: InterceptionPoint, given: Parameters) -> Steps[Permit]:
-        yield Blocking(self.policy.sync)
-        self._refresh_rules()
-        if type(call) is ToolCall:  # its arguments may have changed during the wait
-            call = site.read(*given[0], **given[1]) or call
-        admitted = self._admit(call, site, given)
-        return admitted if isinstance(admitted, Permit) else (yield from admitted)
-
-    def _admit_validated(self, call: ToolCall, site: InterceptionPoint, given: Parameters) -> Steps[Permit]:
+    def _validate(self, call: ToolCall) -> Steps[None]:
         validation = call.validation = validation_for(call, call.scope or SCOPE.get())
         if not validation.done and not validation.certain and not self.policy.enforcing:
             call.validation = None
@@ -134,76 +99,79 @@ class Gate:
             validation.run()
         if validation.passed:
             call.arguments, call.validate, call.rebuild = validation.arguments(), None, None
-        admitted = self._admit(call, site, given)
-        return admitted if isinstance(admitted, Permit) else (yield from admitted)
 
-    def _admit(self, call: Call, site: InterceptionPoint, given: Parameters) -> Permit | Steps[Permit]:
-        if type(call) is ToolCall and call.validation is not None and not call.validation.done:
-            return self._admit_validated(call, site, given)
-        outer = (call.scope or SCOPE.get()).vouched()
-        if call.conversation is not None:
-            outer = outer.in_conversation(call.conversation)
-        if type(call) is not ToolCall:
-            assert isinstance(call, AgentRun)
-            return self._admit_run(call, site, outer)
-        if outer.active_call is not None and is_inner_layer(call, site, outer, self.policy):
-            return Permit(self, call, inner_scope(call, site, outer))
+    def _admit_run(self, run: AgentRun, point: InterceptionPoint, outer: Scope) -> Steps[Permit]:
+        if run.agent is not None:
+            self.registry.register(run.agent, point.framework, {})
+        resumed = self.paused.resume(run, outer, self.policy) if self.paused else None
+        scope, decided = resumed or (yield from self._handoffs.start(run, outer))
+        return Permit(self, run, scope, decided)
 
+    def _admit_tool(self, call: ToolCall, point: InterceptionPoint, outer: Scope, given: Parameters) -> Steps[Permit]:
+        if outer.active_call is not None and is_inner_layer(call, point, outer, self.policy):
+            return Permit(self, call, inner_scope(call, point, outer))
         agent, hops = call.agent or outer.agent or self.settings.agent, outer.hops
         if outer.team is not None and agent != outer.agent:
             hops = outer.team.hops.get(agent_key(agent), hops)
-        active_call = ActiveCall(call, [call.through or site])
-        scope = Scope(agent, hops, outer.session, outer.chain or Chain(), outer.team, active_call)
-        permit = Permit(self, call, scope if call.hands_off else replace(scope, agent=call.agent or outer.agent))
+        active = ActiveCall(call, [call.through or point])
+        scope = Scope(agent, hops, outer.session, outer.chain or Chain(), outer.team, active)
 
-        rest: Rest = ()
         if self.paused and (paused := self.paused.resume(call, scope, self.policy)):
-            permit.rulings = active_call.rulings = paused[1]
-            return self._hold_to_judged(permit, site, given)
-        if call.target is not None:
-            self.registry.register(agent, site.framework, {})
-            rest = self._transfer(permit, active_call, call.target, scope)
-        elif not call.delegates and (
-            names := self.registry.recorded_as.get((agent, call.action))
-            or self.registry.register_tool(agent, site.framework, call.action, call.describe)
-        ):
-            ruling, rest = self._judge.decide(names[0], names[1], call.arguments, None, scope, call)
-            permit.rulings = active_call.rulings = (ruling,)
-        return self._after(rest, permit, site, given) if rest else permit
+            active.decided = paused[1]
+        elif call.target is not None:
+            self.registry.register(agent, point.framework, {})
+            active.decided = yield from self._handoffs.transfer(call, call.target, scope)
+        elif not call.delegates and (names := self.registry.names(agent, point.framework, call.action, call.describe)):
+            active.decided = ((yield from Authorization(self._pipeline, call, scope, call.arguments).run(*names)),)
 
-    def _transfer(self, permit: Permit, active_call: ActiveCall, target: str, scope: Scope) -> Steps[None]:
-        permit.rulings = active_call.rulings = yield from self._handoffs.transfer(active_call.call, target, scope)
+        parameters = None if active.kept is None else self._as_decided(call, scope, point, given)
+        inside = scope if call.hands_off else replace(scope, agent=call.agent or outer.agent)
+        return Permit(self, call, inside, active.decided, parameters)
 
-    def _after(self, rest: Rest, permit: Permit, site: InterceptionPoint, given: Parameters) -> Steps[Permit]:
-        yield from rest
-        return self._hold_to_judged(permit, site, given)
+    def _as_decided(
+        self, call: ToolCall, scope: Scope, point: InterceptionPoint, given: Parameters
+    ) -> Parameters | None:
+        """Give other parameters to run the call with, if the caller's objects changed while it waited."""
+        active, now = scope.active_call, point.read(*given[0], **given[1])
+        assert active is not None and active.kept is not None
+        if isinstance(now, ToolCall) and call.validation is not None and call.validation.passed:
+            now.arguments, now.rebuild = call.validation.arguments(), None
+        try:
+            return argument_snapshot.parameters_as_judged(now, active.kept, active.decided[0].request.encoded)
+        except argument_snapshot.Changed:
+            Authorization(self._pipeline, call, scope, call.arguments).overrule(active.decided[0], _CHANGED)
+            raise
 
-    def _admit_run(self, run: AgentRun, site: InterceptionPoint, outer: Scope) -> Steps[Permit]:
-        if run.agent is not None:
-            self.registry.register(run.agent, site.framework, {})
-        resumed = self.paused.resume(run, outer, self.policy) if self.paused else None
-        scope, rulings = resumed or (yield from self._handoffs.start(run, outer))
-        return Permit(self, run, scope, rulings)
+    def _answer(self, call: Call | None, error: Exception) -> Permit:
+        if isinstance(error, InvalidArguments):
+            return self._rejected(call, error.args[0])
+        refused = error if isinstance(error, PolicyBlocked) else self._refusal_for_fault(call, error)
+        if refused is None:
+            return Permit(self, None, SCOPE.get())
+        permit = Permit(self, call, (call and call.scope) or SCOPE.get())
+        if permit.tells(refused):
+            return permit
+        try:
+            raise refused
+        finally:
+            del refused, error
 
-    def _hold_to_judged(self, permit: Permit, site: InterceptionPoint, given: Parameters) -> Permit:
-        if permit.rulings and (ruling := permit.rulings[0]).kept is not None:
-            now, validation = site.read(*given[0], **given[1]), getattr(permit.call, "validation", None)
-            if isinstance(now, ToolCall) and validation is not None and validation.passed:
-                now.arguments, now.rebuild = validation.arguments(), None
-            try:
-                permit.parameters = argument_snapshot.parameters_as_judged(now, ruling.kept, ruling.encoded)
-            except argument_snapshot.Changed:
-                ruling.renew()
-                self._clerk.conclude(ruling, _CHANGED)
-        return permit
+    def _refusal_for_fault(self, call: Call | None, error: Exception) -> PolicyBlocked | None:
+        with suppress(Exception):  # A call that could not be read has not yet looked at the mode.
+            self.policy.confirm()
+        if not self.policy.enforcing:
+            faults.note(error, "A call went unobserved")
+            return None
+        faults.note(error, "A call could not be authorised")
+        unavailable = XybernUnavailable(getattr(call, "action", "The call"), faults.describe(error))
+        unavailable.__cause__ = error
+        return unavailable
 
     def _rejected(self, call: Call | None, problem: Exception | str) -> Permit:
-        """The framework's own answer to arguments that it does not accept."""
+        """Give the framework's own answer to arguments that it does not accept."""
         assert isinstance(call, ToolCall)
         if isinstance(problem, Exception):
             raise problem from None
         if call.tell is None:
             raise PolicyBlocked(call.action, problem) from None
-        permit = Permit(self, None, SCOPE.get())
-        permit.refused, permit.reply = True, call.tell(problem)
-        return permit
+        return Permit(self, None, SCOPE.get(), refused=True, reply=call.tell(problem))

@@ -4,42 +4,38 @@ from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Team
-from xybern.gate.judge import Judge
+from xybern.gate.pipeline import Authorization, Pipeline
 from xybern.gate.registry import AgentRegistry
-from xybern.gate.ruling import Ruling
-from xybern.gate.steps import Blocking, Steps
-from xybern.model.decision_point import DecisionPoint
+from xybern.model.decided import Decided
 from xybern.model.names import agent_key
 from xybern.model.request import Hop, Trail, merged
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.steps import Blocking, Steps
 from xybern.values.form import clean_text
 
 Hops = tuple[Hop, ...]
-Rulings = tuple[Ruling, ...]
+Decisions = tuple[Decided, ...]
 
 RECALLED = ""  # the id of a hop that only a framework's saved history tells of, until it is judged again
 _MAX_INSTRUCTION = 100_000  # characters; no rule reads it, so it is only for people
 
 
 class Handoffs:
-    def __init__(
-        self, judge: Judge, registry: AgentRegistry, decision_point: DecisionPoint, default_agent: str
-    ) -> None:
-        self._judge = judge
+    def __init__(self, pipeline: Pipeline, registry: AgentRegistry) -> None:
+        self._pipeline = pipeline
         self._registry = registry
-        self._decision_point = decision_point
-        self._default_agent = default_agent
+        self._default_agent = pipeline.settings.agent
         self._last_runs = BoundedCache()  # by conversation, or else by id
 
-    def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Rulings]:
+    def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Decisions]:
         """A framework's own transfer tool. Its target starts later, so the team remembers what was authorised."""
-        hops, rulings = yield from self._pass(call.action, call.arguments, source, target, call)
+        hops, decided = yield from self._pass(call.action, call.arguments, source, target, call)
         if source.team is not None:
             source.team.hops[agent_key(target)] = hops
             source.team.transfers.append((agent_key(source.agent or ""), agent_key(target), hops))
-        return rulings
+        return decided
 
-    def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Rulings]]:
+    def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Decisions]]:
         """The scope that a run takes place in."""
         at_top = outer.team is None
         scope = (yield from self._resumed(run, outer)) if at_top and (run.resumes or run.saved) else None
@@ -51,82 +47,83 @@ class Handoffs:
         if at_top and outer.agent is None and scope.chain.prompt is None and run.request is not None:
             scope.chain.prompt = clean_text(run.request() or "") or None
 
-        rulings: Rulings = ()
+        decided: Decisions = ()
         if run.agent is not None:
-            hops, rulings = yield from self._take_control(run, run.agent, scope)
+            hops, decided = yield from self._take_control(run, run.agent, scope)
             scope = replace(scope, agent=run.agent, hops=hops)
         elif run.after:
-            hops, rulings = yield from self._confirm(merged([source.hops for source in run.after]), run, scope)
+            hops, decided = yield from self._confirm(merged([source.hops for source in run.after]), run, scope)
             scope = replace(scope, agent=run.after[0].agent, hops=hops)
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
         if at_top and (key := run.conversation or run.id):
             self._last_runs.put(key, scope)
-        return scope, rulings
+        return scope, decided
 
-    def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
+    def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Decisions]]:
         team, key = scope.team, agent_key(agent)
         assert team is not None
         sources = run.after or ([scope] if scope.agent is not None else [])
         transferred = _claim_transfer(team, key, {agent_key(s.agent or self._default_agent) for s in run.after})
-        paths, rulings = [transferred[1]] if transferred else [], Rulings()
+        paths, decided = [transferred[1]] if transferred else [], Decisions()
         for source in sources:
             name = source.agent or self._default_agent
             if transferred is None or (run.after and agent_key(name) != transferred[0]):
                 above, confirmed = yield from self._confirm(source.hops, run, scope)
                 hops, judged = yield from self._hand(replace(scope, agent=name, hops=above), agent, run)
                 paths.append(hops)
-                rulings += confirmed + judged
+                decided += confirmed + judged
         if not paths:
-            hops, rulings = yield from self._confirm(team.hops.get(key, scope.hops), run, scope)
+            hops, decided = yield from self._confirm(team.hops.get(key, scope.hops), run, scope)
             paths.append(hops)
         hops = team.hops[key] = merged(paths)
-        return hops, rulings
+        return hops, decided
 
-    def _confirm(self, hops: Hops, run: AgentRun, scope: Scope) -> Steps[tuple[Hops, Rulings]]:
+    def _confirm(self, hops: Hops, run: AgentRun, scope: Scope) -> Steps[tuple[Hops, Decisions]]:
         """Judge the recalled hops again, outermost first, unless the team has them already."""
         if all(hop.id != RECALLED for hop in hops):
             return hops, ()
         assert scope.team is not None
-        outer, rulings = tuple(hop for hop in hops if hop.id != RECALLED), Rulings()
+        outer, decided = tuple(hop for hop in hops if hop.id != RECALLED), Decisions()
         under: dict[str, Hops] = {}
         for hop in (hop for hop in hops if hop.id == RECALLED):
             source, target = agent_key(hop.source), agent_key(hop.target)
             above, path = under.get(source, outer), scope.team.hops.get(target, ())
             if not path or path[:-1] != above or path[-1].id == RECALLED or agent_key(path[-1].source) != source:
                 path, judged = yield from self._hand(replace(scope, agent=hop.source, hops=above), hop.target, run)
-                rulings += judged
+                decided += judged
             under[target] = scope.team.hops[target] = merged([under.get(target, ()), path])
-        return merged(under.values()), rulings
+        return merged(under.values()), decided
 
-    def _hand(self, source: Scope, target: str, run: AgentRun) -> Steps[tuple[Hops, Rulings]]:
+    def _hand(self, source: Scope, target: str, run: AgentRun) -> Steps[tuple[Hops, Decisions]]:
         text = run.request() if run.request and target == run.agent else None
         return self._pass("handoff", {"instruction": text[:_MAX_INSTRUCTION]} if text else {}, source, target, run)
 
     def _pass(
         self, name: str, arguments: object, source: Scope, target: str, call: Call
-    ) -> Steps[tuple[Hops, Rulings]]:
-        """The hops under which `target` goes on, with the ruling if this is a new hand-off."""
+    ) -> Steps[tuple[Hops, Decisions]]:
+        """The hops under which `target` goes on, with the decision if this is a new hand-off."""
         giver = source.agent or self._default_agent
         depth = source.team.depth if source.team else 0
         if (kept := kept_or_returned(source.hops, depth, agent_key(giver), agent_key(target))) is not None:
             return kept, ()
         if not self._registry.governs(giver) and not self._registry.governs(target):
             return source.hops, ()
-        ruling, rest = self._judge.decide(
-            clean_text(giver), clean_text(name), arguments, clean_text(target), source, call
-        )
-        yield from rest
-        action = ruling.action
-        since = ruling.chain.first_handed.setdefault((agent_key(giver), agent_key(target)), action.time)
-        return (*source.hops, Hop(action.id, action.agent, clean_text(target), since)), (ruling,)
+        authorization = Authorization(self._pipeline, call, source, arguments)
+        decided = yield from authorization.run(clean_text(giver), clean_text(name), clean_text(target))
+        request = decided.request
+        assert source.chain is not None
+        since = source.chain.first_handed.setdefault((agent_key(giver), agent_key(target)), request.time)
+        return (*source.hops, Hop(request.id, request.agent, clean_text(target), since)), (decided,)
 
     def _resumed(self, run: AgentRun, outer: Scope) -> Steps[Scope | None]:
         """Resuming must not shed grants, so a run goes on with its chain and team, from the ledger if need be."""
         earlier: Scope | None = run.saved or self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
             named = outer.session if outer.session and outer.session.origin is Origin.EXPLICIT else None
-            trail: Trail | None = yield Blocking(self._decision_point.trail, named.id if named else run.conversation)
+            trail: Trail | None = yield Blocking(
+                self._pipeline.decision_point.trail, named.id if named else run.conversation
+            )
             earlier = _scope_from(trail) if trail else None
         if earlier is None or earlier.team is None or earlier.chain is None:
             return None

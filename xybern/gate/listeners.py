@@ -4,9 +4,9 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from xybern.gate.blocks import in_asyncio
-from xybern.model.decision import Decision
+from xybern.decision import Decision
 from xybern.util import interrupts
+from xybern.util.steps import in_asyncio
 from xybern.util.text import say, visible
 
 listeners: list[Callable[[Decision], object]] = []

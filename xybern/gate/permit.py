@@ -1,31 +1,39 @@
 """The gate's answer to a call, which then follows the call to its end."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
 from xybern.gate import faults
 from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
 from xybern.gate.context import OUTSIDE, SCOPE, Scope, raise_if_ended
+from xybern.gate.dedup import Paused
+from xybern.gate.policy import ActivePolicy
+from xybern.journal.journal import Journal
+from xybern.model.decided import Decided
 from xybern.model.record import Finished
 from xybern.values.results import Filter, Unwalkable, WouldChange, map_error, map_texts
 
-if TYPE_CHECKING:
-    from xybern.gate.gate import Gate
-    from xybern.gate.ruling import Ruling
+
+class Issuer(Protocol):
+    """This is as much of the gate as a permit needs."""
+
+    settings: Settings
+    policy: ActivePolicy
+    journal: Journal
+    paused: Paused
 
 
 class Permit(Struct, eq=False):
     """Unless `refused`, run the call (or each step of it) in `with permit`, then call `returned` or `raised`."""
 
-    gate: Gate
+    gate: Issuer
     call: Call | None
     scope: Scope
-    rulings: tuple[Ruling, ...] = ()  # none for a call that is skipped, or that an outer layer has had decided
+    decided: tuple[Decided, ...] = ()  # none for a call that is skipped, or that an outer layer has had decided
     parameters: Parameters | None = None  # to run with, where the caller's own changed during a wait
     refused: bool = False
     reply: Any = None  # to give the model in place of a result
@@ -53,8 +61,8 @@ class Permit(Struct, eq=False):
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
         elif type(self.call) is ToolCall and self.call.is_result is not None and self.call.is_result(item):
-            item, self.call, self.rulings = self.returned(item), None, ()
-        return self._filtered(item)[0] if self.rulings and self.rulings[0].action.enforced else item
+            item, self.call, self.decided = self.returned(item), None, ()
+        return self._filtered(item)[0] if self.decided and self.decided[0].request.enforced else item
 
     def raised(self, error: BaseException) -> bool:
         """True if the error was a refusal further in, and `reply` tells the model of it instead.
@@ -88,11 +96,11 @@ class Permit(Struct, eq=False):
 
     def result_filter(self) -> Filter | None:
         call, charter = self.call, self.gate.policy.charter
-        if charter is None or not self.rulings or type(call) is not ToolCall or call.target is not None:
+        if charter is None or not self.decided or type(call) is not ToolCall or call.target is not None:
             return None
-        action = self.rulings[0].action
-        change = charter.result_filter(action.agent, action.name)
-        return change if change is None or action.enforced else replace(change, only_looks=True)
+        request = self.decided[0].request
+        change = charter.result_filter(request.agent, request.action)
+        return change if change is None or request.enforced else replace(change, only_looks=True)
 
     def _filtered(self, result: Any) -> tuple[Any, bool]:
         """What the caller gets, and whether `results` changed it or would have."""
@@ -122,7 +130,7 @@ class Permit(Struct, eq=False):
         except Exception as fault:
             faults.note(fault, "An error could not be masked")
             return XybernUnavailable(
-                self.rulings[0].action.name, "It ran and failed, but its error could not be masked"
+                self.decided[0].request.action, "It ran and failed, but its error could not be masked"
             )
 
     def _finish(self, end: Any, ending: Ending | None, filtered: bool = False) -> None:
@@ -134,10 +142,10 @@ class Permit(Struct, eq=False):
                 ending = call.ending(end) or ending
             if ending == "paused":
                 assert call is not None
-                self.gate.paused.remember(call, self.scope, self.rulings)
+                self.gate.paused.remember(call, self.scope, self.decided)
             elif ending is not None:
-                for ruling in self.rulings:
-                    self.gate.flusher.journal.append(Finished(ruling.action.id, ending, filtered, ruling.action.agent))
+                for each in self.decided:
+                    self.gate.journal.append(Finished(each.request.id, ending, filtered, each.request.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
 

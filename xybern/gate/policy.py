@@ -3,13 +3,16 @@
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from xybern.charter import Charter
 from xybern.charter.applied import compiled
 from xybern.config import Settings, enforces
+from xybern.gate import faults
 from xybern.gate.self_protection import SelfProtection
 from xybern.model.decision_point import DecisionPoint, WorkspaceState
-from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Evaluation, Mode
-from xybern.model.request import Request
+from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Evaluation, Mode, refusal
+from xybern.model.request import Context, Request
 from xybern.util import background, forks
 
 _FRESH_FOR = 0.2
@@ -27,13 +30,13 @@ class ActivePolicy:
     ) -> None:
         self.enforcing = settings.mode == "enforce"
         self._adopt(file)
-        self.has_stops = False  # whether any session has ended, or any agent is revoked
-        self.stale_at = 0.0
+        self._has_stops = False  # whether any session has ended, or any agent is revoked
+        self._stale_at = 0.0
         self.state = WorkspaceState()
         self.protection = SelfProtection(settings.home, file.origin if file else None)
         self.gaps = gaps
         self.needs_sync = False  # whether the next action must first wait to hear from the server
-        self.asks_always = False  # whether the server, and not this copy of the Charter, decides enforced actions
+        self._server_decides = False  # whether the server, and not this copy of the Charter, decides enforced actions
         self._follows_applied = file is None
         self._has_synced = False  # since the standing was last confirmed
         self._settings = settings
@@ -58,11 +61,24 @@ class ActivePolicy:
 
     def refresh(self) -> None:
         """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
-        if time.monotonic() >= self.stale_at:
+        if time.monotonic() >= self._stale_at:
             with _lock:
-                if (now := time.monotonic()) >= self.stale_at:
+                if (now := time.monotonic()) >= self._stale_at:
                     self._read_state()
-                    self.stale_at = now + _FRESH_FOR
+                    self._stale_at = now + _FRESH_FOR
+
+    def refresh_for_call(self) -> None:
+        """An observer goes on with what it last knew if the workspace cannot be read."""
+        try:
+            self.refresh()
+        except Exception as error:
+            if self.enforcing:
+                raise
+            faults.note(error, "Observing goes on with the last rules known")
+
+    def reload(self) -> None:
+        self.expire()
+        self.refresh()
 
     def _read_state(self) -> None:
         settings, state = self._settings, self._decision_point.state()
@@ -73,12 +89,11 @@ class ActivePolicy:
         is_in_doubt = settings.mode is None or state.revision < 0  # of the mode, or else of any Charter at all
         self.needs_sync = not state.confirmed and (self.enforcing or (is_in_doubt and not self._has_synced))
         if settings.base_url is not None:
-            self.asks_always = not (settings.matches_here and state.edge and state.confirmed)
+            self._server_decides = not (settings.matches_here and state.edge and state.confirmed)
         self.state = state
-        self.has_stops = bool(state.has_stops or self._ended)
+        self._has_stops = bool(state.has_stops or self._ended)
 
     def _adopt(self, charter: Charter | None) -> None:
-        self.has_history = charter is not None and bool(charter.contents.marks)
         self.has_results = charter is not None and bool(charter.contents.results)
         self.charter = charter
 
@@ -88,43 +103,54 @@ class ActivePolicy:
             self._decision_point.sync()
         finally:
             with _lock:
-                self._has_synced, self.stale_at = True, 0.0
+                self._has_synced, self._stale_at = True, 0.0
 
     def _sync_afresh(self) -> None:
-        self._has_synced, self.stale_at = False, 0.0
+        self._has_synced, self._stale_at = False, 0.0
 
     def expire(self) -> None:
         with _lock:
-            self.stale_at = 0.0
+            self._stale_at = 0.0
 
     def end_here(self, session: str, reason: str) -> None:
         """End a session that the workspace could not be told about."""
         with _lock:
-            self._ended[session], self.has_stops = reason, True
+            self._ended[session], self._has_stops = reason, True
 
-    def stop(self, action: Request) -> Evaluation | None:
-        if action.session in self._ended:
-            return Evaluation("terminate", BuiltIn.KILLED, self._ended[action.session])
-        return self.state.stop(action)
+    def reads_history(self, request: Request) -> bool:
+        return self.charter is not None and self.charter.reads_history(request)
 
-    def reads_history(self, action: Request) -> bool:
-        return self.charter is not None and self.charter.reads_history(action)
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
+        """Apply the Charter, and what this process refuses whatever a Charter says."""
+        if self._has_stops and (stop := self._stop(request)):
+            return stop
+        if self.gaps and request.enforced:
+            return refusal(BuiltIn.UNAVAILABLE, self.gaps[0])
+        if self.charter is None and not request.enforced:
+            return NOTHING_TO_CHECK
+        evaluation = NO_CHARTER if self.charter is None else self.charter.evaluate(request, context)
+        # A server evaluates the request again, perhaps by a later Charter that would not end the session.
+        surely_ends = evaluation.verdict == "terminate" and self._settings.base_url is None
+        if request.target is None and not surely_ends:
+            objection = self.protection.check(request.arguments, request.encoded)
+            return evaluation if objection is None else replace(objection, is_final=True)
+        return evaluation
 
-    def match(self, action: Request, encoded: bytes) -> Evaluation:
-        if self.charter is None:
-            return NO_CHARTER if action.enforced else NOTHING_TO_CHECK
-        if self.gaps and action.enforced:
-            return Evaluation("block", BuiltIn.UNAVAILABLE, self.gaps[0])
-        match = self.charter.match(action)
-        if action.target is None and match.verdict != "terminate":
-            return self.protection.check(action.arguments, encoded) or match
-        return match
+    def defers_to_server(self, request: Request) -> bool:
+        """If so, this process's own evaluation counts only in an outage."""
+        return self._server_decides and request.enforced
 
-    def objection(self, action: Request, encoded: bytes) -> Evaluation | None:
-        """What this process refuses, whatever a server would say."""
-        if self.gaps:
-            return Evaluation("block", BuiltIn.UNAVAILABLE, self.gaps[0])
-        return self.protection.check(action.arguments, encoded) if action.target is None else None
+    def needs_workspace(self, request: Request, evaluation: Evaluation) -> bool:
+        if evaluation.is_final:
+            return False
+        if evaluation.needs_workspace(request.enforced) or self.defers_to_server(request):
+            return True
+        return evaluation.verdict != "block" and (request.pin is not None or request.held is not None)
+
+    def _stop(self, request: Request) -> Evaluation | None:
+        if request.session in self._ended:
+            return refusal(BuiltIn.KILLED, self._ended[request.session], "terminate")
+        return self.state.stop(request)
 
 
 def _renew_lock() -> None:

@@ -23,7 +23,7 @@ Describe = Callable[[], Tool] | None
 class AgentRegistry:
     def __init__(self, settings: Settings, journal: Journal) -> None:
         self.registered = BoundedCache()  # by (agent, tool), and by (agent, None)
-        self.recorded_as = BoundedCache()  # by (agent, tool): the same as clean text, once governed and introduced
+        self._names = BoundedCache()  # by (agent, tool): the same as clean text, once governed and introduced
         self._journal = journal
         chosen = settings.frameworks
         self.covers = cache(lambda framework: chosen is None or framework in chosen or framework == CUSTOM)
@@ -35,15 +35,18 @@ class AgentRegistry:
             return False
         return self._is_chosen is None or self._is_chosen(agent)
 
-    def register_tool(self, agent: str, framework: str, tool: str, describe: Describe) -> tuple[str, str] | None:
-        """The names that this agent's calls of this tool are recorded under, or None if they are not governed."""
-        if not self.governs(agent, tool):
-            return None
-        self.register(agent, framework, {tool: describe})
-        names = clean_text(agent), clean_text(tool)
-        if (agent, tool) in self.registered:
-            self.recorded_as.put((agent, tool), names)
+    def names(self, agent: str, framework: str, tool: str, describe: Describe) -> tuple[str, str] | None:
+        """Register the tool, and give the names that its calls are recorded under, or None if they are not governed."""
+        if (names := self._names.get((agent, tool))) is None and self.governs(agent, tool):
+            self.register(agent, framework, {tool: describe})
+            names = clean_text(agent), clean_text(tool)
+            if (agent, tool) in self.registered:
+                self._names.put((agent, tool), names)
         return names
+
+    def assume_registered(self, agent: str, framework: str, tool: str) -> None:
+        """An earlier process has told the workspace of both."""
+        self.registered.update({(agent, None): framework, (agent, tool): framework})
 
     def register(self, agent: str, framework: str, tools: Mapping[str, Describe]) -> None:
         new = [name for name in (None, *tools) if (agent, name) not in self.registered]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 from xybern.gate import wildcards
@@ -73,7 +73,7 @@ class SelfProtection:
         if self._find_clue(encoded.translate(_LOWER_CASE, _IGNORED)):
             texts = list(_texts(arguments))
             return self._check_mentions(texts) or self._check_paths(texts)
-        return self._check_paths(_texts(arguments)) if _SEPARATOR in encoded else None
+        return self._check_paths(list(_texts(arguments))) if _SEPARATOR in encoded else None
 
     def _protect_home(self, home: str) -> None:
         """A home may be a folder that the program uses too, and then only our files in it are protected."""
@@ -104,7 +104,7 @@ class SelfProtection:
         """An argument that is a path may hold spaces, or lead to ours through a link."""
         paths = (text for text in texts if len(text) < _LONGEST_PATH and os.sep in text)
         paths = (text for text in paths if "://" not in text and "\n" not in text and "\0" not in text)
-        return _NAMES_OUR_FILES if any(map(self._is_inside, islice(paths, _MAX_PATHS))) else None
+        return _NAMES_OUR_FILES if any(map(self._is_inside, [*paths][:_MAX_PATHS])) else None
 
     def _is_matched(self, line: str, texts: list[str]) -> bool:
         if len(line) >= _LONGEST_LINE or "\0" in line or not wildcards.PATTERN.search(line):

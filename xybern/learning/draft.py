@@ -170,9 +170,9 @@ class _Drafter:
         self._tests.append({"action": "a_tool_never_seen", "expect": "escalate"})
         self._section("tests", "Run these with `xybern charter test` after each edit.")
         for test in self._tests:
-            action = Request(test.get("agent", "agent"), test.get("action", ""), plain(test.get("args", {})))
-            action.target, action.prompt = test.get("to"), test.get("prompt")
-            if charter.match(action).verdict == test["expect"]:
+            call = test.get("agent", "agent"), test.get("action", ""), plain(test.get("args", {}))
+            request = Request(*call, target=test.get("to"), prompt=test.get("prompt"))
+            if charter.evaluate(request).verdict == test["expect"]:
                 self._page.entry(test, brief=True)
 
 

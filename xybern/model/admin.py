@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Protocol
 
 from msgspec import Meta, Struct, json
 
+from xybern.decision import Decision
 from xybern.exceptions import XybernError
 from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent, Process
-from xybern.model.decision import Decision
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Mode, Verdict
 from xybern.model.evidence import ExportPage, LedgerHead, Verification

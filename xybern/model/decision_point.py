@@ -9,18 +9,23 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from xybern.exceptions import XybernError
 from xybern.model.agents import Process
-from xybern.model.decision import Decision
-from xybern.model.evaluation import BuiltIn, Evaluation, Mode
+from xybern.model.decided import Decided
+from xybern.model.evaluation import BuiltIn, Evaluation, Mode, refusal
 from xybern.model.key_limit import KeyLimit
 from xybern.model.names import agent_key
-from xybern.model.record import Content, Line
-from xybern.model.request import History, Request, Trail
+from xybern.model.record import Line
+from xybern.model.request import Context, History, Request, Trail
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 EscalationStatus = Literal["pending", "approved", "rejected", "spent", "expired", "cancelled"]
+
+
+class Outdated(XybernError):
+    """What a request was evaluated on has changed since. Nothing was committed, and it must be evaluated again."""
 
 
 class WorkspaceState(Struct, frozen=True):
@@ -71,21 +76,21 @@ class WorkspaceState(Struct, frozen=True):
         only_for = ChainMap(self.killed_only_for, earlier.killed_only_for)
         return replace(self, killed=killed, killed_only_for=only_for, since=None)
 
-    def stop(self, action: Request) -> Evaluation | None:
+    def stop(self, request: Request) -> Evaluation | None:
         """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""
         if (
-            action.session in self.killed
-            and (why := self.why_killed(action.session, action.termination_scope)) is not None
+            request.session in self.killed
+            and (why := self.why_killed(request.session, request.termination_scope)) is not None
         ):
-            return Evaluation("terminate", BuiltIn.KILLED, why)
+            return refusal(BuiltIn.KILLED, why, "terminate")
         if self.revoked:
-            for name in (action.agent, action.target, *(hop.source for hop in action.hops)):
+            for name in (request.agent, request.target, *(hop.source for hop in request.hops)):
                 if name is not None and agent_key(name) in self.revoked:
-                    return Evaluation("terminate", BuiltIn.REVOKED, self.revoked[agent_key(name)])
+                    return refusal(BuiltIn.REVOKED, self.revoked[agent_key(name)], "terminate")
         if self.key_limit is not None:
-            for name in (action.agent, *(hop.target for hop in action.hops[-1:])):
+            for name in (request.agent, *(hop.target for hop in request.hops[-1:])):
                 if objection := self.key_limit.objection(name):
-                    return Evaluation("block", BuiltIn.UNAVAILABLE, objection)
+                    return refusal(BuiltIn.UNAVAILABLE, objection)
         return None
 
 
@@ -99,11 +104,11 @@ class DecisionPoint(Protocol):
     def trail(self, session: str) -> Trail | None:
         """The latest chain of a session. May block."""
 
-    def history(self, action: Request) -> History | None:
+    def history(self, request: Request) -> History | None:
         """The marks on the action's session and chain, if they can be known here. May block."""
 
-    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
-        """Consult and change shared state, and record the decision, all at once. May block."""
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Decided:
+        """Consult and change shared state, and record the decision, all at once. It may block, or raise `Outdated`."""
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
         """Resolves once the escalation is no longer pending. Cancel it to stop watching."""

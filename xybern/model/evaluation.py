@@ -1,15 +1,19 @@
 """What the Charter says of an action, and the shared state that is still to be consulted."""
 
-from decimal import Decimal
+from collections.abc import Iterable
+from decimal import Context, Decimal
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-Verdict = Literal["allow", "escalate", "block", "terminate"]
+from xybern.decision import Verdict as Verdict
+
 Mode = Literal["observe", "enforce"]
 
 STRICTNESS: dict[Verdict, int] = {"allow": 0, "escalate": 1, "block": 2, "terminate": 3}
 DEFAULT_EXPIRY = 24 * 3600.0
+EXACT = Context(prec=300)  # The application's own context may round.
 
 
 class BuiltIn:
@@ -44,20 +48,42 @@ class Charge(Struct, frozen=True):
     reason: str
 
 
-class Evaluation(Struct, frozen=True, omit_defaults=True):
+class Evaluation(Struct, frozen=True, gc=False):
+    """What the rules say of a request, and what the workspace must still count or remember for it."""
+
     verdict: Verdict
     rule: str
     reason: str
     charges: tuple[Charge, ...] = ()
-    marks: tuple[str, ...] = ()  # left on the session and chain if the action is allowed, for rules on history
+    marks: tuple[str, ...] = ()  # These are left on the session and chain if it is allowed, for rules on history.
     approvers: int = 1
-    expires: float = DEFAULT_EXPIRY  # seconds that an escalation stays open
+    expires: float = DEFAULT_EXPIRY  # An escalation stays open for so many seconds.
+    is_final: bool = False  # The process refuses for a reason of its own, which no workspace could overrule.
+
+    @property
+    def may_hold(self) -> bool:
+        verdicts = [self.verdict, *(charge.verdict for charge in self.charges)]
+        return "escalate" in verdicts and self.verdict in ("allow", "escalate")
 
     def needs_workspace(self, enforced: bool) -> bool:
-        """Whether shared state can change the verdict, or must change with it."""
-        if self.verdict == "block":
+        """Shared state can change the verdict, or must change with it."""
+        if self.verdict == "block" or self.is_final:
             return False
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
+
+    def within_limits(self, used: Iterable[Decimal]) -> "Evaluation":
+        """The verdict, given how much of each charge's limit has been used so far."""
+        result = self
+        for charge, so_far in zip(self.charges, used, strict=False):
+            goes_over = charge.amount is None or EXACT.add(so_far, charge.amount) > charge.limit
+            if goes_over and STRICTNESS[charge.verdict] > STRICTNESS[result.verdict]:
+                result = replace(result, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
+        return result
+
+
+def refusal(rule: str, reason: str, verdict: Verdict = "block") -> Evaluation:
+    """A refusal that does not come from the Charter."""
+    return Evaluation(verdict, rule, reason, is_final=True)
 
 
 NO_CHARTER = Evaluation(

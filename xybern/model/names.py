@@ -37,15 +37,6 @@ def chain_id() -> str:
     return _chain_format % next(_serial)
 
 
-def salt() -> str:
-    """Drawn many at a time: each draw lets go of the interpreter, and a background thread is slow to get it back."""
-    while True:
-        try:
-            return _salts.pop()
-        except IndexError:
-            _salts.extend(os.urandom(16 * 2048).hex(" ", 16).split())
-
-
 def first_id_at(moment: datetime) -> str:
     """Sorts just before every id made at or after `moment`."""
     return f"rec_{max(0, int(moment.timestamp() * 1e6)):014x}"
@@ -59,11 +50,9 @@ def _reseed() -> None:
     global _serial, _chain_format
     _serial = itertools.count(1 << 44 | int.from_bytes(os.urandom(6)) >> 1)
     _chain_format = f"chn_{os.urandom(4).hex()}%x"
-    _salts.clear()
 
 
 _serial: "itertools.count[int]"
 _chain_format: str
-_salts: list[str] = []
 _reseed()
 forks.in_child(_reseed)

@@ -1,17 +1,17 @@
 """What the journal carries and the ledger keeps."""
 
 import hashlib
+import os
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
 
+from xybern.decision import Decision, Outcome
 from xybern.model.agents import Profile
-from xybern.model.decision import Decision, Outcome
 from xybern.model.evaluation import Verdict
-from xybern.model.names import record_id, salt
-from xybern.model.request import Request
+from xybern.model.names import record_id
 from xybern.values.form import encode
 from xybern.values.masking import mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened
@@ -83,7 +83,7 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
         """The content's bytes, salted, with their digest put in the record."""
         if self.content is None:
             return None
-        self.content.salt = self.content.salt or salt()
+        self.content.salt = self.content.salt or os.urandom(16).hex()
         sealed = to_json(self.content)
         self.record.digest = hashlib.sha256(sealed).hexdigest()
         return sealed
@@ -144,43 +144,13 @@ def sha256(data: bytes | Raw) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def content_of(action: Request, encoded: bytes) -> Content:
-    prompt = mask_text(action.prompt[:MAX_PROMPT]) if action.prompt and action.step == 1 else None
-    return stored_content(action.arguments, encoded, prompt)
-
-
-def stored_content(arguments: dict[str, Any], encoded: bytes, prompt: str | None) -> Content:
+def content_of(arguments: dict[str, Any], encoded: bytes, prompt: str | None = None) -> Content:
     """Arguments are masked before they are shortened, since a cut could leave half of a credential unrecognised."""
+    prompt = mask_text(prompt[:MAX_PROMPT]) if prompt else None
     arguments, encoded = mask_encoded(arguments, encoded)
     if len(encoded) <= MAX_STORED:
         return Content(Raw(encoded), prompt)
     return Content(Raw(encode(shortened(arguments))), prompt, sha256(encoded))
-
-
-def entry_of(action: Request, content: Content, verdict: Verdict, rule: str, reason: str) -> Entry:
-    record = Record(
-        action.id,
-        datetime.fromtimestamp(action.time, UTC),
-        action.kind,
-        action.agent,
-        action.name,
-        verdict,
-        rule,
-        reason,
-        action.enforced,
-        action.session,
-        action.chain,
-        action.step,
-        action.target,
-        action.user,
-    )
-    record.trace_id = action.trace_id
-    if action.hops:
-        *earlier, last = action.hops
-        record.on_behalf_of, record.handoff_id = last.source, last.id
-        if action.target is not None:
-            record.other_handoffs = tuple(hop.id for hop in earlier)
-    return Entry(record, content)
 
 
 def admin_entry(change: str, target: str | None, by: str, detail: dict[str, Any]) -> Entry:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Raw, Struct
 
-from xybern.model.decision import Decision
+from xybern.decision import Decision
 from xybern.model.evaluation import Verdict
 from xybern.model.record import Record
 from xybern.model.request import Hop

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from xybern.decision import Decision
 from xybern.model.admin import LogQuery
-from xybern.model.decision import Decision
 from xybern.model.evaluation import Verdict
 
 HOUR, DAY = 3600, 86400

@@ -1,4 +1,4 @@
-"""The question: who wants to do what, for whom."""
+"""A request says who wants to do what, and for whom. Its context is what has to be looked up to decide it."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from xybern.model.access import ApiKey
 from xybern.model.agents import Pin
+from xybern.model.record import Content, Signature
 
 Kind = Literal["action", "handoff"]
 
@@ -48,31 +49,50 @@ class Binding(Struct, frozen=True):
     context: dict[str, Any] = {}  # The approver is shown this, and it is masked.
 
 
-class Request(Struct, omit_defaults=True):
+class Sender(Struct, frozen=True, gc=False):
+    """Who sent a request to a server, and how far the server can vouch for it."""
+
+    key: ApiKey
+    signature: Signature | None = None
+    basis: str | None = None  # See `Record.basis`.
+
+
+class Context(Struct, frozen=True, gc=False):
+    """What is gathered for a request before it is evaluated. A rule reads whatever is missing as unknown."""
+
+    history: History | None = None
+    facts: Mapping[str, Any] | None = None  # These come from the acting process, and are None inside it.
+
+
+NO_CONTEXT = Context()
+NEW_SESSION = Context(History())
+
+
+class Request(Struct, frozen=True):
     """A tool call, or with `target` a hand-off."""
 
     agent: str
-    name: str
-    arguments: dict[str, Any]  # whole and unmasked
+    action: str
+    arguments: dict[str, Any]  # They are whole, unmasked, and in their JSON form.
     id: str = ""
     time: float = 0.0
     session: str = ""
     chain: str = ""
     step: int = 1
     user: str | None = None
-    hops: tuple[Hop, ...] = ()  # outermost first
+    hops: tuple[Hop, ...] = ()  # The outermost comes first.
     target: str | None = None
-    prompt: str | None = None  # the person's request that began the chain
+    prompt: str | None = None  # This is what the person asked for, which began the chain.
     enforced: bool = True
-    history: History | None = None  # None until it is looked up
-    facts: dict[str, Any] | None = None  # what only the acting process can work out; None inside that process
-    pin: Pin | None = None  # the tool's definition, for the workspace to compare with those that it trusts
-    trace_id: str | None = None  # of the OpenTelemetry trace that it is part of
-    context: Mapping[str, object] = {}  # as in `ToolCall`
-    binding: Binding = Binding()  # worked out only for an enforced action that goes to the workspace
-    held: str | None = None  # the escalation that it has waited on
-    fingerprint: bytes | None = None  # of the held call that it stands for, where only masked arguments are left
-    key: ApiKey | None = None  # that it came to a server with
+    encoded: bytes = b""  # These are the same arguments as bytes.
+    content: Content | None = None  # This is what the ledger keeps of the arguments and the prompt.
+    resource: Mapping[str, object] = {}  # This is `ToolCall.context`: the folder, server or object that it acts on.
+    linked_session: str | None = None  # The request shares this session's history too.
+    pin: Pin | None = None  # The workspace compares this definition of the tool with those that it trusts.
+    trace_id: str | None = None
+    binding: Binding = Binding()  # It is worked out only for an enforced request that goes to the workspace.
+    held: str | None = None  # The call has waited on this escalation.
+    sender: Sender | None = None
 
     @property
     def kind(self) -> Kind:
@@ -84,10 +104,13 @@ class Request(Struct, omit_defaults=True):
 
     @property
     def own_session(self) -> str:
-        """Its session, told apart from other parties' of the same id: a thread's id may well be "1"."""
-        return f"{self.key.session_namespace if self.key else ''}\n{self.session}"
+        return self.namespaced(self.session)
+
+    def namespaced(self, session: str) -> str:
+        """A thread's id may well be "1", so unrelated API keys mean different sessions by one id."""
+        return f"{self.sender.key.session_namespace if self.sender else ''}\n{session}"
 
     @property
     def termination_scope(self) -> str:
-        """Empty in an embedded workspace, where a session ends for everybody."""
-        return self.key.termination_scope if self.key else ""
+        """It is empty in an embedded workspace, where a session ends for everybody."""
+        return self.sender.key.termination_scope if self.sender else ""

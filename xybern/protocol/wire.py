@@ -9,9 +9,10 @@ from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import ApiKey, Forbidden, Role, Unauthenticated
 from xybern.model.admin import Conflict, NotFound
 from xybern.model.agents import Pin
-from xybern.model.decision_point import EscalationStatus, WorkspaceState
+from xybern.model.decision_point import EscalationStatus, Outdated, WorkspaceState
 from xybern.model.evaluation import DEFAULT_EXPIRY, Verdict
 from xybern.model.record import Line
+from xybern.model.request import History
 
 PREFIX = "/api/v1"
 SIGNATURE_HEADER = "xybern-signature"  # the agent's public key, a dot, and its signature; both in base64url
@@ -66,6 +67,7 @@ ERRORS: dict[type[XybernError], tuple[str, int]] = {
     NotFound: ("not_found", 404),
     StaleCharter: ("stale_charter", 409),
     Conflict: ("conflict", 409),
+    Outdated: ("outdated", 409),
     TooLarge: ("too_large", 413),
     Busy: ("busy", 429),
 }
@@ -88,7 +90,7 @@ class Credential(Struct):
     origin: str  # names the workspace in signed statements
 
 
-class Reported(Struct, forbid_unknown_fields=True):
+class Reported(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """What the process matched, where the arguments stay with it."""
 
     verdict: Verdict
@@ -98,6 +100,7 @@ class Reported(Struct, forbid_unknown_fields=True):
     amounts: dict[str, Decimal | None] = {}  # by the counter of each budget
     approvers: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
+    history: History | None = None  # The process read this. If it has changed, the server answers `outdated`.
 
 
 class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -123,6 +126,7 @@ class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
     trace_id: Name | None = None
     binding: Name | None = None  # An approval is spent only where this is equal. By default it is the session.
     context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
+    linked_session: Name | None = None  # The action shares this session's history too.
 
 
 class DecisionResponse(Struct, omit_defaults=True):
@@ -182,6 +186,7 @@ class WatchResponse(Struct):
 class Scopes(Struct, forbid_unknown_fields=True):
     session: Name
     chain: Name = ""
+    linked_session: Name | None = None
 
 
 class Identity(Struct):

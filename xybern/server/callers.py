@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
+from xybern.decision import Decision
 from xybern.model.access import ApiKey, Forbidden, Role, includes
 from xybern.model.admin import LogQuery, Status, Tail
 from xybern.model.agents import Agent
-from xybern.model.decision import Decision
 from xybern.model.record import Entry
 from xybern.model.reports import Search, SearchResult
 from xybern.server.tenant import Tenant

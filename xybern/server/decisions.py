@@ -1,158 +1,218 @@
-"""Deciding actions for processes: the same match and settle as embedded, on what the workspace itself knows."""
-
-from __future__ import annotations
+"""The stages of a decision on a server, which goes by what the workspace itself knows."""
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import Any
 
+from anyio import from_thread
 from msgspec import Struct
 from msgspec.structs import replace
+from starlette.concurrency import run_in_threadpool
 
 from xybern.charter import Charter
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.admin import Conflict
-from xybern.model.decision import Decision
-from xybern.model.decision_point import WorkspaceState
+from xybern.model.decided import Decided
+from xybern.model.decision_point import Outdated, WorkspaceState
 from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Evaluation
-from xybern.model.record import Content, Entry, Signature
-from xybern.model.request import Hop, Request, merged
+from xybern.model.record import Entry
+from xybern.model.request import Context, Hop, Request, Sender, merged
+from xybern.procedure import decide
 from xybern.protocol.wire import Reported, StaleCharter
+from xybern.server.committer import Committer
+from xybern.server.policy import ServedPolicy
+from xybern.util.bounded_cache import BoundedCache
+from xybern.util.steps import Blocking, Steps, adrive, drive
 from xybern.values.masking import mask_text
-from xybern.workspace.commit import settle
-from xybern.workspace.directory import agents
+from xybern.workspace.commit import commit, fingerprints
 from xybern.workspace.directory.api_keys import Keyring
 from xybern.workspace.ledger import records
-from xybern.workspace.state import chains, escalations, history
+from xybern.workspace.state import chains, history
+from xybern.workspace.state.escalations import Fingerprints
 from xybern.workspace.storage.store import StoreError
 from xybern.workspace.storage.transaction import Transaction
 
-if TYPE_CHECKING:
-    from xybern.server.tenant import Tenant
+SMALL = 16 << 10  # A body of up to this size is quicker to work on at once than to hand to a thread.
 
 _UNKNOWN_HANDOFF = Evaluation(
     "block", BuiltIn.UNKNOWN_HANDOFF, "The workspace has no record of a hand-off above this action"
 )
-_MAX_PATHS = 20_000
 
 
-class VerifiedRequest(Struct):
-    """One request for a decision. The action's key, time, hops and history are the server's to fill in."""
+class VerifiedRequest(Struct, frozen=True):
+    """A request whose sender is known, with what that sender says about it. The server adds its hops."""
 
-    key_id: str
-    action: Request  # with `facts`, since a server resolves no path of its own
-    content: Content  # masked
-    handoffs: tuple[str, ...] = ()  # ids of those that it says are above it
-    signature: Signature | None = None  # without one it is recorded as unsigned
+    request: Request
+    size: int
+    handoffs: tuple[str, ...] = ()  # The sender says that these hand-offs are above it.
+    facts: dict[str, Any] = {}  # A server resolves no path and reads no prompt of its own.
+    charter_version: int | None = None  # The facts are for this version.
     reported: Reported | None = None
-    charter_version: int | None = None
-    charges: tuple[Charge, ...] = ()  # beside the Charter's
 
 
 class Decider:
-    def __init__(self, tenant: Tenant) -> None:
-        self._tenant = tenant
-        self._paths: dict[str, tuple[Hop, ...]] = {}  # by hand-off
+    """It decides the requests of one workspace, and commits those that arrive together in one transaction."""
 
-    def decide_all(self, questions: Sequence[VerifiedRequest]) -> list[Decision | Exception]:
-        tenant = self._tenant
-        answers: list[Decision | Exception] = []
-        with tenant.workspace.writing() as tx:
-            state, keyring = tenant.workspace.state(tx), tenant.keyring(tx)
-            charter = tenant.charter(state)
-            decided = records.find_among(tx, [asked.action.id for asked in questions])
-            first_new = len(tx.entries)
-            for asked in questions:
+    def __init__(self, policy: ServedPolicy) -> None:
+        self.policy = policy
+        self.committer = Committer(self._commit_all)
+        self._hops = BoundedCache()  # They are kept by hand-off, which never changes.
+
+    async def decide(self, stages: "ServerStages") -> Decided:
+        sent = stages.sent
+        if unknown := [id for id in sent.handoffs if id not in self._hops]:
+            await run_in_threadpool(self._read_hops, unknown)
+        paths: list[tuple[Hop, ...]] = [self._hops.get(id, ()) for id in sent.handoffs]
+        stages.knows_handoffs = all(paths)
+        request = replace(sent.request, hops=merged(paths)) if paths else sent.request
+        charter = self.policy.last_known[1]
+        if sent.size > SMALL or charter is None or charter.may_be_slow(request):
+            return await run_in_threadpool(drive, decide(request, stages))  # Others' requests go on meanwhile.
+        return await adrive(decide(request, stages))
+
+    def _read_hops(self, handoffs: list[str]) -> None:
+        with self.policy.workspace.reading() as tx:
+            for id in handoffs:
+                if hops := chains.hops_under(tx, id):
+                    self._hops.put(id, hops)
+
+    def _commit_all(self, jobs: Sequence["_Commit"]) -> list[Decided | Exception]:
+        workspace = self.policy.workspace
+        results: list[Decided | Exception] = []
+        with workspace.writing() as tx:
+            state, keyring = workspace.state(tx), self.policy.keyring(tx)
+            recorded = records.find_among(tx, [job.request.id for job in jobs])
+            for job in jobs:
                 try:
-                    key = asked.action.key = keyring.valid(asked.key_id, tx.now)
-                    keyring.require(asked.key_id, asked.action.agent)
-                    if (earlier := decided.get(asked.action.id)) is not None:
-                        answers.append(_repeated(asked, earlier))
-                        continue
-                    if asked.signature is None:
-                        agents.require_keyless(tx, asked.action.agent)
-                    else:
-                        keyring.require_unretired(asked.signature.key)
-                    action, match = self._match(tx, state, keyring, charter, asked)
+                    decided = job.apply(tx, state, keyring, recorded.get(job.request.id))
                 except StoreError:
                     raise
-                except XybernError as refusal:  # nothing has been written for it yet
-                    answers.append(refusal)
+                except XybernError as refusal:  # Nothing has been written for it.
+                    results.append(refusal)
                     continue
-                decision = settle(tx, state, action, replace(asked.content), match)
-                entry = decided[action.id] = next(e for e in tx.entries[first_new:] if e.record.id == action.id)
-                entry.record.sender, entry.record.signature = key.principal, asked.signature
-                entry.record.basis = "unsigned" if asked.signature is None else "client" if asked.reported else None
-                answers.append(decision)
-                first_new = len(tx.entries)
-                if decision.verdict == "terminate":
-                    state = tenant.workspace.state(tx)
-        return answers
+                recorded[job.request.id] = decided.entry
+                results.append(decided)
+                if decided.verdict == "terminate":
+                    state = workspace.state(tx)
+        return results
 
-    def _match(
-        self, tx: Transaction, state: WorkspaceState, keyring: Keyring, charter: Charter | None, asked: VerifiedRequest
-    ) -> tuple[Request, Evaluation]:
-        if asked.charter_version not in (None, state.charter_version):
+
+class ServerStages:
+    """These are the stages for one signed request. Another kind of request can override what differs for it."""
+
+    def __init__(self, decider: Decider, sent: VerifiedRequest) -> None:
+        self.decider = decider
+        self.sent = sent
+        self.knows_handoffs = True
+        self._version, self._charter = decider.policy.last_known
+        self._tries = 0
+
+    def gather(self, request: Request) -> Steps[Context]:
+        """The Charter that was last in force is tried first, since committing checks that it still is."""
+        self._tries += 1
+        if self._tries > 1 or self._charter is None or self._reads_history(request):
+            return (yield Blocking(self._read, request))  # type: ignore[no-any-return]
+        return Context(None, self.sent.facts)
+
+    def _read(self, request: Request) -> Context:
+        policy = self.decider.policy
+        with policy.workspace.reading() as tx:
+            state = policy.workspace.state(tx)
+            self._version, self._charter = state.charter_version, policy.charter(state)
+            return Context(history.of(tx, request) if self._reads_history(request) else None, self.sent.facts)
+
+    def _reads_history(self, request: Request) -> bool:
+        return self._charter is not None and self._charter.reads_history(request)
+
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
+        """An `Outdated` that is raised here goes back to the process, which alone can evaluate its request again."""
+        if not self.knows_handoffs:
+            return _UNKNOWN_HANDOFF
+        if self._charter is None:
+            return NO_CHARTER if request.enforced else NOTHING_TO_CHECK
+        if self.sent.reported is not None and request.target is None:
+            if (
+                None not in (context.history, self.sent.reported.history)
+                and context.history != self.sent.reported.history
+            ):
+                raise Outdated("The session has done something more since the process read its history")
+            return _as_reported(self._charter, request, self.sent.reported)
+        return self._charter.evaluate(request, context)
+
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:
+        reported = self.sent.reported
+        if reported is not None:
+            request = replace(request, arguments={"$fingerprint": reported.fingerprint})
+        return (yield _Commit(self, request, context, evaluation, self.fingerprints(request, evaluation)))  # type: ignore[no-any-return]
+
+    def fingerprints(self, request: Request, evaluation: Evaluation) -> Fingerprints | None:
+        return fingerprints(self.decider.policy.workspace.secrets, request, evaluation)
+
+    def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
+        assert sender.signature is not None
+        keyring.require_unretired(sender.signature.key)
+
+    def check_policy(self, state: WorkspaceState) -> None:
+        if self.sent.charter_version not in (None, state.charter_version):
             raise StaleCharter(f"Charter version {state.charter_version} is now in force")
-        if asked.reported is not None and not state.edge:
+        if self.sent.reported is not None and not state.edge:
             raise Forbidden("This workspace forbids matching in the process, which redact=True needs")
-        if asked.action.fingerprint and escalations.find(tx, asked.action.held or "").status != "approved":
-            raise Conflict("The approval has just been used")  # and nobody would wait on a new escalation
-        paths = [self._path(tx, id) for id in asked.handoffs]
-        action = replace(asked.action, time=tx.now / 1e6, hops=merged(paths), facts=asked.action.facts or {})
-        if not all(paths):
-            return action, _UNKNOWN_HANDOFF
-        if action.hops:
-            keyring.require(asked.key_id, action.hops[-1].target)  # it may not borrow what was lent to another
-        if charter is None:
-            return action, NO_CHARTER if action.enforced else NOTHING_TO_CHECK
-        if asked.reported is not None and action.target is None:
-            match = _as_reported(charter, action, asked.reported)
-        else:
-            history.fill_in(tx, charter, action)
-            match = charter.match(action)
-        if asked.reported is not None:
-            action.arguments = {"$fingerprint": asked.reported.fingerprint}
-        if action.held is not None and match.verdict == "allow":  # a person's answer stands, though the rules loosen
-            held = escalations.find(tx, action.held)
-            if held.rule != BuiltIn.TOOL_CHANGED:
-                match = replace(match, verdict="escalate", rule=held.rule, reason=held.reason)
-        return action, replace(match, charges=match.charges + asked.charges)
-
-    def _path(self, tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
-        path = self._paths.get(handoff_id) or chains.hops_under(tx, handoff_id)
-        if len(self._paths) >= _MAX_PATHS:
-            self._paths.clear()
-        self._paths[handoff_id] = path
-        return path
+        if self._version != state.charter_version:
+            raise Outdated(f"Charter version {state.charter_version} is now in force")
 
 
-def _repeated(asked: VerifiedRequest, earlier: Entry) -> Decision:
-    first, again = earlier.record.signature, asked.signature
-    if first is None or again is None or first.value != again.value or earlier.record.verdict is None:
-        raise Conflict(f"{asked.action.id} is already the id of another request")
-    return earlier.decision()
+class _Commit(Struct):
+    """This step waits for the next group commit."""
+
+    stages: ServerStages
+    request: Request
+    context: Context
+    evaluation: Evaluation
+    prints: Fingerprints | None
+
+    async def arun(self) -> Decided:
+        return await self.stages.decider.committer.submit(self, self.stages.sent.size)
+
+    def run(self) -> Decided:
+        return from_thread.run(self.arun)
+
+    def apply(self, tx: Transaction, state: WorkspaceState, keyring: Keyring, recorded: Entry | None) -> Decided:
+        request, sender = self.request, self.request.sender
+        assert sender is not None
+        keyring.valid(sender.key.id, tx.now)
+        keyring.require(sender.key.id, request.agent)
+        if recorded is not None:
+            _require_repeat(request.id, sender, recorded)
+            return Decided(request, self.context, self.evaluation, recorded)
+        self.stages.check_sender(tx, keyring, sender)
+        self.stages.check_policy(state)
+        if request.hops and self.stages.knows_handoffs:
+            keyring.require(sender.key.id, request.hops[-1].target)  # It may not borrow what was lent to another.
+        return commit(tx, state, request, self.context, self.evaluation, self.prints)
 
 
-def _as_reported(charter: Charter, action: Request, reported: Reported) -> Evaluation:
+def _require_repeat(id: str, sender: Sender, recorded: Entry) -> None:
+    first, again = recorded.record.signature, sender.signature
+    if first is None or again is None or first.value != again.value or recorded.record.verdict is None:
+        raise Conflict(f"{id} is already the id of another request")
+
+
+def _as_reported(charter: Charter, request: Request, reported: Reported) -> Evaluation:
     """The verdict is the process's word. Which counters it touches, and their limits, are not."""
-    match = Evaluation(
+    evaluation = Evaluation(
         reported.verdict, reported.rule, mask_text(reported.reason), (), (), reported.approvers, reported.expires
     )
-    if match.verdict in ("block", "terminate"):
-        return match
-    charges, marks = charter.charges_and_marks(action)
-    as_the_process_names_them, _ = charter.charges_and_marks(replace(action, key=None))
+    if evaluation.verdict in ("block", "terminate"):
+        return evaluation
+    charges, marks = charter.charges_and_marks(request)
+    as_the_process_names_them, _ = charter.charges_and_marks(replace(request, sender=None))
     amounts = (reported.amounts.get(charge.counter) for charge in as_the_process_names_them)
-    return replace(match, charges=tuple(map(_with_amount, charges, amounts)), marks=marks)
+    return replace(evaluation, charges=tuple(map(_with_amount, charges, amounts)), marks=marks)
 
 
 def _with_amount(charge: Charge, amount: Decimal | None) -> Charge:
-    if charge.amount == 1:  # it counts calls; with no arguments, a sum is never 1
+    if charge.amount == 1:  # It counts calls, since with no arguments a sum is never 1.
         return charge
-    return replace(charge, amount=amount if amount is not None and _is_sensible(amount) else None)
-
-
-def _is_sensible(amount: Decimal) -> bool:
-    return amount.is_finite() and amount >= 0 and abs(amount.adjusted()) <= 200
+    is_sensible = amount is not None and amount.is_finite() and amount >= 0 and abs(amount.adjusted()) <= 200
+    return replace(charge, amount=amount if is_sensible else None)

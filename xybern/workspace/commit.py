@@ -1,45 +1,68 @@
-"""The second stage of a decision: stops, budgets, grants, escalations and the record, in one transaction."""
+"""The last stage of a decision: stops, budgets, grants, escalations and the record, in one transaction."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from xybern.model.agents import Pin
-from xybern.model.decision import Decision
-from xybern.model.decision_point import WorkspaceState
-from xybern.model.evaluation import STRICTNESS, Evaluation
-from xybern.model.record import Content, entry_of
-from xybern.model.request import Binding, Request
+from xybern.model.decided import Decided, Usage, entry_of
+from xybern.model.decision_point import Outdated, WorkspaceState
+from xybern.model.evaluation import BuiltIn, Evaluation
+from xybern.model.request import Binding, Context, Request
 from xybern.workspace.state import controls, escalations, history, pins
 from xybern.workspace.state.counters import Counter
+from xybern.workspace.state.escalations import Fingerprints
+from xybern.workspace.storage.secrets import Secrets
 from xybern.workspace.storage.transaction import Transaction
 
 
-def settle(tx: Transaction, state: WorkspaceState, action: Request, content: Content, match: Evaluation) -> Decision:
-    stop = state.stop(action)
-    match = stop or match
-    counters = [Counter(tx, charge, action.enforced) for charge in match.charges]
+def fingerprints(secrets: Secrets, request: Request, evaluation: Evaluation) -> Fingerprints | None:
+    """These find a call's approval, if it can be held. Hashing large arguments is slow, so do it before locking."""
+    may_hold = request.enforced and (evaluation.may_hold or request.held is not None)
+    return escalations.fingerprints(secrets, request) if may_hold else None
+
+
+def commit(
+    tx: Transaction,
+    state: WorkspaceState,
+    request: Request,
+    context: Context,
+    evaluation: Evaluation,
+    prints: Fingerprints | None = None,
+) -> Decided:
+    """Without `prints` nobody is asked, and a hold is only recorded."""
+    if context.history is not None and history.of(tx, request) != context.history:
+        raise Outdated("The session has done something more since this request was evaluated")
+    stop = state.stop(request)
+    result = stop or _still_held(tx, request, evaluation)
+    counters = [Counter(tx, charge, request.enforced) for charge in result.charges]
     for counter in counters:
         counter.keep_up()
-    match = after_limits(match, counters)
+    result = result.within_limits(counter.used for counter in counters)
 
     escalation_id = None
-    if action.pin is not None and match.verdict in ("allow", "escalate"):
-        escalation_id, match = _after_pin(tx, action, action.pin, match)
-    if match.verdict == "escalate" and action.enforced and escalation_id is None:
-        escalation_id, match = _after_asking(tx, action, match)
+    if request.pin is not None and result.verdict in ("allow", "escalate"):
+        escalation_id, result = _after_pin(tx, request, request.pin, result)
+    if result.verdict == "escalate" and prints is not None and escalation_id is None:
+        escalation_id, result = _after_asking(tx, request, result, prints)
 
-    entry = entry_of(action, content, match.verdict, match.rule, match.reason)
-    entry.record.escalation_id = escalation_id
-    tx.entries.append(entry)
+    decided = Decided(request, context, evaluation, entry_of(request, result, escalation_id))
+    tx.entries.append(decided.entry)
+    if result.verdict == "terminate" and request.enforced and stop is None:
+        end_session(tx, request.session, result.rule, result.reason, request.termination_scope)
+    if result.verdict == "allow":
+        decided.usage = spend(tx, request, result.marks, counters)
+    return decided
 
-    if match.verdict == "terminate" and action.enforced and stop is None:
-        end_session(tx, action.session, match.rule, match.reason, action.termination_scope)
-    if match.verdict != "allow":
-        return entry.decision()
-    history.leave(tx, action, match.marks)
+
+def spend(tx: Transaction, request: Request, marks: Sequence[str], counters: Sequence[Counter]) -> Usage | None:
+    """Count and remember a request that may run, and give the usage of its tightest limit."""
+    if marks:
+        history.leave(tx, request, marks)
     for counter in counters:
         counter.spend()
     tightest = max(counters, key=lambda counter: counter.used / (counter.charge.limit or 1), default=None)
-    return entry.decision(usage=tightest.usage if tightest else None)
+    return Usage(tightest.used, tightest.charge.limit) if tightest else None
 
 
 def end_session(tx: Transaction, session: str, rule: str, reason: str, termination_scope: str) -> None:
@@ -47,30 +70,32 @@ def end_session(tx: Transaction, session: str, rule: str, reason: str, terminati
     escalations.cancel(tx, session=session, termination_scope=termination_scope)
 
 
-def after_limits(match: Evaluation, counters: list[Counter]) -> Evaluation:
-    for counter in counters:
-        charge = counter.charge
-        if counter.would_go_over and STRICTNESS[charge.verdict] > STRICTNESS[match.verdict]:
-            match = replace(match, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
-    return match
+def _still_held(tx: Transaction, request: Request, evaluation: Evaluation) -> Evaluation:
+    """A person's answer stands, even if the rules were loosened while the call waited for it."""
+    if request.held is None or evaluation.verdict != "allow":
+        return evaluation
+    held = escalations.find(tx, request.held)
+    if held.rule == BuiltIn.TOOL_CHANGED:
+        return evaluation
+    return replace(evaluation, verdict="escalate", rule=held.rule, reason=held.reason)
 
 
-def _after_pin(tx: Transaction, action: Request, pin: Pin, match: Evaluation) -> tuple[str | None, Evaluation]:
+def _after_pin(tx: Transaction, request: Request, pin: Pin, evaluation: Evaluation) -> tuple[str | None, Evaluation]:
     """A changed tool is a question of its own, whatever the arguments. Once it is accepted, the call's is asked."""
-    hold = pins.see(tx, action.agent, pin)
-    if hold is None or not action.enforced:
-        return None, hold or match
-    change = replace(action, arguments={hold.rule: [pin.server, pin.digest]}, user=None, binding=Binding())
-    escalation_id, answered = _after_asking(tx, change, hold)
+    hold = pins.see(tx, request.agent, pin)
+    if hold is None or not request.enforced:
+        return None, hold or evaluation
+    change = replace(request, arguments={hold.rule: [pin.server, pin.digest]}, user=None, binding=Binding())
+    escalation_id, answered = _after_asking(tx, change, hold, escalations.fingerprints(tx.secrets, change))
     if answered.verdict != "allow":
         return escalation_id, answered
-    pins.accept(tx, action.agent, pin, escalation_id)
-    return None, match
+    pins.accept(tx, request.agent, pin, escalation_id)
+    return None, evaluation
 
 
-def _after_asking(tx: Transaction, action: Request, match: Evaluation) -> tuple[str, Evaluation]:
-    asked = escalations.ask(tx, action, match)
-    if asked.status == "pending":
-        return asked.id, match
-    reason = escalations.describe_answers(escalations.answers(tx, asked.id))
-    return asked.id, replace(match, verdict="allow" if asked.status == "spent" else "block", reason=reason)
+def _after_asking(tx: Transaction, request: Request, hold: Evaluation, prints: Fingerprints) -> tuple[str, Evaluation]:
+    found = escalations.ask(tx, request, hold, prints)
+    if found.status == "pending":
+        return found.id, hold
+    reason = escalations.describe_answers(escalations.answers(tx, found.id))
+    return found.id, replace(hold, verdict="allow" if found.status == "spent" else "block", reason=reason)

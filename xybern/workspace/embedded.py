@@ -12,16 +12,16 @@ from xybern.journal.delivery import catch_up
 from xybern.journal.journal import Journal
 from xybern.ledger.keys import agent_signer, seed_at
 from xybern.model.agents import Process, Profile
-from xybern.model.decision import Decision
+from xybern.model.decided import Decided
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import Evaluation
-from xybern.model.record import Content, Line
-from xybern.model.request import History, Request, Trail
+from xybern.model.record import Line
+from xybern.model.request import Context, History, Request, Trail
 from xybern.util import forks
 from xybern.util.files import private_folder
 from xybern.workspace import ingest, pruning
 from xybern.workspace.audit import erasure
-from xybern.workspace.commit import settle
+from xybern.workspace.commit import commit, fingerprints
 from xybern.workspace.directory import agents, processes
 from xybern.workspace.state import chains, history
 from xybern.workspace.storage.sqlite import SqliteStore
@@ -70,15 +70,16 @@ class EmbeddedDecisionPoint:
         with self.workspace.reading() as tx:
             return chains.latest_trail(tx, session)
 
-    def history(self, action: Request) -> History:
+    def history(self, request: Request) -> History:
         with self.workspace.reading() as tx:
-            return history.of(tx, action)
+            return history.of(tx, request)
 
-    def settle(self, action: Request, content: Content, match: Evaluation) -> Decision:
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Decided:
+        prints = fingerprints(self.workspace.secrets, request, evaluation)
         try:
-            with self.workspace.writing(TIMEOUT if action.enforced else self._observers_timeout) as tx:
+            with self.workspace.writing(TIMEOUT if request.enforced else self._observers_timeout) as tx:
                 self._observers_timeout = _OBSERVERS_TIMEOUT
-                return settle(tx, self.workspace.state(tx), action, content, match)
+                return commit(tx, self.workspace.state(tx), request, context, evaluation, prints)
         except StoreError:
             self._observers_timeout = _ONCE_LET_DOWN
             raise

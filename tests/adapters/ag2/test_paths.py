@@ -6,7 +6,7 @@ from ag2 import Context, MemoryStream, TaskConfig, tool
 from ag2.events import ToolCallEvent, ToolResultEvent
 from ag2.knowledge import MemoryKnowledgeStore
 from ag2.middleware import BaseMiddleware
-from ag2.network import ServerState, TransitionGraph
+from ag2.network import Hub, TransitionGraph
 from ag2.testing import TestConfig as Script
 from ag2.tools import Toolkit
 from ag2.tools.tool import Tool
@@ -117,10 +117,10 @@ def test_a_refused_sub_agent_is_told_or_raised(govern):
 @pytest.mark.parametrize("source", ["lead", "triage"])
 def test_work_passed_over_a_hub_is_a_handoff(govern, kind, source):
     async def network():
-        server_state = await ServerState.open(MemoryKnowledgeStore())
+        hub = await Hub.open(MemoryKnowledgeStore())
         asks = ("delegate", {"target": "responder", "prompt": "Contain it."}) if kind == "delegate" else None
         agents = [agent_of(Agent("desk")), agent_of(Agent(source), asks), agent_of(tools.agent(BLOCK, EXPORT))]
-        clients = [await server_state.register(agent) for agent in agents]
+        clients = [await hub.register(agent) for agent in agents]
         if kind == "delegate":
             await agents[1].ask("Go")
         else:
@@ -129,7 +129,7 @@ def test_work_passed_over_a_hub_is_a_handoff(govern, kind, source):
             await (await clients[0].open(type="workflow", target=ids[1:], knobs=knobs)).send("Go")
         last = "export_logs" if source == "lead" else "responder"
         await asyncio.to_thread(eventually, lambda: (last, "block") in govern.verdicts())
-        await server_state.close()
+        await hub.close()
 
     govern(ONLY_THE_LEAD, on_refusal="tell")
     tools = Tools()

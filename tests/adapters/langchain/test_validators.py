@@ -104,7 +104,7 @@ def test_a_retry_spends_its_approval_though_validation_makes_up_ids_and_objects(
     class Order(InCents):
         key: uuid.UUID = Field(default_factory=uuid.uuid4)
         lines: list[Line]
-        batch_record: SecretStr
+        voucher: SecretStr
 
     govern(rules("rules: [{action: pay, then: escalate}]"), escalation_wait=0)
     pay, order = paying(Order, paid := []), {"amount": 7, "lines": [{"item": "tea"}], "voucher": "SPRING"}

@@ -23,7 +23,7 @@ class Scripted(Model):
     def __init__(self, calls, told=None):
         self.calls, self.told = list(calls), [] if told is None else told
 
-    def _lock(self, given):
+    def _turn(self, given):
         self.told[:] = [str(item["output"]) for item in given if isinstance(item, dict) and "output" in item]
         if not self.calls:
             text = ResponseOutputText(type="output_text", text="Done.", annotations=[])
@@ -32,10 +32,10 @@ class Scripted(Model):
         return [_asked(*call) if type(call) is tuple else call for call in (turn if type(turn) is list else [turn])]
 
     async def get_response(self, system_instructions, input, *args, **kwargs):
-        return ModelResponse(output=self._lock(input), usage=Usage(), response_id=None)
+        return ModelResponse(output=self._turn(input), usage=Usage(), response_id=None)
 
     async def stream_response(self, system_instructions, input, *args, **kwargs):
-        response = Response.model_construct(id="r", output=self._lock(input), usage=None, status="completed")
+        response = Response.model_construct(id="r", output=self._turn(input), usage=None, status="completed")
         yield ResponseCompletedEvent.model_construct(type="response.completed", response=response, sequence_number=0)
 
 

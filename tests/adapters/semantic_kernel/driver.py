@@ -37,7 +37,7 @@ class Scripted(ChatCompletionClientBase):
     calls: Any
     told: Any
 
-    def _lock(self, history):
+    def _turn(self, history):
         items = [item for message in history.messages for item in message.items]
         self.told[:] = [str(item.result) for item in items if isinstance(item, FunctionResultContent)]
         if not self.calls:
@@ -52,10 +52,10 @@ class Scripted(ChatCompletionClientBase):
         return {"role": "assistant", "items": asked}
 
     async def _inner_get_chat_message_contents(self, chat_history, settings):
-        return [ChatMessageContent(**self._lock(chat_history))]
+        return [ChatMessageContent(**self._turn(chat_history))]
 
     async def _inner_get_streaming_chat_message_contents(self, chat_history, settings, function_invoke_attempt=0):
-        yield [StreamingChatMessageContent(choice_index=0, **self._lock(chat_history))]
+        yield [StreamingChatMessageContent(choice_index=0, **self._turn(chat_history))]
 
 
 def kernel_of(functions):

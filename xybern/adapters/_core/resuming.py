@@ -38,14 +38,14 @@ def recall(turns: Iterable[Turn], outer: Scope, known: Mapping[str, Hops] = {}) 
             under.pop(agent_key(ended.target), None)
         return kept
 
-    def state(agent: str) -> Hops:
+    def hops_of(agent: str) -> Hops:
         if (hops := under.get(agent_key(agent))) is not None:
             return hops
         return outer.hops if outer.agent is None else passed(outer.agent, outer.hops, agent)
 
     for agent, givers in turns:
-        paths = [passed(giver, state(giver), agent) for giver in givers]
-        under[agent_key(agent)] = merged(paths) if paths else state(agent)
+        paths = [passed(giver, hops_of(giver), agent) for giver in givers]
+        under[agent_key(agent)] = merged(paths) if paths else hops_of(agent)
     return under
 
 

@@ -13,7 +13,7 @@ from xybern.gate import active
 from xybern.gate.context import raise_if_ended
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
-from xybern.gate.steps import adrive
+from xybern.util.steps import adrive
 
 # Given the guarded items of a stream and the stream itself, makes one of the framework's own kind.
 Restream = Callable[[AsyncIterator[Any], Any], Any]

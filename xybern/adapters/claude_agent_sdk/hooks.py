@@ -15,8 +15,8 @@ from xybern.gate.calls import Call
 from xybern.gate.context import SCOPE, Chain, Scope, Team
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.permit import Permit
-from xybern.gate.steps import adrive
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.steps import adrive
 from xybern.values.results import map_texts
 
 Event = dict[str, Any]

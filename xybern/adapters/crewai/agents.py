@@ -12,8 +12,8 @@ from xybern.adapters._core.messages import last_request
 from xybern.adapters._core.workflows import as_agent, as_stage, current
 from xybern.adapters._core.wrappers import unless_ended
 from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
-from xybern.gate.blocks import in_asyncio
 from xybern.gate.context import SCOPE, Scope
+from xybern.util.steps import in_asyncio
 
 _last_method: ContextVar[tuple[int, str] | None] = ContextVar("xybern_last_flow_method", default=None)
 

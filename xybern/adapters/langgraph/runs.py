@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from xybern.gate.blocks import in_asyncio
 from xybern.gate.context import Scope
+from xybern.util.steps import in_asyncio
 
 _ticks = count()
 

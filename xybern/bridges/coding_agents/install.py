@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import xybern
 from xybern.bridges import strict_json
 from xybern.bridges.coding_agents.hosts import HOSTS, Host
 from xybern.bridges.strict_json import Unreadable
@@ -23,7 +22,7 @@ Settings = dict[str, Any]
 
 def ready_made(name: str) -> str:
     """A file of hooks/, which is inside the package in a wheel, and beside it in a clone."""
-    package = Path(xybern.__file__).parent
+    package = Path(__file__).parents[2]
     folder = package / "hooks" if (package / "hooks").is_dir() else package.parent / "hooks"
     return (folder / name).read_text(encoding="utf-8")
 

@@ -11,9 +11,9 @@ from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
 from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.self_protection import SelfProtection
-from xybern.gate.steps import drive
 from xybern.model.names import agent_key
 from xybern.model.request import Hop
+from xybern.util.steps import drive
 from xybern.values.form import clean_text
 
 
@@ -45,7 +45,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     if origin.sub_agent and handed is None:  # the host started it without a tool call, as it does for some skills
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
     if conversation.has_used(agent, use.name):  # so the workspace has been told of both
-        gate.registry.registered.update({(agent, None): host.name, (agent, use.name): host.name})
+        gate.registry.assume_registered(agent, host.name, use.name)
     admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
 
 

@@ -11,16 +11,16 @@ from typing import Protocol
 from xybern.bridges.mcp import messages
 from xybern.bridges.mcp.catalog import FRAMEWORK, Listed
 from xybern.bridges.mcp.messages import Message, member, params_of
+from xybern.decision import Decision
 from xybern.gate.calls import Ending, ToolCall
 from xybern.gate.context import Chain, Scope, Session
 from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.permit import Permit
-from xybern.gate.steps import drive
-from xybern.model.decision import Decision
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.record import sha256
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.steps import drive
 from xybern.util.text import say, visible
 
 _SITE = InterceptionPoint(lambda call: call, FRAMEWORK)
@@ -102,9 +102,10 @@ class ProxiedCall:
         unchanged = not (call.objection or (call.pin and gate.policy.enforcing))
         call.scope = Scope(session=self.session, chain=chain if unchanged else None)
         self.permit = drive(gate.admit(_SITE, (call,), {}))
-        for ruling in self.permit.rulings:
-            if tool and ruling.action.pin is tool.pin and ruling.decision.rule != BuiltIn.TOOL_CHANGED:
-                tool.trusted_when.add(ruling.action.enforced)
+        for each in self.permit.decided:
+            was_compared = each.verdict in ("allow", "escalate") and each.decision.rule != BuiltIn.TOOL_CHANGED
+            if tool and each.request.pin is tool.pin and was_compared:
+                tool.trusted_when.add(each.request.enforced)
 
     def finish(self, response: Message) -> Message:
         """The response as the client may see it."""

@@ -189,9 +189,9 @@ class Channel:
 
     def _filter_of(self, call: ProxiedCall) -> Change | None:
         charter = self._proxy.gate.policy.charter
-        for ruling in call.permit.rulings:
-            if charter is not None and ruling.action.enforced:
-                return charter.result_filter(ruling.action.agent, ruling.action.name)
+        for each in call.permit.decided:
+            if charter is not None and each.request.enforced:
+                return charter.result_filter(each.request.agent, each.request.action)
         return None
 
     def _keep_filter(self, id: Id, change: Change | None) -> None:

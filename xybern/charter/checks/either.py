@@ -23,7 +23,7 @@ def either(operand: Operand) -> Check:
         else:
             reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
 
-    def check(value: Any, action: Request | None = None) -> Truth:
-        return some(test(value, action) if local else test(value) for test, local in checks)
+    def check(value: Any, request: Request | None = None) -> Truth:
+        return some(test(value, request) if local else test(value) for test, local in checks)
 
     return check

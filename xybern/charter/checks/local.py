@@ -63,16 +63,16 @@ def under(operand: Operand) -> Check:
         really = contains(_resolver.get()(place)) if isinstance(place, str) else False
         return some([really, *(_named_inside(name, folder, system) for folder in folders)])
 
-    def check(value: Any, action: Request) -> Truth:
+    def check(value: Any, request: Request) -> Truth:
         path = as_text(value)
         if not path or len(path) > _LONGEST_PATH or "\0" in path or _URL.match(path):
             return None
         if os.path.expandvars(path) != path:
             return None
         try:
-            if isinstance(folder := action.context.get("folder"), Virtual):
+            if isinstance(folder := request.resource.get("folder"), Virtual):
                 return contains_virtual(path, folder)
-            starts = _starts(path, action) if relative or not os.path.isabs(path) else [("", "")]
+            starts = _starts(path, request) if relative or not os.path.isabs(path) else [("", "")]
             if not starts and not os.path.isabs(os.path.expanduser(path)):
                 return any(_is_below(path, folder) for folder in relative) or None
             truths = {contains(place, both) for both in starts or [("", "")] for place in _places(path, both[1])}
@@ -113,11 +113,11 @@ def _places(path: str, start: str) -> Iterator[str]:
     return map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
 
 
-def _starts(path: str, action: Request) -> list[tuple[str, str]]:
+def _starts(path: str, request: Request) -> list[tuple[str, str]]:
     """Each root that the tool may have, and where the path may start. Empty text is the working folder."""
-    if action.context.get("server"):
+    if request.resource.get("server"):
         return []
-    folder, arguments = action.context.get("folder") or "", action.arguments
+    folder, arguments = request.resource.get("folder") or "", request.arguments
     roots = folder.one_of if isinstance(folder, Unsure) else [str(folder)]
     given = [value for name in _FOLDER_ARGUMENTS if isinstance(value := arguments.get(name), str)]
     at_root = [(root, root) for root in roots]
@@ -182,8 +182,8 @@ def _inside(place: str, root: str) -> Truth:
 def in_prompt(operand: Operand) -> Check:
     wanted = operand.reader.boolean(operand.node, operand.what)
 
-    def check(value: Any, action: Request) -> Truth:
-        found = None if action.prompt is None else is_named(as_text(value) or "", action.prompt)
+    def check(value: Any, request: Request) -> Truth:
+        found = None if request.prompt is None else is_named(as_text(value) or "", request.prompt)
         return None if found is None else found == wanted
 
     return check

@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from xybern import __version__
+from xybern._version import __version__
 from xybern.client.http.exchange import ServerResponse
 from xybern.exceptions import XybernError
 from xybern.protocol.wire import ERRORS, PREFIX, Invalid, Problem, TooLarge

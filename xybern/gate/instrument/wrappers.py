@@ -10,7 +10,7 @@ from xybern.gate import active
 from xybern.gate.context import SCOPE
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.permit import Permit
-from xybern.gate.steps import adrive, drive
+from xybern.util.steps import adrive, drive
 
 Function = Callable[..., Any]
 
@@ -54,8 +54,7 @@ def _guard_plain(function: Function, site: InterceptionPoint) -> Function:
 
 def _guard_coroutine(function: Function, site: InterceptionPoint) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> Any:
-        admitted = active.gate().admit(site, args, kwargs)
-        permit = admitted if isinstance(admitted, Permit) else await adrive(admitted)
+        permit = await adrive(active.gate().admit(site, args, kwargs))
         if permit.refused:
             return permit.reply
         if permit.call is None:

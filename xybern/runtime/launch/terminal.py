@@ -7,10 +7,10 @@ import sys
 import threading
 from contextlib import suppress
 
+from xybern.decision import Decision
 from xybern.exceptions import XybernError
 from xybern.gate import listeners
 from xybern.model.admin import AdminApi
-from xybern.model.decision import Decision
 from xybern.runtime import connection
 from xybern.runtime.backends import open_admin_api
 from xybern.util import forks

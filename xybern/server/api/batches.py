@@ -9,7 +9,7 @@ from xybern.model.access import ApiKey
 from xybern.model.decision_point import WorkspaceState
 from xybern.model.evaluation import BuiltIn
 from xybern.model.record import Entry, Line, Record
-from xybern.model.request import Request
+from xybern.model.request import Request, Sender
 from xybern.server.callers import Caller
 from xybern.workspace import ingest
 from xybern.workspace.commit import end_session
@@ -43,8 +43,8 @@ def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence
     """What a session read while it was observed, or during an outage, it has still read."""
     deeds = {(r.agent, r.action, r.session, r.chain) for r in fresh if r.verdict == "allow" and r.target is None}
     for agent, name, session, chain in deeds:
-        action = Request(agent or "", name or "", {}, session=session or "", chain=chain or "", key=key)
-        history.leave(tx, action, charter.charges_and_marks(action)[1])
+        request = Request(agent or "", name or "", {}, session=session or "", chain=chain or "", sender=Sender(key))
+        history.leave(tx, request, charter.charges_and_marks(request)[1])
 
 
 def _end_sessions(tx: Transaction, state: WorkspaceState, key: ApiKey, fresh: Sequence[Record]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from xybern import __version__
+from xybern._version import __version__
 from xybern.protocol.wire import PREFIX, SIGNATURE_HEADER, Problem
 from xybern.server.api.endpoints import Endpoint
 

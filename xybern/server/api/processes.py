@@ -5,7 +5,7 @@ import time
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from starlette.concurrency import run_in_threadpool
 
 from xybern.exceptions import ConfigError
@@ -16,13 +16,14 @@ from xybern.model.admin import LogQuery
 from xybern.model.agents import Process
 from xybern.model.names import agent_key
 from xybern.model.record import Signature
-from xybern.model.request import History, Request, Trail
+from xybern.model.request import History, Request, Sender, Trail
 from xybern.protocol import wire
 from xybern.server.admission import MAX_WATCHES
 from xybern.server.api import batches
 from xybern.server.api.endpoints import ApiCall, Endpoint
-from xybern.server.api.signed import Signed, read_batch, read_question
+from xybern.server.api.signed import Signed, read_batch, read_request
 from xybern.server.callers import Caller
+from xybern.server.decisions import SMALL, ServerStages
 from xybern.values.form import MAX_MESSAGE
 from xybern.workspace.audit import rotation
 from xybern.workspace.directory import agents, processes
@@ -30,7 +31,6 @@ from xybern.workspace.ledger import records, tree
 from xybern.workspace.state import chains, controls, escalations, history
 from xybern.workspace.storage.transaction import Transaction
 
-_SMALL = 16 << 10  # a body that is quicker to read at once than to hand to a thread
 _MAX_REPORT = 64 << 10
 
 
@@ -77,13 +77,17 @@ async def register(call: ApiCall) -> wire.Credential:
 async def decide(call: ApiCall) -> wire.DecisionResponse:
     caller, signed = call.caller, _signed(call)
     assert caller.key is not None
-    if len(call.body) <= _SMALL:
-        asked = read_question(signed, caller.key.id)
+    if len(call.body) <= SMALL:
+        sent = read_request(signed, caller.key)
     else:
-        asked = await run_in_threadpool(read_question, signed, caller.key.id)
-    await _require_signer(caller, asked.action.agent, asked.signature)
-    made = await caller.tenant.decisions.submit(asked, len(call.body))
-    return wire.DecisionResponse(asked.action.id, made.verdict, made.rule, made.reason, made.escalation_id, made.usage)
+        sent = await run_in_threadpool(read_request, signed, caller.key)
+    assert sent.request.sender is not None
+    await _require_signer(caller, sent.request.agent, sent.request.sender.signature)
+    decided = await caller.tenant.decider.decide(ServerStages(caller.tenant.decider, sent))
+    record, usage = decided.entry.record, None if decided.usage is None else str(decided.usage)
+    return wire.DecisionResponse(
+        record.id, decided.verdict, record.rule or "", record.reason or "", record.escalation_id, usage
+    )
 
 
 async def deliver(call: ApiCall) -> wire.Receipt:
@@ -136,8 +140,9 @@ async def watch(call: ApiCall) -> wire.WatchResponse:
 
 async def marks(call: ApiCall) -> History:
     caller, scopes = call.caller, call.read(wire.Scopes)
-    action = Request("", "", {}, session=scopes.session, chain=scopes.chain, key=caller.key)
-    return await caller.reading(lambda tx: history.of(tx, action))
+    assert caller.key is not None
+    request = Request("", "", {}, **asdict(scopes), sender=Sender(caller.key))
+    return await caller.reading(lambda tx: history.of(tx, request))
 
 
 async def trail(call: ApiCall) -> Trail | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from xybern.exceptions import ConfigError
 from xybern.ledger.keys import from_base64url, is_signed, to_base64url
 from xybern.ledger.statements import record_of_batch, statement
-from xybern.model.access import Unauthenticated
+from xybern.model.access import ApiKey, Unauthenticated
 from xybern.model.agents import Pin, Profile
 from xybern.model.names import first_id_at
 from xybern.model.record import (
@@ -22,13 +22,14 @@ from xybern.model.record import (
     Entry,
     Line,
     Record,
+    RecordKind,
     Signature,
     agent_of,
+    content_of,
     sha256,
-    stored_content,
     to_json,
 )
-from xybern.model.request import Binding, Request
+from xybern.model.request import Binding, Request, Sender
 from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, DecisionRequest, TooLarge
 from xybern.server.decisions import VerifiedRequest
 from xybern.values.form import OverLimit, require_few_values, snapshot
@@ -36,7 +37,8 @@ from xybern.values.masking import mask, mask_text
 from xybern.values.shortening import MAX_STORED, is_shortened
 from xybern.workspace.ledger.records import read_content
 
-_read_question = msgspec.json.Decoder(DecisionRequest).decode
+_KINDS: tuple[RecordKind, RecordKind] = ("action", "handoff")
+_read_request = msgspec.json.Decoder(DecisionRequest).decode
 _read_batch = msgspec.json.Decoder(Batch).decode
 _is_record_id = re.compile(RECORD_ID).match
 _is_sha256 = re.compile(SHA256).match
@@ -74,26 +76,35 @@ class Signed(NamedTuple):
         return signature
 
 
-def read_question(signed: Signed, key_id: str) -> VerifiedRequest:
+def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
     _require_few_values(signed.body)
-    q = _read_question(signed.body)
-    action = Request(q.agent, q.action, {}, q.id, 0.0, q.session, q.chain, q.step, q.user, target=q.target)
-    action.facts, action.held, action.trace_id, action.pin = q.facts, q.held, q.trace_id, q.pin and _masked(q.pin)
-    action.binding = Binding(conversation_of(q.session) if q.binding is None else q.binding, _masked_context(q.context))
-    digest = sha256(q.content)
-    asking = Record(q.id, _EPOCH, action.kind, q.agent, q.action, session=q.session, chain=q.chain, step=q.step)
-    asking.target, asking.user = q.target, q.user
+    body = _read_request(signed.body)
+    digest, kind = sha256(body.content), _KINDS[body.target is not None]
+    asking = Record(body.id, _EPOCH, kind, body.agent, body.action, session=body.session, chain=body.chain)
+    asking.step, asking.target, asking.user = body.step, body.target, body.user
     signature = signed.check(asking, digest)
 
-    sent = read_content(q.content)
-    arguments = msgspec.json.decode(sent.arguments) if q.arguments is None else q.arguments
-    if (arguments is None) != (q.reported is not None):
+    sent = read_content(body.content)
+    arguments = msgspec.json.decode(sent.arguments) if body.arguments is None else body.arguments
+    if (arguments is None) != (body.reported is not None):
         raise ConfigError("A request holds either the arguments or what the process reported, and not both")
-    action.arguments, content = masked_content(arguments, sent)
-    if not content.salt or to_json(content) != bytes(q.content):
+    arguments, content = masked_content(arguments, sent)
+    if not content.salt or to_json(content) != bytes(body.content):
         # With the old salt forgotten, the digest that was signed gives no way to guess what is now masked.
         content.salt, signature.content = "", digest
-    return VerifiedRequest(key_id, action, content, q.hops, signature, q.reported, q.charter_version)
+    binding = conversation_of(body.session) if body.binding is None else body.binding
+    request = Request(
+        *(body.agent, body.action, arguments, body.id, time.time(), body.session, body.chain, body.step, body.user),
+        target=body.target,
+        content=content,
+        linked_session=body.linked_session,
+        pin=body.pin and _masked(body.pin),
+        trace_id=body.trace_id,
+        binding=Binding(binding, _masked_context(body.context)),
+        held=body.held,
+        sender=Sender(key, signature, "client" if body.reported else None),
+    )
+    return VerifiedRequest(request, len(signed.body), body.hops, body.facts, body.charter_version, body.reported)
 
 
 def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
@@ -118,7 +129,7 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
         judged, encoded = snapshot(arguments)
     except OverLimit as limit:
         raise TooLarge(str(limit)) from None
-    content = stored_content(judged, encoded, prompt)
+    content = content_of(judged, encoded, sent.prompt)
     if sent.arguments_sha256 is not None and is_shortened(encoded):  # only the process has seen the whole
         content.arguments_sha256 = sent.arguments_sha256
     return judged, replace(content, salt=sent.salt)

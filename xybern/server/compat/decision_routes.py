@@ -12,13 +12,12 @@ from msgspec import Meta, Raw, Struct
 
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
-from xybern.model.decision import Decision
+from xybern.model.decided import Decided, Usage
 from xybern.protocol.wire import Problem
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.callers import Caller
 from xybern.server.compat import questions
-from xybern.server.compat.questions import Instruction, Intercept, Json
-from xybern.server.decisions import VerifiedRequest
+from xybern.server.compat.questions import Instruction, Intercept, Json, UnsignedStages
 
 
 class ObservedEvents(Struct):
@@ -28,7 +27,7 @@ class ObservedEvents(Struct):
 async def intercept(call: ApiCall) -> Json:
     event = call.read(Intercept)
     skipped = await call.caller.reading(lambda tx: questions.skipped_handoff(tx, call.caller, event))
-    if skipped is not None and (handoff := await _decide(call, skipped)).verdict != "allow":
+    if skipped is not None and (handoff := (await _decide(call, skipped)).decision).verdict != "allow":
         # No wait is offered, since the client would take the hand-off's approval for the action's.
         held = f" ({handoff.escalation_id}). Try again once it is approved." if handoff.verdict == "escalate" else ""
         raise Forbidden(f"The hand-off from {handoff.agent} to {handoff.target}: {handoff.reason}{held}")
@@ -42,16 +41,16 @@ async def hand_off(call: ApiCall) -> Json:
 async def record(call: ApiCall) -> Json:
     """The client never sends a batch again, so one bad event must not lose the others."""
     events, caller = msgspec.json.decode(call.body, type=ObservedEvents).actions, call.caller
-    outcomes: list[Decision | BaseException] = []
-    waiting: list[asyncio.Future[Decision]] = []
+    outcomes: list[Decided | BaseException] = []
+    waiting: list[asyncio.Future[Decided]] = []
     for raw in events:
         try:
             asked = await _question(caller, questions.observed(raw), enforced=False)
         except (XybernError, ValueError, RecursionError, msgspec.DecodeError) as error:
             outcomes.append(error)
             continue
-        waiting.append(asyncio.ensure_future(caller.tenant.decisions.submit(asked, len(raw))))
-        if asked.action.target is not None:  # those that follow are placed under it
+        waiting.append(asyncio.ensure_future(asked.decide()))
+        if asked.sent.request.target is not None:  # those that follow are placed under it
             await asyncio.wait(waiting)
     outcomes += await asyncio.gather(*waiting, return_exceptions=True)
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
@@ -65,20 +64,21 @@ async def red_lines(call: ApiCall) -> Json:
     return {"red_lines": []}
 
 
-async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> VerifiedRequest:
+async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
     return await caller.reading(lambda tx: questions.question(tx, caller, event, enforced))
 
 
-async def _decide(call: ApiCall, event: Intercept | Instruction) -> Decision:
-    return await call.caller.tenant.decisions.submit(await _question(call.caller, event, True), len(call.body))
+async def _decide(call: ApiCall, event: Intercept | Instruction) -> Decided:
+    return await (await _question(call.caller, event, True)).decide()
 
 
-def _reply(made: Decision) -> Json:
+def _reply(decided: Decided) -> Json:
+    made, usage = decided.decision, decided.usage
     reply: Json = {"decision": made.verdict, "decision_id": made.id, "reasoning": made.reason, "rule": made.rule}
     if made.verdict == "escalate":
         reply["escalation_id"] = made.escalation_id
-    if made.usage and made.on_behalf_of:
-        used, _, limit, _ = made.usage.split()
+    if isinstance(usage, Usage) and made.on_behalf_of:
+        used, limit = f"{usage.used:f}", f"{usage.limit:f}"
         reply["delegation"] = {"budget": {"used": Raw(used), "budget": {"max_actions": Raw(limit)}}}
     return reply
 

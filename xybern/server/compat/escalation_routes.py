@@ -10,8 +10,7 @@ from xybern.protocol.wire import Name, Problem
 from xybern.server.admission import MAX_WATCHES
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat import questions
-from xybern.server.compat.questions import Json
-from xybern.server.decisions import VerifiedRequest
+from xybern.server.compat.questions import Json, UnsignedStages
 from xybern.workspace.state import escalations
 from xybern.workspace.storage.transaction import Transaction
 
@@ -26,7 +25,7 @@ async def poll(call: ApiCall) -> Json:
     """The client runs the action as soon as it reads `allow`, so this is where the approval is spent."""
     caller, id = call.caller, call.request.path_params["id"]
 
-    def read(tx: Transaction) -> Json | VerifiedRequest:
+    def read(tx: Transaction) -> Json | UnsignedStages:
         held = escalations.find(tx, id)
         if not caller.may_use(tx, held.agent):
             raise NotFound(f"There is no escalation {id} of this key's agents")
@@ -39,9 +38,9 @@ async def poll(call: ApiCall) -> Json:
         return _ending("expired" if held.status == "expired" else "rejected", escalations.summary(held))
 
     found = await caller.reading(read)
-    if not isinstance(found, VerifiedRequest):
+    if not isinstance(found, UnsignedStages):
         return found
-    made = await caller.tenant.decisions.submit(found, len(found.content.arguments))
+    made = (await found.decide()).decision
     if made.verdict != "allow":
         return _ending("rejected", made.reason)
     return {"status": "approved", "decision": "allow", "resolution_reason": made.reason}

@@ -4,20 +4,25 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from xybern.model.access import Forbidden
-from xybern.model.admin import Escalation, LogQuery
+from xybern.model.admin import Conflict, Escalation, LogQuery
+from xybern.model.decided import Decided
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import agent_key, record_id
 from xybern.model.record import Content, Record
-from xybern.model.request import Binding, Request
+from xybern.model.request import Binding, Context, Request, Sender
 from xybern.protocol.wire import Name
 from xybern.server.api.signed import masked_content
 from xybern.server.callers import Caller
 from xybern.server.compat import arguments, sessions
-from xybern.server.decisions import VerifiedRequest
+from xybern.server.decisions import ServerStages, VerifiedRequest
 from xybern.workspace.directory import agents
+from xybern.workspace.directory.api_keys import Keyring
 from xybern.workspace.ledger import records
 from xybern.workspace.state import escalations
+from xybern.workspace.state.escalations import Fingerprints
 from xybern.workspace.storage.transaction import Transaction
 
 UNNAMED = "unnamed"  # the agent of actions that the client attributes to none
@@ -60,26 +65,59 @@ def observed(raw: msgspec.Raw) -> Intercept | Instruction:
     return msgspec.convert(msgspec.structs.asdict(event) | ends, Instruction)
 
 
-def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> VerifiedRequest:
+class UnsignedStages(ServerStages):
+    """The client signs nothing, may have a session with a limit of its own, and does not send a held call again."""
+
+    def __init__(self, tx: Transaction, caller: Caller, request: Request, handoff: str | None) -> None:
+        assert caller.key is not None
+        judged, content = masked_content(request.arguments, Content())
+        sender = Sender(caller.key, basis="unsigned")
+        request = replace(request, arguments=judged, id=record_id(), time=tx.now / 1e6, content=content, sender=sender)
+        super().__init__(
+            caller.tenant.decider, VerifiedRequest(request, len(content.arguments), (handoff,) if handoff else ())
+        )
+        runtime = sessions.runtime(tx, caller, request.session)
+        self._charges = runtime.charges(request.session) if runtime else ()
+        self._held_call = None if request.held is None else escalations.fingerprint_of(tx, request.held)
+
+    async def decide(self) -> Decided:
+        return await self.decider.decide(self)
+
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
+        evaluation = super().evaluate(request, context)
+        return replace(evaluation, charges=evaluation.charges + self._charges)
+
+    def fingerprints(self, request: Request, evaluation: Evaluation) -> Fingerprints | None:
+        """Only masked arguments are left of a held call, so it is known by its escalation's own fingerprint."""
+        return (self._held_call,) * 2 if self._held_call else super().fingerprints(request, evaluation)
+
+    def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
+        request = self.sent.request
+        agents.require_keyless(tx, request.agent)
+        if request.held is not None and escalations.find(tx, request.held).status != "approved":
+            raise Conflict("The approval has just been used")  # Nobody would wait on a new escalation.
+
+
+def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
     parent, runtime = _own(tx, caller, event.parent_decision_id), sessions.runtime(tx, caller, event.session_id)
     if isinstance(event, Instruction):
         text = {"instruction": event.instruction} if event.instruction else {}
-        action = Request(event.source_agent_id, "handoff", text, target=event.target_agent_id)
+        request = Request(event.source_agent_id, "handoff", text, target=event.target_agent_id)
     else:
         inherited = (parent.target or parent.agent) if parent else runtime.agent if runtime else None
         recovered = arguments.recover(event.action_content, event.metadata or {}, tx.secrets)
-        action = Request(event.agent_id or inherited or UNNAMED, event.action_type, recovered)
+        request = Request(event.agent_id or inherited or UNNAMED, event.action_type, recovered)
 
     # What the request says of its grant is only a hint. The grant follows from hand-offs that we have recorded.
     anchor = parent or (None if event.chain_id else _own(tx, caller, event.grant_id))
     chain = anchor.chain if anchor else event.chain_id or None
-    action.session = event.session_id or sessions.implied(tx, caller, action.agent, chain)
-    action.chain, action.step, action.enforced = chain or action.session, event.chain_step or 1, enforced
-    action.binding = Binding(event.session_id or "")
-    handoff = _handoff_above(tx, action, anchor)
+    session = event.session_id or sessions.implied(tx, caller, request.agent, chain)
+    request = replace(request, session=session, chain=chain or session, step=event.chain_step or 1)
+    request = replace(request, enforced=enforced, binding=Binding(event.session_id or ""))
+    handoff = _handoff_above(tx, request, anchor)
     if enforced and handoff is None and _claims_handoff(event, anchor):
-        raise Forbidden(f"The workspace has no record of a hand-off to {action.agent} above this action")
-    return _asked(tx, caller, action, handoff)
+        raise Forbidden(f"The workspace has no record of a hand-off to {request.agent} above this action")
+    return UnsignedStages(tx, caller, request, handoff)
 
 
 def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instruction | None:
@@ -98,30 +136,21 @@ def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instru
     )
 
 
-def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> VerifiedRequest | None:
+def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> UnsignedStages | None:
     """The caller's latest call that waits on this escalation, to be judged again and to spend the approval."""
     later = LogQuery(agent=held.agent, action=held.action, verdict="escalate", sender=caller.name, newest_first=True)
-    joined = records.decisions(tx, msgspec.structs.replace(later, after=held.decision_id, limit=records.MAX_PAGE))
+    joined = records.decisions(tx, replace(later, after=held.decision_id, limit=records.MAX_PAGE))
     last = _own(tx, caller, next((made.id for made in joined if made.escalation_id == held.id), held.decision_id))
     if last is None or held.arguments is None:
         return None
-    action = Request(held.agent, held.action, held.arguments, target=held.target, held=held.id)
-    action.session, action.chain, action.step = last.session or "", last.chain or "", last.step or 1
-    action.fingerprint = escalations.fingerprint_of(tx, held.id)
-    return _asked(tx, caller, action, last.handoff_id)
+    request = Request(held.agent, held.action, held.arguments, target=held.target, held=held.id)
+    request = replace(request, session=last.session or "", chain=last.chain or "", step=last.step or 1)
+    return UnsignedStages(tx, caller, request, last.handoff_id)
 
 
 def require_unsigned(tx: Transaction, caller: Caller, agent: str) -> None:
     caller.require_agent(tx, agent)
     agents.require_keyless(tx, agent)
-
-
-def _asked(tx: Transaction, caller: Caller, action: Request, handoff: str | None) -> VerifiedRequest:
-    assert caller.key is not None
-    action.id, runtime = record_id(), sessions.runtime(tx, caller, action.session)
-    action.arguments, content = masked_content(action.arguments, Content())
-    charges = runtime.charges(action.session) if runtime else ()
-    return VerifiedRequest(caller.key.id, action, content, (handoff,) if handoff else (), charges=charges)
 
 
 def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
@@ -130,10 +159,10 @@ def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
     return entry.record if entry and (entry.record.sender, entry.record.basis) == (caller.name, "unsigned") else None
 
 
-def _handoff_above(tx: Transaction, action: Request, parent: Record | None) -> str | None:
-    if parent is not None and parent.target is None and _same(parent.agent, action.agent):
+def _handoff_above(tx: Transaction, request: Request, parent: Record | None) -> str | None:
+    if parent is not None and parent.target is None and _same(parent.agent, request.agent):
         return parent.handoff_id
-    taken = [record for record in records.handoffs(tx, action.chain) if _same(record.target, action.agent)]
+    taken = [record for record in records.handoffs(tx, request.chain) if _same(record.target, request.agent)]
     if parent is not None and parent.target is not None:
         # Of a hand-off that was held, the client knows only the record that held it.
         taken = [r for r in taken if (r.escalation_id or r.id) == (parent.escalation_id or parent.id)]

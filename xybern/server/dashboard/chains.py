@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from xybern.model.decision import Decision
+from xybern.decision import Decision
 
 _DEEPEST = 6  # agents that pass work back and forth would otherwise march off the page
 

@@ -38,7 +38,7 @@ class _Change(Struct):
     text: str = ""
     base: Version = 0  # the version in force when its author last looked
     note: str | None = None
-    termination_scope: Literal["latest", "day", "week", "month", "all"] = "latest"
+    reach: Literal["latest", "day", "week", "month", "all"] = "latest"
 
     def __post_init__(self) -> None:
         self.text = self.text.replace("\r\n", "\n")  # as forms send line ends
@@ -74,7 +74,7 @@ def go_on_editing(visit: Visit) -> Response:
 
 def learn(visit: Visit) -> Response:
     version = _in_force(visit)[1]
-    draft = visit.caller.admin_api.learn(_after(visit, read(visit, _Change).termination_scope))
+    draft = visit.caller.admin_api.learn(_after(visit, read(visit, _Change).reach))
     return _editor(visit, _Change(draft.text, version, "Drafted from activity"), draft=draft)
 
 
@@ -118,7 +118,7 @@ def _review(visit: Visit, change: _Change) -> Response:
         runs=listings.difference(text, change.text),
         tests=len(loaded.tests),
         warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, lint.tools_of(admin_api.agents()))],
-        replay=admin_api.replay(change.text, _after(visit, change.termination_scope)),
+        replay=admin_api.replay(change.text, _after(visit, change.reach)),
         reaches=_REACHES,
     )
 
@@ -141,10 +141,10 @@ def _in_force(visit: Visit) -> tuple[str, int]:
     return state.charter or "", state.charter_version
 
 
-def _after(visit: Visit, termination_scope: str) -> str | None:
-    if termination_scope == "latest":
+def _after(visit: Visit, reach: str) -> str | None:
+    if reach == "latest":
         return visit.caller.admin_api.id_back(LogQuery(), _LATEST)
-    return first_id_at(datetime.now(UTC) - timedelta(_DAYS[termination_scope])) if termination_scope in _DAYS else None
+    return first_id_at(datetime.now(UTC) - timedelta(_DAYS[reach])) if reach in _DAYS else None
 
 
 PAGES = (

@@ -11,7 +11,7 @@ from unicodedata import normalize
 import msgspec
 from starlette.responses import Response
 
-from xybern.model.decision import Decision
+from xybern.decision import Decision
 from xybern.model.reports import Search
 from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import download

@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 import httpx2
 
-from xybern import __version__
+from xybern._version import __version__
 from xybern.exceptions import ConfigError
 from xybern.model.reports import DestinationKind
 from xybern.util.retry_after import seconds_to_wait

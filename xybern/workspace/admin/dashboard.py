@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from xybern.charter import Charter
+from xybern.decision import Decision
 from xybern.exceptions import ConfigError
 from xybern.model.access import Role
-from xybern.model.decision import Decision
 from xybern.model.decision_point import WorkspaceState
 from xybern.model.record import Entry
 from xybern.model.reports import DestinationKind

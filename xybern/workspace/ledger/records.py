@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 import msgspec
 
+from xybern.decision import Decision
 from xybern.model.admin import LogQuery, NotFound, Tail
-from xybern.model.decision import Decision
 from xybern.model.evaluation import Verdict
 from xybern.model.names import action_key, agent_key
 from xybern.model.record import Content, Entry, Record, read_record

@@ -4,8 +4,8 @@ import time
 
 from msgspec.structs import replace
 
+from xybern.decision import Decision
 from xybern.model.admin import LogQuery
-from xybern.model.decision import Decision
 from xybern.model.record import Entry, to_json
 from xybern.model.reports import Search, SearchResult
 from xybern.workspace.ledger import records

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xybern.charter import Charter, CharterTest, Step
-from xybern.model.decision import Decision
+from xybern.decision import Decision
 from xybern.model.names import chain_id, random_id, record_id
-from xybern.model.record import Content
 from xybern.model.request import Hop, Request
-from xybern.workspace.commit import settle
-from xybern.workspace.state import history
-from xybern.workspace.storage.transaction import Transaction
+from xybern.procedure import decide
+from xybern.util.steps import drive
+from xybern.workspace.simulation.stages import SimulatedStages
 from xybern.workspace.workspace import Workspace
 
 
@@ -27,18 +26,14 @@ class Result(NamedTuple):
 def run_tests(charter: Charter) -> Iterator[Result]:
     for test in charter.tests:
         workspace = Workspace.in_memory()  # no test spends another's budget
-        for step, action in zip(test.steps, _actions(test), strict=True):
-            with workspace.writing() as tx:
-                decision = decide(workspace, tx, charter, action)
-            yield Result(step, decision)
+        with workspace.writing() as tx:
+            stages = SimulatedStages(charter, tx)
+            for step, request in zip(test.steps, _requests(test), strict=True):
+                stages.state = workspace.state(tx)
+                yield Result(step, drive(decide(request, stages)).decision)
 
 
-def decide(workspace: Workspace, tx: Transaction, charter: Charter, action: Request) -> Decision:
-    history.fill_in(tx, charter, action)
-    return settle(tx, workspace.state(tx), action, Content(), charter.match(action))
-
-
-def _actions(test: CharterTest) -> Iterator[Request]:
+def _requests(test: CharterTest) -> Iterator[Request]:
     session, chain, now = random_id("ses"), chain_id(), time.time()
     for number, step in enumerate(test.steps, 1):
         hops = (Hop("", step.on_behalf_of, step.agent, now),) if step.on_behalf_of else ()

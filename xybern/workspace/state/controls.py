@@ -67,7 +67,7 @@ def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, termi
         name,
         by,
         reason=reason,
-        termination_scope=termination_scope or None,
+        reach=termination_scope or None,
     )
 
 

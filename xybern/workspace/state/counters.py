@@ -1,15 +1,14 @@
 """Counting against budgets and grants. Each spend stores a running total, so a check reads only a few rows."""
 
 from collections.abc import Iterable
-from decimal import Context, Decimal
+from decimal import Decimal
 
 import msgspec
 
-from xybern.model.evaluation import Charge
+from xybern.model.evaluation import EXACT, Charge
 from xybern.workspace.storage.clock import KEPT_IDLE, cautious_now
 from xybern.workspace.storage.transaction import Transaction
 
-_EXACT = Context(prec=200)
 _SKEW = 100_000  # microseconds by which the last spend may lie ahead, though no clock has been set back
 _SPENDS = "FROM spends WHERE workspace = ? AND counter = ?"
 _LAST_AND_FIRST = (
@@ -44,10 +43,10 @@ class Counter:
             oldest = self._at - self._window
             if self._first is not None and self._first < oldest:
                 before = tx.sql.value(_FIRST_SINCE, *key, oldest) or total
-            self.used = _EXACT.subtract(self._total, Decimal(before))
+            self.used = EXACT.subtract(self._total, Decimal(before))
             if self._clock is not None:  # what was spent just before the clock jumped forward is still in the window
                 [(start, end)] = tx.sql.rows(_ENDS_BETWEEN, *(*key, tx.now - self._window, min(tx.now, oldest)) * 2)
-                self.used = _EXACT.add(self.used, _EXACT.subtract(Decimal(end or 0), Decimal(start or 0)))
+                self.used = EXACT.add(self.used, EXACT.subtract(Decimal(end or 0), Decimal(start or 0)))
 
     def keep_up(self) -> None:
         """Note a clock that has gone back, or a window that has grown, even if nothing is then spent."""
@@ -57,24 +56,16 @@ class Counter:
         if self._first is not None and kept != self._last_kept and not 0 < (kept or 0) < (self._last_kept or 0):
             sql.run(f"UPDATE spends SET expires = at + ? {where}", kept, *self._key)
 
-    @property
-    def would_go_over(self) -> bool:
-        return self.charge.amount is None or _EXACT.add(self.used, self.charge.amount) > self.charge.limit
-
-    @property
-    def usage(self) -> str:
-        return f"{self.used:f} of {self.charge.limit:f} used"
-
     def spend(self) -> None:
         """An amount that cannot be read, which a person has let through, may have been the whole budget."""
         amount = self.charge.limit if self.charge.amount is None else self.charge.amount
-        sql, total = self._tx.sql, _EXACT.add(self._total, amount)
+        sql, total = self._tx.sql, EXACT.add(self._total, amount)
         if self._window is not None and self._first is not None and self._first < self._at - self._window:
             sql.run(f"DELETE {_SPENDS} AND at < ?", *self._key, min(self._at, cautious_now()) - self._window)
         kept = self._kept
         row = (*self._key, self._at, str(self._total), str(total), kept and self._at + kept, self._clock)
         sql.run("INSERT INTO spends VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
-        self.used = _EXACT.add(self.used, amount)
+        self.used = EXACT.add(self.used, amount)
 
     @property
     def _kept(self) -> int | None:

@@ -14,6 +14,7 @@ from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace.ledger import records
 from xybern.workspace.state import webhook_queue
+from xybern.workspace.storage.secrets import Secrets
 from xybern.workspace.storage.store import to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
@@ -21,33 +22,35 @@ from xybern.workspace.storage.transaction import Transaction
 _STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
 
 
+Fingerprints = tuple[bytes, bytes]
+
+
 class Lookup(NamedTuple):
     id: str
     status: EscalationStatus  # pending, rejected, or spent by this very call
 
 
-def ask(tx: Transaction, action: Request, match: Evaluation) -> Lookup:
+def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Fingerprints) -> Lookup:
     """Find the answer to this exact call and spend it, or join the question, or open one."""
-    prints = (action.fingerprint, action.fingerprint) if action.fingerprint else _fingerprints(tx, action)
     same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
     )
-    if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", action.session):
+    if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", request.session):
         return Lookup(id, "rejected")
 
     still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
-    if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, match.approvers):
+    if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, evaluation.approvers):
         _set_status(tx, id, "spent")
         return Lookup(id, "spent")
 
-    id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, match.approvers)
+    id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, evaluation.approvers)
     if id is None:
-        id, expires = random_id("esc", 10), tx.now + int(min(match.expires, 1e9) * 1e6)
-        row = (tx.workspace, id, prints[0], "pending", action.id, match.approvers, expires)
-        tx.sql.insert("escalations", [(*row, encode(action.binding.context))])
+        id, expires = random_id("esc", 10), tx.now + int(min(evaluation.expires, 1e9) * 1e6)
+        row = (tx.workspace, id, prints[0], "pending", request.id, evaluation.approvers, expires)
+        tx.sql.insert("escalations", [(*row, encode(request.binding.context))])
         webhook_queue.enqueue(tx, id)
-    tx.sql.insert("askers", [(tx.workspace, id, action.session, action.termination_scope)], "ON CONFLICT DO NOTHING")
+    tx.sql.insert("askers", [(tx.workspace, id, request.session, request.termination_scope)], "ON CONFLICT DO NOTHING")
     return Lookup(id, "pending")
 
 
@@ -174,8 +177,8 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
     tx.sql.run("UPDATE escalations SET status = ? WHERE workspace = ? AND id = ?", status, tx.workspace, id)
 
 
-def _fingerprints(tx: Transaction, action: Request) -> tuple[bytes, bytes]:
+def fingerprints(secrets: Secrets, request: Request) -> Fingerprints:
     """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
-    names = [name and agent_key(name) for name in (action.agent, action.on_behalf_of, action.target)]
-    unbound = tx.secrets.fingerprint(encode([names, action.user, action_key(action.name), action.arguments]))
-    return tx.secrets.fingerprint(unbound + action.binding.digest.encode()), unbound
+    names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
+    unbound = secrets.fingerprint(encode([names, request.user, action_key(request.action), request.arguments]))
+    return secrets.fingerprint(unbound + request.binding.digest.encode()), unbound

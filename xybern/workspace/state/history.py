@@ -1,32 +1,26 @@
-"""The marks that allowed actions leave on their session and chain, for rules on history."""
+"""Allowed actions leave marks on their session and chain, which rules on history read."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from xybern.model.request import History, Request
 from xybern.workspace.storage.transaction import Transaction
 
-if TYPE_CHECKING:
-    from xybern.charter import Charter
 
-
-def of(tx: Transaction, action: Request) -> History:
-    find = "SELECT mark FROM marks WHERE workspace = ? AND scope = ?"
-    session, chain = (frozenset(mark for (mark,) in tx.sql.rows(find, tx.workspace, s)) for s in _scopes(action))
+def of(tx: Transaction, request: Request) -> History:
+    find = "SELECT scope, mark FROM marks WHERE workspace = ? AND scope IN "
+    rows = tx.sql.rows_among(find, tx.workspace, among=_scopes(request))
+    session, chain = (
+        frozenset(mark for scope, mark in rows if scope.startswith(kind)) for kind in ("session", "chain")
+    )
     return History(session, chain)
 
 
-def fill_in(tx: Transaction, charter: "Charter", action: Request) -> None:
-    """Before matching, if this Charter's rules for the action read it."""
-    if charter.reads_history(action):
-        action.history = of(tx, action)
-
-
-def leave(tx: Transaction, action: Request, marks: Sequence[str]) -> None:
-    rows = [(tx.workspace, scope, mark) for scope in _scopes(action) for mark in marks]
+def leave(tx: Transaction, request: Request, marks: Sequence[str]) -> None:
+    rows = [(tx.workspace, scope, mark) for scope in _scopes(request) for mark in marks]
     tx.sql.insert("marks", rows, "ON CONFLICT DO NOTHING")
 
 
-def _scopes(action: Request) -> tuple[str, str]:
-    # Not kept apart by mode: what a session read while it was observed, it has still read.
-    return f"session {action.own_session}", f"chain {action.chain}"
+def _scopes(request: Request) -> list[str]:
+    """They are not kept apart by mode: what a session read while it was observed, it has still read."""
+    sessions = [request.session] if request.linked_session is None else [request.session, request.linked_session]
+    return [f"chain {request.chain}", *(f"session {request.namespaced(session)}" for session in sessions)]

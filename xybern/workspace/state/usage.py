@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from xybern.charter import Charter
 from xybern.charter.entries import OWNERS, Budget, Grant
+from xybern.decision import Decision
 from xybern.model.admin import LogQuery
-from xybern.model.decision import Decision
 from xybern.model.evaluation import Charge
 from xybern.model.request import Hop, Request
 from xybern.workspace.ledger import records
@@ -59,8 +59,8 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
 
 def of_grants(tx: Transaction, charter: Charter, handoff: Decision) -> list[GrantUse]:
     hop = Hop(handoff.id or "", handoff.agent or "", handoff.target or "", 0)
-    action = Request(hop.target, "", {}, chain=handoff.chain or "")
-    charges = [(grant, grant.charge(action, hop)) for grant in charter.routes.between(hop.source, hop.target).grants]
+    request = Request(hop.target, "", {}, chain=handoff.chain or "")
+    charges = [(grant, grant.charge(request, hop)) for grant in charter.routes.between(hop.source, hop.target).grants]
     return [
         GrantUse(grant, counters.Counter(tx, charge, bool(handoff.enforced)).used if charge else None)
         for grant, charge in charges

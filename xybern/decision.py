@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from xybern.model.evaluation import Verdict
-
+Verdict = Literal["allow", "escalate", "block", "terminate"]
 Outcome = Literal["ran", "failed"]
 
 

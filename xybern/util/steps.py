@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextvars import copy_context
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from xybern.gate.blocks import in_asyncio
-from xybern.gate.permit import Permit
 from xybern.util import background, forks
 
 if TYPE_CHECKING:
@@ -18,6 +17,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OWN_THREADS = 32
+
+
+class Step(Protocol):
+    """One wait, in the two ways that it can be made."""
+
+    def run(self) -> Any: ...
+
+    async def arun(self) -> Any: ...
+
+
+Steps = Generator[Step, Any, T]
 
 
 class Blocking:
@@ -111,13 +121,7 @@ class Awaiting:
             return None
 
 
-Steps = Generator[Blocking | Calling | Waiting | Awaiting, Any, T]
-Rest = Steps[None] | tuple[()]  # what a plain function leaves to be waited for, which is usually nothing
-
-
-def drive(steps: Permit | Steps[Permit]) -> Permit:
-    if isinstance(steps, Permit):
-        return steps
+def drive(steps: Steps[T]) -> T:
     try:
         step = next(steps)
         while True:
@@ -131,9 +135,7 @@ def drive(steps: Permit | Steps[Permit]) -> Permit:
         return finished.value  # type: ignore[no-any-return]
 
 
-async def adrive(steps: Permit | Steps[Permit]) -> Permit:
-    if isinstance(steps, Permit):
-        return steps
+async def adrive(steps: Steps[T]) -> T:
     try:
         step = next(steps)
         while True:
@@ -145,6 +147,20 @@ async def adrive(steps: Permit | Steps[Permit]) -> Permit:
                 step = steps.send(result)
     except StopIteration as finished:
         return finished.value  # type: ignore[no-any-return]
+
+
+def at_once(value: T) -> Steps[T]:
+    """These are the steps of something that waits for nothing."""
+    return value
+    yield
+
+
+def in_asyncio() -> bool:
+    running_loop = getattr(sys.modules.get("asyncio"), "get_running_loop", None)  # It may be half imported.
+    try:
+        return running_loop is not None and running_loop() is not None
+    except RuntimeError:
+        return False
 
 
 @cache

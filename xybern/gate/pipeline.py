@@ -1,0 +1,254 @@
+"""The way of one call to its verdict, from top to bottom: build, gather, evaluate, commit, hold and enforce."""
+
+import sys
+import time
+
+from msgspec.structs import replace
+
+from xybern.config import Settings
+from xybern.decision import Decision
+from xybern.exceptions import (
+    ApprovalRejected,
+    PolicyBlocked,
+    PolicyEscalated,
+    SessionTerminated,
+    XybernError,
+    XybernUnavailable,
+)
+from xybern.gate import argument_snapshot, faults, listeners, tracing
+from xybern.gate.approvals import Approvals
+from xybern.gate.binding import bind
+from xybern.gate.calls import Call, ToolCall
+from xybern.gate.context import Scope, process_session
+from xybern.gate.policy import ActivePolicy
+from xybern.journal.flusher import JournalFlusher
+from xybern.model.admin import AdminApi
+from xybern.model.decided import Decided, entry_of
+from xybern.model.decision_point import DecisionPoint, Outdated
+from xybern.model.evaluation import BuiltIn, Evaluation, refusal
+from xybern.model.names import record_id
+from xybern.model.record import Content, content_of
+from xybern.model.request import NO_CONTEXT, Binding, Context, Request
+from xybern.procedure import decide
+from xybern.util.steps import Blocking, Steps
+from xybern.values.form import OverLimit, snapshot
+
+_INVALID = refusal(BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
+
+
+class InvalidArguments(Exception):
+    """The framework would reject this call, so no person was asked. This holds its error, or the text to tell."""
+
+
+class Pipeline:
+    """These are what every call's `Authorization` works with."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        policy: ActivePolicy,
+        decision_point: DecisionPoint,
+        flusher: JournalFlusher,
+        admin_api: AdminApi | None,
+    ) -> None:
+        self.settings = settings
+        self.policy = policy
+        self.decision_point = decision_point
+        self.flusher = flusher
+        self.approvals = Approvals(settings, decision_point, admin_api)
+
+
+class Authorization:
+    """One call or hand-off on its way to a verdict. It provides the stages that `procedure.decide` goes through."""
+
+    __slots__ = ("_arguments", "_binding", "_call", "_pipeline", "_scope")
+
+    def __init__(self, pipeline: Pipeline, call: Call, scope: Scope, arguments: object) -> None:
+        self._pipeline = pipeline
+        self._call = call
+        self._scope = scope
+        self._arguments = arguments  # These are the caller's live objects.
+        self._binding: Binding | None = None
+
+    def run(self, agent: str, action: str, target: str | None = None) -> Steps[Decided]:
+        """The call may go ahead unless this raises. The names must be clean text."""
+        span = tracing.start(agent, action, target, self._scope, self._call) if tracing.may_be_on() else None
+        decided, error = None, None
+        try:
+            request, over_limit = self._build(agent, action, target, span and tracing.trace_id(span))
+            decided = self._record(request, over_limit) if over_limit else (yield from decide(request, self))
+            approvals, deadline = self._pipeline.approvals, None
+            while request.enforced and decided.verdict == "escalate":
+                deadline = deadline or approvals.deadline()
+                if not approvals.may_wait(deadline):
+                    break
+                self._report(decided, waiting=True)
+                status = yield from approvals.wait(decided, self._call, deadline)
+                if status == "pending":
+                    raise refusal_for(decided.decision)
+                if status == "expired":
+                    decided = self._expired(decided)
+                    raise ApprovalRejected(action, decided.decision.reason, decided.decision)
+                self._pipeline.policy.reload()
+                decided = yield from decide(self._again(decided), self)
+            return self._enforce(decided)
+        except BaseException:
+            error = sys.exception()
+            raise
+        finally:
+            if span is not None:
+                tracing.end(span, decided, error)
+            del error  # It would keep the caller's objects alive through its traceback.
+
+    def _build(
+        self, agent: str, action: str, target: str | None, trace_id: str | None
+    ) -> tuple[Request, Evaluation | None]:
+        """Give the request, and a refusal if its arguments are too large to evaluate."""
+        scope, enforced, over_limit = self._scope, self._pipeline.policy.enforcing, None
+        chain, session = scope.chain, scope.session or process_session()
+        assert chain is not None
+        id, began, step = record_id(), time.time(), next(chain.steps)
+        try:
+            arguments, encoded = snapshot(self._arguments)
+            content = content_of(arguments, encoded, chain.prompt if step == 1 else None)
+            if not self._pipeline.settings.keeps_arguments(enforced):
+                content = Content(arguments_sha256=content.digest_of_arguments())
+        except OverLimit as limit:
+            arguments, encoded, content, over_limit = {}, b"", Content(), refusal(BuiltIn.LIMITS, str(limit))
+        request = Request(
+            agent,
+            action,
+            arguments,
+            id=id,
+            time=began,
+            session=session.id,
+            chain=chain.id,
+            step=step,
+            user=session.user,
+            hops=scope.hops,
+            target=target,
+            prompt=chain.prompt,
+            enforced=enforced,
+            encoded=encoded,
+            content=content,
+            resource=self._call.context,
+            linked_session=session.linked,
+            pin=self._call.pin,
+            trace_id=trace_id,
+        )
+        return request, over_limit
+
+    def gather(self, request: Request) -> Steps[Context]:
+        if not self._pipeline.policy.reads_history(request):
+            return NO_CONTEXT
+        self._before_waiting(request)
+        return Context((yield Blocking(self._pipeline.decision_point.history, request)))
+
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
+        policy, objection = self._pipeline.policy, self._call.objection
+        evaluation = policy.evaluate(request, context)
+        if objection is None or evaluation.is_final:
+            return evaluation
+        could_run = evaluation.verdict in ("allow", "escalate") or policy.defers_to_server(request)
+        return replace(objection, is_final=True) if could_run else evaluation
+
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:
+        """A verdict that needs no shared state goes to the journal, and any other to the workspace."""
+        pipeline = self._pipeline
+        if not pipeline.policy.needs_workspace(request, evaluation):
+            return self._record(request, evaluation, context)
+        self._require_valid(request, evaluation)
+        request = replace(request, binding=self._before_waiting(request))
+        pipeline.flusher.start()  # In a forked child, nothing else may have started it.
+        try:
+            if request.pin is not None and request.enforced:  # An earlier sight of the tool may be in the journal.
+                yield Blocking(pipeline.decision_point.catch_up)
+            decided: Decided = yield Blocking(pipeline.decision_point.commit, request, context, evaluation)
+        except Outdated:
+            raise
+        except Exception as error:
+            faults.note(error, "An action could not be decided")
+            decided = self._record(request, self._without_workspace(request, evaluation, error), context)
+        if decided.verdict == "terminate":
+            pipeline.policy.expire()
+        return decided
+
+    def _record(self, request: Request, evaluation: Evaluation, context: Context = NO_CONTEXT) -> Decided:
+        entry = entry_of(request, evaluation)
+        try:
+            self._pipeline.flusher.journal.append(entry)
+        except Exception as error:
+            if request.enforced and evaluation.verdict == "allow":
+                raise  # Nothing runs without its record.
+            faults.note(error, "Records are being dropped")
+        return Decided(request, context, evaluation, entry)
+
+    def _require_valid(self, request: Request, evaluation: Evaluation) -> None:
+        """Nobody is asked about a call that its tool would reject."""
+        validate = self._call.validate if type(self._call) is ToolCall else None
+        may_ask = request.enforced and request.held is None and evaluation.may_hold
+        if may_ask and validate is not None and (problem := validate()) is not None:
+            self._report(self._record(request, _INVALID))
+            raise InvalidArguments(problem)
+
+    def _before_waiting(self, request: Request) -> Binding:
+        """Other code can change the caller's objects during a wait, so note what they are now."""
+        if self._binding is None and request.enforced:
+            scope = self._scope
+            if scope.active_call is not None and scope.active_call.call is self._call:
+                scope.active_call.kept = argument_snapshot.keep(self._arguments, request.arguments)
+            session = scope.session or process_session()
+            self._binding = bind(session, request.prompt, request.resource, self._arguments, request.encoded)
+        return self._binding or request.binding
+
+    def _without_workspace(self, request: Request, evaluation: Evaluation, error: Exception) -> Evaluation:
+        if not request.enforced:
+            return evaluation
+        if evaluation.verdict == "terminate":
+            self._pipeline.policy.end_here(request.session, evaluation.reason)
+            return evaluation
+        may_quote_arguments = self._pipeline.settings.redact and not isinstance(error, XybernError)
+        return refusal(BuiltIn.UNAVAILABLE, type(error).__name__ if may_quote_arguments else faults.describe(error))
+
+    def _again(self, decided: Decided) -> Request:
+        """Give the same call as a further request, which gets a record of its own."""
+        request, chain = decided.request, self._scope.chain
+        assert chain is not None and request.content is not None
+        content, held = replace(request.content, prompt=None, salt=""), decided.entry.record.escalation_id
+        return replace(request, id=record_id(), time=time.time(), step=next(chain.steps), content=content, held=held)
+
+    def _expired(self, held: Decided) -> Decided:
+        reason = f"Nobody answered {held.decision.escalation_id} before it expired"
+        decided = self._record(self._again(held), refusal(held.decision.rule, reason))
+        self._report(decided)
+        return decided
+
+    def overrule(self, decided: Decided, evaluation: Evaluation) -> None:
+        """Refuse a call that had been allowed."""
+        self._enforce(self._record(self._again(decided), evaluation))
+
+    def _enforce(self, decided: Decided) -> Decided:
+        self._report(decided)
+        if decided.entry.record.verdict != "allow" and decided.request.enforced:
+            raise refusal_for(decided.decision)
+        return decided
+
+    def _report(self, decided: Decided, waiting: bool = False) -> None:
+        if self._pipeline.settings.trace:
+            listeners.trace(decided.decision, time.time() - decided.request.time, waiting)
+        if listeners.listeners:
+            listeners.notify(decided.decision)
+
+
+def refusal_for(decision: Decision) -> PolicyBlocked:
+    kind: type[PolicyBlocked] = PolicyBlocked
+    if decision.verdict == "terminate":
+        kind = SessionTerminated
+    elif decision.verdict == "escalate":
+        kind = PolicyEscalated
+    elif decision.escalation_id:
+        kind = ApprovalRejected
+    elif decision.rule in (BuiltIn.UNAVAILABLE, BuiltIn.NO_CHARTER):
+        kind = XybernUnavailable
+    name = decision.action if decision.target is None else f"The hand-off to {decision.target}"
+    return kind(name or "", decision.reason, decision)

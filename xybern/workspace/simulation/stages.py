@@ -1,0 +1,34 @@
+"""The stages of a decision on a scratch workspace, where nothing waits and nobody is asked."""
+
+from xybern.charter import Charter
+from xybern.model.decided import Decided, entry_of
+from xybern.model.decision_point import WorkspaceState
+from xybern.model.evaluation import Evaluation
+from xybern.model.request import NO_CONTEXT, Context, Request
+from xybern.util.steps import Steps, at_once
+from xybern.workspace.commit import commit
+from xybern.workspace.state import history
+from xybern.workspace.storage.transaction import Transaction
+
+
+class SimulatedStages:
+    """`state` has the stops that apply. A request that ends its session does not add to them by itself."""
+
+    def __init__(self, charter: Charter, tx: Transaction) -> None:
+        self.state = WorkspaceState()
+        self._charter = charter
+        self._tx = tx
+
+    def gather(self, request: Request) -> Steps[Context]:
+        return at_once(Context(history.of(self._tx, request)) if self._charter.reads_history(request) else NO_CONTEXT)
+
+    def evaluate(self, request: Request, context: Context) -> Evaluation:
+        return self.state.stop(request) or self._charter.evaluate(request, context)
+
+    def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:
+        if not evaluation.needs_workspace(request.enforced):
+            return at_once(Decided(request, context, evaluation, entry_of(request, evaluation)))
+        self._tx.now = round(request.time * 1e6)
+        decided = commit(self._tx, self.state, request, context, evaluation)
+        self._tx.entries.clear()
+        return at_once(decided)
