@@ -127,7 +127,7 @@ def test_a_fork_does_not_wait_for_a_locked_database(govern, home):
         from xybern.workspace.storage import store
 
         forks._LONGEST_WAIT = store.TIMEOUT = 10_000
-        from xybern.workspace import sqlite
+        from xybern.workspace.storage import sqlite
 
         waiting, try_once = threading.Event(), sqlite._Writer.run_if_free
         sqlite._Writer.run_if_free = lambda *given: try_once(*given) or waiting.set()

@@ -47,8 +47,11 @@ class ActivePolicy:
     @property
     def known_mode(self) -> Mode | None:
         """None while it depends on a server that has not confirmed it. `enforcing` says how to act meanwhile."""
-        if self.state.confirmed or self._settings.mode is not None or enforces(self._settings, "observe"):
-            return "enforce" if self.enforcing else "observe"
+        return self.mode_under(self.state)
+
+    def mode_under(self, state: WorkspaceState) -> Mode | None:
+        if state.confirmed or self._settings.mode is not None or enforces(self._settings, "observe"):
+            return "enforce" if enforces(self._settings, state.mode) else "observe"
         return None
 
     def confirm(self) -> bool:

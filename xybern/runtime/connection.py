@@ -174,8 +174,7 @@ def _deliver_on_every_exit(flusher: JournalFlusher) -> None:
 def _announce(backend: Backend, alive: bool) -> None:
     """From the courier's thread: report this process when it changes, and now and then while it does not."""
     current = gate()
-    current.policy.refresh()
-    if (mode := current.policy.known_mode) is None:
+    if (mode := current.policy.mode_under(backend.decision_point.state())) is None:
         return
     process = Process(
         id=process_session().id,
