@@ -9,8 +9,8 @@ import httpx
 
 from benchmarks import ledgers
 from benchmarks.harness import scratch, table
-from tests.dashboard import scene
 from tests.server import servers
+from tests.server.dashboard import scene
 
 ROUNDS = 7
 SEARCHES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import xybern
 from benchmarks.harness import CHARTER, percentiles, table
-from tests.compat import black_box
+from tests.server.compat import black_box
 from tests.server.servers import Server, Team, running
 from tests.support import eventually
 from xybern import auto

@@ -12,7 +12,7 @@ from xybern.model.admin import LogQuery
 from xybern.runtime import connection
 from xybern.runtime.backends import open_admin_api
 
-pytest_plugins = ["tests.server.fixtures", "tests.dashboard.fixtures"]
+pytest_plugins = ["tests.server.fixtures", "tests.server.dashboard.fixtures"]
 
 os.environ.update(NO_TELEMETRY)
 settings.register_profile(

@@ -13,7 +13,7 @@ import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
 
-from tests.evidence.support import AWKWARD, admin_api_at, decision, record
+from tests.ledger.support import AWKWARD, admin_api_at, decision, record
 from tests.server import servers
 from tests.support import python, xybern
 from xybern import config

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence import independent
-from tests.evidence.support import check
+from tests.ledger import independent
+from tests.ledger.support import check
 from tests.support import listed, xybern
 from xybern import Charter, PolicyBlocked, SessionTerminated, authorize, auto, config, session
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import xybern
-from tests.server.test_everywhere import place, way  # noqa: F401
 from tests.support import python, rules
 from tests.support import xybern as cli
+from tests.test_deployments import place, way  # noqa: F401
 from xybern.gate.calls import AgentRun
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded

@@ -22,7 +22,7 @@ WATCHFUL = rules("""
 PROCESS = {"id": "p", "host": "h", "pid": 1, "program": "app", "mode": "observe", "pinned": False, "gaps": []}
 
 
-def test_every_method_of_the_desk_has_a_route():
+def test_every_method_of_the_admin_api_has_a_route():
     assert {route.name for route in ADMIN_ROUTES} == {name for name in vars(AdminApi) if not name.startswith("_")}
 
 

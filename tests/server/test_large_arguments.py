@@ -6,8 +6,8 @@ import random
 import pytest
 
 import xybern
-from tests.server.test_everywhere import place, way  # noqa: F401
 from tests.support import rules
+from tests.test_deployments import place, way  # noqa: F401
 from xybern.values.form import UNREADABLE, encode
 
 NO_DROPS = rules("rules: [{id: no-drops, when: {args.file: {contains: drop table}}, then: block}]")

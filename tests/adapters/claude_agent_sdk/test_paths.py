@@ -67,7 +67,7 @@ def test_input_that_the_program_changes_is_judged_as_changed(govern, tools, by, 
     assert (tools.ran, ("export_logs", "block") in govern.verdicts()) == (ran, True)
 
 
-def test_allowing_leaves_the_programs_own_refusal_standing(govern, tools):
+def test_allowing_leaves_the_programs_own_refusal_in_force(govern, tools):
     govern()
 
     async def refuse(*_):

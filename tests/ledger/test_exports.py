@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.evidence import independent
-from tests.evidence.support import AWKWARD, admin_api_at, check, decision, edited, export_of, payments, record
+from tests.ledger import independent
+from tests.ledger.support import AWKWARD, admin_api_at, check, decision, edited, export_of, payments, record
 from tests.support import ROOT
 from xybern.ledger import auditor
 from xybern.ledger.keys import Signer, to_base64url

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.evidence.support import PAYER, admin_api_at, check, decision, export_of, files_holding, payments, record
+from tests.ledger.support import PAYER, admin_api_at, check, decision, export_of, files_holding, payments, record
 from tests.support import eventually, python, rules
 from xybern import PolicyEscalated, authorize
 from xybern.exceptions import ConfigError

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence import independent
-from tests.evidence.support import PAYER, admin_api_at, check, export_of, payments
+from tests.ledger import independent
+from tests.ledger.support import PAYER, admin_api_at, check, export_of, payments
 from tests.support import ALLOW_ALL, python, xybern
 from xybern import authorize, auto
 from xybern.ledger.auditor import verify_workspace

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence import independent
-from tests.evidence.support import PAYER, admin_api_at, check, payments
+from tests.ledger import independent
+from tests.ledger.support import PAYER, admin_api_at, check, payments
 from tests.support import ALLOW_ALL, python, xybern
 from xybern import PolicyBlocked, authorize
 

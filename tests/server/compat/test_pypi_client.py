@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.compat import black_box
+from tests.server.compat import black_box
 from tests.support import eventually, script
 from xybern.model.admin import LogQuery
 

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from benchmarks import ledgers
-from tests.dashboard import scene
+from tests.server.dashboard import scene
 from tests.server.servers import PASSWORD, Browser
 from tests.support import rules
 from xybern.model.access import Unauthenticated

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.evidence import independent
-from tests.evidence.support import admin_api_at, check, edited, payments
+from tests.ledger import independent
+from tests.ledger.support import admin_api_at, check, edited, payments
 from xybern.exceptions import ConfigError
 from xybern.model.admin import Conflict, NotFound
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.dashboard import scene
+from tests.server.dashboard import scene
 from tests.server.servers import PASSWORD
 from tests.support import ROOT, eventually, rules, script, xybern
 from xybern.model.admin import LogQuery

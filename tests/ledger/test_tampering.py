@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.evidence.support import admin_api_at, check, export_of, payments, record
+from tests.ledger.support import admin_api_at, check, export_of, payments, record
 from tests.support import ALLOW_ALL, rules
 from xybern import PolicyEscalated, authorize
 from xybern.ledger.auditor import verify_workspace

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.dashboard import scene
+from tests.server.dashboard import scene
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.evidence.support import PAYER, admin_api_at, export_of, payments
+from tests.ledger.support import PAYER, admin_api_at, export_of, payments
 from tests.support import ALLOW_ALL, python, xybern
 
 

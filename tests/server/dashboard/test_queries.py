@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from benchmarks import ledgers
-from tests.dashboard import scene
+from tests.server.dashboard import scene
 from xybern.model.admin import LogQuery
 from xybern.model.reports import DAY, HOUR, Search
 from xybern.workspace.ledger import rollups, search
