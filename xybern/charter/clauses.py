@@ -4,8 +4,9 @@ import time
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from xybern.charter.checks import SLOW, WHOLE, Check, is_local
+from xybern.charter.checks import SLOW, WHOLE, Binder, Check, is_local
 from xybern.charter.document import Node
 from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, every, some
@@ -52,6 +53,11 @@ class Clause(Struct, frozen=True, gc=False):
     fact: Fact | None = None
     second_look: Check | None = None
     marks: frozenset[str] = frozenset()  # of history, that it reads
+    refs: tuple[Path, ...] = ()  # Its operands stand for these paths' values.
+
+    def bound(self, request: Request) -> "Clause":
+        """Give the clause with this request's values in place of each `ref`."""
+        return self
 
     def holds(self, request: Request, context: Context) -> Answer:
         truth: Truth = True
@@ -99,10 +105,38 @@ class HistoryClause(Clause, frozen=True, gc=False):
         return not self.marks.isdisjoint(history.chain if self.path.name.startswith("chain") else history.session)
 
 
+class ReferringClause(Clause, frozen=True, gc=False):
+    """Some of its operands are other values of the request."""
+
+    binders: dict[str, Binder] = {}  # There is one for each test with a `ref`.
+
+    def bound(self, request: Request) -> Clause:
+        each, whole = [self.each], [self.whole]
+        for test, bind in self.binders.items():
+            (whole if test in WHOLE else each).append(bind(request))
+        checks = _all_of([*filter(None, each)]), _all_of([*filter(None, whole)])
+        return Clause(self.line, self.path, self.tests, self.strict, *checks, self.fact)
+
+    def holds(self, request: Request, context: Context) -> Answer:
+        answer = self.bound(request).holds(request, context)
+        if type(answer) is bool:
+            return answer
+        return next((path.name for path in self.refs if None in path.elements(request)), answer)
+
+
 def operands(node: Node) -> list[str]:
-    if isinstance(node.value, dict):  # the tests of `either`
+    if isinstance(node.value, list):
+        return [text for item in node.value for text in operands(item)]
+    if isinstance(node.value, dict):  # These are inner tests, as in `either`, or a `ref`.
         return [" or ".join(f"{test} {', '.join(operands(inner))}" for test, inner in node.value.items())]
-    return [str(item.value) for item in (node.value if isinstance(node.value, list) else [node])]
+    return [str(node.value)]
+
+
+def referring(clause: Clause, binders: dict[str, Binder], refs: list[Path]) -> Clause:
+    if not binders:
+        return replace(clause, refs=tuple(refs)) if refs else clause
+    plain = clause.line, clause.path, clause.tests, clause.strict, clause.each, clause.whole, clause.fact
+    return ReferringClause(*plain, refs=tuple(refs), binders=binders)
 
 
 def compile_clause(

@@ -1,11 +1,13 @@
 """Conditions, compiled."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder
-from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause
+from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder, is_local, refers
+from xybern.charter.checks.refs import binder
+from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause, referring
 from xybern.charter.document import Node
 from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
@@ -21,6 +23,9 @@ class Group(Struct, frozen=True, gc=False):
 
     needs_all: bool
     parts: "tuple[Condition, ...]"
+
+    def bound(self, request: Request) -> "Group":
+        return Group(self.needs_all, tuple(part.bound(request) for part in self.parts))
 
     def holds(self, request: Request, context: Context) -> Answer:
         result: Answer = self.needs_all
@@ -75,29 +80,46 @@ class Compiler:
         tests = self._tests(typed, node)
         if typed.removesuffix("?") in HISTORY_PATHS:
             return self._history(typed, node, tests, strict)
-        path = self._paths[typed] = self._paths.get(typed) or read_path(typed, node, self._reader, self._risk_of)
+        path = self._path(typed, node)
         folding = agent_key if path and path.name == "on_behalf_of" else fold
-        checks, second_look = {}, None
+        checks, binders, second_look = {}, {}, None
+        refs: list[Path] = []
+        follow = partial(self._follow, refs)
         for test, typed_operand in tests.items():
-            operand = Operand(test, typed_operand, self._reader, strict, folding)
+            operand = Operand(test, typed_operand, self._reader, strict, folding, follow)
+            if refers(typed_operand) and (test != "either" or not is_local(test, typed_operand)):
+                binders[test] = binder(operand)
+                continue
             checks[test] = builder(BUILDERS[test])(operand)
             if test in SECOND_LOOKS and not strict and len(tests) == 1:
                 second_look = builder(SECOND_LOOKS[test])(operand)
-        if path is None or not checks:
+        if path is None or not (checks or binders):
             return None
         if path.name == "risk":
-            for test in tests.keys() & {"is", "in"}:
+            for test in checks.keys() & {"is", "in"}:
                 for level in self._reader.scalars(tests[test], "`risk`"):
                     self._reader.choice(level, "`risk`", RISKS)
         clause = compile_clause(node.line, path, tests, checks, second_look, strict)
         self.asks |= clause.fact is not None
-        return clause
+        return referring(clause, binders, refs)
+
+    def _path(self, typed: str, node: Node) -> Path | None:
+        path = self._paths[typed] = self._paths.get(typed) or read_path(typed, node, self._reader, self._risk_of)
+        return path
+
+    def _follow(self, refs: list[Path], typed: str, node: Node) -> Path | None:
+        if typed.removesuffix("?") in (*HISTORY_PATHS, "any", "all"):
+            self._reader.fault(node, f"`ref` cannot stand for `{typed}`; name an argument or an attribute")
+        elif path := self._path(typed, node):
+            refs.append(path)
+            return path
+        return None
 
     def _tests(self, path: str, node: Node) -> dict[str, Node]:
         if node.value is None or node.value == {}:
             self._reader.fault(node, f"`{path}` has no test; give it a value, or `{{exists: false}}` for none")
             return {}
-        if not isinstance(node.value, dict):
+        if not isinstance(node.value, dict) or node.value.keys() == {"ref"}:
             return {"in" if isinstance(node.value, list) else "is": node}
         unknown = node.value.keys() - BUILDERS.keys()
         for test in unknown:

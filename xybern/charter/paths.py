@@ -57,11 +57,15 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
         return Path(name, optional, (), _FINDERS[name])
     if name in _INSIDE_TEXTS:
         return Path(name, optional, (), _inside_texts(name))
-    if root == "args" and all(step and step == step.strip() and not set(step) & set("?*[]") for step in steps):
+    if root in ("args", "user") and all(
+        step and step == step.strip() and not set(step) & set("?*[]") for step in steps
+    ):
+        if root == "user":
+            return Path(name, optional, (), _following(*steps, of_user=True))
         return Path(name, optional, tuple(steps), _following(*steps))
 
-    if root == "args":
-        advice = "write `args.a.b`, with `?` only at the end; a step into a list takes each element"
+    if root in ("args", "user"):
+        advice = f"write `{root}.a.b`, with `?` only at the end; a step into a list takes each element"
     elif steps:
         advice = suggest(name, (".".join(["args", *steps]), *_KNOWN))
     else:
@@ -82,9 +86,9 @@ def _inside_texts(kind: str) -> Callable[[Request], list[Any]]:
     return find
 
 
-def _following(first: str, *steps: str) -> Callable[[Request], list[Any]]:
+def _following(first: str, *steps: str, of_user: bool = False) -> Callable[[Request], list[Any]]:
     def find(request: Request) -> list[Any]:
-        found = [_field(request.arguments, first)]
+        found = [_field(request.attributes if of_user else request.arguments, first)]
         for step in steps:
             found = [_field(value, step) for value in elements(found)]
         return found

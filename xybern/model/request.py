@@ -93,6 +93,7 @@ class Request(Struct, frozen=True):
     binding: Binding = Binding()  # It is worked out only for an enforced request that goes to the workspace.
     held: str | None = None  # The call has waited on this escalation.
     sender: Sender | None = None
+    attributes: dict[str, Any] | None = None  # The program gave these for its user. They are in their JSON form.
 
     @property
     def kind(self) -> Kind:

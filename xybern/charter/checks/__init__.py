@@ -9,10 +9,13 @@ from msgspec import Struct
 
 from xybern.charter.document import Node
 from xybern.charter.logic import Truth, every, some
+from xybern.charter.paths import Path
 from xybern.charter.reader import Reader
 from xybern.charter.readings import as_text
+from xybern.model.request import Request
 
 Check = Callable[..., Truth]  # of one value, and for local tests the action too
+Binder = Callable[[Request], Check]  # A test with a `ref` has a check for each request.
 
 BUILDERS = {
     "is": "equality.equals",
@@ -50,6 +53,13 @@ def is_local(test: str, operand: Node) -> bool:
     return test in _LOCAL
 
 
+def refers(node: Node) -> bool:
+    """Say whether there is a `{ref: PATH}` anywhere in an operand."""
+    if isinstance(node.value, dict):
+        return "ref" in node.value or any(map(refers, node.value.values()))
+    return isinstance(node.value, list) and any(map(refers, node.value))
+
+
 class Operand(Struct):
     """What was written after a test's name, and how it is to be read."""
 
@@ -58,6 +68,7 @@ class Operand(Struct):
     reader: Reader
     strict: bool
     fold: Callable[[str], str]  # makes texts that count as equal identical
+    follow: Callable[[str, Node], Path | None]  # This reads the path of a `ref`.
 
     @property
     def what(self) -> str:

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local
+from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local, refers
+from xybern.charter.checks.refs import binder
 from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
 from xybern.model.request import Request
@@ -18,7 +19,9 @@ def either(operand: Operand) -> Check:
         reader.fault(node, "`either` is empty; give it tests, as `{host: corp.example, in_prompt: true}`")
     checks = []
     for test, inner in reader.mapping(node, operand.what).items() if node.value else ():
-        if test in _OF_ONE_VALUE:
+        if test in _OF_ONE_VALUE and refers(inner):
+            checks.append((_referring(replace(operand, test=test, node=inner)), True))
+        elif test in _OF_ONE_VALUE:
             checks.append((builder(BUILDERS[test])(replace(operand, test=test, node=inner)), is_local(test, inner)))
         else:
             reader.fault(inner, f"`either` cannot take `{test}`; {suggest(test, _OF_ONE_VALUE)}")
@@ -27,3 +30,8 @@ def either(operand: Operand) -> Check:
         return some(test(value, request) if local else test(value) for test, local in checks)
 
     return check
+
+
+def _referring(operand: Operand) -> Check:
+    bind = binder(operand)
+    return lambda value, request: bind(request)(value)

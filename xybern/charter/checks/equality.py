@@ -1,5 +1,6 @@
 """`is`, `in`, `has` and `exists`."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -10,18 +11,21 @@ from xybern.charter.readings import UNKNOWN, as_boolean, as_number, as_text, ele
 
 
 def equals(operand: Operand) -> Check:
+    return one_of(written(operand), operand.fold)
+
+
+def written(operand: Operand) -> list[Any]:
+    return [
+        node.boolean if node.boolean is not None else Decimal(str(node.value)) if node.is_number else node.value
+        for node in operand.reader.scalars(operand.node, operand.what)
+    ]
+
+
+def one_of(wanted: list[Any], fold: Callable[[str], str]) -> Check:
     """A value is read as each kind that is listed, and is unknown if it can be read as none of them."""
-    fold = operand.fold
-    texts: set[str] = set()
-    numbers: set[Decimal] = set()
-    booleans: set[bool] = set()
-    for node in operand.reader.scalars(operand.node, operand.what):
-        if node.boolean is not None:
-            booleans.add(node.boolean)
-        elif node.is_number:
-            numbers.add(Decimal(str(node.value)))
-        else:
-            texts.add(fold(str(node.value)))
+    texts = {fold(item) for item in wanted if type(item) is str}
+    numbers = {Decimal(str(item)) for item in wanted if type(item) in (Decimal, int, float)}
+    booleans = {item for item in wanted if type(item) is bool}
 
     def check(value: Any) -> Truth:
         truth = None
@@ -33,11 +37,16 @@ def equals(operand: Operand) -> Check:
             truth = boolean in booleans
         return truth
 
-    return check
+    if any(type(item) not in (str, Decimal, int, float, bool) for item in wanted):
+        return lambda value: check(value) or None  # It may equal the one that could not be read.
+    return check if wanted else lambda value: False
 
 
 def has(operand: Operand) -> Check:
-    is_wanted = equals(operand)
+    return holding(equals(operand))
+
+
+def holding(is_wanted: Check) -> Check:
     return lambda value: some(map(is_wanted, elements(items))) if type(items := unpacked(value)) is list else None
 
 

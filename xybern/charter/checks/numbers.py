@@ -26,6 +26,15 @@ class _Comparison(Struct, frozen=True, gc=False):
 
 
 def compare(operand: Operand) -> Check:
-    bound = operand.reader.number(operand.node, operand.what)
-    fits_float = bound.adjusted() < _FLOAT_DIGITS and len(bound.as_tuple().digits) <= _FLOAT_DIGITS
-    return _Comparison(getattr(operator, operand.test), bound, float(bound) if fits_float else None).check
+    return _with_number(operand.test, operand.reader.number(operand.node, operand.what))
+
+
+def comparison(test: str, bound: Any) -> Check:
+    """The bound is a value from the request, so it may be anything."""
+    number = as_number(bound)
+    return (lambda value: None) if number is None else _with_number(test, number)
+
+
+def _with_number(test: str, bound: Decimal) -> Check:
+    fits_float = abs(bound.adjusted()) < _FLOAT_DIGITS and len(bound.as_tuple().digits) <= _FLOAT_DIGITS
+    return _Comparison(getattr(operator, test), bound, float(bound) if fits_float else None).check
