@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.learning.support import Learned, call
+from xybern.charter.guesses.effects import Effect, effect_of
 from xybern.charter.lint import warnings
-from xybern.learning.roles import Effect, effect_of
 from xybern.model.agents import Tool
 from xybern.values.masking import MASK
 

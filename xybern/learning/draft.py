@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xybern.charter import Charter
+from xybern.charter.guesses.effects import Effect
+from xybern.charter.guesses.roles import Role
 from xybern.learning.examples import examples
 from xybern.learning.habits import MAX_HABITS, Habit, Habits
 from xybern.learning.limits import Limit, Limits
-from xybern.learning.roles import Effect, Role
 from xybern.learning.tallies import Tests, round_up
 from xybern.learning.writing import DraftWriter, Shared, flow
 from xybern.model.agents import Agent

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from xybern.charter.guesses.roles import Role
 from xybern.learning.limits import Limit
-from xybern.learning.roles import Role
 
 _NAMED = "this-one"
 _STRANGERS = {

@@ -8,10 +8,12 @@ from typing import Any
 
 import msgspec
 
+from xybern.charter.guesses.effects import Effect, effect_of
+from xybern.charter.guesses.roles import Role, role_of
+from xybern.charter.guesses.words import words_of
 from xybern.charter.parsers.links import emails, links, text_of
 from xybern.charter.paths import is_empty
 from xybern.charter.readings import elements, is_unreadable
-from xybern.learning.roles import Effect, Role, effect_of, role_of, words_of
 from xybern.learning.tallies import UNWRITABLE, Amounts, Values, ValueTally
 from xybern.model.agents import Agent, Tool
 from xybern.model.names import action_key, agent_key

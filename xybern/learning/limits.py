@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from xybern.charter.guesses.effects import Effect
+from xybern.charter.guesses.roles import Role
 from xybern.learning import entries
 from xybern.learning.habits import Argument, Habit
-from xybern.learning.roles import Effect, Role
 from xybern.learning.tallies import MANNERS, UNWRITABLE, Amounts, Tests, Values, listing
 
 _OUTWARD = (Role.MAILBOX, Role.DESTINATION, Role.URL)
 _MAX_UNUSED = 6  # settings of one tool that are limited although they were never given
-_CHANGING = (Effect.CHANGES, Effect.IRREVERSIBLE)
+_CHANGING = (Effect.ADDS, Effect.CHANGES, Effect.IRREVERSIBLE)
 
 
 class Limit(Struct):

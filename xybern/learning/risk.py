@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from xybern.charter import Charter
-from xybern.learning.roles import Effect, effect_of
+from xybern.charter.guesses.effects import Effect, effect_of
 from xybern.model.agents import Tool
 
-_BY_EFFECT = {Effect.READS: "low", Effect.CHANGES: "medium", Effect.IRREVERSIBLE: "high"}
+_BY_EFFECT = {Effect.READS: "low", Effect.ADDS: "medium", Effect.CHANGES: "medium", Effect.IRREVERSIBLE: "high"}
 
 
 class Risk(NamedTuple):

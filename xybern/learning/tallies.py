@@ -10,10 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xybern.charter.checks.local import is_named
+from xybern.charter.guesses.roles import Role
 from xybern.charter.readings import as_number, as_text, fold
 from xybern.learning import entries
 from xybern.learning.entries import Entries, Entry
-from xybern.learning.roles import Role
 from xybern.values.masking import MASK
 
 Tests = dict[str, Any]  # as a Charter writes them
