@@ -4,13 +4,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import ALLOW_ALL, eventually
-from xybern import auto, config
+from tests.support import ALLOW_ALL
+from xybern import auto
 from xybern.adapters._core.canary import NO_TELEMETRY
 from xybern.gate import faults, listeners
 from xybern.model.admin import LogQuery
-from xybern.runtime import connection
-from xybern.runtime.backends import open_admin_api
+from xybern.testing import ThrowawayWorkspace, isolated
 
 pytest_plugins = ["tests.server.fixtures", "tests.server.dashboard.fixtures"]
 
@@ -51,44 +50,24 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def home(request, tmp_path, monkeypatch):
     """Each test has an empty XYBERN_HOME and working folder, starts unconnected, and fails on a swallowed fault."""
-    for name in [name for name in os.environ if name.startswith("XYBERN_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("XYBERN_HOME", str(tmp_path / "xybern-home"))
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     faults.counted.clear()
-    yield tmp_path / "xybern-home"
-    if connection._wiring.flusher is not None:
-        connection._wiring.flusher.stop()
-        connection._wiring.backend.close()
-    connection._wiring.__init__()
+    with isolated(tmp_path / "xybern-home", allow_servers=True):
+        yield tmp_path / "xybern-home"
     listeners.listeners.clear()
     assert not faults.counted or request.node.get_closest_marker("faulty"), "Xybern swallowed a fault of its own"
 
 
-class Governed:
-    """Connects the test's own process, and looks at the workspace as a person would."""
+class Governed(ThrowawayWorkspace):
+    """It connects as a program does, with a Charter file that the test may go on to edit or replace."""
 
     def __call__(self, charter=ALLOW_ALL, mode="enforce", **options):
         Path("rules.yaml").write_text(charter, encoding="utf-8")
         return auto.connect(charter="rules.yaml", mode=mode, **options)
 
-    @property
-    def admin_api(self):
-        return open_admin_api(config.resolve({}))
-
     def log(self, **filters):
         return self.admin_api.log(LogQuery(**filters))
-
-    def verdicts(self, **filters):
-        return [(decision.target or decision.action, decision.verdict) for decision in self.log(**filters)]
-
-    def held(self, count=1):
-        """Waits until so many escalations are pending."""
-        return eventually(lambda: len(pending := self.admin_api.pending()) >= count and pending)
-
-    def answer(self, approved=True, reason=None):
-        return self.admin_api.answer(self.held()[0].id, approved, reason)
 
 
 @pytest.fixture

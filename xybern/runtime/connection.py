@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from typing import Any
 
@@ -44,6 +44,7 @@ class _Wiring:
         self.file: Charter | None = None
         self.backend: Backend | None = None
         self.flusher: JournalFlusher | None = None
+        self.overrides: dict[str, Any] = {}  # A test has chosen these settings, whatever the program asks for.
         self.announced: tuple[float, Process] | None = None
 
 
@@ -76,7 +77,7 @@ def connect(options: Mapping[str, Any]) -> Gate:
         before, parent = copy(_wiring), inheritance.received
         options = config.checked(options, lambda name: f"the option {name}")
         named, home, found = _carried_over(options)
-        settings = config.resolve(named, home)
+        settings = resolved(named, home)
         settings = replace(settings, frameworks=catalog.selected(settings.frameworks))
         if before.backend is not None and before.flusher is not None and before.backend.serves(settings):
             backend, flusher = before.backend.under(settings), before.flusher
@@ -107,6 +108,31 @@ def connect(options: Mapping[str, Any]) -> Gate:
         if settings.base_url is not None:  # an embedded workspace outlives the process only if its journal does
             _deliver_on_every_exit(flusher)
         return built
+
+
+def resolved(options: Mapping[str, Any], home: str | None = None) -> Settings:
+    overrides = _wiring.overrides
+    settings = config.resolve({name: value for name, value in options.items() if name not in overrides}, home)
+    return replace(settings, **overrides)
+
+
+def override(**settings: Any) -> None:
+    """Fix these settings for every later `connect()`, until the enclosing `set_aside()` ends."""
+    _wiring.overrides = _wiring.overrides | settings
+
+
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """The process is unconnected as the block begins, and has its earlier connection back when the block ends."""
+    earlier = dict(vars(_wiring))
+    vars(_wiring).update(vars(_Wiring()), parent=inheritance.received)
+    try:
+        yield
+    finally:
+        if _wiring.flusher is not None and _wiring.backend is not None:
+            _wiring.flusher.stop()
+            _wiring.backend.close()
+        vars(_wiring).update(earlier)
 
 
 def _carried_over(options: dict[str, Any]) -> tuple[dict[str, Any], str | None, str | None]:
@@ -173,7 +199,9 @@ def _deliver_on_every_exit(flusher: JournalFlusher) -> None:
 
 def _announce(backend: Backend, alive: bool) -> None:
     """From the courier's thread: report this process when it changes, and now and then while it does not."""
-    current = gate()
+    current = _wiring.gate
+    if current is None or current.journal is not backend.journal:  # Its connection has been set aside.
+        return
     if (mode := current.policy.mode_under(backend.decision_point.state())) is None:
         return
     process = Process(
