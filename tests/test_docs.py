@@ -15,7 +15,7 @@ from tests.support import ROOT, listed, python, rules, script, xybern
 from xybern import Charter
 from xybern.cli import main
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -60,6 +60,18 @@ def test_whole_charters_load(page):
 @pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
 def test_python_examples_run(name):
     assert "mode        observe" in python("\n".join(blocks(ROOT / name, "python"))).stderr
+
+
+def test_the_tutorial_gives_the_output_that_it_shows():
+    page, held = ROOT / "docs/tutorial.md", None
+    script(blocks(page, "python")[0], "shop.py")
+    for command, shown in re.findall(
+        r"^\$ xybern (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.MULTILINE
+    ):
+        printed = xybern(*re.sub(r"esc_\w+", held or "", command).split()).stdout.replace(os.getcwd() + os.sep, "")
+        held = next(iter(re.findall(r"esc_\w+", printed)), held)
+        assert shown == "...\n" or re.sub(r"esc_\w+", "ID", printed) == re.sub(r"esc_\w+", "ID", shown)
+        script(blocks(page, "yaml")[0], "charter.yaml")
 
 
 def test_the_readmes_way_from_observing_to_enforcing():
