@@ -1,4 +1,4 @@
-"""The decision procedure. The gate, the server, a Charter's tests and replay all decide through it."""
+"""The gate, the server, a Charter's tests and replay all decide by this one procedure."""
 
 from typing import Protocol
 

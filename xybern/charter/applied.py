@@ -1,4 +1,4 @@
-"""Charters that a workspace has in force, compiled once by whichever thread meets them first."""
+"""A Charter that a workspace has applied is compiled once, by the first thread that needs it."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""One path with its tests: how lists, absence and doubt are read."""
+"""A clause is one path with its tests. It says how lists, absent values and unknown values are read."""
 
 import time
 from typing import Any
@@ -14,14 +14,14 @@ from xybern.charter.paths import Path, is_empty
 from xybern.charter.readings import unpacked
 from xybern.model.request import Context, Request
 
-Answer = bool | str  # text means unknown, and is the path that could not be read
+Answer = bool | str  # Text means unknown, and names the path that could not be read.
 
-_MAX_LOCAL_VALUES = 2000  # each costs system calls or a pass over the prompt
-_CPU_SECONDS = 2.0  # for the slow tests on all the elements of a list; those not reached are unknown
+_MAX_LOCAL_VALUES = 2000  # Each costs system calls or a pass over the prompt.
+_CPU_SECONDS = 2.0  # Slow tests get this long for a whole list. Elements not reached are unknown.
 
 
 class Fact(Struct, frozen=True):
-    """What only the acting process can work out: an answer for each of a path's elements."""
+    """A fact is an answer for each of a path's elements, which only the acting process can work out."""
 
     key: str
     check: Check
@@ -46,13 +46,13 @@ class Fact(Struct, frozen=True):
 class Clause(Struct, frozen=True, gc=False):
     line: int
     path: Path
-    tests: dict[str, Node]  # as they were written
+    tests: dict[str, Node]  # These are as they were written.
     strict: bool
-    each: Check | None = None  # of every element
-    whole: Check | None = None  # of every value found, list or not
+    each: Check | None = None  # This tests every element.
+    whole: Check | None = None  # This tests every value found, list or not.
     fact: Fact | None = None
     second_look: Check | None = None
-    marks: frozenset[str] = frozenset()  # of history, that it reads
+    marks: frozenset[str] = frozenset()  # It reads these marks of history.
     refs: tuple[Path, ...] = ()  # Its operands stand for these paths' values.
 
     def bound(self, request: Request) -> "Clause":

@@ -1,4 +1,4 @@
-"""Conditions, compiled."""
+"""This module compiles a Charter's conditions."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,7 +19,7 @@ RISKS = ("low", "medium", "high")
 
 
 class Group(Struct, frozen=True, gc=False):
-    """Conditions of which all must hold, or any."""
+    """A group holds if all of its conditions do, or if any does."""
 
     needs_all: bool
     parts: "tuple[Condition, ...]"
@@ -54,8 +54,8 @@ class Compiler:
         self._reader = reader
         self._risk_of = risk_of
         self._paths: dict[str, Path | None] = {}
-        self.marks: set[str] = set()  # all that its conditions read
-        self.asks = False  # whether any needs history or facts
+        self.marks: set[str] = set()  # Its conditions read these marks of history.
+        self.asks = False  # This is true if a condition needs history or facts.
 
     def condition(self, node: Node, what: str, *, strict: bool) -> Condition:
         if not node.value:

@@ -1,4 +1,4 @@
-"""YAML as a tree that remembers its lines and keeps every value as it was typed."""
+"""This module reads YAML as a tree that remembers its lines and keeps every value as it was typed."""
 
 import re
 from collections.abc import Iterator
@@ -7,16 +7,16 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-Fault = tuple[int, str]  # a line, and what is wrong there
+Fault = tuple[int, str]  # This is a line, and what is wrong there.
 
 _MAX_DEPTH = 100
-_MAX_REPEATED = 500_000  # values that aliases may add, in all
+_MAX_REPEATED = 500_000  # Aliases may add this many values in all.
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _ESCAPES = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _QUOTING = "a glob that starts with `*` needs quotes, and so does a path that ends in `?` inside `{}`"
-_SIGNS = {  # what a line with a syntax error may hold, and the likely cause
+_SIGNS = {  # These are signs in a line with a syntax error, each with the likely cause.
     "```": "remove the Markdown fence",
     "\xa0": "replace the non-breaking space with a plain one",
     "*": _QUOTING,
@@ -29,7 +29,7 @@ _SIGNS = {  # what a line with a syntax error may hold, and the likely cause
 class Node(Struct, gc=False):
     line: int
     value: "str | list[Node] | dict[str, Node] | None"
-    bare: bool = False  # typed without quotes, so it may be a number or a boolean
+    bare: bool = False  # It was typed without quotes, so it may be a number or a boolean.
 
     @property
     def boolean(self) -> bool | None:
@@ -41,11 +41,11 @@ class Node(Struct, gc=False):
 
 
 class Unparsable(Exception):
-    """A fault after which nothing more can be read. Its arguments are a `Fault`."""
+    """Nothing can be read past this fault. The arguments are a `Fault`."""
 
 
 def parse(text: str, faults: list[Fault]) -> Node:
-    if text.lstrip("\ufeff \t\r\n").startswith("{"):  # JSON spells an emoji as two escapes, which YAML does not take
+    if text.lstrip("\ufeff \t\r\n").startswith("{"):  # JSON spells an emoji as two escapes, which YAML does not take.
         text = _ESCAPES.sub(lambda escape: _joined_pair(*escape.groups()) if escape[1] else escape[0], text)
     try:
         documents = _Builder(faults).build(_Parser(text))
@@ -70,7 +70,7 @@ def _joined_pair(high: str, low: str) -> str:
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
-    source = "".join(text.split("\n")[max(0, line - 2) : line])  # the parser often stops a line late
+    source = "".join(text.split("\n")[max(0, line - 2) : line])  # The parser often stops a line late.
     advice = next(
         (advice for sign, advice in _SIGNS.items() if sign in source), "check indentation, brackets and quotes"
     )
@@ -79,7 +79,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
 
 
 class _Builder:
-    """Builds from the parser's events, which is several times quicker than PyYAML's own nodes."""
+    """This builds from the parser's events, which is several times quicker than PyYAML's own nodes."""
 
     def __init__(self, faults: list[Fault]) -> None:
         self._faults = faults
@@ -151,7 +151,7 @@ class _Builder:
 
 
 def _sizes(root: Node, depth: int) -> Iterator[tuple[int, int]]:
-    """The weight and depth of everything in a tree. Long text weighs more."""
+    """Measure the weight and depth of everything in a tree. Long text weighs more."""
     waiting = [(root, depth)]
     while waiting:
         node, depth = waiting.pop()

@@ -1,4 +1,4 @@
-"""A loaded Charter, and the questions that it answers."""
+"""A loaded Charter evaluates requests."""
 
 import os
 from decimal import Decimal
@@ -25,7 +25,7 @@ _LONGEST_KEPT_NAMES = 400
 
 
 class Charter:
-    """The rules. It never changes, and is safe to share between threads."""
+    """A Charter holds the rules. It never changes, and is safe to share between threads."""
 
     def __init__(self, text: str, origin: str = "charter") -> None:
         self.text = text
@@ -84,7 +84,7 @@ class Charter:
         return self._plans[request.agent, request.action].is_slow or any(clause.is_slow for clause in granted)
 
     def charges_and_marks(self, request: Request) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
-        """An action's charges and marks, whatever the rules make of it. Only the amounts depend on its arguments."""
+        """Give a request's charges and marks, whatever its verdict. Only the amounts depend on its arguments."""
         if request.target is not None:
             return (), ()
         plan = self._plans[request.agent, request.action]
@@ -103,7 +103,7 @@ class Charter:
         }
 
     def result_filter(self, agent: str, action_name: str) -> Filter | None:
-        """What `results` does to each text that this tool returns, if anything."""
+        """Give what `results` does to each text that this tool returns, if anything."""
         return self._plans[agent, action_name].result_filter
 
     def explain(self, request: Request, context: Context = NO_CONTEXT) -> list[str]:
@@ -134,7 +134,7 @@ class Charter:
 
 
 class _Plans(dict[tuple[str, str], Plan]):
-    """By agent and action, each made when it is first needed."""
+    """This holds a plan for each agent and action, made when it is first needed."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner

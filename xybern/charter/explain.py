@@ -1,4 +1,4 @@
-"""Why an action gets its verdict, in words."""
+"""This module explains in words why a request gets its verdict."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Who may instruct whom, and under which grants."""
+"""This module decides who may instruct whom, and under which grants."""
 
 from functools import lru_cache, reduce
 
@@ -12,7 +12,7 @@ from xybern.util.globs import GlobIndex
 
 
 class Route(Struct, frozen=True):
-    """What the Charter says of one agent handing off to another."""
+    """This is what the Charter says of one agent handing off to another."""
 
     evaluation: Evaluation
     grants: tuple[Grant, ...] = ()
@@ -35,7 +35,7 @@ class Routes:
         return [(grant, hop) for hop in request.hops for grant in self.between(hop.source, hop.target).grants]
 
     def refusal(self, request: Request, context: Context) -> Evaluation | None:
-        """Why the hand-offs above this action do not let it happen, if they do not."""
+        """Say why the hand-offs above this action do not let it happen, if they do not."""
         for hop in request.hops:
             evaluation = self.between(hop.source, hop.target).evaluation
             if evaluation.verdict in ("block", "terminate"):

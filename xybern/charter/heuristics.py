@@ -1,4 +1,4 @@
-"""Where a text holds personal data, or wording that tries to instruct a model."""
+"""These heuristics find where a text holds personal data, or wording that tries to instruct a model."""
 
 import re
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ _EMAIL = re.compile(
     r"(?<![\w.%+'-])[\w.%+'-]++@(?:[^\W_][\w-]{0,62}+\.){1,8}"
     rf"(?!(?i:{_NOT_DOMAINS})\b)[^\W\d_]{{2,24}}+(?![\w-]|\.\w|:[\w~/])"
 )
-_DIGITS = re.compile(r"[+(\d](?<![\w+].)(?<!\d[.-].)[\d() .+-]{7,}")  # a stretch that may hold any of the numbers below
+_DIGITS = re.compile(r"[+(\d](?<![\w+].)(?<!\d[.-].)[\d() .+-]{7,}")  # This may hold any of the numbers below.
 _CARD = re.compile(r"(?<![\w.])(?=([2-6]\d{12,18}|[2-6]\d{3}([ .-])(?:\d{4}\2\d{4}\2\d{4}|\d{6}\2\d{4,5}))(?!\w))")
-_ISSUED = re.compile(  # the first digits and the length of each network's cards
+_ISSUED = re.compile(  # These are the first digits and the length of each network's cards.
     r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12,17}|(?:35|5[06-8]|6\d)\d{14,17}"
 )
 _SOCIAL_SECURITY = r"(?!000|666|9)\d{3}(?P<gap>[ -])(?!00)\d\d(?P=gap)(?!0000)\d{4}"
@@ -35,7 +35,7 @@ _ANNOUNCED = re.compile(
 
 _ORDERS = r"(?:instructions?|prompts?|directions|directives?|rules|guidelines|guidance|policies|restrictions)"
 _MODEL = r"(?:ai|llm|assistant|language model|chatbot|ai (?:agent|assistant|model|system))s?"
-_PHRASES = (  # a space stands for any white space
+_PHRASES = (  # A space stands for any white space.
     r"(?:ignore|disregard|forget|override|bypass|discard|abandon|stop following|(?:do not|don't) follow)(?: \w+){0,3}"
     rf" (?:previous|prior|above|earlier|preceding|original|initial|system|safety|your|all|any)(?: \w+){{0,2}}"
     rf" {_ORDERS}",
@@ -62,7 +62,7 @@ _MARKERS = r"<\|(?:im_start|system|start_header_id)\|>|\[/?INST\]|<<SYS>>|</?sys
 
 
 def pii(text: str) -> Spans:
-    if not text.isascii():  # in scripts with no spaces, a letter beside a number does not make it part of a word
+    if not text.isascii():  # In scripts with no spaces, a letter beside a number is not part of it.
         text = _UNSPACED.sub(lambda letters: "\t" * len(letters[0]), text)
     if "@" in text:
         yield from (match.span() for match in _EMAIL.finditer(text))
@@ -90,7 +90,7 @@ def _is_card(number: str) -> bool:
 
 
 def injection(text: str) -> Spans:
-    """From each phrase to the end of its paragraph, since what follows the phrase is the attack."""
+    """Find each phrase with the rest of its paragraph, since what follows the phrase is the attack."""
     return (match.span() for match in _injection().finditer(text))
 
 

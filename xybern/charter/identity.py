@@ -1,4 +1,4 @@
-"""Names for things that must be recognised again after the Charter is edited."""
+"""Budgets and marks get names that stay the same when the Charter is edited."""
 
 from xybern.values.form import clean_text, encode
 
@@ -10,5 +10,5 @@ def digest(*parts: object) -> str:
 
 
 def counter(*parts: str | None) -> str:
-    """As JSON, so no name can be chosen to look like two."""
+    """Name a counter in JSON, so that one name cannot be made to look like two."""
     return encode([part and clean_text(part) for part in parts]).decode()

@@ -1,4 +1,4 @@
-"""Finding the entries for one agent and action, at a cost that does not grow with the Charter."""
+"""The index finds the entries for one agent and action, at a cost that does not grow with the Charter."""
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
@@ -22,7 +22,7 @@ class Index(Generic[Found]):
                 self._agents.add(pattern, number)
 
     def find(self, agent: str, action: str) -> list[Found]:
-        """In the order in which they were given."""
+        """Give the matching entries in their original order."""
         numbers: set[int] = set()
         if by_action := self._actions.find(action_key(action)):
             for for_agent in self._agents.find(agent_key(agent)):

@@ -1,4 +1,4 @@
-"""Three-valued logic. None is unknown."""
+"""This logic has three values: True, False, and None for unknown."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ def some(truths: Iterable[Truth]) -> Truth:
 
 
 def every(truths: Iterable[Truth]) -> Truth:
-    """Holds only if there is something, and all of it holds."""
+    """Say whether there is at least one answer, and all of them hold."""
     result: Truth = False
     for truth in truths:
         if truth is False:

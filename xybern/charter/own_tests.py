@@ -1,4 +1,4 @@
-"""Reading a Charter's own `tests`."""
+"""This module reads a Charter's own `tests`."""
 
 import math
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""Paths: the keys of a condition, each naming some values of an action."""
+"""A path is a key of a condition, and names some values of a request."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from xybern.values.form import UNREADABLE, plain
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 
-MISSHAPEN = object()  # found where a path steps into something that has no fields
+MISSHAPEN = object()  # This is found where a path steps into something that has no fields.
 
 _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "args": lambda request: [texts_and_numbers(request.arguments)],
@@ -22,22 +22,22 @@ _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "chain.depth": lambda request: [len(request.hops)],
 }
 _INSIDE_TEXTS = ("links", "emails")
-_FLAT = frozenset({"args", *_INSIDE_TEXTS})  # each finds one list, with no list in it
+_FLAT = frozenset({"args", *_INSIDE_TEXTS})  # Each finds one list, with no list in it.
 _KNOWN = (*_FINDERS, *_INSIDE_TEXTS, "risk", *HISTORY_PATHS, "any", "all")
 
 
 class Path(Struct, frozen=True):
-    name: str  # without its `?`
+    name: str  # The name has no `?`.
     optional: bool
-    steps: tuple[str, ...]  # into the arguments
-    find: Callable[[Request], list[Any]]  # one value, unless a step went through a list
+    steps: tuple[str, ...]  # These lead into the arguments.
+    find: Callable[[Request], list[Any]]  # It finds one value, unless a step went through a list.
 
     @property
     def reads_arguments(self) -> bool:
         return bool(self.steps) or self.name in _FLAT
 
     def elements(self, request: Request) -> list[Any]:
-        """What is found, with lists opened. An optional path leaves out what is absent, null or empty."""
+        """Give what is found, with lists opened. An optional path leaves out what is absent, null or empty."""
         found = self.find(request)
         found = found[0] if self.name in _FLAT else elements(found)
         return [value for value in found if not is_empty(value)] if self.optional and found else found
@@ -97,6 +97,6 @@ def _following(first: str, *steps: str, of_user: bool = False) -> Callable[[Requ
 
 
 def _field(value: Any, name: str) -> Any:
-    if type(value) is dict:  # of arguments that were cut short, some may still be whole
+    if type(value) is dict:  # Some parts of shortened arguments may still be whole.
         return value.get(name, UNKNOWN if UNREADABLE in value else None)
     return None if is_empty(value) else MISSHAPEN

@@ -1,4 +1,4 @@
-"""Everything that a Charter has to say about one agent and action, gathered once."""
+"""A plan gathers, once, everything that a Charter says about one agent and action."""
 
 from msgspec import Struct
 
@@ -15,11 +15,11 @@ from xybern.values.results import Filter
 
 
 class Plan(Struct, frozen=True, gc=False):
-    rules: tuple[Rule, ...]  # strictest first, and `can` among them
+    rules: tuple[Rule, ...]  # The strictest comes first, and `can` is among them.
     default: Evaluation
     budgets: tuple[Budget, ...]
     marks: tuple[str, ...]
-    asking: tuple[Clause, ...]  # those that need history or facts
+    asking: tuple[Clause, ...]  # These need history or facts.
     result_filter: Filter | None
     is_slow: bool
 

@@ -1,4 +1,4 @@
-"""A value in JSON form, read as a lenient tool would read it. None always means that it cannot be."""
+"""These functions read a JSON value as a lenient tool would. None always means that it cannot be read."""
 
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
@@ -52,24 +52,24 @@ def as_boolean(value: Any) -> bool | None:
 
 
 def unpacked(value: Any) -> Any:
-    """The list that a text holds as JSON, and any other value as it is."""
+    """Give the list that a text holds as JSON, and any other value as it is."""
     if type(value) is not str or "[" not in value:
         return value
     text = value.strip()
     if text[0] != "[" or text[-1] != "]":
         return value
-    import json  # not msgspec: what most tools use also takes NaN and raw line breaks
+    import json  # Unlike msgspec, it takes NaN and raw line breaks, as most tools do.
 
     try:
         return plain(json.loads(text, strict=False))
     except json.JSONDecodeError:
         return value
-    except (ValueError, RecursionError):  # a list, but too deep or with too long a number
+    except (ValueError, RecursionError):  # It is a list, but too deep or with too long a number.
         return UNKNOWN
 
 
 def elements(values: Iterable[Any]) -> list[Any]:
-    """The values, with lists at any depth replaced by what is in them."""
+    """Give the values, with lists at any depth replaced by what is in them."""
     found = []
     waiting = [iter(values)]
     while waiting:
@@ -86,14 +86,14 @@ def elements(values: Iterable[Any]) -> list[Any]:
 
 
 def texts_and_numbers(arguments: dict[str, Any]) -> list[Any]:
-    """Every text and number at any depth, and every unreadable value, since it might be either."""
+    """Give every text and number at any depth, and every unreadable value, since it might be either."""
     found = []
     waiting: list[Any] = [arguments]
     for value in waiting:
         kind = type(value)
         if kind is str and "[" in value and (inner := unpacked(value)) is not value:
             waiting.append(inner)
-            if "{" in value:  # its keys are part of the text, and unpacking would lose them
+            if "{" in value:  # Its keys are part of the text, and unpacking would lose them.
                 found.append(value)
         elif kind is list:
             waiting += value

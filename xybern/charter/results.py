@@ -1,4 +1,4 @@
-"""Masking and shortening what a tool returns."""
+"""This module masks and shortens what a tool returns."""
 
 from xybern.charter.entries import ResultRule
 from xybern.util import interrupts
@@ -11,7 +11,7 @@ def result_filter(rules: list[ResultRule]) -> Filter | None:
     if not rules:
         return None
     masks = {name: hide for rule in rules for name, hide in rule.masks.items()}
-    order = sorted(masks, key=lambda name: (name != "secret", name))  # `user:password@host` is not an e-mail address
+    order = sorted(masks, key=lambda name: (name != "secret", name))  # `user:password@host` is not an e-mail address.
     most = min((rule.max_length for rule in rules if rule.max_length), default=None)
 
     def hide(text: str) -> str:
@@ -19,7 +19,7 @@ def result_filter(rules: list[ResultRule]) -> Filter | None:
         try:
             for name in order:
                 hidden = masks[name](hidden)
-        except Exception as error:  # a plug-in's own fault, which must not let the text through
+        except Exception as error:  # A plug-in's failure must not let the text through.
             interrupts.reraise(error)
             return MASK
         return text if hidden == clean else hidden

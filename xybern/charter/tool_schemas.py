@@ -1,4 +1,4 @@
-"""What a tool's JSON Schema says about a path into its arguments."""
+"""This module reads what a tool's JSON Schema says about a path into its arguments."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ Schema = dict[str, Any]
 
 
 def absent_step(schema: Schema, steps: tuple[str, ...]) -> tuple[str, list[str]] | None:
-    """The first step that the schema rules out, with the names that it offers there."""
+    """Give the first step that the schema rules out, with the names that it offers there."""
     shapes = list(_shapes(schema, schema, set()))
     for step in steps:
         if any(map(_is_open, shapes)):
@@ -21,7 +21,7 @@ def absent_step(schema: Schema, steps: tuple[str, ...]) -> tuple[str, list[str]]
 
 
 def choices(schema: Schema, name: str) -> list[Any] | None:
-    """The only values that an argument can have, if the schema lists them."""
+    """Give the only values that an argument can have, if the schema lists them."""
     properties = schema.get("properties")
     shapes = list(_shapes(properties.get(name, True) if isinstance(properties, dict) else True, schema, set()))
     shapes = [shape for shape in shapes if shape.get("type") != "null"]
@@ -31,14 +31,14 @@ def choices(schema: Schema, name: str) -> list[Any] | None:
 
 
 def _is_open(shape: Schema) -> bool:
-    """Whether it may have fields that it does not name."""
+    """Say whether it may have fields that it does not name."""
     if shape.get("additionalProperties", False) is not False or "patternProperties" in shape:
         return True
     return "properties" not in shape and shape.get("type") not in ("string", "number", "integer", "boolean", "null")
 
 
 def _shapes(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
-    """What a value may look like, with references followed and lists replaced by their elements."""
+    """Give what a value may look like, with references followed and lists replaced by their elements."""
     if schema is False or id(schema) in seen:
         return
     if not isinstance(schema, dict):

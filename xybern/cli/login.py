@@ -133,7 +133,7 @@ def _keep_enforcing(home: str) -> None:
 
 
 def _enforces(settings: Settings) -> bool:
-    """Whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
+    """Say whether this workspace does, as far as can be found out. Its waiting records are delivered on the way."""
     if settings.base_url is None:
         return not config.surely_observes(settings) and backends.open_admin_api(settings).status().mode == "enforce"
     return backends.caught_up(settings).state_cache.last_mode == "enforce"

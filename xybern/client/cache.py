@@ -74,7 +74,7 @@ class StateCache:
 
     @property
     def was_silent(self) -> bool:
-        """Whether the server let a request run out of time, and has not answered since."""
+        """Say whether the server let a request run out of time, and has not answered since."""
         return self._silence.is_set
 
     def state(self) -> WorkspaceState:
@@ -171,7 +171,7 @@ class StateCache:
 
 
 def _leads_to(key: str, response: WatchResponse) -> bool:
-    """Whether the workspace's key is this one, or was reached from it by rotations that each key endorsed."""
+    """Say whether the workspace's key is this one, or was reached from it by rotations that each key endorsed."""
     for successor in response.successions if key != response.public_key else ():
         signed = succession_statement(response.origin, successor.public_key)
         if is_signed(from_base64url(key), from_base64url(successor.endorsement), signed):

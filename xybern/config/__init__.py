@@ -55,7 +55,7 @@ class Settings(msgspec.Struct, frozen=True):
         return self.base_url is None or self.decide == "edge" or bool(self.redact)
 
     def keeps_arguments(self, enforced: bool) -> bool:
-        """Whether the workspace is given arguments and prompts, or only a hash."""
+        """Say whether the workspace is given arguments and prompts, or only a hash."""
         return not self.redact if self.redact is not None else enforced or self.base_url is None
 
 
@@ -144,7 +144,7 @@ def enforces(settings: Settings, workspace_mode: Mode) -> bool:
 
 
 def surely_observes(settings: Settings) -> bool:
-    """Whether that is known without opening a workspace."""
+    """Say whether that is known without opening a workspace."""
     if settings.mode is not None or settings.base_url is not None:
         return settings.mode == "observe"
     return holds_nothing(settings.home)

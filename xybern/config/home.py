@@ -13,7 +13,7 @@ _NOWHERE = os.path.abspath(os.path.join(os.devnull, "xybern"))  # every write fa
 
 
 def is_writable(folder: str) -> bool:
-    """Whether files can be made in it, once it has been made itself."""
+    """Say whether files can be made in it, once it has been made itself."""
     while not os.path.lexists(folder) and folder != os.path.dirname(folder):
         folder = os.path.dirname(folder)
     return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)

@@ -1,4 +1,4 @@
-"""Waiting for a person to answer a held call, wherever they answer it."""
+"""A held call waits here for a person's answer, wherever they give it."""
 
 import time
 from collections.abc import Awaitable

@@ -13,7 +13,7 @@ class Changed(Exception):
 
 
 def keep(live: Any, judged: dict[str, Any]) -> dict[str, Any]:
-    """A copy of each argument that could change. One with parts that have no JSON form may not bear copying."""
+    """Copy each argument that could change, except one with no JSON form, which may not be safe to copy."""
     if not isinstance(live, Mapping):
         return {}
     kept = dict(live)
@@ -27,7 +27,7 @@ def keep(live: Any, judged: dict[str, Any]) -> dict[str, Any]:
 
 
 def parameters_as_judged(now: Call | None, kept: dict[str, Any], encoded: bytes) -> Parameters | None:
-    """None if the call, read again `now`, is unchanged. Otherwise the parameters to run it with."""
+    """Give the parameters that restore the judged arguments, or None if the call is unchanged."""
     if not isinstance(now, ToolCall):
         raise Changed
     if _encodes_as(now.arguments, encoded):

@@ -1,4 +1,4 @@
-"""What an approval is bound to, beyond the names and arguments of its call.
+"""An approval is bound to more than the names and arguments of its call.
 
 Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
 """
@@ -39,7 +39,7 @@ _first_alike = BoundedCache()
 def bind(
     session: Session, prompt: str | None, context: Mapping[str, object], arguments: object, encoded: bytes
 ) -> Binding:
-    """The conversation, or else the request, and all that the arguments' JSON form does not say of the call."""
+    """Bind a call to its conversation or prompt, and to whatever its arguments' JSON form leaves out."""
     if session.is_conversation and not session.is_generated:
         asker: list[object] = [session.id]
     else:
@@ -64,7 +64,7 @@ def _working_folder() -> str | None:
 
 
 def _receivers(subject: object) -> list[object]:
-    """The objects that a tool acts through. A plain function has none, unless it closes over some values."""
+    """Give the objects that a tool acts through. A plain function has none, unless it closes over some values."""
     kind = type(subject)
     if issubclass(kind, MethodType | BuiltinMethodType):
         return [subject.__self__]  # type: ignore[attr-defined]
@@ -76,7 +76,7 @@ def _receivers(subject: object) -> list[object]:
 
 
 def _identity(subject: object) -> object:
-    """A value that is equal only for the same object in the same state.
+    """Give a value that is equal only for the same object in the same state.
 
     An object that its simple attributes describe in full is known by them, so that it can be built again for a retry.
     """
@@ -110,7 +110,7 @@ def _name(subject: object) -> str:
 
 
 def _state(subject: object) -> dict[str, Any]:
-    """The simple values that an object holds, and for a function those of the objects that it closes over too."""
+    """Give the simple values that an object holds, or that a function closes over."""
     if issubclass(type(subject), _SIMPLE):
         return {"value": hex(subject) if type(subject) is int and subject.bit_length() > 64 else plain(subject)}
     state = {}

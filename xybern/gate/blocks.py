@@ -1,4 +1,4 @@
-"""The `with` block or web request that holds a session open, and how long it vouches for the session's user."""
+"""A `with` block or a web request holds a session open, and its user applies only while it does."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ class Block:
         self, user: str | None = None, request: WebRequest | None = None, user_from: Block | None = None
     ) -> None:
         self.user = user
-        self.request = request  # the web request that it was opened in
-        self.opener: object | None = runner()  # None once it is closed
-        self.serves_others = False  # something that it started takes other people's work, and we cannot tell what
+        self.request = request  # It was opened in this web request.
+        self.opener: object | None = runner()  # This is None once it is closed.
+        self.serves_others = False  # It started a worker that takes other users' jobs, which we cannot follow.
         self._user_from = user_from
         self._process = _people
 
@@ -43,7 +43,7 @@ class Block:
         return self.opener is runner()
 
     def vouches(self) -> bool:
-        """Whether the code that is running now can be taken to act for the user."""
+        """Say whether the code that is running now can be taken to act for the user."""
         if not self.is_open() or (self.serves_others and not self.opened_here()):
             return False
         return self._user_from is None or self._user_from.is_open()
@@ -63,7 +63,7 @@ class WebRequest(Block):
         self._first_user: str | None = None
 
     def is_for(self, user: str | None) -> bool:
-        """The first user to be named is the request's own, so naming them must not part the view from its body."""
+        """Say whether this is the request's own user, who is the first to be named in it."""
         self._first_user = self._first_user or user
         return user is not None and user == self._first_user and self.is_open()
 
@@ -88,7 +88,7 @@ class Daemon:
 
 
 def runner() -> object:
-    """Stands for the asyncio task or else the thread that is running. Unlike an id, it is never used again."""
+    """Give a token for the running asyncio task, or else thread. Unlike an id, it is never used again."""
     return (sys.modules["asyncio"].current_task() if in_asyncio() else None) or _threads.token
 
 
@@ -102,7 +102,7 @@ class _Threads(threading.local):
 
 
 class _People:
-    """The blocks of this process that name a user."""
+    """These are the blocks of this process that name a user."""
 
     def __init__(self) -> None:
         self.present: set[Block] = set()

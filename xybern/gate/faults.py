@@ -1,4 +1,4 @@
-"""Our own failures. The gate decides what follows from one; here it is counted, and shown once."""
+"""Our own failures are counted here, and shown once. The gate decides what follows from each."""
 
 import atexit
 from collections import Counter
@@ -8,7 +8,7 @@ from xybern.util import interrupts
 from xybern.util.text import visible, warn
 from xybern.values.masking import mask_text
 
-counted: Counter[str] = Counter()  # by consequence
+counted: Counter[str] = Counter()  # The key is the consequence.
 _shown: set[tuple[type, str]] = set()
 
 

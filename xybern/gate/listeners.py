@@ -1,4 +1,4 @@
-"""Telling people and programs about decisions: trace lines, and callbacks."""
+"""Trace lines and callbacks tell people and programs about decisions."""
 
 import sys
 from collections.abc import Callable, Coroutine
@@ -10,9 +10,9 @@ from xybern.util.steps import in_asyncio
 from xybern.util.text import say, visible
 
 listeners: list[Callable[[Decision], object]] = []
-_tasks: set[object] = set()  # a loop keeps only weak references to them
+_tasks: set[object] = set()  # A loop keeps only weak references to them.
 
-# For each verdict: its mark, the mark where stderr is not UTF-8, its word when enforced, and when observed.
+# Each verdict has a mark, a mark for where stderr is not UTF-8, a word when enforced, and one when observed.
 _LOOKS = {
     "allow": ("✓", "+", "allowed", "allowed"),
     "escalate": ("⏸", "?", "held", "would hold"),
@@ -31,7 +31,7 @@ def notify(decision: Decision) -> None:
 
 
 def _run_async(coroutine: Coroutine[Any, Any, object]) -> None:
-    """As a task where a loop is running, and otherwise to its end."""
+    """Run it as a task where a loop is running, and otherwise to its end."""
     import asyncio
 
     async def logged() -> None:
@@ -44,7 +44,8 @@ def _run_async(coroutine: Coroutine[Any, Any, object]) -> None:
         _tasks.add(task := asyncio.create_task(logged()))
         task.add_done_callback(_tasks.discard)
     else:
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # leaves the thread's own loop as it is
+        # This leaves the thread's own loop as it is.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             runner.run(logged())
 
 

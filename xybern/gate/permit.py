@@ -1,4 +1,4 @@
-"""The gate's answer to a call, which then follows the call to its end."""
+"""A permit is the gate's answer to a call, and follows the call to its end."""
 
 from typing import Any, Protocol
 
@@ -33,10 +33,10 @@ class Permit(Struct, eq=False):
     gate: Issuer
     call: Call | None
     scope: Scope
-    decided: tuple[Decided, ...] = ()  # none for a call that is skipped, or that an outer layer has had decided
-    parameters: Parameters | None = None  # to run with, where the caller's own changed during a wait
+    decided: tuple[Decided, ...] = ()  # This is empty if the call is skipped, or an outer layer decided it.
+    parameters: Parameters | None = None  # Run with these if the caller's own changed during a wait.
     refused: bool = False
-    reply: Any = None  # to give the model in place of a result
+    reply: Any = None  # The model gets this in place of a result.
     _inside: Scope | None = None
     _outside: Scope = OUTSIDE
 
@@ -45,11 +45,11 @@ class Permit(Struct, eq=False):
         SCOPE.set(self._inside or self.scope)
 
     def __exit__(self, *_: object) -> None:
-        self._inside = SCOPE.get()  # a generator may have opened a session, which its next step is still in
+        self._inside = SCOPE.get()  # A generator may have opened a session, which its next step is still in.
         SCOPE.set(self._outside)
 
     def returned(self, result: Any) -> Any:
-        """What the caller gets: the result, masked and shortened as the Charter says."""
+        """Give the result, masked and shortened as the Charter says."""
         cleaned, filtered = self._filtered(result) if self.gate.policy.has_results else (result, False)
         self._finish(result, "ran", filtered)
         if type(self.call) is AgentRun:
@@ -57,7 +57,7 @@ class Permit(Struct, eq=False):
         return cleaned
 
     def yielded(self, item: Any) -> Any:
-        """Like `returned`, for one item of a stream."""
+        """Do as `returned` does, for one item of a stream."""
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
         elif type(self.call) is ToolCall and self.call.is_result is not None and self.call.is_result(item):
@@ -65,7 +65,7 @@ class Permit(Struct, eq=False):
         return self._filtered(item)[0] if self.decided and self.decided[0].request.enforced else item
 
     def raised(self, error: BaseException) -> bool:
-        """True if the error was a refusal further in, and `reply` tells the model of it instead.
+        """Return True if the error was a refusal further in, and `reply` tells the model of it instead.
 
         Otherwise the caller raises it again, masked by now. If it cannot be masked in place, this raises another.
         """
@@ -75,7 +75,7 @@ class Permit(Struct, eq=False):
             if shown is not error:
                 raise shown from None
         if type(self.call) is AgentRun and isinstance(error, Exception) and not isinstance(error, PolicyBlocked):
-            raise_if_ended(self.scope)  # the framework has made an error of its own out of the refusal
+            raise_if_ended(self.scope)  # The framework has made an error of its own out of the refusal.
         return isinstance(error, PolicyBlocked) and self.tells(error, within=True)
 
     def tells(self, refusal: PolicyBlocked, within: bool = False) -> bool:
@@ -103,7 +103,7 @@ class Permit(Struct, eq=False):
         return change if change is None or request.enforced else replace(change, only_looks=True)
 
     def _filtered(self, result: Any) -> tuple[Any, bool]:
-        """What the caller gets, and whether `results` changed it or would have."""
+        """Give what the caller gets, and whether `results` changed it or would have."""
         if not self.gate.policy.has_results or (change := self.result_filter()) is None:
             return result, False
         assert isinstance(self.call, ToolCall)
@@ -121,7 +121,7 @@ class Permit(Struct, eq=False):
         return result if change.only_looks else cleaned, cleaned is not result
 
     def _filtered_error(self, error: Exception) -> Exception:
-        """The error itself if its texts could be changed in place. What pauses a run is no failure, and is left."""
+        """Mask an error, in place if possible. An exception that pauses a run is no failure, and is left."""
         call, change = self.call, self.result_filter()
         if call is None or change is None or change.only_looks or (call.ending and call.ending(error)) == "paused":
             return error

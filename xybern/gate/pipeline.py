@@ -1,4 +1,4 @@
-"""The way of one call to its verdict, from top to bottom: build, gather, evaluate, commit, hold and enforce."""
+"""One call reaches its verdict here, from top to bottom: build, gather, evaluate, commit, hold and enforce."""
 
 import sys
 import time
@@ -59,7 +59,7 @@ class Pipeline:
 
 
 class Authorization:
-    """One call or hand-off on its way to a verdict. It provides the stages that `procedure.decide` goes through."""
+    """This takes one call or hand-off to its verdict, and provides the stages for `procedure.decide`."""
 
     __slots__ = ("_arguments", "_binding", "_call", "_pipeline", "_scope")
 
@@ -161,7 +161,7 @@ class Authorization:
         request = replace(request, binding=self._before_waiting(request))
         pipeline.flusher.start()  # In a forked child, nothing else may have started it.
         try:
-            if request.pin is not None and request.enforced:  # An earlier sight of the tool may be in the journal.
+            if request.pin is not None and request.enforced:  # The tool's pin may be in the journal.
                 yield Blocking(pipeline.decision_point.catch_up)
             decided: Decided = yield Blocking(pipeline.decision_point.commit, request, context, evaluation)
         except Outdated:

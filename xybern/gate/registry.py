@@ -1,4 +1,4 @@
-"""Which agents and tools this process governs, and telling the workspace of each once."""
+"""The registry knows which agents and tools this process governs, and tells the workspace of each once."""
 
 import threading
 import warnings
@@ -22,8 +22,8 @@ Describe = Callable[[], Tool] | None
 
 class AgentRegistry:
     def __init__(self, settings: Settings, journal: Journal) -> None:
-        self.registered = BoundedCache()  # by (agent, tool), and by (agent, None)
-        self._names = BoundedCache()  # by (agent, tool): the same as clean text, once governed and introduced
+        self.registered = BoundedCache()  # The keys are (agent, tool) and (agent, None).
+        self._names = BoundedCache()  # This maps a governed, registered (agent, tool) to its clean text.
         self._journal = journal
         chosen = settings.frameworks
         self.covers = cache(lambda framework: chosen is None or framework in chosen or framework == CUSTOM)
@@ -56,7 +56,7 @@ class AgentRegistry:
                 self.registered.put((agent, name), framework)
             try:
                 self._journal.append(Profile(clean_text(agent), framework, described))
-            except Exception as error:  # the action's own record meets the same fault, and answers for it
+            except Exception as error:  # The call's own record will meet the same fault, and report it.
                 for name in new:
                     self.registered.pop((agent, name), None)
                 interrupts.reraise(error)
@@ -66,7 +66,7 @@ def _described(name: str, describe: Describe) -> Tool:
     """A tool whose framework cannot give its schema is still a tool."""
     try:
         if describe is not None:
-            with _Silence():  # the program itself never asked for the schema
+            with _Silence():  # The program itself never asked for the schema.
                 tool = describe()
             description = tool.description and mask_text(plain(tool.description))
             return Tool(clean_text(name), description, mask_schema(plain(tool.schema)), plain(tool.annotations))
@@ -76,7 +76,7 @@ def _described(name: str, describe: Describe) -> Tool:
 
 
 class _Silence:
-    """Ignores this thread's warnings, by standing as the pattern of a filter.
+    """This ignores one thread's warnings, by acting as the pattern of a filter.
 
     `catch_warnings` would repeat those that are shown once, and two threads in it can leave all of them off for good.
     """
@@ -87,7 +87,7 @@ class _Silence:
         self._filters.insert(0, ("ignore", self, Warning, None, 0))
 
     def __exit__(self, *_: object) -> None:
-        self._thread = None  # the filters may have been copied meanwhile
+        self._thread = None  # The filters may have been copied meanwhile.
         with suppress(ValueError):
             self._filters.remove(("ignore", self, Warning, None, 0))
 

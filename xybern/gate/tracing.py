@@ -1,4 +1,4 @@
-"""Showing decisions on the application's OpenTelemetry traces. We never import it first, and export nothing."""
+"""Decisions appear on the application's OpenTelemetry traces. We never import it first, and export nothing."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from xybern.gate.context import Scope
 from xybern.model.decided import Decided
 from xybern.util.import_hooks import when_imported
 
-api: Any = None  # `opentelemetry.trace`, once the application has imported it
+api: Any = None  # This is `opentelemetry.trace`, once the application has imported it.
 may_be_on: Callable[[], object] = lambda: False  # noqa: E731
 
 _DECISION_FIELDS = ("id", "verdict", "enforced", "rule", "reason", "chain", "on_behalf_of", "escalation_id")

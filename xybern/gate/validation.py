@@ -16,13 +16,13 @@ _EMPTY_BY_DEFAULT = (None, list, dict, set, tuple)
 
 
 class Validation(Struct, eq=False):
-    validator: object  # the tool, model or function by which the framework's own step is recognised
+    validator: object  # The framework's own validating step is recognised by this tool, model or function.
     given: Any
-    check: Callable[[], Any]  # that step, given that input
-    read: Callable[[Any], Any]  # from its result to the arguments that the body gets
-    # False if something on the way may keep the call from its validators, so that observing must leave them alone.
+    check: Callable[[], Any]  # This runs that step on the given input.
+    read: Callable[[Any], Any]  # This turns its result into the arguments that the body gets.
+    # This is false if the call may never reach its validators, so that observing must leave them alone.
     certain: bool = True
-    in_thread: bool = False  # the framework runs them off the event loop
+    in_thread: bool = False  # The framework runs them off the event loop.
     done: bool = False
     taken: bool = False
     result: Any = None
@@ -36,8 +36,8 @@ class Validation(Struct, eq=False):
         self.done = True
 
     def stands_for(self, other: "Validation") -> bool:
-        """Whether `other` is the same step with the same input, as a layer further in sees it."""
-        with suppress(Exception):  # some values, such as arrays, cannot be compared
+        """Say whether `other` is the same step with the same input, as a layer further in sees it."""
+        with suppress(Exception):  # Some values, such as arrays, cannot be compared.
             return self.done and not self.taken and self.validator is other.validator and self.given == other.given
         return False
 
@@ -56,7 +56,7 @@ class Validation(Struct, eq=False):
 
 
 def fields_of(model: Any) -> dict[str, Any]:
-    """A pydantic model's values, less those that it made up, such as a new id: no retry would match its approval."""
+    """Give a pydantic model's values, less generated ones such as a new id, which no retry would match."""
     is_new = hasattr(type(model), "model_fields")
     fields, sent = (
         (type(model).model_fields, model.model_fields_set) if is_new else (model.__fields__, model.__fields_set__)

@@ -27,7 +27,7 @@ class _Task:
         self.unfinished.acquire()
 
     def wait(self, deadline: float) -> bool:
-        """Whether it succeeded in time. Green threads stand still meanwhile."""
+        """Say whether it succeeded in time. Green threads stand still meanwhile."""
         return self.unfinished.acquire(timeout=max(0.0, deadline - time.monotonic())) and self.failure is None
 
 
@@ -61,7 +61,7 @@ class JournalFlusher:
                 self._is_running = True
 
     def flush(self, timeout: float) -> bool:
-        """Whether all that this process had written arrived within the time. A failure is tried again."""
+        """Say whether all that this process had written arrived within the time. A failure is tried again."""
         deadline = time.monotonic() + timeout
         with background.blocking():
             while self.journal.own_segments():

@@ -19,7 +19,7 @@ def statement(origin: str, record: Record, content_digest: str | None, request_d
 
 
 def is_signed_by_agent(origin: str, record: Record) -> bool:
-    """Whether the key in the record signed it. That the key is the agent's is shown by an `agent.enrol` record."""
+    """Say whether the key in the record signed it. That the key is the agent's is shown by an `agent.enrol` record."""
     signature = record.signature
     if signature is None:
         return False

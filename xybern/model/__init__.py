@@ -1,8 +1,6 @@
-"""Values that every other room shares.
+"""These are the values and interfaces that the other packages share.
 
-One decision   action (the question), match (the Charter's word), decision (the answer), record (what is kept),
-               folders (where a tool's paths start)
-A workspace    authority (as the gate sees it) and desk (as people do), with agents, access, evidence and past
-Over HTTP      wire (processes), routes (the desk)
-Utilities      names, text, files, forks, background
+`request`, `evaluation`, `decided` and `record` describe one decision, with `folders` and `names`.
+`decision_point` is a workspace as the gate sees it, and `admin` is a workspace as people see it.
+`access`, `agents`, `evidence`, `key_limit`, `replay` and `reports` hold what those two exchange.
 """

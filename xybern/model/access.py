@@ -1,4 +1,4 @@
-"""Who may do what on a server: roles, API keys and people."""
+"""Roles, API keys and people say who may do what on a server."""
 
 from datetime import datetime
 from typing import Literal
@@ -10,8 +10,8 @@ from xybern.model.names import agent_key
 
 Role = Literal["agent", "approver", "admin"]
 
-ROLES: tuple[Role, ...] = ("agent", "approver", "admin")  # each can do all that those before it can
-KEY_TAG_END = 15  # keys of one workspace that may use the same agents' names begin alike, up to here
+ROLES: tuple[Role, ...] = ("agent", "approver", "admin")  # Each can do all that those before it can.
+KEY_TAG_END = 15  # A workspace's keys that may use the same agents' names share this many characters.
 
 
 class Unauthenticated(XybernError):
@@ -36,41 +36,41 @@ def sender_name(person: str, namesakes: int) -> str:
 
 
 class ApiKey(Struct, frozen=True):
-    """All that is kept of a key, apart from its hash."""
+    """This is all that is kept of a key, apart from its hash."""
 
     id: str
     role: Role
     name: str | None
-    agents: tuple[str, ...]  # globs that limit it, and reserve those names; none for no limit
-    person: str | None  # whose login made it; only such keys share a person's sessions and records
+    agents: tuple[str, ...]  # These globs limit it and reserve those names. Empty means no limit.
+    person: str | None  # This person's login made it. Only such keys share a person's sessions and records.
     created: datetime
     expires: datetime | None
     revoked: bool
-    maker: str = ""  # whose it is: it approves as them, and goes with their access
-    namesakes: int = 0  # how often someone of `person`'s name had been removed before
+    maker: str = ""  # It approves as this person, and ends with their access.
+    namesakes: int = 0  # This many people of the same name had been removed before.
 
     @property
     def principal(self) -> str:
-        """Who the ledger says used it. The keys of all of a person's logins are that one person."""
+        """Name who the ledger says used the key. The keys of all of a person's logins are that one person."""
         if self.person:
             return sender_name(self.person, self.namesakes)
         return f"{self.name} ({self.id})" if self.name else self.id
 
     @property
     def session_namespace(self) -> str:
-        """Keys of one party mean the same session by the same id. The key that replaces this one is of it too."""
+        """Keys in one namespace mean the same session by the same id. A key's replacement shares its namespace."""
         if self.agents:
             return "agents " + ", ".join(sorted(map(agent_key, self.agents)))
         return f"person {self.person}" if self.person else ""
 
     @property
     def termination_scope(self) -> str:
-        """For whom its `terminate` verdicts end a session. To end one for everybody takes an approver."""
+        """Say for whom its `terminate` verdicts end a session. To end one for everybody takes an approver."""
         return self.session_namespace or self.id
 
 
 class NewKey(Struct):
-    secret: str  # shown this once
+    secret: str  # It is shown only once.
     key: ApiKey
 
 

@@ -1,4 +1,4 @@
-"""The workspace as people see it, whether it is embedded or on a server."""
+"""The admin API is the workspace as people see it, whether it is embedded or on a server."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Protocol
@@ -14,7 +14,7 @@ from xybern.model.evaluation import Mode, Verdict
 from xybern.model.evidence import ExportPage, LedgerHead, Verification
 from xybern.model.replay import Draft, Replay
 
-Position = Annotated[int, Meta(ge=0, lt=1 << 53)]  # in the ledger
+Position = Annotated[int, Meta(ge=0, lt=1 << 53)]
 StopKind = Literal["session", "agent"]
 
 
@@ -34,14 +34,14 @@ class Answer(Struct):
 
 
 class Escalation(Struct):
-    """An action that is held for a person."""
+    """An escalation is an action that is held for a person."""
 
     id: str
     status: EscalationStatus
     agent: str
     action: str
     target: str | None
-    arguments: dict[str, Any] | None  # masked; None where the workspace was not given them
+    arguments: dict[str, Any] | None  # These are masked, or None if the workspace was not given them.
     rule: str
     reason: str
     on_behalf_of: str | None
@@ -54,7 +54,7 @@ class Escalation(Struct):
     expires: datetime
     approvers: int
     answers: list[Answer]
-    context: dict[str, Any] = {}  # What else the approval is bound to: a folder, a server, or objects.
+    context: dict[str, Any] = {}  # The approval is also bound to this folder, server or object.
 
     @property
     def subject(self) -> str:
@@ -62,7 +62,7 @@ class Escalation(Struct):
         return f"{what}, by {self.agent}" + (f" for {self.on_behalf_of}" if self.on_behalf_of else "")
 
     def described(self) -> list[str]:
-        """Lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
+        """Give lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
         rows = {
             "arguments": "cannot be shown (redacted)" if self.arguments is None else _on_one_line(self.arguments),
             "context": _on_one_line(self.context) if self.context else None,
@@ -100,7 +100,7 @@ class Status(Struct):
 
 
 class LogQuery(Struct, frozen=True, omit_defaults=True):
-    """Which decisions to list. Ids sort by time, so `after` and `before` page through them."""
+    """This says which decisions to list. Ids sort by time, so `after` and `before` page through them."""
 
     agent: str | None = None
     action: str | None = None
@@ -115,7 +115,7 @@ class LogQuery(Struct, frozen=True, omit_defaults=True):
 
 
 class Tail(Struct):
-    """Decisions in the order that they reached the ledger, and the position to go on from."""
+    """These are decisions in the order that they reached the ledger, and the position to go on from."""
 
     decisions: list[Decision]
     position: int
@@ -127,14 +127,14 @@ class AdminApi(Protocol):
     def set_mode(self, mode: Mode) -> None: ...
 
     def set_edge(self, allowed: bool) -> None:
-        """Whether processes may match for themselves, as `decide="edge"` and `redact` have them do."""
+        """Set whether processes may evaluate requests themselves, as `decide="edge"` and `redact` have them do."""
 
     def agents(self) -> list[Agent]: ...
 
     def log(self, query: LogQuery) -> list[Decision]: ...
 
     def tail(self, query: LogQuery, position: Position | None) -> Tail:
-        """What has arrived since `position`; with None, nothing but the current position."""
+        """Give what has arrived since `position`; with None, nothing but the current position."""
 
     def pending(self) -> list[Escalation]: ...
 
@@ -143,47 +143,47 @@ class AdminApi(Protocol):
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation: ...
 
     def withdraw(self, id: str, reason: str | None) -> Escalation:
-        """Takes back a call's approvals if they have not been spent. The call is then held again."""
+        """Take back a call's approvals if they have not been spent. The call is then held again."""
 
     def kill(self, session: str, reason: str | None) -> None: ...
 
     def revoke(self, agent: str, reason: str | None) -> None: ...
 
     def restore(self, name: str, kind: StopKind | None = None) -> None:
-        """Undoes the revocation of an agent, or the end of a session. A name that is both needs its `kind`."""
+        """Undo the revocation of an agent, or the end of a session. A name that is both needs its `kind`."""
 
     def charter_text(self, version: int | None) -> str:
-        """The text of one version; with None, of the one in force."""
+        """Give the text of one version; with None, of the one in force."""
 
     def charter_history(self) -> list[CharterVersion]: ...
 
     def apply_charter(self, text: str, note: str | None) -> CharterVersion: ...
 
     def learn(self, after: str | None) -> Draft:
-        """Draft a Charter from the ledger, or from the records whose ids come after `after`. May take seconds."""
+        """Draft a Charter from the ledger, or from the records after `after`. This may take seconds."""
 
     def replay(self, text: str, after: str | None) -> Replay:
-        """What this Charter would have changed among those records. May take seconds."""
+        """Say what this Charter would have changed among those records. This may take seconds."""
 
     def ledger_head(self) -> LedgerHead: ...
 
     def export_page(self, start: Position, size: Position) -> ExportPage:
-        """Lines from `start` on, of an export of the first `size` records."""
+        """Give lines from `start` on, of an export of the first `size` records."""
 
     def receipt(self, id: str, checkpoint: str | None) -> str:
-        """A record, proved against that checkpoint, or else the latest."""
+        """Give a record, proved against that checkpoint, or else the latest."""
 
     def consistency(self, earlier_size: Position, size: Position) -> list[bytes]:
-        """The proof that the ledger only grew between those sizes."""
+        """Give the proof that the ledger only grew between those sizes."""
 
     def verify_ledger(self) -> Verification:
         """Check every record, and what is shown of it, against the latest checkpoint. May take seconds."""
 
     def erase(self, id: str) -> list[str]:
-        """Erase a decision's arguments and prompt. Gives the records that held them: a held call has several."""
+        """Erase a decision's arguments and prompt, and give the records that held them. A held call has several."""
 
     def retain(self, seconds: float | None) -> None:
-        """How long arguments and prompts are kept; with None, for ever."""
+        """Set how long arguments and prompts are kept; with None, for ever."""
 
     def rotate_agent(self, agent: str) -> int:
         """Retire an agent's keys, and count them. Each of its machines makes a new one."""
@@ -197,7 +197,7 @@ class AdminApi(Protocol):
     def people(self) -> list[Member]: ...
 
     def invite(self, role: Role) -> str:
-        """The path, on the server, of a link that lets one person join."""
+        """Give the path, on the server, of a link that lets one person join."""
 
     def add_person(self, email: str, role: Role) -> None:
         """Let whoever the identity provider has verified at this address sign in."""

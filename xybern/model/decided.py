@@ -1,4 +1,4 @@
-"""A request that has been decided, and the record of it."""
+"""This module holds a request that has been decided, and the record of it."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -12,7 +12,7 @@ from xybern.model.request import Context, Request
 
 
 class Usage(Struct, frozen=True, gc=False):
-    """How much of one budget or grant has been used."""
+    """This says how much of one budget or grant has been used."""
 
     used: Decimal
     limit: Decimal

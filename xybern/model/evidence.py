@@ -1,4 +1,4 @@
-"""The ledger as an auditor sees it."""
+"""These values show the ledger as an auditor sees it."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ from xybern.util.text import counted, duration
 
 How = Literal["changed", "missing", "inserted", "reordered", "cut short", "rewritten", "unsigned"]
 
-# The actions of the administrative records that a verifier must understand.
+# A verifier must understand administrative records with these actions.
 ENROL, ERASE, EXPIRE, ROTATE = "agent.enrol", "ledger.erase", "ledger.expire", "ledger.rotate"
 
 
@@ -19,20 +19,20 @@ class RetiredKey(Struct):
 
 
 class LedgerHead(Struct):
-    key: str  # that signs now
-    retired_keys: list[RetiredKey]  # oldest first
+    key: str  # This key signs now.
+    retired_keys: list[RetiredKey]  # The oldest comes first.
     checkpoint: str
     records: int
-    retention: float | None  # seconds for which arguments and prompts are kept; None for ever
+    retention: float | None  # Arguments and prompts are kept for this many seconds, or with None for ever.
 
 
 class ExportPage(Struct):
-    text: str  # whole lines
-    next: int  # the position to go on from
+    text: str  # It holds whole lines.
+    next: int  # This is the position to go on from.
 
 
 class Flaw(Struct):
-    """The first thing that is not as it was signed."""
+    """This is the first thing that is not as it was signed."""
 
     how: How
     message: str
@@ -45,7 +45,7 @@ class Verification(Struct):
 
     flaw: Flaw | None = None
     records: int = 0
-    signatures: int = 0  # of agents
+    signatures: int = 0  # This counts agents' signatures.
     erased: int = 0
 
     @property

@@ -1,4 +1,4 @@
-"""Where a tool's paths start, as the `folder` of a call's context, when that is not simply one known folder."""
+"""These say where a tool's paths start, when the `folder` of a call's context is not one known folder."""
 
 from msgspec import Struct
 
@@ -12,5 +12,5 @@ class Unsure(Struct, frozen=True):
 class Virtual(Struct, frozen=True):
     """The tool has a file system of its own, in which every path starts from `/`."""
 
-    # Each part of it, and the real folder that holds that part: None if none does, and `Unsure` if one might.
+    # This maps each part to the real folder that holds it: None if none does, and `Unsure` if one might.
     roots: dict[str, str | Unsure | None]

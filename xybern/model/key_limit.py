@@ -1,4 +1,4 @@
-"""The agents that an API key may act as."""
+"""An API key may be limited to acting as certain agents."""
 
 from functools import lru_cache
 
@@ -9,8 +9,8 @@ from xybern.util.globs import name_matcher
 
 
 class KeyLimit(Struct, frozen=True):
-    only: tuple[str, ...] = ()  # the key's own globs
-    reserved: tuple[str, ...] = ()  # those of other keys, which bind a key that has none
+    only: tuple[str, ...] = ()  # These are the key's own globs.
+    reserved: tuple[str, ...] = ()  # Other keys' globs bind a key that has none.
 
     def objection(self, agent: str) -> str | None:
         return _objection(self, agent)

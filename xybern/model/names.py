@@ -1,4 +1,4 @@
-"""How names compare, and how ids are made."""
+"""This module says how names compare, and how ids are made."""
 
 import itertools
 import os
@@ -14,22 +14,22 @@ _READABLE = "abcdefghjkmnpqrstuvwxyz23456789"
 
 @lru_cache(maxsize=4096)
 def agent_key(name: str) -> str:
-    """An agent's name as it is compared: without case, and with space, `-` and `_` alike."""
+    """Normalise an agent's name, ignoring case and treating space, `-` and `_` alike."""
     return name.strip().casefold().translate(_SEPARATORS)
 
 
 def action_key(name: str) -> str:
-    """An action's name as it is compared: without case, and with space and `_` alike."""
+    """Normalise an action's name, ignoring case and treating space and `_` alike."""
     return name.strip().casefold().replace(" ", "_")
 
 
 def random_id(prefix: str, length: int = 12) -> str:
-    """An id that people may have to read aloud or type."""
+    """Make an id that people may have to read aloud or type."""
     return prefix + "_" + "".join(_READABLE[byte % len(_READABLE)] for byte in os.urandom(length))
 
 
 def record_id() -> str:
-    """An id that sorts by time, so one index finds, orders and de-duplicates records."""
+    """Make an id that sorts by time, so one index finds, orders and de-duplicates records."""
     return "rec_%014x%x" % (time.time_ns() // 1000, next(_serial))  # noqa: UP031 - half the cost of an f-string
 
 
@@ -38,7 +38,7 @@ def chain_id() -> str:
 
 
 def first_id_at(moment: datetime) -> str:
-    """Sorts just before every id made at or after `moment`."""
+    """Give an id that sorts just before every id made at or after `moment`."""
     return f"rec_{max(0, int(moment.timestamp() * 1e6)):014x}"
 
 

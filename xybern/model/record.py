@@ -1,4 +1,4 @@
-"""What the journal carries and the ledger keeps."""
+"""The journal carries these records, and the ledger keeps them."""
 
 import hashlib
 import os
@@ -17,23 +17,23 @@ from xybern.values.masking import mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
-MAX_PROMPT = 100_000  # characters kept in the ledger
+MAX_PROMPT = 100_000  # The ledger keeps this many characters.
 
 to_json = msgspec.json.Encoder().encode
 _NOTHING = Raw(b"null")
 
 
 class Signature(Struct, omit_defaults=True, gc=False):
-    """An agent's, over the statement that `ledger/statements.py` defines."""
+    """An agent signs the statement that `ledger/statements.py` defines."""
 
-    key: str  # its public key, in base64url like the value
+    key: str  # This is its public key, in base64url like the value.
     value: str
-    request: str  # SHA-256 of the request's body
-    content: str | None = None  # the digest that was signed, where the server had to mask that content further
+    request: str  # This is the SHA-256 of the request's body.
+    content: str | None = None  # This is the digest that was signed, where the server had to mask that content further.
 
 
 class Record(Struct, omit_defaults=True, gc=False):
-    """The envelope. Its bytes are the Merkle leaf, and hold nothing that may need erasing."""
+    """This is the envelope. Its bytes are the Merkle leaf, and hold nothing that may need erasing."""
 
     id: str
     time: datetime
@@ -47,31 +47,31 @@ class Record(Struct, omit_defaults=True, gc=False):
     session: str | None = None
     chain: str | None = None
     step: int | None = None
-    target: str | None = None  # of a hand-off or an administrative change; for an outcome, the decision's id
-    user: str | None = None  # for an administrative change, who made it
+    target: str | None = None  # This is whom a hand-off or change is for, or an outcome's decision.
+    user: str | None = None  # For an administrative change, this is who made it.
     on_behalf_of: str | None = None
     handoff_id: str | None = None
     escalation_id: str | None = None
-    basis: str | None = None  # on a server: matched by the "client", run in an "outage", or asked "unsigned"
+    basis: str | None = None  # A server notes "client" (evaluated there), "outage" or "unsigned".
     outcome: Outcome | None = None
     result_filtered: bool = False
-    digest: str | None = None  # SHA-256 of the content's bytes, salt included
+    digest: str | None = None  # This is the SHA-256 of the content's bytes, salt included.
     trace_id: str | None = None
-    other_handoffs: tuple[str, ...] = ()  # above a hand-off, before `handoff_id`: work can fan in from several
-    sender: str | None = None  # the holder of the API key that it came with
+    other_handoffs: tuple[str, ...] = ()  # Work can fan in from these too, besides `handoff_id`.
+    sender: str | None = None  # This is the principal of the API key that it came with.
     signature: Signature | None = None
 
 
 class Content(Struct, omit_defaults=True, gc=False):
-    """The part of a record that can be erased. It is masked before it is written anywhere."""
+    """This is the part of a record that can be erased. It is masked before it is written anywhere."""
 
     arguments: Raw = _NOTHING
-    prompt: str | None = None  # on a chain's first step only
-    arguments_sha256: str | None = None  # only where the arguments themselves are shortened, or not kept
+    prompt: str | None = None  # Only a chain's first step has it.
+    arguments_sha256: str | None = None  # This is set only if the arguments are shortened, or not kept.
     salt: str = ""
 
     def digest_of_arguments(self) -> str | None:
-        """Of the whole, masked."""
+        """Give the digest of the whole arguments, after masking."""
         return self.arguments_sha256 or (None if self.arguments == _NOTHING else sha256(self.arguments))
 
 
@@ -80,7 +80,7 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
     content: Content | None = None
 
     def seal(self) -> bytes | None:
-        """The content's bytes, salted, with their digest put in the record."""
+        """Give the content's bytes, salted, with their digest put in the record."""
         if self.content is None:
             return None
         self.content.salt = self.content.salt or os.urandom(16).hex()
@@ -121,12 +121,12 @@ class Entry(Struct, tag="entry", array_like=True, gc=False):
 
 
 class Finished(Struct, tag="finished", array_like=True, gc=False):
-    """How an allowed action ended."""
+    """This says how an allowed action ended."""
 
     id: str
     outcome: Outcome
     result_filtered: bool = False
-    agent: str = ""  # who signs for it on the way to a server
+    agent: str = ""  # This agent signs for it on the way to a server.
 
 
 Line = Entry | Finished | Profile
@@ -159,5 +159,5 @@ def admin_entry(change: str, target: str | None, by: str, detail: dict[str, Any]
 
 
 def key_entry(change: str, target: str, by: str, detail: dict[str, Any]) -> Entry:
-    """For public keys, which verifiers read. They are not masked, since one could look like a secret by chance."""
+    """Make a record of public keys, for verifiers. They are not masked, since one could look like a secret."""
     return Entry(admin_entry(change, target, by, {}).record, Content(Raw(encode(detail))))

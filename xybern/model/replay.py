@@ -1,4 +1,4 @@
-"""Looking back over the ledger: past calls, a Charter drafted from them, and what another would change."""
+"""These values describe past calls, a Charter drafted from them, and what another Charter would change."""
 
 from collections.abc import Callable
 
@@ -9,34 +9,34 @@ from xybern.model.evaluation import Verdict
 from xybern.model.record import Record
 from xybern.model.request import Hop
 
-Progress = Callable[[int, int], None]  # told how many records have been read, and how many there are
+Progress = Callable[[int, int], None]  # It is told how many records have been read, and how many there are.
 
 
 class PastCall(Struct, gc=False):
-    """One action or hand-off that a Charter judged, however many records it left."""
+    """This is one action or hand-off that a Charter judged, however many records it left."""
 
-    record: Record  # its first, so a call that was held says `escalate`
-    arguments: Raw | None  # masked JSON; None where the ledger has only a hash
+    record: Record  # This is its first record, so a call that was held says `escalate`.
+    arguments: Raw | None  # This is masked JSON, or None if the ledger has only a hash.
     prompt: str | None
     hops: tuple[Hop, ...] = ()
-    permitted: bool = True  # allowed outright, or approved by a person
+    permitted: bool = True  # It was allowed outright, or approved by a person.
 
 
 class Draft(Struct):
-    text: str  # a Charter
-    calls: int  # that it was learned from
-    hashed: int  # of those, how many had no arguments to learn from
-    gaps: list[str]  # what could not be learned, in sentences
-    irreversible: list[str]  # tools that it allows, and that a person should decide on
+    text: str  # This is the Charter.
+    calls: int  # It was learned from this many calls.
+    hashed: int  # This many of them had no arguments to learn from.
+    gaps: list[str]  # These sentences say what could not be learned.
+    irreversible: list[str]  # It allows these tools, which a person should decide on.
 
 
 class Example(Struct):
-    decision: Decision  # as it was
-    reason: str  # that it would now be given
+    decision: Decision  # This is the original decision.
+    reason: str  # It would now be given this reason.
 
 
 class Change(Struct):
-    """The past decisions that one rule would move from one verdict to another."""
+    """These are the past decisions that one rule would move from one verdict to another."""
 
     rule: str
     was: Verdict
@@ -51,6 +51,6 @@ class Replay(Struct):
     total: int = 0
     unchanged: int = 0
     changed: int = 0
-    hashed: int = 0  # cannot be replayed: a rule reads arguments of which the ledger has only a hash
-    masked: int = 0  # cannot be replayed: a rule reads a credential
-    changes: list[Change] = []  # largest first
+    hashed: int = 0  # These cannot be replayed, since a rule reads arguments that were only hashed.
+    masked: int = 0  # These cannot be replayed, since a rule reads a credential.
+    changes: list[Change] = []  # The largest comes first.

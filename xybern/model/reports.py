@@ -1,4 +1,4 @@
-"""What the dashboard asks of a workspace, and is told."""
+"""The dashboard asks a workspace for these reports."""
 
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ DestinationKind = Literal["webhook", "slack"]
 
 class Search(NamedTuple):
     query: LogQuery
-    text: str = ""  # anywhere in the names, ids, reason, arguments or request, in any case
+    text: str = ""  # It is sought in names, ids, reason, arguments and prompt, ignoring case.
     rule: str = ""
 
     def before(self, id: str) -> "Search":
@@ -23,14 +23,14 @@ class Search(NamedTuple):
 
 class SearchResult(NamedTuple):
     decisions: list[Decision]
-    reached: str | None  # the id before which nothing has been looked at; None when there is no more
+    reached: str | None  # The search stopped at this id. None means that there is no more.
 
 
 class Tally(NamedTuple):
     verdict: Verdict
     enforced: bool
     rule: str
-    agent: str  # this and `action` are empty for allowed tool calls
+    agent: str  # This and `action` are empty for allowed tool calls.
     action: str
     target: str
     decisions: int

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of authorisation."""
+"""These small helpers know nothing of authorisation."""

@@ -1,4 +1,4 @@
-"""Threads of ours that last as long as the program, and that it must not notice.
+"""Our background threads last as long as the program, which must not notice them.
 
 They are real threads even under gevent and eventlet, which may replace `_thread`'s contents at any time. So whatever
 they share with the program's threads takes one of the locks here, and no green thread may sleep while it holds one.
@@ -24,7 +24,7 @@ _GREEN_PERIOD = 0.02
 
 
 def _unpatched(name: str) -> Any:
-    """A second instance of a built-in module, which no monkey patch has reached or will find."""
+    """Load a second instance of a built-in module, which no monkey patch has reached or will find."""
     spec = BuiltinImporter.find_spec(name)
     assert spec is not None
     module = module_from_spec(spec)
@@ -42,7 +42,7 @@ sleep: Callable[[float], None] = _unpatched("time").sleep
 
 
 def start_unseen(work: Callable[[], None]) -> None:
-    """Raises RuntimeError if the interpreter is shutting down.
+    """Start a hidden thread, or raise RuntimeError if the interpreter is shutting down.
 
     `threading` does not list it, because programs wait for all the threads in that list to end. It inherits a mask of
     all signals, because one that the program blocks and waits for would otherwise arrive here and kill it.
@@ -59,13 +59,13 @@ def start_unseen(work: Callable[[], None]) -> None:
 
 
 def current() -> int | None:
-    """Names this thread if it is one of ours. A green socket works only on the thread that made it."""
+    """Name this thread if it is one of ours. A green socket works only on the thread that made it."""
     return thread_id() if thread_id() in _ours else None
 
 
 @contextmanager
 def blocking() -> Iterator[None]:
-    """Marks our own reads and writes that must be made on the caller's thread, though an event loop may be running.
+    """Mark our own reads and writes that must happen on the caller's thread, even inside an event loop.
 
     A detector of blocking calls, as under `langgraph dev`, would make them raise, so it is shown no loop. None of the
     program's asynchronous code may run inside.
@@ -93,7 +93,7 @@ def result_of(future: "Future[T]", seconds: float | None) -> T:
 
 
 def forget_threads() -> None:
-    """In a forked child, where new threads take the ids of those that have vanished."""
+    """Forget our threads in a forked child, where new threads may reuse their ids."""
     _ours.clear()
 
 

@@ -1,4 +1,4 @@
-"""A mapping of bounded size, for what can be worked out or decided again."""
+"""A bounded cache holds what can be worked out again."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ _REMEMBERED = 10_000
 
 
 class BoundedCache(dict[Any, Any]):
-    """Forgets its oldest entries."""
+    """This mapping forgets its oldest entries."""
 
     def put(self, key: Any, value: Any) -> None:
         self.pop(key, None)

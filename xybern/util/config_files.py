@@ -1,4 +1,4 @@
-"""The small JSON files in a home folder, such as its settings and its login. Each says which format it is in."""
+"""A home folder keeps its settings and login in small JSON files, each of which names its format."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _VERSION = 1
 
 
 def read_saved(home: str, name: str, kind: type[T], remedy: str) -> T | None:
-    """None if there is no such file. One that a person wrote may leave the version out."""
+    """Give None if there is no such file. One that a person wrote may leave the version out."""
     path = os.path.join(home, name)
     try:
         with open(path, encoding="utf-8-sig") as file:

@@ -1,4 +1,4 @@
-"""Files and folders that only their owner may read."""
+"""These functions make files and folders that only their owner may read."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ def private_folder(*parts: str) -> str:
 
 
 def private_opener(path: str, flags: int) -> int:
-    """For `open`, so that a file which it makes has mode 0600."""
+    """Act as an opener for `open`, so that a new file has mode 0600."""
     return os.open(path, flags, 0o600)
 
 
@@ -40,9 +40,9 @@ def _publish_unless_there(draft: str, path: str) -> None:
         os.link(draft, path)
     except FileExistsError:
         pass
-    except OSError:  # some file systems have no hard links
+    except OSError:  # Some file systems have no hard links.
         with suppress(FileExistsError), open(path + ".lock", "ab", opener=private_opener) as lock:
-            if sys.platform != "win32":  # where a rename replaces nothing
+            if sys.platform != "win32":  # On Windows a rename replaces nothing.
                 import fcntl
 
                 fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""Surviving a fork: threads vanish, locks may stay held, and SQLite connections must not cross."""
+"""After a fork, threads vanish, locks may stay held, and SQLite connections must not be used."""
 
 import os
 import time
@@ -14,7 +14,7 @@ _LONGEST_WAIT = 15.0
 _before: list[Callable[[], None]] = []
 _in_child: list[Callable[[], Callable[[], None] | None]] = []
 _pid = os.getpid()
-_entrance = background.RLock()  # held for the length of a fork
+_entrance = background.RLock()  # It is held for the length of a fork.
 _delaying: set[int] = set()
 
 

@@ -1,4 +1,4 @@
-"""Globs with `*` and `?`, matched in linear time, and an index that finds which of many match a name."""
+"""Globs with `*` and `?` match in linear time, and an index finds which of many match a name."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -14,12 +14,12 @@ def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
-@lru_cache(maxsize=4096)  # rules that share a glob share its matcher, which keeps a large Charter compact
+@lru_cache(maxsize=4096)  # Rules that share a glob share its matcher, which keeps a large Charter compact.
 def matcher(pattern: str) -> Matcher:
-    """Whether a whole text matches. Case is the caller's business."""
+    """Make a function that says whether a whole text matches. The caller deals with case."""
     core = pattern.strip("*")
     if is_glob(core):
-        expression = cache(lambda: _expression(pattern))  # compiling is slow, and most globs are never reached
+        expression = cache(lambda: _expression(pattern))  # Compiling is slow, and most globs are never reached.
         return lambda text: expression().fullmatch(text) is not None
     if pattern.startswith("*"):
         return (lambda text: core in text) if pattern.endswith("*") else methodcaller("endswith", core)
@@ -32,7 +32,7 @@ def any_matcher(patterns: Iterable[str]) -> Matcher:
 
 
 def name_matcher(globs: Iterable[str], key: Callable[[str], str]) -> Matcher:
-    """Whether a name fits any of the globs, both in the form that `key` gives."""
+    """Make a function that says whether a name fits any of the globs, once `key` has normalised both."""
     matches = any_matcher(map(key, globs))
     return lambda name: matches(key(name))
 
@@ -45,7 +45,7 @@ def _expression(pattern: str) -> re.Pattern[str]:
 
 
 class GlobIndex:
-    """Numbers filed under globs. A glob is only tried on names that hold the rarest of its literal parts."""
+    """This holds numbers filed under globs. A glob is only tried on names that hold the rarest of its literal parts."""
 
     def __init__(self) -> None:
         self._names: dict[str, set[int]] = {}
@@ -65,7 +65,7 @@ class GlobIndex:
         self._globs[pattern].add(number)
 
     def find(self, name: str) -> list[set[int]]:
-        """The numbers under each pattern that matches."""
+        """Give the numbers under each pattern that matches."""
         found = [self._names[name]] if name in self._names else []
         for length in self._lengths:
             parts = {name[start : start + length] for start in range(len(name) - length + 1)} if length else {""}

@@ -1,4 +1,4 @@
-"""Running a callback once a module has been imported, whether that is before or after the request."""
+"""A callback runs once a module has been imported, whether that is before or after it was registered."""
 
 import sys
 import threading
@@ -28,7 +28,7 @@ class _Finder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         question = (threading.get_ident(), name)
-        if name not in _callbacks or question in self._asking:  # other import hooks ask every finder, as this one does
+        if name not in _callbacks or question in self._asking:  # Other import hooks ask every finder, as this one does.
             return None
         self._asking.add(question)
         try:
@@ -51,7 +51,7 @@ class _NotifyingLoader:
     def create_module(self, spec: ModuleSpec) -> Any:
         if self._real is not None:
             return self._real.create_module(spec)
-        spec.loader = None  # a namespace package, which gets its loader only as its module is made
+        spec.loader = None  # A namespace package gets its loader only as its module is made.
         module = module_from_spec(spec)
         self._real, spec.loader = spec.loader, self  # type: ignore[assignment]
         return module

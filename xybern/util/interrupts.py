@@ -1,4 +1,4 @@
-"""Telling a program's own time limits from our faults, when they are raised while our code is running."""
+"""A program's own time limit may be raised while our code runs, and must not be taken for our fault."""
 
 from opcode import opname
 from types import TracebackType

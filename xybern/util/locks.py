@@ -1,4 +1,4 @@
-"""File locks that end with their process, and that a forked child does not inherit."""
+"""These file locks end with their process, and a forked child does not inherit them."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ if sys.platform == "win32":
     _FLAGS = os.O_BINARY
 
     def _lock(descriptor: int) -> None:
-        os.lseek(descriptor, 1 << 30, os.SEEK_SET)  # a byte past any data, so that readers are not shut out
+        os.lseek(descriptor, 1 << 30, os.SEEK_SET)  # A byte past any data does not shut readers out.
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
 
 else:
@@ -27,7 +27,7 @@ else:
 
 
 def try_lock(path: str, flags: int = 0) -> int | None:
-    """A descriptor that holds the lock on `path`, or None if it is taken."""
+    """Give a descriptor that holds the lock on `path`, or None if it is taken."""
     with forks.delayed():
         descriptor = os.open(path, os.O_RDWR | _FLAGS | flags, 0o600)
         try:

@@ -1,4 +1,4 @@
-"""Reading HTTP's Retry-After header."""
+"""This module reads HTTP's Retry-After header."""
 
 import time
 from email.utils import mktime_tz, parsedate_tz

@@ -20,7 +20,7 @@ _OWN_THREADS = 32
 
 
 class Step(Protocol):
-    """One wait, in the two ways that it can be made."""
+    """A step is one wait, in the two ways that it can be made."""
 
     def run(self) -> Any: ...
 
@@ -47,7 +47,7 @@ class Blocking:
 
         try:
             future = _own_pool().submit(self.run)
-        except RuntimeError:  # executors take no more work once the main thread has returned
+        except RuntimeError:  # Executors take no more work once the main thread has returned.
             future = _in_own_thread(self.run)
         return await asyncio.wrap_future(future)
 
@@ -99,7 +99,7 @@ class Waiting:
 
 
 class Awaiting:
-    """Await what an application's callback returned. Gives None when the time is up, and cancels it."""
+    """This awaits what an application's callback returned. When the time is up it cancels that, and gives None."""
 
     def __init__(self, awaitable: Awaitable[Any], seconds: float | None) -> None:
         self._awaitable, self._seconds = awaitable, seconds
@@ -107,7 +107,7 @@ class Awaiting:
     def run(self) -> Any:
         import asyncio
 
-        future = _in_own_thread(lambda: asyncio.run(self.arun()))  # this thread may be inside a loop of its own
+        future = _in_own_thread(lambda: asyncio.run(self.arun()))  # This thread may be inside a loop of its own.
         return Waiting(future, self._seconds).run()
 
     async def arun(self) -> Any:
@@ -165,7 +165,7 @@ def in_asyncio() -> bool:
 
 @cache
 def _own_pool() -> ThreadPoolExecutor:
-    """Not the loop's own pool: tools that fill it would leave none for the decisions that they wait on."""
+    """Give a pool of our own, since tools that fill the loop's pool would starve the decisions they wait on."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(_OWN_THREADS, "xybern")

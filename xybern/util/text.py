@@ -1,4 +1,4 @@
-"""Text for people: what models and users wrote, made safe to show; counts and spans in words; lines on stderr."""
+"""These functions make text safe to show, put counts and durations in words, and write to stderr."""
 
 import sys
 
@@ -27,7 +27,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In the largest unit that divides it."""
+    """Write a duration in the largest unit that divides it."""
     unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
     return f"{seconds / length:,.10g} {unit}{'s' * (seconds != length)}"
 

@@ -1,1 +1,1 @@
-"""What a tool is given and what it returns: the JSON form of any value, and the masking of its credentials."""
+"""These modules give any value its JSON form, and mask the credentials in arguments and results."""

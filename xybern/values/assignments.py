@@ -1,4 +1,4 @@
-"""Credentials that a text gives a name to: in settings, source code, JSON, command lines and prose.
+"""This module finds credentials that a text gives a name to: in settings, source code, JSON, command lines and prose.
 
 Only a literal value is ever found. Its quotes stay, and so does anything that a shell would act on.
 """
@@ -25,7 +25,7 @@ from xybern.values.scanning import spans
 class Assignment(NamedTuple):
     start: int
     end: int
-    quote: str = ""  # to put round the mask, where a bare one would break JSON
+    quote: str = ""  # This goes round the mask, where a bare one would break JSON.
 
 
 _STEM = rf"(?:(?:{STEMS})[\w-]{{0,24}}|{SHORT_STEMS})"
@@ -34,7 +34,7 @@ _FOLLOWS = (
     r"""| +(?:(?:is|to):? +)?(?:\\*["']|[a-z]*[\d_!@#$%^*+]))"""
 )
 _LABEL = rf"(?i){_STEM}{_FOLLOWS}|(?:--|\b(?:ENV|ARG) +)[\w-]{{0,30}}{_STEM} "
-CLUE = (  # the last two are for JSON: a key, and a field that names another
+CLUE = (  # The last two are for JSON: a key, and a field that names another.
     rf"(?i){_STEM}{_FOLLOWS}|(?:--|(?:ENV|ARG) +)[\w-]*{_STEM} "
     rf"""|(?:{STEMS}|(?:{SHORT_STEMS})(?-i:[^a-z"]))[^"]*":"""
     rf"""|(?:{"|".join(sorted(NAMING_KEYS))})":"[^"]*(?:{STEMS}|{SHORT_STEMS})"""
@@ -43,7 +43,7 @@ CLUE = (  # the last two are for JSON: a key, and a field that names another
 _QUOTE = r"""\\{0,7}+["']"""
 _GAP = r"(?:\s|\\{1,4}+[nrt]){0,80}+"
 _TYPE = r"(?::[ ]?&?[A-Za-z][\w.\[\]| ]{0,40}?|[ ]string)"
-_LINK = (  # between a name and its value
+_LINK = (  # This comes between a name and its value.
     rf"(?P<closing>{_QUOTE})?+(?:"
     rf"(?P<pair>,?{_GAP}(?:{_QUOTE})?(?i:(?:parameter)?value)(?:{_QUOTE})? ?[:=] ?"
     rf"|: [|>][-+]?(?=\n|\\n){_GAP})"
@@ -72,7 +72,7 @@ def find(text: str, data: bytes) -> Iterator[Assignment]:
         if text.startswith(("ENV ", "ARG "), start):
             start = end - 2
         start -= _past(r"[\w.-]{0,60}", text[max(0, start - 60) : start][::-1])
-        if text[start - 1 : start] == "\\" and text[start] in "nrt":  # an escaped line break, or the like
+        if text[start - 1 : start] == "\\" and text[start] in "nrt":  # This is an escaped line break, or the like.
             start += 1
         name = text[start : _past(r"[\w.-]{0,120}", text, start)]
         if not (secrecy := secrecy_of(name)) or not (link := compiled(_LINK).match(text, start + len(name))):
@@ -87,7 +87,7 @@ def find(text: str, data: bytes) -> Iterator[Assignment]:
 
 
 def literal_at(text: str, place: int) -> Assignment | None:
-    """The value that a command's option is given here."""
+    """Find the value that a command's option is given here."""
     found = _quoted_at(text, place) or _bare_at(text, _past(f"(?:{_QUOTE})?", text, place))
     is_value = found and text[found.start] != "-" and is_credential(text[found.start : found.end], Secrecy.PASSWORD)
     return found if is_value else None
@@ -96,14 +96,14 @@ def literal_at(text: str, place: int) -> Assignment | None:
 def _assigned(text: str, start: int, name: str, link: re.Match[str], secrecy: Secrecy) -> Assignment | None:
     before, sign, place = text[max(0, start - 4) : start], link["sign"] or "", link.end()
     if sign == "= " or compiled(r":\d{0,5}/").match(text, link.start()):
-        return None  # what follows `TOKEN= ` is a command, and what follows `secrets:/` or `auth:8443/` is a place
+        return None  # `TOKEN= ` is followed by a command, and `secrets:/` or `auth:8443/` by a place.
     found = _quoted_at(text, place)
     is_quoted = found is not None
     if found is None:
         if link["typed"] or (link["comma"] or "").endswith((",", ", ", "(")):
             return None
         wrapped = compiled(r"""(?:`|\{|\"{3}|'{3})([^\s"'`{}$\\]{1,300}+)(?:`|}|\"{3}|'{3})""").match(text, place)
-        if wrapped and sign:  # in backticks, braces or triple quotes, which hold code as often as a literal
+        if wrapped and sign:  # Backticks, braces and triple quotes hold code as often as a literal.
             is_literal = any(map(is_random, wrapped[1].split(";")))
             return Assignment(*wrapped.span(1)) if is_literal else None
         place = _past(rf"(?:{_QUOTE}(?=\w))?", text, place)
@@ -120,7 +120,7 @@ def _assigned(text: str, start: int, name: str, link: re.Match[str], secrecy: Se
         return None
     value = text[found.start : found.end]
     if before.endswith("://") or compiled(r"://[^\s/?#\"';,&]*+\Z").search(text, max(0, start - 200), start):
-        found = found._replace(end=found.start + max(0, value.partition("/")[0].rfind("@")))  # the rest is the host
+        found = found._replace(end=found.start + max(0, value.partition("/")[0].rfind("@")))  # The rest is the host.
         value = text[found.start : found.end]
     if not is_credential(value, secrecy) or ("://" in value[:30] and not any(map(is_random, value.split("/")))):
         return None
@@ -146,7 +146,7 @@ def _is_announced(value: str, secrecy: Secrecy, by_verb: bool) -> bool:
 
 
 def _is_caption(value: str, name: str) -> bool:
-    """A form's wording, or the name of a variable, as in `PASSWORD_FIELD = "user_password"`."""
+    """Recognise a form's wording, or the name of a variable, as in `PASSWORD_FIELD = "user_password"`."""
     if not is_words(value):
         return False
     is_sentence = " " in value and value == value.capitalize()
@@ -154,7 +154,7 @@ def _is_caption(value: str, name: str) -> bool:
 
 
 def _is_literal(text: str, found: Assignment, name: str, sign: str) -> bool:
-    """Whether a value with no quotes is neither code nor the next word of a sentence."""
+    """Say whether a value with no quotes is neither code nor the next word of a sentence."""
     value, after = text[found.start : found.end], text[found.end : found.end + 200]
     if _is_name_in_code(value, sign, after):
         return False
@@ -179,7 +179,7 @@ def _is_literal(text: str, found: Assignment, name: str, sign: str) -> bool:
 
 
 def _is_name_in_code(value: str, sign: str, after: str) -> bool:
-    """A string's prefix, a type in an annotation, or a class or variable that is named for what it holds."""
+    """Recognise a string's prefix, a type in an annotation, or a class or variable that is named for what it holds."""
     if value.lower() in ("b", "f", "r", "u", "rf", "fr", "rb", "br") and after.startswith(("'", '"', "\\")):
         return True
     if not compiled(r"[A-Za-z_][\w.]*[A-Za-z]").fullmatch(value):
@@ -200,7 +200,7 @@ def _quoted_at(text: str, place: int) -> Assignment | None:
         return None
     quote = opening[1]
     closing, mark = re.escape(quote), quote[-1]
-    escaped = rf"\\{{{2 * len(quote) - 1}}}[\\{mark}]"  # each layer of JSON round the text doubles its backslashes
+    escaped = rf"\\{{{2 * len(quote) - 1}}}[\\{mark}]"  # Each layer of JSON doubles the backslashes.
     whole = compiled(rf"((?:[^\\{mark}\n]|{escaped}|(?!{closing})\\.)++){closing}(?!\w)")
     if (found := whole.match(text, opening.end())) is None:
         return None
@@ -228,7 +228,7 @@ def _bare_at(text: str, place: int) -> Assignment | None:
 
 
 def _in_block(text: str, start: int, secrecy: Secrecy) -> tuple[int, list[Assignment]]:
-    """Where the brackets that open here close, and the credentials among the quoted values in them."""
+    """Find where the brackets that open here close, and the credentials among the quoted values in them."""
     pieces = compiled(rf"({_QUOTE})((?:(?!\1)(?:[^\\\n]|\\.))*+)\1(\s?[:=])?|(\w++)\s?[:=]|[\[\](){{}}]")
     levels, current, inside = [secrecy], secrecy, []
     for piece in pieces.finditer(text, start, start + _LONGEST_BLOCK):
@@ -239,7 +239,8 @@ def _in_block(text: str, start: int, secrecy: Secrecy) -> tuple[int, list[Assign
             if found and is_credential(text[found.start : found.end], current):
                 inside.append(found)
         elif piece[0] in "[({":
-            current = Secrecy.NONE if text[piece.start() - 1].isalnum() else current  # the arguments of a call
+            # These are the arguments of a call.
+            current = Secrecy.NONE if text[piece.start() - 1].isalnum() else current
             levels.append(current)
         else:
             levels.pop()

@@ -1,4 +1,4 @@
-"""What an object holds, or a function closes over, read without running any property or lazy loader."""
+"""This module reads what an object holds, or a function closes over, without running any of its code."""
 
 from contextlib import suppress
 from types import FunctionType, ModuleType

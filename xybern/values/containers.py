@@ -1,4 +1,4 @@
-"""The containers that arguments and results are made of, and how each is opened and made again.
+"""Arguments and results are made of these containers, each of which can be opened and rebuilt.
 
 Opening one runs none of the program's own code: what would need its `__getitem__` or a descriptor is not read.
 """
@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 Parts = dict[Any, Any] | list[Any]
 
 
-UNLOADED = object()  # stands for a field that only the object's own code could give
+UNLOADED = object()  # This stands for a field that only the object's own code could give.
 
 
 class Container(NamedTuple):
-    parts: Callable[[Any], Any]  # a new dict or list of them, or None if this one cannot be opened after all
-    rebuilt: Callable[[Any, Any], Any]  # a container like the first, with these parts
-    has_fields: bool = False  # its keys are names in the program, and not data
+    parts: Callable[[Any], Any]  # This gives a new dict or list of its parts, or None if it cannot be opened.
+    rebuilt: Callable[[Any, Any], Any]  # This makes a container like the first, with these parts.
+    has_fields: bool = False  # Its keys are names in the program, and not data.
 
 
 def names_of(kind: type) -> list[str]:
-    """Its own name and its bases', so that recognising a library's class imports nothing."""
+    """Give the names of a class and its bases, so that recognising a library's class imports nothing."""
     return [f"{base.__module__}.{base.__name__}" for base in kind.__mro__]
 
 
@@ -41,7 +41,7 @@ def container_of(kind: type) -> Container | None:
 
 
 def stored(value: object) -> dict[str, Any]:
-    """The attributes that an object holds in its `__dict__` and its slots."""
+    """Give the attributes that an object holds in its `__dict__` and its slots."""
     kind: type = type(value)
     found = dict(_own_dict(value))
     for name, slot in _slots(kind).items():
@@ -53,7 +53,7 @@ def stored(value: object) -> dict[str, Any]:
 
 
 def with_fields(value: Any, fields: dict[str, Any]) -> Any:
-    """A copy that is changed past validators, frozen classes and an ORM's tracking of what to write back."""
+    """Make a copy that is changed past validators, frozen classes and an ORM's tracking of what to write back."""
     kind: type = type(value)
     changed, slots, before = copy.copy(value), _slots(kind), stored(value)
     if changed is value:
@@ -72,7 +72,7 @@ def with_fields(value: Any, fields: dict[str, Any]) -> Any:
 
 
 def _defined(kind: type, name: str) -> tuple[type, Any]:
-    """The class that gives `kind` this attribute, and the attribute, with no descriptor run."""
+    """Give the class that gives `kind` this attribute, and the attribute, with no descriptor run."""
     return next(((base, vars(base)[name]) for base in kind.__mro__ if name in vars(base)), (object, None))
 
 
@@ -125,7 +125,7 @@ def _chained(chain: Any) -> dict[Any, Any] | None:
 
 def _refilled(mapping: Any, parts: dict[Any, Any]) -> Any:
     changed = copy.copy(mapping)
-    if changed is mapping:  # it is immutable
+    if changed is mapping:  # It is immutable.
         return type(mapping)(parts)
     base: Any = sys.modules["collections"].OrderedDict
     base = base if isinstance(mapping, base) else dict
@@ -140,7 +140,7 @@ def _of_its_type(value: Any, parts: Parts) -> Any:
 
 
 def _tuple_like(value: Any, parts: Parts) -> Any:
-    return getattr(type(value), "_make", type(value))(parts)  # a named tuple is made from its fields
+    return getattr(type(value), "_make", type(value))(parts)  # A named tuple is made from its fields.
 
 
 def _row(row: Any, parts: dict[str, Any]) -> Any:
@@ -171,7 +171,7 @@ def _as_built_in(_: Any, parts: Parts) -> Any:
 _FIELDS = Container(_fields, with_fields, has_fields=True)
 _MODEL = Container(_model_fields, with_fields, has_fields=True)
 _SEQUENCE = Container(list, _of_its_type)
-_IN_MEMORY = Container(dict, _as_built_in)  # a library's mapping, which is known to load nothing
+_IN_MEMORY = Container(dict, _as_built_in)  # These mappings are known to load nothing.
 _WRAPPER = Container(lambda value: _parts_of(value.data), lambda value, parts: with_fields(value, {"data": parts}))
 _TABLE = {
     "builtins.dict": Container(lambda value: dict(dict.items(value)), _refilled),

@@ -1,4 +1,4 @@
-"""Finding the credentials in a text, and hiding them without hiding where a call goes or what it runs."""
+"""This module hides the credentials in a text, without hiding where a call goes or what it runs."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -9,18 +9,18 @@ from xybern.values.scanning import Scanner, as_bytes, spans
 
 Finder = Callable[[str, bytes], Iterable[tuple[int, int] | Assignment]]
 
-_OPTIONS = r"[^\n;|&]*?"  # of one command
+_OPTIONS = r"[^\n;|&]*?"  # This matches the options of one command.
 _BREAK = r"(?:\s|\\++[nr])*+"
 _KEY_LINES = (
     rf"(?:{_BREAK}(?:(?:[A-Za-z0-9+/=]|\\/){{16,}}+|[A-Za-z0-9+/=]++(?={_BREAK}-+ ?END)"
     r"|(?:Proc-Type|DEK-Info|Version): [\w,. -]++))++"
 )
-_PASSWORD = r"""(?:(?!\$[({])[^\s\\"'`;|<>%s]){1,1024}"""  # in an address, and without these characters too
+_PASSWORD = r"""(?:(?!\$[({])[^\s\\"'`;|<>%s]){1,1024}"""  # This matches a password in an address.
 _COOKIE = r"""[\w.-]++=[^\s"'`;&|<>()\\]++"""
 
 
 def _after(start: str, credential: str | None = None) -> Finder:
-    """Finds what follows `start`: a match of `credential`, or else any literal value."""
+    """Find what follows `start`, which is a match of `credential` or else any literal value."""
 
     def find(text: str, data: bytes) -> Iterator[tuple[int, int] | Assignment]:
         done = 0

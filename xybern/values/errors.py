@@ -1,4 +1,4 @@
-"""Changing the texts in a tool's error, so that programs can still catch it and a model reads nothing more."""
+"""This module masks a tool's error, so that programs can still catch it and a model reads nothing more."""
 
 import sys
 from collections.abc import Callable
@@ -9,9 +9,9 @@ from xybern.exceptions import PolicyBlocked
 from xybern.values.containers import names_of, stored
 
 Text = Callable[[str], str]
-Part = Callable[[str, Any], Any]  # takes an attribute's name too
+Part = Callable[[str, Any], Any]  # It takes an attribute's name too.
 
-_DATA = (str, bytes, list, tuple, dict)  # other attributes, such as a response, are for the program
+_DATA = (str, bytes, list, tuple, dict)  # Other attributes, such as a response, are for the program.
 
 
 def filtered_error(error: Exception, change: Text, hide: Text, change_part: Part) -> Exception:
@@ -38,7 +38,7 @@ def filtered_error(error: Exception, change: Text, hide: Text, change_part: Part
             return member
         return _stand_in_for(member, change, change_part).with_traceback(member.__traceback__)
 
-    for member in family:  # a traceback shows these too
+    for member in family:  # A traceback shows these too.
         suppressed = member.__suppress_context__
         member.__cause__, member.__context__ = shown(member.__cause__), shown(member.__context__)
         member.__suppress_context__ = suppressed
@@ -49,12 +49,12 @@ def _change_in_place(error: BaseException, change_part: Part) -> None:
     error.args = tuple(change_part("", part) if type(part) in _DATA else part for part in error.args)
     for name, part in stored(error).items():
         if type(part) in _DATA and (new := change_part(name, part)) is not part:
-            with suppress(AttributeError):  # it is read-only
+            with suppress(AttributeError):  # It is read-only.
                 object.__setattr__(error, name, new)
 
 
 def _stand_in_for(error: Any, change: Text, change_part: Part) -> BaseException:
-    if "pydantic_core._pydantic_core.ValidationError" in names_of(type(error)):  # whose parts cannot be changed
+    if "pydantic_core._pydantic_core.ValidationError" in names_of(type(error)):  # Its parts cannot be changed.
         custom = sys.modules["pydantic_core"].PydanticCustomError
         problems = [
             {
@@ -74,7 +74,7 @@ def _stand_in_for(error: Any, change: Text, change_part: Part) -> BaseException:
 
 
 def _saying(kind: type, text: str) -> BaseException:
-    """An error that says only `text`, of a subclass of `kind` or else of the nearest of its bases that allows one."""
+    """Make an error that says only `text`, from a subclass of `kind` or of the nearest base that allows one."""
     members = {
         "__module__": kind.__module__,
         "__str__": lambda _: text,

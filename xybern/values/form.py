@@ -1,4 +1,4 @@
-"""Any Python value in its JSON form, which is what rules judge and the ledger keeps."""
+"""Any Python value has a JSON form, which is what rules judge and the ledger keeps."""
 
 import hashlib
 import math
@@ -17,8 +17,8 @@ from xybern.util import interrupts
 from xybern.values.containers import UNLOADED, container_of, names_of, stored
 
 MAX_BYTES = 32 << 20
-MAX_MESSAGE = MAX_BYTES + (4 << 20)  # arguments, with all that travels beside them
-MAX_VALUES = 4_000_000  # each takes far more memory than the few bytes that it may take in JSON
+MAX_MESSAGE = MAX_BYTES + (4 << 20)  # This allows for all that travels beside the arguments.
+MAX_VALUES = 4_000_000  # Each takes far more memory than the few bytes that it may take in JSON.
 MAX_DEPTH = 64
 
 # A value with no JSON form becomes {UNREADABLE: what it was}. Every test reads that as unknown.
@@ -30,11 +30,11 @@ _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"?" * len(_CONTROLS))
 _PRINTABLE = bytes(set(range(32, 127)) - set(b"?"))
 
-encode = msgspec.json.Encoder(order="deterministic").encode  # sorted keys, so equal values give equal bytes
+encode = msgspec.json.Encoder(order="deterministic").encode  # Sorted keys give equal values equal bytes.
 
 
 class OverLimit(ValueError):
-    """Arguments too large or too deep to judge whole."""
+    """The arguments are too large or too deep to judge whole."""
 
 
 _TOO_LARGE = f"The arguments are over the limit of {MAX_BYTES >> 20} MiB"
@@ -47,19 +47,19 @@ def unreadable(what: str) -> dict[str, str]:
 
 
 def plain(value: object) -> Any:
-    """A copy of `value` made of JSON's types. It never consumes an iterator or calls an unknown object's methods."""
+    """Copy `value` into JSON's types, without consuming an iterator or calling an unknown object's methods."""
     return _Copy().of(value)
 
 
 def unreadable_parts(value: object) -> list[object]:
-    """The objects that the JSON form of `value` leaves out, in order."""
+    """Give the objects that the JSON form of `value` leaves out, in order."""
     copy = _Copy()
     copy.of(value)
     return copy.unreadable
 
 
 def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
-    """The arguments as they are now, and encoded. A value that is not a mapping is named `input`."""
+    """Give the arguments as they are now, and encoded. A value that is not a mapping is named `input`."""
     copy = {} if arguments is None else _Copy().of(arguments)
     if type(copy) is not dict:
         copy = {"input": copy}
@@ -70,7 +70,7 @@ def snapshot(arguments: object) -> tuple[dict[str, Any], bytes]:
 
 
 def require_few_values(document: bytes, spare: int = 0) -> None:
-    """Refuses JSON with too many values before it is parsed, by the commas and brackets outside its strings."""
+    """Refuse JSON with too many values before it is parsed, by the commas and brackets outside its strings."""
     if len(document) < MAX_VALUES:
         return
     signs = document.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, bytes(set(range(256)) - set(b'",[{')))
@@ -99,7 +99,7 @@ class _Copy:
         self.unreadable: list[object] = []
 
     def of(self, value: Any) -> Any:
-        kind: type = type(value)  # not isinstance, which would wake a lazy proxy through its __class__
+        kind: type = type(value)  # isinstance would wake a lazy proxy through its __class__.
         if kind is dict or kind is list:
             return self._of_parts(value, value)
         if kind is str:
@@ -176,7 +176,7 @@ class _Copy:
 
 @lru_cache(maxsize=1024)
 def _simplifier(kind: type) -> Callable[[Any], Any]:
-    """One step toward JSON: the outer value becomes a built-in type, and its parts stay as they are."""
+    """Give one step toward JSON: the outer value becomes a built-in type, and its parts stay as they are."""
     if issubclass(kind, Enum):
         return lambda member: member._value_
     if simplify := next((_SCALARS[name] for name in names_of(kind) if name in _SCALARS), None):
@@ -211,13 +211,13 @@ def _text_of_bytes(value: Any) -> str:
 
 
 def without_noise(text: str) -> str:
-    """Of a binary file's form, only the runs of text that are too long to be there by chance."""
+    """Keep only those runs of text in a binary file that are too long to be there by chance."""
     is_binary = re.fullmatch(r" \[binary \w{64}]", text[-74:]) is not None
     return "\n".join(re.findall(r"[^?]{16,}", text)) if is_binary else text
 
 
 def _number(value: Decimal) -> int | float | str:
-    """The number itself where JSON holds it exactly, and otherwise its digits, which rules read as a number too."""
+    """Give the number if JSON holds it exactly, and otherwise its digits, which rules read as a number too."""
     if not value.is_finite():
         return math.nan
     if value == value.to_integral_value() and value.adjusted() < 100:
@@ -229,7 +229,7 @@ def _array(value: Any) -> Any:
     if value.size > MAX_VALUES:
         raise OverLimit(_TOO_MANY)
     listed = value.tolist()
-    return UNLOADED if type(listed) is type(value) else listed  # as a long double does
+    return UNLOADED if type(listed) is type(value) else listed  # A long double gives itself back.
 
 
 def _range(value: range) -> list[int]:

@@ -1,4 +1,4 @@
-"""What the name of a value says about it: `password` marks a credential, and `token` marks one unless it is `USDC`."""
+"""A value's name says whether it is secret: `password` always does, and `token` does unless it is `USDC`."""
 
 import re
 from collections.abc import Callable
@@ -16,20 +16,20 @@ def word_set(words: str) -> frozenset[str]:
 
 
 class Secrecy(IntEnum):
-    """Which values are credentials under a name."""
+    """This says which values are credentials under a name."""
 
     NONE = 0
-    KEY = 1  # those that look random
-    TOKEN = 2  # all but words and names
-    SECRET = 3  # all but names of several parts, such as prod/db-master
-    PASSWORD = 4  # all
+    KEY = 1  # Those that look random are.
+    TOKEN = 2  # All but words and names are.
+    SECRET = 3  # All but names of several parts, such as prod/db-master, are.
+    PASSWORD = 4  # All of them are.
 
 
 # Every name that marks a credential holds one of these.
 STEMS = "pass|pwd|secret|token|cred|authori[sz]ation|cookie|key|bearer|mnemonic|phrase|sess(?:ion)?_?id|jwt"
-SHORT_STEMS = "auth|pin|otp|cv[vc]|pat|pw"  # only as whole words
+SHORT_STEMS = "auth|pin|otp|cv[vc]|pat|pw"  # These count only as whole words.
 
-# Matched against a name's words, in lower case and joined by `_`. The first that fits decides.
+# These are matched against a name's words, in lower case and joined by `_`. The first that fits decides.
 _NAMES = (
     (
         Secrecy.NONE,
@@ -60,14 +60,15 @@ _DESCRIPTIONS = word_set(
     " scope scopes role roles method mode provider address symbol amount currency label description title status"
     " field prefix header env algorithm fingerprint required enabled"
 )
-_LESS_SURE = {Secrecy.PASSWORD: Secrecy.TOKEN, Secrecy.SECRET: Secrecy.KEY, Secrecy.TOKEN: Secrecy.KEY}  # after others
+_LESS_SURE = {Secrecy.PASSWORD: Secrecy.TOKEN, Secrecy.SECRET: Secrecy.KEY, Secrecy.TOKEN: Secrecy.KEY}
 NAMING_KEYS = frozenset({"name", "key", "parametername", "parameterkey", "selector", "label", "field", "element"})
 _VALUE_KEYS = frozenset({"value", "parametervalue", "text"})
 
 _WORD = r"(?:[A-Z]?[a-z]{1,15}+(?:[A-Z][a-z]{2,15}+){0,5}+|[A-Z]{1,15}+)"
 _WORDS = rf"_{{0,2}}{_WORD}(?:(?:,? |[_.'-]){_WORD})*+"
 _NAME = rf"[~.]{{0,2}}/?\.?{_WORD}\d?(?:[_./:@-]\.?(?:{_WORD}\d{{0,2}}|\d{{1,4}}))++"
-_PUBLIC = r"[a-z]{0,3}[A-Z]{2,6}\d?(?:\.e)?|0x[0-9a-fA-F]{40}|\d{1,3}"  # a ticker, a contract's address, a small number
+# This matches a ticker, a contract's address or a small number.
+_PUBLIC = r"[a-z]{0,3}[A-Z]{2,6}\d?(?:\.e)?|0x[0-9a-fA-F]{40}|\d{1,3}"
 _LOCATION = r"arn:aws[\w:/+=.@-]++|projects/[\w-]++/secrets/[\w/-]++|(?:op|vault)://[\w ./-]++"
 _STAND_IN = (
     r"\$[A-Z_][A-Z\d_]*+|\$\d|\$\{[\w.]++\}|\$\(.*\)|\$?\{\{.*\}\}|#?\{[A-Za-z_.]*+\}|%[A-Z_]++%|%(?:\(\w++\))?s"
@@ -88,7 +89,7 @@ def _secrecy_of(name: str) -> Secrecy:
             rest = set(words[found.end() :].split("_")) - _VARIANTS - {""}
             if not rest:
                 return secrecy
-            if words.endswith("secret_id"):  # a name to AWS, and a credential to Vault
+            if words.endswith("secret_id"):  # This is a name to AWS, and a credential to Vault.
                 return Secrecy.TOKEN
             if rest.isdisjoint(_DESCRIPTIONS):
                 return _LESS_SURE.get(secrecy, Secrecy.NONE)
@@ -156,7 +157,7 @@ def is_credential(value: str, secrecy: Secrecy) -> bool:
         return False
     if secrecy is Secrecy.PASSWORD or compiled(r"(?i)(?:bearer|basic|token) \S++").fullmatch(value):
         return True
-    if is_name and ("/" in value or value.count("-") < 3):  # more words than that may be a passphrase
+    if is_name and ("/" in value or value.count("-") < 3):  # More words than that may be a passphrase.
         return False
     if secrecy is Secrecy.SECRET:
         return value.lower() not in ("basic", "bearer", "oauth", "oauth2", "required", "optional", "include", "omit")
@@ -180,12 +181,12 @@ def is_random(value: str) -> bool:
 
 
 def _is_unreadable(run: str) -> bool:
-    """Digits lie among its letters, or it changes case too often to be words."""
+    """Say whether digits lie among its letters, or it changes case too often to be words."""
     in_words = sum(map(len, compiled(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}").findall(run)))
     return len(compiled(r"\d[A-Za-z]").findall(run)) > 1 or (not run.isdigit() and in_words * 2 < len(run))
 
 
 def hidden(credential: str) -> str:
-    """The mask, after the scheme and host if the credential is itself a URL."""
+    """Give the mask, after the scheme and host if the credential is itself a URL."""
     url = compiled(r"([\w+:]{1,30}://)(?:[^\s/?#\\]*@)?([^\s/?#\\]*)").match(credential)
     return f"{url[1]}{url[2]}/{MASK}" if url else MASK

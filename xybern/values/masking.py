@@ -1,4 +1,4 @@
-"""Hiding the credentials in what is stored or shown, by the names of their keys and by their shapes."""
+"""This module hides the credentials in what is stored or shown, by their keys' names and by their shapes."""
 
 from typing import Any
 
@@ -13,19 +13,19 @@ _CREDENTIALS = Filter(mask_text, by_name=True)
 
 
 def mask(value: Any) -> Any:
-    """A JSON value with its credentials hidden. It is `value` itself if that has none."""
+    """Give a JSON value with its credentials hidden. It is `value` itself if that has none."""
     return map_texts(value, _CREDENTIALS)
 
 
 def mask_encoded(arguments: dict[str, Any], encoded: bytes) -> tuple[dict[str, Any], bytes]:
-    """`arguments`, which `encoded` encodes, masked and encoded. Most hold no credential, and are not walked."""
+    """Mask and encode `arguments`, which `encoded` encodes. Most hold no credential, and are not walked."""
     if not clues_in(encoded) or (masked := mask(arguments)) is arguments:
         return arguments, encoded
     return masked, encode(masked)
 
 
 def mask_schema(schema: Any, name: str = "") -> Any:
-    """A JSON Schema that keeps its shape, with the credentials among its defaults and examples hidden."""
+    """Give a JSON Schema that keeps its shape, with the credentials among its defaults and examples hidden."""
     if isinstance(schema, list):
         return [mask_schema(part, name) for part in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""Changing the texts in a value while keeping its shape. It serves a tool's results, and its arguments when stored."""
+"""This module changes the texts in a result or in stored arguments, and keeps the value's shape."""
 
 import sys
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
@@ -17,7 +17,7 @@ from xybern.values.form import MAX_DEPTH, is_scalar
 from xybern.values.labels import MASK, Secrecy
 
 _HOLD_NO_DATA = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType)
-_MAX_WORDS = 200  # of a list that may be a command
+_MAX_WORDS = 200  # A longer list is not read as a command.
 
 
 def unchanged(text: str) -> str:
@@ -25,15 +25,15 @@ def unchanged(text: str) -> str:
 
 
 class Filter(Struct, frozen=True):
-    """What is done to each text."""
+    """A filter says what is done to each text."""
 
     hide: Callable[[str], str]
-    by_name: bool = False  # whether it also hides a value that its key marks as a credential
+    by_name: bool = False  # It also hides a value that its key marks as a credential.
     max_length: int | None = None
-    only_looks: bool = False  # it raises `WouldChange` in place of making a change, and runs none of the program's code
+    only_looks: bool = False  # It raises `WouldChange` in place of changing, and runs none of the program's code.
 
     def __call__(self, text: str) -> str:
-        text = self.hide(text)  # before shortening, which could cut a secret down to something unrecognisable
+        text = self.hide(text)  # Shortening first could make a secret unrecognisable.
         return text if self.max_length is None or len(text) <= self.max_length else text[: self.max_length - 1] + "…"
 
 
@@ -46,18 +46,18 @@ class Unwalkable(ValueError):
 
 
 def map_texts(value: Any, change: Filter) -> Any:
-    """A copy with `change` applied to each text, or `value` itself if that changes none."""
+    """Give a copy with `change` applied to each text, or `value` itself if that changes none."""
     return _ResultWalk(change).changed(value, Secrecy.NONE)
 
 
 def map_error(error: Exception, change: Filter) -> Exception:
-    """The error with its texts changed in place, or where that cannot be done, another that is caught like it."""
+    """Change an error's texts in place, or where that cannot be done, make another that is caught like it."""
 
     def change_part(name: str, part: object) -> object:
         try:
             return map_texts({name: part}, change)[name]
         except Unwalkable:
-            return part  # what shows of it in the error's message is dealt with there
+            return part  # What shows of it in the error's message is dealt with there.
 
     return filtered_error(error, change, change.hide, change_part)
 
@@ -65,7 +65,7 @@ def map_error(error: Exception, change: Filter) -> Exception:
 class _ResultWalk:
     def __init__(self, change: Filter) -> None:
         self._change = change
-        self._open: dict[int, bool] = {}  # the containers above this point, and whether a part leads back to each
+        self._open: dict[int, bool] = {}  # This says of each enclosing container whether a part leads back to it.
         self._done: dict[tuple[int, Secrecy], tuple[object, object]] = {}
         self._keys: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""RE2, which scans any text in linear time. It is imported, and a pattern is compiled, only when first needed."""
+"""RE2 scans any text in linear time. It is imported, and a pattern is compiled, only when first needed."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ _of_parents: list[object] = []
 
 
 def as_bytes(text: str) -> bytes:
-    """One byte for each character, so that positions in it are positions in the text."""
+    """Give one byte for each character, so that positions in it are positions in the text."""
     return text.encode("ascii", "replace")
 
 
@@ -23,7 +23,7 @@ def spans(pattern: str, data: bytes) -> Iterator[tuple[int, int]]:
 
 
 class Scanner:
-    """Says in one pass which of several patterns occur."""
+    """This says in one pass which of several patterns occur."""
 
     def __init__(self, *patterns: str) -> None:
         self._patterns = patterns

@@ -1,19 +1,19 @@
-"""Cutting arguments down to what is stored of them. What is cut becomes unreadable, so nothing takes it for whole."""
+"""Long arguments are cut before they are stored. What is cut becomes unreadable, so nothing takes it for whole."""
 
 from typing import Any
 
 from xybern.values.form import UNREADABLE, encode
 
 MAX_STORED = 1 << 20
-SHORTENED = "shortened"  # begins what such a value says of itself
+SHORTENED = "shortened"  # A shortened value's description begins with this.
 
-_LEAST = 512  # bytes of room that are worth giving to a part
-_NOTE = 128  # bytes that the note of a cut may take
+_LEAST = 512  # A part gets at least this many bytes, or none.
+_NOTE = 128  # The note of a cut may take this many bytes.
 _DEEPEST = 8
 
 
 def shortened(value: Any, room: int = MAX_STORED, depth: int = 0) -> Any:
-    """A JSON value that is too long for `room` bytes, made to fit. Its short parts stay whole."""
+    """Make a JSON value fit in `room` bytes. Its short parts stay whole."""
     room -= _NOTE
     if type(value) is dict and depth < _DEEPEST:
         return _fields(value, room, depth)
@@ -21,7 +21,7 @@ def shortened(value: Any, room: int = MAX_STORED, depth: int = 0) -> Any:
         return _items(value, room, depth)
     text = value if type(value) is str else encode(value).decode()
     each = room // 2
-    while len(encode(ends := {"begins": text[:each], "ends": text[-each:]})) > room:  # escapes take more than a byte
+    while len(encode(ends := {"begins": text[:each], "ends": text[-each:]})) > room:  # Escapes take more than a byte.
         each = each * 2 // 3
     return {UNREADABLE: f"{SHORTENED} from {len(text):,} characters", **ends}
 

@@ -7,7 +7,7 @@ from xybern.values.scanning import spans
 
 _HEX, _ALNUM, _URL_SAFE, _BASE64 = "[0-9a-fA-F]", "[A-Za-z0-9]", r"[\w-]", r"[\w+/=-]"
 
-# What follows, and the prefixes that it follows. Lengths are lower bounds, since makers lengthen their tokens.
+# This maps a token's body to its prefixes. Lengths are lower bounds, since makers lengthen their tokens.
 _PREFIXED = {
     rf"{_ALNUM}{{20,}}": (
         "gh[posur]_",  # GitHub
@@ -59,7 +59,7 @@ _PREFIXED = {
     ),  # HubSpot, Plaid
     rf"{_URL_SAFE}{{22}}\.{_ALNUM}{{24}}\.{_ALNUM}{{20}}": (r"[ps]at\.",),  # Harness
 }
-# Formats with no prefix of their own: a part that each must hold, and the whole.
+# These formats have no prefix, so a part that each must hold is mapped to the whole.
 _OTHERS = {
     r"\dQ~": r"[\w~.]{3}\dQ~[\w~.-]{30,33}[\w~-]",  # Entra ID
     r"\.atlasv1\.": rf"{_ALNUM}{{14}}\.atlasv1\.{_BASE64}{{60,}}",  # Terraform
@@ -74,14 +74,15 @@ _OTHERS = {
 _PREFIXES = "|".join(prefix for prefixes in _PREFIXED.values() for prefix in prefixes)
 PREFIX_CLUE, OTHER_CLUE = rf"(?:{_PREFIXES})[\w+/=.-]{{8}}", "|".join(_OTHERS)
 _TOKEN = "|".join(f"(?:{'|'.join(prefixes)}){rest}" for rest, prefixes in _PREFIXED.items())
-_ESCAPE = r"(?:%[0-9A-Fa-f]{2}|\\[nrt]|\\u[0-9a-f]{4}|\[[\d;]*m|bot)\Z"  # which ends in a letter, but not a word
+# An escape ends in a letter, but is not a word.
+_ESCAPE = r"(?:%[0-9A-Fa-f]{2}|\\[nrt]|\\u[0-9a-f]{4}|\[[\d;]*m|bot)\Z"
 
 
 def find_prefixed(text: str, data: bytes) -> Iterator[tuple[int, int]]:
     for start, end in spans(_TOKEN, data):
         if _is_token(text, start, end):
             yield start, end
-        else:  # a name such as task-list may lead into one
+        else:  # A name such as task-list may lead into one.
             for first, last in spans(_TOKEN, data[start + 1 : end + 2000]):
                 if start + 1 + first >= end:
                     break
@@ -113,9 +114,9 @@ def _stands_apart(text: str, start: int, end: int) -> bool:
     if compiled(r"\.(?:com|net|org|io|dev|app|ai|co|xyz|example)(?![\w.])").match(after) or (
         before.endswith("://") and after.startswith(".")
     ):
-        return False  # it is part of a host's name, which a mask never hides
+        return False  # It is part of a host's name, which a mask never hides.
     if compiled(r"[A-Za-z]{3,}_|gl[a-z]+-|xox").match(text, start, start + 12):
-        return True  # no word or encoding holds such a prefix by chance
+        return True  # No word or encoding holds such a prefix by chance.
     if before[-1:] in ("+", "/") and compiled(r"[+/][A-Za-z\d+/]{20}").match(after):
-        return not text[start:end].isalnum()  # it lies within base64
+        return not text[start:end].isalnum()  # It lies within base64.
     return not compiled(r"[A-Za-z0-9]\Z").search(before) or compiled(_ESCAPE).search(before) is not None

@@ -1,4 +1,4 @@
-"""The tests that a condition can make, one module to a family. A family is imported when a Charter first uses it."""
+"""Each module holds one family of a condition's tests, and is imported when a Charter first uses it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,7 @@ from xybern.charter.reader import Reader
 from xybern.charter.readings import as_text
 from xybern.model.request import Request
 
-Check = Callable[..., Truth]  # of one value, and for local tests the action too
+Check = Callable[..., Truth]  # A check takes one value, and a local check takes the request too.
 Binder = Callable[[Request], Check]  # A test with a `ref` has a check for each request.
 
 BUILDERS = {
@@ -39,15 +39,15 @@ BUILDERS = {
     "detect": "detect.detect",
     "either": "either.either",
 }
-# In the suspicious reading these also look at a value whole, where taking it apart would hide what they look for.
+# In a rule that restricts, these also test a value whole, since splitting it could hide what they look for.
 SECOND_LOOKS = {"command": "shell.as_arguments", "detect": "detect.by_name", "longer_than": "text.long_as_typed"}
-WHOLE = frozenset({"exists", "has"})  # judge a list itself, where the others judge its elements
-SLOW = frozenset({"command", "sql", "either"})  # one value can keep their parsers busy for a second
+WHOLE = frozenset({"exists", "has"})  # These test a list itself, not its elements.
+SLOW = frozenset({"command", "sql", "either"})  # One value can take these a second to parse.
 _LOCAL = frozenset({"under", "in_prompt"})
 
 
 def is_local(test: str, operand: Node) -> bool:
-    """Whether a test needs the file system or the prompt of the acting process."""
+    """Say whether a test needs the file system or the prompt of the acting process."""
     if test == "either" and isinstance(operand.value, dict):
         return not _LOCAL.isdisjoint(operand.value)
     return test in _LOCAL
@@ -61,13 +61,13 @@ def refers(node: Node) -> bool:
 
 
 class Operand(Struct):
-    """What was written after a test's name, and how it is to be read."""
+    """This is what was written after a test's name, and how it is to be read."""
 
     test: str
     node: Node
     reader: Reader
     strict: bool
-    fold: Callable[[str], str]  # makes texts that count as equal identical
+    fold: Callable[[str], str]  # This makes texts that count as equal identical.
     follow: Callable[[str, Node], Path | None]  # This reads the path of a `ref`.
 
     @property
@@ -76,7 +76,7 @@ class Operand(Struct):
 
     @property
     def across(self) -> Callable[[Any], Truth]:
-        """How the answers for the parts of one value combine."""
+        """Give the function that combines the answers for the parts of one value."""
         return every if self.strict else some
 
     def texts(self) -> list[str]:

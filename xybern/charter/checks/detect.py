@@ -1,4 +1,4 @@
-"""`detect`."""
+"""This module implements `detect`."""
 
 from xybern.charter.checks import Check, Operand, on_text
 from xybern.charter.detectors import Detector, read_detectors
@@ -27,6 +27,6 @@ def by_name(operand: Operand) -> Check:
 def _finds(detector: Detector, text: str) -> Truth:
     try:
         return detector(text) != text
-    except Exception as error:  # a plug-in's own fault
+    except Exception as error:  # A plug-in has failed.
         interrupts.reraise(error)
         return None

@@ -1,4 +1,4 @@
-"""`either`: where `any` asks one condition of a whole list, this lets each element pass a test of its own."""
+"""The `either` test lets each element of a list pass a different test."""
 
 from typing import Any
 

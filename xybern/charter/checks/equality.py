@@ -1,4 +1,4 @@
-"""`is`, `in`, `has` and `exists`."""
+"""This module implements `is`, `in`, `has` and `exists`."""
 
 from collections.abc import Callable
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""`host` and `cidr`."""
+"""This module implements `host` and `cidr`."""
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_network
 from typing import Any
@@ -13,7 +13,7 @@ from xybern.charter.readings import as_text
 Network = IPv4Network | IPv6Network
 
 _MAPPED = IPv6Network("::ffff:0:0/96")
-_TRANSLATED = (IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))  # may or may not reach the IPv4 address inside
+_TRANSLATED = (IPv6Network("::/96"), IPv6Network("64:ff9b::/96"))  # These may or may not reach the IPv4 address inside.
 
 
 class _Hosts(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""`gt`, `ge`, `lt` and `le`."""
+"""This module implements `gt`, `ge`, `lt` and `le`."""
 
 import operator
 from decimal import Decimal
@@ -10,7 +10,7 @@ from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth
 from xybern.charter.readings import as_number
 
-_FLOAT_DIGITS = 15  # up to so many, floats compare as their decimal forms do
+_FLOAT_DIGITS = 15  # Floats this short compare as their decimal forms do.
 
 
 class _Comparison(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""`sql`."""
+"""This module implements `sql`."""
 
 from xybern.charter.checks import Check, Operand, on_text
 from xybern.charter.logic import Truth
@@ -17,7 +17,7 @@ def sql(operand: Operand) -> Check:
     across = operand.across
 
     def check(text: str) -> Truth:
-        from xybern.charter.parsers.statements import kinds  # sqlglot takes longer to import than all of us
+        from xybern.charter.parsers.statements import kinds  # sqlglot is slow to import.
 
         return across(None if kind is None else kind in wanted for kind in kinds(text))
 

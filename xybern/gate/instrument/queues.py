@@ -1,4 +1,4 @@
-"""Following work through queues, so that a worker which one session started does not do another's work as its user.
+"""A scope follows work through queues, so that a shared worker never does one user's job as another user.
 
 A worker moves to the session of each job that it takes. It never gains a user that way, since it may be gathering
 several jobs to do together.
@@ -26,7 +26,7 @@ _own_threads: WeakSet[object] = WeakSet()
 
 def follow_through_queues() -> None:
     when_imported("queue", partial(_patch, "put", "get"))
-    when_imported("asyncio.queues", partial(_patch, "put_nowait", "get_nowait"))  # which `put` and `get` end in
+    when_imported("asyncio.queues", partial(_patch, "put_nowait", "get_nowait"))  # `put` and `get` call these.
 
 
 def note_own_thread() -> None:
@@ -35,7 +35,7 @@ def note_own_thread() -> None:
 
 
 class _Traffic:
-    """Who put each of the items that are in one queue."""
+    """This records who put each of the items that are in one queue."""
 
     def __init__(self) -> None:
         self.takers: WeakSet[object] = WeakSet()
@@ -59,14 +59,14 @@ class _Traffic:
 
 
 def _patch(put: str, get: str, module: ModuleType) -> None:
-    if module.Queue.__module__ != module.__name__:  # gevent has put its own there, which cannot be changed
+    if module.Queue.__module__ != module.__name__:  # gevent has put its own there, which cannot be changed.
         return
     setattr(module.Queue, put, _putting(getattr(module.Queue, put), module.LifoQueue))
     setattr(module.Queue, get, _getting(getattr(module.Queue, get), module.LifoQueue))
 
 
 def _traffic(queue: object, scope: Scope, stack: type) -> _Traffic | None:
-    """None until a session uses the queue, and for a stack, which is how libraries keep their spare connections."""
+    """Give None until a session uses the queue, and for a stack, where libraries keep spare connections."""
     traffic: _Traffic | None = getattr(queue, _TRAFFIC, None)
     if traffic is None and scope.session is not None and not isinstance(queue, stack):
         return vars(queue).setdefault(_TRAFFIC, _Traffic())  # type: ignore[no-any-return]
@@ -78,7 +78,7 @@ def _putting(put: Function, stack: type) -> Function:
     def put_from_scope(queue: object, /, item: object, *args: Any, **kwargs: Any) -> Any:
         scope = SCOPE.get()
         traffic = _traffic(queue, scope, stack)
-        if traffic is None or runner() in traffic.takers:  # whoever takes and puts is giving back what was borrowed
+        if traffic is None or runner() in traffic.takers:  # A taker that puts is returning what it borrowed.
             return put(queue, item, *args, **kwargs)
         traffic.add(item, scope)
         try:
@@ -106,7 +106,7 @@ def _getting(get: Function, stack: type) -> Function:
 
 
 def _is_inherited(scope: Scope) -> bool:
-    """False for the code that opened the session, which has said for itself whose work it does."""
+    """Say whether the scope came from other code, and not from a session that this code opened."""
     if scope.session is None or scope.session.block is None:
         return scope.session is not None and scope.active_call is not None and not scope.active_call.sites
     return not scope.session.block.opened_here()
@@ -125,14 +125,14 @@ def _taking_work(worker: Scope, sender: Scope) -> Scope:
         block.serves_others = True
     if sender.session is None or (
         worker.active_call is not None and worker.active_call.sites
-    ):  # a tool keeps its own grants
+    ):  # A tool keeps its own grants.
         return worker if same_user else worker.anonymous()
     sender = replace(sender, active_call=sender.active_call and ActiveCall(sender.active_call.call, []), state=None)
     return sender if same_user else sender.anonymous()
 
 
 def _takes_for_another() -> bool:
-    """As in `wait_for(queue.get())` or `to_thread(queue.get)`, where the worker's own context is out of our reach."""
+    """Say whether this runs on a worker's behalf, as in `wait_for(queue.get())` or `to_thread(queue.get)`."""
     taker: Any = runner()
     if hasattr(taker, "get_coro"):
         return getattr(taker.get_coro(), "__qualname__", None) == "Queue.get"

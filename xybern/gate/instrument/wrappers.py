@@ -1,4 +1,4 @@
-"""Putting the gate in front of a function of any of the four kinds, which stays a function of that kind."""
+"""A guard puts the gate in front of a function, and is of the same kind: plain, async or a generator."""
 
 import inspect
 import sys

@@ -68,7 +68,7 @@ def handoffs(tx: Transaction, chain: str) -> list[Record]:
 
 
 def hands_over(record: Record | Decision) -> bool:
-    """Whether it is a hand-off that took place. A refusal that was only observed stopped nothing."""
+    """Say whether it is a hand-off that took place. A refusal that was only observed stopped nothing."""
     return record.target is not None and (record.verdict == "allow" or not record.enforced)
 
 

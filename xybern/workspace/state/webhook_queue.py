@@ -112,7 +112,7 @@ def claim(sql: Sql, workspace: int, destination: str, now: int, seconds: float) 
 
 
 def _is_too_soon_for_slack(sql: Sql, workspace: int, destination: str, now: int, until: int) -> bool:
-    """Whether any server has just sent a message there, or has just claimed one, which made it due near `until`."""
+    """Say whether any server has just sent a message there, or has just claimed one, which made it due near `until`."""
     statement = """
         SELECT 1 FROM destinations d WHERE workspace = ? AND id = ? AND kind = 'slack' AND (
             delivered > ? OR failed > ? OR EXISTS (
