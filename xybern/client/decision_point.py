@@ -22,6 +22,7 @@ from xybern.exceptions import XybernError
 from xybern.journal.delivery import catch_up
 from xybern.model.access import KEY_TAG_END
 from xybern.model.agents import Process
+from xybern.model.captions import without_caption
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import BuiltIn, Evaluation
@@ -29,6 +30,7 @@ from xybern.model.record import Line, sha256, to_json
 from xybern.model.request import Context, History, Request, Trail
 from xybern.protocol.wire import DecisionRequest, DecisionResponse, Reported, StaleCharter
 from xybern.util.text import warn
+from xybern.values.form import encode
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -230,9 +232,11 @@ class RemoteDecisionPoint:
         if not self.state_cache.state().confirmed:
             self.state_watch.sync(deadline, retries=())  # This raises the reason.
             raise StaleCharter("The Charter was confirmed only after this call had been evaluated")
+        approved = without_caption(request.action, request.arguments)
+        encoded = request.encoded if approved is request.arguments else encode(approved)
         return Reported(
             *(evaluation.verdict, evaluation.rule, evaluation.reason),
-            fingerprint=self._signing.fingerprint(request.agent, request.encoded),
+            fingerprint=self._signing.fingerprint(request.agent, encoded),
             amounts={charge.counter: charge.amount for charge in evaluation.charges},
             approvers=evaluation.approvers,
             expires=evaluation.expires,

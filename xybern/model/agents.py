@@ -9,6 +9,7 @@ from xybern.model.evaluation import Mode
 
 CUSTOM = "custom"  # the framework of an agent that names none
 HEARTBEAT = 10.0  # seconds between a process's reports
+TOO_LARGE = "the definition"  # This is the one part of a pinned definition that is too large to show.
 
 
 class Tool(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ from typing import Any
 from xybern.bridges.mcp.messages import Message, member
 from xybern.bridges.mcp.schemas import Schema
 from xybern.gate.gate import Gate
-from xybern.model.agents import Pin, Profile, Tool
+from xybern.model.agents import TOO_LARGE, Pin, Profile, Tool
 from xybern.model.record import sha256
 from xybern.values.form import OverLimit, clean_text, plain
 from xybern.values.masking import mask_text
@@ -83,7 +83,7 @@ def _shown(definition: Message) -> dict[str, str]:
     try:
         return dict(_parts("", plain(definition)))
     except OverLimit:
-        return {"the definition": "too large to show"}
+        return {TOO_LARGE: "too large to show"}
 
 
 def _parts(path: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from xybern.model.admin import Answer, Conflict, Escalation, NotFound
+from xybern.model.captions import without_caption
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Evaluation
 from xybern.model.names import action_key, agent_key, random_id
@@ -180,5 +181,8 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
 def fingerprints(secrets: Secrets, request: Request) -> Fingerprints:
     """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
     names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
-    unbound = secrets.fingerprint(encode([names, request.user, action_key(request.action), request.arguments]))
-    return secrets.fingerprint(unbound + request.binding.digest.encode()), unbound
+    call = [names, request.user, action_key(request.action)]
+    unbound = secrets.fingerprint(encode([*call, request.arguments]))
+    approved = without_caption(request.action, request.arguments)
+    own = unbound if approved is request.arguments else secrets.fingerprint(encode([*call, approved]))
+    return secrets.fingerprint(own + request.binding.digest.encode()), unbound
