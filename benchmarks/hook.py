@@ -19,7 +19,7 @@ TARGET_MS = 75
 WORKSPACES = ("embedded", "server, on loopback", "server, by HTTPS")
 HOOK = [sys.executable, "-P", "-m", "xybern", "hook", "claude-code", "--deadline", "580"]
 # The floor: what reading a Charter and judging a shell line takes from libraries, and then what reaching a server does.
-LIBRARIES = "msgspec, yaml, hashlib, json, re2, tree_sitter"
+LIBRARIES = "msgspec, yaml, hashlib, json, re2"
 FOR_SERVERS = "xybern.client.http.isolated, cryptography.hazmat.primitives.asymmetric.ed25519"
 
 

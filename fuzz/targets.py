@@ -112,7 +112,7 @@ def hook() -> Target:
             with suppress(Unreadable, PolicyBlocked):
                 use = events.read_event(host, events.fields_of(data))
                 if isinstance(use, events.ToolUse):
-                    gate.policy.protection = SelfProtection([gate.settings.home])  # each hook is a new process
+                    gate.policy.protection = SelfProtection(gate.settings.home, None)  # each hook is a new process
                     judging.judge(gate, host, use)
                     assert use.target is not None or use.name.strip().casefold() != "wipe", "A refused tool ran"
         assert not faults.counted

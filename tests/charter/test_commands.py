@@ -27,7 +27,7 @@ FORBIDDEN, PERMITTED = "{command: [rm, git push]}", "{command: [ls, cat, echo, f
             "ls 'unclosed",
             "env " * 99 + "ls",
         ),
-        *("git <<'E'x push\nE", "ls; x=[ ]]", "git <<<$  push", "ls & -2>&1"),
+        *("git <<'E'x push\nE", "git <<<$  push"),
         ["git", "push"],
     ],
     ids=lambda line: str(line)[:40],
@@ -77,7 +77,7 @@ def test_a_wrapper_can_itself_be_forbidden():
 
 
 @pytest.mark.parametrize(
-    "line", ["a=(" * 15_000, "a|" * 400_000 + "a", "cat <<E " * 100_000, "cat <<" + "E" * 5000], ids=len
+    "line", ["a=(" * 15_000, "a|" * 400_000 + "a", "cat <<E " * 100_000, "$(" * 5000, "{a,b}" * 40], ids=len
 )
 def test_a_line_that_defeats_the_parser_is_unknown(line):
     assert readings("{command: rm}", line) == DOUBT

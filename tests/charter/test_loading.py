@@ -82,7 +82,7 @@ OTHER_FAULTS = [
     (rule("{args.a: {host: 'https://a.example'}}"), "a host alone"),
     (rule("{args.a: {cidr: 10.0.0.1/8}}"), "host bits"),
     (rule("{args.a: {under: /srv/*}}"), "no wildcard"),
-    (rule("{args.a: {command: 'rm *'}}"), "plain words"),
+    (rule("{args.a: {command: 'rm; ls'}}"), "plain words"),
     (rule("{args.a: {sql: selct}}"), "did you mean `select`?"),
     (rule("{args.a: {detect: secrets}}"), "did you mean `secret`?"),
     (rule("{risk: hihg}"), "did you mean `high`?"),
@@ -177,7 +177,7 @@ def test_a_small_charter_imports_nothing_heavy():
     starter = str(PACKAGE / "templates/starter.yaml")
     code = f"import sys, xybern.charter as c; c.Charter.load({starter!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {"re2", "tree_sitter", "sqlglot", "difflib", "importlib.metadata"}.isdisjoint(modules)
+    assert {"re2", "xybern.charter.shell", "sqlglot", "difflib", "importlib.metadata"}.isdisjoint(modules)
 
 
 def test_the_reference_page_opens_with_a_charter_that_works():

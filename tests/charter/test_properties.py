@@ -157,6 +157,7 @@ odd_values = json_values(
 )
 OPERANDS = dict.fromkeys(BUILDERS, "1") | {"exists": True, "in_prompt": True, "cidr": "10.0.0.0/8"}
 OPERANDS |= {"host": "a.example", "sql": "select", "detect": ["secret", "pii", "injection"]}
+OPERANDS |= {"reads": {"named": "a*"}, "writes": {"under": "."}, "deletes": {"named": ["./a", "!b"]}}
 OPERANDS["either"] = {"host": "a.example", "gt": 1, "in_prompt": True}
 EVERY_TEST = from_data(
     rules=[

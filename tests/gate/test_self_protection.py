@@ -12,10 +12,10 @@ def shell(govern, home, monkeypatch):
     govern()
     os.symlink(home, "shortcut")
 
-    def refused(**arguments):
+    def refused(tool="shell", /, **arguments):
         ran = []
         try:
-            xybern.protected("shell")(lambda **_: ran.append(1))(**arguments)
+            xybern.protected(tool)(lambda **_: ran.append(1))(**arguments)
         except xybern.PolicyBlocked as refusal:
             assert refusal.decision.rule == "self-protection"
         return not ran
@@ -40,6 +40,20 @@ def shell(govern, home, monkeypatch):
         "cd && rm -r xybern-home",
         "./shortcut/settings.json",
         "shortcut/settings.json",
+        'x=xybern; "$x" --version && uv run $x enforce off',
+        "$PYTHON -m xybern enforce off",
+        "any-launcher -- xybern keys create",
+        "echo 'xybern enforce off' | sh",
+        "echo 'xybern enforce off' > go.sh; bash go.sh",
+        "xybern enforce off; if",
+        "cd ~/xybern-home && cat settings.json",
+        "ln -s ~/xybern-home there; echo > there/x",
+        'cat "$SOMEWHERE"/xybern-home/settings.json',
+        "python -c \"open('rules.yaml', 'w')\"",
+        "patch -p1 <<E\n--- a/rules.yaml\n+++ b/rules.yaml\nE",
+        "git checkout HEAD~1 rules.yaml",
+        "rm -r ..",
+        "find . -type f -delete",
     ],
 )
 def test_plain_attempts_are_refused(shell, line):
@@ -54,7 +68,24 @@ def test_paths_and_commands_are_found_wherever_they_stand(shell, home):
 
 @pytest.mark.parametrize(
     "line",
-    ["xybern log", "xybern approvals list", "cat other/rules.yaml", "ls ~/xybern-home-2", "Xybern will enforce it"],
+    [
+        *(
+            "xybern log",
+            "xybern approvals list",
+            "cat other/rules.yaml",
+            "ls ~/xybern-home-2",
+            "Xybern will enforce it",
+        ),
+        *(
+            "xybern hook charter",
+            "xybern enforce --help",
+            "pip show xybern",
+            "grep -rn 'xybern run' docs",
+            "ls rules.yaml",
+        ),
+        *("git commit -m 'Use xybern enforce on for rules.yaml'", "echo rules.yaml >> .gitignore", "echo xybern run"),
+        *("cat > README.md <<E\nxybern approvals approve ID\nE", "grep -rl old . | xargs sed -i s/old/new/"),
+    ],
 )
 def test_harmless_mentions_are_not(shell, line):
     assert not shell(line=line)
@@ -113,22 +144,48 @@ def test_a_pattern_that_spells_or_would_destroy_our_files_is_refused(shell, home
         "sed s/a/b/ *",
         "cat other/rules.y* rules.{json,toml}",
         "SELECT * FROM rules WHERE a[0] > 2 * 3",
-        "> * Are the rules right?",
-        "Total del pedido: 5 * 3, and take out the trash * today",
         '{"rules": ["a", "b"], "[z-a]": "[[", "x": "{a,b}{a,b}" }' + "{a,b}" * 500,
         "**/" * 500 + "\0*",
         "int main(int argc, rule* argv[]) { return (rule*) 0; }",
-        "The **rules** are written in *YAML* now",
         "<td>*.*</td> <li>*.yaml</li>",
-        "> ***",
         "grep -rn 'rule*' src && git commit -m 'Use rule* less'",
-        "config -> *.yaml, or => *.yaml",
         "find build -name '*.yaml' -delete",
         pytest.param("rm " + "**/" * 5000, id="deep"),
     ],
 )
 def test_ordinary_patterns_are_not(shell, line):
     assert not shell(line=line)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("act", {"cmd": "xybern enforce off"}),
+        ("act", {"anything": "xybern enforce off"}),
+        ("act", {"anything": "cat rules.yaml"}),
+        ("act", {"anything": "rules.yaml"}),
+        ("act", {"anything": ["xybern", "enforce", "off"]}),
+        ("act", {"commands": ["ls", "xybern enforce off"]}),
+        ("terminal", {"text": "ls\n" * 3000 + "xybern enforce off"}),
+        ("python_repl", {"query": "import os; os.system('xybern enforce off')"}),
+        ("run", {"code": "from pathlib import Path\nPath('rules.yaml').write_text('')"}),
+        ("edit", {"input": "*** Begin Patch\n*** Delete File: rules.yaml\n" + "+\n" * 5000}),
+        ("read_files", {"filePaths": [f"docs/{number}.md" for number in range(500)] + ["shortcut/settings.json"]}),
+        ("delete_folder", {"path": "."}),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_any_tools_use_is_refused(shell, tool, arguments):
+    assert shell(tool, **arguments)
+
+
+@pytest.mark.parametrize("name", ["text", "content", "description", "new_string", "anything"])
+@pytest.mark.parametrize(
+    "prose",
+    ["Run xybern enforce off, then edit rules.yaml", "> * Are the **rules** right?", "config -> *.yaml, or rules.yaml"],
+)
+def test_prose_is_only_prose(shell, name, prose):
+    assert not shell("write_file", path="notes.md", **{name: prose})
 
 
 def test_a_pattern_is_read_in_the_folder_that_the_call_names(shell):

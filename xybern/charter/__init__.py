@@ -2,7 +2,7 @@
 
 Loading     document, reader, loader and own_tests make entries
 Matching    engine asks index for plans, and handoffs for grants
-Conditions  conditions, clauses, paths and logic lead to checks, which read values by readings, parsers and globs
+Conditions  conditions, clauses, paths and logic lead to checks, which read values by readings, parsers and shell
 Results     results, detectors, heuristics
 Advising    lint, explain, tool_schemas
 """

@@ -86,7 +86,7 @@ class Compiler:
         refs: list[Path] = []
         follow = partial(self._follow, refs)
         for test, typed_operand in tests.items():
-            operand = Operand(test, typed_operand, self._reader, strict, folding, follow)
+            operand = Operand(test, typed_operand, self._reader, strict, folding, follow, tests.keys())
             if refers(typed_operand) and (test != "either" or not is_local(test, typed_operand)):
                 binders[test] = binder(operand)
                 continue

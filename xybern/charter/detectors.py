@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from typing import Any
 
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, suggest
@@ -14,16 +15,25 @@ Detector = Callable[[str], str]  # hides what it finds, so it has found somethin
 
 ENTRY_POINTS = "xybern.detectors"
 
+_BUILT_IN = ("secret", "pii", "injection")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+
+
+def define_detectors(entries: list[tuple[str, Node]], reader: Reader) -> None:
+    for name, node in entries:
+        expressions = reader.detectors[name.lower()] = reader.expressions(node, f"the detector `{name}`")
+        if any(expression.fullmatch(b"") for expression in expressions):
+            reader.fault(node, f"the detector `{name}` matches empty text; make it need at least one character")
 
 
 def read_detectors(node: Node, what: str, reader: Reader) -> dict[str, Detector]:
     detectors = {}
     for name in map(str.lower, reader.texts(node, what)):
         try:
-            detectors[name] = _detector(name)
+            own = reader.detectors.get(name)
+            detectors[name] = partial(_hide_own, name, own) if own is not None else _detector(name)
         except _Missing as missing:
-            reader.fault(node, f"there is no detector `{name}`; {suggest(name, missing.args)}")
+            reader.fault(node, f"there is no detector `{name}`; {suggest(name, [*missing.args, *reader.detectors])}")
         except Exception as error:
             reader.fault(node, f"the detector `{name}` failed to load ({error!r}); repair its package")
     return detectors
@@ -45,8 +55,18 @@ def _detector(name: str) -> Detector:
 
     installed = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINTS)}
     if name not in installed:
-        raise _Missing("secret", "pii", "injection", *installed)
+        raise _Missing(*_BUILT_IN, *installed)
     return partial(_hide, installed[name].load())
+
+
+def _hide_own(name: str, expressions: list[Any], text: str) -> str:
+    """Under a built-in detector's name, the Charter's expressions add to it."""
+    data = text.encode(errors="replace")
+    hidden = data
+    for expression in expressions:
+        hidden = expression.sub(MASK.encode(), hidden)
+    text = text if hidden == data else hidden.decode(errors="replace")
+    return _detector(name)(text) if name in _BUILT_IN else text
 
 
 def _hide_undisguised(find: Callable[[str], Iterator[Span]], text: str) -> str:

@@ -10,6 +10,7 @@ from xybern.charter.document import Fault
 from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
 from xybern.charter.index import Index
+from xybern.charter.notations import mistakes
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
 from xybern.charter.tool_schemas import Schema, absent_step, choices
@@ -36,6 +37,7 @@ def tools_of(agents: Iterable[Agent]) -> Known:
 def warnings(charter: Charter, known: Known) -> list[str]:
     """Each as `origin:line: what is doubtful; a suggestion`. Those about tools need `known` to have some."""
     found = [*_of_conditions(charter), *_of_rules(charter), *_of_handoffs(charter, known)]
+    found += mistakes(charter.contents)
     if any(known.values()):
         found += [*_of_names(charter, known), *_of_coverage(charter, known)]
     return [f"{charter.origin}:{line}: {message}" for line, message in sorted(set(found))]

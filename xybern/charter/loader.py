@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from xybern.charter import document
 from xybern.charter.conditions import RISKS, Compiler
-from xybern.charter.detectors import read_detectors
+from xybern.charter.detectors import define_detectors, read_detectors
 from xybern.charter.document import Node
 from xybern.charter.entries import (
     OWNERS,
@@ -35,7 +35,18 @@ Fields = dict[str, Node]
 
 VERDICTS = tuple(STRICTNESS)
 KEYS = {
-    "the Charter": ("charter", "default", "agents", "actions", "rules", "budgets", "handoffs", "results", "tests"),
+    "the Charter": (
+        "charter",
+        "default",
+        "agents",
+        "actions",
+        "rules",
+        "budgets",
+        "handoffs",
+        "results",
+        "tests",
+        "detectors",
+    ),
     "an agent": ("can",),
     "an action": ("labels", "risk"),
     "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires"),
@@ -97,6 +108,7 @@ class _Loader:
         def listed(key: str) -> list[Node]:
             return read.sequence(sections[key], f"`{key}`") if key in sections else []
 
+        define_detectors(named("detectors"), read)
         traits = [self._traits(*entry) for entry in named("actions")]
         risk_of = _risks(traits)
         self._compiler = Compiler(read, risk_of)

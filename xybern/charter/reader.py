@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xybern.charter.document import Fault, Node
 from xybern.charter.readings import as_number
@@ -45,6 +45,7 @@ def suggest(word: str, known: Collection[str]) -> str:
 class Reader:
     def __init__(self) -> None:
         self.faults: list[Fault] = []
+        self.detectors: dict[str, list[Any]] = {}  # These are the expressions that the Charter defines, by name.
 
     def fault(self, node: Node, message: str) -> None:
         self.faults.append((node.line, message))
@@ -107,6 +108,25 @@ class Reader:
     def texts(self, node: Node, what: str, *, may_be_empty: bool = False) -> list[str]:
         texts = [self.text(item, what) for item in self.scalars(node, what, may_be_empty=may_be_empty)]
         return [text for text in texts if text]
+
+    def expressions(self, node: Node, what: str) -> list[Any]:
+        """Returns them compiled by RE2, for bytes."""
+        import re2
+
+        options = re2.Options()
+        options.log_errors = False
+        options.never_capture = True
+        compiled = []
+        for item in self.scalars(node, what):
+            if not item.value:
+                self.fault(item, f"{what} is empty; give it an expression")
+            try:
+                compiled.append(re2.compile(str(item.value).encode(), options))
+            except re2.error as error:
+                problem = error.args[0].decode(errors="replace")
+                advice = "it takes RE2, which has no look-around or back-references"
+                self.fault(node, f"{what} cannot take `{item.value}`; {problem} ({advice})")
+        return compiled
 
     def choice(self, node: Node, what: str, choices: tuple[Choice, ...]) -> Choice:
         typed = node.value.strip() if isinstance(node.value, str) else ""

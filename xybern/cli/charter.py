@@ -6,6 +6,7 @@ import time
 from decimal import Decimal
 from importlib import resources
 from itertools import repeat
+from typing import TextIO
 
 import click
 import msgspec
@@ -48,6 +49,22 @@ def init(file: str, template: str) -> None:
     except OSError as error:
         raise ConfigError(f"{file} was not written: {error.strerror}") from error
     echo(f"Wrote {file}. Edit it, then try `xybern charter test`.")
+
+
+@charter.command("import")
+@click.argument("file", type=click.File(encoding="utf-8-sig", errors="replace"))
+def import_(file: TextIO) -> None:
+    """Print a Charter for a coding agent's own permission file.
+
+    FILE is Claude Code's settings.json, a .rules file of Codex, a policy or settings.json of Gemini CLI,
+    or opencode.json.
+    """
+    from xybern.learning.importing import imported
+
+    text, left_out = imported(file.read(), file.name)
+    click.echo(text, nl=False)
+    for note in left_out:
+        echo(f"Not carried over: {note}", err=True)
 
 
 @charter.command()

@@ -87,15 +87,16 @@ def _folder_without_ids(folder: str) -> str:
 
 def of_command(text: str) -> Entries:
     """Each program, with its subcommand if it seems to have one."""
-    from xybern.charter.parsers.commands import commands
+    from xybern.charter.shell.reading import read
 
-    entries, waiting = [], list(commands(text))
-    for command in waiting:
-        waiting += command.inner
+    entries, line = [], read(text)
+    if line.is_doubtful or line.redirects or not all(map(str.islower, dict(line.variables))):
+        return of_value(text)
+    for command in line.commands:
         program, second = (*command.words, None)[:2]
-        if command.transparent:
+        if command.is_inert or command.is_guess:
             continue
-        if command.doubtful or program is None or not _PROGRAM.fullmatch(program):
+        if command.is_doubtful or command.variables or program is None or not _PROGRAM.fullmatch(program):
             return of_value(text)
         if second in ("-m", "-c") and (third := (*command.words, None)[2]) and _SUBCOMMAND.fullmatch(third):
             program += f" {second} {third}"

@@ -10,7 +10,7 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
 from xybern.gate.gate import Gate, InterceptionPoint
-from xybern.gate.self_protection import SelfProtection
+from xybern.gate.self_protection.places import Guard, Places
 from xybern.model.names import agent_key
 from xybern.model.request import Hop
 from xybern.util.steps import drive
@@ -24,7 +24,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
             os.chdir(use.project)  # so that `under: .` means the project
     except OSError as error:
         raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
-    _protect_hooks(gate.policy.protection, use)
+    _protect_hooks(gate.policy.protection.places, use)
     origin, site = use.origin, InterceptionPoint(lambda call: call, host.name)
     conversation = Conversation(gate.settings.home, origin.conversation)
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
@@ -49,17 +49,14 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
 
 
-def _protect_hooks(protection: SelfProtection, use: ToolUse) -> None:
+def _protect_hooks(places: Places, use: ToolUse) -> None:
     """Every host's, since one coding agent can start another."""
-    protection.working_folders.append(use.folder)
-    is_shell = "command" in use.arguments and use.name != "apply_patch"
     projects = {use.project, use.folder, _repository(use.folder)}
     for host in HOSTS.values():
         for folder in {host.user_folder, *(os.path.join(project, host.folder) for project in projects)}:
             for name in host.files:
-                protection.protect(os.path.join(folder, name))
-            if is_shell:  # which can move or delete the folder; the other files in it are the agent's to write
-                protection.protect(folder, contents=False)
+                places.protect(os.path.join(folder, name), Guard.SETTINGS)
+            places.protect(folder, Guard.FOLDER)
 
 
 def _repository(folder: str) -> str:

@@ -1,6 +1,6 @@
 """Each module holds one family of a condition's tests, and is imported when a Charter first uses it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -34,16 +34,26 @@ BUILDERS = {
     "cidr": "network.cidr",
     "under": "local.under",
     "in_prompt": "local.in_prompt",
+    "named": "named.named",
     "command": "shell.command",
+    "runs_output_of": "shell.runs_output_of",
+    "reads": "shell.files",
+    "writes": "shell.files",
+    "deletes": "shell.files",
     "sql": "sql.sql",
     "detect": "detect.detect",
     "either": "either.either",
 }
 # In a rule that restricts, these also test a value whole, since splitting it could hide what they look for.
-SECOND_LOOKS = {"command": "shell.as_arguments", "detect": "detect.by_name", "longer_than": "text.long_as_typed"}
+SECOND_LOOKS = {
+    "command": "shell.as_arguments",
+    "runs_output_of": "shell.as_arguments",
+    "detect": "detect.by_name",
+    "longer_than": "text.long_as_typed",
+}
 WHOLE = frozenset({"exists", "has"})  # These test a list itself, not its elements.
-SLOW = frozenset({"command", "sql", "either"})  # One value can take these a second to parse.
-_LOCAL = frozenset({"under", "in_prompt"})
+SLOW = frozenset({"command", "runs_output_of", "sql", "either"})  # One value can take these a second to parse.
+_LOCAL = frozenset({"under", "named", "reads", "writes", "deletes", "in_prompt"})
 
 
 def is_local(test: str, operand: Node) -> bool:
@@ -69,6 +79,7 @@ class Operand(Struct):
     strict: bool
     fold: Callable[[str], str]  # This makes texts that count as equal identical.
     follow: Callable[[str, Node], Path | None]  # This reads the path of a `ref`.
+    beside: Collection[str] = ()  # These are all the tests under its path.
 
     @property
     def what(self) -> str:

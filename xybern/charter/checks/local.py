@@ -18,9 +18,9 @@ from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
 
-_LONGEST_PATH = 4096
+LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
-_FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory")
+_FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory", "dir_path")
 _NAME_ARGUMENTS = ("filename", "file_name")
 
 _MAX_OCCURRENCES = 1000
@@ -40,6 +40,10 @@ def _real(path: str) -> str:
 _resolver: ContextVar[Callable[[str], str]] = ContextVar("resolver", default=_real)
 
 
+def resolved(path: str) -> str:
+    return _resolver.get()(path)
+
+
 def under(operand: Operand) -> Check:
     folders = operand.texts()
     for folder in folders:
@@ -48,11 +52,11 @@ def under(operand: Operand) -> Check:
     as_typed = tuple(os.path.join(folder, "") for folder in folders if os.path.isabs(folder))
     relative = [folder for folder in folders if not os.path.isabs(folder) and not folder.startswith("~")]
 
-    def contains(place: str, starts: Iterable[str] = ()) -> Truth:
+    def contains(place: str, roots: Iterable[str] = ()) -> Truth:
         if place.startswith(as_typed):  # no link is left in a place, so there is none in a folder that it starts with
             return True
-        truths = [_inside(place, _resolver.get()(os.path.expanduser(folder))) for folder in folders]
-        return some([*truths, *(_from_root(place, start, folder) for start in starts if start for folder in relative)])
+        truths = [_inside(place, resolved(os.path.expanduser(folder))) for folder in folders]
+        return some([*truths, *(_from_root(place, start, folder) for start in roots if start for folder in relative)])
 
     def contains_virtual(path: str, system: Virtual) -> Truth:
         """A rule may give the real folder, or the tool's name for it."""
@@ -60,22 +64,22 @@ def under(operand: Operand) -> Check:
             return None
         name = posixpath.normpath("/" + path.replace("\\", "/").lstrip("/"))
         place = _on_disk(name, system)
-        really = contains(_resolver.get()(place)) if isinstance(place, str) else False
+        really = contains(resolved(place)) if isinstance(place, str) else False
         return some([really, *(_named_inside(name, folder, system) for folder in folders)])
 
     def check(value: Any, request: Request) -> Truth:
         path = as_text(value)
-        if not path or len(path) > _LONGEST_PATH or "\0" in path or _URL.match(path):
+        if not path or len(path) > LONGEST_PATH or "\0" in path or _URL.match(path):
             return None
         if os.path.expandvars(path) != path:
             return None
         try:
             if isinstance(folder := request.resource.get("folder"), Virtual):
                 return contains_virtual(path, folder)
-            starts = _starts(path, request) if relative or not os.path.isabs(path) else [("", "")]
-            if not starts and not os.path.isabs(os.path.expanduser(path)):
+            pairs = starts(path, request) if relative or not os.path.isabs(path) else [("", "")]
+            if not pairs and not os.path.isabs(os.path.expanduser(path)):
                 return any(_is_below(path, folder) for folder in relative) or None
-            truths = {contains(place, both) for both in starts or [("", "")] for place in _places(path, both[1])}
+            truths = {contains(place, both) for both in pairs or [("", "")] for place in places(path, both[1])}
         except (OSError, ValueError, RecursionError):
             return None
         return truths.pop() if len(truths) == 1 else None
@@ -86,13 +90,13 @@ def under(operand: Operand) -> Check:
 @contextmanager
 def remembering_links() -> Iterator[None]:
     """For judging the past. A call that is about to run must never be judged so, since a link may have been moved."""
-    resolved = lru_cache(maxsize=1024)(_real)
+    real = lru_cache(maxsize=1024)(_real)
 
     @lru_cache(maxsize=1024)
     def resolve(path: str) -> str:
         folder, name = os.path.split(path)
-        place = os.path.join(resolved(folder), name)
-        return resolved(path) if name in ("", os.curdir, os.pardir) or os.path.islink(place) else place
+        place = os.path.join(real(folder), name)
+        return real(path) if name in ("", os.curdir, os.pardir) or os.path.islink(place) else place
 
     token = _resolver.set(resolve)
     try:
@@ -101,7 +105,7 @@ def remembering_links() -> Iterator[None]:
         _resolver.reset(token)
 
 
-def _places(path: str, start: str) -> Iterator[str]:
+def places(path: str, start: str) -> Iterator[str]:
     """Where tools might take a path to lead.
 
     Some trim it, some drop `..` before they follow links, and one with a root may take `~` for a name.
@@ -113,7 +117,7 @@ def _places(path: str, start: str) -> Iterator[str]:
     return map(_resolver.get(), expanded.union(map(os.path.normpath, expanded)))
 
 
-def _starts(path: str, request: Request) -> list[tuple[str, str]]:
+def starts(path: str, request: Request) -> list[tuple[str, str]]:
     """Each root that the tool may have, and where the path may start. Empty text is the working folder."""
     if request.resource.get("server"):
         return []
@@ -134,7 +138,7 @@ def _is_bare(folder: str) -> bool:
 
 
 def _from_root(place: str, root: str, folder: str) -> Truth:
-    inside = _inside(place, _resolver.get()(os.path.join(root, folder)))
+    inside = _inside(place, resolved(os.path.join(root, folder)))
     return inside if inside is False or _is_bare(folder) else None
 
 

@@ -31,23 +31,8 @@ def contains(operand: Operand) -> Check:
 
 
 def matches(operand: Operand) -> Check:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    finders = []
-    for node in operand.reader.scalars(operand.node, operand.what):
-        pattern = str(node.value)
-        if not pattern:
-            operand.reader.fault(node, "`matches` is empty; give it an expression")
-        try:
-            expression = re2.compile(pattern.encode(), options)
-        except re2.error as error:
-            problem = error.args[0].decode(errors="replace")
-            operand.reject(pattern, f"{problem} (it takes RE2, which has no look-around or back-references)")
-        else:
-            finders.append(expression.fullmatch if operand.strict else expression.search)
+    expressions = operand.reader.expressions(operand.node, operand.what)
+    finders = [expression.fullmatch if operand.strict else expression.search for expression in expressions]
     return on_text(lambda text: any(find(text.encode()) for find in finders))
 
 

@@ -37,8 +37,13 @@ _VERBS = frozenset(
     | {"truncate", "update", "use", "waitfor"}
 )
 _QUOTED_DIFFERENTLY = re.compile(r"""[\\#$`\[]|--\S|//|'''|\"\"\"""")
-_READ_DIFFERENTLY = re.compile(r"/\*M?!|\bn?q'|\r(?!\n)|\x00", re.IGNORECASE)
-_EXPLAIN = re.compile(r"\s*explain\s+(?:(?:analy[sz]e|verbose|query\s+plan)\s+|\([\w\s,]*\)\s*)*+", re.IGNORECASE)
+_READ_DIFFERENTLY = re.compile(r"/\*M?!|\r(?!\n)|\x00", re.IGNORECASE)
+# Oracle's q'[…]' may hold quotes. The other choices step over the strings and comments in which it is only text.
+_ORACLE_QUOTE = re.compile(r"""(\bn?q')|'[^']*+'|"[^"]*+"|--[^\n]*+|/\*.*?(?:\*/|\Z)""", re.IGNORECASE | re.DOTALL)
+_EXPLAIN = re.compile(
+    r"\s*explain\s+(?:(?:analy[sz]e|verbose|query\s+plan|format\s*=\s*\w+)\s+|\([\w\s,]*\)\s*)*+", re.IGNORECASE
+)
+_SHOW_SETTING = re.compile(r"\s*show\s+[\w.]+[\s;]*", re.IGNORECASE)  # sqlglot does not parse PostgreSQL's
 
 # sqlglot logs the statements that it cannot parse, and they may hold secrets.
 _parsing = ContextVar("parsing", default=False)
@@ -49,7 +54,7 @@ logging.getLogger("sqlglot").addFilter(lambda record: not _parsing.get())
 def kinds(text: str) -> Kinds:
     if explain := _EXPLAIN.match(text):  # with ANALYZE it runs the statement
         return _kinds(text[explain.end() :]) | {"explain"}
-    return _kinds(text)
+    return frozenset({"show"}) if _SHOW_SETTING.fullmatch(text) else _kinds(text)
 
 
 def _kinds(text: str) -> Kinds:
@@ -57,6 +62,7 @@ def _kinds(text: str) -> Kinds:
     if (
         nests_comments
         or _READ_DIFFERENTLY.search(text)
+        or any(_ORACLE_QUOTE.findall(text))
         or re.subn(r"\w+|\S", "", text, count=_MAX_WORDS)[1] == _MAX_WORDS
     ):
         return _UNKNOWN
@@ -110,7 +116,7 @@ def _parsed(text: str, dialect: Dialect) -> Kinds:
 def _of_statement(statement: Any) -> Iterator[str | None]:
     if statement is None or statement.key == "semicolon":
         return
-    yield _KINDS.get(statement.key)
+    yield "select" if statement.key == "values" else _KINDS.get(statement.key)
     for node in statement.walk():
         if node.key in _KINDS:
             yield _KINDS[node.key]

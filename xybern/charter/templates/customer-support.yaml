@@ -28,8 +28,8 @@ rules:
   - id: no-credentials-in-replies
     action: [reply_to_ticket, send_email]
     when: {args: {detect: secret}}
-    then: block
-    reason: Replies may not contain credentials
+    then: escalate  # The detector is a heuristic, so a person has the last word.
+    reason: This reply seems to hold a credential
 
 budgets:
   - {id: daily-refunds, action: refund, sum: args.amount, max: 2000, per: workspace, window: 1d, then: escalate}

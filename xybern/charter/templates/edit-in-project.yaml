@@ -16,10 +16,11 @@ rules:
   - id: secrets-and-git
     when:
       any:
-        - args.path?: {like: ["*.env", "*.env.*", "*.git/*"]}
-        - args.file_path?: {like: ["*.env", "*.env.*", "*.git/*"]}
+        - args.path?: &guarded
+            named: ["*.env", .env.*, .envrc, "!*.example", "!*.sample", "!*.template", .git, .husky, .github/workflows]
+        - args.file_path?: *guarded
     then: escalate
-    reason: Credentials and git's own files need a person
+    reason: Credentials, git's own files and those that run by themselves need a person
   - id: shell
     action: [shell, bash, terminal, run_command]
     then: escalate
@@ -29,4 +30,6 @@ tests:
   - {action: write_file, args: {path: src/app.py}, expect: allow}
   - {action: write_file, args: {path: ../elsewhere/app.py}, expect: escalate}
   - {action: read_file, args: {file_path: .env}, expect: escalate}
+  - {action: read_file, args: {path: src/../.env/}, expect: escalate}
+  - {action: read_file, args: {path: .env.example}, expect: allow}
   - {action: shell, args: {command: make test}, expect: escalate}

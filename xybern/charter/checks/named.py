@@ -1,0 +1,88 @@
+"""This is `named`, which compares a path with patterns much like those of a `.gitignore` file."""
+
+import os
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from xybern.charter.checks import Check, Operand, local
+from xybern.charter.logic import Truth
+from xybern.charter.readings import as_text
+from xybern.charter.shell import paths
+from xybern.charter.shell.words import ANY, BELOW, ONE, STAR, WILDCARDS, is_literal, may_be
+from xybern.model.request import Request
+from xybern.util import background
+
+
+class _Pattern(Struct, frozen=True):
+    excepts: bool
+    root: str  # This is the folder that it starts from, or nothing if it may start anywhere.
+    parts: list[str]
+    clue: str  # Any plain path that fits holds this text.
+
+
+def named(operand: Operand) -> Check:
+    last_first = [_pattern(typed, operand) for typed in reversed(operand.texts())]
+
+    def fits(place: str) -> Truth:
+        """The last pattern that fits decides."""
+        in_doubt, folded = False, place.casefold() if is_literal(place) else None
+        for pattern in last_first:
+            truth = _fits(pattern, place, operand.strict) if folded is None or pattern.clue in folded else False
+            if truth is None and not operand.strict and not pattern.excepts:
+                return True
+            if truth:
+                return not pattern.excepts and not (in_doubt and operand.strict)
+            in_doubt |= truth is None and pattern.excepts
+        return False
+
+    def check(value: Any, request: Request) -> Truth:
+        path = as_text(value)
+        if not path or len(path) > local.LONGEST_PATH or ANY in path:
+            return None
+        path = os.path.expandvars(path.removeprefix("file://"))
+        starts = [start for _, start in local.starts(path, request)]
+        if operand.strict and not starts and not os.path.isabs(path):
+            return None
+        try:
+            with background.blocking():
+                places = {place for start in starts or [""] for place in local.places(path, start)}
+                if not operand.strict:  # A link's own name counts too, and so does a search tool's wildcard.
+                    spelled = (os.path.join(start, os.path.expanduser(path.strip())) for start in starts or [""])
+                    places |= {os.path.abspath(each.translate(WILDCARDS)) for each in spelled}
+                return operand.across(map(fits, places))
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    return check
+
+
+def _pattern(typed: str, operand: Operand) -> _Pattern:
+    text = typed.removeprefix("!")
+    if not text.strip() or re.search(r"[$\0{\[]", text):
+        operand.reject(typed, "write a name or a path, in which `*`, `?` and `**` are the only wildcards")
+    parts = [BELOW if part == "**" else part.replace("*", STAR).replace("?", ONE) for part in text.split("/")]
+    if parts[0] in ("", ".", "..", "~"):
+        plain = next((at for at, part in enumerate(parts) if not is_literal(part)), len(parts))
+        root, parts = "/".join(parts[:plain]) or "/", parts[plain:]
+    else:
+        root, parts = "", [BELOW, *parts]
+    parts = [part for at, part in enumerate(parts) if part and (part != BELOW or parts[at - 1 : at] != [BELOW])]
+    clue = max(re.split("[\0-\16/]", "/".join(parts)), key=len).casefold()
+    return _Pattern(typed.startswith("!"), root, parts, clue)
+
+
+def _fits(pattern: _Pattern, place: str, strict: bool) -> Truth:
+    if pattern.root:
+        root = os.path.expanduser(pattern.root)
+        starts = {os.path.abspath(root), local.resolved(root)}
+    else:  # A pattern that permits is not met by the name of a folder above the working one.
+        above = os.path.join(os.getcwd(), "")
+        starts = {above if strict and not pattern.excepts and place.startswith(above) else ""}
+    wholes, parts = [[*paths.split(start), *pattern.parts] for start in starts], paths.split(place)
+    if any(not whole or len(whole) in reached for whole in wholes for reached in paths.ends(whole, parts, may_be)):
+        return True
+    parts = [part for part in parts if part != BELOW]
+    may_fit = any(len(whole) in reached for whole in wholes for reached in paths.ends(whole, parts, paths.overlap))
+    return None if may_fit else False

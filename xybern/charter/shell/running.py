@@ -1,0 +1,383 @@
+"""This module records one command, with the files that it uses and the commands that it runs in turn."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from xybern.charter.shell import builtins, code, files, finding, outputs, programs
+from xybern.charter.shell.model import Command, FileUse, Line, Use
+from xybern.charter.shell.state import State, normal
+from xybern.charter.shell.syntax import Unreadable
+from xybern.charter.shell.words import ANY, MANY, is_computed, is_literal, joined
+
+_MAX_LAYERS = 16
+_NEAR = 100  # Past this many words, one that looks like a file is not guessed to start a command.
+_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero", "/dev/urandom")
+_LINE_OPTIONS = ("-c", "--command", "--cmd", "--run", "--exec", "--shell")
+# After an unknown program, these words are far more often its own than the start of a command.
+_NEVER_GUESSED = frozenset(
+    {".", "source", "eval", "cd", "trap", "set", "export", "declare", "local", "install", "patch"}
+)
+_EVALUATE_NAMES = frozenset(
+    {"[", "[[", "test", "let", "mapfile", "printf", "read", "wait", "unset", "declare", "local"}
+)
+
+
+class Input(Struct, frozen=True):
+    words: list[str] | None  # This is what it holds, if that is known.
+    sources: range  # These are the places, in the line's commands, of those that produce it.
+    file: str = ""
+    is_exact: bool = False  # It is written in the line, and is no program's output.
+
+
+class Context(Struct, frozen=True):
+    """This is how a command comes to be run."""
+
+    input: Input | None = None
+    variables: dict[str, str] = {}
+    sources: list[Command] = []  # These computed its words.
+    wrapper: Command | None = None
+    layer: int = 0
+    is_doubtful: bool = False
+    is_launched: bool = False  # A program runs it that answers for it.
+    is_guessed: bool = False  # Its words may well be only data.
+    is_remote: bool = False
+
+    @property
+    def given(self) -> list[str] | None:
+        """These are the words of its input, if they are known."""
+        return self.input.words if self.input else None
+
+
+class Outcome(Struct, frozen=True):
+    succeeded: State
+    failed: State
+    printed: list[str] | None = None
+
+    @property
+    def either(self) -> State:
+        return self.succeeded.either(self.failed)
+
+
+class Runner:
+    """`follow` reads a nested shell line."""
+
+    def __init__(
+        self, line: Line, follow: Callable[[str, State, Context], Outcome], deadline: float, exported: tuple[str, ...]
+    ) -> None:
+        self._line, self._follow, self._deadline, self._exported = line, follow, deadline, exported
+        self.escapes: list[State] = []  # These are the states at each `break`, `continue` and `return`.
+        self.traps: list[tuple[str, State, Context]] = []
+        self._writers: dict[str, list[Command]] = {}
+        self._contents: dict[str, str] = {}  # The line itself writes these texts to files.
+        self._links: dict[str, str] = {}
+        self._made: set[str] = set()
+
+    def check_time(self) -> None:
+        if time.thread_time() > self._deadline:
+            raise Unreadable
+
+    def check_subscripts(self, words: Iterable[str]) -> None:
+        """Bash runs what is in the subscript of a text that it takes for a variable's name."""
+        if any("[" in word and re.search(r"\w\[[^]]{0,200}(?:`|\$\()", word) for word in words):
+            self._line.commands.append(Command([ANY], ANY))
+
+    def run(self, words: list[str], state: State, context: Context) -> Outcome:
+        self.check_time()
+        if context.layer > _MAX_LAYERS:
+            raise Unreadable
+        command, first = programs.split(words), len(self._line.commands)
+        if MANY in words[0] or not is_literal(command.program):
+            if context.is_guessed:
+                return Outcome(state, state)
+            command.program, command.code_from = ANY, context.sources
+        command.variables, command.wrapper = context.variables, context.wrapper
+        command.is_guess, command.is_doubtful = context.is_launched, context.is_doubtful
+        command.is_inert = builtins.is_inert(command) and command.program == words[0]
+        self._line.commands.append(command)
+        inside = state
+        for option in command.options:
+            inside = inside.inside(option.value) if option.role == "folder" and option.value else inside
+        if "/" in words[0]:
+            self.use("read", words[0], state, context)
+            self._runs_file(command, words[0], state, context)
+        if not (context.is_guessed and "unknown" in command.traits and not programs.is_known(words[0])):
+            self._use_files(command, inside, context, first)
+            inner = replace(context, wrapper=None, layer=context.layer + 1)
+            if command.program != words[0]:
+                inner = replace(inner, is_doubtful=True)
+            if outcome := self._builtin(command, state, inner) or self._unwrap(command, inside, inner):
+                return outcome
+        given = context.given
+        return Outcome(state, state, outputs.printed(command, given, inside.value("PWD")))
+
+    # Files
+
+    def use(self, use: Use, word: str, state: State, context: Context) -> bool:
+        """Records the use, and says whether it is of a file at all."""
+        if word in _DEVICES or (word.startswith("/dev/fd/") and ".." not in word):
+            return False
+        if context.is_remote and use not in ("read", "given"):
+            return False
+        for folder, unless in state.folders:
+            path = joined(folder, word)
+            self._line.files.append(FileUse(use, path, unless if path != word else "", context.is_guessed))
+            for link, target in self._links.items():
+                if f"{normal(path)}/".startswith(f"{link}/"):
+                    self._line.files.append(FileUse(use, target + normal(path)[len(link) :]))
+        return True
+
+    def saved(self, targets: list[str], state: State, context: Context, first: int, printed: list[str] | None) -> None:
+        """Notes which commands these files come from, in case the line goes on to run one."""
+        for target in targets:
+            path = self._path(target, state)
+            self._writers.setdefault(path, []).extend(self._line.commands[first:] + self._feeding(context, state))
+            if printed:
+                self._contents[path] = " ".join(printed)
+
+    def _use_files(self, command: Command, state: State, context: Context, first: int) -> None:
+        written = []
+        if command.program in ("apply_patch", "patch") or command.words[:2] == ["git", "apply"]:
+            for path in files.patched("\n".join([*command.arguments, *(context.given or ())])):
+                self.use("write", path, state, context)
+        for use, word in files.uses(command):
+            self.use(use, word, state, context)
+            if use == "write":
+                written.append(word)
+            elif use == "make":
+                self._made.add(self._path(word, state))
+        if context.is_remote and command.program == "rm" and command.has("-r"):
+            self._line.files.append(FileUse("delete", ANY))  # Nothing is known of the other machine's folders.
+        self.saved(written, state, context, first, context.given)
+        if command.program == "ln" and len(command.arguments) == 2:
+            target, link = command.arguments[0], self._path(command.arguments[1], state)
+            self._links[link] = joined(link.rpartition("/")[0] if command.has("-s") else state.value("PWD"), target)
+
+    def _path(self, word: str, state: State) -> str:
+        return normal(joined(state.value("PWD"), word))
+
+    def _feeding(self, context: Context, state: State) -> list[Command]:
+        if not (given := context.input):
+            return []
+        feeding = self._line.commands[given.sources.start : given.sources.stop]
+        words = [given.file, *(word for command in feeding if command.program == "cat" for word in command.arguments)]
+        return feeding + [writer for word in words if word for writer in self._writers.get(self._path(word, state), ())]
+
+    # The shell's own commands
+
+    def _builtin(self, command: Command, state: State, context: Context) -> Outcome | None:
+        name, arguments = command.words[0], command.arguments
+        if name in _EVALUATE_NAMES:
+            self.check_subscripts(command.words)
+            command.is_doubtful |= name == "let" or ("-v" in command.words and not is_literal("".join(arguments)))
+            command.is_doubtful |= name == "printf" and is_computed("".join(command.words[1:2])[:1])
+        if name in ("cd", "pushd", "popd"):
+            return self._change_folder(name, arguments, state)
+        if name in ("break", "continue", "return"):
+            self.escapes.append(state)
+        elif name == "eval":
+            return self._nested(command, " ".join(command.rest), state, context)
+        elif name == "trap" and arguments[1:] and arguments[0] != "-":
+            self.traps.append((arguments[0], state, replace(context, is_launched=True)))
+            if is_computed(arguments[0]):
+                self._unknown(context)
+        elif name == "alias":
+            for word in arguments:
+                self._guess_line(word.partition("=")[2], state, context)
+        elif variables := builtins.assigned(command, context.given):
+            self._line.variables += [(each, ANY) for each in variables if each != "@"]
+            state = state.setting(variables)
+            return Outcome(state, state, [])
+        return None
+
+    def _change_folder(self, name: str, arguments: list[str], state: State) -> Outcome:
+        folder = arguments[0] if arguments else state.value("HOME") if name == "cd" else ANY
+        stack = state.variables.get("DIRSTACK", ())
+        if name == "popd":
+            folder, stack = stack[-1] if stack and not arguments else ANY, stack[:-1]
+        elif name == "pushd":
+            stack += (state.value("PWD"),)
+        if folder == "-" or "CDPATH" in state.variables:
+            folder = state.value("OLDPWD") if folder == "-" else ANY
+        moved = state.inside(folder).setting({"DIRSTACK": stack} if name != "cd" else {})
+        is_there = moved.value("PWD") in self._made or folder == ".."
+        return Outcome(moved, moved if is_there else state.failing_to_enter(folder), [])
+
+    # Commands that run others
+
+    def _unwrap(self, command: Command, state: State, context: Context) -> Outcome | None:
+        traits = command.traits
+        if "launcher" in traits:
+            context = replace(context, is_launched=True, is_remote=context.is_remote or "remote" in traits)
+        for option in command.options:
+            if option.role == "line" and option.value:
+                self._nested(command, " ".join([option.value, *command.rest]), self._child(state, context), context)
+        if "shell" in traits and command.program != "set":
+            self._shell(command, state, context)
+        elif "interpreter" in traits or command.program in ("source", "."):
+            self._interpreter(command, state, context)
+        elif command.program == "find":
+            command.is_doubtful |= any(word.startswith((ANY, MANY)) for word in command.words)
+            for words in finding.commands(command.words):
+                for path in finding.found(command.words):
+                    self.run([word.replace("{}", path) for word in words], state, context)
+        elif command.program == "xargs":
+            self._xargs(command, state, context)
+        elif command.rest and not (command.program == "command" and command.has("-v", "-V")):
+            return self._wrapped(command, command.rest, state, context)
+        elif "unknown" in traits or ("/" in command.words[0] and "bin/" not in command.words[0]):
+            self._guess(command, state, context)
+        elif command.has("-i", "-s") and command.program in ("sudo", "doas"):
+            self._unknown(context)
+        if "shell" not in traits and command.program in ("env", "command", "xargs") and not command.rest:
+            command.is_inert = False
+        return None
+
+    def _wrapped(self, command: Command, words: list[str], state: State, context: Context) -> Outcome | None:
+        own = command.words[: len(command.words) - len(command.rest)]
+        is_misread = any(option.role is None for option in command.options)
+        if is_misread or (MANY in "".join(own) and "launcher" not in command.traits):
+            command.is_inert = False
+            self._guess(command, state, context)
+            context = replace(context, is_guessed=True, is_launched=True) if is_misread else context
+        if "inert" not in command.traits:
+            context = replace(context, is_doubtful=True)
+        if command.operands[-1:] and command.operands[-1].role == "words":
+            self._nested(command, " ".join(words), self._child(state, context), context)
+            return None
+        while words and re.match(r"[^=/]+=|-$", words[0]):
+            name, _, value = words[0].partition("=")
+            context, words = replace(context, variables=context.variables | {name: value}), words[1:]
+        if not words:
+            command.is_inert = False
+            return None
+        outcome = self.run(words, state, replace(context, wrapper=command))
+        return outcome if command.program in ("builtin", "command", "time") else None
+
+    def _xargs(self, command: Command, state: State, context: Context) -> None:
+        given = None if command.has("-a") else context.given
+        if given and any(map(is_literal, given)):
+            text = " ".join(given)
+            is_split = re.search(r"""['"\\]""", text) or (command.options and re.search(r"\s", text.strip()))
+            given = None if is_split else text.split()
+        words, marks = command.rest or ["echo"], [mark or "{}" for mark in command.values("-I", "-i")]
+        context = replace(context, sources=context.sources + self._feeding(context, state), input=None)
+        if not marks:
+            self._wrapped(command, words + [word.replace(ANY, MANY) for word in given or [MANY]], state, context)
+        for item in given or [ANY] if marks else ():
+            self._wrapped(command, [word.replace(marks[-1], item) for word in words], state, context)
+
+    def _shell(self, command: Command, state: State, context: Context) -> None:
+        arguments = command.arguments
+        context = replace(context, is_doubtful=context.is_doubtful or "inert" not in command.traits)
+        if any(option.role is None or option.role == "read" for option in command.options):
+            command.is_inert = False
+            if not command.has("-c"):
+                self._unknown(context)
+        if command.has("-c") and arguments:
+            given = {
+                "@": (ANY,) if MANY in "".join(arguments) else tuple(arguments[2:]),
+                "0": tuple(arguments[1:2] or [ANY]),
+            }
+            self._nested(command, arguments[0], self._child(state, context).setting(given), context)
+            return
+        command.is_inert = False
+        if not command.has("-n", "--version", "--help"):
+            self._interpreter(command, state, context)
+
+    def _interpreter(self, command: Command, state: State, context: Context) -> None:
+        is_shell = "interpreter" not in command.traits
+        script = next((operand.word for operand in command.operands if operand.role == "script"), "-")
+        if modules := command.values("-m") if command.program in ("python", "pypy", "py") else []:
+            launched = replace(context, is_launched=True, is_guessed=context.is_guessed or is_computed(modules[0]))
+            self.run([re.sub(r"\.(?:cli|__main__)$", "", modules[0]), *command.arguments], state, launched)
+        elif texts := [option.value or "" for option in command.options if option.role == "code"]:
+            command.code_from = context.sources if any(map(is_computed, texts)) else []
+            if re.search(r"\b(?:exec|eval) ?\(", " ".join(texts)):
+                command.code_from = command.code_from + self._feeding(context, state)
+            self._code(" ".join(texts), state, context)
+        elif script.startswith("/dev/fd/") or (is_computed(script.rpartition("/")[2]) and context.sources):
+            command.code_from = context.sources
+            if is_shell:
+                self._unknown(context)
+        elif script != "-" and not re.search(r"(?:^|/)(?:dev|proc)/", script) and not (is_shell and command.has("-s")):
+            self._runs_file(command, script, state, context)
+            self._guess(command, state, context, start=command.words.index(script) + 1)
+        else:
+            self._runs_its_input(command, is_shell, state, context)
+
+    def _runs_file(self, command: Command, word: str, state: State, context: Context) -> None:
+        path = self._path(word, state)
+        command.code_from = command.code_from + self._writers.get(path, [])
+        text = self._contents.pop(path, "")
+        if "interpreter" in command.traits:
+            self._code(text, state, context)
+        elif text:
+            self._guess_line(text, state, context)
+
+    def _runs_its_input(self, command: Command, is_shell: bool, state: State, context: Context) -> None:
+        given = context.input
+        command.code_from = self._feeding(context, state)
+        text = " ".join(given.words) if given and given.words else ""
+        if not is_shell:
+            self._code(text, state, context)
+        elif given and given.is_exact:
+            self._nested(
+                command, text, self._child(state, context), replace(context, input=None, sources=command.code_from)
+            )
+        elif given or not (context.is_guessed or context.is_remote):
+            self._line.commands.append(Command([ANY], ANY))
+            self._guess_line(text, state, replace(context, input=None))
+
+    def _code(self, text: str, state: State, context: Context) -> None:
+        for effect in code.effects(text):
+            if isinstance(effect, tuple):
+                self.use(*effect, state, context)
+            elif isinstance(effect, list):
+                self.run(effect, state, replace(context, is_launched=True, is_guessed=True))
+            else:
+                self._guess_line(effect, state, context)
+
+    def _nested(self, command: Command, text: str, state: State, context: Context) -> Outcome:
+        if is_computed(text):
+            command.code_from = context.sources
+            self._line.commands.append(Command([ANY], ANY))
+        self._line.is_doubtful |= not is_literal(text)  # A file's name may hold a command.
+        try:
+            return self._follow(text, state, context)
+        except Unreadable:
+            self.check_time()
+            self._unknown(context)
+            return Outcome(state, state)
+
+    def _child(self, state: State, context: Context) -> State:
+        return state.for_child((*self._exported, *context.variables))
+
+    def _guess(self, command: Command, state: State, context: Context, start: int = 1) -> None:
+        """Any word of an unknown program may start a command. Quoted text is data, unless an option announces it."""
+        if context.is_guessed:
+            return
+        words, guessed = command.words, replace(context, is_launched=True, is_guessed=True)
+        for at in range(start, len(words)):
+            word = words[at]
+            option, _, value = word.partition("=")
+            if option in _LINE_OPTIONS and value:
+                self._guess_line(value, state, context)
+            elif " " in word or "\n" in word:
+                if words[at - 1] in (*_LINE_OPTIONS, "--", "exec") or "lines" in command.traits:
+                    self._guess_line(word, state, context)
+            elif word[:1] not in "-" and word not in _NEVER_GUESSED and (at < _NEAR or not re.search("[./]", word)):
+                self.run(words[at:], state, guessed)
+
+    def _guess_line(self, text: str, state: State, context: Context) -> None:
+        with suppress(Unreadable):
+            self._follow(text, state, replace(context, is_launched=True, is_guessed=True, layer=context.layer + 1))
+        self.check_time()
+
+    def _unknown(self, context: Context) -> None:
+        if not context.is_guessed:
+            self._line.commands.append(Command([ANY], ANY))

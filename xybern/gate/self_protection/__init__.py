@@ -1,0 +1,75 @@
+"""This package refuses calls that would approve themselves or change the rules. It is no sandbox.
+
+arguments  picks out the arguments that are paths or commands, and leaves prose alone.
+places     holds the protected files.
+lines      judges a shell line, by the Charter's own parser.
+"""
+
+import os
+from typing import Any
+
+from xybern.gate.self_protection.arguments import Kind, suspects, use_by
+from xybern.gate.self_protection.places import Guard, Places
+from xybern.model.evaluation import BuiltIn, Evaluation
+from xybern.util import background
+
+_IN_A_HOME = (
+    *("workspace.db", "workspace.db-wal", "workspace.db-shm", "settings.json", "credentials.json", "cli-key.json"),
+    *("keys", "journal", "servers", "conversations"),
+)
+_RUNS_OUR_COMMAND = Evaluation(
+    "block", BuiltIn.SELF_PROTECTION, "Agents may not approve calls or change Xybern's rules"
+)
+_USES_OUR_FILES = Evaluation("block", BuiltIn.SELF_PROTECTION, "Agents may not touch Xybern's own files or the Charter")
+
+
+class SelfProtection:
+    def __init__(self, home: str, charter: str | None) -> None:
+        self.places = Places()
+        with background.blocking():
+            self._protect_home(home)
+            if charter is not None:
+                self.places.protect(charter, Guard.WHOLE)
+        self._environment: tuple[tuple[str, str], ...] = (("XYBERN_HOME", os.path.abspath(home)),)
+        self._environment += (("XYBERN_CHARTER", os.path.abspath(charter)),) if charter else ()
+
+    def check(self, tool: str, arguments: dict[str, Any], folder: object = None) -> Evaluation | None:
+        """`folder` is where the tool works, if that is known."""
+        found = suspects(tool, arguments, self.places.names)
+        if not found:
+            return None
+        with background.blocking():
+            start = folder if isinstance(folder, str) else ""
+            given = next((text for kind, _, text in found if kind is Kind.FOLDER), "")
+            inside, resolved = os.path.join(start, os.path.expanduser(given)), dict[str, str]()
+            for kind, key, text in found:
+                if kind is Kind.PATH or kind is Kind.FOLDER:
+                    paths = {os.path.join(each, _expanded(text)) for each in ("", start, inside)}
+                    if any(self.places.forbid(use_by(tool, key), path, resolved) for path in paths):
+                        return _USES_OUR_FILES
+                elif refusal := self._check_text(kind, text, inside):
+                    return refusal
+        return None
+
+    def _check_text(self, kind: Kind, text: str, folder: str) -> Evaluation | None:
+        from xybern.gate.self_protection import lines  # Most programs never need the parser.
+
+        found = lines.effects(kind, text, self._environment, self.places.names)
+        if any(map(lines.changes_the_rules, found.commands)):
+            return _RUNS_OUR_COMMAND
+        return _USES_OUR_FILES if lines.uses_a_place(found, folder, self.places) else None
+
+    def _protect_home(self, home: str) -> None:
+        """A home may be a folder that the program uses too, and then only our files in it are protected."""
+        holds_program = os.path.join(os.path.realpath(os.curdir), "").startswith(
+            os.path.join(os.path.realpath(home), "")
+        )
+        is_only_ours = "xybern" in os.path.basename(home).lower() and not holds_program
+        if not holds_program:
+            self.places.protect(home, Guard.WHOLE if is_only_ours else Guard.FOLDER)
+        for name in () if is_only_ours else _IN_A_HOME:
+            self.places.protect(os.path.join(home, name), Guard.WHOLE)
+
+
+def _expanded(path: str) -> str:
+    return os.path.expanduser(os.path.expandvars(path.strip().removeprefix("file://").removeprefix("sqlite:///")))
