@@ -29,8 +29,9 @@ OWNERS: dict[str, Callable[[Request], str | None]] = {
 
 
 def joined(one: Evaluation, other: Evaluation) -> Evaluation:
-    """Two escalations become one, with the most approvers and the shortest time."""
-    return replace(other if other.approvers > one.approvers else one, expires=min(one.expires, other.expires))
+    """Two escalations become one, which needs the approvers of both and has the shorter time."""
+    named = other if other.approvers > one.approvers else one
+    return replace(named, holds=one.held_by + other.held_by, expires=min(one.expires, other.expires))
 
 
 def _doubting(reason: str, path: str) -> str:

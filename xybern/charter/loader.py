@@ -21,6 +21,7 @@ from xybern.charter.entries import (
     Rule,
     Traits,
 )
+from xybern.charter.holds import read_hold
 from xybern.charter.identity import digest
 from xybern.charter.index import Index
 from xybern.charter.own_tests import read_test
@@ -267,8 +268,8 @@ class _Loader:
         for key in ("approvers", "expires"):
             if key in fields and verdict != "escalate":
                 read.fault(fields[key], f"`{key}` only goes with `then: escalate`; remove it, or change `then`")
-        approvers = read.count(fields["approvers"], "`approvers`", least=1) if "approvers" in fields else 1
+        holds = (read_hold(fields, name, read),) if verdict == "escalate" else ()
         expires = read.duration(fields["expires"], "`expires`") if "expires" in fields else DEFAULT_EXPIRY
         subject = f"The rule {name}" if "id" in fields else f"The rule on {name}"
         reason = read.optional_text(fields, "reason") or f"{subject} {_DOES[verdict]}"
-        return Evaluation(verdict, name, reason, approvers=approvers, expires=expires)
+        return Evaluation(verdict, name, reason, holds=holds, expires=expires)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xybern.decision import Verdict as Verdict
+from xybern.model.approvers import Quorum, Requirement
 
 Mode = Literal["observe", "enforce"]
 
@@ -48,6 +49,15 @@ class Charge(Struct, frozen=True):
     reason: str
 
 
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """What one entry of the Charter asks for when it escalates."""
+
+    rule: str
+    identity: str = ""  # It changes when the entry is edited. A hold without one takes no standing approval.
+    quorums: tuple[Quorum, ...] = (Quorum(),)
+    reads: tuple[str, ...] = ()  # These are paths into the arguments. With none, every argument matters.
+
+
 class Evaluation(Struct, frozen=True, gc=False):
     """What the rules say of a request, and what the workspace must still count or remember for it."""
 
@@ -56,9 +66,21 @@ class Evaluation(Struct, frozen=True, gc=False):
     reason: str
     charges: tuple[Charge, ...] = ()
     marks: tuple[str, ...] = ()  # These are left on the session and chain if it is allowed, for rules on history.
-    approvers: int = 1
+    holds: tuple[Hold, ...] = ()  # There is one for each entry that escalates and has a `then` of its own.
     expires: float = DEFAULT_EXPIRY  # An escalation stays open for so many seconds.
     is_final: bool = False  # The process refuses for a reason of its own, which no workspace could overrule.
+
+    @property
+    def held_by(self) -> tuple[Hold, ...]:
+        return self.holds or (Hold(self.rule, self.reason),)
+
+    @property
+    def requirement(self) -> Requirement:
+        return Requirement.of(hold.quorums for hold in self.held_by)
+
+    @property
+    def approvers(self) -> int:
+        return self.requirement.missing()
 
     @property
     def may_hold(self) -> bool:
@@ -76,6 +98,9 @@ class Evaluation(Struct, frozen=True, gc=False):
         result = self
         for charge, so_far in zip(self.charges, used, strict=False):
             goes_over = charge.amount is None or EXACT.add(so_far, charge.amount) > charge.limit
+            if goes_over and charge.verdict == "escalate":
+                earlier = result.held_by if result.verdict == "escalate" else ()
+                result = replace(result, holds=(*earlier, Hold(charge.rule)))
             if goes_over and STRICTNESS[charge.verdict] > STRICTNESS[result.verdict]:
                 result = replace(result, verdict=charge.verdict, rule=charge.rule, reason=charge.reason)
         return result

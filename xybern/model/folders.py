@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory")
+
 
 class Unsure(Struct, frozen=True):
     """A relative path starts from one of these. With none, it could start anywhere."""

@@ -10,7 +10,7 @@ from xybern.model.access import ApiKey, Forbidden, Role, Unauthenticated
 from xybern.model.admin import Conflict, NotFound
 from xybern.model.agents import Pin
 from xybern.model.decision_point import EscalationStatus, Outdated, WorkspaceState
-from xybern.model.evaluation import DEFAULT_EXPIRY, Verdict
+from xybern.model.evaluation import DEFAULT_EXPIRY, Hold, Verdict
 from xybern.model.record import Line
 from xybern.model.request import History
 
@@ -101,6 +101,7 @@ class Reported(Struct, omit_defaults=True, forbid_unknown_fields=True):
     approvers: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
     history: History | None = None  # The process read this. If it has changed, the server answers `outdated`.
+    holds: Annotated[tuple[Hold, ...], Meta(max_length=1000)] = ()  # These replace `approvers`.
 
 
 class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):

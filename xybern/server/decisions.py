@@ -13,9 +13,10 @@ from xybern.charter import Charter
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.admin import Conflict
+from xybern.model.approvers import Quorum
 from xybern.model.decided import Decided
 from xybern.model.decision_point import Outdated, WorkspaceState
-from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Evaluation
+from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Evaluation, Hold
 from xybern.model.record import Entry
 from xybern.model.request import Context, Hop, Request, Sender, merged
 from xybern.procedure import decide
@@ -200,9 +201,9 @@ def _require_repeat(id: str, sender: Sender, recorded: Entry) -> None:
 
 def _as_reported(charter: Charter, request: Request, reported: Reported) -> Evaluation:
     """The verdict is the process's word. Which counters it touches, and their limits, are not."""
-    evaluation = Evaluation(
-        reported.verdict, reported.rule, mask_text(reported.reason), (), (), reported.approvers, reported.expires
-    )
+    holds = reported.holds or (Hold(reported.rule, quorums=(Quorum(reported.approvers),)),)
+    reason = mask_text(reported.reason)
+    evaluation = Evaluation(reported.verdict, reported.rule, reason, holds=holds, expires=reported.expires)
     if evaluation.verdict in ("block", "terminate"):
         return evaluation
     charges, marks = charter.charges_and_marks(request)

@@ -13,7 +13,7 @@ from typing import Any
 from xybern.charter.checks import Check, Operand
 from xybern.charter.logic import Truth, some
 from xybern.charter.readings import as_text, fold
-from xybern.model.folders import Unsure, Virtual
+from xybern.model.folders import FOLDER_ARGUMENTS, Unsure, Virtual
 from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
@@ -123,7 +123,7 @@ def starts(path: str, request: Request) -> list[tuple[str, str]]:
         return []
     folder, arguments = request.resource.get("folder") or "", request.arguments
     roots = folder.one_of if isinstance(folder, Unsure) else [str(folder)]
-    given = [value for name in _FOLDER_ARGUMENTS if isinstance(value := arguments.get(name), str)]
+    given = [value for name in FOLDER_ARGUMENTS if isinstance(value := arguments.get(name), str)]
     at_root = [(root, root) for root in roots]
     below = [(root, os.path.join(root, os.path.expanduser(value))) for root in roots for value in given]
     is_file_name = any(arguments.get(name) == path for name in _NAME_ARGUMENTS)
