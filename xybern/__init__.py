@@ -1,4 +1,4 @@
-"""Authorisation for AI agents: every tool call and hand-off is checked before it runs.
+"""Xybern authorises AI agents: every tool call and hand-off is checked before it runs.
 
 from xybern import auto
 auto.connect(mode="enforce")

@@ -1,4 +1,4 @@
-"""Where the `xybern` command starts."""
+"""The `xybern` command starts here."""
 
 import sys
 
@@ -16,7 +16,7 @@ def main() -> None:
 
 
 def _answer(host: str, *deadline: float) -> None:
-    """Returns only if there is no such host."""
+    """Answer a hook, and return only if there is no such host."""
     from xybern.bridges.coding_agents import hook
     from xybern.bridges.coding_agents.hosts import HOSTS
 

@@ -1,4 +1,4 @@
-"""The two lines: `from xybern import auto`, then `auto.connect()`."""
+"""Two lines govern a program: `from xybern import auto`, then `auto.connect()`."""
 
 from collections.abc import Callable, Sequence
 from os import PathLike

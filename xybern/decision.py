@@ -1,4 +1,4 @@
-"""The answer, as programs, `xybern log` and the dashboard see it."""
+"""A decision is the answer as programs, `xybern log` and the dashboard see it."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -10,7 +10,7 @@ Outcome = Literal["ran", "failed"]
 
 
 class Decision(Struct, frozen=True):
-    """A verdict and why. `Charter.decide` fills in only the first three fields."""
+    """A decision is a verdict and its reason. `Charter.decide` fills in only the first three fields."""
 
     verdict: Verdict
     rule: str
@@ -21,7 +21,7 @@ class Decision(Struct, frozen=True):
     agent: str | None = None
     action: str | None = None
     target: str | None = None
-    arguments: dict[str, Any] | None = None  # with credentials masked
+    arguments: dict[str, Any] | None = None  # Credentials are masked.
     arguments_sha256: str | None = None
     enforced: bool | None = None
     session: str | None = None
@@ -30,9 +30,9 @@ class Decision(Struct, frozen=True):
     on_behalf_of: str | None = None
     user: str | None = None
     outcome: Outcome | None = None
-    result_filtered: bool = False  # `results` masked or shortened what the tool returned, or would have
+    result_filtered: bool = False  # `results` masked or shortened what the tool returned, or would have.
     escalation_id: str | None = None
-    handoff_id: str | None = None  # the decision that handed this agent the work
-    usage: str | None = None  # of the tightest budget or grant: "1 of 3 used"
-    basis: str | None = None  # see `Record.basis`
+    handoff_id: str | None = None  # That decision handed this agent the work.
+    usage: str | None = None  # This describes the tightest budget or grant, as in "1 of 3 used".
+    basis: str | None = None  # See `Record.basis`.
     trace_id: str | None = None

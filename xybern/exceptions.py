@@ -1,4 +1,4 @@
-"""Every error that Xybern raises. All of them survive pickling."""
+"""Programs catch these errors. All of them survive pickling."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class XybernError(Exception):
-    """The base of all our errors."""
+    """This is the base of all our errors."""
 
 
 class ConfigError(XybernError):
@@ -36,14 +36,14 @@ class PolicyBlocked(XybernError):
 
     @property
     def _why(self) -> str:
-        """The reason, with the rule's id if it has one of its own."""
+        """Give the reason, with the rule's id if it has one of its own."""
         rule = getattr(self.decision, "rule", "default")  # A queue that sends errors as JSON leaves only text there.
         is_named = rule not in ("default", "unavailable") and not rule.startswith("line ")
         return f"{self.reason} (rule {rule})" if is_named else self.reason
 
     @staticmethod
     def behind(error: BaseException) -> PolicyBlocked | None:
-        """The refusal that `error` is, or that a framework has wrapped in it."""
+        """Give the refusal that `error` is, or that a framework has wrapped in it."""
         errors = [error]
         for candidate in errors:
             if isinstance(candidate, PolicyBlocked):

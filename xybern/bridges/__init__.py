@@ -1,1 +1,1 @@
-"""Governing agents that are not Python programs: MCP clients through a proxy, coding agents through their hooks."""
+"""Bridges govern agents that are not Python programs: MCP clients by a proxy, and coding agents by hooks."""

@@ -1,4 +1,4 @@
-"""Reading JSON that another program will act on. Whatever two parsers could read differently is refused."""
+"""Another program will act on this JSON, so whatever two parsers could read differently is refused."""
 
 import json
 from collections import Counter
@@ -9,7 +9,7 @@ from xybern.values.form import MAX_MESSAGE as MAX_MESSAGE
 
 
 class Unreadable(XybernError):
-    """Input that cannot be judged. The message says why, and repeats none of its values."""
+    """The input cannot be judged. The message says why, and repeats none of its values."""
 
 
 TOO_LARGE = f"The message is over the limit of {MAX_MESSAGE >> 20} MiB"

@@ -1,4 +1,4 @@
-"""Detectors: heuristics that find something in a text, for `detect` and for `results`."""
+"""Detectors are heuristics that find something in a text, for `detect` and for `results`."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from xybern.charter.reader import Reader, suggest
 from xybern.values.masking import MASK, mask_text
 
 Span = tuple[int, int]
-Detector = Callable[[str], str]  # hides what it finds, so it has found something if the text changes
+Detector = Callable[[str], str]  # It hides what it finds, so it has found something if the text changes.
 
 ENTRY_POINTS = "xybern.detectors"
 
@@ -40,7 +40,7 @@ def read_detectors(node: Node, what: str, reader: Reader) -> dict[str, Detector]
 
 
 class _Missing(Exception):
-    """Its arguments are the names that there are."""
+    """No detector has the name. The arguments are the names that exist."""
 
 
 @cache

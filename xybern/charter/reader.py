@@ -1,4 +1,4 @@
-"""Typed values out of a document. A fault is noted and a stand-in returned, so one pass finds them all."""
+"""The reader takes typed values from a document. It notes a fault and goes on, so one pass finds them all."""
 
 import re
 from collections.abc import Collection
@@ -11,9 +11,9 @@ from xybern.charter.readings import as_number
 Choice = TypeVar("Choice", bound=str)
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdwSHDW])")  # `M` might mean months
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdwSHDW])")  # `M` might mean months.
 _CURLY_QUOTES = ("\u2018", "\u201c")
-_ELSEWHERE = {  # what other policy languages call our words
+_ELSEWHERE = {  # This is what other policy languages call our words.
     "deny": "block",
     "ask": "escalate",
     "tool": "action",
@@ -89,12 +89,12 @@ class Reader:
         return ""
 
     def optional_text(self, fields: dict[str, Node], key: str) -> str | None:
-        if key not in fields or (key == "reason" and not fields[key].value):  # leaving it blank changes no verdict
+        if key not in fields or (key == "reason" and not fields[key].value):  # Leaving it blank changes no verdict.
             return None
         return self.text(fields[key], f"`{key}`")
 
     def scalars(self, node: Node, what: str, *, may_be_empty: bool = False) -> list[Node]:
-        """One value, or a list of them."""
+        """Read one value, or a list of them."""
         items = node.value if isinstance(node.value, list) else [node]
         if not items and not may_be_empty:
             self.fault(node, f"{what} is an empty list, which nothing matches; give it a value")

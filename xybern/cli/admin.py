@@ -1,4 +1,4 @@
-"""How commands reach a workspace: the one that the settings name, or a server's own database."""
+"""Commands reach the workspace that the settings name, or a server's own database."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -42,7 +42,7 @@ def chosen_admin_api(
 
 @contextmanager
 def showing_progress(workspace: AdminApi, label: str) -> Iterator[AdminApi]:
-    """While it reads the whole ledger. A server does not say how far it is, so that bar pulses."""
+    """Show a bar while the whole ledger is read. A server does not say how far it is, so that bar pulses."""
     from xybern.workspace.admin.general import WorkspaceAdmin
 
     with progress_bar(label) as progress:

@@ -1,4 +1,4 @@
-"""What to do next, after a mistyped command or an error that programs meet too."""
+"""This module says what to do next, after a mistyped command or an error that programs meet too."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -12,7 +12,7 @@ from xybern.model.access import Unauthenticated
 
 
 def meant(word: str, commands: Mapping[str, click.Command | None]) -> str:
-    """A command spelled much like `word`, or one that it names without its group, as `approve` does."""
+    """Find a command spelled much like `word`, or one that it names without its group, as `approve` does."""
     whole = {
         name: f"{group} {name}" for group, command in commands.items() for name in getattr(command, "commands", ())
     }

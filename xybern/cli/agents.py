@@ -1,4 +1,4 @@
-"""`xybern agents`."""
+"""This module implements `xybern agents`."""
 
 import subprocess
 import sys
@@ -63,6 +63,6 @@ def _dry_run(command: tuple[str, ...]) -> list[Agent]:
     with scratch_workspace(_NO_TOOL_RUNS) as scratch:
         launch = prepare(command, scratch.variables, quiet=True)
         code = subprocess.call(launch.command, env=launch.environment, stdout=sys.stderr)
-        if code not in (0, 3):  # 3 is a refusal, which a dry run is bound to meet
+        if code not in (0, 3):  # A dry run is bound to meet a refusal, which is 3.
             echo(f"The program exited with {code}, so this may not be everything.", err=True)
         return scratch.admin_api().agents()

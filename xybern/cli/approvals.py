@@ -1,4 +1,4 @@
-"""`xybern approvals`."""
+"""This module implements `xybern approvals`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`xybern backup`."""
+"""This module implements `xybern backup`."""
 
 import os
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""`xybern charter`."""
+"""This module implements `xybern charter`."""
 
 import os
 import sys
@@ -82,7 +82,7 @@ def check(file: str, strict: bool) -> None:
         sys.exit(1)
     try:
         agents = admin_api().agents()
-    except XybernError as error:  # a file can be checked while the server is down, though less well
+    except XybernError as error:  # A file can still be checked while the server is down.
         if strict or isinstance(error, ConfigError):
             raise
         agents = []
@@ -169,7 +169,7 @@ def history(as_json: bool) -> None:
 @click.argument("version", type=int, required=False)
 def show(version: int | None) -> None:
     """Print the applied Charter, or an earlier version."""
-    click.echo(admin_api().charter_text(version).encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
+    click.echo(admin_api().charter_text(version).encode(), nl=False)  # A Charter is always UTF-8.
 
 
 @charter.command()
@@ -206,7 +206,7 @@ def _arguments(words: list[str]) -> dict[str, object]:
                 arguments |= msgspec.json.decode(word, type=dict[str, object])
             else:
                 name, _, value = word.partition("=")
-                arguments[name] = value  # rules read text as leniently as a tool would
+                arguments[name] = value  # Rules read text as leniently as a tool would.
         return snapshot(arguments)[0]
     except (msgspec.DecodeError, OverLimit, RecursionError) as error:
         raise click.UsageError(f"Give arguments as NAME=VALUE, or as one JSON object: {error}") from None

@@ -1,4 +1,4 @@
-"""`xybern enforce`, `edge`, `kill`, `revoke` and `restore`."""
+"""This module implements `xybern enforce`, `edge`, `kill`, `revoke` and `restore`."""
 
 import click
 

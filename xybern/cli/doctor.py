@@ -1,4 +1,4 @@
-"""`xybern doctor`."""
+"""This module implements `xybern doctor`."""
 
 import os
 import subprocess

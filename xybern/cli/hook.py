@@ -1,4 +1,4 @@
-"""`xybern hook`. Hosts reach `xybern.bridges.coding_agents.hook` by a shorter way, which `xybern.__main__` takes."""
+"""This module implements `xybern hook`. Hosts take a shorter way, through `xybern.__main__`."""
 
 import click
 

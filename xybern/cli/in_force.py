@@ -1,4 +1,4 @@
-"""Which Charter a program that started here would use: the one named, else the one applied, else ./charter.yaml."""
+"""A program that starts here uses the Charter that is named, else the applied one, else ./charter.yaml."""
 
 import os
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def file(settings: config.Settings, status: Status) -> str | None:
-    """None if it is the applied one, or there is none."""
+    """Give the Charter's file, or None if it is the applied one or there is none."""
     falls_back = status.charter is None and settings.base_url is None and os.path.exists(config.CHARTER_FILE)
     return settings.charter or (config.CHARTER_FILE if falls_back else None)
 

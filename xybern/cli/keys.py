@@ -1,4 +1,4 @@
-"""`xybern keys` and `xybern people`."""
+"""This module implements `xybern keys` and `xybern people`."""
 
 from datetime import UTC, datetime
 from typing import Any

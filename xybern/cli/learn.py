@@ -1,4 +1,4 @@
-"""`xybern charter learn` and `xybern charter replay`."""
+"""This module implements `xybern charter learn` and `xybern charter replay`."""
 
 import sys
 from datetime import datetime
@@ -28,8 +28,8 @@ def learn(since: datetime | None) -> None:
     """
     with showing_progress(admin_api(), "Learning") as workspace:
         draft = workspace.learn(first_id_at(since) if since else None)
-    click.echo(draft.text.encode(), nl=False)  # a Charter is UTF-8, whatever the terminal is
-    if not sys.stdout.isatty():  # otherwise the draft's own comments have just said all this
+    click.echo(draft.text.encode(), nl=False)  # A Charter is always UTF-8.
+    if not sys.stdout.isatty():  # A terminal has just shown this in the draft's comments.
         echo(f"Drafted from {counted(draft.calls, 'call')}. Read it, then try `xybern charter replay`.", err=True)
         for gap in draft.gaps:
             echo(f"note: {gap}", err=True)

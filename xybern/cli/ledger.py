@@ -1,4 +1,4 @@
-"""`xybern ledger`."""
+"""This module implements `xybern ledger`."""
 
 import os
 import re
@@ -210,6 +210,6 @@ def rotate(agent: str | None, prepare: bool, prepared: bool, **where: Any) -> No
 def _rotate_agent(agent: str, where: dict[str, Any]) -> None:
     with chosen_admin_api(**where, existing=True) as admin_api:
         retired = admin_api.rotate_agent(agent)
-    with suppress(FileNotFoundError):  # no server tells an embedded program that its key is retired
+    with suppress(FileNotFoundError):  # No server tells an embedded program that its key is retired.
         os.unlink(agent_key_path(config.home_folder(), agent))
     echo(f"Retired {counted(retired, 'key')} of {agent}. Each of its machines makes a new one when it next acts.")

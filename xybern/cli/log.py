@@ -1,4 +1,4 @@
-"""`xybern log`."""
+"""This module implements `xybern log`."""
 
 import time
 from collections.abc import Iterator
@@ -70,7 +70,7 @@ def _latest(workspace: AdminApi, query: LogQuery, limit: int) -> Iterator[Decisi
 def _followed(earlier: Iterator[Decision], workspace: AdminApi, query: LogQuery, position: int) -> Iterator[Decision]:
     started, shown = first_id_at(datetime.now(UTC) - timedelta(minutes=1)), set()
     for decision in earlier:
-        if (decision.id or "") > started:  # it may have arrived after `position` was read
+        if (decision.id or "") > started:  # It may have arrived after `position` was read.
             shown.add(decision.id)
         yield decision
     while True:

@@ -1,4 +1,4 @@
-"""`xybern login` and `logout`."""
+"""This module implements `xybern login` and `logout`."""
 
 import os
 import socket
@@ -74,12 +74,12 @@ def logout() -> None:
 
 
 def _revoke_minted(home: str) -> bool:
-    with suppress(XybernError):  # logging out must work without the server, and with a damaged file
+    with suppress(XybernError):  # Logging out must work without the server, and with a damaged file.
         saved, cli_key = logins.saved(home), logins.saved_cli_key(home)
         if saved is not None and saved.minted:
             url, deadline = config.saved_login(home)["base_url"], time.monotonic() + _BRIEF
             for key in (*([cli_key.key] if cli_key else []), saved.api_key):
-                with suppress(Unauthenticated):  # it has expired, or is revoked already
+                with suppress(Unauthenticated):  # It has expired, or is revoked already.
                     Transport(url, key).request("DELETE", "/me", b"", type(None), deadline)
             return True
     return False
@@ -126,7 +126,7 @@ def _keep_enforcing(home: str) -> None:
     try:
         was_enforcing = _enforces(Settings(home, "", **config.saved_login(home)))
     except XybernError:
-        was_enforcing = True  # there is no telling
+        was_enforcing = True  # The mode cannot be known.
     if was_enforcing and not config.machine_enforces(home):
         config.set_machine_mode(home, "enforce")
         echo("This machine goes on enforcing. `xybern enforce off` stops that.", err=True)

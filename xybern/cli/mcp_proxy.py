@@ -1,4 +1,4 @@
-"""`xybern mcp-proxy`."""
+"""This module implements `xybern mcp-proxy`."""
 
 import os
 import re
@@ -14,8 +14,8 @@ from xybern.exceptions import ConfigError, missing_extra
 from xybern.model.record import sha256
 from xybern.values.masking import mask_text
 
-_WAIT = 50.0  # many clients give up after a minute, and the model would never learn why
-# The words of a command that say how a server is started, and not which one.
+_WAIT = 50.0  # Many clients give up after a minute, and the model would never learn why.
+# These words of a command say how a server is started, and not which one.
 _LAUNCHING = re.compile(
     r"(?i)-.*|.*=.*|(?-i:[A-Z_]+_[A-Z_]+)|(python[\d.]*|py|node|npx|npm|pnpm|yarn|dlx|bunx?|deno|tsx|uvx?|pipx|poetry|env|java"
     r"|dotnet|docker|podman|cmd|run|exec|tool|sh|bash)(\.exe|\.cmd)?"
@@ -70,7 +70,7 @@ def mcp_proxy(
     server = server or (_address_of(url) if url else _name_of(command))
     settings = config.resolve(options, agent=server, escalation_wait=_WAIT)
     proxy = Proxy(bridge_gate(settings, open_working_backend(settings)), server, _whereabouts(command, url, headers))
-    proxy.gate.policy.confirm()  # the mode decides what happens to messages that are not calls, too
+    proxy.gate.policy.confirm()  # The mode also decides what happens to messages that are not calls.
     if url is None:
         sys.exit(StdioClient(proxy, Child(command)).serve())
 
@@ -92,14 +92,14 @@ def _whereabouts(command: Sequence[str], url: str | None, headers: Sequence[str]
 
 
 def _name_of(command: Sequence[str]) -> str:
-    """The package, script or program, without its version, so that an upgrade meets the same pins."""
+    """Name the package, script or program without its version, so that an upgrade meets the same pins."""
     word = next((word for word in command if not _LAUNCHING.fullmatch(os.path.basename(word))), command[0])
     parts = [re.split(r"(?<=.)[@:]|\.(?:py|[cm]?[jt]s|jar|exe)$", part)[0] for part in re.split(r"[/\\]", word)]
     return mask_text(next((part for part in reversed(parts) if part not in _SAYS_NOTHING), parts[-1]))[:100]
 
 
 def _address_of(url: str) -> str:
-    """Without its path and query, which may hold a key."""
+    """Give the URL without its path and query, which may hold a key."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname:

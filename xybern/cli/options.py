@@ -1,4 +1,4 @@
-"""The options that several commands take, and how their values are read."""
+"""Several commands take these options."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def span_seconds(text: str) -> float:
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    """A span back from now, or a date and time, which is local unless it says otherwise."""
+    """Read a span back from now, or a date and time, which is local unless it says otherwise."""
     try:
         if text and _SPAN.fullmatch(text.strip().lower()):
             return datetime.now(UTC) - timedelta(seconds=span_seconds(text))
@@ -71,5 +71,5 @@ _workspace_option = click.option(
 
 
 def database_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """For the commands that an operator runs on the server's own database."""
+    """Add the options for the commands that an operator runs on the server's own database."""
     return db_option(signing_key_option(_workspace_option(command)))

@@ -1,4 +1,4 @@
-"""What commands print: lines, JSON, tables and a progress bar."""
+"""Commands print lines, JSON, tables and a progress bar through here."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,12 +15,12 @@ _COLOURS = {"allow": "green", "escalate": "yellow", "block": "red", "terminate":
 
 
 def echo(text: str = "", *, err: bool = False) -> None:
-    """One line, which may hold text from a model."""
-    click.echo(visible(text), sys.stderr if err else sys.stdout)  # left to itself, click sends UTF-8 to ASCII
+    """Print one line, which may hold text from a model."""
+    click.echo(visible(text), sys.stderr if err else sys.stdout)  # click would send UTF-8 to an ASCII terminal.
 
 
 def print_json(things: Iterable[object], flush_each: bool = False) -> None:
-    """In ASCII, so that it is the same on every terminal and can hide nothing."""
+    """Print in ASCII, so that it is the same on every terminal and can hide nothing."""
     for thing in things:
         print(_as_json(thing), flush=flush_each)
 
@@ -40,7 +40,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
         echo(empty)
     elif sys.stdout.isatty():
         _print_to_fit(headings, cells)
-    else:  # for grep: one line a row, however long
+    else:  # Each row takes one line, for grep.
         lines = [[heading.upper() for heading in headings], *cells]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
@@ -62,7 +62,7 @@ def _print_to_fit(headings: Sequence[str], rows: list[list[str]]) -> None:
 
 @contextmanager
 def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
-    """Shown only on a terminal. It pulses until it is told how far the work is."""
+    """Show a bar on a terminal only. It pulses until it is told how far the work is."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda done, total: None
         return

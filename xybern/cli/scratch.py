@@ -1,4 +1,4 @@
-"""A throwaway workspace that enforces one Charter, whatever the user's own settings say."""
+"""A scratch workspace enforces one Charter, whatever the user's own settings say."""
 
 import os
 import tempfile
@@ -13,7 +13,7 @@ from xybern.runtime.backends import open_admin_api
 
 class Scratch(NamedTuple):
     home: str
-    variables: dict[str, str]  # for a child process
+    variables: dict[str, str]  # These are for a child process.
 
     def admin_api(self) -> AdminApi:
         return open_admin_api(Settings(self.home, agent=""))

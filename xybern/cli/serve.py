@@ -1,4 +1,4 @@
-"""`xybern serve`."""
+"""This module implements `xybern serve`."""
 
 from collections.abc import Callable
 from typing import Any

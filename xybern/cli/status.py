@@ -1,4 +1,4 @@
-"""`xybern status`."""
+"""This module implements `xybern status`."""
 
 import time
 
@@ -50,7 +50,7 @@ def status(as_json: bool) -> None:
 
 
 def identify(settings: config.Settings) -> tuple[Identity, float]:
-    """The key that programs use, and how many seconds this machine's clock is ahead of the server's."""
+    """Give the key that programs use, and how many seconds this machine's clock is ahead of the server's."""
     from xybern.client.http.transport import Transport
 
     transport = Transport(settings.base_url or "", settings.api_key)

@@ -1,1 +1,1 @@
-"""A workspace on a server, over HTTP."""
+"""These modules reach a workspace on a server, over HTTP."""

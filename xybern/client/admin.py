@@ -1,4 +1,4 @@
-"""The `AdminApi` of a workspace on a server. Its methods come from the table that the server's routes do."""
+"""This is a server's `AdminApi`. Its methods come from the same table as the server's routes."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def remote_admin_api(transport: Transport, after_change: Callable[[], object] = 
         path = route.path.format_map(in_path)
         if route.method == "GET":
             return transport.get(path, fields, route.returns, deadline)
-        transport.close()  # a change is sent only once, so not on a connection that may have closed
+        transport.close()  # A change is sent only once, so it needs a fresh connection.
         result = transport.request(route.method, path, to_json(fields), route.returns, deadline, retries=())
         after_change()
         return result

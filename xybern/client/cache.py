@@ -1,4 +1,4 @@
-"""What this machine last heard from a workspace. It is kept on disk, so a new process starts from it."""
+"""What this machine last heard from a workspace is kept on disk, so a new process starts from it."""
 
 import os
 import sys
@@ -24,12 +24,12 @@ CONFIRMED_FOR = 60.0
 
 class _CachedState(msgspec.Struct, frozen=True):
     origin: str = ""
-    public_key: str = ""  # trusted from first sight
+    public_key: str = ""  # It is trusted from first sight.
     state: WorkspaceState = msgspec.field(default=WorkspaceState(revision=-1), name="standing")
 
 
 class _Flag:
-    """A fact that later processes start from. It is a file of its own, so that setting it overwrites no newer news."""
+    """Later processes start from this flag. It has its own file, so that setting it overwrites no newer state."""
 
     def __init__(self, home: str, name: str) -> None:
         self._home = home
@@ -63,13 +63,13 @@ class StateCache:
 
     @property
     def last_mode(self) -> Mode | None:
-        """None if this machine has never heard."""
+        """Give None if this machine has never heard."""
         state = self._heard.state
         return state.mode if state.revision >= 0 else None
 
     @property
     def is_shut_out(self) -> bool:
-        """Whether the server has turned the key away, or proved to be another workspace, and nothing better since."""
+        """Say whether the server last turned the key away, or proved to be another workspace."""
         return self._refusal.is_set
 
     @property
@@ -82,30 +82,30 @@ class StateCache:
         state = self._heard.state
         if self.last_mode is None or self.is_shut_out:
             return replace(state, mode="enforce", confirmed=False)
-        # By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
+        # Unlike the monotonic clock, the wall clock goes on while a laptop sleeps.
         is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
         return state if is_fresh else replace(state, confirmed=False)
 
     def question(self) -> Watch:
-        """Until the server has confirmed it, nothing from the disk is relied on: its database may be a restored one."""
+        """Make a watch request. It relies on nothing unconfirmed, since the server's database may be restored."""
         state = self.state()
         return Watch(state.revision, state.charter_version, only_changes=True) if state.confirmed else Watch()
 
     def learn(self, asked: Watch, response: WatchResponse) -> None:
-        with self._lock, forks.delayed():  # a child must not inherit half an import
+        with self._lock, forks.delayed():  # A child must not inherit half an import.
             known, state = self._heard, response.state
             if response.public_key in self._replaced_keys:
-                return  # another thread has since heard of a rotation
+                return  # Another thread has since heard of a rotation.
             if known.public_key and (response.origin != known.origin or not _leads_to(known.public_key, response)):
                 raise ConfigError(
                     f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
                 )
             if state is not None and state.since is not None:
-                if state.since > known.state.revision:  # another thread has since heard of a restored database
+                if state.since > known.state.revision:  # Another thread has since heard of a restored database.
                     self.invalidate()
                     return
                 state = replace(state, killed=known.state.killed | state.killed, since=None)
-            is_latest = asked.revision == known.state.revision or not self.state().confirmed  # two threads may ask
+            is_latest = asked.revision == known.state.revision or not self.state().confirmed  # Two threads may ask.
             if state is not None and (is_latest or state.revision > known.state.revision):
                 self._keep(_CachedState(response.origin, response.public_key, self._with_charter(state, response)))
                 self._replaced_keys |= {known.public_key} - {response.public_key}
@@ -123,7 +123,7 @@ class StateCache:
         self._confirmed_at = float("-inf")
 
     def note_end(self, session: str, rule: str, reason: str) -> None:
-        """The very next action must know of a `terminate`, though the news is on its way or the server is down."""
+        """The very next call must know of a `terminate`, even before the watch reports it."""
         with self._lock:
             state = self._heard.state
             if rule in BuiltIn.STOPS:
@@ -145,13 +145,13 @@ class StateCache:
                 "gevent",
                 "eventlet",
             }:  # Compiling imports, which our threads may not do there.
-                with suppress(CharterError):  # the gate meets it again, and answers for it
+                with suppress(CharterError):  # The gate meets the error again, and reports it.
                     compiled(text or "", version)
         return state
 
     def _keep(self, heard: _CachedState) -> None:
         if heard != self._heard:
-            with suppress(OSError):  # the next process will have to ask
+            with suppress(OSError):  # The next process will have to ask.
                 private_folder(self._home, "servers")
                 write_private(self._path, to_json(heard))
             self._heard = heard
@@ -167,7 +167,7 @@ class StateCache:
 
     def _start_afresh(self) -> None:
         self._lock = background.Lock()
-        self.invalidate()  # a forked child hears no news until its first action
+        self.invalidate()  # A forked child has no watch until its first call.
 
 
 def _leads_to(key: str, response: WatchResponse) -> bool:

@@ -1,4 +1,4 @@
-"""A workspace on a server, as the gate uses it. Once the mode is known, only enforced actions wait for it."""
+"""The gate decides through a server here. Once the mode is known, only enforced calls wait for it."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_BRIEFLY = 0.5  # seconds
+_BRIEFLY = 0.5  # This is in seconds.
 _NEVER_HEARD = (
     "This machine has never heard whether its workspace enforces."
     ' mode="observe" or fail_open=True (XYBERN_MODE, XYBERN_FAIL_OPEN) would let this run'
@@ -47,7 +47,7 @@ _BYTES_A_SECOND = 1 << 20
 
 
 class ObservedDecisions(Protocol):
-    """Where observed actions are settled, within the process."""
+    """This decides observed calls within the process."""
 
     def history(self, request: Request) -> History: ...
 
@@ -65,12 +65,12 @@ class RemoteDecisionPoint:
         self.state_cache = StateCache(folder, tag, sha256(settings.api_key.encode())[:16])
         self.state_watch = StateWatch(self._transport, self.state_cache)
         self.journal = Outbox(os.path.join(folder, "journal", tag), self._signing)
-        self._synced = 0.0, 0.0  # when the latest look began and ended
+        self._synced = 0.0, 0.0  # The latest sync began and ended at these times.
         self._sync_refusal: XybernError | None = None
         self._has_failed_open = False
 
     def under(self, settings: Settings) -> RemoteDecisionPoint:
-        """With other options, and the same connections, knowledge and journal."""
+        """Give a copy with other options, and the same connections, cache and journal."""
         other = copy.copy(self)
         other._settings = settings
         return other
@@ -89,12 +89,12 @@ class RemoteDecisionPoint:
             if isinstance(error.__cause__, TimeoutError) and self._settings.mode is None:
                 self.state_cache.note_silence()
             fails_open = self._settings.fail_open and refusal is None and self._only_lacks_the_mode()
-            if self._settings.mode == "observe" or fails_open:  # an enforced action meets the failure for itself
+            if self._settings.mode == "observe" or fails_open:  # An enforced action meets the failure for itself.
                 warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
         self._synced, self._sync_refusal = (began, time.time()), refusal
 
     def glance(self) -> None:
-        """Give the background connection a moment to bring its first news."""
+        """Give the background connection a moment to bring its first answer."""
         deadline = time.monotonic() + min(self._settings.timeout, 2 * _BRIEFLY)
         while not (self.state().confirmed or self.state_watch.has_tried) and time.monotonic() < deadline:
             time.sleep(0.002)
@@ -171,7 +171,7 @@ class RemoteDecisionPoint:
             except Outage:
                 if self._sync_refusal is None or self.state_cache.state().confirmed:
                     raise
-                raise self._sync_refusal from None  # it may be what used up the time, and it is no outage
+                raise self._sync_refusal from None  # It may be what used up the time, and it is no outage.
 
         try:
             return self.state_watch.unless_down(after_what_it_may_depend_on)
@@ -244,14 +244,14 @@ class RemoteDecisionPoint:
         )
 
     def _may_fail_open(self, request: Request, evaluation: Evaluation) -> bool:
-        """Only what the last known Charter allows outright, which a budget, a grant's count or a pin rules out."""
+        """Allow only what the last known Charter allows outright, with no budget, counted grant or pin."""
         if not self._settings.fail_open or request.held is not None or request.pin is not None:
             return False
         state = self.state_cache.state()
         if state.stop(request) or self.state_cache.is_shut_out:
             return False
         if evaluation.rule == BuiltIn.NO_CHARTER and state.revision < 0:
-            return True  # this machine has never heard from the workspace
+            return True  # This machine has never heard from the workspace.
         return evaluation.verdict == "allow" and not evaluation.charges
 
     def _journal(self, decided: Decided) -> Decided:
@@ -261,7 +261,7 @@ class RemoteDecisionPoint:
         return decided
 
     def _deadline(self, request: Request) -> float:
-        """One for the whole decision, counted from the look that the action waited for, if there was one."""
+        """Give one deadline for the whole decision, counted from any sync that the call waited for."""
         sync_began, sync_ended = self._synced
         began = sync_began if 0 <= request.time - sync_ended < _STRAIGHT_AFTER else request.time
         return time.monotonic() + self._settings.timeout - max(0.0, time.time() - began)

@@ -1,4 +1,4 @@
-"""The journal of a workspace on a server, and its delivery in signed batches."""
+"""The outbox delivers a process's journal to a server, in signed batches."""
 
 import time
 from collections import defaultdict
@@ -34,7 +34,7 @@ class Outbox(Journal):
             self.keep_to_hand(line)
 
     def keep_to_hand(self, entry: Entry) -> None:
-        entry.seal()  # now, because several threads may come to send it
+        entry.seal()  # Several threads may come to send it.
         with self._lock:
             self._ahead[entry.record.id] = entry
             if len(self._ahead) > _MAX_AHEAD:
@@ -62,7 +62,7 @@ class Outbox(Journal):
                             self._ahead.pop(line.record.id, None)
 
     def _send_or_split(self, groups: list[list[Line]], deadline: float | None) -> list[tuple[Line, XybernError]]:
-        """Gives the lines that the server will never take. Any other failure leaves them all for the next try.
+        """Give the lines that the server will never take. Any other failure leaves them all for the next try.
 
         Each group is the lines of one agent.
         """

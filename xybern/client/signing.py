@@ -1,4 +1,4 @@
-"""Sending requests that an agent has signed with its own key, which is registered at first use."""
+"""An agent signs its requests with its own key, which is registered at first use."""
 
 import hmac
 from collections.abc import Sequence
@@ -54,16 +54,17 @@ class Signing:
 
         try:
             return send(*(self._signers.get(agent) or self._register(agent, deadline, retries)))
-        except (UnknownSigner, RetiredSigner):  # the server's database is a restored one, or the key was rotated
+        except (UnknownSigner, RetiredSigner):  # The server's database was restored, or the key was rotated.
             return send(*self._register(agent, deadline, retries))
 
     def deliver(self, batches: Sequence[Batch], deadline: float) -> list[Receipt]:
-        """Several agents' batches in one request, which also registers their keys."""
+        """Send several agents' batches in one request, which also registers their keys."""
 
         def send() -> list[Receipt]:
             signed = []
             for batch in batches:
-                batch_record = record_of_batch(batch.id, batch.agent, batch.lines)  # first, since it seals the lines
+                # This comes first, since it seals the lines.
+                batch_record = record_of_batch(batch.id, batch.agent, batch.lines)
                 body = to_json(batch)
                 signer, public_key = self._signers.get(batch.agent) or self._load(batch.agent)
                 signed.append(SignedBatch(Raw(body), self._signature(signer, public_key, batch_record.record, body)))
@@ -71,7 +72,7 @@ class Signing:
                 "POST", "/agents/batches", to_json(Delivery(signed)), list[Receipt], deadline, retries=_ONCE_MORE
             )
 
-        if not self._origin:  # which signatures cover
+        if not self._origin:  # Signatures cover the origin.
             self._register(batches[0].agent, deadline, _ONCE_MORE)
         try:
             return send()
@@ -82,7 +83,7 @@ class Signing:
             return send()
 
     def fingerprint(self, agent: str, arguments: bytes) -> str:
-        """The same in every process on this machine, and no help to anyone who would guess the arguments."""
+        """Give a digest that is the same across this machine, and is no help in guessing the arguments."""
         key = hmac.digest(seed_at(agent_key_path(self._home, agent)), b"fingerprint", "sha256")
         return hmac.digest(key, arguments, "sha256").hex()
 
@@ -90,7 +91,7 @@ class Signing:
         return f"{public_key}.{to_base64url(signer.sign(statement(self._origin, about, about.digest, sha256(body))))}"
 
     def _load(self, agent: str) -> tuple[Signer, str]:
-        with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
+        with forks.delayed():  # A child must not inherit half an import, which the first key starts.
             signer = agent_signer(self._home, agent)
         return signer, to_base64url(signer.public)
 

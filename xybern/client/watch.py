@@ -1,4 +1,4 @@
-"""The one background connection of a process: the mode, the Charter, stops, and answers to held actions."""
+"""One background connection brings a process the mode, the Charter, stops, and answers to held calls."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SLACK = 10.0  # seconds that the server may take beyond a watch's own wait
-_PROBE = 0.25  # how long a caller gives a server that is known to be down
-_QUIET = 2.0  # and how long callers then leave one alone that has kept them waiting
-_GATHERING = 0.01  # lets a burst of new holds share one request
+_SLACK = 10.0  # The server may take this many seconds beyond a watch's own wait.
+_PROBE = 0.25  # A caller gives this long to a server that is known to be down.
+_QUIET = 2.0  # Callers then leave it alone for this long, if it kept them waiting.
+_GATHERING = 0.01  # This lets a burst of new holds share one request.
 _LONGEST_PAUSE = 1.0
 
 
@@ -36,7 +36,7 @@ class StateWatch:
 
     _held: dict[Future[EscalationStatus], str]
     _running: bool
-    _waker: socket.socket | None  # interrupts the watch
+    _waker: socket.socket | None  # This interrupts the watch.
     _outage: str | None
     _quiet_until: float
 
@@ -50,7 +50,7 @@ class StateWatch:
     def start(self) -> None:
         with self._lock:
             if not self._running and (self._held or not self._closed):
-                with suppress(RuntimeError):  # the interpreter is shutting down
+                with suppress(RuntimeError):  # The interpreter is shutting down.
                     start_unseen(self._run)
                     self._running = True
 
@@ -79,7 +79,7 @@ class StateWatch:
             return request()
         except Outage as outage:
             self._went_down(outage)
-            self._wake()  # the background connection is the first to know when it is back
+            self._wake()  # The background connection is the first to know when it is back.
             raise
 
     def require_up(self) -> None:
@@ -111,7 +111,7 @@ class StateWatch:
         except (Outage, Interrupted):
             raise
         except Exception as error:
-            self._state_cache.invalidate()  # a key that has been revoked must not go on deciding at the edge
+            self._state_cache.invalidate()  # A key that has been revoked must not go on deciding at the edge.
             if isinstance(error, Unauthenticated | Forbidden | ConfigError):
                 self._state_cache.shut_out()
             raise
@@ -134,7 +134,7 @@ class StateWatch:
                     pause = 0.0
                 except Interrupted:
                     pass
-                except Exception:  # whatever is held stays held, and callers report the failures that they meet
+                except Exception:  # Whatever is held stays held, and callers report the failures that they meet.
                     pause = min(pause * 2 or 0.05, _LONGEST_PAUSE)
                 self.has_tried = True
                 time.sleep(pause or _GATHERING)
@@ -142,7 +142,7 @@ class StateWatch:
     def _listen(self, held: list[str], wakeup: socket.socket, is_recovering: bool) -> None:
         asked = self._state_cache.question()
         asked.escalations = held
-        asked.only_changes &= not is_recovering  # the server may be back with another database
+        asked.only_changes &= not is_recovering  # The server may be back with another database.
         if self._state_cache.state().confirmed and self._outage is None and not is_recovering:
             asked.wait = MAX_WAIT
         response = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), wakeup if asked.wait else None)
@@ -154,7 +154,7 @@ class StateWatch:
                     future.set_result(status)
 
     def _still_held(self) -> list[str] | None:
-        """None if the thread is to end."""
+        """Give None if the thread is to end."""
         with self._lock:
             self._held = {future: id for future, id in self._held.items() if not future.done()}
             self._running = bool(self._held) or not self._closed
@@ -162,14 +162,14 @@ class StateWatch:
 
     def _wake(self) -> None:
         if self._waker is not None:
-            with suppress(OSError):  # it is already ringing, or its thread has ended
+            with suppress(OSError):  # A wakeup is already pending, or its thread has ended.
                 self._waker.send(b"!")
 
     def _start_afresh(self) -> None:
         self._lock = background.RLock()
         self._held = {}
         self._running = False
-        self.has_tried = False  # whether the background connection has had its first answer or failure
+        self.has_tried = False  # The background connection has had its first answer or failure.
         self._waker = None
         self._outage = None
         self._quiet_until = 0.0

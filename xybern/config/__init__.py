@@ -1,4 +1,4 @@
-"""Settings. An argument beats the variable, which beats the saved setting."""
+"""A setting comes from an argument, or else its variable, or else the saved settings."""
 
 import math
 import os
@@ -15,14 +15,14 @@ from xybern.exceptions import ConfigError
 from xybern.model.evaluation import Mode
 from xybern.util.config_files import read_saved, write_saved
 
-CHARTER_FILE = "charter.yaml"  # in the working folder: used where no other is named or applied
+CHARTER_FILE = "charter.yaml"  # This file in the working folder is used if no other is named or applied.
 _SETTINGS_FILE = "settings.json"
 
-# Set by `xybern run` for the programs that it starts: the mode it was given, or "follow".
+# `xybern run` sets these for the programs that it starts. This one is the mode it was given, or "follow".
 RUN_VARIABLE = "XYBERN_RUN"
-FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # its ./charter.yaml, for children that start in another folder
-PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # the command's name, for workers that have none of their own
-FRAMEWORKS_VARIABLE = "XYBERN_RUN_ENFORCED"  # while it enforces: the packages that must not load ungoverned
+FOUND_CHARTER_VARIABLE = "XYBERN_RUN_CHARTER"  # This is its ./charter.yaml, for children in other folders.
+PROGRAM_VARIABLE = "XYBERN_RUN_PROGRAM"  # Workers with no name of their own take the command's.
+FRAMEWORKS_VARIABLE = "XYBERN_RUN_ENFORCED"  # While it enforces, these packages must not load ungoverned.
 _RUN_DEFAULTS = {"escalation_wait": 900.0, "on_refusal": "tell", "trace": True}
 
 _launch_environment: dict[str, str] = {}
@@ -31,7 +31,7 @@ _launch_environment: dict[str, str] = {}
 class Settings(msgspec.Struct, frozen=True):
     home: str
     agent: str
-    mode: Mode | None = None  # None follows the workspace
+    mode: Mode | None = None  # None follows the workspace.
     api_key: str | None = None
     base_url: str | None = None
     charter: str | None = None
@@ -48,7 +48,8 @@ class Settings(msgspec.Struct, frozen=True):
     trace: bool = False
 
     def __repr__(self) -> str:
-        return f"Settings(home={self.home!r}, mode={self.mode!r}, base_url={self.base_url!r}, ...)"  # never the key
+        # The key is never shown.
+        return f"Settings(home={self.home!r}, mode={self.mode!r}, base_url={self.base_url!r}, ...)"
 
     @property
     def matches_here(self) -> bool:
@@ -66,16 +67,16 @@ def keep_launch_environment() -> None:
 
 
 def launch_variables() -> dict[str, str]:
-    """Those that `xybern run --enforce` gave this program, and none under any other launch."""
+    """Give the variables that `xybern run --enforce` gave this program, and none under any other launch."""
     given = {name: value for name, value in _launch_environment.items() if name.startswith("XYBERN_")}
     return given and {PROGRAM_VARIABLE: program_name()} | given
 
 
 def home_folder() -> str:
-    """One that holds nothing and can take nothing is replaced by the user's fallback folder."""
+    """Give the home, or the user's fallback folder if the home is empty and cannot be written."""
     named = (_launch_environment or os.environ).get("XYBERN_HOME") or "~/.xybern"
     home = os.path.expanduser(named)
-    if home.startswith("~"):  # there is neither HOME nor a passwd entry
+    if home.startswith("~"):  # There is neither HOME nor a passwd entry.
         return fallback(named)
     home = os.path.abspath(home)
     return home if is_writable(home) or not holds_nothing(home) else fallback(home)
@@ -84,7 +85,7 @@ def home_folder() -> str:
 def resolve(arguments: Mapping[str, Any], home: str | None = None, **defaults: Any) -> Settings:
     home, under_run = home or home_folder(), (_launch_environment or os.environ).get(RUN_VARIABLE)
     saved = saved_settings(home)
-    saved.pop("mode", None)  # not a pin: see `machine_enforces`
+    saved.pop("mode", None)  # A saved mode pins nothing: see `machine_enforces`.
     chosen: dict[str, Any] = {"agent": program_name()} | (_RUN_DEFAULTS if under_run else {}) | defaults | saved
     chosen |= _variables(os.environ)
     chosen |= checked(arguments, lambda name: f"the option {name}")
@@ -92,7 +93,7 @@ def resolve(arguments: Mapping[str, Any], home: str | None = None, **defaults: A
         chosen = _no_looser_than_launched(chosen)
     if "api_key" not in chosen or "base_url" not in chosen:
         login = saved_login(home)
-        if chosen.get("base_url", login.get("base_url")) == login.get("base_url"):  # its key goes to no other server
+        if chosen.get("base_url", login.get("base_url")) == login.get("base_url"):  # Its key goes to no other server.
             chosen = login | chosen
     settings = Settings(home=home, **chosen)
     if (settings.api_key is None) != (settings.base_url is None):
@@ -107,7 +108,7 @@ def resolve(arguments: Mapping[str, Any], home: str | None = None, **defaults: A
 
 
 def checked(given: Mapping[str, Any], describe: Callable[[str], str]) -> dict[str, Any]:
-    """The options in their proper types. None stands for not given."""
+    """Give the options in their proper types. None stands for not given."""
     options = {}
     for name, value in given.items():
         if name not in _OPTIONS:
@@ -133,7 +134,7 @@ def saved_login(home: str) -> dict[str, Any]:
 
 
 def machine_enforces(home: str) -> bool:
-    """This machine's own switch. It is kept apart from logins, so that neither login nor logout can turn it off."""
+    """Read this machine's own switch, which is kept apart so that neither login nor logout can turn it off."""
     return saved_settings(home).get("mode") == "enforce"
 
 
@@ -155,9 +156,9 @@ def set_machine_mode(home: str, mode: Mode) -> None:
 
 
 def program_name() -> str:
-    """`app` for `python app.py`, `python -m app` and `python app/__main__.py` alike."""
+    """Give `app` for `python app.py`, `python -m app` and `python app/__main__.py` alike."""
     path = sys.argv[0] if sys.argv else ""
-    if path == "-m":  # the module has not been found yet, as at start-up under `xybern run`
+    if path == "-m":  # The module has not been found yet, as at start-up under `xybern run`.
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
     name = os.path.splitext(os.path.basename(path.rstrip("/")))[0]
     if name == "__main__":
@@ -217,7 +218,7 @@ def _seconds(value: Any) -> float:
         seconds = math.nan
     if not seconds >= 0:
         raise ValueError("a number of seconds")
-    return min(seconds, 1e6)  # longer than anything waits, and within what every platform's timers take
+    return min(seconds, 1e6)  # Nothing waits longer, and every platform's timers take this much.
 
 
 def _timeout(value: object) -> float:
@@ -243,7 +244,7 @@ def _key(value: object) -> str:
 
 
 def _url(value: object) -> str:
-    """In one spelling, with no /api/v1 at its end."""
+    """Give the URL in one spelling, with no /api/v1 at its end."""
     found = re.fullmatch(
         r"(?i)(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?((?:/[\w.~%-]+)*?)(?:/api/v1)?/*",
         _text(value),

@@ -1,4 +1,4 @@
-"""Where a user's state is kept when their home folder cannot take it."""
+"""A user's state is kept in a fallback folder when their home folder cannot take it."""
 
 import os
 import stat
@@ -8,8 +8,8 @@ from functools import cache
 from xybern.model.record import sha256
 from xybern.util.text import warn
 
-_NAMES_TO_TRY = 8  # since another user can take a name first
-_NOWHERE = os.path.abspath(os.path.join(os.devnull, "xybern"))  # every write fails, which only observing survives
+_NAMES_TO_TRY = 8  # Another user can take a name first.
+_NOWHERE = os.path.abspath(os.path.join(os.devnull, "xybern"))  # Every write here fails, which only observing survives.
 
 
 def is_writable(folder: str) -> bool:
@@ -20,7 +20,7 @@ def is_writable(folder: str) -> bool:
 
 
 def holds_nothing(folder: str) -> bool:
-    """False where there is no telling, as for a folder that only another user can read."""
+    """Give False where there is no telling, as for a folder that only another user can read."""
     try:
         return not os.listdir(folder)
     except OSError as error:
@@ -45,7 +45,7 @@ def fallback(home: str) -> str:
 def existing_fallback(home: str, make: bool = False) -> str | None:
     import tempfile
 
-    user = os.getuid() if hasattr(os, "getuid") else None  # on Windows the temporary folder is the user's own
+    user = os.getuid() if hasattr(os, "getuid") else None  # On Windows the temporary folder is the user's own.
     for attempt in range(_NAMES_TO_TRY):
         with suppress(OSError):
             private = os.path.join(tempfile.gettempdir(), f"xybern-{user or 0}{f'-{attempt}' if attempt else ''}")

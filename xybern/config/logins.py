@@ -1,4 +1,4 @@
-"""The saved login. The key for a person's own commands has a file of its own, which `connect()` never opens."""
+"""A login is saved in two files. `connect()` never opens the one with the key for a person's own commands."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,7 @@ class Login(msgspec.Struct, frozen=True):
     base_url: str
     api_key: str
     workspace: str | None = None
-    minted: bool = False  # for this machine alone, whereas a pasted key may be in use elsewhere
+    minted: bool = False  # It was made for this machine alone, whereas a pasted key may be in use elsewhere.
 
 
 class CliKey(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ def saved_cli_key(home: str) -> CliKey | None:
 
 
 def save(home: str, login: Login, cli_key: CliKey | None) -> None:
-    _remove(home, _CLI_FILE)  # first, so that it is never beside another server's address
+    _remove(home, _CLI_FILE)  # This goes first, so that it is never beside another server's address.
     for name, value in ((LOGIN_FILE, login), (_CLI_FILE, cli_key)):
         if value is not None:
             write_saved(home, name, msgspec.structs.asdict(value))

@@ -1,4 +1,4 @@
-"""The mode and the Charter that are in force in this process, kept up to date."""
+"""The active policy keeps the mode and the Charter of this process up to date."""
 
 import time
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from xybern.model.request import Context, Request
 from xybern.util import background, forks
 
 _FRESH_FOR = 0.2
-_lock = background.RLock()  # or a slow thread could put an older standing over a newer one, and call it fresh
+_lock = background.RLock()  # Without it, a slow thread could put an older state over a newer one.
 
 
 class ActivePolicy:
@@ -30,15 +30,15 @@ class ActivePolicy:
     ) -> None:
         self.enforcing = settings.mode == "enforce"
         self._adopt(file)
-        self._has_stops = False  # whether any session has ended, or any agent is revoked
+        self._has_stops = False  # This is true once a session has ended, or an agent is revoked.
         self._stale_at = 0.0
         self.state = WorkspaceState()
         self.protection = SelfProtection(settings.home, file.origin if file else None)
         self.gaps = gaps
-        self.needs_sync = False  # whether the next action must first wait to hear from the server
-        self._server_decides = False  # whether the server, and not this copy of the Charter, decides enforced actions
+        self.needs_sync = False  # The next call must first wait to hear from the server.
+        self._server_decides = False  # The server decides enforced calls, and this copy of the Charter does not.
         self._follows_applied = file is None
-        self._has_synced = False  # since the standing was last confirmed
+        self._has_synced = False  # A sync has been tried since the state was last confirmed.
         self._settings = settings
         self._decision_point = decision_point
         self._ended: dict[str, str] = {}
@@ -46,7 +46,7 @@ class ActivePolicy:
 
     @property
     def known_mode(self) -> Mode | None:
-        """None while it depends on a server that has not confirmed it. `enforcing` says how to act meanwhile."""
+        """Give None until a server that sets the mode confirms it. `enforcing` says how to act meanwhile."""
         return self.mode_under(self.state)
 
     def mode_under(self, state: WorkspaceState) -> Mode | None:
@@ -55,7 +55,7 @@ class ActivePolicy:
         return None
 
     def confirm(self) -> bool:
-        """Whether to enforce, after asking the server if that is due. May block."""
+        """Say whether to enforce, after asking the server if that is due. This may block."""
         self.refresh()
         if self.needs_sync and self.known_mode is None:
             self.sync()
@@ -63,7 +63,7 @@ class ActivePolicy:
         return self.enforcing
 
     def refresh(self) -> None:
-        """Done by the caller, so that a starved or lost thread cannot leave a kill unnoticed."""
+        """Read the state on the caller's thread, so that a starved or lost thread cannot hide a kill."""
         if time.monotonic() >= self._stale_at:
             with _lock:
                 if (now := time.monotonic()) >= self._stale_at:
@@ -89,7 +89,7 @@ class ActivePolicy:
         if self._follows_applied and state.charter is not None and state.charter != self.state.charter:
             self._adopt(compiled(state.charter, state.charter_version))
         self._has_synced &= not state.confirmed
-        is_in_doubt = settings.mode is None or state.revision < 0  # of the mode, or else of any Charter at all
+        is_in_doubt = settings.mode is None or state.revision < 0  # The mode or the Charter is not known.
         self.needs_sync = not state.confirmed and (self.enforcing or (is_in_doubt and not self._has_synced))
         if settings.base_url is not None:
             self._server_decides = not (settings.matches_here and state.edge and state.confirmed)
@@ -101,7 +101,7 @@ class ActivePolicy:
         self.charter = charter
 
     def sync(self) -> None:
-        """May block."""
+        """Ask the server for its state. This may block."""
         try:
             self._decision_point.sync()
         finally:

@@ -1,4 +1,4 @@
-"""Moving lines from a journal into its workspace. Offering a line twice is harmless; losing one is not."""
+"""This module moves a journal's lines into its workspace. Offering one twice is harmless."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +18,12 @@ Ingest = Callable[[Sequence[Line]], None]
 # Batches start small, so that even a short job on a slow link gets somewhere.
 _FIRST_BATCH = 64 << 10
 _LARGEST_BATCH = 1 << 20
-_BOOKMARK = ".delivered"  # beside a segment, and holds how many of its bytes have arrived
+_BOOKMARK = ".delivered"  # This file beside a segment holds how many of its bytes have arrived.
 _decode = msgspec.json.Decoder(Line).decode_lines
 
 
 def deliver(journal: Journal, ingest: Ingest) -> bool:
-    """Deliver and delete every finished segment. False if another process is doing that already.
+    """Deliver and delete every finished segment. Give False if another process is doing that already.
 
     One at a time, so that an outcome never overtakes its decision.
     """
@@ -74,17 +74,17 @@ def _offer(path: str, ingest: Ingest) -> None:
 
 
 def _deliver_finished(path: str, ingest: Ingest) -> bool:
-    """False if it is still being written, or another is delivering it."""
+    """Give False if it is still being written, or another is delivering it."""
     try:
         claim = locks.try_lock(path)
     except FileNotFoundError:
-        return True  # another process has delivered it
+        return True  # Another process has delivered it.
     if claim is None:
         return False
     try:
         size = os.fstat(claim).st_size
         if not os.path.exists(path):
-            return True  # it was delivered between our opening it and locking it
+            return True  # It was delivered between our opening it and locking it.
         for batch, end in _batches(path, set_aside=lambda line: set_aside(os.path.dirname(path), line)):
             ingest(batch)
             if end < size:
@@ -95,13 +95,13 @@ def _deliver_finished(path: str, ingest: Ingest) -> bool:
             os.unlink(path)
     finally:
         locks.release(claim)
-    if os.name != "posix" and size:  # Windows deletes no open file
+    if os.name != "posix" and size:  # Windows deletes no open file.
         os.unlink(path)
     return True
 
 
 def _move_bookmark(path: str, offset: int) -> None:
-    """One that is missing, empty or cut short only has lines offered again."""
+    """Save the offset. If that is lost or cut short, lines are only offered again."""
     with suppress(OSError), open(path + _BOOKMARK, "wb", opener=private_opener) as bookmark:
         bookmark.write(b"%d\n" % offset)
 
@@ -114,7 +114,7 @@ def _bookmark(path: str) -> int:
 
 
 def _batches(path: str, set_aside: Callable[[bytes], None]) -> Iterator[tuple[list[Line], int]]:
-    """From the bookmark on, each with the offset at which it ends."""
+    """Yield batches from the bookmark on, each with the offset at which it ends."""
     size = _FIRST_BATCH
     with open(path, "rb") as segment:
         segment.seek(_bookmark(path))
@@ -129,7 +129,7 @@ def _undamaged(data: bytes, set_aside: Callable[[bytes], None]) -> list[Line]:
         return _read(data)
     if len(lines := BytesIO(data).readlines()) > 1:
         return [kept for line in lines for kept in _undamaged(line, set_aside)]
-    if data.endswith(b"\n"):  # a torn last line was never acknowledged, so no tool ran on the strength of it
+    if data.endswith(b"\n"):  # A torn last line was never acknowledged, so no tool ran on the strength of it.
         set_aside(data)
     return []
 

@@ -1,4 +1,4 @@
-"""A last delivery on the ways out that skip `atexit`: SIGTERM and `os._exit`. A container has no next process.
+"""SIGTERM and `os._exit` skip `atexit`, so they get a last delivery here. A container has no next process.
 
 The program still dies by the signal, and sees no handler of ours. One that it sets takes the place of ours.
 """
@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from xybern.util import background, forks
 
-_GRACE = 0.25  # seconds for the main thread to reach Python's handler
+_GRACE = 0.25  # The main thread has this many seconds to reach Python's handler.
 
 # Unlike `signal`, these see handlers that C code has set, and work on any thread.
 _disposition = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
@@ -25,12 +25,12 @@ _set_disposition = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_voi
 _set_handler, _exit = _signal.signal, os._exit
 
 _finish: Callable[[], None] | None = None
-_caught_by: int | None = None  # the address of the C function that catches the signal for us
-_bell: tuple[FileIO, FileIO] | None = None  # a pipe that is written to as the signal arrives
+_caught_by: int | None = None  # The C function at this address catches the signal for us.
+_bell: tuple[FileIO, FileIO] | None = None  # This pipe is written to as the signal arrives.
 
 
 class _Default(int):
-    """Our handler. It equals `SIG_DFL`, which is therefore what `signal.getsignal` and `signal.signal` give."""
+    """Our handler equals `SIG_DFL`, so `signal.getsignal` and `signal.signal` seem to give that."""
 
     def __call__(self, number: int, frame: object) -> None:
         _die()
@@ -58,7 +58,7 @@ def finish_first(finish: Callable[[], None]) -> None:
 
 
 def catch_sigterm() -> None:
-    """Does nothing if the program has a use for the signal, or off the main thread, which alone may set a handler."""
+    """Catch SIGTERM, unless the program has a use for it. Only the main thread may set a handler."""
     global _bell, _caught_by
     if _finish is None or os.name != "posix" or _disposition(SIGTERM) is not None:
         return
@@ -89,10 +89,10 @@ def _stand_in() -> None:
 
 def _die() -> None:
     assert _finish is not None
-    if os.getpid() == 1:  # which ignores a signal that it has no handler for
+    if os.getpid() == 1:  # Process 1 ignores a signal that it has no handler for.
         _finish()
         return
-    _set_disposition(SIGTERM, None)  # a second signal kills at once
+    _set_disposition(SIGTERM, None)  # A second signal kills at once.
     try:
         _finish()
     finally:
@@ -103,7 +103,7 @@ def _die() -> None:
 def _set_handler_or_ours(number: int, handler: Any, /) -> Any:
     """Servers end their own shutdown by putting the default back, and raising the signal again."""
     if number == SIGTERM and _is_ours():
-        _set_handler(SIGTERM, _HANDLER)  # raises wherever the program's own call would
+        _set_handler(SIGTERM, _HANDLER)  # This raises wherever the program's own call would.
         faulthandler.unregister(SIGTERM)
     previous = _set_handler(number, handler)
     if number == SIGTERM:

@@ -1,8 +1,8 @@
-"""The background thread that empties the journal into the workspace."""
+"""A background thread empties the journal into the workspace."""
 
 import atexit
 import time
-from _queue import Empty, SimpleQueue  # which gevent and eventlet leave alone
+from _queue import Empty, SimpleQueue  # gevent and eventlet leave these alone.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -18,7 +18,7 @@ _EXIT_WAIT = 2.0
 
 
 class _Task:
-    """Work that another thread has asked of the courier."""
+    """Another thread has asked the flusher for this work."""
 
     def __init__(self, work: Callable[[], object]) -> None:
         self.work = work
@@ -36,11 +36,11 @@ class _Preempted(Exception):
 
 
 class JournalFlusher:
-    """Sees that a journal's lines arrive. `pulse` is told each round whether the process lives on."""
+    """This sees that a journal's lines arrive. `heartbeat` is told each round whether the process lives on."""
 
-    _tasks: "SimpleQueue[_Task | None]"  # None ends the thread
+    _tasks: "SimpleQueue[_Task | None]"  # None ends the thread.
     _is_running: bool
-    _pause: float | None  # between rounds; None once the process is leaving
+    _pause: float | None  # This lies between rounds, and is None once the process is leaving.
     _is_failing: bool
     _has_left_records: bool
 
@@ -56,7 +56,7 @@ class JournalFlusher:
 
     def start(self) -> None:
         if self._starting.acquire(blocking=False):
-            with suppress(RuntimeError):  # the interpreter is shutting down
+            with suppress(RuntimeError):  # The interpreter is shutting down.
                 background.start_unseen(self._run)
                 self._is_running = True
 
@@ -67,7 +67,7 @@ class JournalFlusher:
             while self.journal.own_segments():
                 task = self._ask(self._deliver_own)
                 while task.unfinished.locked() and time.monotonic() < deadline:
-                    time.sleep(0.002)  # unlike a wait for the lock, this lets green threads run
+                    time.sleep(0.002)  # Unlike a wait for the lock, this lets green threads run.
                 if task.wait(0):
                     break
                 if (left := deadline - time.monotonic()) <= 0:
@@ -156,7 +156,7 @@ class JournalFlusher:
         self._ingest(lines)
 
     def _notice_segment(self) -> None:
-        self.start()  # a forked child starts its own
+        self.start()  # A forked child starts its own.
         self.on_new_segment()
 
     def _start_afresh(self) -> None:

@@ -1,4 +1,4 @@
-"""Where a process writes each record before the tool runs, so that no kill, fork or outage loses it.
+"""A process writes each record here before the tool runs, so that no kill, fork or outage loses it.
 
 A journal is a folder of segments, which are files of JSON lines. A process appends to one segment of its own, and
 holds a lock on it until it moves on to the next.
@@ -50,7 +50,7 @@ class Journal:
                     raise OSError("The disk is full")
             except OSError as error:
                 if self._segment != _NO_SEGMENT and os.fstat(self._segment).st_size:
-                    self.rotate()  # what follows a torn line goes in a new segment
+                    self.rotate()  # What follows a torn line goes in a new segment.
                 raise JournalFull(f"The journal in {self.folder} cannot be written: {error}") from error
 
     def rotate(self) -> None:
@@ -67,7 +67,7 @@ class Journal:
                 self._lock.release()
 
     def segments(self) -> list[str]:
-        """Every process's segments, oldest first."""
+        """List every process's segments, oldest first."""
         try:
             names = os.listdir(self.folder)
         except FileNotFoundError:
@@ -93,10 +93,11 @@ class Journal:
     def _open_segment(self) -> int:
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
         while True:
-            self._opened = max(time.time_ns() // 1000, self._opened + 1)  # in order, though the clock goes back
+            # Names stay in order, though the clock goes back.
+            self._opened = max(time.time_ns() // 1000, self._opened + 1)
             path = os.path.join(self.folder, f"{self._opened:014x}{self._own_ending}")
             segment = locks.try_lock(path, os.O_CREAT | os.O_APPEND)
-            # In the moment before it is locked, a new segment looks abandoned, and a courier may take it.
+            # In the moment before it is locked, a new segment looks abandoned, and another process may take it.
             if segment is not None:
                 if os.path.exists(path):
                     return segment
@@ -106,4 +107,4 @@ class Journal:
         self._lock = background.RLock()
         self._own_ending = f"-{os.urandom(6).hex()}{SUFFIX}"
         self._segment = _NO_SEGMENT
-        self._room = 0  # bytes that the segment may still take
+        self._room = 0  # The segment may still take this many bytes.

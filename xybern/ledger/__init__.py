@@ -1,7 +1,6 @@
-"""Evidence: the journal, the Merkle tree, and the keys and checkpoints that sign it. No database.
+"""These modules make and check the ledger's evidence. They use no database.
 
-On the way in   journal, courier, delivery, exits, locks
-Signing         keys, keyfile, statements, merkle, checkpoint
-File formats    lines, export, receipt
-Verifying       offline (a file) and auditor (a workspace, at its desk), on the checks in audit and signatures
+`keys`, `keyfile`, `statements`, `merkle` and `checkpoint` sign it.
+`lines`, `export` and `receipt` are its file formats.
+`offline` verifies a file and `auditor` a workspace, by the checks in `audit` and `signatures`.
 """

@@ -1,4 +1,4 @@
-"""What is checked of records whose bytes are known to be genuine, wherever they were read from."""
+"""These checks apply to records whose bytes are known to be genuine, wherever they were read from."""
 
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from xybern.model.evidence import ENROL, ERASE, EXPIRE, ROTATE, Flaw, How, Verif
 from xybern.model.names import agent_key
 from xybern.model.record import Record, to_json
 
-_IN_MEMORY = 4096  # erased records; the rest wait in a temporary file
+_IN_MEMORY = 4096  # Further erased records wait in a temporary file.
 _LONGEST_ID = 64
 
 
@@ -34,13 +34,13 @@ def is_content_of(record: Record, content: bytes) -> bool:
 
 
 def detail_of(content: bytes | None) -> dict[str, object]:
-    """Of an administrative record."""
+    """Give the detail of an administrative record."""
     detail: dict[str, object] = msgspec.json.decode(content)["arguments"] if content else {}
     return detail
 
 
 def signed_by_any(note: str, keys: list[str]) -> Checkpoint:
-    """An earlier checkpoint, which a key that has since been retired may have signed."""
+    """Open an earlier checkpoint, which a key that has since been retired may have signed."""
     for key in keys:
         try:
             return open_checkpoint(note, key)
@@ -59,14 +59,14 @@ def rewritten_since(earlier: Checkpoint) -> Flawed:
 
 
 class Erasures:
-    """What the erasures on record account for."""
+    """This knows what the erasures on record account for."""
 
     def __init__(self) -> None:
         self._named: dict[str, int] = {}
-        self._expiries: list[tuple[int, str]] = []  # position, and the last id covered
+        self._expiries: list[tuple[int, str]] = []  # Each has a position, and the last id covered.
 
     def add(self, position: int, record: Record) -> None:
-        """In order of position. Records of other kinds are passed over."""
+        """Add records in order of position. Those of other kinds are passed over."""
         if record.kind != "admin" or record.target is None:
             return
         if record.action == ERASE:
@@ -77,7 +77,7 @@ class Erasures:
             self._expiries.append((position, record.target))
 
     def covering(self, position: int, id: str) -> int | None:
-        """The position of an erasure that accounts for this decision's content."""
+        """Give the position of an erasure that accounts for this decision's content."""
         for at, last_id in self._expiries:
             if at > position and id <= last_id:
                 return at
@@ -86,7 +86,7 @@ class Erasures:
 
 
 class Audit:
-    """Follows a whole ledger, in order. Its result stands only once its `with` block has ended."""
+    """An audit follows a whole ledger, in order. Its result stands only once its `with` block has ended."""
 
     def __init__(self, origin: str) -> None:
         self.retired_keys: list[str] = []
@@ -94,7 +94,7 @@ class Audit:
         self._result = Verification()
         self._agents_keys: set[tuple[str, object]] = set()
         self._erasures = Erasures()
-        self._erased: list[tuple[int, str]] = []  # an erasure is recorded after what it erases
+        self._erased: list[tuple[int, str]] = []  # An erasure is recorded after what it erases.
         self._spool = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
 
     def __enter__(self) -> "Audit":
@@ -127,7 +127,7 @@ class Audit:
         return self._result
 
     def _note_erased(self, position: int, record: Record) -> None:
-        if record.verdict is None:  # only decisions are ever erased
+        if record.verdict is None:  # Only decisions are ever erased.
             raise content_removed(position, record.id)
         self._erased.append((position, record.id))
         if len(self._erased) == _IN_MEMORY:

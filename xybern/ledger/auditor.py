@@ -1,4 +1,4 @@
-"""What an auditor does at a workspace's desk, whether that is embedded or on a server."""
+"""An auditor exports and verifies a workspace through its admin API, whether it is embedded or on a server."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from xybern.model.replay import Progress
 
 
 def exported(admin_api: AdminApi, progress: Progress | None = None) -> Iterator[bytes]:
-    """The ledger as it is now, a piece at a time."""
+    """Yield the ledger as it is now, a piece at a time."""
     head, position = admin_api.ledger_head(), 0
     yield export.header(head.checkpoint)
     while position < head.records:

@@ -1,4 +1,4 @@
-"""Signed checkpoints, in the formats c2sp.org/tlog-checkpoint and c2sp.org/signed-note."""
+"""Checkpoints are signed in the formats c2sp.org/tlog-checkpoint and c2sp.org/signed-note."""
 
 from base64 import b64decode, b64encode
 from hashlib import sha256
@@ -39,7 +39,7 @@ def is_verifier_key(key: str) -> bool:
 
 
 def open_checkpoint(note: str, key: str) -> Checkpoint:
-    """The checkpoint in `note`, if `key` signed it."""
+    """Give the checkpoint in `note`, if `key` signed it."""
     try:
         name, _, encoded = key.strip().split("+", 2)
         public = b64decode(encoded, validate=True)[1:]

@@ -1,4 +1,4 @@
-"""An export: a signed checkpoint, then every record in order.
+"""An export is a signed checkpoint, then every record in order.
 
 Each line carries the hashes that lead from it to one that an earlier line has proved, which is one hash on average.
 So each is checked against the signature as it is read, and recomputing hashes cannot hide which was changed.
@@ -18,7 +18,7 @@ from xybern.model.replay import Progress
 
 FORMAT = "xybern-export-v1"
 
-Lines = Iterator[tuple[int, bytes]]  # with their numbers in the file
+Lines = Iterator[tuple[int, bytes]]  # Each line has its number in the file.
 
 _PROGRESS_EVERY = 4096
 
@@ -28,7 +28,7 @@ def header(checkpoint: str) -> bytes:
 
 
 def proofs(leaves: Sequence[bytes], first: int, size: int, subtree: Subtree) -> list[list[bytes]]:
-    """For each record of the subtree that starts at `first`: the right halves of all the subtrees that it begins."""
+    """Give each record of the subtree at `first` the right halves of all the subtrees that it begins."""
     found: list[list[bytes]] = [[] for _ in leaves]
 
     def root(start: int, end: int) -> bytes:
@@ -55,7 +55,7 @@ def verify(heading: dict[str, Any], lines: Lines, key: str, earlier: str | None,
     if heading.keys() != {"format", "checkpoint"} or heading["format"] != FORMAT:
         raise Flawed("missing", "The first line is not the signed checkpoint that an export begins with.")
     checkpoint = embedded_checkpoint(heading["checkpoint"], key)
-    owed = [checkpoint.root] if checkpoint.size else []  # roots of the subtrees still to come, the next one last
+    owed = [checkpoint.root] if checkpoint.size else []  # These are the roots still to come, the next one last.
     prefix, prefix_size = Frontier(), _claimed_size(earlier)
     position = 0
     with Audit(checkpoint.origin) as audit:
@@ -108,7 +108,7 @@ def _proved(line: bytes, position: int, owed: list[bytes]) -> Opened | None:
 
 
 def _diagnose(number: int, line: bytes, rest: Lines, position: int, owed: list[bytes], signed: Checkpoint) -> Flawed:
-    """Why the line is not the record that belongs at `position`, which the rest of the file shows."""
+    """Say why the line is not the record that belongs at `position`, which the rest of the file shows."""
 
     def is_genuine(fields: dict[str, Any]) -> bool:
         return _proved(as_written(fields), position, owed[-1:]) is not None

@@ -1,4 +1,4 @@
-"""The seeds that rotation adds to a signing key's file, each on a line of its own after the first.
+"""Rotation adds seeds to a signing key's file, each on a line of its own after the first.
 
 They are fresh random bytes, and are never in the database, so an old copy of the file tells nothing of them.
 """
@@ -15,10 +15,10 @@ _LINE = re.compile(r"(current|next) (\S+) ([0-9a-f]{64})")
 
 
 class Seeds(NamedTuple):
-    """Of one ledger."""
+    """These are the seeds of one ledger."""
 
-    current: bytes | None = None  # None until it has been rotated
-    next: bytes | None = None  # prepared, so that every server has it before any signs with it
+    current: bytes | None = None  # This is None until it has been rotated.
+    next: bytes | None = None  # Every server has this before any signs with it.
 
 
 def read(path: str, origin: str) -> Seeds:

@@ -1,4 +1,4 @@
-"""Ed25519 keys, kept as 32-byte seeds in private files."""
+"""Ed25519 keys are kept as 32-byte seeds in private files."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ _HEADER = b"xybern-seed-v1 "
 
 class Signer:
     def __init__(self, seed: bytes) -> None:
-        # Imported at first use, which for an agent's process is on the background thread.
+        # This is imported at first use, which for an agent's process is on the background thread.
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
         key = Ed25519PrivateKey.from_private_bytes(seed)
@@ -34,7 +34,7 @@ def is_signed(public: bytes, signature: bytes, message: bytes) -> bool:
 
 
 def seed_at(path: str) -> bytes:
-    """The seed in this file, which is made at first sight."""
+    """Give the seed in this file, which is made at first sight."""
     if not os.path.exists(path):
         write_private(path, _HEADER + os.urandom(32).hex().encode() + b"\n", replace=False)
     with open(path, "rb") as file:
@@ -45,7 +45,7 @@ def seed_at(path: str) -> bytes:
 
 
 def agent_key_path(home: str, agent: str) -> str:
-    # Hashed, because an agent's name can hold anything.
+    # The name is hashed, because an agent's name can hold anything.
     name = hashlib.sha256(agent_key(agent).encode()).hexdigest()[:32]
     return os.path.join(private_folder(home, "keys", "agents"), name + ".key")
 
@@ -56,7 +56,7 @@ def agent_signer(home: str, agent: str) -> Signer:
 
 
 def discard_agent_key(home: str, agent: str, public: bytes) -> None:
-    """Unless another process has replaced it already. The next use makes a new one."""
+    """Discard the key, unless another process has replaced it already. The next use makes a new one."""
     if agent_signer(home, agent).public == public:
         with suppress(FileNotFoundError):
             os.unlink(agent_key_path(home, agent))

@@ -1,4 +1,4 @@
-"""One record as one JSON object: its envelope's fields, its position, its content's fields, and a proof.
+"""A record is one JSON object, with its envelope's fields, its position, its content's fields, and a proof.
 
 The hashed bytes are pieces of the line as we write it. A line that another program has rewritten is first put back.
 """
@@ -18,7 +18,7 @@ from xybern.ledger.merkle import HASH_SIZE, leaf_hash
 from xybern.model.record import Content, Record, Signature, read_record, to_json
 from xybern.values.form import encode
 
-Opened = tuple[bytes, bytes, Record, bytes | None]  # leaf hash, proof (hashes end to end), envelope, content
+Opened = tuple[bytes, bytes, Record, bytes | None]  # These are the leaf hash, proof, envelope and content.
 
 MALFORMED = (ValueError, ArithmeticError, RecursionError)
 LONGEST_LINE = 32 << 20
@@ -26,8 +26,8 @@ LONGEST_LINE = 32 << 20
 _ERASED = b'"erased":true,'
 _PROOF_LENGTHS = range(0, 64 * HASH_SIZE, HASH_SIZE)
 _ORDER = (*Record.__struct_fields__, "position", *Content.__struct_fields__, "erased", "proof")
-_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # would end a line, or steer a terminal
-# Just as we write it, so that no character of it goes unchecked.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # These would end a line, or steer a terminal.
+# A note must be just as we write it, so that no character of it goes unchecked.
 _OUR_NOTE = re.compile(r"(\S+)\n\d+\n\S+\n\n\N{EM DASH} \1 [A-Za-z0-9+/]{90}[AEIMQUYcgkosw048]=\n")
 
 
@@ -41,7 +41,7 @@ def as_text(lines: bytes) -> str:
 
 
 def open_line(line: bytes, position: int) -> Opened | None:
-    """The parts of a line that is as we write them, and whose content is its own. Its proof is not checked."""
+    """Give the parts of a line that is as we write it, and whose content is its own. Its proof is not checked."""
     head, _, rest = line.partition(b',"position":%d,' % position)
     fields, found, tail = rest.rpartition(b'"proof":"')
     envelope = head + b"}"
@@ -59,7 +59,7 @@ def open_line(line: bytes, position: int) -> Opened | None:
 
 
 def parse(text: bytes) -> dict[str, Any]:
-    """A JSON object that every reader takes to mean the same. Anything else comes back empty."""
+    """Parse a JSON object that every reader takes to mean the same. Anything else comes back empty."""
     try:
         parsed = json.loads(text.decode(), object_pairs_hook=_once_each, parse_float=_exact, parse_constant=_refuse)
     except MALFORMED:
@@ -68,7 +68,7 @@ def parse(text: bytes) -> dict[str, Any]:
 
 
 def as_written(fields: object) -> bytes:
-    """The line that we would write for these fields. One that we do not know is kept, and so fails its hash."""
+    """Give the line that we would write for these fields. An unknown one is kept, and so fails its hash."""
     if not isinstance(fields, dict):
         return b""
     ordered = _in_order(fields, _ORDER)
@@ -83,7 +83,7 @@ def as_written(fields: object) -> bytes:
 
 
 def embedded_checkpoint(note: object, key: str) -> Checkpoint:
-    """That of an export or a receipt. The key is the caller's: none in the file is ever trusted."""
+    """Open the checkpoint of an export or receipt with the caller's key. No key in the file is ever trusted."""
     if not isinstance(note, str) or not _OUR_NOTE.fullmatch(note):
         raise Flawed("changed", "The checkpoint is malformed.")
     try:

@@ -1,11 +1,11 @@
-"""The Merkle tree of RFC 9162, section 2.1."""
+"""This is the Merkle tree of RFC 9162, section 2.1."""
 
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 
 HASH_SIZE = 32
 
-Subtree = Callable[[int, int], bytes]  # the root of the leaves from `start` up to `end`
+Subtree = Callable[[int, int], bytes]  # This gives the root of the leaves from `start` up to `end`.
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -17,7 +17,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Frontier:
-    """A growing tree, held as the roots of its full subtrees, largest first: one for each set bit of its size."""
+    """A growing tree is held as the roots of its full subtrees, largest first: one for each set bit of its size."""
 
     def __init__(self, size: int = 0, packed: bytes = b"") -> None:
         self.size = size
@@ -58,7 +58,7 @@ def root_of(leaves: Iterable[bytes]) -> bytes:
 
 
 def split(start: int, end: int) -> int:
-    """Where a subtree of two or more leaves divides: after the greatest power of two below its size."""
+    """Say where a subtree of two or more leaves divides: after the greatest power of two below its size."""
     return start + (1 << (end - start - 1).bit_length() - 1)
 
 
@@ -110,7 +110,7 @@ def verify_consistency(old_size: int, old_root: bytes, size: int, root: bytes, p
 
 
 def _climb(node: bytes, position: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes] | None:
-    """Follow a path to the top. Returns the root of the tree that ends with `node`, and that of the whole tree."""
+    """Follow a path to the top, and give the roots of the tree that ends with `node` and of the whole tree."""
     prefix = whole = node
     for sibling in path:
         if last == 0:

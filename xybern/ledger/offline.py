@@ -1,4 +1,4 @@
-"""Verifying a file, which is an export or a receipt. It needs no workspace and no network."""
+"""Verifying an export or a receipt needs no workspace and no network."""
 
 from codecs import BOM_UTF8
 from itertools import chain
@@ -19,7 +19,7 @@ def verify_file(file: BinaryIO, key: str, earlier: str | None, progress: Progres
         lines = _lines(file)
         _, first = next(lines, (0, b""))
         heading = parse(first)
-        if first.strip() == b"{" or heading.get("format") == receipt.FORMAT:  # a receipt may have been indented
+        if first.strip() == b"{" or heading.get("format") == receipt.FORMAT:  # A receipt may have been indented.
             heading = parse(_joined(chain([(1, first)], lines)))
             if heading.get("format") != receipt.FORMAT:
                 raise Flawed("changed", "The receipt is not one JSON object with each key once.")
@@ -30,7 +30,7 @@ def verify_file(file: BinaryIO, key: str, earlier: str | None, progress: Progres
 
 
 def _lines(file: BinaryIO) -> export.Lines:
-    """Those that are not empty, however they end."""
+    """Yield the lines that are not empty, however they end."""
     number, unfinished = 0, file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8)
     while True:
         chunk = file.read(_CHUNK)

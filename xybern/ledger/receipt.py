@@ -1,4 +1,4 @@
-"""A receipt: one record, with the proof that a signed checkpoint covers it."""
+"""A receipt is one record, with the proof that a signed checkpoint covers it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Checking agents' signatures. One costs more than ten records' hashes, so every core takes a share."""
+"""Checking an agent's signature costs more than ten records' hashes, so every core takes a share."""
 
 import os
 from collections import deque
@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from xybern.ledger.statements import is_signed_by_agent
 from xybern.model.record import Record
 
-Placed = tuple[int, Record]  # with its position
+Placed = tuple[int, Record]  # A record comes with its position.
 
 _LOT = 512
 _THREADS = min(os.cpu_count() or 1, 16)
@@ -27,7 +27,7 @@ class Signatures:
             self._hand_over(leave=2 * _THREADS)
 
     def first_forged(self) -> Placed | None:
-        """Waits for all of them, and takes no more."""
+        """Wait for every check, and give the first forged record. No more can be added."""
         if self._lot or self._checking:
             self._hand_over(leave=0)
         self._pool.shutdown()

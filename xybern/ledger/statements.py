@@ -1,6 +1,6 @@
-"""What agents and workspaces sign, defined so that a record alone is enough to check it.
+"""What agents and workspaces sign is defined so that a record alone is enough to check it.
 
-A decision that was asked of a server carries its agent's signature. Records that came from a journal are vouched for
+A decision that was asked of a server carries its agent's signature. Records that came from a journal are covered
 by a record of the kind `batch`, which carries the signature, and whose content lists their claims.
 """
 
@@ -14,7 +14,7 @@ from xybern.model.record import Content, Entry, Line, Record, sha256, to_json
 
 
 def statement(origin: str, record: Record, content_digest: str | None, request_digest: str) -> bytes:
-    """What an agent signs. The id holds the time, and the request's digest covers whatever else was sent."""
+    """Give what an agent signs. The id holds the time, and the request's digest covers whatever else was sent."""
     return to_json(("xybern-request-v1", origin, *_question(record), content_digest, request_digest))
 
 
@@ -31,12 +31,12 @@ def is_signed_by_agent(origin: str, record: Record) -> bool:
 
 
 def claim(record: Record) -> str:
-    """What a process says of a record that it made itself. The record's digest must be set."""
+    """Give what a process says of a record that it made itself. The record's digest must be set."""
     return sha256(to_json((*_question(record), record.verdict, record.rule, record.enforced, record.digest)))
 
 
 def record_of_batch(id: str, agent: str, lines: Iterable[Line]) -> Entry:
-    """The record for a batch. Its salt is a constant, since each claim is salted already."""
+    """Make the record for a batch. Its salt is a constant, since each claim is salted already."""
     claims = []
     for line in lines:
         if type(line) is Entry:
@@ -50,12 +50,12 @@ def record_of_batch(id: str, agent: str, lines: Iterable[Line]) -> Entry:
 
 
 def charter_statement(origin: str, version: int, text: str) -> bytes:
-    """What a workspace signs when it hands its Charter to a process."""
+    """Give what a workspace signs when it hands its Charter to a process."""
     return to_json(("xybern-charter-v1", origin, version, sha256(text.encode())))
 
 
 def succession_statement(origin: str, public_key: str) -> bytes:
-    """What a workspace's key signs of the one that replaces it."""
+    """Give what a workspace's key signs of the one that replaces it."""
     return to_json(("xybern-succession-v1", origin, public_key))
 
 

@@ -1,4 +1,4 @@
-"""What the Charter says of an action, and the shared state that is still to be consulted."""
+"""An evaluation is what the Charter says of a request, before shared state is consulted."""
 
 from collections.abc import Iterable
 from decimal import Context, Decimal
@@ -18,7 +18,7 @@ EXACT = Context(prec=300)  # The application's own context may round.
 
 
 class BuiltIn:
-    """What a decision names as its rule when no entry of the Charter made it."""
+    """A decision names one of these as its rule when no entry of the Charter made it."""
 
     ARGUMENTS_CHANGED = "arguments-changed"
     DEFAULT = "default"
@@ -30,7 +30,7 @@ class BuiltIn:
     NOT_GOVERNED = "not-governed"
     REVOKED = "revoked"
     SELF_PROTECTION = "self-protection"
-    TOOL_CHANGED = "tool-changed"  # holds calls to a tool whose definition is not the pinned one
+    TOOL_CHANGED = "tool-changed"  # This holds a tool whose definition is not the pinned one.
     UNAVAILABLE = "unavailable"
     UNKNOWN_HANDOFF = "unknown-handoff"
 
@@ -38,12 +38,12 @@ class BuiltIn:
 
 
 class Charge(Struct, frozen=True):
-    """What an action would take from one budget or grant, and what happens if that is too much."""
+    """This is what an action would take from one budget or grant, and what happens if that is too much."""
 
-    counter: str  # names the budget and whose count it is; stable across edits of the Charter
-    amount: Decimal | None  # None when negative or unreadable, which counts as going over
+    counter: str  # This names the budget and whose count it is, and survives edits of the Charter.
+    amount: Decimal | None  # A negative or unreadable amount is None, which counts as going over.
     limit: Decimal
-    window: float | None  # seconds
+    window: float | None  # This is in seconds.
     verdict: Verdict
     rule: str
     reason: str
@@ -59,7 +59,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
 
 
 class Evaluation(Struct, frozen=True, gc=False):
-    """What the rules say of a request, and what the workspace must still count or remember for it."""
+    """This is what the rules say of a request, and what the workspace must still count or remember for it."""
 
     verdict: Verdict
     rule: str
@@ -94,7 +94,7 @@ class Evaluation(Struct, frozen=True, gc=False):
         return bool(self.charges or self.marks or (enforced and self.verdict != "allow"))
 
     def within_limits(self, used: Iterable[Decimal]) -> "Evaluation":
-        """The verdict, given how much of each charge's limit has been used so far."""
+        """Give the verdict, given how much of each charge's limit has been used so far."""
         result = self
         for charge, so_far in zip(self.charges, used, strict=False):
             goes_over = charge.amount is None or EXACT.add(so_far, charge.amount) > charge.limit
@@ -107,7 +107,7 @@ class Evaluation(Struct, frozen=True, gc=False):
 
 
 def refusal(rule: str, reason: str, verdict: Verdict = "block") -> Evaluation:
-    """A refusal that does not come from the Charter."""
+    """Make a refusal that does not come from the Charter."""
     return Evaluation(verdict, rule, reason, is_final=True)
 
 
@@ -117,4 +117,4 @@ NO_CHARTER = Evaluation(
     "Enforcing needs a Charter, and this workspace has no Charter."
     " `xybern charter init` writes one, and `xybern charter apply` puts it in force.",
 )
-NOTHING_TO_CHECK = Evaluation("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # when observing
+NOTHING_TO_CHECK = Evaluation("allow", BuiltIn.NO_CHARTER, "There is no Charter")  # This applies only when observing.

@@ -1,1 +1,1 @@
-"""What processes and a server say to each other over HTTP."""
+"""These modules define what processes and a server say to each other over HTTP."""

@@ -1,4 +1,4 @@
-"""The `AdminApi` over HTTP. This one table gives the server its routes, the client its methods, and OpenAPI its paths.
+"""One table of the `AdminApi` gives the server its routes, the client its methods, and OpenAPI its paths.
 
 A method's parameters fill the `{names}` in its path. The rest go in the query string of a GET, and otherwise in a
 JSON body. A parameter that is a struct is spread out into its fields, and one that may be None may be left out.
@@ -21,9 +21,9 @@ class AdminRoute:
         self.name = name
         self.method = method
         self.path = path
-        self.role = role  # the least that may call it
+        self.role = role  # This is the least role that may call it.
         self.summary = summary
-        self.timeout = timeout  # seconds that a client waits for it
+        self.timeout = timeout  # A client waits this many seconds for it.
 
     @property
     def returns(self) -> Any:
@@ -31,7 +31,7 @@ class AdminRoute:
 
     @cached_property
     def takes(self) -> type[Struct]:
-        """All the parameters as one flat struct."""
+        """Give all the parameters as one flat struct."""
         fields: list[Any] = []
         for name, parameter in self._parameters.items():
             kind = self._hints[name]
@@ -48,14 +48,14 @@ class AdminRoute:
         return msgspec.defstruct(title, fields, kw_only=True, forbid_unknown_fields=True)
 
     def spread(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """From a call of the method to the fields of its request."""
+        """Turn a call of the method into the fields of its request."""
         fields: dict[str, Any] = {}
         for name, value in (dict(zip(self._parameters, args, strict=False)) | kwargs).items():
             fields |= structs.asdict(value) if isinstance(value, Struct) else {name: value}
         return {name: value for name, value in fields.items() if value is not None}
 
     def gather(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """And back again."""
+        """Turn the fields of a request back into a call of the method."""
         kinds = {name: self._hints[name] for name in self._parameters}
         return {
             name: kind(**{field: fields[field] for field in kind.__struct_fields__})

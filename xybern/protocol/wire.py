@@ -1,4 +1,4 @@
-"""What a process and a server say to each other, apart from the `AdminApi`."""
+"""A process and a server exchange these messages, besides those of the `AdminApi`."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -15,13 +15,13 @@ from xybern.model.record import Line
 from xybern.model.request import History
 
 PREFIX = "/api/v1"
-SIGNATURE_HEADER = "xybern-signature"  # the agent's public key, a dot, and its signature; both in base64url
+SIGNATURE_HEADER = "xybern-signature"  # It holds the agent's public key, a dot and its signature, in base64url.
 MAX_BODY = 8 << 20
 MAX_NAME = 1000
 MAX_REASON = 10_000
-MAX_SKEW = 300.0  # seconds between a signed request's id and the server's clock
-MAX_BATCHES = 100  # in one request
-MAX_WAIT = 20.0  # seconds that a watch stays open; proxies give up after 30 or 60
+MAX_SKEW = 300.0  # A signed request's id may be this many seconds from the server's clock.
+MAX_BATCHES = 100  # One request may hold this many.
+MAX_WAIT = 20.0  # A watch stays open for this many seconds. Proxies give up after 30 or 60.
 RECORD_ID = r"\Arec_[0-9a-f]{20,40}\Z"
 SHA256 = r"\A[0-9a-f]{64}\Z"
 
@@ -57,7 +57,7 @@ class RetiredSigner(Unauthenticated):
     """The agent's key has been rotated out. Its machine must make another."""
 
 
-# Each error's code and status. Subclasses come first.
+# This gives each error's code and status. Subclasses come first.
 ERRORS: dict[type[XybernError], tuple[str, int]] = {
     ConfigError: ("invalid", 400),
     UnknownSigner: ("unknown_signer", 401),
@@ -74,7 +74,7 @@ ERRORS: dict[type[XybernError], tuple[str, int]] = {
 
 
 class Problem(Struct):
-    """The body of every error."""
+    """This is the body of every error."""
 
     error: str
     message: str
@@ -82,22 +82,22 @@ class Problem(Struct):
 
 class Registration(Struct, forbid_unknown_fields=True):
     name: Name
-    public_key: Name  # Ed25519, in base64url
+    public_key: Name  # This is Ed25519, in base64url.
 
 
 class Credential(Struct):
-    credential: str  # a JWT that binds the name to the key
-    origin: str  # names the workspace in signed statements
+    credential: str  # This is a JWT that binds the name to the key.
+    origin: str  # This names the workspace in signed statements.
 
 
 class Reported(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """What the process matched, where the arguments stay with it."""
+    """The process reports its own evaluation, when the arguments stay with it."""
 
     verdict: Verdict
     rule: Name
     reason: Annotated[str, Meta(max_length=MAX_REASON)]
-    fingerprint: Name  # a keyed digest of the unmasked arguments, which an approval is bound to
-    amounts: dict[str, Decimal | None] = {}  # by the counter of each budget
+    fingerprint: Name  # An approval is bound to this keyed digest of the unmasked arguments.
+    amounts: dict[str, Decimal | None] = {}  # The key is each budget's counter.
     approvers: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
     history: History | None = None  # The process read this. If it has changed, the server answers `outdated`.
@@ -105,23 +105,24 @@ class Reported(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """An enforced action, or with `target` a hand-off."""
+    """This is an enforced action, or with `target` a hand-off."""
 
-    id: RecordId  # holds the time, and makes a repeat harmless
+    id: RecordId  # It holds the time, and makes a repeat harmless.
     agent: Name
     action: Name
     session: Name
     chain: Name
-    content: Raw  # a `Content`, as the bytes whose digest is signed
+    content: Raw  # This is a `Content`, as the bytes whose digest is signed.
     step: Annotated[int, Meta(ge=1, lt=1 << 53)] = 1
     target: Name | None = None
     user: Name | None = None
-    hops: Annotated[tuple[RecordId, ...], Meta(max_length=1000)] = ()  # the hand-offs above it, outermost first
-    arguments: dict[str, Any] | None = None  # unmasked, where those in `content` are not
-    nonce: str | None = None  # goes with `arguments` and is not kept, so the request's digest tells nothing of them
+    # These are the hand-offs above it, outermost first.
+    hops: Annotated[tuple[RecordId, ...], Meta(max_length=1000)] = ()
+    arguments: dict[str, Any] | None = None  # These are unmasked, if those in `content` are masked.
+    nonce: str | None = None  # This is not kept, so the request's digest tells nothing of `arguments`.
     facts: dict[str, Any] = {}
-    charter_version: int | None = None  # that the facts are for
-    held: Name | None = None  # the escalation that this call has waited on
+    charter_version: int | None = None  # The facts are for this version.
+    held: Name | None = None  # This is the escalation that this call has waited on.
     reported: Reported | None = None
     pin: Pin | None = None
     trace_id: Name | None = None
@@ -140,7 +141,7 @@ class DecisionResponse(Struct, omit_defaults=True):
 
 
 class Batch(Struct, forbid_unknown_fields=True):
-    """Journal lines of one agent."""
+    """These are journal lines of one agent."""
 
     id: RecordId
     agent: Name
@@ -149,7 +150,7 @@ class Batch(Struct, forbid_unknown_fields=True):
 
 class SignedBatch(Struct, forbid_unknown_fields=True):
     batch: Raw
-    signature: str  # as the header would have it, if the batch were a request of its own
+    signature: str  # This is as the header would have it, if the batch were a request of its own.
 
 
 class Delivery(Struct, forbid_unknown_fields=True):
@@ -157,31 +158,31 @@ class Delivery(Struct, forbid_unknown_fields=True):
 
 
 class Receipt(Struct):
-    id: str  # of the batch, which is now committed
+    id: str  # The batch with this id is now committed.
 
 
 class Watch(Struct, forbid_unknown_fields=True):
-    """Answered as soon as the standing differs from `revision`, or one of the escalations is no longer pending."""
+    """A watch is answered once the state differs from `revision`, or one of the escalations is no longer pending."""
 
     revision: int = -1
-    charter_version: int = 0  # the text of this one is not sent again
+    charter_version: int = 0  # The text of this one is not sent again.
     escalations: Annotated[list[Name], Meta(max_length=100_000)] = []
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT)] = 0.0
-    only_changes: bool = False  # whether the sessions that had been ended by `revision` may be left out
+    only_changes: bool = False  # The sessions that had ended by `revision` may be left out.
 
 
 class Succession(Struct):
     public_key: str
-    endorsement: str  # by the key that it replaced
+    endorsement: str  # The key that it replaced signed this.
 
 
 class WatchResponse(Struct):
     origin: str
-    public_key: str  # the workspace's
-    state: WorkspaceState | None = field(name="standing")  # None if it has not changed
+    public_key: str  # This is the workspace's key.
+    state: WorkspaceState | None = field(name="standing")  # This is None if it has not changed.
     charter_signature: str | None
     resolved: dict[str, EscalationStatus]
-    successions: list[Succession] = []  # of the workspace's key, oldest first; sent with `standing`
+    successions: list[Succession] = []  # These come with the state, oldest first.
 
 
 class Scopes(Struct, forbid_unknown_fields=True):
@@ -193,7 +194,7 @@ class Scopes(Struct, forbid_unknown_fields=True):
 class Identity(Struct):
     workspace: str
     key: ApiKey
-    time: float  # the server's clock
+    time: float  # This is the server's clock.
 
 
 class DeviceRequest(Struct):
@@ -217,4 +218,4 @@ class DeviceAnswer(Struct, omit_defaults=True):
     status: Literal["pending", "approved", "denied", "expired"]
     workspace: str | None = None
     api_key: str | None = None
-    cli_key: str | None = None  # for a role above agent
+    cli_key: str | None = None  # This is for a role above agent.

@@ -1,4 +1,4 @@
-"""Choosing the workspace that settings point to, and opening it. Only the one kind is imported."""
+"""A backend opens the workspace that the settings point to. Only that kind is imported."""
 
 from __future__ import annotations
 
@@ -25,21 +25,21 @@ if TYPE_CHECKING:
 
 
 class Backend(NamedTuple):
-    """A process's way to its workspace."""
+    """A backend is a process's way to its workspace."""
 
     settings: Settings
     description: str
     decision_point: DecisionPoint
     journal: Journal
-    admin_api: AdminApi | None  # for `on_escalation`
+    admin_api: AdminApi | None  # This is for `on_escalation`.
     close: Callable[[], None] = lambda: None
-    glance: Callable[[], None] = lambda: None  # gives a server a moment to confirm the standing
+    glance: Callable[[], None] = lambda: None  # This gives a server a moment to confirm the state.
 
     def serves(self, settings: Settings) -> bool:
         return all(getattr(self.settings, name) == getattr(settings, name) for name in ("home", "base_url", "api_key"))
 
     def under(self, settings: Settings) -> Backend:
-        """For settings that it serves. Closing it to open another would wait for the server."""
+        """Reuse this backend with other settings that it serves. Closing it would wait for the server."""
         if settings.base_url is None:
             return self
         return self._replace(
@@ -78,7 +78,7 @@ def open_working_backend(settings: Settings) -> Backend:
 def _standby_link(settings: Settings) -> Backend | None:
     from xybern.workspace.standby import StandbyDecisionPoint, stored_state
 
-    home, stored = _embedded_home(settings), WorkspaceState(mode="enforce")  # unless it can be read
+    home, stored = _embedded_home(settings), WorkspaceState(mode="enforce")  # These apply if it cannot be read.
     with suppress(XybernError):
         stored = stored_state(home)
     if enforces(settings, stored.mode):
@@ -101,13 +101,13 @@ def _embedded_home(settings: Settings) -> str:
 
 
 def _collect_from_fallback(home: str, journal: Journal, ingest: Ingest) -> None:
-    """Takes in what was recorded while the home could not be written."""
+    """Take in what was recorded while the home could not be written."""
     if is_writable(home) and (folder := existing_fallback(home)):
         catch_up(Journal(os.path.join(folder, os.path.relpath(journal.folder, home))), ingest)
 
 
 def open_admin_api(settings: Settings) -> AdminApi:
-    """The workspace for a person at the command line, with everything that processes have written so far."""
+    """Open the workspace for a person at the command line, with everything that processes have written so far."""
     if settings.base_url is not None:
         return _remote_admin_api(settings, settings.base_url)
     from xybern.workspace.admin.general import WorkspaceAdmin
@@ -122,7 +122,7 @@ def open_admin_api(settings: Settings) -> AdminApi:
 
 
 def caught_up(settings: Settings) -> RemoteDecisionPoint:
-    """If the server can be reached, it has been given this machine's records, and this machine has its standing."""
+    """If the server can be reached, give it this machine's records, and fetch its state."""
     decision_point = _remote_decision_point(settings)
     with suppress(XybernError):
         decision_point.state_watch.sync(time.monotonic() + settings.timeout, retries=())
@@ -132,7 +132,7 @@ def caught_up(settings: Settings) -> RemoteDecisionPoint:
 
 
 def local_user() -> str:
-    """The operating system's account. It is not read from the environment, where anyone can claim any name."""
+    """Give the operating system's account. The environment is not read, since anyone can claim any name there."""
     if sys.platform == "win32":
         return os.getlogin()
     import pwd
@@ -158,7 +158,7 @@ def _remote_decision_point(settings: Settings) -> RemoteDecisionPoint:
 
     @cache
     def observed_state() -> ObservedDecisions:
-        with forks.delayed():  # a child must not inherit half an import
+        with forks.delayed():  # A child must not inherit half an import.
             from xybern.workspace.simulation.observed import ObservedState
 
         return ObservedState()

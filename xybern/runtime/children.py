@@ -1,4 +1,4 @@
-"""Handing a connection down to the processes that a program starts.
+"""A connection is handed down to the processes that a program starts.
 
 A `multiprocessing` worker is part of the program, so it always has its parent's options, sent with its work.
 Any other child is told through its environment, and only while the parent enforces.
@@ -35,7 +35,7 @@ class Children:
             self._reach_commands()
 
     def _reach_workers(self, module: ModuleType) -> None:
-        module.current_process()._config["xybern"] = ForWorkers()  # each new `Process` copies this
+        module.current_process()._config["xybern"] = ForWorkers()  # Each new `Process` copies this.
 
     def _reach_commands(self) -> None:
         _wrap(os, "execve", partial(self._start_with_environment, 2))
@@ -82,11 +82,11 @@ class Children:
             child = others | {name: value for name, value in launched.items() if name != _KEY or _KEY in child}
         own = {name for name, value in child.items() if value != os.environ.get(name) and not launched}
         if own & {"XYBERN_HOME", "XYBERN_BASE_URL"}:
-            return child  # it was given another workspace
+            return child  # It was given another workspace.
         options = {name: value for name, value in offered.options.items() if f"XYBERN_{name.upper()}" not in own}
         options.pop("api_key", None)
         if options.get("agent") == config.program_name():
-            del options["agent"]  # another program goes by its own name
+            del options["agent"]  # Another program goes by its own name.
         child[inheritance.VARIABLE] = json.dumps(offered._replace(options=options)._asdict())
         if child.get(config.RUN_VARIABLE):
             child[config.FRAMEWORKS_VARIABLE] = ",".join(offered.packages)
@@ -101,7 +101,7 @@ def with_bootstrap(python_path: str | None) -> str:
 
 
 def _wrap(owner: object, name: str, around: Callable[..., Any]) -> None:
-    if (original := getattr(owner, name, None)) is not None:  # Windows has no posix_spawn
+    if (original := getattr(owner, name, None)) is not None:  # Windows has no posix_spawn.
 
         @wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:

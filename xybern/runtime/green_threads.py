@@ -1,4 +1,4 @@
-"""Getting ready for gevent and eventlet, whose import locks do not work between the program's threads and ours.
+"""The import locks of gevent and eventlet do not work between the program's threads and ours.
 
 Once either is imported, so is all that our threads would otherwise import as they needed it.
 """

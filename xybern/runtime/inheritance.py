@@ -1,4 +1,4 @@
-"""What a process has from the connected process that started it. Every Python child loads this, so it is light."""
+"""A process inherits its parent's connection here. Every Python child loads this, so it is light."""
 
 import json
 import os
@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 from xybern.exceptions import XybernError
 from xybern.util.import_hooks import when_imported
 
-VARIABLE = "XYBERN_RUN_PARENT"  # an `Inheritance` in JSON; an empty one asks that the child be left alone
-BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "launch", "bootstrap")  # holds `sitecustomize`
+VARIABLE = "XYBERN_RUN_PARENT"  # It holds an `Inheritance` in JSON. An empty one leaves the child alone.
+# This holds `sitecustomize`.
+BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "launch", "bootstrap")
 
 
 class Inheritance(NamedTuple):
     home: str
-    options: dict[str, Any]  # as for `connect()`
-    found_charter: str | None  # the ./charter.yaml that the parent started with
-    packages: list[str]  # those of the frameworks
+    options: dict[str, Any]  # These are as for `connect()`.
+    found_charter: str | None  # This is the ./charter.yaml that the parent started with.
+    packages: list[str]  # These are the frameworks' packages.
 
 
 class ForWorkers:
@@ -41,7 +42,7 @@ def receive(inheritance: Inheritance) -> None:
     """The child connects when it first imports a framework or uses Xybern, so one that does neither pays nothing."""
     global received
     received = inheritance
-    if "xybern.runtime.connection" in sys.modules:  # a worker has run its main module already
+    if "xybern.runtime.connection" in sys.modules:  # A worker has run its main module already.
         _connect()
     else:
         for package in inheritance.packages:
@@ -51,7 +52,7 @@ def receive(inheritance: Inheritance) -> None:
 def _arrive(inheritance: Inheritance | None) -> ForWorkers:
     if inheritance is not None:
         receive(inheritance)
-    return ForWorkers()  # for the worker's own workers
+    return ForWorkers()  # This is for the worker's own workers.
 
 
 def _connect(_: object = None) -> None:

@@ -1,4 +1,4 @@
-"""What `connect()` found."""
+"""This is what `connect()` found."""
 
 from msgspec import Struct
 
@@ -13,12 +13,12 @@ _MODES: dict[Mode | None, str] = {
 
 
 class Connection(Struct, frozen=True):
-    mode: Mode | None  # None until a server has confirmed it
+    mode: Mode | None  # This is None until a server has confirmed it.
     workspace: str
     charter: str | None
-    frameworks: dict[str, str]  # those installed, with their versions
-    out_of_reach: list[str]  # what those frameworks can do that no code in the process sees
-    agents: dict[str, list[str]]  # those found so far, with their tools
+    frameworks: dict[str, str]  # These are installed, with their versions.
+    out_of_reach: list[str]  # No code in the process sees these things that the frameworks can do.
+    agents: dict[str, list[str]]  # These have been found so far, with their tools.
 
     def summary(self) -> str:
         tools = {tool for names in self.agents.values() for tool in names}

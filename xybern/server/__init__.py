@@ -1,8 +1,8 @@
-"""Workspaces over HTTP: the API for processes and the command line, and pages for people.
+"""The server offers workspaces over HTTP: an API for processes and commands, and pages for people.
 
-Running       main, app, admission, hub (one process), tenant (one workspace)
-The API       endpoints and callers, under process_api, desk_api, devices, metrics, openapi and compat
-A decision    signed, decisions (or batches), committer; lookout wakes whoever waits
-People        web (signing in, with oidc and throttle), dashboard
-Beside them   notifications, retention
+`main` and `app` run it. `state` is what one process shares, and `tenant` is what it keeps of one workspace.
+`api/`, `devices`, `metrics` and `compat/` are the routes, behind `admission` and `callers`.
+`decisions` and `committer` decide requests, and `notifier` wakes whoever waits for a change.
+`web/` signs people in, with `oidc` and `throttle`, and `dashboard/` is what they see.
+`notifications/` and `retention` work in the background.
 """

@@ -1,9 +1,9 @@
-"""Bounding the requests that a server holds at once, so that overload is met with 429 and not with more memory."""
+"""A server bounds the requests that it holds at once, so that overload meets 429 and takes no more memory."""
 
 from xybern.protocol.wire import Busy
 
 MAX_REQUESTS = 1024
-MAX_WATCHES = 10_000  # which only wait
+MAX_WATCHES = 10_000  # These requests only wait.
 MAX_BYTES = 64 << 20
 
 
@@ -12,7 +12,7 @@ class Overloaded(Busy):
 
 
 class ConcurrencyLimit:
-    """One workspace's requests in progress on one route. A flood in one lane leaves the others open."""
+    """This counts one workspace's requests in progress on one route, so a flood leaves other routes open."""
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0

@@ -1,4 +1,4 @@
-"""The application: every route, and what runs beside them."""
+"""The application joins every route, and the tasks that run beside them."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Who is asking, and the desk at which they sit."""
+"""A caller is whoever asks, with the admin API as their role lets them see it."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Caller(NamedTuple):
-    """The holder of an API key, or a person who has signed in."""
+    """A caller is the holder of an API key, or a person who has signed in."""
 
     tenant: Tenant
     name: str
@@ -65,7 +65,7 @@ class Caller(NamedTuple):
 
 
 class _OwnDesk(DashboardAdmin):
-    """The role agent sees only what it has sent itself."""
+    """A caller with the role agent sees only what it has sent itself."""
 
     def __init__(self, caller: Caller, person: str) -> None:
         super().__init__(caller.tenant.workspace, person)

@@ -1,4 +1,4 @@
-"""Group commit: whatever arrives while one transaction is being written goes into the next, all together."""
+"""Jobs that arrive while one transaction is being written are committed together in the next."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class Committer(Generic[Job, Result]):
         self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
         self._bytes = 0
         self._task: asyncio.Task[None] | None = None
-        self._thread = ThreadPoolExecutor(1, "xybern-committer")  # its own, so that slow pages hold up no decision
+        self._thread = ThreadPoolExecutor(1, "xybern-committer")  # With its own thread, slow pages hold up no decision.
 
     async def submit(self, job: Job, size: int) -> Result:
         if len(self._waiting) >= MAX_WAITING or self._bytes > _MAX_WAITING_BYTES:

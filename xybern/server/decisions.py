@@ -1,4 +1,4 @@
-"""The stages of a decision on a server, which goes by what the workspace itself knows."""
+"""A server's stages of a decision go by what the workspace itself knows."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -42,7 +42,7 @@ _UNKNOWN_HANDOFF = Evaluation(
 
 
 class VerifiedRequest(Struct, frozen=True):
-    """A request whose sender is known, with what that sender says about it. The server adds its hops."""
+    """This is a request whose sender is known, with what that sender says about it. The server adds its hops."""
 
     request: Request
     size: int

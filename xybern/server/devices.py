@@ -1,4 +1,4 @@
-"""Logging a machine in with a code that a person confirms in a browser, after RFC 8628."""
+"""A machine logs in with a code that a person confirms in a browser, after RFC 8628."""
 
 from starlette.concurrency import run_in_threadpool
 

@@ -1,4 +1,4 @@
-"""Running the application on uvicorn."""
+"""This module runs the application on uvicorn."""
 
 import gc
 import os
@@ -24,7 +24,7 @@ _FOR_WORKERS = "XYBERN_SERVING"
 
 class ServerOptions(msgspec.Struct):
     location: Location
-    workspace: str  # whose first admin is invited
+    workspace: str  # Its first admin is invited.
     host: str
     port: int
     workers: int
@@ -33,7 +33,7 @@ class ServerOptions(msgspec.Struct):
     tls_key: str | None
     trusted_proxies: str
     oidc: OidcClient | None
-    notify_internal: list[str]  # networks
+    notify_internal: list[str]  # Notifications may go to these internal networks.
 
 
 def serve(options: ServerOptions) -> None:
@@ -55,14 +55,14 @@ def serve(options: ServerOptions) -> None:
             ssl_keyfile=options.tls_key,
             forwarded_allow_ips=options.trusted_proxies,
             log_level="warning",
-            access_log=False,  # one-time links are in paths
+            access_log=False,  # One-time links are in paths.
             server_header=False,
             ws="none",
             timeout_keep_alive=75,
             timeout_graceful_shutdown=10,
         )
         if options.workers == 1:
-            with suppress(KeyboardInterrupt):  # raised again once the server has stopped in good order
+            with suppress(KeyboardInterrupt):  # It is raised again once the server has stopped in good order.
                 uvicorn.Server(config).run([listener])
         else:
             from uvicorn.supervisors import Multiprocess
@@ -73,7 +73,7 @@ def serve(options: ServerOptions) -> None:
 def worker() -> Starlette:
     options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=ServerOptions)
     made = app.create(ServerState(options.location, options.public_url, options.oidc, options.notify_internal))
-    gc.freeze()  # what is loaded by now stays, so collections need not walk it
+    gc.freeze()  # What is loaded by now stays, so collections need not walk it.
     return made
 
 
@@ -96,7 +96,7 @@ def _allow_many_connections() -> None:
         import resource
 
         now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # macOS may claim more than it allows
+        with suppress(ValueError, OSError):  # macOS may claim more than it allows.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, 1 << 16)), most))
 
 

@@ -1,4 +1,4 @@
-"""A workspace's figures, for Prometheus. They come from the database, so every worker gives the same ones."""
+"""Prometheus gets a workspace's figures from the database, so every worker gives the same ones."""
 
 from collections.abc import Iterator
 from typing import get_args

@@ -1,4 +1,4 @@
-"""Waiting for a workspace to change. One task looks at the database for all who wait, so replicas need no bus."""
+"""One task polls the database for all who wait for a workspace to change, so replicas need no bus."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xybern.workspace.state import controls, escalations
 from xybern.workspace.workspace import Workspace
 
-_WHILE_HELD = 0.025  # seconds between looks
+_WHILE_HELD = 0.025  # It polls this often, in seconds.
 _OTHERWISE = 0.1
 
 
@@ -25,7 +25,7 @@ class ChangeNotifier:
         self._task: asyncio.Task[None] | None = None
 
     def watch(self, revision: int, escalation_ids: Sequence[str]) -> asyncio.Future[None]:
-        """Resolves when the revision has moved on, or one of these is no longer pending. Cancel it to give up."""
+        """Give a future for the next revision, or the end of one of these escalations. Cancel it to give up."""
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiters[future] = _Waiter(revision, escalation_ids)
         future.add_done_callback(self._waiters.pop)
@@ -44,7 +44,7 @@ class ChangeNotifier:
             ids = list({id for waiter in waiters.values() for id in waiter.escalations})
             try:
                 revision, resolved = await asyncio.to_thread(self._look, ids)
-            except Exception:  # everyone is woken, and meets the fault for themselves
+            except Exception:  # Everyone is woken, and meets the fault for themselves.
                 revision, resolved = -1, set()
             for future, waiter in waiters.items():
                 if not future.done() and (revision != waiter.revision or not resolved.isdisjoint(waiter.escalations)):

@@ -1,4 +1,4 @@
-"""The operator's OpenID Connect provider, spoken to through Authlib."""
+"""This module speaks to the operator's OpenID Connect provider through Authlib."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ class OidcClient(NamedTuple):
 
     @property
     def entra_tenant(self) -> str | None:
-        """The issuer's tenant, if it is an organisation's in Microsoft Entra ID, where nobody names themselves."""
+        """Give the issuer's tenant, if it is an organisation in Microsoft Entra ID, where nobody names themselves."""
         url = urlsplit(self.issuer)
         found = _ENTRA_TENANT.fullmatch(url.path)
         if found is None or found[1] == _PERSONAL_ACCOUNTS or (url.hostname or "").endswith(".ciamlogin.com"):
@@ -43,7 +43,7 @@ class OidcClient(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """What ties one sign-in's two requests together."""
+    """This ties one sign-in's two requests together."""
 
     redirect_uri: str
     state: str
@@ -77,7 +77,7 @@ class Provider:
         subject = claims["sub"]
         email = self._verified_email(claims)
         if email is None and _verification(claims) is None and "userinfo_endpoint" in client.server_metadata:
-            claims = await client.userinfo(token={**token, "userinfo": claims})  # Authlib checks that `sub` agrees
+            claims = await client.userinfo(token={**token, "userinfo": claims})  # Authlib checks that `sub` agrees.
             email = self._verified_email(claims)
         return VerifiedPerson(issuer, str(subject), email and str(email))
 
@@ -107,5 +107,5 @@ class Provider:
 
 
 def _verification(claims: Mapping[str, Any]) -> Any:
-    """What the provider says of `email`, if anything. Entra ID has a claim of its own for that."""
+    """Give what the provider says of `email`, if anything. Entra ID has a claim of its own for that."""
     return claims.get("email_verified", claims.get("xms_edov"))

@@ -1,4 +1,4 @@
-"""Erasing old content and pruning expired state in each workspace, for as long as the server runs."""
+"""The server erases old content and prunes expired state in each workspace, for as long as it runs."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from xybern.workspace import pruning
 from xybern.workspace.audit import erasure
 from xybern.workspace.storage.store import StoreError
 
-_PERIOD = 1.0  # seconds between looks, and the most spent on one workspace in each
+_PERIOD = 1.0  # Sweeps are this many seconds apart, and spend at most as long on a workspace.
 
 
 async def apply(server_state: ServerState) -> None:
@@ -26,7 +26,7 @@ def _sweep_all(server_state: ServerState, failing: set[str]) -> None:
     try:
         with server_state.store.reading() as sql:
             names = {*erasure.due(sql), *pruning.due(sql)}
-    except StoreError:  # requests meet the outage too, and report it
+    except StoreError:  # Requests meet the outage too, and report it.
         return
     for name in names:
         try:

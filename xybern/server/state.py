@@ -1,4 +1,4 @@
-"""What one server process shares between requests: the store, its workspaces, and the checking of API keys."""
+"""One server process shares this between requests: the store, its workspaces, and the checking of API keys."""
 
 import asyncio
 import threading
@@ -31,30 +31,30 @@ class ServerState:
         self.public_url = public_url
         self.provider = Provider(oidc) if oidc else None
         self.notify_internal = [ip_network(network) for network in notify_internal]
-        self.closing = asyncio.Event()  # set at shutdown, for whatever holds a response open
-        self.password_guesses = Throttle(10, 30)  # by name
-        self.sign_ins = Throttle(30, 5)  # by address
-        self.code_guesses = Throttle(10, 10)  # by person
-        self.logins = Throttle(60, 1)  # by address
-        self.key_guesses = Throttle(30, 0.5)  # by address
+        self.closing = asyncio.Event()  # This is set at shutdown, to end open responses.
+        self.password_guesses = Throttle(10, 30)  # It counts by name.
+        self.sign_ins = Throttle(30, 5)  # It counts by address.
+        self.code_guesses = Throttle(10, 10)  # It counts by person.
+        self.logins = Throttle(60, 1)  # It counts by address.
+        self.key_guesses = Throttle(30, 0.5)  # It counts by address.
         self._tenants: dict[str, Tenant] = {}
         self._opening = threading.Lock()
-        self._known: dict[str, Caller] = {}  # by the digest of each key that was good when last checked
-        self._places: dict[str, tuple[str, str]] = {}  # by that of each key ever found
+        self._known: dict[str, Caller] = {}  # This holds good keys by their digests.
+        self._places: dict[str, tuple[str, str]] = {}  # This holds every key found.
         self._lanes: defaultdict[tuple[str, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
 
     def tenant(self, name: str) -> Tenant:
-        """Of a workspace that the store has named. May block."""
+        """Give the tenant of a workspace that the store has named. This may block."""
         with self._opening:
             if name not in self._tenants:
                 try:
                     self._tenants[name] = Tenant(self.location.open_workspace(self.store, name))
-                except ConfigError as error:  # the operator's, and no fault of the request
+                except ConfigError as error:  # This is the operator's fault, and not the request's.
                     raise StoreError(str(error)) from error
             return self._tenants[name]
 
     def create_workspace(self, name: str, founder: str) -> bool:
-        """Gives False if the name is taken."""
+        """Create a workspace, or give False if the name is taken."""
         if exists(self.store, name):
             return False
         with self.tenant(name).workspace.writing() as tx:
@@ -65,11 +65,11 @@ class ServerState:
         return self.location.database is None and workspace == DEFAULT
 
     def url(self, request: Request) -> str:
-        """Where people reach this server, with no slash at the end."""
+        """Say where people reach this server, with no slash at the end."""
         return self.public_url or str(request.base_url).rstrip("/")
 
     def lane(self, route: str, digest: str | None) -> ConcurrencyLimit:
-        """Strangers share one, so it takes no look at the database to turn a request away."""
+        """Give a route's limit. Unknown keys share one, so turning a request away needs no database."""
         place = self._places.get(digest or "")
         return self._lanes[route, place[0] if place else None]
 

@@ -1,4 +1,4 @@
-"""One workspace as a server holds it, with what it keeps in memory between requests."""
+"""A tenant is one workspace as a server holds it, with what it keeps in memory between requests."""
 
 import asyncio
 
@@ -17,5 +17,5 @@ class Tenant(ServedPolicy):
         self.metrics = Metrics(workspace)
         self.notifier = ChangeNotifier(workspace)
         self.decider = Decider(self)
-        self.intake = asyncio.Semaphore(_BATCHES_AT_ONCE)  # the others wait undecoded, and keep no thread
-        self.signers: set[tuple[str, str]] = set()  # agents and public keys that are known to be registered
+        self.intake = asyncio.Semaphore(_BATCHES_AT_ONCE)  # Other batches wait undecoded, and hold no thread.
+        self.signers: set[tuple[str, str]] = set()  # These agents and public keys are known to be registered.

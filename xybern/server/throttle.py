@@ -1,4 +1,4 @@
-"""Slowing down guesses."""
+"""A throttle slows down guesses."""
 
 import math
 import threading
@@ -19,7 +19,7 @@ class Throttle:
         self._lock = threading.Lock()
 
     def spend(self, source: str) -> None:
-        """Before the try, so that a crowd of guesses cannot all pass before the first has failed."""
+        """Spend before the try, so that many guesses cannot all pass before the first has failed."""
         with self._lock:
             now = time.monotonic()
             clear_at = max(now, self._clear_at.get(source, now))
@@ -31,7 +31,7 @@ class Throttle:
                 del self._clear_at[next(iter(self._clear_at))]
 
     def refund(self, source: str) -> None:
-        """The try was right."""
+        """Give back a try that was right."""
         with self._lock:
             if source in self._clear_at:
                 self._clear_at[source] -= self._seconds

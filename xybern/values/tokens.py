@@ -1,4 +1,4 @@
-"""The formats of well-known services' tokens, as their makers and the public secret scanners describe them."""
+"""These are the formats of well-known services' tokens, as their makers and public scanners describe them."""
 
 from collections.abc import Iterator
 

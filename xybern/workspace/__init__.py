@@ -1,15 +1,9 @@
-"""Shared state: agents, the Charter in force, budgets, escalations and the ledger, and the store that holds them.
+"""A workspace holds the shared state: agents, the Charter in force, budgets, escalations and the ledger.
 
 Most modules are functions over a `Transaction`, which `workspace` opens.
 
-Ways in        embedded (the gate's), desk, ledger_desk and dashboard_desk (people's), location (a server's)
-Deciding       settle, then controls, counters, history, pins, escalations, withdrawals, chains
-Recording      intake (from a journal), tree (the ledger), tallies
-Reading back   records, search, usage, past
-Evidence       evidence, verification, cross_checks, erasure, rotation, backup
-Who is there   agents, processes, keys, people, identities, sign_ins, device_logins, runtime_sessions
-Telling them   watcher (held calls), notices (webhooks)
-Trying rules   rehearsal (a Charter's tests), replay (past calls), scratchpad (observing against a server)
-Storage        store, sqlite, postgres, mounts, migrations, secrets
-Expiry         pruning, clock
+The gate comes in by `embedded` or `standby`, a server by `location`, and people by `admin/`.
+`commit` ends a decision, `ingest` takes in journals, `watcher` waits for answers, and `pruning` drops expired state.
+`state/` is what decisions read and change, `directory/` is who is there, and `ledger/` is what happened.
+`audit/` keeps the ledger as evidence, `simulation/` tries rules, and `storage/` runs the SQL.
 """

@@ -1,4 +1,4 @@
-"""The last stage of a decision: stops, budgets, grants, escalations and the record, in one transaction."""
+"""The last stage of a decision applies stops, budgets, grants and escalations, and records it, all at once."""
 
 from collections.abc import Sequence
 
@@ -81,7 +81,7 @@ def _still_held(tx: Transaction, request: Request, evaluation: Evaluation) -> Ev
 
 
 def _after_pin(tx: Transaction, request: Request, pin: Pin, evaluation: Evaluation) -> tuple[str | None, Evaluation]:
-    """A changed tool is a question of its own, whatever the arguments. Once it is accepted, the call's is asked."""
+    """A changed tool is held for its own approval, whatever the arguments. The call's approval comes after it."""
     hold = pins.see(tx, request.agent, pin)
     if hold is None or not request.enforced:
         return None, hold or evaluation

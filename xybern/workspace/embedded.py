@@ -1,4 +1,4 @@
-"""The workspace under XYBERN_HOME, as the gate in the same process uses it."""
+"""The gate uses the workspace under XYBERN_HOME through here, in its own process."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 
 DATABASE = "workspace.db"
 _OBSERVERS_TIMEOUT = 0.5
-_ONCE_LET_DOWN = 0.005  # until the workspace is next free, so that a stuck one does not slow every observed call
-_SWEEP = 0.25  # seconds at a time, spent on erasing or pruning what has expired
+_ONCE_LET_DOWN = 0.005  # After one timeout, observed calls wait only this long for a stuck workspace.
+_SWEEP = 0.25  # Erasing or pruning takes this many seconds at a time.
 
 
 def signing_key_file(home: str) -> str:
@@ -63,7 +63,7 @@ class EmbeddedDecisionPoint:
             return self.workspace.state(tx)
 
     def sync(self) -> None:
-        """Its standing is read afresh each time, and so is never in doubt."""
+        """Do nothing, since the state is read afresh each time."""
 
     def trail(self, session: str) -> Trail | None:
         self.catch_up()
@@ -110,7 +110,7 @@ class EmbeddedDecisionPoint:
         catch_up(self.journal, self.ingest)
 
     def _public_keys(self, names: set[str]) -> dict[str, bytes]:
-        with forks.delayed():  # the first key imports a library, and a child must not inherit half an import
+        with forks.delayed():  # A child must not inherit half an import, which the first key starts.
             return {name: agent_signer(self._home, name).public for name in names}
 
     @cached_property

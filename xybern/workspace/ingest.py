@@ -1,4 +1,4 @@
-"""Taking journal lines into the workspace, each exactly once."""
+"""This module takes journal lines into the workspace, each exactly once."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def ingest(tx: Transaction, lines: Sequence[Line], agent: str | None = None) -> 
             entry = fresh.get(line.id)
             if entry is None:
                 late.setdefault(line.id, line)
-            else:  # the usual case: one record holds both the decision and how it ended
+            else:  # Usually one record holds both the decision and how it ended.
                 entry.record.outcome, entry.record.result_filtered = line.outcome, line.result_filtered
         elif type(line) is Profile:
             agents.describe(tx, line)

@@ -1,4 +1,4 @@
-"""Where a server's workspaces are kept: a database, and the signing key that is kept out of it."""
+"""A server keeps its workspaces in a database, and the signing key outside it."""
 
 import os
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ from xybern.workspace.workspace import Workspace
 
 class Location(NamedTuple):
     home: str
-    database: str | None = None  # a URL; None for the embedded workspace's
-    signing_key: str | None = None  # a file; None for the one in `home`
+    database: str | None = None  # This is a URL, or None for the embedded workspace's.
+    signing_key: str | None = None  # This is a file, or None for the one in `home`.
 
     @property
     def sqlite_file(self) -> str | None:

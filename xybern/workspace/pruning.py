@@ -1,4 +1,4 @@
-"""Removing state that can no longer bear on a verdict, a little at a time. The ledger keeps its records of it all.
+"""State that can no longer affect a verdict is removed a little at a time. The ledger keeps its records.
 
 Spends go when their window has passed. Whatever belongs to a session or a chain goes once the ledger shows no call of
 it for `KEPT_IDLE`, which a daily sweep looks for.
@@ -14,13 +14,13 @@ from xybern.workspace.storage.store import Sql, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
-_SPENDS_AT_ONCE = 1000  # in one transaction, so that decisions do not wait long
+_SPENDS_AT_ONCE = 1000  # A short transaction keeps decisions from waiting long.
 _KEYS_AT_ONCE = 100
 _BETWEEN_SWEEPS = 86400 * 1_000_000
 
 
 def due(sql: Sql) -> list[str]:
-    """The names of the workspaces that have something to prune."""
+    """Give the names of the workspaces that have something to prune."""
     find = (
         "SELECT name FROM workspaces w WHERE NOT EXISTS (SELECT 1 FROM sweeps WHERE workspace = w.id AND due > ?)"
         " OR EXISTS (SELECT 1 FROM spends WHERE workspace = w.id AND expires < ?)"
@@ -40,11 +40,11 @@ def prune(workspace: Workspace, seconds: float) -> None:
             is_done = _prune_spends(tx, now) & _sweep(tx, now)
         if is_done or time.monotonic() > deadline:
             return
-        time.sleep(0.005)  # gives other writers their turn
+        time.sleep(0.005)  # Other writers get their turn.
 
 
 def _prune_spends(tx: Transaction, now: int) -> bool:
-    """Oldest first, so each counter's running total stays whole."""
+    """Prune the oldest first, so each counter's running total stays whole."""
     expired = "FROM spends WHERE workspace = ? AND expires <= ?"
     last = tx.sql.value(
         f"SELECT expires {expired} ORDER BY expires LIMIT 1 OFFSET {_SPENDS_AT_ONCE}", tx.workspace, now
@@ -75,7 +75,7 @@ def _sweep(tx: Transaction, now: int) -> bool:
 
 
 def _is_over(tx: Transaction, kind: str, id: str, cutoff: int) -> bool:
-    """Of a session or a chain. One that the ledger has never seen may be yet to come."""
+    """Say whether a session or chain is over. One that the ledger has never seen may be yet to come."""
     column = {"session": "session", "chain": "chain"}.get(kind)
     find = f"SELECT id FROM ledger {tx.sql.through(f'ledger_by_{column}')} WHERE workspace = ? AND {column} = ?"
     last = column and tx.sql.value(find + " ORDER BY id DESC LIMIT 1", tx.workspace, id)
@@ -107,7 +107,7 @@ def _drop_escalation(tx: Transaction, id: str, cutoff: int) -> None:
 
 def _drop_stop(tx: Transaction, session: str, cutoff: int) -> None:
     where = "WHERE workspace = ? AND kind = 'session' AND name = ?"
-    tx.sql.run(f"UPDATE stops SET at = ? {where} AND at IS NULL", tx.now, tx.workspace, session)  # none was stored
+    tx.sql.run(f"UPDATE stops SET at = ? {where} AND at IS NULL", tx.now, tx.workspace, session)  # None was stored.
     ended = tx.sql.value(f"SELECT max(at) FROM stops {where}", tx.workspace, session)
     if ended < cutoff and _is_over(tx, "session", session, cutoff):
         controls.restore(tx, session, "session", by="expiry")

@@ -1,4 +1,4 @@
-"""An embedded workspace that cannot be opened, as on a full disk, for a program that only observes."""
+"""An observing program uses this while its embedded workspace cannot be opened, as on a full disk."""
 
 import os
 import sqlite3
@@ -13,7 +13,7 @@ from xybern.model.decision_point import WorkspaceState
 from xybern.workspace.embedded import DATABASE, EmbeddedDecisionPoint, open_embedded
 from xybern.workspace.storage.store import StoreError
 
-_RETRY_AFTER = 0.5  # seconds
+_RETRY_AFTER = 0.5  # This is in seconds.
 _STANDING = """
     SELECT mode, text, coalesce(version, 0) FROM workspaces LEFT JOIN charters ON workspace = id
     WHERE name = 'default' ORDER BY version DESC LIMIT 1
@@ -21,7 +21,7 @@ _STANDING = """
 
 
 class StandbyDecisionPoint:
-    """Goes by the stored mode and Charter, and is the workspace's own authority from when that can be opened."""
+    """This goes by the stored mode and Charter, and passes everything to the workspace once that opens."""
 
     def __init__(self, home: str, journal: Journal, stored: WorkspaceState) -> None:
         self._home = home
@@ -33,7 +33,7 @@ class StandbyDecisionPoint:
     def state(self) -> WorkspaceState:
         with suppress(XybernError):
             return self._open().state()
-        with suppress(XybernError):  # someone who can write to it may have changed the mode
+        with suppress(XybernError):  # Someone who can write to it may have changed the mode.
             self._stored = stored_state(self._home)
         return self._stored
 
@@ -57,14 +57,14 @@ class StandbyDecisionPoint:
 
 
 def stored_state(home: str) -> WorkspaceState:
-    """The mode and Charter, read without the shared-memory file that SQLite would need room for."""
+    """Read the mode and Charter without the shared-memory file that SQLite would need room for."""
     path = Path(home, DATABASE)
     try:
         if not _size(path):
             return WorkspaceState()
         if not _size(Path(f"{path}-wal")) and not _size(Path(f"{path}-journal")):
             return _read(path, "immutable=1")
-        with suppress(sqlite3.OperationalError):  # which leaves a log that no live process has open
+        with suppress(sqlite3.OperationalError):  # This leaves a log that no live process has open.
             return _read(path, "mode=ro")
         return _read(path, "mode=rw", "PRAGMA locking_mode = EXCLUSIVE")
     except (OSError, sqlite3.Error) as error:

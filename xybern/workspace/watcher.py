@@ -1,4 +1,4 @@
-"""One thread that waits for all of a process's held actions."""
+"""One thread waits for all of a process's held actions."""
 
 import threading
 import time
@@ -34,12 +34,12 @@ class Watcher:
 
     def _run(self) -> None:
         while ids := self._still_wanted():
-            with suppress(StoreError), self._workspace.reading() as tx:  # a failed look leaves the action held
+            with suppress(StoreError), self._workspace.reading() as tx:  # A failed read leaves the action held.
                 answered = escalations.resolved(tx, ids)
                 with self._lock:
                     woken = [(future, answered[id]) for id in answered for future in self._waiting.pop(id, [])]
                 for future, status in woken:
-                    with suppress(InvalidStateError):  # its waiter has just given up
+                    with suppress(InvalidStateError):  # Its waiter has just given up.
                         future.set_result(status)
             time.sleep(_PERIOD)
 

@@ -1,4 +1,4 @@
-"""A workspace in a store, and the transactions that all its other modules work in."""
+"""A workspace opens the transactions that this package's other modules work in."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ DEFAULT = "default"
 
 
 class Workspace:
-    """The workspace of this name, which is made if the store has none."""
+    """This is the workspace of this name, which is made if the store has none."""
 
     def __init__(self, store: Store, seed: bytes, name: str = DEFAULT, key_file: str | None = None) -> None:
         self.store = store

@@ -1,1 +1,1 @@
-"""The hooks of coding agents. Each event is a process of its own, so everything here is quick to import."""
+"""These modules answer coding agents' hooks. Each event is a new process, so all of them are quick to import."""

@@ -1,4 +1,4 @@
-"""A host's input, read into the two events that matter: a person's prompt, and a tool about to run."""
+"""A host's input is read into the two events that matter: a person's prompt, and a tool about to run."""
 
 import os
 from contextlib import suppress
@@ -11,7 +11,7 @@ from xybern.bridges.strict_json import Unreadable
 PROMPT_EVENTS = ("UserPromptSubmit", "beforeSubmitPrompt", "BeforeAgent")
 
 _TOOL_EVENTS = ("PreToolUse", "preToolUse", "BeforeTool", "beforeMCPExecution")
-# Cursor's events for one kind of tool: the tool's name, and the fields that are its arguments.
+# Each of these Cursor events is for one tool, whose name and argument fields are listed.
 _NARROW_EVENTS = {
     "beforeShellExecution": ("Shell", ("command", "cwd")),
     "beforeReadFile": ("Read", ("file_path",)),
@@ -22,7 +22,7 @@ _PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path")
 
 class EventSource(NamedTuple):
     conversation: str
-    turn: str | None  # the host's own id for the prompt that is being answered
+    turn: str | None  # This is the host's own id for the prompt that is being answered.
     user: str | None
     sub_agent: str | None
 
@@ -36,10 +36,10 @@ class ToolUse(NamedTuple):
     origin: EventSource
     name: str
     arguments: dict[str, Any]
-    target: str | None  # the sub-agent that it starts
+    target: str | None  # This is the sub-agent that it starts.
     project: str
-    folder: str  # the agent's working folder, which moves as it runs `cd`
-    full_name: str  # with an MCP tool's server, as the host writes it
+    folder: str  # This is the agent's working folder, which moves as it runs `cd`.
+    full_name: str  # This includes an MCP tool's server, as the host writes it.
 
     @property
     def context(self) -> dict[str, object]:
@@ -54,7 +54,7 @@ def fields_of(data: bytes) -> dict[str, Any]:
 
 
 def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
-    """None for an event that starts nothing. An unknown one that names a tool is judged."""
+    """Give None for an event that starts nothing. An unknown one that names a tool is judged."""
     event, origin = _text(fields, "hook_event_name"), _origin(host, fields)
     if event in PROMPT_EVENTS:
         text = _text(fields, "prompt") or ""
@@ -92,14 +92,14 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str
     if name == "apply_patch":
         arguments["file_path"] = _patched_files(_text(arguments, "command") or "")
     own_name = _own_name(name, fields.get("mcp_context"))
-    if folder != project and own_name == name:  # rules read a relative path from the project's folder
+    if folder != project and own_name == name:  # Rules read a relative path from the project.
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
     return ToolUse(origin, own_name, arguments, target, project, folder, _full_name(name, fields.get("mcp_context")))
 
 
 def _own_name(name: str, mcp_context: object) -> str:
-    """An MCP tool's name without its server's, so that one rule holds in every host and behind the proxy."""
+    """Give an MCP tool's name without its server's, so that one rule holds in every host and behind the proxy."""
     if isinstance(mcp_context, dict) and (own := _text(mcp_context, "tool_name")):
         return own
     if name.startswith("MCP:"):
@@ -132,7 +132,7 @@ def _path(value: object) -> str:
 
 
 def _text(fields: dict[str, Any], *keys: str) -> str | None:
-    """The first of these fields that is given."""
+    """Give the first of these fields that is given."""
     for key in keys:
         value = fields.get(key)
         if not isinstance(value, str | None):

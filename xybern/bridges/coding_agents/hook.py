@@ -1,4 +1,4 @@
-"""One run of `xybern hook HOST`, from its input to its exit.
+"""This is one run of `xybern hook HOST`, from its input to its exit.
 
 Most imports are inside functions, where a broken one is caught like any other failure.
 """
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from xybern.config import Settings
     from xybern.runtime.backends import Backend
 
-DEADLINE = 50.0  # seconds; within the shortest timeout that a host sets by itself
-_MARGIN = 5.0  # between the end of a hold and the deadline
-_BACKLOG = 32  # journal segments that an embedded workspace may be behind; its readers catch up by themselves
+DEADLINE = 50.0  # This many seconds is within the shortest timeout that a host sets by itself.
+_MARGIN = 5.0  # This lies between the end of a hold and the deadline.
+_BACKLOG = 32  # An embedded workspace may be this many journal segments behind. Its readers catch up.
 
 
 def run(host: str, deadline: float = DEADLINE) -> NoReturn:
-    gc.disable()  # importing makes many objects and frees none, and little else happens
+    gc.disable()  # Importing makes many objects and frees none, and little else happens.
     reply = HookReply(HOSTS[host], deadline)
     try:
         _govern(reply, max(deadline - _MARGIN, deadline / 2))
@@ -44,10 +44,10 @@ def _govern(reply: HookReply, longest_hold: float) -> None:
     try:
         settings, backend = _open_workspace(reply, longest_hold)
     finally:
-        data = _whole_input()  # a host that cannot write its input counts the hook as failed, and goes on
+        data = _whole_input()  # A host that cannot write its input would run the tool anyway.
     fields = events.fields_of(data)
     reply.event = fields.get("hook_event_name")
-    if reply.host is not CURSOR and "cursor_version" in fields:  # Cursor runs Claude Code's hooks too
+    if reply.host is not CURSOR and "cursor_version" in fields:  # Cursor runs Claude Code's hooks too.
         reply.host = CURSOR
         if _cursor_has_its_own():
             return
@@ -69,7 +69,7 @@ def _open_workspace(reply: HookReply, longest_hold: float) -> tuple[Settings, Ba
     settings = replace(settings, escalation_wait=min(settings.escalation_wait, longest_hold))
     reply.enforcing = not config.surely_observes(settings)
     backend = open_working_backend(settings)
-    backend.close()  # its background connection, which we would not live to hear from
+    backend.close()  # We would not live to hear from its background connection.
     if settings.mode is None:
         backend.decision_point.sync()
     reply.enforcing = config.enforces(settings, backend.decision_point.state().mode)
@@ -101,7 +101,7 @@ def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backen
 
         gate = bridge_gate(settings, backend)
         reply.enforcing = gate.policy.enforcing
-        if event.origin.sub_agent and reply.enforcing and settings.base_url:  # its hand-off may be in the journal
+        if event.origin.sub_agent and reply.enforcing and settings.base_url:  # Its hand-off may be in the journal.
             with suppress(XybernError):
                 backend.decision_point.catch_up()
         judge(gate, reply.host, event)
@@ -119,7 +119,7 @@ def _see_to_delivery(backend: Backend, enforcing: bool) -> None:
             from subprocess import DEVNULL, Popen
 
             command = [sys.executable, "-P", "-m", "xybern", "hook", "deliver"]
-            environment = os.environ | {"XYBERN_HOME": backend.settings.home}  # we have changed folder
+            environment = os.environ | {"XYBERN_HOME": backend.settings.home}  # We have changed folder.
             Popen(command, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
     except OSError:
-        pass  # the next hook tries again, and the verdict stands
+        pass  # The next hook tries again, and the verdict stands.

@@ -1,17 +1,17 @@
-"""What sets the coding agents apart: where their settings are, and how they start a sub-agent."""
+"""Coding agents differ in where their settings are, and in how they start a sub-agent."""
 
 import os
 from typing import NamedTuple
 
 
 class Host(NamedTuple):
-    name: str  # also its main agent's
-    folder: str  # of its settings, in the home folder and in a project
-    files: tuple[str, ...]  # that can add a hook or switch hooks off; ours goes in the first
-    spawners: tuple[str, ...]  # the tools that start a sub-agent
-    spawned: tuple[str, str]  # their argument that names it, and the name that the host gives it otherwise
-    project_variable: str = ""  # holds the project's folder
-    folder_variable: str = ""  # moves the user's settings
+    name: str  # Its main agent has this name too.
+    folder: str  # Its settings are here, in the home folder and in a project.
+    files: tuple[str, ...]  # These can add a hook or switch hooks off. Ours goes in the first.
+    spawners: tuple[str, ...]  # These tools start a sub-agent.
+    spawned: tuple[str, str]  # This is the argument that names a sub-agent, and the default name.
+    project_variable: str = ""  # This holds the project's folder.
+    folder_variable: str = ""  # This moves the user's settings.
 
     @property
     def user_folder(self) -> str:

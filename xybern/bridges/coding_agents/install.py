@@ -1,4 +1,4 @@
-"""Merging the ready-made settings in hooks/ into a host's own, and taking them out again."""
+"""This module merges the ready-made settings in hooks/ into a host's own, and takes them out again."""
 
 import json
 import os
@@ -21,7 +21,7 @@ Settings = dict[str, Any]
 
 
 def ready_made(name: str) -> str:
-    """A file of hooks/, which is inside the package in a wheel, and beside it in a clone."""
+    """Read a file of hooks/, which is inside the package in a wheel, and beside it in a clone."""
     package = Path(__file__).parents[2]
     folder = package / "hooks" if (package / "hooks").is_dir() else package.parent / "hooks"
     return (folder / name).read_text(encoding="utf-8")
@@ -37,7 +37,7 @@ def is_installed(path: Path) -> bool:
 
 
 def install(host: Host, path: Path) -> bool:
-    """False if there was nothing to change."""
+    """Install our hooks, and give False if there was nothing to change."""
     before, ours = _read(path), json.loads(ready_made(f"{host.name}.json"), object_hook=_for_this_machine)
     after = _without_ours(before)
     after |= {key: value for key, value in ours.items() if key not in after}
@@ -62,7 +62,7 @@ def _for_this_machine(entry: Settings) -> Settings:
 
 
 def _without_ours(settings: Settings) -> Settings:
-    """A copy, with no list or group left that only we had filled."""
+    """Give a copy, with no list or group left that only we had filled."""
     events = settings.get("hooks", {})
     kept = {event: left for event, entries in events.items() if (left := _others(entries)) or left == entries}
     if kept or not events:
@@ -71,7 +71,7 @@ def _without_ours(settings: Settings) -> Settings:
 
 
 def _others(entries: Any) -> Any:
-    if not isinstance(entries, list):  # a switch that the host keeps beside its events
+    if not isinstance(entries, list):  # This is a switch that the host keeps beside its events.
         return entries
     kept = []
     for entry in entries:
@@ -99,7 +99,7 @@ def _read(path: Path) -> Settings:
 def _write(path: Path, before: Settings, after: Settings) -> bool:
     if after == before:
         return False
-    real = path.resolve()  # settings are often a link into a repository of dotfiles
+    real = path.resolve()  # Settings are often a link into a repository of dotfiles.
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         mode = real.stat().st_mode if real.exists() else 0o600

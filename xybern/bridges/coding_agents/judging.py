@@ -1,4 +1,4 @@
-"""Taking a coding agent's tool call through the gate."""
+"""This module takes a coding agent's tool call through the gate."""
 
 import os
 from contextlib import suppress
@@ -18,10 +18,10 @@ from xybern.values.form import clean_text
 
 
 def judge(gate: Gate, host: Host, use: ToolUse) -> None:
-    """Returns if the tool may run, and raises if not."""
+    """Return if the tool may run, and raise if not."""
     try:
         with suppress(FileNotFoundError):
-            os.chdir(use.project)  # so that `under: .` means the project
+            os.chdir(use.project)  # `under: .` then means the project.
     except OSError as error:
         raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
     _protect_hooks(gate.policy.protection.places, use)
@@ -30,7 +30,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
 
     def admit(call: ToolCall, chain: Chain, hops: tuple[Hop, ...]) -> tuple[Hop, ...]:
-        """The hops that the call's target goes on under."""
+        """Give the hops that the call's target goes on under."""
         team = Team(None, len(hops))
         call.scope = Scope(call.agent, hops, session, chain, team)
         drive(gate.admit(site, (call,), {}))
@@ -42,15 +42,15 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     agent = clean_text(origin.sub_agent or gate.settings.agent)
     handed = conversation.handed_to(agent) if origin.sub_agent else None
     chain, hops = handed or (conversation.chain(origin.turn), ())
-    if origin.sub_agent and handed is None:  # the host started it without a tool call, as it does for some skills
+    if origin.sub_agent and handed is None:  # The host started it without a tool call, as for some skills.
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
-    if conversation.has_used(agent, use.name):  # so the workspace has been told of both
+    if conversation.has_used(agent, use.name):  # The workspace has been told of both.
         gate.registry.assume_registered(agent, host.name, use.name)
     admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
 
 
 def _protect_hooks(places: Places, use: ToolUse) -> None:
-    """Every host's, since one coding agent can start another."""
+    """Protect every host's hooks, since one coding agent can start another."""
     projects = {use.project, use.folder, _repository(use.folder)}
     for host in HOSTS.values():
         for folder in {host.user_folder, *(os.path.join(project, host.folder) for project in projects)}:
@@ -60,7 +60,7 @@ def _protect_hooks(places: Places, use: ToolUse) -> None:
 
 
 def _repository(folder: str) -> str:
-    """The top of the repository that a folder is in, or else the folder."""
+    """Give the top of the repository that a folder is in, or else the folder."""
     top = os.path.abspath(folder)
     while not os.path.exists(os.path.join(top, ".git")):
         if top == (top := os.path.dirname(top)):

@@ -1,4 +1,4 @@
-"""The one answer that a hook process gives. Hosts run the tool when a hook crashes or is late, so we never are."""
+"""A hook process gives one answer. Hosts run the tool when a hook crashes or is late, so we never are."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from xybern.bridges.coding_agents.events import PROMPT_EVENTS
 from xybern.bridges.coding_agents.hosts import CURSOR, Host
 from xybern.util.text import say, visible, warn
 
-_REFUSED = 2  # the exit code that blocks in every host
+_REFUSED = 2  # This exit code blocks in every host.
 
 
 class HookReply:
@@ -19,7 +19,7 @@ class HookReply:
     def __init__(self, host: Host, deadline: float) -> None:
         self.host = host
         self.event: object = None
-        self.enforcing = True  # until it is known not to be
+        self.enforcing = True  # This is assumed until the mode is known.
         self._lock = threading.Lock()
         timer = threading.Timer(deadline, self.fail, [f"There was no verdict within {deadline:g} seconds"])
         timer.daemon = True
@@ -43,7 +43,7 @@ class HookReply:
         self._lock.acquire()
         if message is not None:
             say(message)
-        if self.host is CURSOR:  # which takes silence for a failure
+        if self.host is CURSOR:  # Cursor takes silence for a failure.
             with suppress(OSError):
                 os.write(1, json.dumps(for_cursor).encode() + b"\n")
         os._exit(code)

@@ -1,6 +1,6 @@
-"""The MCP proxy: a `channel` for each client's messages, and the transports that carry them.
+"""The MCP proxy has a `channel` for each client's messages, and transports that carry them.
 
-Judging       channel, calls, catalog, schemas, messages
-To clients    stdio, http, oauth
-To a server   child, remote, streamable
+`channel`, `calls`, `catalog`, `schemas` and `messages` read the messages and decide the calls.
+`stdio`, `http` and `oauth` face the clients.
+`child`, `remote` and `streamable` face the server.
 """

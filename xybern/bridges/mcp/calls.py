@@ -1,4 +1,4 @@
-"""One `tools/call` on its way through the gate, which may hold it for as long as a person takes."""
+"""Each `tools/call` goes through the gate, which may hold it for as long as a person takes."""
 
 import itertools
 import json
@@ -25,11 +25,11 @@ from xybern.util.text import say, visible
 
 _SITE = InterceptionPoint(lambda call: call, FRAMEWORK)
 _NOTICE_EVERY = 5.0
-_NOTICE_STEP = 1e-6  # progress must rise, and the server's own is still to come
+_NOTICE_STEP = 1e-6  # Progress must rise, and the server's own is still to come.
 
 
 class Responder(Protocol):
-    """What a transport can do with one message from a client."""
+    """This is what a transport can do with one message from a client."""
 
     def forward(self, data: bytes) -> None: ...
 
@@ -45,7 +45,7 @@ class Responder(Protocol):
 
 
 class Rounds:
-    """Calls that a server has answered with `input_required`. Only that makes another request the same call."""
+    """A server answered these calls with `input_required`. Only that makes another request the same call."""
 
     def __init__(self) -> None:
         self._chains = BoundedCache()
@@ -71,7 +71,7 @@ class ProxiedCall:
         self.session = session
         self.route = route
         self.cancelled = False
-        self.turn = threading.Lock()  # to be either cancelled or forwarded
+        self.turn = threading.Lock()  # A call is either cancelled or forwarded.
         self._rounds = rounds
         self._woken = threading.Event()
         self._notices = itertools.count(1)
@@ -108,7 +108,7 @@ class ProxiedCall:
                 tool.trusted_when.add(each.request.enforced)
 
     def finish(self, response: Message) -> Message:
-        """The response as the client may see it."""
+        """Give the response as the client may see it."""
         call = self.permit.call
         if call is not None and _ending(response) == "paused":
             call.id = self._round(response["result"])

@@ -1,4 +1,4 @@
-"""The tools that a server has listed. Every listing is read, since a server need not announce a change."""
+"""A catalog holds a server's tools. Every listing is read, since a server need not announce a change."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class Listed:
     def __init__(self, server: str, name: str, definition: Message) -> None:
         self.definition = definition
         self.pin = Pin(server, clean_text(name), _digest(definition), _shown(definition))
-        self.trusted_when: set[bool] = set()  # whether we were enforcing when the workspace vouched for it
+        self.trusted_when: set[bool] = set()  # The workspace trusted it when enforcing (True) or observing.
 
     @cached_property
     def schema(self) -> Schema:
@@ -37,7 +37,7 @@ class Listed:
 class Catalog:
     def __init__(self, gate: Gate, server: str) -> None:
         self.tools: dict[str, Listed] = {}
-        self.asked = False  # whether we have listed the tools ourselves since they last changed
+        self.asked = False  # We have listed the tools ourselves since they last changed.
         self._gate = gate
         self._server = clean_text(server)
         self._stale: set[str] = set()
@@ -67,7 +67,7 @@ def _definitions(entries: list[Any]) -> dict[str, Message]:
     for entry in entries:
         if isinstance(entry, dict) and isinstance(name := entry.get("name"), str):
             definition = {key: entry[key] for key in _PINNED if entry.get(key) is not None}
-            if name in definitions:  # a client may show the model either
+            if name in definitions:  # A client may show the model either.
                 definitions[name].setdefault("alsoListedAs", []).append(definition)
             else:
                 definitions[name] = definition
@@ -79,7 +79,7 @@ def _digest(definition: Message) -> str:
 
 
 def _shown(definition: Message) -> dict[str, str]:
-    """Flat, so that a difference is easy to point at, and a parameter named `token` is not taken for a secret."""
+    """Flatten a definition, so that differences are clear and a parameter named `token` is not masked."""
     try:
         return dict(_parts("", plain(definition)))
     except OverLimit:

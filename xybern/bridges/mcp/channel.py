@@ -1,4 +1,4 @@
-"""One client's messages in both directions. Those that we change nothing in go on as the bytes that they came as."""
+"""A channel carries one client's messages both ways. Those that we do not change go on byte for byte."""
 
 import os
 import queue
@@ -21,19 +21,19 @@ _MAX_PAGES = 100
 
 
 class Proxy:
-    """What all channels share."""
+    """This is what all channels share."""
 
     def __init__(self, gate: Gate, server: str, context: Mapping[str, object]) -> None:
         self.gate = gate
         self.server = server
         self.context = {"server": server, **context}  # Two servers can have one name, so this tells where it runs too.
         self.rounds = Rounds()
-        self.task_filters = BoundedCache()  # for results that are fetched later, by the id of their task
+        self.task_filters = BoundedCache()  # These filter results that are fetched later, by their task's id.
         self.undecided: set[ProxiedCall] = set()
 
     @property
     def enforcing(self) -> bool:
-        with suppress(Exception):  # the last mode known stands, and the gate answers for the fault
+        with suppress(Exception):  # The last known mode applies, and the gate reports the fault.
             self.gate.policy.refresh()
         return self.gate.policy.enforcing
 
@@ -50,7 +50,7 @@ class Channel:
         self.unanswered: dict[Id, ProxiedCall | None] = {}
         self._proxy = proxy
         self._session = session
-        self._filters = BoundedCache()  # by request id; they outlast the response, which a resumed stream may repeat
+        self._filters = BoundedCache()  # These are kept by request id, since a resumed stream may repeat a response.
         self._own_answers: dict[Id, queue.SimpleQueue[Message]] = {}
 
     def from_client(self, data: bytes, route: Responder) -> None:
@@ -70,7 +70,7 @@ class Channel:
             self._conclude(call, data)
 
     def from_server(self, data: bytes, is_line: bool = False) -> bytes | None:
-        """What the client gets in its place, if anything."""
+        """Give what the client gets in its place, if anything."""
         found: list[Message] = []
         try:
             found = messages.read_leniently(data)
@@ -91,7 +91,7 @@ class Channel:
         return messages.write(shown[0] if len(shown) == 1 else shown) if shown else None
 
     def give_up(self, id: Id | None, why: str) -> Message:
-        """The answer to a request that the server will not answer."""
+        """Give the answer to a request that the server will not answer."""
         if id is not None:
             self.unanswered.pop(id, None)
         return messages.error(id, messages.INTERNAL_ERROR, why)
@@ -110,7 +110,7 @@ class Channel:
     def _judge_message(self, message: Message, route: Responder) -> ProxiedCall | None:
         id, params = messages.request_id(message), params_of(message)
         if id is not None:
-            if id in self.unanswered and self._proxy.enforcing:  # one response would pass for the other
+            if id in self.unanswered and self._proxy.enforcing:  # One response would pass for the other.
                 raise Unreadable("Another request with this id has not been answered yet")
             self.unanswered[id] = None
             self._keep_filter(id, self._proxy.task_filters.get(str(params.get("taskId"))))
@@ -202,7 +202,7 @@ class Channel:
 
 
 def _rejection(data: bytes, error: Exception) -> Message | list[Message]:
-    """An error for each request that can be made out, so that the client waits for none of them."""
+    """Make an error for each request that can be made out, so that the client waits for none of them."""
     if isinstance(error, Unreadable):
         code, text = messages.INVALID_REQUEST, f"{error}, so it was not passed on"
     else:

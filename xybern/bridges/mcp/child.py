@@ -1,4 +1,4 @@
-"""A server that we start, and talk to on its stdin and stdout."""
+"""We start this server, and talk to it on its stdin and stdout."""
 
 import os
 import shutil
@@ -11,12 +11,12 @@ from xybern.bridges.mcp.stdio import StdioClient
 from xybern.config import RUN_VARIABLE
 from xybern.exceptions import ConfigError
 
-_GRACE = 5.0  # seconds between the end of its input, SIGTERM and SIGKILL
+_GRACE = 5.0  # This many seconds pass between the end of its input, SIGTERM and SIGKILL.
 
 
 class Child:
     def __init__(self, command: Sequence[str]) -> None:
-        program = shutil.which(command[0]) or command[0]  # on Windows, npx is npx.cmd
+        program = shutil.which(command[0]) or command[0]  # On Windows, npx is npx.cmd.
         try:
             self._process = subprocess.Popen(
                 [program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment()
@@ -27,7 +27,7 @@ class Child:
         self._input, self._output = self._process.stdin, self._process.stdout
 
     def send(self, data: bytes) -> None:
-        with suppress(OSError, ValueError):  # it has stopped, and `run` is about to say so
+        with suppress(OSError, ValueError):  # It has stopped, and `run` is about to say so.
             self._input.write(data)
             self._input.flush()
 
@@ -35,7 +35,7 @@ class Child:
         reader = threading.Thread(target=self._read, args=[client], daemon=True)
         reader.start()
         code = self._process.wait()
-        reader.join(_GRACE)  # a process that it started may keep its output open
+        reader.join(_GRACE)  # A process that it started may keep its output open.
         return code if code >= 0 else 128 - code
 
     def close(self, patiently: bool) -> None:

@@ -1,4 +1,4 @@
-"""JSON-RPC messages: reading a client's strictly and a server's as a client would, and writing our own."""
+"""This module reads a client's JSON-RPC strictly and a server's as a client would, and writes our own."""
 
 import json
 from contextlib import suppress
@@ -38,7 +38,7 @@ def read_strictly(data: bytes) -> Message:
 
 
 def read_leniently(data: bytes) -> list[Message]:
-    """The messages that a forgiving peer would find. Raises where it might find some that we cannot."""
+    """Give the messages that a forgiving peer would find, or raise if it might find some that we cannot."""
     try:
         found = json.loads(data.decode(errors="replace").removeprefix("\ufeff"), strict=False)
     except json.JSONDecodeError:
@@ -47,7 +47,7 @@ def read_leniently(data: bytes) -> list[Message]:
 
 
 def first_in(data: bytes) -> Message:
-    """For routing alone. Empty if none can be made out: that is for the channel to refuse, or the server."""
+    """Give the first message for routing, or an empty one. Refusing it is left to the channel or the server."""
     with suppress(ValueError, RecursionError, IndexError):
         return read_leniently(data)[0]
     return {}
@@ -73,7 +73,7 @@ def params_of(message: Message) -> Message:
 
 
 def member(value: Message, key: str) -> Message:
-    """An object inside another; an empty one if it is missing or of the wrong kind."""
+    """Give an object inside another, or an empty one if it is missing or of the wrong kind."""
     found = value.get(key)
     return found if isinstance(found, dict) else {}
 
@@ -87,7 +87,7 @@ def error(id: Id | None, code: int, text: str) -> Message:
 
 
 def refusal(id: Id | None, text: str) -> Message:
-    """A tool's error, which clients show to the model. Those of the older generation ignore `resultType`."""
+    """Make a tool's error, which clients show to the model. The older generation ignores `resultType`."""
     result = {"resultType": "complete", "isError": True, "content": [{"type": "text", "text": text}]}
     return {"jsonrpc": "2.0", "id": id, "result": result}
 
@@ -98,7 +98,7 @@ def progress(token: object, value: float, text: str) -> Message:
 
 
 def reshape(value: Any, change: Change) -> Any:
-    """A response with `change` applied to what a model reads, and not to tags, images or a server's own state."""
+    """Apply `change` to what a model reads in a response, and not to tags, images or a server's own state."""
     if not isinstance(value, dict):
         return value
     changed = {}

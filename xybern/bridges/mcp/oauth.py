@@ -1,4 +1,4 @@
-"""Letting a client sign in to the server through the proxy.
+"""A client can sign in to the server through the proxy.
 
 A client asks for a token for the address that it uses, which is ours, and the server takes only tokens for its own
 (RFC 8707 and 9728). So we stand in for the authorisation server as well, and exchange the one address for the other.
@@ -37,10 +37,10 @@ class SignInFailed(Exception):
 class SignIn:
     def __init__(self, server: httpx2.URL) -> None:
         self._server = server
-        self._announced: str | None = None  # where the server last said that its metadata is
+        self._announced: str | None = None  # The server last said that its metadata is here.
 
     def challenge(self, header: str, request: Request) -> str:
-        """The server's WWW-Authenticate, pointing at our metadata."""
+        """Give the server's WWW-Authenticate, pointing at our metadata."""
         if found := _CHALLENGE.search(header):
             self._announced = found[2] or found[3]
         ours = _origin(request) + _RESOURCE + request.url.path.rstrip("/")
@@ -97,7 +97,7 @@ class SignIn:
 
 
 class _StandIn:
-    """One request to the authorisation server that we appear to be."""
+    """This is one request to the authorisation server that we appear to be."""
 
     def __init__(self, client: httpx2.AsyncClient, request: Request, resource: Metadata, issuer: Metadata) -> None:
         self._client, self._request, self._resource, self._issuer = client, request, resource, issuer
@@ -140,7 +140,7 @@ class _StandIn:
         return _unsigned(self._issuer) | ours | {"issuer": name}
 
     def _theirs(self, query: str) -> list[tuple[str, str]]:
-        """A client's parameters, as the real issuer is to get them."""
+        """Give a client's parameters, as the real issuer is to get them."""
         changes = {"resource": lambda _: self._resource["resource"], "redirect_uri": self._callback_for}
         return [(name, changes.get(name, str)(value)) for name, value in parse_qsl(query, keep_blank_values=True)]
 

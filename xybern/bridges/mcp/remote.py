@@ -1,4 +1,4 @@
-"""A server on streamable HTTP, for a client on stdio. We are its HTTP client, in either generation."""
+"""We are the HTTP client of a server on streamable HTTP, in either generation, for a client on stdio."""
 
 import asyncio
 import concurrent.futures
@@ -21,9 +21,9 @@ _INITIALIZED = "notifications/initialized"
 
 @dataclass
 class _StreamPosition:
-    """Where a stream is taken up again, and after how many seconds."""
+    """This says where a stream is taken up again, and after how many seconds."""
 
-    headers: dict[str, str]  # an event's id means something only in its own session
+    headers: dict[str, str]  # An event's id means something only in its own session.
     last_event: bytes = b""
     pause: float = 1.0
 
@@ -34,8 +34,8 @@ class Remote:
     def __init__(self, endpoint: Upstream) -> None:
         self._endpoint = endpoint
         self._loop = asyncio.new_event_loop()
-        self._agreed: dict[str, str] = {}  # the headers that `initialize` settles
-        self._initialize: Message = {}  # the client's request, which also opens any later session
+        self._agreed: dict[str, str] = {}  # `initialize` settles these headers.
+        self._initialize: Message = {}  # The client's request also opens any later session.
         self._renewing = asyncio.Lock()
         self._requests: dict[str, concurrent.futures.Future[None]] = {}
         self._stopped = asyncio.Event()
@@ -44,12 +44,12 @@ class Remote:
     def send(self, data: bytes) -> None:
         message = messages.first_in(data)
         method, id = message.get("method"), messages.request_id(message)
-        if method == "notifications/cancelled" and not self._agreed:  # the newer generation cancels by hanging up
+        if method == "notifications/cancelled" and not self._agreed:  # The newer generation cancels by hanging up.
             if request := self._requests.get(repr(params_of(message).get("requestId"))):
                 request.cancel()
             return
         sent = asyncio.run_coroutine_threadsafe(self._post(data, message), self._loop)
-        if id is None or method == "initialize":  # what follows depends on it
+        if id is None or method == "initialize":  # What follows depends on it.
             concurrent.futures.wait([sent], _GRACE)
         else:
             self._requests[repr(id)] = sent
@@ -102,7 +102,7 @@ class Remote:
                 await self._relay(response, message, position)
                 return response.status_code
         async with self._renewing:
-            if self._agreed.get(SESSION) == headers[SESSION]:  # otherwise another request has renewed it
+            if self._agreed.get(SESSION) == headers[SESSION]:  # Otherwise another request has renewed it.
                 await self._renew()
         return await self._deliver(data, message, position, may_renew=False)
 
@@ -120,7 +120,7 @@ class Remote:
         initialized = messages.write({"jsonrpc": "2.0", "method": _INITIALIZED})
         async with self._endpoint.exchange("POST", POSTED | agreed, initialized):
             self._agreed = agreed
-        self._client.channel.catalog.outdate()  # a server that has restarted may have other tools
+        self._client.channel.catalog.outdate()  # A server that has restarted may have other tools.
         for kind in ("tools", "prompts", "resources"):
             if member(member(result, "capabilities"), kind).get("listChanged"):
                 self._client.notify({"jsonrpc": "2.0", "method": f"notifications/{kind}/list_changed"})
@@ -138,7 +138,7 @@ class Remote:
             async for data in _contents(response, position):
                 self._receive(data, request)
         except httpx2.TransportError:
-            if not position.last_event:  # otherwise the stream can be taken up again
+            if not position.last_event:  # Otherwise the stream can be taken up again.
                 raise
 
     def _receive(self, data: bytes, request: Message) -> None:
@@ -148,7 +148,7 @@ class Remote:
             version = member(message, "result").get("protocolVersion")
             if request.get("method") == "initialize" and version:
                 self._agreed[_VERSION] = str(version)
-            if "error" in message and id not in (None, message.get("id")):  # one from the HTTP layer names no request
+            if "error" in message and id not in (None, message.get("id")):  # The HTTP layer's errors name no request.
                 data = messages.write(message | {"id": id})
         if found:
             self._client.receive(data.strip().replace(b"\r", b" ").replace(b"\n", b" "))
@@ -159,7 +159,7 @@ class Remote:
         self._listener = asyncio.create_task(self._listen())
 
     async def _listen(self) -> None:
-        """What an older server says unasked."""
+        """Relay what an older server says unasked."""
         with suppress(httpx2.HTTPError):
             await self._get(position := _StreamPosition(self._agreed))
             while True:
@@ -180,7 +180,7 @@ class Remote:
 
 
 async def _contents(response: httpx2.Response, position: _StreamPosition) -> AsyncIterator[bytes]:
-    """The whole body, or the data of each event."""
+    """Yield the whole body, or the data of each event."""
     if not streamable.is_stream(response):
         yield await response.aread()
         return

@@ -1,4 +1,4 @@
-"""Checking arguments against the schema that a server declares. The server is not trusted, so neither is the schema."""
+"""Arguments are checked against the server's schema, which is trusted no more than the server is."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,21 +23,21 @@ class Schema:
         self.defaults = {name: part["default"] for name, part in declared.items() if "default" in part}
         self._spellings = {name.casefold(): name for name in self.properties}
         draft = validators.validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)
-        self._validator = _with_safe_patterns(draft)(schema, registry=Registry())  # which fetches no $ref
+        self._validator = _with_safe_patterns(draft)(schema, registry=Registry())  # It fetches no $ref.
 
     def fault(self, arguments: dict[str, Any]) -> str | None:
-        """What is wrong, without the values: it goes into a part of the ledger that cannot be erased."""
+        """Say what is wrong without the values, since it goes into a part of the ledger that cannot be erased."""
         for name in arguments.keys() - self.properties.keys():
-            if name.casefold() in self._spellings:  # a server that ignores case would use what no rule had read
+            if name.casefold() in self._spellings:  # A server that ignores case would use what no rule had read.
                 return f"args.{name} must be spelt {self._spellings[name.casefold()]}"
-        with suppress(Exception):  # a schema that is itself broken promises nothing, and the Charter still decides
+        with suppress(Exception):  # A broken schema promises nothing, and the Charter still decides.
             for error in self._validator.iter_errors(arguments):
                 return mask_text(clean_text(_described(error)))
         return None
 
 
 def _described(error: ValidationError) -> str:
-    declared = error.absolute_schema_path  # any other key is the caller's data, as a value is
+    declared = error.absolute_schema_path  # Any other key is the caller's data.
     steps = (str(step) if isinstance(step, int) or step in declared else "*" for step in error.absolute_path)
     where = ".".join(["args", *steps])[:_LONGEST_QUOTE]
     if error.validator == "required":
@@ -51,7 +51,7 @@ def _with_safe_patterns(draft: Any) -> Any:
 
 
 def _check_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """In linear time. A pattern that RE2 lacks the means for is left to the server."""
+    """Match in linear time. A pattern that RE2 lacks the means for is left to the server."""
     if isinstance(value, str) and (compiled := _compiled(pattern)) and not compiled.search(clean_text(value)):
         yield ValidationError("no match")
 

@@ -1,4 +1,4 @@
-"""Serving one client on stdin and stdout."""
+"""This module serves one client on stdin and stdout."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 
 
 class Upstream(Protocol):
-    """The server behind a client on stdio."""
+    """This is the server behind a client on stdio."""
 
     def send(self, data: bytes) -> None: ...
 
@@ -28,7 +28,7 @@ class Upstream(Protocol):
 
 
 class StdioClient:
-    """The `Route` of every message. One thread reads and judges; if a call is held, a new one takes over reading."""
+    """This responds to every message. One thread reads and decides, and a new one takes over if a call is held."""
 
     def __init__(self, proxy: Proxy, upstream: Upstream) -> None:
         self.channel = Channel(proxy, Catalog(proxy.gate, proxy.server))
@@ -104,7 +104,7 @@ class StdioClient:
 
     def _write(self, data: bytes) -> None:
         rest = memoryview(data if data.endswith(b"\n") else data + b"\n")
-        with self._writing, suppress(OSError):  # the client has gone, and our input is about to end
+        with self._writing, suppress(OSError):  # The client has gone, and our input is about to end.
             while rest:
                 rest = rest[os.write(1, rest) :]
 

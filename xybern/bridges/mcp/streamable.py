@@ -1,4 +1,4 @@
-"""The parts of streamable HTTP that both ways of reaching such a server need."""
+"""Both ways of reaching a server on streamable HTTP need these parts."""
 
 import base64
 import re
@@ -16,7 +16,7 @@ SESSION = "mcp-session-id"
 EVENT_STREAM = "text/event-stream"
 POSTED = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
 
-_TIMEOUT = httpx2.Timeout(10, read=None)  # a tool may take as long as it likes
+_TIMEOUT = httpx2.Timeout(10, read=None)  # A tool may take as long as it likes.
 _MAX_REDIRECTS = 3
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
@@ -36,7 +36,7 @@ class Upstream:
         url, headers = self.url, httpx2.Headers(headers)
         headers.update(self._headers)
         for _ in range(_MAX_REDIRECTS):
-            # Not the client's own `build_request`, which would give one caller's cookies to the next.
+            # The client's own `build_request` would give one caller's cookies to the next.
             request = httpx2.Request(method, url, headers=headers, content=body)
             request.extensions["timeout"] = _TIMEOUT.as_dict()
             response = await self._client.send(request, stream=True)
@@ -53,14 +53,14 @@ class Upstream:
 
 
 class ServerEvent:
-    """A server-sent event, or a comment, as the lines that it came as."""
+    """This is a server-sent event, or a comment, as the lines that it came as."""
 
     def __init__(self, lines: list[bytes]) -> None:
         self.lines = lines
         self.data = b"\n".join(self._values(b"data"))
         self.id = b"".join(self._values(b"id")[-1:])
         retries = [value for value in self._values(b"retry") if value.isdigit()]
-        self.retry = float(retries[-1]) / 1000 if retries else None  # seconds to wait before reconnecting
+        self.retry = float(retries[-1]) / 1000 if retries else None  # A client waits this many seconds to reconnect.
 
     def carrying(self, data: bytes | None) -> bytes:
         if data is self.data:
@@ -74,7 +74,7 @@ class ServerEvent:
 
 def is_stream(response: httpx2.Response) -> bool:
     kind = response.headers.get("content-type", "").lower()
-    if EVENT_STREAM in kind and "json" in kind:  # the client must read it as we do
+    if EVENT_STREAM in kind and "json" in kind:  # The client must read it as we do.
         response.headers["content-type"] = EVENT_STREAM
     return EVENT_STREAM in kind
 
@@ -105,7 +105,7 @@ def unreachable(error: Exception) -> str:
 
 
 def mirrored(message: Message, catalog: Catalog) -> dict[str, str]:
-    """The headers in which the newer generation repeats parts of a request, before they are wrapped."""
+    """Give the headers in which the newer generation repeats parts of a request, before they are wrapped."""
     method, params = str(message.get("method")), params_of(message)
     headers = {"mcp-method": method} if "method" in message else {}
     if isinstance(name := params.get(_NAMED_BY.get(method, "")), str):

@@ -1,4 +1,4 @@
-"""`under` and `in_prompt`, which only the acting process can work out."""
+"""This module implements `under` and `in_prompt`, which only the acting process can work out."""
 
 import errno
 import os
@@ -53,7 +53,7 @@ def under(operand: Operand) -> Check:
     relative = [folder for folder in folders if not os.path.isabs(folder) and not folder.startswith("~")]
 
     def contains(place: str, roots: Iterable[str] = ()) -> Truth:
-        if place.startswith(as_typed):  # no link is left in a place, so there is none in a folder that it starts with
+        if place.startswith(as_typed):  # A resolved path holds no symbolic link.
             return True
         truths = [_inside(place, resolved(os.path.expanduser(folder))) for folder in folders]
         return some([*truths, *(_from_root(place, start, folder) for start in roots if start for folder in relative)])
@@ -89,7 +89,7 @@ def under(operand: Operand) -> Check:
 
 @contextmanager
 def remembering_links() -> Iterator[None]:
-    """For judging the past. A call that is about to run must never be judged so, since a link may have been moved."""
+    """Cache symbolic links, for replay only. A link may move, so a live call must never use this."""
     real = lru_cache(maxsize=1024)(_real)
 
     @lru_cache(maxsize=1024)
@@ -106,7 +106,7 @@ def remembering_links() -> Iterator[None]:
 
 
 def places(path: str, start: str) -> Iterator[str]:
-    """Where tools might take a path to lead.
+    """List where tools might take a path to lead.
 
     Some trim it, some drop `..` before they follow links, and one with a root may take `~` for a name.
     """
@@ -118,7 +118,7 @@ def places(path: str, start: str) -> Iterator[str]:
 
 
 def starts(path: str, request: Request) -> list[tuple[str, str]]:
-    """Each root that the tool may have, and where the path may start. Empty text is the working folder."""
+    """List each root that the tool may have, and where the path may start. Empty text is the working folder."""
     if request.resource.get("server"):
         return []
     folder, arguments = request.resource.get("folder") or "", request.arguments
@@ -143,7 +143,7 @@ def _from_root(place: str, root: str, folder: str) -> Truth:
 
 
 def _is_below(path: str, folder: str) -> bool:
-    """Whether that holds wherever the two start from."""
+    """Say whether the path is below the folder, wherever the two start from."""
     is_plain = _is_bare(folder) and ".." not in path.replace("\\", "/").split("/")
     return is_plain and f"{posixpath.normpath(path)}/".startswith(f"{posixpath.normpath(folder)}/")
 
@@ -155,13 +155,13 @@ def _on_disk(name: str, system: Virtual) -> str | Unsure | None:
 
 
 def _named_inside(name: str, folder: str, system: Virtual) -> Truth:
-    """Whether it is inside, taking the folder for one of the tool's names. A real folder may not be meant so."""
+    """Say whether the path is inside, reading the folder as a name in the tool's own file system."""
     real, resolve = os.path.expanduser(folder), _resolver.get()
     named = posixpath.normpath(posixpath.join("/", folder))
     place, behind = _on_disk(name, system), _on_disk(named, system)
     inside: Truth = f"{name}/".startswith(posixpath.join(named, ""))
     if isinstance(place, str) and isinstance(behind, str):
-        inside = _inside(resolve(place), resolve(behind)) or (None if inside else False)  # a link may lead in, or out
+        inside = _inside(resolve(place), resolve(behind)) or (None if inside else False)  # A link may lead in, or out.
     roots = [root for root in system.roots.values() if isinstance(root, str) and root != "/"]
     with background.blocking():
         exists = os.path.exists(real)
@@ -176,7 +176,7 @@ def _inside(place: str, root: str) -> Truth:
     place, root = os.path.join(place, ""), os.path.join(root, "")
     if place.startswith(root):
         return True
-    start = place[: len(root)]  # on a file system that ignores case, this may be the same folder
+    start = place[: len(root)]  # On a file system that ignores case, this may be the same folder.
     if start.casefold() != root.casefold():
         return False
     with background.blocking():

@@ -1,4 +1,4 @@
-"""`like`, `contains`, `matches` and `longer_than`."""
+"""This module implements `like`, `contains`, `matches` and `longer_than`."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""One connection to a server, made by urllib3. Its pools are not used, because they cannot keep to a deadline."""
+"""urllib3 makes each connection to a server. Its pools are not used, since they cannot keep to a deadline."""
 
 import encodings.idna  # noqa: F401 (a name's first look-up would import it, and a fork could cut that in half)
 import http.client
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 _BROKEN_OFF = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
-_LAST_LOOK = 0.01  # seconds in which to find a refusal that came while the request was being sent
+_LAST_LOOK = 0.01  # We wait this many seconds for a refusal that came while the request was being sent.
 
 
 class ServerConnection:
@@ -44,7 +44,7 @@ class ServerConnection:
         except Exception as error:
             raise _translated(error) from None
         connected = self._http.sock
-        if isinstance(connected, isolated.ssltransport.SSLTransport):  # inside a proxy's TLS, the outer socket waits
+        if isinstance(connected, isolated.ssltransport.SSLTransport):  # Inside a proxy's TLS, the outer socket waits.
             self._socket = DeadlineSocket(connected.socket)
             connected.socket = self._socket  # type: ignore[assignment]
         else:
@@ -66,12 +66,12 @@ class ServerConnection:
         deadline: float,
         wakeup: socket.socket | None,
     ) -> ServerResponse:
-        """Until the response begins, data on `bell` interrupts the wait."""
+        """Send a request and read its response. Until that begins, data on `wakeup` interrupts the wait."""
         self._socket.deadline, self._socket.wakeup = deadline, wakeup
         self._http.request(method, path, body, headers, preload_content=False)
         try:
             self._stream.send_request()
-        except OSError:  # a server may refuse, and stop reading, before the end of a long request
+        except OSError:  # A server may refuse, and stop reading, before the end of a long request.
             self._socket.deadline = max(deadline, time.monotonic() + _LAST_LOOK)
         try:
             response = self._http.getresponse()
@@ -89,7 +89,7 @@ class ServerConnection:
 
 
 class _Stream(io.RawIOBase):
-    """What urllib3 takes for its socket. Timeouts and closing are left to `ServerConnection`."""
+    """urllib3 takes this for its socket. Timeouts and closing are left to `ServerConnection`."""
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -141,7 +141,7 @@ class _FinalResponse(http.client.HTTPResponse):
 
 def _unconnected(url: SplitResult, timeout: float) -> isolated.connection.HTTPConnection:
     host, port = url.hostname or "", url.port or PORTS[url.scheme]
-    if url.scheme == "http":  # this is allowed only on loopback, so there is no proxy and no name to look up
+    if url.scheme == "http":  # Plain HTTP is only for loopback, which needs no proxy and no name look-up.
         return isolated.connection.HTTPConnection(host, port, timeout=timeout)
     if (proxy := proxy_for(host, port)) is None:
         return isolated.connection.HTTPSConnection(host, port, timeout=timeout, ssl_context=tls_context())
@@ -161,7 +161,7 @@ def _connect(connection: isolated.connection.HTTPConnection, deadline: float) ->
     def run() -> None:
         try:
             connection.connect()
-            time_left(deadline)  # otherwise nobody is waiting for it
+            time_left(deadline)  # Nobody is waiting once the time is up.
             outcome.append(None)
         except Exception as error:
             with suppress(OSError):
@@ -171,7 +171,7 @@ def _connect(connection: isolated.connection.HTTPConnection, deadline: float) ->
     thread = threading.Thread(target=run, name="xybern-connect", daemon=True)
     try:
         thread.start()
-    except RuntimeError:  # the interpreter is shutting down, and waits for the last delivery only briefly
+    except RuntimeError:  # The interpreter is shutting down, and waits for the last delivery only briefly.
         run()
     while not outcome:
         thread.join(time_left(deadline))
@@ -183,7 +183,7 @@ def _read(response: "BaseHTTPResponse") -> ServerResponse:
     if response.status < 300:
         return ServerResponse(response.status, response.read())
     body, headers = b"", response.headers
-    with suppress(isolated.exceptions.HTTPError):  # a refusal counts even if it is cut short or never ends
+    with suppress(isolated.exceptions.HTTPError):  # A refusal counts even if it is cut short.
         body = response.read()
     return ServerResponse(
         response.status, body, seconds_to_wait(headers.get("retry-after", "")), headers.get("location", "")

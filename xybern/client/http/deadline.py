@@ -1,4 +1,4 @@
-"""One deadline for a whole request. Libraries time each read instead, which a dripping answer never exceeds."""
+"""A whole request has one deadline. Libraries time each read instead, which a slow trickle never exceeds."""
 
 import selectors
 import socket
@@ -10,7 +10,7 @@ from xybern.client.http.exchange import Interrupted
 
 
 class DeadlineSocket:
-    """A connected socket on which every wait ends at `deadline`, and a wait to read also when `bell` has data."""
+    """Every wait on this socket ends at `deadline`, and a wait to read also ends when `wakeup` has data."""
 
     def __init__(self, inner: socket.socket) -> None:
         self.inner = inner

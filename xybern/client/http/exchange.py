@@ -1,4 +1,4 @@
-"""How an exchange can end. These are apart from `connection.py`, so that naming them does not import urllib3."""
+"""An exchange ends in one of these. They are apart from `connection.py`, so that they do not import urllib3."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 class ServerResponse(NamedTuple):
     status: int
     body: bytes = b""
-    retry_after: float = 0.0  # seconds
+    retry_after: float = 0.0  # This is in seconds.
     location: str = ""
 
 

@@ -1,4 +1,4 @@
-"""urllib3's connections, loaded as a copy that the program does not share.
+"""urllib3's connections are loaded as a copy that the program does not share.
 
 Programs patch, trace, mock and log urllib3 and `http.client`. With a shared copy, our requests would fill their
 breadcrumbs and cassettes, and `debuglevel` would print our key. Importing it before gevent has patched `ssl` would even
@@ -44,4 +44,4 @@ else:
         import_module(f"{_PACKAGE}.{name}") for name in ("connection", "exceptions", "util.ssltransport", "response")
     )
     connection.HTTPConnection.__bases__ = (_copy_of(http.client).HTTPConnection,)
-    connection.RECENT_DATE = datetime.date.min  # it would warn a program whose tests freeze the clock
+    connection.RECENT_DATE = datetime.date.min  # It would warn a program whose tests freeze the clock.

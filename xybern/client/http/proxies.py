@@ -1,4 +1,4 @@
-"""Which proxy the environment, or the system's settings, name for a server."""
+"""This module finds which proxy the environment, or the system's settings, name for a server."""
 
 import os
 import sys
@@ -26,7 +26,7 @@ def proxy_for(host: str, port: int) -> HttpProxy | None:
     may_have_one = sys.platform in ("darwin", "win32") or "https_proxy" in map(str.lower, os.environ)
     if is_loopback(host) or not may_have_one:
         return None
-    with forks.delayed():  # a child must not inherit half an import
+    with forks.delayed():  # A child must not inherit half an import.
         from urllib.request import getproxies, proxy_bypass
 
     settings = getproxies()
@@ -37,7 +37,7 @@ def proxy_for(host: str, port: int) -> HttpProxy | None:
 
 def _is_in_networks(host: str, no_proxy: str) -> bool:
     for entry in no_proxy.split(","):
-        with suppress(ValueError):  # one of the two is a name
+        with suppress(ValueError):  # One of the two is a name.
             if ip_address(host) in ip_network(entry.strip().strip("[]"), strict=False):
                 return True
     return False

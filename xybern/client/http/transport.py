@@ -1,4 +1,4 @@
-"""Requests to one server: kept connections, retries within a deadline, and errors that say what kind they are."""
+"""The transport keeps connections to one server, retries within a deadline, and says what kind each error is."""
 
 from __future__ import annotations
 
@@ -24,15 +24,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-RETRIES = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)  # the pause before each; the first finds a kept connection that has closed
-_LONGEST_IDLE = 50.0  # seconds, after which a firewall may have forgotten a connection without saying so
+# These are the pauses. The first retry is for a kept connection that has closed.
+RETRIES = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)
+_LONGEST_IDLE = 50.0  # After this many seconds, a firewall may have dropped a connection silently.
 _BY_CODE = {code: kind for kind, (code, _) in ERRORS.items()} | {"invalid": Invalid}
 
-forks.register_hooks()  # ahead of logging's
+forks.register_hooks()  # Ours must run before logging's.
 
 
 class Outage(XybernError):
-    """No connection, no answer in time, or a 5xx. It is the only failure that `fail_open` covers."""
+    """There was no connection, no answer in time, or a 5xx. `fail_open` covers only this failure."""
 
 
 class BadAnswer(XybernError):
@@ -46,8 +47,9 @@ class Transport:
         self._path = self._url.path + PREFIX
         self._headers = {"user-agent": f"xybern/{__version__}", "content-type": "application/json"}
         self._headers |= {"authorization": f"Bearer {api_key}"} if api_key else {}
-        self._idle: defaultdict[int | None, list[ServerConnection]] = defaultdict(list)  # by background thread
-        forks.in_child(self.close)  # a child that shared one would read its parent's verdicts
+        # Each background thread has its own.
+        self._idle: defaultdict[int | None, list[ServerConnection]] = defaultdict(list)
+        forks.in_child(self.close)  # A child that shared one would read its parent's verdicts.
 
     def get(self, path: str, query: Mapping[str, Any], returns: type[T], deadline: float) -> T:
         return self.request("GET", f"{path}?{urlencode(query)}", b"", returns, deadline)
@@ -85,7 +87,7 @@ class Transport:
             if pause is None or time.monotonic() + pause >= deadline:
                 break
             time.sleep(pause)
-        raise refusal or failure  # running out of time after a 429 is no outage
+        raise refusal or failure  # Running out of time after a 429 is no outage.
 
     def close(self) -> None:
         idle, self._idle = self._idle, defaultdict(list)
@@ -105,9 +107,9 @@ class Transport:
         try:
             answer = connection.exchange(method, path, headers, body, deadline, wakeup)
         except BaseException as error:
-            connection.close()  # its answer may yet come, and must not be taken for the next one's
+            connection.close()  # Its answer may yet come, and must not be taken for the next one's.
             if isinstance(error, OSError):
-                for other in self._idle.pop(background.current(), ()):  # which are likely to be dead too
+                for other in self._idle.pop(background.current(), ()):  # These are likely to be dead too.
                     other.close()
             raise
         if answer.status == 200:
@@ -127,7 +129,7 @@ class Transport:
             connection.close()
 
     def _connect(self, deadline: float) -> ServerConnection:
-        with forks.delayed():  # urllib3 would slow `connect()`, and a child must not inherit half an import
+        with forks.delayed():  # urllib3 would slow `connect()`, and a child must not inherit half an import.
             from xybern.client.http.connection import ServerConnection
 
         return ServerConnection(self._url, deadline)

@@ -1,4 +1,4 @@
-"""Which certificates the client trusts: the operating system's, or else only those in a file that is named."""
+"""The client trusts the operating system's certificates, or else only those in a file that is named."""
 
 import os
 import ssl
@@ -11,11 +11,11 @@ from xybern.util import forks
 
 def tls_context() -> ssl.SSLContext:
     bundle = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or None
-    if bundle is None and (sys.platform == "darwin" or sys.platform == "win32"):  # OpenSSL cannot ask these systems
-        with forks.delayed():  # a child must not inherit half an import
+    if bundle is None and (sys.platform == "darwin" or sys.platform == "win32"):  # OpenSSL cannot ask these systems.
+        with forks.delayed():  # A child must not inherit half an import.
             import truststore
 
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it is not shared, since a handshake holds its lock
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # A handshake holds its lock, so it is not shared.
     return _openssl_context(bundle, ssl.SSLContext)
 
 

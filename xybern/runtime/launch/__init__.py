@@ -1,3 +1,3 @@
-"""Starting an unmodified program so that it is connected before its first line runs."""
+"""These modules start an unmodified program so that it is connected before its first line runs."""
 
-ATTACHED = "xybern is attached"  # how an interpreter answers the launcher's probe
+ATTACHED = "xybern is attached"  # An interpreter answers the launcher's probe with this.

@@ -1,4 +1,4 @@
-"""The process in which `xybern doctor` examines one framework, since importing it can do anything."""
+"""`xybern doctor` examines each framework in this separate process, since importing one can do anything."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The `AdminApi`, served from its table."""
+"""These routes serve the `AdminApi`, from its table."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""Taking in what processes have decided for themselves."""
+"""This module takes in what processes have decided for themselves."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from xybern.workspace.storage.transaction import Transaction
 
 
 def take(caller: Caller, agent: str, lines: Sequence[Line], batch_record: Entry) -> None:
-    """Commit one agent's checked lines. `voucher` is recorded only with what is new, so a repeat changes nothing."""
+    """Commit one agent's checked lines. The batch is recorded only with new lines, so a repeat changes nothing."""
     assert caller.key is not None and batch_record.record.signature is not None
     tenant = caller.tenant
     with tenant.workspace.writing() as tx:
@@ -32,7 +32,7 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], batch_record: Entry)
         for entry in tx.entries:
             entry.record.sender = caller.name
         state = tenant.workspace.state(tx)
-        with suppress(CharterError):  # it has enforced actions refused, and is no reason to refuse records
+        with suppress(CharterError):  # A bad Charter refuses enforced calls, but not records.
             charter = tenant.charter(state)
             if charter is not None and charter.contents.marks:
                 _leave_marks(tx, charter, caller.key, fresh)
@@ -48,7 +48,7 @@ def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence
 
 
 def _end_sessions(tx: Transaction, state: WorkspaceState, key: ApiKey, fresh: Sequence[Record]) -> None:
-    """Those that a rule ended during an outage, which so far only that process knows."""
+    """End the sessions that a rule ended during an outage, which so far only that process knows."""
     ends = (r for r in fresh if r.verdict == "terminate" and r.enforced and r.rule not in BuiltIn.STOPS)
     for session, record in {r.session or "": r for r in ends}.items():
         if state.why_killed(session, key.termination_scope) is None:

@@ -1,4 +1,4 @@
-"""How a route of the API is declared. Each names the role that it needs, and none can be served without one."""
+"""Each route of the API is declared with the role that it needs, and none can be served without one."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -37,7 +37,7 @@ class ApiCall(NamedTuple):
         return self.known
 
     def read(self, kind: type[T]) -> T:
-        """The parameters in the path, with those in the query string of a GET or else in the JSON body."""
+        """Read the parameters in the path, with those in the query string of a GET or else in the JSON body."""
         request = self.request
         if request.method == "GET":
             return msgspec.convert({**request.query_params, **request.path_params}, kind, strict=False)
@@ -50,17 +50,17 @@ Handler = Callable[[ApiCall], Awaitable[Any]]
 
 class Endpoint(NamedTuple):
     method: str
-    path: str  # under /api/v1
+    path: str  # It is under /api/v1.
     role: Role | Literal["anyone"]
-    handle: Handler  # gives a `Response`, or a value to send as JSON
+    handle: Handler  # It gives a `Response`, or a value to send as JSON.
     summary: str
-    takes: Any = None  # types, for the OpenAPI description
+    takes: Any = None  # These types are for the OpenAPI description.
     returns: Any = None
     signed: bool = False
-    rechecks_key: bool = False  # as it commits, which spares a look at the database beforehand
+    rechecks_key: bool = False  # The handler checks the key as it commits, which spares a read beforehand.
     refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
     at_once: int = MAX_REQUESTS
-    max_body: int = MAX_BODY  # where its length is declared; each of the others must be given room for its worst
+    max_body: int = MAX_BODY  # This applies to a body of declared length.
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
@@ -114,7 +114,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
-    """What to tell the caller, with the status and headers. Only a database that is down counts as an outage."""
+    """Give the problem, status and headers for an error. Only a database that is down counts as an outage."""
     if isinstance(error, msgspec.DecodeError | ValueError | OverflowError | RecursionError | ClientDisconnect):
         error = ConfigError(f"The request is malformed: {error}")
     for kind, (code, status) in ERRORS.items():

@@ -1,4 +1,4 @@
-"""The OpenAPI 3.1 description, made from the same declarations that the routes are."""
+"""The OpenAPI 3.1 description is made from the same declarations as the routes."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The routes that connected processes use."""
+"""Connected processes use these routes."""
 
 import asyncio
 import time
@@ -35,9 +35,9 @@ _MAX_REPORT = 64 << 10
 
 
 class BatchSchema(Struct):
-    """Journal lines of one agent: ["entry", record, content], ["finished", ...] or ["profile", ...]."""
+    """A batch holds one agent's journal lines: ["entry", record, content], ["finished", ...] or ["profile", ...]."""
 
-    # For OpenAPI, since no schema can be made of `wire.Batch`, which holds raw JSON.
+    # This is for OpenAPI, since no schema can be made of `wire.Batch`, which holds raw JSON.
     id: wire.RecordId
     agent: wire.Name
     lines: list[list[Any]]
@@ -51,7 +51,7 @@ class SignedBatchSchema(Struct):
 
 
 class DeliverySchema(Struct):
-    """Taken in order, up to the first that is refused. Each key that signed is registered for its batch's agent."""
+    """Batches are taken in order until one is refused. Each key that signed is registered for its batch's agent."""
 
     batches: Annotated[list[SignedBatchSchema], Meta(max_length=wire.MAX_BATCHES)]
 
@@ -157,7 +157,7 @@ async def trail(call: ApiCall) -> Trail | None:
             return found
         first = records.decisions(tx, LogQuery(chain=found.chain, limit=1))
         sent_it = first == records.decisions(tx, LogQuery(chain=found.chain, limit=1, sender=caller.name))
-        return found if sent_it else replace(found, prompt=None)  # another may resume the run, but not read its request
+        return found if sent_it else replace(found, prompt=None)  # Others may resume a run, but not read its prompt.
 
     return await caller.reading(read)
 
@@ -199,11 +199,11 @@ async def _require_signer(caller: Caller, agent: str, signature: Signature | Non
 
 def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.WatchResponse:
     assert caller.key is not None
-    caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # it may have been revoked during the wait
+    caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # It may have been revoked during the wait.
     resolved = escalations.resolved(tx, asked.escalations)
     for id in resolved:
         if not caller.may_use(tx, escalations.find(tx, id).agent):
-            resolved[id] = "cancelled"  # it is not told the answer, and its other holds are not kept waiting
+            resolved[id] = "cancelled"  # It is not told the answer, and its other holds are not kept waiting.
     signer, state = tree.signing_key(tx).signer, caller.tenant.workspace.state(tx)
     response = wire.WatchResponse(tx.secrets.origin, to_base64url(signer.public), None, None, resolved)
     if state.revision != asked.revision:

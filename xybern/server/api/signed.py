@@ -1,4 +1,4 @@
-"""Reading a process's signed requests. Nothing in them is taken on trust: it is checked, and masked again."""
+"""This module reads a process's signed requests. It trusts nothing in them, and masks them again."""
 
 import re
 import time
@@ -52,18 +52,18 @@ _MAX_AHEAD = timedelta(days=1)
 
 
 class Signed(NamedTuple):
-    """A request as it arrived."""
+    """This is a request as it arrived."""
 
     origin: str
     body: bytes
     header: str | None
 
     def check(self, record: Record, content_digest: str | None) -> Signature:
-        """The signature, if it is over this request. Whose key made it is for the caller to check."""
+        """Give the signature, if it is over this request. The caller must check whose key made it."""
         if self.header is None:
             raise Unauthenticated("This request must be signed: it has no Xybern-Signature header")
         key, _, value = self.header.partition(".")
-        key = to_base64url(from_base64url(key)) if len(key) == 43 else ""  # its last letter has four spellings
+        key = to_base64url(from_base64url(key)) if len(key) == 43 else ""  # Its last letter has four spellings.
         signature = Signature(key, value, sha256(self.body))
         message = statement(self.origin, record, content_digest, signature.request)
         if (len(key), len(value)) != (43, 86) or not is_signed(from_base64url(key), from_base64url(value), message):
@@ -108,7 +108,7 @@ def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
 
 
 def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
-    """The record that vouches for the batch, and its lines as they may be kept."""
+    """Give the batch's signed record, and its lines as they may be kept."""
     batch = _read_batch(signed.body)
     batch_record = record_of_batch(batch.id, batch.agent, batch.lines)
     batch_record.record.signature = signed.check(batch_record.record, batch_record.record.digest)
@@ -119,7 +119,7 @@ def read_batch(signed: Signed) -> tuple[Entry, list[Line]]:
 
 
 def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object], Content]:
-    """The arguments to judge, and the content to keep."""
+    """Give the arguments to judge, and the content to keep."""
     prompt = sent.prompt and mask_text(sent.prompt[:MAX_PROMPT])
     if len(sent.salt) > 64 or (sent.arguments_sha256 is not None and not _is_sha256(sent.arguments_sha256)):
         raise ConfigError("The content's salt or arguments_sha256 is malformed")
@@ -130,13 +130,13 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     except OverLimit as limit:
         raise TooLarge(str(limit)) from None
     content = content_of(judged, encoded, sent.prompt)
-    if sent.arguments_sha256 is not None and is_shortened(encoded):  # only the process has seen the whole
+    if sent.arguments_sha256 is not None and is_shortened(encoded):  # Only the process has seen the whole.
         content.arguments_sha256 = sent.arguments_sha256
     return judged, replace(content, salt=sent.salt)
 
 
 def conversation_of(session: str) -> str:
-    """The session, unless its id is one that a client makes up for each process, request or run."""
+    """Give the session, unless its id is one that a client makes up for each process, request or run."""
     return "" if session.startswith(("proc_", "req_", "ses_")) else session
 
 

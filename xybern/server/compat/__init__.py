@@ -1,4 +1,4 @@
-"""The routes of the unrelated PyPI package `xybern`, translated onto the workspace's own calls."""
+"""These routes serve the unrelated PyPI package `xybern`, by translating its requests into our own."""
 
 from xybern.server.compat import agent_routes, decision_routes, escalation_routes, session_routes
 

@@ -1,4 +1,4 @@
-"""Registering agents, and telling the client what they have been lent."""
+"""These routes register agents, and tell the client what they have been granted."""
 
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from xybern.workspace.directory import agents
 from xybern.workspace.state import chains
 from xybern.workspace.storage.transaction import Transaction
 
-_NOT_AGENTS = (["tool"], ["workflow"], ["mcp_server"])  # as the second word of a description
+_NOT_AGENTS = (["tool"], ["workflow"], ["mcp_server"])  # These are the second word of a description.
 
 
 class AgentForm(Struct):

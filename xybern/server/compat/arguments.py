@@ -1,4 +1,4 @@
-"""What can be known of a call's arguments from the pieces that the PyPI client sends."""
+"""This module recovers a call's arguments from the pieces that the PyPI client sends."""
 
 import json
 import re
@@ -10,18 +10,18 @@ from xybern.values.form import unreadable
 from xybern.workspace.storage.secrets import Secrets
 
 _CUT_AT = 2000
-_SENDS_ONE_STRING = "crewai"  # the first that it finds among the arguments
+_SENDS_ONE_STRING = "crewai"  # It sends the first string among the arguments.
 _NOT_ARGUMENTS = frozenset({"framework", "agent_reasoning", "content_sha256", "handoff", "on_behalf_of"})
 _MORE = "the client may have left out other arguments"
 _BETWEEN = re.compile(r"\s*[{,:]\s*")
-_value_at = json.JSONDecoder().raw_decode  # the client's own dialect of JSON, which has NaN
+_value_at = json.JSONDecoder().raw_decode  # The client's JSON may hold NaN.
 
 
 def recover(content: str | None, metadata: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
-    """Unless they are known to be all there, they are marked so that rules read any other argument as unknown."""
+    """Give the arguments. Unless they are known to be whole, rules read any other argument as unknown."""
     named = {name: value for name, value in metadata.items() if name not in _NOT_ARGUMENTS}
     framework, digest = metadata.get("framework"), metadata.get("content_sha256")
-    is_from_hook = "framework" in metadata  # otherwise the program itself has said what to judge
+    is_from_hook = "framework" in metadata  # Otherwise the program itself has said what to judge.
     if content is None:
         if digest is None:
             return named | unreadable(_MORE) if is_from_hook else named
@@ -41,7 +41,7 @@ def recover(content: str | None, metadata: dict[str, Any], secrets: Secrets) -> 
 
 
 def _members(content: str) -> tuple[dict[str, Any] | None, bool]:
-    """Those of a JSON object, as far as it goes, and whether that is to its end."""
+    """Give a JSON object's members as far as the text goes, and whether that is to its end."""
     if not content.lstrip().startswith("{"):
         return None, False
     with suppress(json.JSONDecodeError):
@@ -56,7 +56,7 @@ def _members(content: str) -> tuple[dict[str, Any] | None, bool]:
                 break
             members[name] = unreadable(f"cut short: {content[colon.end() :]}")
             value, position = _value_at(content, colon.end())
-            if content.startswith(",", position):  # a number may have lost its last digits
+            if content.startswith(",", position):  # A number may have lost its last digits.
                 members[name] = value
     return members, False
 

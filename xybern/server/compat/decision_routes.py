@@ -1,4 +1,4 @@
-"""Deciding actions and hand-offs, and recording those that were observed.
+"""These routes decide actions and hand-offs, and record those that were observed.
 
 When the client fails open it runs an action on any error status. So wherever an error would reach a decision, a
 caller whose key we know is answered with 200 and `block`.
@@ -50,7 +50,7 @@ async def record(call: ApiCall) -> Json:
             outcomes.append(error)
             continue
         waiting.append(asyncio.ensure_future(asked.decide()))
-        if asked.sent.request.target is not None:  # those that follow are placed under it
+        if asked.sent.request.target is not None:  # Later events are placed under it.
             await asyncio.wait(waiting)
     outcomes += await asyncio.gather(*waiting, return_exceptions=True)
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
@@ -60,7 +60,7 @@ async def record(call: ApiCall) -> Json:
 
 
 async def red_lines(call: ApiCall) -> Json:
-    """None, because what the client refuses by itself never reaches the ledger."""
+    """List none, because what the client refuses by itself never reaches the ledger."""
     return {"red_lines": []}
 
 

@@ -1,4 +1,4 @@
-"""Waiting for a person, and answering as one."""
+"""These routes wait for a person's answer, and give one."""
 
 from typing import Annotated, Literal
 

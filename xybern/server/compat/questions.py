@@ -1,4 +1,4 @@
-"""From the PyPI client's requests to the questions that the server decides."""
+"""This module turns the PyPI client's requests into those that the server decides."""
 
 from typing import Annotated, Any
 
@@ -25,7 +25,7 @@ from xybern.workspace.state import escalations
 from xybern.workspace.state.escalations import Fingerprints
 from xybern.workspace.storage.transaction import Transaction
 
-UNNAMED = "unnamed"  # the agent of actions that the client attributes to none
+UNNAMED = "unnamed"  # This agent takes the actions that the client attributes to none.
 
 Json = dict[str, Any]
 Given = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -53,7 +53,7 @@ class Instruction(Event):
 
 
 def observed(raw: msgspec.Raw) -> Intercept | Instruction:
-    """One event of a batch, where a hand-off has the shape of an action."""
+    """Read one event of a batch, where a hand-off has the shape of an action."""
     event = msgspec.json.decode(raw, type=Intercept)
     said = event.metadata or {}
     if event.action_type != "agent_instruction" or "target" not in said:
@@ -137,7 +137,7 @@ def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instru
 
 
 def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> UnsignedStages | None:
-    """The caller's latest call that waits on this escalation, to be judged again and to spend the approval."""
+    """Give the caller's latest call that waits on this escalation, to be decided again and spend the approval."""
     later = LogQuery(agent=held.agent, action=held.action, verdict="escalate", sender=caller.name, newest_first=True)
     joined = records.decisions(tx, replace(later, after=held.decision_id, limit=records.MAX_PAGE))
     last = _own(tx, caller, next((made.id for made in joined if made.escalation_id == held.id), held.decision_id))
@@ -154,7 +154,7 @@ def require_unsigned(tx: Transaction, caller: Caller, agent: str) -> None:
 
 
 def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
-    """A decision that this caller asked for through these routes."""
+    """Give a decision that this caller asked for through these routes."""
     entry = records.find_among(tx, [id]).get(id) if id else None
     return entry.record if entry and (entry.record.sender, entry.record.basis) == (caller.name, "unsigned") else None
 

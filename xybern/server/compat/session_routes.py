@@ -1,4 +1,4 @@
-"""Sessions that a program opens, keeps alive and closes."""
+"""A program opens, keeps alive and closes its sessions through these routes."""
 
 from typing import Annotated
 

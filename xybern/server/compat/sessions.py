@@ -1,4 +1,4 @@
-"""The sessions of the PyPI client: those that a program opens, and those that stand in for its process."""
+"""The PyPI client's sessions are those that a program opens, and those that stand in for its process."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from xybern.workspace.storage.transaction import Transaction
 LONGEST = 365 * 86400
 OVER = "The session has ended or expired"
 _PREFIX = "rts_"
-_QUIET = 30 * 60  # seconds without an action, after which the process is taken to be a new one
+_QUIET = 30 * 60  # After this many seconds without an action, the process is taken to be a new one.
 
 
 class Runtime(NamedTuple):
-    """A session that a program opened."""
+    """This is a session that a program opened."""
 
     agent: str | None
     max_actions: int | None
@@ -46,7 +46,7 @@ def end(tx: Transaction, caller: Caller, id: str) -> None:
 
 
 def runtime(tx: Transaction, caller: Caller, id: str | None) -> Runtime | None:
-    """None for a name that the program made up."""
+    """Give None for a name that the program made up."""
     if id is None or not id.startswith(_PREFIX):
         return None
     sender, agent, max_actions, expires = runtime_sessions.find(tx, id) or (caller.name, None, None, 0)

@@ -1,4 +1,4 @@
-"""The dashboard. Each module is one section of it, and lists its pages in `PAGES`."""
+"""Each module is one section of the dashboard, and lists its pages in `PAGES`."""
 
 from pathlib import Path
 

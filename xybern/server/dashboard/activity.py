@@ -1,4 +1,4 @@
-"""Finding decisions, and reading one, or the whole chain that it is part of."""
+"""These pages find decisions, and show one or the whole of its chain."""
 
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Literal
@@ -15,7 +15,7 @@ from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _PAGE = 50
-_SECONDS = 0.08  # that one page may spend looking
+_SECONDS = 0.08  # One page may search for this long.
 _CHAIN_PAGE = 200
 
 

@@ -1,4 +1,4 @@
-"""Agents, who they hand off to, and stopping them or their sessions."""
+"""These pages show agents and their hand-offs, and stop agents or their sessions."""
 
 from datetime import UTC, datetime
 
@@ -15,7 +15,7 @@ from xybern.server.dashboard.rendering import link, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _DAYS = 30
-_RECENT, _SECONDS = 200, 0.05  # how many decisions an agent's sessions are taken from, and how long to look for them
+_RECENT, _SECONDS = 200, 0.05  # An agent's sessions come from this many decisions, found within this time.
 
 
 class _Naming(Struct):
@@ -85,7 +85,7 @@ def _routes(visit: Visit) -> list[graph.EdgePath]:
 
 
 def _signing_key(credential: str) -> tuple[datetime, str]:
-    """When it was enrolled, and its public half."""
+    """Give the time when the agent's key was enrolled, and its public half."""
     claims = msgspec.json.decode(from_base64url(credential.split(".")[1]))
     return datetime.fromtimestamp(claims["iat"], UTC), claims["cnf"]["jwk"]["x"]
 

@@ -1,4 +1,4 @@
-"""A chain's decisions as a tree, in which each hand-off has beneath it what was done under it."""
+"""A chain's decisions form a tree, in which each hand-off has beneath it what was done under it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xybern.decision import Decision
 
-_DEEPEST = 6  # agents that pass work back and forth would otherwise march off the page
+_DEEPEST = 6  # Agents that pass work back and forth would otherwise be indented off the page.
 
 
 class Branch(NamedTuple):
@@ -18,7 +18,7 @@ class Branch(NamedTuple):
 def tree(decisions: list[Decision], grants: Mapping[str | None, Sequence[object]]) -> list[Branch]:
     """`decisions` are oldest first."""
     roots: list[Branch] = []
-    places: dict[str | None, tuple[list[Branch], int]] = defaultdict(lambda: (roots, 0))  # by hand-off
+    places: dict[str | None, tuple[list[Branch], int]] = defaultdict(lambda: (roots, 0))  # The key is a hand-off's id.
     for decision in decisions:
         branch = Branch(decision, grants.get(decision.id, ()), [])
         siblings, depth = places[decision.handoff_id]

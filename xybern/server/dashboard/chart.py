@@ -1,4 +1,4 @@
-"""The geometry of the chart of verdicts over time. Across it is in per cent, so that it fits any width."""
+"""This module lays out the chart of verdicts over time. Widths are in per cent, so that it fits any page."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -8,8 +8,9 @@ from typing import NamedTuple
 from xybern.model.evaluation import Verdict
 
 _TOP, _HEIGHT = 10, 180
-_THINNEST = 2  # one refusal among a million calls must still show
-_STACKED: tuple[Verdict, ...] = ("terminate", "block", "escalate", "allow")  # from the bottom, where sizes compare best
+_THINNEST = 2  # One refusal among a million calls must still show.
+# The first is at the bottom, where sizes compare best.
+_STACKED: tuple[Verdict, ...] = ("terminate", "block", "escalate", "allow")
 _GRID_LINES = 4
 
 
@@ -27,7 +28,7 @@ class Bar(NamedTuple):
 
 class Chart(NamedTuple):
     bars: list[Bar]
-    grid: list[tuple[float, str]]  # each line's y and label
+    grid: list[tuple[float, str]]  # This has each line's y and label.
 
 
 def draw(counts: dict[int, Counter[Verdict]]) -> Chart:

@@ -1,4 +1,4 @@
-"""Reading and changing the Charter. A change is reviewed first: its difference, its warnings and a replay."""
+"""These pages show and change the Charter. A change is first shown with its warnings and a replay."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ from xybern.server.dashboard.listings import ORIGIN, Remark
 from xybern.server.dashboard.rendering import link, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
-_LATEST = 1000  # decisions that are replayed unasked; a million take seconds
+_LATEST = 1000  # This many decisions are replayed unasked, since a million take seconds.
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _REACHES = {
     "latest": f"the latest {_LATEST:,} decisions",
@@ -36,12 +36,12 @@ class _Reading(Struct):
 
 class _Change(Struct):
     text: str = ""
-    base: Version = 0  # the version in force when its author last looked
+    base: Version = 0  # This version was in force when its author last looked.
     note: str | None = None
     reach: Literal["latest", "day", "week", "month", "all"] = "latest"
 
     def __post_init__(self) -> None:
-        self.text = self.text.replace("\r\n", "\n")  # as forms send line ends
+        self.text = self.text.replace("\r\n", "\n")  # Forms send line ends as CRLF.
 
 
 def charter(visit: Visit) -> Response:
@@ -124,7 +124,7 @@ def _review(visit: Visit, change: _Change) -> Response:
 
 
 def _faults(visit: Visit, text: str) -> list[Remark]:
-    """Why it cannot be applied: it must load, and pass its own tests."""
+    """Say why it cannot be applied: it must load, and pass its own tests."""
     try:
         loaded = Charter.parse(text, ORIGIN)
     except CharterError as error:

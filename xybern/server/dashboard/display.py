@@ -1,4 +1,4 @@
-"""How values are shown to people: the filters of the dashboard's templates."""
+"""The dashboard's templates show values through these filters."""
 
 import re
 from collections.abc import Callable
@@ -17,13 +17,13 @@ from xybern.values.shortening import is_shortened
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
 _QUOTED = re.compile(r"`([^`\n]+)`")
-_MAX_PARTS = 400  # of arguments that are laid out one by one; more are shown as JSON
+_MAX_PARTS = 400  # Arguments with more parts than this are shown as JSON.
 _DEEPEST = 4
 _PREVIEW = 160
 
 
 def whole(text: str) -> Markup:
-    """Text with its lines and tabs, and each hidden character spelled out and marked."""
+    """Show text with its lines and tabs, and each hidden character spelled out and marked."""
     return Markup(_UNUSUAL.sub(lambda found: _marked(found[0]), str(escape(text))))
 
 
@@ -34,7 +34,7 @@ def _marked(letter: str) -> str:
 
 
 def cautions(text: str) -> list[str]:
-    """What a quick reader would miss."""
+    """List what a quick reader would miss."""
     lines = text.count("\n") + 1
     found = {
         "has hidden characters": any(_marked(letter) != letter for letter in set(_UNUSUAL.findall(text))),
@@ -63,7 +63,7 @@ def as_json(value: Any) -> str:
 
 
 def preview(arguments: dict[str, Any] | None) -> str:
-    """For lists, from which nothing can be approved."""
+    """Shorten a value for a list, from which nothing can be approved."""
     text = ""
     for name, value in (arguments or {}).items():
         text += f"{', ' if text else ''}{name}: {value if isinstance(value, str) else json.encode(value).decode()}"
@@ -74,17 +74,17 @@ def preview(arguments: dict[str, Any] | None) -> str:
 
 
 def line_by_line(difference: str) -> str:
-    """The reason for holding a changed tool, with the old and the new under each other."""
+    """Show the reason for holding a changed tool, with the old and the new under each other."""
     return difference.replace(" pinned: ", " pinned:\n\n", 1).replace(" and is now ", "\n\nand is now ")
 
 
 def prose(message: str) -> Markup:
-    """One of our own messages, with its `code` set as such."""
+    """Show one of our own messages, with its `code` set as such."""
     return Markup(_QUOTED.sub(r"<code>\1</code>", str(whole(message))))
 
 
 def moment(time: datetime, style: str = "relative") -> Markup:
-    """In UTC. The script rewrites it for the reader's own clock."""
+    """Show a time in UTC, which the script rewrites for the reader's own clock."""
     time = time.astimezone(UTC)
     element = Markup('<time datetime="{}" data-style="{}">{} UTC</time>')
     return element.format(time.isoformat(timespec="seconds"), style, f"{time:%d %b %Y, %H:%M:%S}")

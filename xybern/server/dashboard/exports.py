@@ -1,4 +1,4 @@
-"""Decisions as a download, written a step at a time so that its length costs no memory."""
+"""A download of decisions is written a step at a time, so that its length costs no memory."""
 
 import csv
 import io
@@ -39,7 +39,7 @@ def _steps(caller: Caller, wanted: Search) -> Iterator[list[Decision]]:
 
 
 def _as_json(steps: Iterable[list[Decision]]) -> Iterator[str]:
-    """In ASCII, so that it can hide nothing."""
+    """Write JSON in ASCII, so that it can hide nothing."""
     yield "["
     separator = "\n"
     for decisions in steps:
@@ -49,7 +49,7 @@ def _as_json(steps: Iterable[list[Decision]]) -> Iterator[str]:
 
 
 def _as_csv(steps: Iterable[list[Decision]]) -> Iterator[str]:
-    yield "\ufeff" + _lines([_COLUMNS])  # without the mark, Excel does not read UTF-8
+    yield "\ufeff" + _lines([_COLUMNS])  # Without the mark, Excel does not read UTF-8.
     for decisions in steps:
         yield _lines([_cell(fields[name]) for name in _COLUMNS] for fields in msgspec.to_builtins(decisions))
 

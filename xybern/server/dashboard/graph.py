@@ -1,4 +1,4 @@
-"""Who hands off to whom, and the geometry of its picture: columns from left to right, by distance from the start."""
+"""This module lays out who hands off to whom, in columns by distance from the first agent."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class EdgePath(NamedTuple):
     source: str
     target: str
     allowed: int
-    stopped: int  # held or refused, or would have been
+    stopped: int  # These were held or refused, or would have been.
 
 
 class Box(NamedTuple):
@@ -32,11 +32,11 @@ class Picture(NamedTuple):
     width: int
     height: int
     boxes: list[Box]
-    arrows: list[tuple[EdgePath, str]]  # each with its SVG path
+    arrows: list[tuple[EdgePath, str]]  # Each has its SVG path.
 
 
 def routes(tallies: Iterable[Tally]) -> list[EdgePath]:
-    """Busiest first."""
+    """List the routes, busiest first."""
     names: dict[str, str] = {}
     counts: defaultdict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
     for tally in tallies:
@@ -48,7 +48,7 @@ def routes(tallies: Iterable[Tally]) -> list[EdgePath]:
 
 
 def draw(routes: list[EdgePath]) -> Picture:
-    """Of the busiest."""
+    """Draw the busiest routes."""
     routes = routes[:_MAX_ARROWS]
     boxes = {
         name: Box(name, _MARGIN + column * _COLUMN, _MARGIN + round(row * _ROW))
@@ -65,7 +65,7 @@ def draw(routes: list[EdgePath]) -> Picture:
 
 
 def _places(routes: list[EdgePath]) -> dict[str, tuple[int, float]]:
-    """Each agent's column and row. Each group that one agent starts has rows of its own."""
+    """Give each agent's column and row. Each group that one agent starts has rows of its own."""
     places: dict[str, tuple[int, float]] = {}
     targets, top = {route.target for route in routes}, 0
     for first in sorted((route.source for route in routes), key=lambda name: name in targets):
@@ -88,7 +88,7 @@ def _path(start: Box, end: Box) -> str:
         return f"M{x} {y1}C{x + _BULGE} {y1} {x + _BULGE} {y2} {x + 2} {y2}"
     if start.x < end.x:
         x1, x2, down = start.x + _BOX_WIDTH, end.x - 2, _BOX_HEIGHT // 2
-    else:  # lower, so that it does not lie on the arrow that goes the other way
+    else:  # It runs lower, to miss the arrow that goes the other way.
         x1, x2, down = start.x, end.x + _BOX_WIDTH + 2, _BOX_HEIGHT - 8
     middle, y1, y2 = (x1 + x2) // 2, start.y + down, end.y + down
     return f"M{x1} {y1}C{middle} {y1} {middle} {y2} {x2} {y2}"

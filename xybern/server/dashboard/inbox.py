@@ -1,4 +1,4 @@
-"""Held actions, and answering them. An answer can be given only where the whole of the arguments is shown."""
+"""These pages show held actions, which can be answered only where their arguments are shown whole."""
 
 from typing import Literal
 
@@ -70,6 +70,6 @@ def _workspace_with(visit: Visit, id: str) -> str | None:
 
 PAGES = (
     Page("GET", "/inbox", "approver", inbox),
-    Page("GET", "/inbox/{id}", "agent", escalation),  # it asks for the role in the escalation's own workspace
+    Page("GET", "/inbox/{id}", "agent", escalation),  # It checks the role in the escalation's own workspace.
     Page("POST", "/inbox/{id}", "approver", answer),
 )

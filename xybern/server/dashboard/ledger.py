@@ -1,4 +1,4 @@
-"""The ledger's key and checkpoint, its verification, exports and receipts, and how long content is kept."""
+"""These pages show, verify and export the ledger, and set how long its content is kept."""
 
 from msgspec import Struct
 from starlette.responses import Response

@@ -1,4 +1,4 @@
-"""A Charter's text as lines to be read: coloured, compared with another, or with remarks at their lines."""
+"""This module shows a Charter's lines: coloured, compared with another's, or with remarks."""
 
 import re
 from difflib import SequenceMatcher
@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from xybern.server.dashboard.display import whole
 
-ORIGIN = "charter"  # what faults and warnings call the text
+ORIGIN = "charter"  # Faults and warnings call the text this.
 
 _CONTEXT = 3
 _REMARK = re.compile(rf"{ORIGIN}:(\d+): (.*)", re.DOTALL)
@@ -48,7 +48,7 @@ def highlighted(line: str) -> Markup:
 
 
 def difference(before: str, after: str) -> list[list[ListingLine]]:
-    """Each run of changes, with a few lines around it."""
+    """Give each run of changes, with a few lines around it."""
     old, new, runs = lines(before), lines(after), []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         run = []

@@ -1,4 +1,4 @@
-"""Where news of escalations is sent."""
+"""These pages set where notifications of escalations are sent."""
 
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool

@@ -1,4 +1,4 @@
-"""The first page: what has been decided, what is running, and the enforce switch."""
+"""The first page shows what has been decided, what is running, and the enforce switch."""
 
 from collections import Counter
 from typing import Literal, NamedTuple
@@ -37,7 +37,7 @@ class _Switching(Struct):
 def overview(visit: Visit) -> Response:
     admin_api = visit.caller.admin_api
     status = admin_api.status()
-    if not (status.agents and visit.may("approver")):  # the figures are everyone's, and an agent sees only its own
+    if not (status.agents and visit.may("approver")):  # An agent may not see everyone's figures.
         return render(
             visit, "welcome.html", workspace=status, is_embedded=visit.server_state.is_embedded(status.workspace)
         )
@@ -46,7 +46,7 @@ def overview(visit: Visit) -> Response:
     over_time, totals = admin_api.over_time(starts), admin_api.totals(starts)
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
-        if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # which is when no rule fires
+        if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # No rule fired for these.
             rules[tally.rule, tally.verdict] += tally.decisions
     return render(
         visit,

@@ -1,4 +1,4 @@
-"""From a request to its values, and from values to a page on which no character can hide."""
+"""This module reads a request's values, and renders pages on which no character can hide."""
 
 import re
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ def download(name: str, pieces: Iterable[str | bytes], media_type: str = "text/p
 
 
 def read(visit: Visit, kind: type[T]) -> T:
-    """The path's, query's and form's fields. One that was left blank counts as not given."""
+    """Read the path's, query's and form's fields. One that was left blank counts as not given."""
     given = {**visit.form, **visit.request.query_params, **visit.request.path_params}
     return msgspec.convert({name: value for name, value in given.items() if value}, kind, strict=False)
 
@@ -60,7 +60,7 @@ def link(path: str, **query: object) -> str:
 
 
 def _spelled_out(value: object) -> object:
-    return visible(value) if type(value) is str else value  # markup has been seen to already
+    return visible(value) if type(value) is str else value  # Markup is already safe.
 
 
 _templates = templates.overlay(

@@ -1,4 +1,4 @@
-"""People, API keys and workspaces."""
+"""These pages manage people, API keys and workspaces."""
 
 import re
 from datetime import UTC, datetime

@@ -1,1 +1,1 @@
-"""Telling people of escalations, by Standard Webhooks and in Slack."""
+"""These modules tell people of escalations, by Standard Webhooks and in Slack."""

@@ -1,4 +1,4 @@
-"""Working through the queue. Every server does, and each message is claimed by one of them at a time."""
+"""Every server works through the queue, and each message is claimed by one of them at a time."""
 
 import asyncio
 import logging
@@ -13,10 +13,10 @@ from xybern.workspace.state.webhook_queue import Destination, Failure, Notice
 from xybern.workspace.storage.store import now_micros
 from xybern.workspace.workspace import Workspace
 
-_LOOK_EVERY = 0.25  # seconds
+_LOOK_EVERY = 0.25  # This is in seconds.
 _AFTER_A_FAULT = 5.0
-_CLAIM_LASTS = 4 * outbound.TIMEOUT  # after which its server is taken to have died
-_LAST_WORDS = 2.0  # at shutdown, for attempts that are under way
+_CLAIM_LASTS = 4 * outbound.TIMEOUT  # After this, its server is taken to have died.
+_LAST_WORDS = 2.0  # Attempts that are under way get this long at shutdown.
 _LONGEST_WAIT = 3600.0
 
 _log = logging.getLogger("xybern.server")
@@ -93,7 +93,7 @@ def _next(server_state: ServerState, workspace: Workspace, id: str) -> tuple[Not
                 destination,
                 messages.of_escalation(held, workspace.name, _dashboard(server_state, destination)),
             )
-        with server_state.store.writing(None) as sql:  # nobody needs to hear of it any more
+        with server_state.store.writing(None) as sql:  # Nobody needs to hear of it any more.
             webhook_queue.finish(sql, notice)
 
 

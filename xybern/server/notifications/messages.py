@@ -1,4 +1,4 @@
-"""What is sent. It holds no arguments and no prompt, since a receiver's copy could never be erased."""
+"""A message holds no arguments and no prompt, since a receiver's copy could never be erased."""
 
 import base64
 import hmac
@@ -16,18 +16,18 @@ from xybern.values.masking import mask_text
 from xybern.workspace.state.webhook_queue import Destination
 
 _SECRET_PREFIX = "whsec_"
-_LONGEST_LINE = 300  # Slack refuses a text of over 3,000 characters, and escaping can make one five times as long
+_LONGEST_LINE = 300  # Slack refuses a text of over 3,000 characters, and escaping can make one five times as long.
 
 
 class Message(NamedTuple):
-    id: str  # the same for every attempt
-    event: dict[str, Any]  # for a webhook
-    lines: list[str]  # for Slack
+    id: str  # It is the same for every attempt.
+    event: dict[str, Any]  # This is for a webhook.
+    lines: list[str]  # This is for Slack.
     link: str
     link_text: str
 
     def request(self, destination: Destination) -> tuple[bytes, dict[str, str]]:
-        """The body and headers of one attempt."""
+        """Give the body and headers of one attempt."""
         if destination.kind == "slack":
             return to_json(self._for_slack()), {}
         body, timestamp = to_json(self.event), int(time.time())

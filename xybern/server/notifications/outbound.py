@@ -1,4 +1,4 @@
-"""Posting to a URL that an admin gave, without letting it reach into the server's own network."""
+"""This module posts to a URL that an admin gave, without letting it reach the server's own network."""
 
 import asyncio
 import re
@@ -19,12 +19,12 @@ from xybern.workspace.state.webhook_queue import Failure
 
 Network = IPv4Network | IPv6Network
 
-TIMEOUT = 15.0  # seconds for a whole attempt
-_CONNECT_TIMEOUT = 5.0  # for each of a name's addresses
+TIMEOUT = 15.0  # A whole attempt gets this many seconds.
+_CONNECT_TIMEOUT = 5.0  # This is for each of a name's addresses.
 _LONGEST_URL = 2000
 _LONGEST_PAUSE = 3600.0
 _OVERLOADED = (429, 502, 504)
-_SLACK_REFUSALS = (400, 403, 404, 410)  # the first is about one message, the others about the webhook
+_SLACK_REFUSALS = (400, 403, 404, 410)  # The first is about one message, and the others the webhook.
 _LONGEST_CODE = 60
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -52,7 +52,7 @@ def check_address(address: str, scheme: str, allowed: Sequence[Network]) -> None
 
 
 def check_url(text: str, allowed: Sequence[Network]) -> None:
-    """What can be told before its name is looked up. The errors never quote it, since it may be a secret."""
+    """Check a URL without looking up its name. The errors never quote it, since it may be a secret."""
     try:
         url = httpx2.URL(text)
     except httpx2.InvalidURL:
@@ -61,7 +61,7 @@ def check_url(text: str, allowed: Sequence[Network]) -> None:
         raise ConfigError("Give a whole URL, such as https://hooks.corp.example/xybern")
     if url.userinfo:
         raise ConfigError("Leave the name and password out of the URL. A webhook's receiver checks its signature.")
-    with suppress(ValueError):  # the host is a name
+    with suppress(ValueError):  # The host is a name.
         check_address(url.host, url.scheme, allowed)
 
 
@@ -83,7 +83,7 @@ async def post(
         return Failure("Its name could not be looked up")
     except httpx2.ConnectError as error:
         return Failure(f"It could not be connected to: {error}")
-    except (OSError, httpx2.TransportError):  # these may quote the answer
+    except (OSError, httpx2.TransportError):  # These may quote the answer.
         return Failure("It broke off, or did not answer in HTTP")
 
 

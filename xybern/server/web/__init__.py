@@ -1,4 +1,4 @@
-"""Pages for people. Each module lists its own in `PAGES`."""
+"""These are pages for people. Each module lists its own in `PAGES`."""
 
 from pathlib import Path
 

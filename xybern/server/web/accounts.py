@@ -1,4 +1,4 @@
-"""Joining by a one-time link, signing in and out, and choosing a workspace."""
+"""On these pages people join by a one-time link, sign in and out, and choose a workspace."""
 
 import re
 import threading
@@ -15,10 +15,10 @@ from xybern.workspace.directory import people, sign_ins
 from xybern.workspace.storage.store import now_micros
 
 SHORTEST_PASSWORD = 12
-_NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")  # nothing that could pass for another person, or for a key's holder
+_NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")  # No name may pass for another person or for a key.
 
 _hasher = PasswordHasher.from_parameters(profiles.RFC_9106_LOW_MEMORY)
-_hashing = threading.Lock()  # each hash takes 64 MiB
+_hashing = threading.Lock()  # Each hash takes 64 MiB.
 
 
 def sign_in_form(visit: Visit) -> Response:
@@ -84,7 +84,7 @@ def _invitation(visit: Visit) -> people.Invitation:
 
 
 def _verified_hash(visit: Visit, name: str) -> str | None:
-    """The account's hash, if the form has its password. An unknown name takes as long as a wrong password."""
+    """Give the account's hash, if the form has its password. An unknown name takes as long as a wrong password."""
     server_state, address = visit.server_state, address_of(visit.request)
     server_state.sign_ins.spend(address)
     server_state.password_guesses.spend(name)

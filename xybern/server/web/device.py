@@ -1,4 +1,4 @@
-"""Confirming `xybern login`. The code must be typed, so that a link from a stranger cannot log their machine in."""
+"""This page confirms `xybern login`. The code must be typed, so a stranger's link cannot log their machine in."""
 
 from starlette.responses import Response
 
@@ -14,7 +14,7 @@ def ask_for_code(visit: Visit) -> Response:
 
 
 def confirm(visit: Visit) -> Response:
-    """First with the code alone, which shows what is asking; then with the answer too."""
+    """Take the code alone to show what is asking, and then the code with the answer."""
     server_state, person = visit.server_state, visit.caller.name
     server_state.code_guesses.spend(person)
     try:

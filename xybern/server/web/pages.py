@@ -1,4 +1,4 @@
-"""How a page is declared. Each names the role that it needs, and every form is checked against forgery."""
+"""Each page is declared with the role that it needs, and every form is checked against forgery."""
 
 import hmac
 import inspect
@@ -44,7 +44,7 @@ templates.filters["visible"] = visible
 
 
 class Visit:
-    """One request from a browser."""
+    """A visit is one request from a browser."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -52,7 +52,7 @@ class Visit:
         self.secure = self.server_state.url(request).startswith("https:")
         # Cookies ignore ports, so two servers on one machine need two names.
         self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"
-        self.cookie = request.cookies.get(self.cookie_name) or sign_ins.new_cookie()  # set it to change the browser's
+        self.cookie = request.cookies.get(self.cookie_name) or sign_ins.new_cookie()  # Set it to change the browser's.
         self.form = FormData()
         self.account: sign_ins.Account | None = None
         self.known: Caller | None = None
@@ -63,7 +63,7 @@ class Visit:
         return self.known
 
     def may(self, role: Role) -> bool:
-        """For hiding what would be refused."""
+        """Say whether the visitor has a role, so that a page can hide what would be refused."""
         return self.known is not None and includes(self.known.role, role)
 
     def field(self, name: str) -> str:
@@ -89,10 +89,10 @@ class Visit:
 
 
 class Page(NamedTuple):
-    method: Literal["GET", "POST"]  # a GET changes nothing
+    method: Literal["GET", "POST"]  # A GET changes nothing.
     path: str
     role: Role | Literal["anyone"]
-    handle: Callable[[Visit], Response] | Callable[[Visit], Awaitable[Response]]  # a plain function runs on a thread
+    handle: Callable[[Visit], Response] | Callable[[Visit], Awaitable[Response]]  # A plain function runs on a thread.
 
     def route(self) -> Route:
         return Route(self.path, self.respond, methods=[self.method])
@@ -132,7 +132,7 @@ class Page(NamedTuple):
 
 
 def redirect(path: str) -> Response:
-    """Only ever within this server."""
+    """Redirect only within this server."""
     is_ours = path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()
     return RedirectResponse(path if is_ours else "/", 303)
 

@@ -1,4 +1,4 @@
-"""Signing in through the identity provider.
+"""These pages sign people in through the identity provider.
 
 An attempt's secrets derive from the browser's cookie, so any replica can finish it, and no other browser can. Signing
 in replaces that cookie, so it finishes once.
@@ -26,11 +26,11 @@ from xybern.workspace.directory import identities, people, sign_ins
 
 _START = SIGN_IN + "/oidc"
 _CALLBACK = _START + "/callback"
-_LASTS = 600  # seconds
+_LASTS = 600  # This is in seconds.
 
 
 async def start(visit: Visit) -> Response:
-    """Reached by a link: our `form-action` would stop a form from being redirected to the provider."""
+    """Start from a link, since our `form-action` would stop a form from being redirected to the provider."""
     provider, onward = _provider(visit), visit.request.query_params.get("next", "/")
     ticket = f"{int(time.time()) + _LASTS}.{os.urandom(16).hex()}.{to_base64url(onward.encode())}"
     try:
@@ -64,7 +64,7 @@ async def finish(visit: Visit) -> Response:
 
 
 def _sign_in(server_state: ServerState, identity: VerifiedPerson) -> str:
-    """Gives the new cookie."""
+    """Sign the person in, and give the new cookie."""
     issuer, subject, email = identity
     with server_state.store.writing(None) as sql:
         name, workspaces = identities.bound_to(sql, issuer, subject), []
@@ -97,7 +97,7 @@ def _attempt(visit: Visit, ticket: str) -> Attempt:
 def _asking_provider() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # of the network, of OAuth, of JOSE, or an answer of the wrong shape
+    except Exception as error:  # The network, OAuth or JOSE failed, or an answer had the wrong shape.
         logging.getLogger("xybern.server").error("A sign-in by OpenID Connect failed: %r", error)
         raise Forbidden("The identity provider could not confirm who you are. The server's log says why.") from error
 

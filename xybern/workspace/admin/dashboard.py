@@ -1,4 +1,4 @@
-"""The rest of the desk, which only the dashboard uses. It is all that the dashboard knows of a workspace."""
+"""Only the dashboard uses this part of the admin API, and it knows a workspace in no other way."""
 
 from functools import lru_cache
 
@@ -49,7 +49,7 @@ class DashboardAdmin(WorkspaceAdmin):
             return usage.of_budgets(tx, _parsed(text)) if text else []
 
     def grants(self, steps: list[Decision]) -> dict[str | None, list[usage.GrantUse]]:
-        """Gives the grants of a chain's hand-offs, from the Charter that was in force at its first step."""
+        """Give the grants of a chain's hand-offs, from the Charter that was in force at its first step."""
         with self.workspace.reading() as tx:
             began = steps[0].time
             versions = [each.version for each in controls.charter_history(tx) if began and each.applied <= began]

@@ -1,4 +1,4 @@
-"""What people do with a workspace. The command line, the API and the dashboard all come through here."""
+"""People manage a workspace through here, from the command line, the API or the dashboard."""
 
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[LedgerAdmin, P], T]:
-    """Makes a method that runs `query` in a transaction of its own."""
+    """Make a method that runs `query` in a transaction of its own."""
 
     def method(admin_api: LedgerAdmin, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with admin_api.workspace.reading() as tx:
@@ -46,7 +46,7 @@ class WorkspaceAdmin(LedgerAdmin):
         self.workspace = workspace
         self.person = person
         self.key = key
-        self.progress: Progress | None = None  # of `learn`, `replay` and `verify_ledger`
+        self.progress: Progress | None = None  # `learn`, `replay` and `verify_ledger` report to this.
 
     def status(self) -> Status:
         with self.workspace.reading() as tx:
@@ -103,7 +103,7 @@ class WorkspaceAdmin(LedgerAdmin):
     def apply_charter(self, text: str, note: str | None, replaces: int | None = None) -> CharterVersion:
         from xybern.charter import Charter
 
-        Charter.parse(text)  # a bad Charter never replaces a good one
+        Charter.parse(text)  # A bad Charter never replaces a good one.
         with self.workspace.writing() as tx:
             if replaces not in (None, self.workspace.state(tx).charter_version):
                 raise Conflict("Another version has been applied")
@@ -117,7 +117,7 @@ class WorkspaceAdmin(LedgerAdmin):
         with self.workspace.writing() as tx:
             api_keys.revoke(tx, id, self.person)
             [key] = (key for key in api_keys.listing(tx) if key.id == id)
-            if key.person is None:  # a person's invitations go when the person does
+            if key.person is None:  # A person's invitations go when the person does.
                 people.withdraw_invitations(tx, key.principal)
 
     def invite(self, role: Role) -> str:

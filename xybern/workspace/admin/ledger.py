@@ -1,11 +1,11 @@
-"""The part of the desk that hands out evidence and looks after the ledger. Each module is loaded when it is used."""
+"""This part of the admin API hands out evidence and looks after the ledger. It loads each module when used."""
 
 from xybern.model.evidence import ExportPage, LedgerHead, Verification
 from xybern.model.replay import Progress
 from xybern.workspace.audit import erasure
 from xybern.workspace.workspace import Workspace
 
-_SWEEP_AT_ONCE = 20.0  # seconds; whatever is left is erased in the background
+_SWEEP_AT_ONCE = 20.0  # What is left after this many seconds is erased in the background.
 
 
 class LedgerAdmin:

@@ -1,4 +1,4 @@
-"""Backups. One is a SQLite database with every table of a store, whatever migrations have made them."""
+"""A backup is a SQLite database with every table of a store, whatever migrations have made them."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from xybern.workspace.storage.sqlite import SqliteStore
 from xybern.workspace.storage.store import Row, Sql, Store, StoreError, placeholders
 from xybern.workspace.workspace import Workspace
 
-_PAGE = 256  # a row may hold 1 MiB
+_PAGE = 256  # A row may hold 1 MiB.
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -42,7 +42,7 @@ def save(store: Store, path: str, progress: Progress) -> int:
 
 
 def load(path: str, key_file: str, open_store: Callable[[], Store], progress: Progress) -> int:
-    """Fill an empty store from a backup, once every ledger in it has been verified. Gives the number of records."""
+    """Verify every ledger in a backup, fill an empty store from it, and give the number of records."""
     with tempfile.TemporaryDirectory(prefix="xybern-") as folder, closing(_opened(path, folder)) as backup:
         _verify(backup, key_file, progress)
         with closing(open_store()) as store, backup.reading() as source, store.writing(None) as sql:
@@ -55,7 +55,7 @@ def load(path: str, key_file: str, open_store: Callable[[], Store], progress: Pr
 
 
 def _opened(path: str, folder: str) -> SqliteStore:
-    """A copy, since one from an earlier version is migrated as it is opened."""
+    """Open a copy, since one from an earlier version is migrated as it is opened."""
     try:
         with open(path, "rb") as file:
             if file.read(len(_SQLITE)) != _SQLITE:
@@ -81,7 +81,7 @@ def _verify(backup: Store, key_file: str, progress: Progress) -> None:
 
 
 def _tables(sqlite: Sql) -> dict[str, tuple[list[str], list[str]]]:
-    """Each table's columns, and those of its primary key."""
+    """Give each table's columns, and those of its primary key."""
     find = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'migrations' AND name NOT LIKE 'sqlite%'"
     tables = {}
     for (table,) in sqlite.rows(find):
@@ -93,7 +93,7 @@ def _tables(sqlite: Sql) -> dict[str, tuple[list[str], list[str]]]:
 def _copy(source: Sql, target: Sql, tables: dict[str, tuple[list[str], list[str]]], progress: Progress) -> int:
     done, total = 0, sum(source.value(f"SELECT count(*) FROM {table}") for table in tables)
     for table, (columns, key) in tables.items():
-        target.run(f"DELETE FROM {table}")  # a migration may have put rows there
+        target.run(f"DELETE FROM {table}")  # A migration may have put rows there.
         for rows in _pages(source, table, columns, key):
             target.insert(f"{table} ({', '.join(columns)})", rows)
             progress(done := done + len(rows), total)

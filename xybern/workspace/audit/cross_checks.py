@@ -1,4 +1,4 @@
-"""Checking the tables that repeat what the ledger says: the mode, Charters, stops, answers and counts."""
+"""This module checks the tables that repeat the ledger: the mode, Charters, stops, answers and counts."""
 
 import glob
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _ANSWERS = {"escalation.approve": 1, "escalation.reject": 0}
 
 
 class _Recorded:
-    """A note as it was masked for the ledger, which equals the note itself whichever version did the masking."""
+    """This is a note as the ledger masked it. It equals the note itself, whichever version did the masking."""
 
     def __init__(self, masked: object) -> None:
         self._masked = masked
@@ -31,7 +31,7 @@ class _Recorded:
 
 
 class CrossChecks:
-    """Told of each record in order. The counts are compared by a sum of hashes, which takes no memory.
+    """This is told of each record in order. The counts are compared by a sum of hashes, which takes no memory.
 
     Text is masked on both sides, since a later version may mask more than the one that recorded it.
     """
@@ -40,7 +40,7 @@ class CrossChecks:
         self._tx = tx
         self._switches = {"mode.set": "observe", "edge.set": "allowed"}
         self._charters: list[Row] = []
-        self._stops: dict[Row, set[str]] = {}  # the reaches of each
+        self._stops: dict[Row, set[str]] = {}  # This has the termination scopes of each stop.
         self._answers: dict[tuple[str, str | None], int] = {}
         self._tallies = 0
 

@@ -1,4 +1,4 @@
-"""Erasing decisions' arguments and prompts, on request or with age. Each erasure is itself on record."""
+"""Decisions' arguments and prompts are erased on request or with age. Each erasure is itself on record."""
 
 import time
 from datetime import timedelta
@@ -16,14 +16,14 @@ from xybern.workspace.storage.store import TIMEOUT, Sql, now_micros, placeholder
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
-_AT_ONCE = 2000  # in one transaction, so that decisions do not wait long
+_AT_ONCE = 2000  # A short transaction keeps decisions from waiting long.
 _LONGEST_PERIOD = 100 * 365 * 86400
-_LONGEST_PAUSE = 3600 * 1_000_000  # between sweeps; for a short period, a tenth of it
+_LONGEST_PAUSE = 3600 * 1_000_000  # Sweeps are this far apart, or a tenth of a short period.
 _KEPT = "FROM ledger WHERE workspace = ? AND content IS NOT NULL AND verdict IS NOT NULL"
 
 
 def erase(workspace: Workspace, id: str, by: str) -> list[str]:
-    """The ids of the records that held this call's content. A repeat only overwrites the database's files again."""
+    """Erase a call's content, and give its records' ids. A repeat only overwrites the database's files again."""
     with workspace.reading() as tx:
         record = records.find(tx, id).record
         if record.verdict is None:
@@ -51,7 +51,7 @@ def retain(tx: Transaction, seconds: float | None, by: str) -> None:
 
 
 def due(sql: Sql) -> list[str]:
-    """The names of the workspaces that it is time to sweep."""
+    """Give the names of the workspaces that it is time to sweep."""
     find = "SELECT name FROM retention JOIN workspaces ON id = workspace WHERE period IS NOT NULL AND due <= ?"
     return [name for (name,) in sql.rows(find, now_micros())]
 
@@ -68,8 +68,8 @@ def expire(workspace: Workspace, seconds: float) -> None:
                 break
         if time.monotonic() > deadline:
             return
-        time.sleep(0.005)  # gives other writers their turn
-    if workspace.store.scrub(min(seconds, TIMEOUT)):  # until then, the sweep stays due
+        time.sleep(0.005)  # Other writers get their turn.
+    if workspace.store.scrub(min(seconds, TIMEOUT)):  # Until then, the sweep stays due.
         with workspace.writing() as tx:
             pause = min(int((retention(tx) or 0) * 1e5), _LONGEST_PAUSE)
             tx.sql.run("UPDATE retention SET due = ? WHERE workspace = ?", tx.now + pause, tx.workspace)
@@ -111,8 +111,8 @@ def _same_call(tx: Transaction, record: Record) -> list[str]:
     if record.escalation_id is None:
         return [record.id]
     find = "SELECT decision FROM escalations WHERE workspace = ? AND id = ?"
-    opening = tx.sql.value(find, tx.workspace, record.escalation_id)  # None once it has been pruned
-    since = time_of(opening) - timedelta(seconds=2 * MAX_SKEW) if opening else to_datetime(0)  # clocks differ
+    opening = tx.sql.value(find, tx.workspace, record.escalation_id)  # This is None once it has been pruned.
+    since = time_of(opening) - timedelta(seconds=2 * MAX_SKEW) if opening else to_datetime(0)  # Clocks differ.
     alike = (
         "SELECT id, envelope FROM ledger WHERE workspace = ? AND agent = ? AND action = ? AND verdict = ? AND id > ?"
     )

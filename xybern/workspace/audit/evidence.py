@@ -1,4 +1,4 @@
-"""Reading the stored ledger out as evidence: its head, the pages of an export, receipts and proofs."""
+"""This module reads the stored ledger out as evidence: its head, an export's pages, receipts and proofs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from xybern.workspace.ledger import tree
 from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
 
-_BLOCK = 1024  # records in the subtree that a page is cut from
+_BLOCK = 1024  # A page is cut from a subtree of this many records.
 _PAGE_BYTES = 4 << 20
 _BETWEEN = "FROM ledger WHERE workspace = ? AND position >= ? AND position < ? ORDER BY position"
 _DAMAGED = "The ledger is damaged. `xybern ledger verify` says where."
@@ -29,7 +29,7 @@ def head(tx: Transaction) -> LedgerHead:
 
 
 def export_page(tx: Transaction, start: int, size: int) -> ExportPage:
-    """Lines from `start` on, of an export of the first `size` records."""
+    """Give lines from `start` on, of an export of the first `size` records."""
     _require_range(tx, start + 1, size)
     first = start - start % _BLOCK
     last = min(first + _BLOCK, size)
@@ -50,7 +50,7 @@ def export_page(tx: Transaction, start: int, size: int) -> ExportPage:
 
 
 def receipt_for(tx: Transaction, id: str, note: str | None) -> str:
-    """Proved against the checkpoint in `note`, or else the latest."""
+    """Give a receipt, proved against the checkpoint in `note`, or else the latest."""
     find = "SELECT position, content IS NULL AND verdict IS NOT NULL FROM ledger WHERE workspace = ? AND id = ?"
     position, is_erased = tx.sql.row(find, tx.workspace, id) or (-1, False)
     if position < 0:
@@ -96,7 +96,7 @@ def _require_range(tx: Transaction, low: int, high: int) -> None:
 
 
 def _erasures(tx: Transaction, start: int, size: int | None) -> audit.Erasures:
-    """Those recorded from position `start` on, among the first `size` records."""
+    """Give the erasures recorded from position `start` on, among the first `size` records."""
     found = audit.Erasures()
     for position, record, _ in tree.changes(tx, (ERASE, EXPIRE), start):
         if size is None or position < size:

@@ -1,4 +1,4 @@
-"""Replacing the key that signs a ledger, and retiring agents' keys."""
+"""This module replaces the key that signs a ledger, and retires agents' keys."""
 
 import os
 
@@ -22,8 +22,8 @@ from xybern.workspace.workspace import Workspace
 def prepare(workspace: Workspace) -> None:
     """Put a new seed in the key's file. Nothing is signed with it until `rotate`."""
     path = _key_file(workspace)
-    with workspace.writing() as tx:  # as a lock
-        in_use = tree.signing_key(tx).seed  # which may be the one prepared last time, and copied here since
+    with workspace.writing() as tx:  # The transaction serves as a lock.
+        in_use = tree.signing_key(tx).seed  # It may be the key that was prepared last time.
         keyfile.write(path, workspace.origin, keyfile.Seeds(in_use, os.urandom(32)))
 
 
@@ -53,7 +53,7 @@ def retired_keys(tx: Transaction) -> list[RetiredKey]:
 
 
 def successions(tx: Transaction) -> list[Succession]:
-    """What leads a process from the key that it first saw to the one in use."""
+    """Give what leads a process from the key that it first saw to the one in use."""
     details = (detail_of(content) for _, _, content in tree.changes(tx, (ROTATE,)))
     return [Succession(str(detail.get("public")), str(detail.get("endorsement"))) for detail in details]
 

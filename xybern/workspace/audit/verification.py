@@ -1,4 +1,4 @@
-"""Checking a stored ledger against its signed head, with every copy of it that people are shown."""
+"""This module checks a stored ledger against its signed head, with every copy that people are shown."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from xybern.workspace.ledger import tree
 from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
 
-_PAGE = 1 << tree.LOWEST_STORED  # so that each ends with a stored node
+_PAGE = 1 << tree.LOWEST_STORED  # Each page ends with a stored node.
 _COLUMNS = f"position, leaf, envelope, content, {', '.join(tree.COPIED)}"
 _FIRST_COPY = 4
 
@@ -79,12 +79,12 @@ def _gap(tx: Transaction, due: range, rows: Sequence[Row], size: int) -> Flawed:
 
 
 def _checked(row: Row, outcomes: "_LateOutcomes") -> Record:
-    """The envelope, if the rest of its row agrees with it. The tree shows whether it is the one that was signed."""
+    """Give the envelope, if the rest of its row agrees. The tree shows whether it is the one that was signed."""
     position, leaf, envelope, content, id = row[: _FIRST_COPY + 1]
     try:
         record = read_record(envelope) if leaf_hash(envelope) == leaf else None
         is_own = record is not None and (content is None or is_content_of(record, content))
-    except (*MALFORMED, TypeError):  # SQLite lets any column hold text
+    except (*MALFORMED, TypeError):  # SQLite lets any column hold text.
         record, is_own = None, False
     if record is None or not is_own:
         raise flawed_record("changed", position, id, "has had its content changed" if record else "was changed")

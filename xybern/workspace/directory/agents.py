@@ -1,4 +1,4 @@
-"""Agents, their tools, and the credentials that bind their names to their keys."""
+"""This module stores agents, their tools, and the credentials that bind their names to their keys."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ def describe(tx: Transaction, profile: Profile) -> None:
 
 
 def enrol(tx: Transaction, name: str, public_key: bytes, by: str) -> str:
-    """The credential for this name and key, issued and recorded at first sight."""
+    """Give the credential for this name and key, issued and recorded at first sight."""
     credential = credential_of(tx, name, public_key)
     if credential is None:
         credential = _issue(tx, name, public_key, tree.signing_key(tx).signer)
@@ -101,7 +101,7 @@ def listing(tx: Transaction) -> list[Agent]:
 
 
 def _issue(tx: Transaction, name: str, public_key: bytes, signer: Signer) -> str:
-    """A JWT signed with EdDSA (RFC 8037), with the agent's key as its confirmation claim (RFC 7800)."""
+    """Issue a JWT signed with EdDSA (RFC 8037), with the agent's key as its confirmation claim (RFC 7800)."""
     claims = {
         "iss": tx.secrets.origin,
         "sub": name,

@@ -1,4 +1,4 @@
-"""API keys: making and revoking them, whose each is, and which agents' names each may use."""
+"""This module makes and revokes API keys, and knows whose each is and which agents' names it may use."""
 
 import os
 from collections import Counter
@@ -25,7 +25,7 @@ _LONGEST_LIFE = 100 * 365 * 86400
 
 
 class Keyring:
-    """A workspace's keys at one revision."""
+    """A keyring is a workspace's keys at one revision."""
 
     def __init__(self, tx: Transaction, revision: int) -> None:
         self.revision = revision
@@ -57,7 +57,7 @@ class Keyring:
         return {key.principal for key in self._keys.values() if key.session_namespace == session_namespace}
 
     def require_unretired(self, public_key: str) -> None:
-        """Of an agent, in base64url."""
+        """Refuse an agent's public key, given in base64url, if it has been retired."""
         if public_key in self._retired:
             raise RetiredSigner("This agent's key was retired by `xybern ledger rotate --agent`")
 
@@ -98,9 +98,9 @@ def revoke(tx: Transaction, id: str, by: str) -> None:
 def listing(tx: Transaction) -> list[ApiKey]:
     """The ledger says who made each key, and whether they have lost the role for it since."""
     keys = {key.id: key for key in _stored(tx)}
-    holders: dict[str, ApiKey] = {}  # Only keys that are not of a login make others in their own name.
-    lapsed: set[str] = set()  # ids
-    made: dict[str, list[ApiKey]] = {}  # by maker
+    holders: dict[str, ApiKey] = {}  # Only keys that no login made can make others in their own name.
+    lapsed: set[str] = set()  # These are ids.
+    made: dict[str, list[ApiKey]] = {}  # The key is the maker.
     removals: Counter[str] = Counter()
     changes = [change[1:] for change in tree.changes(tx, ["key.create", "person.remove", "person.role"])]
     changes += [(entry.record, None) for entry in tx.entries if entry.record.action == "key.create"]
@@ -122,7 +122,7 @@ def listing(tx: Transaction) -> list[ApiKey]:
 
 
 def sender_of(tx: Transaction, person: str) -> str:
-    """Gives the name under which the keys of this person's logins send records."""
+    """Give the name under which the keys of this person's logins send records."""
     return sender_name(person, sum(change.target == person for _, change, _ in tree.changes(tx, ["person.remove"])))
 
 
@@ -140,7 +140,7 @@ def _stored(tx: Transaction) -> list[ApiKey]:
 
 
 def locate(sql: Sql, hashed: str) -> tuple[str, str] | None:
-    """The workspace's name and the key's id, for the key with this digest."""
+    """Give the workspace's name and the key's id, for the key with this digest."""
     find = "SELECT w.name, k.id FROM api_keys k JOIN workspaces w ON w.id = k.workspace WHERE k.digest = ?"
     return sql.row(find, hashed)
 

@@ -1,4 +1,4 @@
-"""The logins of machines, from the code that a person confirms to the keys that the machine collects."""
+"""A machine's login goes from the code that a person confirms to the keys that the machine collects."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ from xybern.workspace.storage.transaction import Transaction
 
 LASTS = 600
 _CLI_KEY_LASTS = 8 * 3600
-_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # no vowels, so no words
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # With no vowels, a code spells no word.
 
 
 class Device(NamedTuple):
@@ -24,7 +24,7 @@ class Device(NamedTuple):
 
 
 def begin(store: Store, asked: DeviceRequest, address: str) -> tuple[str, str]:
-    """Gives the machine's secret, and the code for its person."""
+    """Give the machine's secret, and the code for its person."""
     secret, code = os.urandom(32).hex(), _written("".join(secrets.choice(_LETTERS) for _ in range(8)))
     with store.writing(None) as sql:
         sql.run("DELETE FROM devices WHERE expires < ?", now_micros())
@@ -52,7 +52,7 @@ def answer(store: Store, device: Device, person: str, workspace: str | None) -> 
 
 
 def status(store: Store, digest: str) -> tuple[Any, str]:
-    """Gives how far the login is, and the workspace that it was approved for."""
+    """Say how far the login is, and which workspace it was approved for."""
     with store.reading() as sql:
         find = "SELECT status, workspace FROM devices WHERE digest = ? AND expires > ?"
         return sql.row(find, digest, now_micros()) or ("expired", "")

@@ -1,4 +1,4 @@
-"""People who sign in through an identity provider. An admin adds each by e-mail address, and they have no password."""
+"""These people sign in through an identity provider. An admin adds each by e-mail address, with no password."""
 
 import re
 
@@ -19,7 +19,7 @@ def add(tx: Transaction, email: str, role: Role, by: str) -> None:
     if name is None:
         raise ConfigError("Give the e-mail address that the identity provider has for them, such as ana@corp.example")
     tx.sql.insert("people (name, password)", [(name, _NO_PASSWORD)], "ON CONFLICT DO NOTHING")
-    if people.password_of(tx.sql, name) != _NO_PASSWORD:  # whoever is invited chooses any name that they like
+    if people.password_of(tx.sql, name) != _NO_PASSWORD:  # An invited person can choose any name.
         raise Conflict(f"{name} is the name of an account with a password. Remove that account first.")
     if not tx.sql.run(
         "INSERT INTO members VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", tx.workspace, name, role, tx.now
@@ -34,7 +34,7 @@ def bound_to(sql: Sql, issuer: str, subject: str) -> str | None:
 
 
 def bind(sql: Sql, verified_email: str, issuer: str, subject: str) -> str:
-    """The account's name. From now on the address alone, which may be given to someone else, opens nothing."""
+    """Give the account's name. From now on the address alone, which may be reassigned, opens nothing."""
     name = _account_name(verified_email)
     update = "UPDATE people SET issuer = ?, subject = ? WHERE name = ? AND password = ? AND subject IS NULL"
     if name is None or not sql.run(update, issuer, subject, name, _NO_PASSWORD):
@@ -43,5 +43,5 @@ def bind(sql: Sql, verified_email: str, issuer: str, subject: str) -> str:
 
 
 def _account_name(email: str) -> str | None:
-    """Only ASCII, since other letters can turn into it in lower case."""
+    """Allow only ASCII, since other letters can turn into it in lower case."""
     return email.strip().lower() if _EMAIL.fullmatch(email.strip()) else None

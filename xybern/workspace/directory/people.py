@@ -1,4 +1,4 @@
-"""People: their accounts, the workspaces that they belong to, and the one-time invitations that let them in."""
+"""This module stores people's accounts, their workspaces, and the one-time invitations that let them in."""
 
 import os
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from xybern.workspace.storage.store import Sql, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
 JOIN_PATH = "/join/"
-_FOUNDER = "xybern serve"  # invites a workspace's first admin
+_FOUNDER = "xybern serve"  # This invites a workspace's first admin.
 _INVITATION_LASTS = 3 * 86400 * 1_000_000
 
 
@@ -24,7 +24,7 @@ class Invitation(NamedTuple):
 
 
 def invite(tx: Transaction, role: Role, by: str) -> str:
-    """The path of a link that works once."""
+    """Give the path of a link that works once."""
     token = os.urandom(24).hex()
     tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND expires < ?", tx.workspace, tx.now)
     tx.sql.insert("invitations", [(api_keys.digest(token), tx.workspace, role, by, tx.now + _INVITATION_LASTS)])
@@ -55,7 +55,7 @@ def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
         raise Conflict(f"{name} already belongs to {invited.workspace}")
     tx.sql.run("DELETE FROM invitations WHERE digest = ?", api_keys.digest(token))
     if invited.role == "admin":
-        withdraw_invitations(tx, _FOUNDER)  # each start of the server has printed one
+        withdraw_invitations(tx, _FOUNDER)  # Each start of the server has printed one.
     tx.entries.append(admin_entry("person.join", name, invited.author, {"role": invited.role}))
 
 
@@ -96,7 +96,7 @@ def password_of(sql: Sql, name: str) -> str | None:
 
 
 def roles_of(sql: Sql, name: str) -> dict[str, Role]:
-    """By the name of each workspace that this person belongs to."""
+    """Give a person's role in each of their workspaces, by its name."""
     find = "SELECT w.name, m.role FROM members m JOIN workspaces w ON w.id = m.workspace WHERE m.person = ?"
     return dict(sql.rows(find + " ORDER BY m.joined", name))
 
@@ -106,7 +106,7 @@ def withdraw_invitations(tx: Transaction, author: str) -> None:
 
 
 def _take_access(tx: Transaction, name: str, role: Role | None, by: str) -> None:
-    """Ends the keys, invitations and unspent approvals of someone that the role left to them does not allow."""
+    """End the keys, invitations and unspent approvals that a person's remaining role does not allow."""
     theirs = [key for key in api_keys.listing(tx) if key.maker == name]
     for key in theirs:
         if not key.revoked and not includes(role, key.role):

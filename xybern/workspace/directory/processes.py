@@ -1,4 +1,4 @@
-"""Which processes are connected, and the mode that each is really in."""
+"""This module knows which processes are connected, and the mode that each is really in."""
 
 import msgspec
 

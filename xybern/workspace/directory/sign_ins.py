@@ -1,4 +1,4 @@
-"""Browsers' sessions. Every browser has a random cookie; signing in stores the digest of a new one."""
+"""Every browser has a random cookie, and signing in stores the digest of a new one."""
 
 import os
 from typing import NamedTuple
@@ -12,8 +12,8 @@ LASTS = 12 * 3600
 
 class Account(NamedTuple):
     name: str
-    roles: dict[str, Role]  # by workspace
-    workspace: str  # the one being looked at
+    roles: dict[str, Role]  # The key is the workspace.
+    workspace: str  # The person is looking at this one.
 
 
 def new_cookie() -> str:
@@ -21,7 +21,7 @@ def new_cookie() -> str:
 
 
 def begin(store: Store, person: str, workspace: str | None = None) -> str:
-    """Gives the new cookie."""
+    """Sign the person in, and give the new cookie."""
     cookie, now = new_cookie(), now_micros()
     with store.writing(None) as sql:
         sql.run("DELETE FROM sign_ins WHERE expires < ?", now)

@@ -1,4 +1,4 @@
-"""Reading decisions back from the ledger."""
+"""This module reads decisions back from the ledger."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
@@ -34,14 +34,14 @@ def find_among(tx: Transaction, ids: Sequence[str]) -> dict[str, Entry]:
 
 
 def stored_ids(tx: Transaction, ids: Iterable[str]) -> list[str]:
-    """Those that the ledger holds. Ids sort by time, so most that arrive are past the last that it has."""
+    """Give the ids that the ledger holds. Ids sort by time, so most that arrive are past its last."""
     last = tx.sql.value("SELECT max(id) FROM ledger WHERE workspace = ?", tx.workspace) or ""
     find = "SELECT id FROM ledger WHERE workspace = ? AND id IN "
     return [id for (id,) in tx.sql.rows_among(find, tx.workspace, among=[id for id in ids if id <= last])]
 
 
 def prompt_of(tx: Transaction, chain: str | None) -> str | None:
-    """The person's request, which a chain's first step carries."""
+    """Give the person's request, which a chain's first step carries."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? ORDER BY id LIMIT 16", tx.workspace, chain)
     return next(
         (entry.content.prompt for entry in map(read_entry, rows) if entry.content and entry.content.prompt), None
@@ -52,7 +52,7 @@ def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
     where, values = conditions(query)
     index, more, more_values = _route(tx, query)
     order = "DESC" if query.newest_first else "ASC"
-    # Ids first, so that an index alone does the searching and sorting.
+    # Finding ids first lets an index alone do the searching and sorting.
     ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where}{more} ORDER BY id {order} LIMIT ?"
     rows = tx.sql.rows(
         f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
@@ -62,7 +62,7 @@ def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
 
 
 def handoffs(tx: Transaction, chain: str) -> list[Record]:
-    """Those of a chain that took place, oldest first."""
+    """Give the hand-offs of a chain that took place, oldest first."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? AND kind = 'handoff' ORDER BY id", tx.workspace, chain)
     return [entry.record for entry in map(read_entry, rows) if hands_over(entry.record)]
 
@@ -109,7 +109,7 @@ def read_entry(row: Row) -> Entry:
 
 
 def _route(tx: Transaction, query: LogQuery) -> tuple[str, str, list[Any]]:
-    """Words that choose the index, and the further conditions, with their values, that let it be used well."""
+    """Give words that choose the index, and the further conditions, with their values, that let it be used well."""
     if query.chain or query.session:
         return "", "", []
     is_one_objection = query.agent and query.action and query.verdict not in (None, "allow")
@@ -121,7 +121,7 @@ def _route(tx: Transaction, query: LogQuery) -> tuple[str, str, list[Any]]:
 
 
 def _every_caller(tx: Transaction, query: LogQuery) -> tuple[str, list[Any]]:
-    """Conditions that rule nothing out. With values for each column, only the ends of the index's runs are read."""
+    """Give conditions that rule nothing out, but let the database read only the ends of the index's runs."""
     where = "" if query.verdict else f" AND verdict IN {get_args(Verdict)}"
     if not query.agent:
         return where + _any_value("agent", "workspace = ?"), [tx.workspace] * 2
@@ -131,7 +131,7 @@ def _every_caller(tx: Transaction, query: LogQuery) -> tuple[str, list[Any]]:
 
 
 def _any_value(column: str, among: str) -> str:
-    """Leaps through the index from one value to the next, where DISTINCT would read all of it."""
+    """Leap through the index from one value to the next, where DISTINCT would read all of it."""
     least = f"SELECT MIN({column}) FROM ledger WHERE {among}"
     following = f"SELECT ({least} AND {column} > name) FROM names WHERE name IS NOT NULL"
     return f" AND {column} IN (WITH RECURSIVE names (name) AS ({least} UNION ALL {following}) SELECT name FROM names)"

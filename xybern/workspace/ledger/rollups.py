@@ -1,4 +1,4 @@
-"""Counts of decisions, kept as the ledger grows, so that a summary costs the same however long it is."""
+"""Counts of decisions are kept as the ledger grows, so that a summary costs the same however long it is."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from xybern.model.record import Entry, Record
 from xybern.model.reports import DAY, HOUR, Tally
 from xybern.workspace.storage.transaction import Transaction
 
-_LONGEST_NAME = 150  # four of them must fit in an entry of a PostgreSQL index
+_LONGEST_NAME = 150  # Four of them must fit in an entry of a PostgreSQL index.
 _GROUP = "verdict, enforced, rule, agent, action, target"
 _ADD = (
     f"ON CONFLICT (workspace, span, start, {_GROUP}) DO UPDATE SET decisions = tallies.decisions + excluded.decisions"
@@ -22,7 +22,7 @@ def add(tx: Transaction, entries: Sequence[Entry]) -> None:
 
 
 def counted(tx: Transaction, records: Iterable[Record]) -> Counter[tuple[object, ...]]:
-    """By the primary key of the rows that they belong in."""
+    """Count records by the primary key of the rows that they belong in."""
     alike = Counter(
         [
             (r.time.timestamp() // HOUR, r.verdict, r.enforced, r.rule, r.agent, r.action, r.target)
@@ -41,7 +41,7 @@ def counted(tx: Transaction, records: Iterable[Record]) -> Counter[tuple[object,
 
 
 def stored(tx: Transaction) -> Iterator[tuple[tuple[object, ...], object]]:
-    """Every row's primary key and count."""
+    """Give every row's primary key and count."""
     find = f"SELECT workspace, span, start, {_GROUP}, decisions FROM tallies"
     find += " WHERE workspace = ? AND span = ? AND start = ?"
     for period in tx.sql.rows("SELECT DISTINCT span, start FROM tallies WHERE workspace = ?", tx.workspace):
@@ -49,7 +49,7 @@ def stored(tx: Transaction) -> Iterator[tuple[tuple[object, ...], object]]:
 
 
 def latest(tx: Transaction, span: int, count: int) -> range:
-    """The starts of the last so many hours or days, of which the last is still going on."""
+    """Give the starts of the last so many hours or days, of which the last is still going on."""
     end = (tx.now // 1_000_000 // span + 1) * span
     return range(end - count * span, end, span)
 
@@ -63,14 +63,14 @@ def over_time(tx: Transaction, starts: range) -> dict[int, Counter[Verdict]]:
 
 
 def all_time(tx: Transaction) -> Counter[tuple[Verdict, bool]]:
-    """Counts every decision, by its verdict and whether that was enforced."""
+    """Count every decision, by its verdict and whether that was enforced."""
     find = "SELECT verdict, enforced, sum(decisions) FROM tallies WHERE workspace = ? AND span = ?"
     rows = tx.sql.rows(find + " GROUP BY verdict, enforced", tx.workspace, DAY)
     return Counter({(verdict, bool(enforced)): int(decisions) for verdict, enforced, decisions in rows})
 
 
 def totals(tx: Transaction, starts: range) -> list[Tally]:
-    """Largest first."""
+    """Give the totals, largest first."""
     find = f"SELECT {_GROUP}, sum(decisions) AS total {_WITHIN} GROUP BY {_GROUP} ORDER BY total DESC, {_GROUP}"
     rows = tx.sql.rows(find, tx.workspace, starts.step, starts.start, starts.stop)
     return [

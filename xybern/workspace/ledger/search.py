@@ -1,4 +1,4 @@
-"""Searching decisions, newest first, in steps of bounded cost, so that a caller can stop anywhere and go on later."""
+"""A search goes newest first, in steps of bounded cost, so that a caller can stop and go on later."""
 
 import time
 
@@ -12,12 +12,12 @@ from xybern.workspace.ledger import records
 from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
 
-_STRIDE = 2000  # records that the database looks through in one step
-_ROWS = 200  # and that it hands over; each may hold 1 MiB
+_STRIDE = 2000  # The database looks through this many records in one step.
+_ROWS = 200  # It hands over this many, each of up to 1 MiB.
 
 
 def within(tx: Transaction, search: Search, most: int, seconds: float) -> SearchResult:
-    """Up to `most` decisions, or as many as turn up in about so many seconds."""
+    """Give up to `most` decisions, or as many as turn up in about so many seconds."""
     deadline = time.monotonic() + seconds
     decisions: list[Decision] = []
     while True:
@@ -38,14 +38,14 @@ def step(tx: Transaction, search: Search) -> SearchResult:
     rows = tx.sql.rows(f"{find} ORDER BY id DESC LIMIT {_ROWS}", tx.workspace, *values, floor or "")
     reached = rows[-1][0] if len(rows) == _ROWS else floor
     text = _as_stored(search.text)
-    for wanted in filter(None, (text, _as_stored(search.rule))):  # most rows need never be decoded
+    for wanted in filter(None, (text, _as_stored(search.rule))):  # Most rows need never be decoded.
         rows = [row for row in rows if wanted in _stored(row)]
     entries = (records.read_entry(row[1:]) for row in rows)
     return SearchResult([entry.decision() for entry in entries if _matches(entry, text, search.rule)], reached)
 
 
 def id_back(tx: Transaction, query: LogQuery, count: int) -> str | None:
-    """The id of the decision that has so many newer ones, if there is one."""
+    """Give the id of the decision that has so many newer ones, if there is one."""
     where, values = records.conditions(query)
     find = f"SELECT id FROM ledger WHERE workspace = ?{where} ORDER BY id DESC LIMIT 1 OFFSET ?"
     id: str | None = tx.sql.value(find, tx.workspace, *values, count)
@@ -53,7 +53,7 @@ def id_back(tx: Transaction, query: LogQuery, count: int) -> str | None:
 
 
 def _indexed_part(query: LogQuery) -> LogQuery:
-    """What one index can find in order. The rest of the query is tested on each record."""
+    """Give what one index can find in order. The rest of the query is tested on each record."""
     period = LogQuery(after=query.after, before=query.before)
     if query.chain:
         return replace(period, chain=query.chain)

@@ -1,4 +1,4 @@
-"""The stored ledger: rows, the Merkle tree over them, and the signed checkpoint at its head."""
+"""The stored ledger is its rows, the Merkle tree over them, and the signed checkpoint at its head."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,13 @@ from xybern.workspace.storage.secrets import SigningKey
 from xybern.workspace.storage.store import Row, placeholders
 from xybern.workspace.storage.transaction import Transaction
 
-LOWEST_STORED = 8  # lower nodes are recomputed from at most 256 leaves
+LOWEST_STORED = 8  # Lower nodes are recomputed from at most 256 leaves.
 COPIED = ("id", "kind", "agent", "action", "verdict", "chain", "session", "sender", "outcome", "result_filtered")
 _LEDGER = f"ledger (workspace, position, leaf, envelope, content, {', '.join(COPIED)})"
 
 
 def copies(r: Record) -> Row:
-    """What the columns in `COPIED` repeat of an envelope, to search by."""
+    """Give what the columns in `COPIED` repeat of an envelope, to search by."""
     agent, action = r.agent and agent_key(r.agent), r.action and action_key(r.action)
     return r.id, r.kind, agent, action, r.verdict, r.chain, r.session, r.sender, r.outcome, int(r.result_filtered)
 
@@ -47,13 +47,13 @@ def size(tx: Transaction) -> int:
 
 
 def checkpoint(tx: Transaction) -> str:
-    """The signed note that covers every record so far."""
+    """Give the signed note that covers every record so far."""
     note: str | None = tx.sql.value("SELECT checkpoint FROM heads WHERE workspace = ?", tx.workspace)
     return note or signing_key(tx).sign_checkpoint(_checkpoint_of(tx, Frontier()))
 
 
 def subtree(tx: Transaction, start: int, end: int) -> bytes:
-    """The root over the records from `start` up to `end`, as proofs ask for it."""
+    """Give the root over the records from `start` up to `end`, as proofs ask for it."""
     length = end - start
     if length < 1 << LOWEST_STORED:
         find = "SELECT leaf FROM ledger WHERE workspace = ? AND position >= ? AND position < ? ORDER BY position"
@@ -70,7 +70,7 @@ def signing_key(tx: Transaction) -> SigningKey:
 
 
 def changes(tx: Transaction, actions: Sequence[str], start: int = 0) -> list[tuple[int, Record, bytes | None]]:
-    """The administrative records of these actions, from position `start` on: position, envelope and content."""
+    """Give the position, envelope and content of these actions' administrative records, from `start` on."""
     find = "SELECT position, envelope, content FROM ledger WHERE workspace = ? AND agent IS NULL AND action IN "
     # `+ 0` keeps the search on the index of actions.
     rows = tx.sql.rows(f"{find}{placeholders(actions)} AND position + 0 >= ?", tx.workspace, *actions, start)
@@ -78,7 +78,7 @@ def changes(tx: Transaction, actions: Sequence[str], start: int = 0) -> list[tup
 
 
 def _signed_frontier(tx: Transaction) -> tuple[Frontier, SigningKey]:
-    """The tree as it was last signed. Extending any other would lend our signature to someone's edit."""
+    """Give the tree as it was last signed. Extending any other would lend our signature to someone's edit."""
     head = tx.sql.row("SELECT size, frontier, checkpoint FROM heads WHERE workspace = ?", tx.workspace)
     if head is None:
         return Frontier(), tx.secrets.keys[0]

@@ -1,4 +1,4 @@
-"""Running a Charter's own tests, through the code that settles real actions, on a workspace in memory."""
+"""A Charter's own tests run through the real decision procedure, on a workspace in memory."""
 
 import time
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Result(NamedTuple):
 
 def run_tests(charter: Charter) -> Iterator[Result]:
     for test in charter.tests:
-        workspace = Workspace.in_memory()  # no test spends another's budget
+        workspace = Workspace.in_memory()  # No test spends another's budget.
         with workspace.writing() as tx:
             stages = SimulatedStages(charter, tx)
             for step, request in zip(test.steps, _requests(test), strict=True):

@@ -1,4 +1,4 @@
-"""A workspace in memory, on which a process that reports to a server settles what it only observes."""
+"""A process that reports to a server decides what it only observes on a workspace in memory."""
 
 from xybern.model.decided import Decided
 from xybern.model.decision_point import WorkspaceState
@@ -8,7 +8,7 @@ from xybern.workspace.commit import commit
 from xybern.workspace.state import history
 from xybern.workspace.workspace import Workspace
 
-_MAX_ACTIONS = 250_000  # after which it starts again, so that a long-lived process does not grow for ever
+_MAX_ACTIONS = 250_000  # It then starts again, so that a long-lived process does not grow for ever.
 
 
 class ObservedState:

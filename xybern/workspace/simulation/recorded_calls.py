@@ -1,4 +1,4 @@
-"""The ledger as a stream of calls, oldest first, in memory that does not grow with it."""
+"""This module reads the ledger as a stream of calls, oldest first, in memory that does not grow with it."""
 
 from collections.abc import Iterator
 
@@ -11,8 +11,8 @@ from xybern.workspace.ledger import records
 from xybern.workspace.state.chains import Paths
 from xybern.workspace.storage.transaction import Transaction
 
-_PAGE = 256  # a record may hold 1 MiB
-_MAX_CHAINS = 2000  # remembered; any other is looked up again
+_PAGE = 256  # A record may hold 1 MiB.
+_MAX_CHAINS = 2000  # Any other chain is looked up again.
 _NOT_THE_CHARTERS = frozenset(
     {
         *BuiltIn.STOPS,
@@ -31,11 +31,11 @@ _ERASED = Content()
 class _Chain(Struct, gc=False):
     prompt: str | None
     paths: Paths | None = None
-    unanswered: dict[int, str] | None = None  # the first record of each such held call, once that has been looked up
+    unanswered: dict[int, str] | None = None  # This has the first record of each unanswered call, once it is found.
 
 
 def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iterator[PastCall]:
-    """Each call whose record's id comes after `after`, once, without those that were stopped whatever the Charter."""
+    """Yield each call after the id `after` once, except those that were stopped whatever the Charter."""
     chains: dict[str | None, _Chain] = {}
     for page in _pages(tx, after or "", progress):
         if len(chains) > _MAX_CHAINS:
@@ -77,15 +77,15 @@ def _joined_midway(tx: Transaction, chain: str | None) -> _Chain:
 
 
 def _was_approved(tx: Transaction, record: Record, content: Content, chain: _Chain) -> bool | None:
-    """None if the record is a later one of a held call, or its verdict was none of the Charter's doing."""
+    """Give None if the record is a later one of a held call, or its verdict was none of the Charter's doing."""
     if record.rule in _NOT_THE_CHARTERS or _was_over_limit(record, content):
         return None
     if record.escalation_id is not None:
         opened_by, status = _escalation(tx, record.escalation_id)
-        if status is None:  # it has been pruned, so the record that ended the hold speaks for it
+        if status is None:  # It was pruned, so the record that ended the hold speaks for it.
             return None if record.verdict == "escalate" else record.verdict == "allow"
         return status in ("approved", "spent") if opened_by == record.id else None
-    if record.enforced and record.verdict == "block":  # a hold that expires ends so, under the rule that held it
+    if record.enforced and record.verdict == "block":  # An expired hold ends this way.
         if chain.unanswered is None:
             chain.unanswered = _unanswered(tx, record.chain)
         if chain.unanswered.get(_sameness(record, content), record.id) < record.id:
@@ -116,6 +116,6 @@ def _unanswered(tx: Transaction, chain: str | None) -> dict[int, str]:
 
 
 def _sameness(record: Record, content: Content) -> int:
-    """Equal for the records of one call under one rule."""
+    """Give a value that is equal for the records of one call under one rule."""
     arguments = content.arguments_sha256 or bytes(content.arguments)
     return hash((record.agent, record.action, record.target, record.rule, arguments))

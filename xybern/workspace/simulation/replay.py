@@ -1,4 +1,4 @@
-"""What another Charter would have made of past calls, with budgets, grants and history kept on a scratch workspace."""
+"""Replay shows what another Charter would have made of past calls, keeping state on a scratch workspace."""
 
 import os
 import tempfile

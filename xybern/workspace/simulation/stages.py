@@ -1,4 +1,4 @@
-"""The stages of a decision on a scratch workspace, where nothing waits and nobody is asked."""
+"""On a scratch workspace, the stages of a decision wait for nothing and ask nobody."""
 
 from xybern.charter import Charter
 from xybern.model.decided import Decided, entry_of

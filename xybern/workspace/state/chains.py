@@ -1,4 +1,4 @@
-"""Who acts for whom in a chain, derived from the workspace's own records of hand-offs."""
+"""The workspace's own records of hand-offs say who acts for whom in a chain."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,11 +9,11 @@ from xybern.workspace.ledger import records, tree
 from xybern.workspace.storage.store import placeholders
 from xybern.workspace.storage.transaction import Transaction
 
-_LATELY = 5000  # records
+_LATELY = 5000  # This counts records.
 
 
 class Paths:
-    """For each hand-off in one chain, oldest first: the hops above an action taken under it."""
+    """This holds the hops above an action taken under each hand-off of one chain, oldest first."""
 
     def __init__(self, handoffs: Iterable[Record] = ()) -> None:
         self.hops: dict[str, tuple[Hop, ...]] = {}
@@ -33,10 +33,10 @@ def hops_by_handoff(tx: Transaction, chain: str) -> dict[str, tuple[Hop, ...]]:
 
 
 def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
-    """The hops above an action taken under this hand-off. There are none if it did not take place."""
+    """Give the hops above an action taken under this hand-off. There are none if it did not take place."""
     paths: list[tuple[Hop, ...]] = []
     wanted = [handoff_id]
-    for id in wanted:  # a session that is opened under a grant begins a new chain, and stays under the grant
+    for id in wanted:  # A session that is opened under a grant begins a new chain, and stays under the grant.
         entry = records.find_among(tx, [id]).get(id)
         handoffs = {record.id: record for record in records.handoffs(tx, entry.record.chain or "")} if entry else {}
         paths.append(Paths(handoffs.values()).hops.get(id, ()))
@@ -46,7 +46,7 @@ def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
 
 
 def latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
-    """Those that this sender was allowed a moment ago, newest first."""
+    """Give the hand-offs that this sender was allowed a moment ago, newest first."""
     find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
     find += " AND sender = ? ORDER BY position DESC LIMIT 100"
     ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]

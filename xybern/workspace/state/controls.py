@@ -1,4 +1,4 @@
-"""The switches that running processes follow: the mode, the Charter, killed sessions and revoked agents."""
+"""Running processes follow these switches: the mode, the Charter, killed sessions and revoked agents."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def state(tx: Transaction, since: int | None = None) -> WorkspaceState:
     ends: dict[str, dict[str, str]] = {}
     for session, why, termination_scope in sessions:
         ends.setdefault(session, {})[termination_scope] = why
-    killed = {session: whys[min(whys)] for session, whys in ends.items()}  # a kill for all sorts first
+    killed = {session: whys[min(whys)] for session, whys in ends.items()}  # A kill for all sorts first.
     return WorkspaceState(
         current, mode, charter, version, killed, revoked, bool(edge), killed_only_for=ends, since=since
     )

@@ -1,4 +1,4 @@
-"""Counting against budgets and grants. Each spend stores a running total, so a check reads only a few rows."""
+"""Each spend from a budget or grant stores a running total, so a check reads only a few rows."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -9,7 +9,7 @@ from xybern.model.evaluation import EXACT, Charge
 from xybern.workspace.storage.clock import KEPT_IDLE, cautious_now
 from xybern.workspace.storage.transaction import Transaction
 
-_SKEW = 100_000  # microseconds by which the last spend may lie ahead, though no clock has been set back
+_SKEW = 100_000  # The last spend may lie this many microseconds ahead, though no clock was set back.
 _SPENDS = "FROM spends WHERE workspace = ? AND counter = ?"
 _LAST_AND_FIRST = (
     f"SELECT at, total_after, expires - at, clock, (SELECT min(at) {_SPENDS}),"
@@ -22,7 +22,7 @@ _ENDS_BETWEEN = f"SELECT (SELECT total_before {_BETWEEN} LIMIT 1), (SELECT total
 
 
 class Counter:
-    """Where one charge stands, and the means to spend it.
+    """A counter knows how much of one charge's limit is used, and can spend more.
 
     A counter's time never goes back. While its last spend lies in the future, it runs on from there at the pace of the
     store's clock, so a clock that was set back neither refills it nor freezes it.
@@ -44,7 +44,7 @@ class Counter:
             if self._first is not None and self._first < oldest:
                 before = tx.sql.value(_FIRST_SINCE, *key, oldest) or total
             self.used = EXACT.subtract(self._total, Decimal(before))
-            if self._clock is not None:  # what was spent just before the clock jumped forward is still in the window
+            if self._clock is not None:  # Spends from before the clock jumped forward are still in the window.
                 [(start, end)] = tx.sql.rows(_ENDS_BETWEEN, *(*key, tx.now - self._window, min(tx.now, oldest)) * 2)
                 self.used = EXACT.add(self.used, EXACT.subtract(Decimal(end or 0), Decimal(start or 0)))
 
@@ -77,7 +77,7 @@ class Counter:
 
 
 def scope_of(name: str) -> tuple[str, str] | None:
-    """("session", its id) or ("chain", its id), if the counter with this stored name ends with one."""
+    """Give ("session", its id) or ("chain", its id), if the counter with this stored name ends with one."""
     counter = name.partition(" ")[2]
     if not counter.startswith("["):
         return "session", counter.rpartition(" ")[2]
@@ -88,7 +88,7 @@ def scope_of(name: str) -> tuple[str, str] | None:
 
 
 def spent(tx: Transaction, charges: Iterable[Charge]) -> list[tuple[Charge, bool]]:
-    """Those that anything has been counted against, and whether that was while enforcing."""
+    """Give the counters that have been spent from, and whether that was while enforcing."""
     named = {_name(charge, enforced): (charge, enforced) for charge in charges for enforced in (True, False)}
     find = "SELECT DISTINCT counter FROM spends WHERE workspace = ? AND counter IN "
     return [named[name] for (name,) in tx.sql.rows_among(find, tx.workspace, among=list(named))]

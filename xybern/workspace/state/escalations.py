@@ -1,4 +1,4 @@
-"""Held actions: opened by a call, answered by people, and spent by the same call asked again."""
+"""An escalation is opened by a call, answered by people, and spent when the same call is made again."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,11 +28,11 @@ Fingerprints = tuple[bytes, bytes]
 
 class Lookup(NamedTuple):
     id: str
-    status: EscalationStatus  # pending, rejected, or spent by this very call
+    status: EscalationStatus  # It is pending, rejected, or spent by this very call.
 
 
 def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Fingerprints) -> Lookup:
-    """Find the answer to this exact call and spend it, or join the question, or open one."""
+    """Spend the answer to this exact call, or else join its pending escalation, or else open one."""
     same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
@@ -77,7 +77,7 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str
 def cancel(
     tx: Transaction, *, session: str | None = None, agent: str | None = None, termination_scope: str = ""
 ) -> None:
-    """Ends the questions and unspent approvals of a killed session or a revoked agent, and so wakes it."""
+    """End the escalations and unspent approvals of a killed session or a revoked agent, which wakes it."""
     asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
     ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, termination_scope)]
     is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
@@ -147,7 +147,7 @@ def exists(tx: Transaction, id: str) -> bool:
 
 
 def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
-    """Of the last so many answers, newest first, those that settled something."""
+    """Give those of the latest answers that settled something, newest first."""
     unpruned = "EXISTS (SELECT 1 FROM escalations WHERE workspace = a.workspace AND id = a.escalation)"
     statement = f"SELECT escalation FROM answers a WHERE workspace = ? AND {unpruned} ORDER BY at DESC LIMIT ?"
     answered = [find(tx, id) for (id,) in dict.fromkeys(tx.sql.rows(statement, tx.workspace, most))]
@@ -155,7 +155,7 @@ def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
 
 
 def resolved(tx: Transaction, ids: Sequence[str]) -> dict[str, EscalationStatus]:
-    """Those of `ids` that are no longer pending."""
+    """Give those of `ids` that are no longer pending."""
     statement = f"SELECT id, {_STATUS} FROM escalations WHERE workspace = ? AND id IN "
     rows = tx.sql.rows_among(statement, tx.now, tx.workspace, among=ids)
     return {id: status for id, status in rows if status != "pending"}
@@ -168,7 +168,7 @@ def summary(escalation: Escalation) -> str:
 
 
 def describe_answers(given: Sequence[Answer]) -> str:
-    """ "Approved by ana and bo", or "Rejected by ana: not during the freeze"."""
+    """Say "Approved by ana and bo", or "Rejected by ana: not during the freeze"."""
     last = given[-1]
     people = " and ".join(answer.by for answer in given if answer.approved == last.approved)
     return f"{'Approved' if last.approved else 'Rejected'} by {people}" + (f": {last.reason}" if last.reason else "")
@@ -179,7 +179,7 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
 
 
 def fingerprints(secrets: Secrets, request: Request) -> Fingerprints:
-    """The call's own, and the one without a binding that an escalation has if version 1 stored it."""
+    """Give the call's fingerprint, and the one without a binding that version 1 stored."""
     names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
     call = [names, request.user, action_key(request.action)]
     unbound = secrets.fingerprint(encode([*call, request.arguments]))

@@ -1,4 +1,4 @@
-"""The definitions of a server's tools that are trusted: the first one seen, and those that people have accepted."""
+"""A tool's trusted definitions are the first one seen, and those that people have accepted."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SETS = frozenset({"allOf", "anyOf", "enum", "oneOf", "required", "type"})  # JS
 
 
 def see(tx: Transaction, agent: str, pin: Pin) -> Evaluation | None:
-    """Pin a tool at first sight. Gives the hold for a definition that nobody has accepted."""
+    """Pin a tool at first sight, or give the hold for a definition that nobody has accepted."""
     find = (
         "SELECT digest, definition FROM pins WHERE workspace = ? AND agent = ? AND server = ? AND tool = ? ORDER BY at"
     )

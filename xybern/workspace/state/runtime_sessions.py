@@ -1,4 +1,4 @@
-"""Sessions that a program opens on a server, with a limit of time or of actions."""
+"""A program opens these sessions on a server, with a limit of time or of actions."""
 
 from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
@@ -19,6 +19,6 @@ def find(tx: Transaction, id: str) -> Row | None:
 
 
 def latest_in(tx: Transaction, series: str) -> Row | None:
-    """Gives the last session whose id is `series` and a number, with the id of its last record."""
+    """Give the last session whose id is `series` and a number, with the id of its last record."""
     statement = "SELECT session, id FROM ledger WHERE workspace = ? AND session > ? AND session < ?"
     return tx.sql.row(statement + " ORDER BY session DESC, id DESC LIMIT 1", tx.workspace, series, series + ":")

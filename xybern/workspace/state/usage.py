@@ -1,4 +1,4 @@
-"""How much of each budget and grant is used, for people to read."""
+"""This module says how much of each budget and grant is used, for people to read."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from xybern.workspace.ledger import records
 from xybern.workspace.state import counters
 from xybern.workspace.storage.transaction import Transaction
 
-_RECENT = 200  # decisions, whose users, sessions and chains are looked up
-_MAX_ASKED, _MAX_READ = 4000, 200  # counters
+_RECENT = 200  # Users, sessions and chains are taken from this many decisions.
+_MAX_ASKED, _MAX_READ = 4000, 200  # These count counters.
 
 
 class BudgetUse(NamedTuple):
@@ -30,11 +30,11 @@ class BudgetUse(NamedTuple):
 
 class GrantUse(NamedTuple):
     grant: Grant
-    used: Decimal | None  # None if it has no `max_actions`
+    used: Decimal | None  # This is None if it has no `max_actions`.
 
 
 def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
-    """Fullest first: the workspace's, each agent's, and those of the users, sessions and chains that acted lately."""
+    """Give the use of the workspace's budgets and of those who acted lately, fullest first."""
     if not charter.contents.budgets:
         return []
     recent = records.decisions(tx, LogQuery(newest_first=True, limit=_RECENT))

@@ -1,4 +1,4 @@
-"""Where news of escalations is sent, and the queue of what is still to be sent there."""
+"""This module stores the destinations of notifications, and the queue of what is still to be sent."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -12,15 +12,15 @@ from xybern.model.reports import DestinationKind
 from xybern.workspace.storage.store import Sql, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
-_SLACK_SPACING = 1_000_000  # microseconds; Slack may not show messages that come faster
+_SLACK_SPACING = 1_000_000  # Slack may not show messages that are fewer microseconds apart.
 
 
 class Address(NamedTuple):
-    """The part of a destination that is stored encrypted."""
+    """This is the part of a destination that is stored encrypted."""
 
     url: str
-    secret: str | None  # signs a webhook's messages
-    dashboard: str  # where the admin who added it reached the server, for links if there is no public URL
+    secret: str | None  # This signs a webhook's messages.
+    dashboard: str  # Links use this if there is no public URL. The admin reached the server there.
 
 
 class Destination(NamedTuple):
@@ -42,9 +42,9 @@ class Notice(NamedTuple):
 
 class Failure(NamedTuple):
     why: str
-    gone: bool = False  # the receiver wants nothing more
-    pause: float = 0.0  # seconds for which it wants nothing
-    final: bool = False  # it will never take this message
+    gone: bool = False  # The receiver wants nothing more.
+    pause: float = 0.0  # It wants nothing for this many seconds.
+    final: bool = False  # It will never take this message.
 
 
 def add(tx: Transaction, kind: DestinationKind, address: Address, by: str) -> str:
@@ -83,7 +83,7 @@ def find(tx: Transaction, id: str) -> Destination:
 
 
 def waiting(tx: Transaction) -> dict[str, int]:
-    """How many messages are queued for each destination."""
+    """Say how many messages are queued for each destination."""
     statement = "SELECT destination, count(*) FROM notices WHERE workspace = ? GROUP BY destination"
     return dict(tx.sql.rows(statement, tx.workspace))
 
@@ -94,13 +94,13 @@ def enqueue(tx: Transaction, escalation: str) -> None:
 
 
 def destinations_due(sql: Sql, now: int) -> list[tuple[str, str]]:
-    """Their workspaces' names, and their ids."""
+    """Give the workspace's name and the id of each destination that has a message due."""
     statement = "SELECT DISTINCT w.name, n.destination FROM notices n JOIN workspaces w ON w.id = n.workspace"
     return sql.rows(statement + " WHERE n.due <= ?", now)
 
 
 def claim(sql: Sql, workspace: int, destination: str, now: int, seconds: float) -> Notice | None:
-    """The next one that is due. No other server takes it for so many seconds."""
+    """Claim the next message that is due. No other server takes it for so many seconds."""
     statement = "SELECT escalation, attempts FROM notices WHERE workspace = ? AND destination = ? AND due <= ?"
     row = sql.row(statement + " ORDER BY due LIMIT 1", workspace, destination, now)
     until = now + int(seconds * 1e6)

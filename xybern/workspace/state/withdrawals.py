@@ -1,4 +1,4 @@
-"""Taking back approvals that have not been spent. The call is then held again, for whoever answers next."""
+"""An approval can be withdrawn until it is spent. The call is then held again, for whoever answers next."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from xybern.workspace.storage.transaction import Transaction
 
 
 def withdraw(tx: Transaction, id: str, reason: str | None, by: str) -> Escalation:
-    """Takes back every approval of one call. Any approver may, as any of them could have rejected it."""
+    """Take back every approval of one call. Any approver may, as any of them could have rejected it."""
     escalation = escalations.find(tx, id)
     if escalation.status == "spent":
         raise Conflict(f"It is too late: the approval of {id} has been spent, and the call was released")

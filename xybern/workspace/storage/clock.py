@@ -1,16 +1,16 @@
-"""The time to delete by. What is deleted while the clock is wrongly ahead stays lost when it is put right."""
+"""Deleting uses a cautious clock, since what is deleted while the time is wrongly ahead stays lost."""
 
 import time
 
 from xybern.workspace.storage.store import now_micros
 
-KEPT_IDLE = 90 * 86400 * 1_000_000  # microseconds without a call, after which a session or chain is over
+KEPT_IDLE = 90 * 86400 * 1_000_000  # A session or chain is over after this many idle microseconds.
 _DRIFT = 1_000_000
-_PROBATION = 3600 * 1_000_000  # for which a jump forward must last
+_PROBATION = 3600 * 1_000_000  # A jump forward must last this long.
 
 
 class CautiousClock:
-    """The wall clock, except that a jump forward counts only once it has lasted."""
+    """This is the wall clock, except that a jump forward counts only once it has lasted."""
 
     def __init__(self) -> None:
         self._offset = now_micros() - time.monotonic_ns() // 1000

@@ -1,4 +1,4 @@
-"""Telling whether a file is on a network file system. Only Linux says."""
+"""This module tells whether a file is on a network file system. Only Linux says."""
 
 import os
 import re
@@ -13,7 +13,7 @@ def is_on_network(path: str) -> bool:
             mounts = [os.fsdecode(line).split(" ") for line in table]
     except OSError:
         return False
-    kinds = {_unescaped(mount[1]): mount[2] for mount in mounts}  # a later mount hides an earlier one
+    kinds = {_unescaped(mount[1]): mount[2] for mount in mounts}  # A later mount hides an earlier one.
     place = os.path.realpath(path)
     while place not in kinds and place != os.path.dirname(place):
         place = os.path.dirname(place)

@@ -1,4 +1,4 @@
-"""The store on PostgreSQL, which any number of servers can share."""
+"""Any number of servers can share the store on PostgreSQL."""
 
 import re
 import time
@@ -20,9 +20,9 @@ from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError,
 
 T = TypeVar("T")
 
-_LOCK_CLASS = 0x78796272  # keeps our advisory locks apart from other applications'
+_LOCK_CLASS = 0x78796272  # This keeps our advisory locks apart from other applications'.
 _CONNECT_SECONDS = 4
-_SILENCE = 1.0  # seconds without a byte, after which the server is asked whether it is still at work
+_SILENCE = 1.0  # After this many silent seconds, the server is asked whether it is still at work.
 _DEFAULTS = {
     "connect_timeout": _CONNECT_SECONDS,
     "keepalives_idle": 5,
@@ -31,7 +31,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 _MAX_CONNECTIONS = 12
-_WORTH_COPYING = 16  # rows
+_WORTH_COPYING = 16  # COPY is quicker from this many rows on.
 _MAX_AT_ONCE = 512
 _TEXT = psycopg.postgres.types["text"].oid
 
@@ -60,7 +60,7 @@ class _PostgresSql(Sql):
             self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
 
     def _copy(self, table: str, rows: Sequence[Row]) -> None:
-        """In binary, which spares both ends spelling bytes out, and needs each column's exact type."""
+        """Copy in binary, which spares both ends spelling bytes out, and needs each column's exact type."""
         name, _, columns = table.removesuffix(")").partition(" (")
         described = self._cursor.execute(f"SELECT {columns or '*'} FROM {name} LIMIT 0".encode()).description or []
         types = [column.type_code for column in described]
@@ -71,7 +71,7 @@ class _PostgresSql(Sql):
                 copy.write_row(row)
 
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
-        """Planned anew each time, and blind to the values. Until a young table or workspace has been analysed, the
+        """The query is planned anew, blind to the values. Until a young table or workspace has been analysed, the
         planner would otherwise compare each of its rows with each value, for seconds, under the write lock."""
         if not among:
             return []
@@ -97,7 +97,7 @@ class _TextLoader(Loader):
 
 
 class _WatchedConnection(psycopg.Connection[Row]):
-    """Gives up on a server that has gone, though a proxy keeps the connection open. Slow work may take its time."""
+    """This gives up on a server that has gone, though a proxy keeps the connection open. Slow work is waited for."""
 
     url = ""
     backend: int | None = None
@@ -115,7 +115,7 @@ class _WatchedConnection(psycopg.Connection[Row]):
             while True:
                 if ready := (yield wanted):
                     heard, is_gone = time.monotonic(), False
-                elif is_gone:  # and its answer was not on the way as we asked
+                elif is_gone:  # Its answer was not on the way as we asked.
                     self.close()
                     raise psycopg.OperationalError("the server has stopped answering")
                 elif time.monotonic() - heard > _SILENCE:
@@ -131,7 +131,7 @@ class _WatchedConnection(psycopg.Connection[Row]):
             with psycopg.connect(self.url, autocommit=True) as other:
                 at_work = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND state NOT LIKE 'idle%%'"
                 return other.execute(at_work, [self.backend]).fetchone() is None
-        except psycopg.OperationalError as error:  # a server that is merely full turns us away at once
+        except psycopg.OperationalError as error:  # A server that is merely full turns us away at once.
             return isinstance(error, psycopg.errors.ConnectionTimeout)
 
 
@@ -139,8 +139,8 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         try:
             url = _with_defaults(url)
-            psycopg.connect(url).close()  # a pool would not say why it has none
-        except psycopg.ProgrammingError:  # its message would quote the password
+            psycopg.connect(url).close()  # A pool would not say why it has none.
+        except psycopg.ProgrammingError:  # Its message would quote the password.
             raise ConfigError("The database's URL is malformed: write postgresql://user:password@host/name") from None
         except psycopg.Error as error:
             raise ConfigError(f"PostgreSQL cannot be reached: {error}") from None
@@ -152,7 +152,7 @@ class PostgresStore(Store):
             min_size=1,
             max_size=_MAX_CONNECTIONS,
             timeout=_CONNECT_SECONDS,
-            reconnect_timeout=_CONNECT_SECONDS,  # its pauses double, and would outlast a long outage by minutes
+            reconnect_timeout=_CONNECT_SECONDS,  # Its pauses double, and would outlast a long outage.
             open=True,
         )
         self.migrate()
@@ -183,7 +183,7 @@ class PostgresStore(Store):
     def _transaction(self, begin: str) -> Iterator[Sql]:
         try:
             for is_last_try in (False, True):
-                with self._pool.connection() as raw:  # commits, or rolls back
+                with self._pool.connection() as raw:  # This commits, or rolls back.
                     try:
                         raw.execute(begin.encode(), prepare=False)
                     except psycopg.OperationalError:
@@ -192,7 +192,7 @@ class PostgresStore(Store):
                     if is_last_try or not (raw.closed or raw.is_read_only):
                         yield _PostgresSql(raw)
                         return
-                    self._pool.drain()  # after a restart or a switchover, every connection is as useless as this one
+                    self._pool.drain()  # After a restart or a switchover, every connection is as useless as this one.
         except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
             raise ConfigError(f"A value cannot be stored: {error.diag.message_primary or error}") from error
         except psycopg.Error as error:
@@ -218,7 +218,7 @@ def _configure(url: str, raw: _WatchedConnection) -> None:
 
 
 def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    """Slices whose lengths are powers of two, so that few distinct statements need preparing."""
+    """Yield slices whose lengths are powers of two, so that few distinct statements need preparing."""
     start = 0
     while start < len(rows):
         length = min(_MAX_AT_ONCE, 1 << (len(rows) - start).bit_length() - 1)

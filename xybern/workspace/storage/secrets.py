@@ -1,4 +1,4 @@
-"""A workspace's keys. They derive from seeds in one file, which is kept outside the database."""
+"""A workspace's keys derive from seeds in one file, which is kept outside the database."""
 
 import hmac
 import os
@@ -8,17 +8,17 @@ from xybern.ledger import keyfile
 from xybern.ledger.checkpoint import BadEvidence, Checkpoint, verifier_key
 from xybern.ledger.keys import Signer
 
-_NONCE = 12  # bytes
+_NONCE = 12  # This is in bytes.
 
 
 class SigningKey:
-    """Signs checkpoints, credentials and the Charter."""
+    """This key signs checkpoints, credentials and the Charter."""
 
     def __init__(self, seed: bytes, origin: str) -> None:
         self.seed = seed
         self.signer = Signer(_derive(seed, origin, "sign"))
         self.verifier_key = verifier_key(origin, self.signer.public)
-        self.sign_checkpoint = lru_cache(maxsize=2)(self._sign_checkpoint)  # each append checks the one before
+        self.sign_checkpoint = lru_cache(maxsize=2)(self._sign_checkpoint)  # Each append checks the one before.
 
     def _sign_checkpoint(self, checkpoint: Checkpoint) -> str:
         return checkpoint.signed(self.signer)
@@ -32,7 +32,7 @@ class Secrets:
 
     @cached_property
     def keys(self) -> list[SigningKey]:
-        """The one in use, then any that is prepared to follow it. Never one that has been retired."""
+        """Give the key in use, then any that is prepared to follow it, and never a retired one."""
         seeds = keyfile.read(self.file, self.origin) if self.file else keyfile.Seeds()
         return [SigningKey(seed, self.origin) for seed in (seeds.current or self._seed, seeds.next) if seed]
 
@@ -45,18 +45,18 @@ class Secrets:
                 # Ed25519 signs deterministically.
                 if hmac.compare_digest(key.sign_checkpoint(checkpoint).encode(), note.encode()):
                     return key
-            self.reload()  # another process may have rotated it
+            self.reload()  # Another process may have rotated it.
         raise BadEvidence(
             "The ledger's head was not signed with this workspace's key. If the key was rotated on another machine,"
             " copy its file here. Otherwise the head was edited, or the key was."
         )
 
     def fingerprint(self, data: bytes) -> bytes:
-        """Recognises `data` again, also after a rotation, and tells nothing of it to one who has only the database."""
+        """Give a keyed digest that survives rotation, and tells nothing to someone who has only the database."""
         return hmac.digest(_derive(self._seed, self.origin, "fingerprint"), data, "sha256")
 
     def encrypt(self, secret: bytes) -> bytes:
-        """For what the workspace must read again, and someone who has only the database must not."""
+        """Encrypt what the workspace must read again, and someone who has only the database must not."""
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         nonce = os.urandom(_NONCE)

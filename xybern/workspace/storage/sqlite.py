@@ -1,4 +1,4 @@
-"""The store on SQLite, shared safely by threads, processes and forks."""
+"""Threads, processes and forks share the store on SQLite safely."""
 
 import os
 import sqlite3
@@ -17,7 +17,7 @@ IN_MEMORY = ":memory:"
 
 _MAX_AT_ONCE = 1024
 _BETWEEN_TRIES = 0.002
-_READERS_TIMEOUT = 5.0  # with a write-ahead log, they wait only for recovery after a crash
+_READERS_TIMEOUT = 5.0  # With a write-ahead log, readers wait only for recovery after a crash.
 
 
 class _SqliteSql(Sql):
@@ -25,10 +25,10 @@ class _SqliteSql(Sql):
         self.raw = sqlite3.connect(path, timeout=_READERS_TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
             self.raw.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self.raw.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
-            self.raw.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free space
+            self.raw.execute("PRAGMA fullfsync = ON")  # On macOS, a plain sync leaves data in the drive's cache.
+            self.raw.execute("PRAGMA secure_delete = ON")  # What is erased must not linger in free space.
         except sqlite3.Error:
-            self.raw.close()  # or it would hold its lock until it is collected
+            self.raw.close()  # It would otherwise hold its lock until it is collected.
             raise
 
     def rows(self, statement: str, *parameters: Any) -> list[Row]:
@@ -54,7 +54,7 @@ class _SqliteSql(Sql):
         return found
 
     def script(self, statements: str) -> None:
-        statement = ""  # executescript() would commit the transaction
+        statement = ""  # executescript() would commit the transaction.
         for line in statements.splitlines(keepends=True):
             statement += line
             if sqlite3.complete_statement(statement):
@@ -69,7 +69,7 @@ class _SqliteSql(Sql):
 
 
 class _Writer(_SqliteSql):
-    """Does its own waiting. SQLite's backs off to 100 ms, which lets busy processes starve a quiet one."""
+    """This does its own waiting. SQLite's backs off to 100 ms, which lets busy processes starve a quiet one."""
 
     def __init__(self, path: str, durable: bool) -> None:
         super().__init__(path, durable)
@@ -101,7 +101,7 @@ class SqliteStore(Store):
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
-        if self.path == IN_MEMORY:  # a second connection would be a second database
+        if self.path == IN_MEMORY:  # A second connection would be a second database.
             with self.writing(None) as sql:
                 yield sql
             return
@@ -124,8 +124,8 @@ class SqliteStore(Store):
                 if self._write_lock.acquire(timeout=left):
                     try:
                         connection = self._writer = self._writer or _Writer(self.path, self._durable)
-                        if connection.run_if_free("BEGIN EXCLUSIVE"):  # with a write-ahead log, readers go on
-                            with connection.raw:  # commits, or rolls back
+                        if connection.run_if_free("BEGIN EXCLUSIVE"):  # With a write-ahead log, readers go on.
+                            with connection.raw:  # This commits, or rolls back.
                                 yield connection
                             return
                     finally:
@@ -167,10 +167,10 @@ class SqliteStore(Store):
                 # For a new file: half the writes for a batch, and little more for one record.
                 connection.run("PRAGMA page_size = 8192")
                 if connection.run_if_free(f"PRAGMA journal_mode = {journal}") or journal != "WAL":
-                    return  # a log can be given up only by the first to open it
+                    return  # A log can be given up only by the first to open it.
 
     def _tries(self, timeout: float) -> Iterator[float]:
-        """Yields the time that is left. Nothing is held between tries, so forks and other green threads go on."""
+        """Yield the time that is left. Nothing is held between tries, so forks and other green threads go on."""
         deadline = time.monotonic() + timeout
         yield timeout
         while (left := deadline - time.monotonic()) > 0:
@@ -188,7 +188,7 @@ class SqliteStore(Store):
             raise StoreError(f"{self.path}: {error}") from error
 
     def _forget_connections(self) -> None:
-        """In a child. Closing what it inherited could damage the parent's database, so that is left open."""
+        """Forget a parent's connections in its child. Closing them could damage the parent's database."""
         _inherited.extend([*self._readers, self._writer])
         self._readers, self._writer, self._write_lock = [], None, background.RLock()
 

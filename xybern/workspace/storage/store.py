@@ -1,4 +1,4 @@
-"""What the workspace needs from a database, in one dialect of SQL, and the migrations that shape it."""
+"""A store gives the workspace one dialect of SQL, and runs the migrations."""
 
 import os
 import time
@@ -12,7 +12,7 @@ from xybern.exceptions import XybernError
 
 Row = tuple[Any, ...]
 
-TIMEOUT = 30.0  # seconds to wait for the write lock
+TIMEOUT = 30.0  # A writer waits this many seconds for the lock.
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 
 
@@ -21,14 +21,14 @@ class StoreError(XybernError):
 
 
 class Sql(ABC):
-    """One connection, inside one transaction. Parameters are written `?`."""
+    """This is one connection, inside one transaction. Parameters are written `?`."""
 
     @abstractmethod
     def rows(self, statement: str, *parameters: Any) -> list[Row]: ...
 
     @abstractmethod
     def run(self, statement: str, *parameters: Any) -> int:
-        """Returns the number of rows changed."""
+        """Run a statement, and give the number of rows changed."""
 
     @abstractmethod
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None: ...
@@ -44,11 +44,11 @@ class Sql(ABC):
     def has_table(self, name: str) -> bool: ...
 
     def clock(self) -> int:
-        """The time by the one clock that all who share the store can read."""
+        """Give the time by the one clock that all who share the store can read."""
         return now_micros()
 
     def through(self, index: str) -> str:
-        """Words after a table's name that choose its index. There are none where the planner keeps statistics."""
+        """Give the words after a table's name that choose its index, or none where the planner keeps statistics."""
         return ""
 
     def row(self, statement: str, *parameters: Any) -> Row | None:
@@ -62,21 +62,21 @@ class Sql(ABC):
 class Store(ABC):
     @abstractmethod
     def reading(self) -> AbstractContextManager[Sql]:
-        """A consistent view, which waits for no writer."""
+        """Open a consistent view, which waits for no writer."""
 
     @abstractmethod
     def writing(self, workspace: int | None, timeout: float = TIMEOUT) -> AbstractContextManager[Sql]:
-        """The only writer of this workspace; with None, the only writer of what belongs to no workspace."""
+        """Become the only writer of this workspace; with None, the only writer of what belongs to no workspace."""
 
     @abstractmethod
     def scrub(self, timeout: float) -> bool:
-        """Clear the ledger's erased content out of the database's files. False if readers held on to it too long."""
+        """Clear erased content out of the database's files. Give False if readers held on to it too long."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     def check(self) -> None:
-        """Raises `StoreError` unless decisions could be made."""
+        """Raise `StoreError` unless decisions could be made."""
         with self.reading() as sql:
             sql.rows("SELECT 1 FROM workspaces LIMIT 1")
 
@@ -99,7 +99,7 @@ def placeholders(values: Sequence[Any]) -> str:
 
 
 def now_micros() -> int:
-    """The time, as every table keeps it."""
+    """Give the time, as every table keeps it."""
     return time.time_ns() // 1000
 
 

@@ -1,4 +1,4 @@
-"""One workspace's view of the store, for the length of one transaction."""
+"""A transaction is one workspace's view of the store."""
 
 from xybern.model.record import Entry
 from xybern.workspace.storage.secrets import Secrets, SigningKey
@@ -11,6 +11,6 @@ class Transaction:
         self.workspace = workspace
         self.secrets = secrets
         self.now = now_micros()
-        self.entries: list[Entry] = []  # appended to the ledger when the transaction commits
-        self.has_revised = False  # whether it has changed the standing, which may yet be rolled back
-        self.next_key: SigningKey | None = None  # signs that checkpoint, if the key is being rotated
+        self.entries: list[Entry] = []  # These are appended to the ledger when the transaction commits.
+        self.has_revised = False  # It has changed the workspace's state, which may yet be rolled back.
+        self.next_key: SigningKey | None = None  # This signs that checkpoint, if the key is being rotated.

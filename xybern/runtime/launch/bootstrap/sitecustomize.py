@@ -62,7 +62,7 @@ def _follow_parent() -> None:
     try:
         from xybern.runtime.inheritance import receive_from_environment
     except ImportError:
-        return  # another environment's program is no part of the one that called connect()
+        return  # Another environment's program is no part of the one that called connect().
     receive_from_environment()
 
 
