@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory")
+FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory", "dir_path")
 
 
 class Unsure(Struct, frozen=True):
