@@ -5,6 +5,6 @@ from functools import lru_cache
 from xybern.charter.engine import Charter
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=16)
 def compiled(text: str, version: int) -> Charter:
     return Charter.parse(text, f"Charter version {version}")

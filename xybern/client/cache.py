@@ -86,12 +86,12 @@ class StateCache:
         is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
         return state if is_fresh else replace(state, confirmed=False)
 
-    def question(self) -> Watch:
+    def watch_request(self) -> Watch:
         """Make a watch request. It relies on nothing unconfirmed, since the server's database may be restored."""
         state = self.state()
         return Watch(state.revision, state.charter_version, only_changes=True) if state.confirmed else Watch()
 
-    def learn(self, asked: Watch, response: WatchResponse) -> None:
+    def learn(self, request: Watch, response: WatchResponse) -> None:
         with self._lock, forks.delayed():  # A child must not inherit half an import.
             known, state = self._heard, response.state
             if response.public_key in self._replaced_keys:
@@ -105,7 +105,7 @@ class StateCache:
                     self.invalidate()
                     return
                 state = replace(state, killed=known.state.killed | state.killed, since=None)
-            is_latest = asked.revision == known.state.revision or not self.state().confirmed  # Two threads may ask.
+            is_latest = request.revision == known.state.revision or not self.state().confirmed  # Two threads may ask.
             if state is not None and (is_latest or state.revision > known.state.revision):
                 self._keep(_CachedState(response.origin, response.public_key, self._with_charter(state, response)))
                 self._replaced_keys |= {known.public_key} - {response.public_key}
@@ -137,14 +137,11 @@ class StateCache:
             return replace(state, charter=known.charter)
         if version:
             signed = charter_statement(response.origin, version, text or "")
-            if not is_signed(
-                from_base64url(response.public_key), from_base64url(response.charter_signature or ""), signed
-            ):
+            key, signature = from_base64url(response.public_key), from_base64url(response.charter_signature or "")
+            if not is_signed(key, signature, signed):
                 raise ConfigError("The Charter that the server sent is not signed by its workspace")
-            if not sys.modules.keys() & {
-                "gevent",
-                "eventlet",
-            }:  # Compiling imports, which our threads may not do there.
+            # Compiling imports modules, which our threads may not do among green threads.
+            if sys.modules.keys().isdisjoint(("gevent", "eventlet")):
                 with suppress(CharterError):  # The gate meets the error again, and reports it.
                     compiled(text or "", version)
         return state

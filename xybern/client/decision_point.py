@@ -257,7 +257,7 @@ class RemoteDecisionPoint:
     def _journal(self, decided: Decided) -> Decided:
         self.journal.append(decided.entry)
         if decided.evaluation.marks:
-            self.journal.keep_to_hand(decided.entry)
+            self.journal.queue_ahead(decided.entry)
         return decided
 
     def _deadline(self, request: Request) -> float:

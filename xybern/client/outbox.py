@@ -14,31 +14,28 @@ from xybern.model.access import Forbidden
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Line, agent_of, to_json
 from xybern.protocol.wire import MAX_BATCHES, Batch, Invalid, RetiredSigner, TooLarge
+from xybern.util.bounded_cache import BoundedCache
 
 _TIMEOUT = 15.0
-_MAX_AHEAD = 10_000
 
 
 class Outbox(Journal):
-    """A few records bear on later decisions: hand-offs, and actions that leave marks. They are also kept to hand,
-    so that they can be sent ahead of a backlog."""
+    """Hand-offs and actions that leave marks affect later decisions, so they can be sent ahead of a backlog."""
 
     def __init__(self, folder: str, signing: Signing) -> None:
         super().__init__(folder)
         self._signing = signing
-        self._ahead: dict[str, Entry] = {}
+        self._ahead = BoundedCache()
 
     def append(self, line: Line) -> None:
         super().append(line)
         if type(line) is Entry and line.record.target is not None:
-            self.keep_to_hand(line)
+            self.queue_ahead(line)
 
-    def keep_to_hand(self, entry: Entry) -> None:
+    def queue_ahead(self, entry: Entry) -> None:
         entry.seal()  # Several threads may come to send it.
         with self._lock:
-            self._ahead[entry.record.id] = entry
-            if len(self._ahead) > _MAX_AHEAD:
-                del self._ahead[next(iter(self._ahead))]
+            self._ahead.put(entry.record.id, entry)
 
     def send_ahead(self, deadline: float) -> None:
         if self._ahead:

@@ -22,10 +22,10 @@ from xybern.protocol.wire import (
     UnknownSigner,
 )
 from xybern.util import forks
+from xybern.util.bounded_cache import BoundedCache
 
 T = TypeVar("T")
 
-_MAX_AGENTS = 10_000
 _ONCE_MORE = (0.0,)
 
 
@@ -33,29 +33,21 @@ class Signing:
     def __init__(self, transport: Transport, home: str) -> None:
         self._transport = transport
         self._home = home
-        self._signers: dict[str, tuple[Signer, str]] = {}
+        self._signers = BoundedCache()
         self._origin = ""
 
-    def post(
-        self,
-        path: str,
-        body: bytes,
-        about: Record,
-        returns: type[T],
-        deadline: float,
-        retries: tuple[float, ...] = RETRIES,
-    ) -> T:
+    def post(self, path: str, body: bytes, about: Record, returns: type[T], deadline: float) -> T:
         """`about` is the record that the request will become, with its content's digest."""
         agent = about.agent or ""
 
         def send(signer: Signer, public_key: str) -> T:
             headers = {SIGNATURE_HEADER: self._signature(signer, public_key, about, body)}
-            return self._transport.request("POST", path, body, returns, deadline, headers=headers, retries=retries)
+            return self._transport.request("POST", path, body, returns, deadline, headers=headers)
 
         try:
-            return send(*(self._signers.get(agent) or self._register(agent, deadline, retries)))
+            return send(*(self._signers.get(agent) or self._register(agent, deadline, RETRIES)))
         except (UnknownSigner, RetiredSigner):  # The server's database was restored, or the key was rotated.
-            return send(*self._register(agent, deadline, retries))
+            return send(*self._register(agent, deadline, RETRIES))
 
     def deliver(self, batches: Sequence[Batch], deadline: float) -> list[Receipt]:
         """Send several agents' batches in one request, which also registers their keys."""
@@ -107,7 +99,5 @@ class Signing:
         public_key = to_base64url(signer.public)
         body = to_json(Registration(agent, public_key))
         self._origin = self._transport.request("POST", "/agents", body, Credential, deadline, retries=retries).origin
-        if len(self._signers) >= _MAX_AGENTS:
-            self._signers.clear()
-        self._signers[agent] = signer, public_key
+        self._signers.put(agent, (signer, public_key))
         return signer, public_key

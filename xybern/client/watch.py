@@ -71,7 +71,7 @@ class StateWatch:
 
     def sync(self, deadline: float, retries: tuple[float, ...] = RETRIES) -> None:
         """Bring the knowledge up to date, on the caller's thread."""
-        self.unless_down(lambda: self._ask(self._state_cache.question(), deadline, retries))
+        self.unless_down(lambda: self._ask(self._state_cache.watch_request(), deadline, retries))
 
     def unless_down(self, request: Callable[[], T]) -> T:
         self.require_up()
@@ -101,13 +101,13 @@ class StateWatch:
             self._quiet_until = time.monotonic() + _QUIET
 
     def _ask(
-        self, asked: Watch, deadline: float, retries: tuple[float, ...], wakeup: socket.socket | None = None
+        self, request: Watch, deadline: float, retries: tuple[float, ...], wakeup: socket.socket | None = None
     ) -> WatchResponse:
         try:
             response = self._transport.request(
-                "POST", "/watch", to_json(asked), WatchResponse, deadline, retries=retries, wakeup=wakeup
+                "POST", "/watch", to_json(request), WatchResponse, deadline, retries=retries, wakeup=wakeup
             )
-            self._state_cache.learn(asked, response)
+            self._state_cache.learn(request, response)
         except (Outage, Interrupted):
             raise
         except Exception as error:
@@ -140,12 +140,13 @@ class StateWatch:
                 time.sleep(pause or _GATHERING)
 
     def _listen(self, held: list[str], wakeup: socket.socket, is_recovering: bool) -> None:
-        asked = self._state_cache.question()
-        asked.escalations = held
-        asked.only_changes &= not is_recovering  # The server may be back with another database.
+        request = self._state_cache.watch_request()
+        request.escalations = held
+        request.only_changes &= not is_recovering  # The server may be back with another database.
         if self._state_cache.state().confirmed and self._outage is None and not is_recovering:
-            asked.wait = MAX_WAIT
-        response = self._ask(asked, time.monotonic() + asked.wait + _SLACK, (0.0,), wakeup if asked.wait else None)
+            request.wait = MAX_WAIT
+        deadline = time.monotonic() + request.wait + _SLACK
+        response = self._ask(request, deadline, (0.0,), wakeup if request.wait else None)
         with self._lock:
             woken = [future for future, id in self._held.items() if id in response.resolved]
             for future in woken:

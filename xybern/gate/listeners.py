@@ -13,7 +13,7 @@ listeners: list[Callable[[Decision], object]] = []
 _tasks: set[object] = set()  # A loop keeps only weak references to them.
 
 # Each verdict has a mark, a mark for where stderr is not UTF-8, a word when enforced, and one when observed.
-_LOOKS = {
+_STYLES = {
     "allow": ("✓", "+", "allowed", "allowed"),
     "escalate": ("⏸", "?", "held", "would hold"),
     "block": ("✕", "x", "refused", "would refuse"),
@@ -58,7 +58,7 @@ def log_failure(callback: str, error: Exception) -> None:
 
 def trace(decision: Decision, seconds: float, waiting: bool) -> None:
     unicode = "utf" in str(getattr(sys.stderr, "encoding", None) or "utf").lower()
-    mark, plain_mark, enforced, observed = _LOOKS[decision.verdict]
+    mark, plain_mark, enforced, observed = _STYLES[decision.verdict]
     subject = decision.action if decision.target is None else f"{'→' if unicode else '->'} {decision.target}"
     word = f"{enforced:<8}" if decision.enforced else f"{observed:<12}"
     status = f"{mark if unicode else plain_mark} {word}"

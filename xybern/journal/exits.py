@@ -26,7 +26,7 @@ _set_handler, _exit = _signal.signal, os._exit
 
 _finish: Callable[[], None] | None = None
 _caught_by: int | None = None  # The C function at this address catches the signal for us.
-_bell: tuple[FileIO, FileIO] | None = None  # This pipe is written to as the signal arrives.
+_wakeup: tuple[FileIO, FileIO] | None = None  # This pipe is written to as the signal arrives.
 
 
 class _Default(int):
@@ -59,17 +59,17 @@ def finish_first(finish: Callable[[], None]) -> None:
 
 def catch_sigterm() -> None:
     """Catch SIGTERM, unless the program has a use for it. Only the main thread may set a handler."""
-    global _bell, _caught_by
+    global _wakeup, _caught_by
     if _finish is None or os.name != "posix" or _disposition(SIGTERM) is not None:
         return
     with suppress(ValueError, OSError, RuntimeError):
-        if _bell is None:
+        if _wakeup is None:
             reader, writer = os.pipe()
             os.set_blocking(writer, False)
-            _bell = FileIO(reader, "r", closefd=False), FileIO(writer, "w", closefd=False)
+            _wakeup = FileIO(reader, "r", closefd=False), FileIO(writer, "w", closefd=False)
             background.start_unseen(_stand_in)
         _set_handler(SIGTERM, _HANDLER)
-        faulthandler.register(SIGTERM, _bell[1], all_threads=False, chain=True)
+        faulthandler.register(SIGTERM, _wakeup[1], all_threads=False, chain=True)
         _caught_by = _disposition(SIGTERM)
 
 
@@ -79,9 +79,9 @@ def _is_ours() -> bool:
 
 def _stand_in() -> None:
     """Python runs handlers only on the main thread, which may be in a long call to C. The signal must not wait."""
-    assert _bell is not None
+    assert _wakeup is not None
     with suppress(OSError):
-        while _bell[0].read(1 << 16):
+        while _wakeup[0].read(1 << 16):
             background.sleep(_GRACE)
             if _is_ours():
                 _die()
@@ -123,14 +123,14 @@ def _exit_after_finishing(status: int) -> NoReturn:
 
 def _start_afresh() -> None:
     """A child dies at once, as it always would, until it has records of its own."""
-    global _bell
+    global _wakeup
     if _is_ours():
         faulthandler.unregister(SIGTERM)
         _set_disposition(SIGTERM, None)
-    for end in _bell or ():
+    for end in _wakeup or ():
         with suppress(OSError):
             os.close(end.fileno())
-    _bell = None
+    _wakeup = None
 
 
 forks.in_child(_start_afresh)

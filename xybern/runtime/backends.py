@@ -68,14 +68,14 @@ def open_working_backend(settings: Settings) -> Backend:
         return open_backend(settings)
     except XybernError as error:
         problem = str(error)
-    backend = None if settings.base_url else _standby_link(settings)
+    backend = None if settings.base_url else _standby_backend(settings)
     if backend is None:
         raise ConfigError(problem)
     warn(f"Observing goes on without the workspace: {problem}")
     return backend
 
 
-def _standby_link(settings: Settings) -> Backend | None:
+def _standby_backend(settings: Settings) -> Backend | None:
     from xybern.workspace.standby import StandbyDecisionPoint, stored_state
 
     home, stored = _embedded_home(settings), WorkspaceState(mode="enforce")  # These apply if it cannot be read.

@@ -34,7 +34,7 @@ class Caller(NamedTuple):
         """It checks no role: routes and pages declare the one that they need."""
         person = (self.key and self.key.person) or self.name
         if self.role == "agent":
-            return _OwnDesk(self, person)
+            return _OwnRecordsAdmin(self, person)
         return DashboardAdmin(self.tenant.workspace, person, self.key)
 
     async def reading(self, read: Callable[[Transaction], T]) -> T:
@@ -64,7 +64,7 @@ class Caller(NamedTuple):
         self.tenant.keyring(tx).require(self.key.id, agent)
 
 
-class _OwnDesk(DashboardAdmin):
+class _OwnRecordsAdmin(DashboardAdmin):
     """A caller with the role agent sees only what it has sent itself."""
 
     def __init__(self, caller: Caller, person: str) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
 from xybern.charter import Charter
+from xybern.charter.applied import compiled
 from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.admin import Conflict
@@ -22,7 +23,6 @@ from xybern.model.request import Context, Hop, Request, Sender, merged
 from xybern.procedure import decide
 from xybern.protocol.wire import Reported, StaleCharter
 from xybern.server.committer import Committer
-from xybern.server.policy import ServedPolicy
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.steps import Blocking, Steps, adrive, drive
 from xybern.values.masking import mask_text
@@ -33,6 +33,7 @@ from xybern.workspace.state import chains, history
 from xybern.workspace.state.escalations import Fingerprints
 from xybern.workspace.storage.store import StoreError
 from xybern.workspace.storage.transaction import Transaction
+from xybern.workspace.workspace import Workspace
 
 SMALL = 16 << 10  # A body of up to this size is quicker to work on at once than to hand to a thread.
 
@@ -53,12 +54,27 @@ class VerifiedRequest(Struct, frozen=True):
 
 
 class Decider:
-    """It decides the requests of one workspace, and commits those that arrive together in one transaction."""
+    """This decides one workspace's requests, and keeps its Charter and API keys in memory until they change."""
 
-    def __init__(self, policy: ServedPolicy) -> None:
-        self.policy = policy
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.last_known: tuple[int, Charter | None] = 0, None  # This is a Charter's version, and that Charter.
+        self._keyring: Keyring | None = None
         self.committer = Committer(self._commit_all)
         self._hops = BoundedCache()  # They are kept by hand-off, which never changes.
+
+    def keyring(self, tx: Transaction) -> Keyring:
+        keyring, revision = self._keyring, self.workspace.state(tx).revision
+        if keyring is None or keyring.revision != revision:
+            keyring = self._keyring = Keyring(tx, revision)
+        return keyring
+
+    def charter(self, state: WorkspaceState) -> Charter | None:
+        version, charter = self.last_known
+        if state.charter is not None and version != state.charter_version:
+            charter = compiled(state.charter, state.charter_version)
+            self.last_known = state.charter_version, charter
+        return charter
 
     async def decide(self, stages: "ServerStages") -> Decided:
         sent = stages.sent
@@ -67,22 +83,21 @@ class Decider:
         paths: list[tuple[Hop, ...]] = [self._hops.get(id, ()) for id in sent.handoffs]
         stages.knows_handoffs = all(paths)
         request = replace(sent.request, hops=merged(paths)) if paths else sent.request
-        charter = self.policy.last_known[1]
+        charter = self.last_known[1]
         if sent.size > SMALL or charter is None or charter.may_be_slow(request):
             return await run_in_threadpool(drive, decide(request, stages))  # Others' requests go on meanwhile.
         return await adrive(decide(request, stages))
 
     def _read_hops(self, handoffs: list[str]) -> None:
-        with self.policy.workspace.reading() as tx:
+        with self.workspace.reading() as tx:
             for id in handoffs:
                 if hops := chains.hops_under(tx, id):
                     self._hops.put(id, hops)
 
     def _commit_all(self, jobs: Sequence["_Commit"]) -> list[Decided | Exception]:
-        workspace = self.policy.workspace
         results: list[Decided | Exception] = []
-        with workspace.writing() as tx:
-            state, keyring = workspace.state(tx), self.policy.keyring(tx)
+        with self.workspace.writing() as tx:
+            state, keyring = self.workspace.state(tx), self.keyring(tx)
             recorded = records.find_among(tx, [job.request.id for job in jobs])
             for job in jobs:
                 try:
@@ -95,7 +110,7 @@ class Decider:
                 recorded[job.request.id] = decided.entry
                 results.append(decided)
                 if decided.verdict == "terminate":
-                    state = workspace.state(tx)
+                    state = self.workspace.state(tx)
         return results
 
 
@@ -106,7 +121,7 @@ class ServerStages:
         self.decider = decider
         self.sent = sent
         self.knows_handoffs = True
-        self._version, self._charter = decider.policy.last_known
+        self._version, self._charter = decider.last_known
         self._tries = 0
 
     def gather(self, request: Request) -> Steps[Context]:
@@ -117,10 +132,9 @@ class ServerStages:
         return Context(None, self.sent.facts)
 
     def _read(self, request: Request) -> Context:
-        policy = self.decider.policy
-        with policy.workspace.reading() as tx:
-            state = policy.workspace.state(tx)
-            self._version, self._charter = state.charter_version, policy.charter(state)
+        with self.decider.workspace.reading() as tx:
+            state = self.decider.workspace.state(tx)
+            self._version, self._charter = state.charter_version, self.decider.charter(state)
             return Context(history.of(tx, request) if self._reads_history(request) else None, self.sent.facts)
 
     def _reads_history(self, request: Request) -> bool:
@@ -148,7 +162,7 @@ class ServerStages:
         return (yield _Commit(self, request, context, evaluation, self.fingerprints(request, evaluation)))  # type: ignore[no-any-return]
 
     def fingerprints(self, request: Request, evaluation: Evaluation) -> Fingerprints | None:
-        return fingerprints(self.decider.policy.workspace.secrets, request, evaluation)
+        return fingerprints(self.decider.workspace.secrets, request, evaluation)
 
     def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
         assert sender.signature is not None

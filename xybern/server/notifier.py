@@ -43,7 +43,7 @@ class ChangeNotifier:
             self._nudged.clear()
             ids = list({id for waiter in waiters.values() for id in waiter.escalations})
             try:
-                revision, resolved = await asyncio.to_thread(self._look, ids)
+                revision, resolved = await asyncio.to_thread(self._poll, ids)
             except Exception:  # Everyone is woken, and meets the fault for themselves.
                 revision, resolved = -1, set()
             for future, waiter in waiters.items():
@@ -53,6 +53,6 @@ class ChangeNotifier:
                 await asyncio.wait_for(self._nudged.wait(), _WHILE_HELD if ids else _OTHERWISE)
         self._task = None
 
-    def _look(self, ids: Sequence[str]) -> tuple[int, set[str]]:
+    def _poll(self, ids: Sequence[str]) -> tuple[int, set[str]]:
         with self._workspace.reading() as tx:
             return controls.revision(tx), set(escalations.resolved(tx, ids))

@@ -41,7 +41,7 @@ class ServerState:
         self._opening = threading.Lock()
         self._known: dict[str, Caller] = {}  # This holds good keys by their digests.
         self._places: dict[str, tuple[str, str]] = {}  # This holds every key found.
-        self._lanes: defaultdict[tuple[str, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
+        self._limits: defaultdict[tuple[str, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
 
     def tenant(self, name: str) -> Tenant:
         """Give the tenant of a workspace that the store has named. This may block."""
@@ -68,10 +68,10 @@ class ServerState:
         """Say where people reach this server, with no slash at the end."""
         return self.public_url or str(request.base_url).rstrip("/")
 
-    def lane(self, route: str, digest: str | None) -> ConcurrencyLimit:
+    def concurrency_limit(self, route: str, digest: str | None) -> ConcurrencyLimit:
         """Give a route's limit. Unknown keys share one, so turning a request away needs no database."""
         place = self._places.get(digest or "")
-        return self._lanes[route, place[0] if place else None]
+        return self._limits[route, place[0] if place else None]
 
     async def caller(self, request: Request, digest: str | None, recheck: bool = True) -> Caller:
         """Without `recheck` the key may have been revoked, so the work must check it again as it commits."""
@@ -104,7 +104,7 @@ class ServerState:
         return place
 
 
-def hub_of(request: Request) -> ServerState:
+def server_state_of(request: Request) -> ServerState:
     server_state: ServerState = request.app.state.server_state
     return server_state
 

@@ -5,8 +5,7 @@ import threading
 import time
 
 from xybern.protocol.wire import Busy
-
-_MAX_REMEMBERED = 100_000
+from xybern.util.bounded_cache import BoundedCache
 
 
 class Throttle:
@@ -15,7 +14,7 @@ class Throttle:
     def __init__(self, burst: int, seconds: float) -> None:
         self._allowance = (burst - 1) * seconds
         self._seconds = seconds
-        self._clear_at: dict[str, float] = {}
+        self._clear_at = BoundedCache(100_000)
         self._lock = threading.Lock()
 
     def spend(self, source: str) -> None:
@@ -25,10 +24,7 @@ class Throttle:
             clear_at = max(now, self._clear_at.get(source, now))
             if (wait := math.ceil(clear_at - now - self._allowance)) > 0:
                 raise Busy(f"There have been too many tries. Wait {wait} s.", wait)
-            self._clear_at.pop(source, None)
-            self._clear_at[source] = clear_at + self._seconds
-            if len(self._clear_at) > _MAX_REMEMBERED:
-                del self._clear_at[next(iter(self._clear_at))]
+            self._clear_at.put(source, clear_at + self._seconds)
 
     def refund(self, source: str) -> None:
         """Give back a try that was right."""

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-_REMEMBERED = 10_000
-
 
 class BoundedCache(dict[Any, Any]):
     """This mapping forgets its oldest entries."""
 
+    def __init__(self, size: int = 10_000) -> None:
+        self._size = size
+
     def put(self, key: Any, value: Any) -> None:
         self.pop(key, None)
         self[key] = value
-        if len(self) > _REMEMBERED:
-            for oldest in list(self)[: _REMEMBERED // 10]:
+        if len(self) > self._size:
+            for oldest in list(self)[: self._size // 10]:
                 self.pop(oldest, None)

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 DATABASE = "workspace.db"
 _OBSERVERS_TIMEOUT = 0.5
-_ONCE_LET_DOWN = 0.005  # After one timeout, observed calls wait only this long for a stuck workspace.
+_AFTER_A_TIMEOUT = 0.005  # After one timeout, observed calls wait only this long for a stuck workspace.
 _SWEEP = 0.25  # Erasing or pruning takes this many seconds at a time.
 
 
@@ -81,7 +81,7 @@ class EmbeddedDecisionPoint:
                 self._observers_timeout = _OBSERVERS_TIMEOUT
                 return commit(tx, self.workspace.state(tx), request, context, evaluation, prints)
         except StoreError:
-            self._observers_timeout = _ONCE_LET_DOWN
+            self._observers_timeout = _AFTER_A_TIMEOUT
             raise
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:

@@ -14,7 +14,7 @@ from xybern.workspace.embedded import DATABASE, EmbeddedDecisionPoint, open_embe
 from xybern.workspace.storage.store import StoreError
 
 _RETRY_AFTER = 0.5  # This is in seconds.
-_STANDING = """
+_STORED_STATE = """
     SELECT mode, text, coalesce(version, 0) FROM workspaces LEFT JOIN charters ON workspace = id
     WHERE name = 'default' ORDER BY version DESC LIMIT 1
 """
@@ -83,5 +83,5 @@ def _read(path: Path, how: str, *pragmas: str) -> WorkspaceState:
         for pragma in pragmas:
             database.execute(pragma)
         is_set_up = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'workspaces'").fetchone()
-        row = is_set_up and database.execute(_STANDING).fetchone()
+        row = is_set_up and database.execute(_STORED_STATE).fetchone()
     return WorkspaceState(mode=row[0], charter=row[1], charter_version=row[2]) if row else WorkspaceState()

@@ -15,7 +15,7 @@ from xybern.bridges.mcp.messages import Message
 from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 
 
-class Upstream(Protocol):
+class StdioUpstream(Protocol):
     """This is the server behind a client on stdio."""
 
     def send(self, data: bytes) -> None: ...
@@ -30,7 +30,7 @@ class Upstream(Protocol):
 class StdioClient:
     """This responds to every message. One thread reads and decides, and a new one takes over if a call is held."""
 
-    def __init__(self, proxy: Proxy, upstream: Upstream) -> None:
+    def __init__(self, proxy: Proxy, upstream: StdioUpstream) -> None:
         self.channel = Channel(proxy, Catalog(proxy.gate, proxy.server))
         self._proxy = proxy
         self._upstream = upstream

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 _BROKEN_OFF = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
-_LAST_LOOK = 0.01  # We wait this many seconds for a refusal that came while the request was being sent.
+_REFUSAL_WAIT = 0.01  # We wait this many seconds for a refusal that came while the request was being sent.
 
 
 class ServerConnection:
@@ -72,7 +72,7 @@ class ServerConnection:
         try:
             self._stream.send_request()
         except OSError:  # A server may refuse, and stop reading, before the end of a long request.
-            self._socket.deadline = max(deadline, time.monotonic() + _LAST_LOOK)
+            self._socket.deadline = max(deadline, time.monotonic() + _REFUSAL_WAIT)
         try:
             response = self._http.getresponse()
             self._socket.wakeup = None

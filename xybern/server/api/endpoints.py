@@ -10,12 +10,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from xybern.exceptions import ConfigError, XybernError
-from xybern.model.access import KeyWithdrawn, Role
+from xybern.model.access import Role
 from xybern.model.record import to_json
 from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
-from xybern.server.admission import MAX_REQUESTS, Overloaded
+from xybern.server.admission import MAX_REQUESTS
 from xybern.server.callers import Caller
-from xybern.server.state import ServerState, hub_of, key_digest_of
+from xybern.server.state import ServerState, key_digest_of, server_state_of
 from xybern.workspace.storage.store import StoreError
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class ApiCall(NamedTuple):
 Handler = Callable[[ApiCall], Awaitable[Any]]
 
 
-class Endpoint(NamedTuple):
+class Endpoint(msgspec.Struct, frozen=True):
     method: str
     path: str  # It is under /api/v1.
     role: Role | Literal["anyone"]
@@ -58,7 +58,6 @@ class Endpoint(NamedTuple):
     returns: Any = None
     signed: bool = False
     rechecks_key: bool = False  # The handler checks the key as it commits, which spares a read beforehand.
-    refusal: Callable[[Problem], object] | None = None  # sent with 200 in place of an error, except to strangers
     at_once: int = MAX_REQUESTS
     max_body: int = MAX_BODY  # This applies to a body of declared length.
 
@@ -66,13 +65,14 @@ class Endpoint(NamedTuple):
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
 
     async def respond(self, request: Request) -> Response:
-        server_state, digest, caller = hub_of(request), key_digest_of(request), None
+        server_state, digest, caller = server_state_of(request), key_digest_of(request), None
         limit = MAX_BODY if "transfer-encoding" in request.headers else self.max_body
         if self.role == "anyone":
             limit = _MAX_ANONYMOUS_BODY
         try:
-            lane, size = server_state.lane(self.method + self.path, digest), _most_bytes(request, limit)
-            lane.enter(size, self.at_once)
+            in_progress = server_state.concurrency_limit(self.method + self.path, digest)
+            size = _max_bytes(request, limit)
+            in_progress.enter(size, self.at_once)
             try:
                 if self.role != "anyone":
                     caller = await server_state.caller(request, digest, recheck=not self.rechecks_key)
@@ -82,20 +82,20 @@ class Endpoint(NamedTuple):
                     await server_state.caller(request, digest)  # A slow body can outlast its key.
                 result = await self.handle(ApiCall(server_state, request, body, caller))
             finally:
-                lane.leave(size)
+                in_progress.leave(size)
         except Exception as error:
-            problem, status, headers = explain(error)
-            if self.refusal and (caller or isinstance(error, KeyWithdrawn | StoreError | Overloaded)):
-                return json_response(self.refusal(problem))
-            return json_response(problem, status, headers)
+            return self.answer_error(error, caller)
         return result if isinstance(result, Response) else json_response(result)
+
+    def answer_error(self, error: Exception, caller: Caller | None) -> Response:
+        return json_response(*explain(error))
 
 
 def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(value), status, _HEADERS | headers if headers else _HEADERS, "application/json")
 
 
-def _most_bytes(request: Request, limit: int) -> int:
+def _max_bytes(request: Request, limit: int) -> int:
     headers = request.headers
     return limit if "transfer-encoding" in headers else min(int(headers.get("content-length", 0)), limit)
 

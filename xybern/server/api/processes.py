@@ -91,7 +91,7 @@ async def decide(call: ApiCall) -> wire.DecisionResponse:
 
 
 async def deliver(call: ApiCall) -> wire.Receipt:
-    async with call.caller.tenant.intake:
+    async with call.caller.tenant.batch_slots:
         batch_record, lines = await run_in_threadpool(read_batch, _signed(call))
         agent = batch_record.record.agent or ""
         await _require_signer(call.caller, agent, batch_record.record.signature)
@@ -112,30 +112,24 @@ async def deliver_many(call: ApiCall) -> list[wire.Receipt]:
         batches.take(caller, agent, lines, batch_record)
         return wire.Receipt(batch_record.record.id)
 
-    async with caller.tenant.intake:
+    async with caller.tenant.batch_slots:
         return await run_in_threadpool(lambda: list(map(take, json.decode(call.body, type=wire.Delivery).batches)))
 
 
 async def watch(call: ApiCall) -> wire.WatchResponse:
     caller, asked = call.caller, call.read(wire.Watch)
-    response = await caller.reading(lambda tx: _news(tx, caller, asked))
+    response = await caller.reading(lambda tx: _watch_response(tx, caller, asked))
     if response.state is not None or response.resolved or not asked.wait:
         return response
-    hung_up, closing = (
-        asyncio.ensure_future(call.request.receive()),
-        asyncio.ensure_future(call.server_state.closing.wait()),
-    )
-    waits: list[asyncio.Future[Any]] = [
-        caller.tenant.notifier.watch(asked.revision, asked.escalations),
-        hung_up,
-        closing,
-    ]
+    changed = caller.tenant.notifier.watch(asked.revision, asked.escalations)
+    hung_up = asyncio.ensure_future(call.request.receive())
+    waits: list[asyncio.Future[Any]] = [changed, hung_up, asyncio.ensure_future(call.server_state.closing.wait())]
     try:
         done, _ = await asyncio.wait(waits, timeout=asked.wait, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for wait in waits:
             wait.cancel()
-    return await caller.reading(lambda tx: _news(tx, caller, asked)) if waits[0] in done else response
+    return await caller.reading(lambda tx: _watch_response(tx, caller, asked)) if changed in done else response
 
 
 async def marks(call: ApiCall) -> History:
@@ -197,7 +191,7 @@ async def _require_signer(caller: Caller, agent: str, signature: Signature | Non
         caller.tenant.signers.add(signer)
 
 
-def _news(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.WatchResponse:
+def _watch_response(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.WatchResponse:
     assert caller.key is not None
     caller.tenant.keyring(tx).valid(caller.key.id, tx.now)  # It may have been revoked during the wait.
     resolved = escalations.resolved(tx, asked.escalations)
@@ -235,15 +229,9 @@ ENDPOINTS = (
         "POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", DeliverySchema, list[wire.Receipt]
     ),
     Endpoint(
-        *(
-            "POST",
-            "/watch",
-            "agent",
-            watch,
-            "Wait for the mode, Charter, stops or answers",
-            wire.Watch,
-            wire.WatchResponse,
-        ),
+        *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers"),
+        takes=wire.Watch,
+        returns=wire.WatchResponse,
         at_once=MAX_WATCHES,
     ),
     Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),

@@ -8,13 +8,15 @@ from starlette.concurrency import run_in_threadpool
 from xybern.exceptions import XybernError
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import agent_key
+from xybern.model.record import Record
 from xybern.protocol.wire import Name
 from xybern.server.api.endpoints import ApiCall, Endpoint
-from xybern.server.compat.questions import Given, Json, require_unsigned
+from xybern.server.compat.translation import Given, Json, require_unsigned
 from xybern.workspace.directory import agents
-from xybern.workspace.state import chains
+from xybern.workspace.ledger import records, tree
 from xybern.workspace.storage.transaction import Transaction
 
+_LATELY = 5000  # Hand-offs are looked for among this many of the latest records.
 _NOT_AGENTS = (["tool"], ["workflow"], ["mcp_server"])  # These are the second word of a description.
 
 
@@ -58,12 +60,21 @@ async def delegations(call: ApiCall) -> Json:
         charter = caller.tenant.charter(caller.tenant.workspace.state(tx))
         return [
             {"grant_id": handoff.id, "source_agent_id": handoff.agent, "target_agent_id": agent, "is_valid": True}
-            for handoff in chains.latest_handoffs(tx, caller.name)
+            for handoff in _latest_handoffs(tx, caller.name)
             if agent_key(handoff.target or "") == agent_key(agent)
             if charter and charter.routes.between(handoff.agent or "", agent).grants
         ]
 
     return {"delegations": await caller.reading(read)}
+
+
+def _latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
+    """Give the hand-offs that this sender was allowed a moment ago, newest first."""
+    find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
+    find += " AND sender = ? ORDER BY position DESC LIMIT 100"
+    ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
+    found = records.find_among(tx, ids)
+    return [found[id].record for id in ids]
 
 
 ENDPOINTS = (

@@ -1,8 +1,4 @@
-"""These routes decide actions and hand-offs, and record those that were observed.
-
-When the client fails open it runs an action on any error status. So wherever an error would reach a decision, a
-caller whose key we know is answered with 200 and `block`.
-"""
+"""These routes decide actions and hand-offs, and record those that were observed."""
 
 import asyncio
 from typing import Annotated
@@ -16,8 +12,9 @@ from xybern.model.decided import Decided, Usage
 from xybern.protocol.wire import Problem
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.callers import Caller
-from xybern.server.compat import questions
-from xybern.server.compat.questions import Instruction, Intercept, Json, UnsignedStages
+from xybern.server.compat import translation
+from xybern.server.compat.endpoints import RefusingEndpoint
+from xybern.server.compat.translation import Instruction, Intercept, Json, UnsignedStages
 
 
 class ObservedEvents(Struct):
@@ -26,7 +23,7 @@ class ObservedEvents(Struct):
 
 async def intercept(call: ApiCall) -> Json:
     event = call.read(Intercept)
-    skipped = await call.caller.reading(lambda tx: questions.skipped_handoff(tx, call.caller, event))
+    skipped = await call.caller.reading(lambda tx: translation.skipped_handoff(tx, call.caller, event))
     if skipped is not None and (handoff := (await _decide(call, skipped)).decision).verdict != "allow":
         # No wait is offered, since the client would take the hand-off's approval for the action's.
         held = f" ({handoff.escalation_id}). Try again once it is approved." if handoff.verdict == "escalate" else ""
@@ -45,12 +42,12 @@ async def record(call: ApiCall) -> Json:
     waiting: list[asyncio.Future[Decided]] = []
     for raw in events:
         try:
-            asked = await _question(caller, questions.observed(raw), enforced=False)
+            stages = await _stages(caller, translation.observed(raw), enforced=False)
         except (XybernError, ValueError, RecursionError, msgspec.DecodeError) as error:
             outcomes.append(error)
             continue
-        waiting.append(asyncio.ensure_future(asked.decide()))
-        if asked.sent.request.target is not None:  # Later events are placed under it.
+        waiting.append(asyncio.ensure_future(stages.decide()))
+        if stages.sent.request.target is not None:  # Later events are placed under it.
             await asyncio.wait(waiting)
     outcomes += await asyncio.gather(*waiting, return_exceptions=True)
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
@@ -64,12 +61,12 @@ async def red_lines(call: ApiCall) -> Json:
     return {"red_lines": []}
 
 
-async def _question(caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
-    return await caller.reading(lambda tx: questions.question(tx, caller, event, enforced))
+async def _stages(caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
+    return await caller.reading(lambda tx: translation.stages_for(tx, caller, event, enforced))
 
 
 async def _decide(call: ApiCall, event: Intercept | Instruction) -> Decided:
-    return await (await _question(call.caller, event, True)).decide()
+    return await (await _stages(call.caller, event, True)).decide()
 
 
 def _reply(decided: Decided) -> Json:
@@ -88,8 +85,8 @@ def _block(problem: Problem) -> Json:
 
 
 ENDPOINTS = (
-    Endpoint("POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block),
-    Endpoint("POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block),
+    RefusingEndpoint("POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block),
+    RefusingEndpoint("POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block),
     Endpoint("POST", "/enforce/batch", "agent", record, "Record what was observed"),
     Endpoint("GET", "/enforce/red-lines", "agent", red_lines, "Prohibitions for the client to apply"),
 )

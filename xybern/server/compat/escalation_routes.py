@@ -9,8 +9,9 @@ from xybern.model.admin import NotFound
 from xybern.protocol.wire import Name, Problem
 from xybern.server.admission import MAX_WATCHES
 from xybern.server.api.endpoints import ApiCall, Endpoint
-from xybern.server.compat import questions
-from xybern.server.compat.questions import Json, UnsignedStages
+from xybern.server.compat import translation
+from xybern.server.compat.endpoints import RefusingEndpoint
+from xybern.server.compat.translation import Json, UnsignedStages
 from xybern.workspace.state import escalations
 from xybern.workspace.storage.transaction import Transaction
 
@@ -32,7 +33,7 @@ async def poll(call: ApiCall) -> Json:
         if held.status == "pending":
             return {"status": "pending"}
         if held.status == "approved":
-            return questions.asked_again(tx, caller, held) or _ending("approved", "Another caller is waiting for it")
+            return translation.held_call(tx, caller, held) or _ending("approved", "Another caller is waiting for it")
         if held.status == "spent":
             return _ending("rejected", "The approval has already been used")
         return _ending("expired" if held.status == "expired" else "rejected", escalations.summary(held))
@@ -63,7 +64,7 @@ def _keep_holding(problem: Problem) -> Json:
 
 
 ENDPOINTS = (
-    Endpoint(
+    RefusingEndpoint(
         "GET",
         "/enforce/escalations/{id}/status",
         "agent",

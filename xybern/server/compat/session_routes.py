@@ -9,7 +9,7 @@ from xybern.model.names import agent_key
 from xybern.protocol.wire import Name
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat import sessions
-from xybern.server.compat.questions import UNNAMED, Json, require_unsigned
+from xybern.server.compat.translation import UNNAMED, Json, require_unsigned
 from xybern.workspace.storage.transaction import Transaction
 
 

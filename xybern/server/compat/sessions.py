@@ -10,7 +10,6 @@ from xybern.model.names import agent_key, random_id, time_of
 from xybern.model.record import sha256
 from xybern.server.callers import Caller
 from xybern.workspace.ledger import records
-from xybern.workspace.state import runtime_sessions
 from xybern.workspace.storage.transaction import Transaction
 
 LONGEST = 365 * 86400
@@ -36,20 +35,23 @@ class Runtime(NamedTuple):
 
 def start(tx: Transaction, caller: Caller, agent: str | None, max_actions: int | None, seconds: float) -> str:
     id = random_id(_PREFIX.rstrip("_"), 20)
-    runtime_sessions.add(tx, id, caller.name, agent, max_actions, seconds)
+    tx.sql.run("DELETE FROM runtime_sessions WHERE workspace = ? AND expires <= ?", tx.workspace, tx.now)
+    expires = tx.now + int(seconds * 1e6)
+    tx.sql.insert("runtime_sessions", [(tx.workspace, id, caller.name, agent, max_actions, expires)])
     return id
 
 
 def end(tx: Transaction, caller: Caller, id: str) -> None:
     if runtime(tx, caller, id) is not None:
-        runtime_sessions.remove(tx, id)
+        tx.sql.run("DELETE FROM runtime_sessions WHERE workspace = ? AND id = ?", tx.workspace, id)
 
 
 def runtime(tx: Transaction, caller: Caller, id: str | None) -> Runtime | None:
     """Give None for a name that the program made up."""
     if id is None or not id.startswith(_PREFIX):
         return None
-    sender, agent, max_actions, expires = runtime_sessions.find(tx, id) or (caller.name, None, None, 0)
+    find = "SELECT sender, agent, max_actions, expires FROM runtime_sessions WHERE workspace = ? AND id = ?"
+    sender, agent, max_actions, expires = tx.sql.row(find, tx.workspace, id) or (caller.name, None, None, 0)
     if sender != caller.name:
         raise Forbidden("That session was opened with another key")
     return Runtime(agent, max_actions, expires <= tx.now)
@@ -65,7 +67,8 @@ def implied(tx: Transaction, caller: Caller, agent: str, chain: str | None) -> s
         for last in records.decisions(tx, LogQuery(chain=chain, sender=caller.name, newest_first=True, limit=1)):
             return last.session or ""
     series = f"ses_{sha256(f'{caller.key.id} {agent_key(agent)}'.encode())[:12]}_"
-    latest = runtime_sessions.latest_in(tx, series)
+    find = "SELECT session, id FROM ledger WHERE workspace = ? AND session > ? AND session < ?"
+    latest = tx.sql.row(find + " ORDER BY session DESC, id DESC LIMIT 1", tx.workspace, series, series + ":")
     if latest is None:
         return f"{series}{1:06}"
     session, id = latest

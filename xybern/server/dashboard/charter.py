@@ -34,7 +34,7 @@ class _Reading(Struct):
     version: Version | None = None
 
 
-class _Change(Struct):
+class _Edit(Struct):
     text: str = ""
     base: Version = 0  # This version was in force when its author last looked.
     note: str | None = None
@@ -65,31 +65,31 @@ def charter(visit: Visit) -> Response:
 
 def edit(visit: Visit) -> Response:
     text, version = _in_force(visit)
-    return _editor(visit, _Change(text or _BLANK, version))
+    return _editor(visit, _Edit(text or _BLANK, version))
 
 
 def go_on_editing(visit: Visit) -> Response:
-    return _editor(visit, read(visit, _Change))
+    return _editor(visit, read(visit, _Edit))
 
 
 def learn(visit: Visit) -> Response:
     version = _in_force(visit)[1]
-    draft = visit.caller.admin_api.learn(_after(visit, read(visit, _Change).reach))
-    return _editor(visit, _Change(draft.text, version, "Drafted from activity"), draft=draft)
+    draft = visit.caller.admin_api.learn(_after(visit, read(visit, _Edit).reach))
+    return _editor(visit, _Edit(draft.text, version, "Drafted from activity"), draft=draft)
 
 
 def roll_back(visit: Visit) -> Response:
     version = read(visit, _Reading).version
     text = visit.caller.admin_api.charter_text(version)
-    return _review(visit, _Change(text, _in_force(visit)[1], f"Rolled back to version {version}"))
+    return _review(visit, _Edit(text, _in_force(visit)[1], f"Rolled back to version {version}"))
 
 
 def review(visit: Visit) -> Response:
-    return _review(visit, read(visit, _Change))
+    return _review(visit, read(visit, _Edit))
 
 
 def apply(visit: Visit) -> Response:
-    change = read(visit, _Change)
+    change = read(visit, _Edit)
     if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     try:
@@ -99,12 +99,12 @@ def apply(visit: Visit) -> Response:
     return redirect(link("/charter", version=applied.version))
 
 
-def _editor(visit: Visit, change: _Change, faults: list[Remark] | None = None, draft: Draft | None = None) -> Response:
+def _editor(visit: Visit, change: _Edit, faults: list[Remark] | None = None, draft: Draft | None = None) -> Response:
     values = {"lines": change.text.split("\n"), "faults": faults or [], "draft": draft}
     return render(visit, "charter_edit.html", 400 if faults else 200, change=change, **values)
 
 
-def _review(visit: Visit, change: _Change) -> Response:
+def _review(visit: Visit, change: _Edit) -> Response:
     if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     admin_api, loaded = visit.caller.admin_api, Charter.parse(change.text, ORIGIN)

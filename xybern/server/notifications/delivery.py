@@ -13,10 +13,10 @@ from xybern.workspace.state.webhook_queue import Destination, Failure, Notice
 from xybern.workspace.storage.store import now_micros
 from xybern.workspace.workspace import Workspace
 
-_LOOK_EVERY = 0.25  # This is in seconds.
+_POLL_EVERY = 0.25  # This is in seconds.
 _AFTER_A_FAULT = 5.0
 _CLAIM_LASTS = 4 * outbound.TIMEOUT  # After this, its server is taken to have died.
-_LAST_WORDS = 2.0  # Attempts that are under way get this long at shutdown.
+_SHUTDOWN_WAIT = 2.0  # Attempts that are under way get this long at shutdown.
 _LONGEST_WAIT = 3600.0
 
 _log = logging.getLogger("xybern.server")
@@ -27,7 +27,7 @@ async def run(server_state: ServerState) -> None:
     tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
     closing = asyncio.ensure_future(server_state.closing.wait())
     while not closing.done():
-        tasks, pause = {place: task for place, task in tasks.items() if not task.done()}, _LOOK_EVERY
+        tasks, pause = {place: task for place, task in tasks.items() if not task.done()}, _POLL_EVERY
         try:
             for place in set(await asyncio.to_thread(_due, server_state)) - tasks.keys():
                 tasks[place] = asyncio.create_task(_drain(server_state, *place))
@@ -36,7 +36,7 @@ async def run(server_state: ServerState) -> None:
             pause = _AFTER_A_FAULT
         await asyncio.wait([closing], timeout=pause)
     if tasks:
-        for unfinished in (await asyncio.wait(tasks.values(), timeout=_LAST_WORDS))[1]:
+        for unfinished in (await asyncio.wait(tasks.values(), timeout=_SHUTDOWN_WAIT))[1]:
             unfinished.cancel()
 
 

@@ -18,7 +18,7 @@ from xybern.model.admin import Conflict
 from xybern.protocol.wire import MAX_BODY
 from xybern.server.api.endpoints import explain, read_body
 from xybern.server.callers import Caller
-from xybern.server.state import hub_of
+from xybern.server.state import server_state_of
 from xybern.util.text import visible
 from xybern.workspace.directory import sign_ins
 
@@ -48,7 +48,7 @@ class Visit:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.server_state = hub_of(request)
+        self.server_state = server_state_of(request)
         self.secure = self.server_state.url(request).startswith("https:")
         # Cookies ignore ports, so two servers on one machine need two names.
         self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"

@@ -1,8 +1,6 @@
 """Only the dashboard uses this part of the admin API, and it knows a workspace in no other way."""
 
-from functools import lru_cache
-
-from xybern.charter import Charter
+from xybern.charter.applied import compiled
 from xybern.decision import Decision
 from xybern.exceptions import ConfigError
 from xybern.model.access import Role
@@ -16,8 +14,6 @@ from xybern.workspace.simulation import charter_tests
 from xybern.workspace.state import controls, escalations, usage, webhook_queue
 
 _MAX_DESTINATIONS = 20  # Each is written to while a decision waits.
-
-_parsed = lru_cache(maxsize=16)(Charter.parse)
 
 
 class DashboardAdmin(WorkspaceAdmin):
@@ -45,8 +41,8 @@ class DashboardAdmin(WorkspaceAdmin):
 
     def budgets(self) -> list[usage.BudgetUse]:
         with self.workspace.reading() as tx:
-            text = self.workspace.state(tx).charter
-            return usage.of_budgets(tx, _parsed(text)) if text else []
+            state = self.workspace.state(tx)
+            return usage.of_budgets(tx, compiled(state.charter, state.charter_version)) if state.charter else []
 
     def grants(self, steps: list[Decision]) -> dict[str | None, list[usage.GrantUse]]:
         """Give the grants of a chain's hand-offs, from the Charter that was in force at its first step."""
@@ -55,7 +51,7 @@ class DashboardAdmin(WorkspaceAdmin):
             versions = [each.version for each in controls.charter_history(tx) if began and each.applied <= began]
             if not versions:
                 return {}
-            charter = _parsed(controls.charter_text(tx, versions[-1]))
+            charter = compiled(controls.charter_text(tx, versions[-1]), versions[-1])
             return {step.id: usage.of_grants(tx, charter, step) for step in steps if records.hands_over(step)}
 
     def set_role(self, name: str, role: Role) -> None:

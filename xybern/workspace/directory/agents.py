@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import msgspec
 
 from xybern.ledger.keys import Signer, to_base64url
-from xybern.model.access import Forbidden
 from xybern.model.agents import CUSTOM, Agent, Profile, Tool
 from xybern.model.evidence import ENROL
 from xybern.model.names import agent_key
@@ -69,12 +68,6 @@ def reissue(tx: Transaction, signer: Signer) -> None:
 
 def retired_keys(tx: Transaction) -> set[str]:
     return {key for (key,) in tx.sql.rows("SELECT public_key FROM retired_keys WHERE workspace = ?", tx.workspace)}
-
-
-def require_keyless(tx: Transaction, name: str) -> None:
-    """Once an agent has had a key, nobody can speak for it without signing."""
-    if tx.sql.row("SELECT 1 FROM credentials WHERE workspace = ? AND agent = ? LIMIT 1", tx.workspace, agent_key(name)):
-        raise Forbidden(f"{name} has a key of its own, so its requests must be signed. Use another name here.")
 
 
 def count(tx: Transaction) -> int:

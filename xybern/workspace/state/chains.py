@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from xybern.model.names import agent_key
 from xybern.model.record import Record
 from xybern.model.request import Hop, Trail, merged
-from xybern.workspace.ledger import records, tree
+from xybern.workspace.ledger import records
 from xybern.workspace.storage.store import placeholders
 from xybern.workspace.storage.transaction import Transaction
-
-_LATELY = 5000  # This counts records.
 
 
 class Paths:
@@ -43,15 +41,6 @@ def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
         parents = {parent: None for hop in paths[-1] for parent in _parents(handoffs[hop.id])}
         wanted += [parent for parent in parents if parent not in handoffs and parent not in wanted]
     return merged(reversed(paths))
-
-
-def latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
-    """Give the hand-offs that this sender was allowed a moment ago, newest first."""
-    find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
-    find += " AND sender = ? ORDER BY position DESC LIMIT 100"
-    ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
-    found = records.find_among(tx, ids)
-    return [found[id].record for id in ids]
 
 
 def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> Trail | None:

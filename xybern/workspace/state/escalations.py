@@ -121,10 +121,6 @@ def find(tx: Transaction, id: str) -> Escalation:
     )
 
 
-def fingerprint_of(tx: Transaction, id: str) -> bytes:
-    return bytes(tx.sql.value("SELECT fingerprint FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id))
-
-
 def answers(tx: Transaction, id: str) -> list[Answer]:
     statement = "SELECT person, approved, reason, at FROM answers WHERE workspace = ? AND escalation = ? ORDER BY at"
     rows = tx.sql.rows(statement, tx.workspace, id)

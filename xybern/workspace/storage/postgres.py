@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
-from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -16,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 
 from xybern.exceptions import ConfigError
-from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError, placeholders
+from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError
 
 T = TypeVar("T")
 
@@ -32,7 +31,6 @@ _DEFAULTS = {
 }
 _MAX_CONNECTIONS = 12
 _WORTH_COPYING = 16  # COPY is quicker from this many rows on.
-_MAX_AT_ONCE = 512
 _TEXT = psycopg.postgres.types["text"].oid
 
 # PostgreSQL's text cannot hold NUL, so it is stored as this noncharacter and "0".
@@ -54,10 +52,8 @@ class _PostgresSql(Sql):
     def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         if not on_conflict and len(rows) >= _WORTH_COPYING:
             self._copy(table, rows)
-            return
-        for part in _parts(rows):
-            values = ",".join([placeholders(part[0])] * len(part))
-            self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
+        else:
+            super().insert(table, rows, on_conflict)
 
     def _copy(self, table: str, rows: Sequence[Row]) -> None:
         """Copy in binary, which spares both ends spelling bytes out, and needs each column's exact type."""
@@ -215,15 +211,6 @@ def _configure(url: str, raw: _WatchedConnection) -> None:
         b"SELECT set_config(name, 'lz4', false) FROM pg_settings"
         b" WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
     )
-
-
-def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    """Yield slices whose lengths are powers of two, so that few distinct statements need preparing."""
-    start = 0
-    while start < len(rows):
-        length = min(_MAX_AT_ONCE, 1 << (len(rows) - start).bit_length() - 1)
-        yield rows[start : start + length]
-        start += length
 
 
 def _escaped(values: Sequence[Any]) -> list[Any]:

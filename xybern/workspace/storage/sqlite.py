@@ -6,16 +6,14 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
 from typing import Any
 
 from xybern.util import background, forks
 from xybern.workspace.storage import mounts
-from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError, placeholders
+from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError, parts, placeholders
 
 IN_MEMORY = ":memory:"
 
-_MAX_AT_ONCE = 1024
 _BETWEEN_TRIES = 0.002
 _READERS_TIMEOUT = 5.0  # With a write-ahead log, readers wait only for recovery after a crash.
 
@@ -37,20 +35,10 @@ class _SqliteSql(Sql):
     def run(self, statement: str, *parameters: Any) -> int:
         return self.raw.execute(statement, parameters).rowcount
 
-    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
-        for part, spare in _parts(rows):
-            places = ",".join([placeholders(part[0])] * (len(part) + spare))
-            values = [*chain.from_iterable(part), *[0] * (spare * len(part[0])), len(part)]
-            # Any error undoes the whole transaction, so FAIL spares SQLite a journal for undoing this statement alone.
-            # With a bare parameter as its limit, it would prepare the statement anew each time.
-            statement = f"INSERT OR FAIL INTO {table} SELECT * FROM (VALUES {places}) LIMIT ? + 0 {on_conflict}"
-            self.raw.execute(statement, values)
-
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         found = []
-        for part, spare in _parts(among):
-            values = [*part, *[part[-1]] * spare]
-            found += self.rows(statement + placeholders(values), *parameters, *values)
+        for part in parts(among):
+            found += self.rows(statement + placeholders(part), *parameters, *part)
         return found
 
     def script(self, statements: str) -> None:
@@ -191,16 +179,6 @@ class SqliteStore(Store):
         """Forget a parent's connections in its child. Closing them could damage the parent's database."""
         _inherited.extend([*self._readers, self._writer])
         self._readers, self._writer, self._write_lock = [], None, background.RLock()
-
-
-def _parts(items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], int]]:
-    """What each statement takes, and the spare places that bring it to a power of two, so that few need preparing.
-
-    They are large, because each statement hands the interpreter to other threads and must wait to get it back.
-    """
-    for start in range(0, len(items), _MAX_AT_ONCE):
-        part = items[start : start + _MAX_AT_ONCE]
-        yield part, (1 << (len(part) - 1).bit_length()) - len(part)
 
 
 def _close_all() -> None:

@@ -3,9 +3,10 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from xybern.exceptions import XybernError
@@ -13,6 +14,7 @@ from xybern.exceptions import XybernError
 Row = tuple[Any, ...]
 
 TIMEOUT = 30.0  # A writer waits this many seconds for the lock.
+_MAX_AT_ONCE = 512
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 
 
@@ -31,9 +33,6 @@ class Sql(ABC):
         """Run a statement, and give the number of rows changed."""
 
     @abstractmethod
-    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None: ...
-
-    @abstractmethod
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
         """Run a query that ends in `IN` over any number of values."""
 
@@ -42,6 +41,11 @@ class Sql(ABC):
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
+
+    def insert(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
+        for part in parts(rows):
+            values = ",".join([placeholders(part[0])] * len(part))
+            self.run(f"INSERT INTO {table} VALUES {values} {on_conflict}", *chain.from_iterable(part))
 
     def clock(self) -> int:
         """Give the time by the one clock that all who share the store can read."""
@@ -92,6 +96,15 @@ class Store(ABC):
                 with open(os.path.join(_MIGRATIONS, name), encoding="utf-8") as file:
                     sql.script(file.read())
                 sql.run("INSERT INTO migrations VALUES (?)", name)
+
+
+def parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Yield slices whose lengths are powers of two, so that few distinct statements need preparing."""
+    start = 0
+    while start < len(items):
+        length = min(_MAX_AT_ONCE, 1 << (len(items) - start).bit_length() - 1)
+        yield items[start : start + length]
+        start += length
 
 
 def placeholders(values: Sequence[Any]) -> str:

@@ -18,7 +18,6 @@ from xybern.server.api.signed import masked_content
 from xybern.server.callers import Caller
 from xybern.server.compat import arguments, sessions
 from xybern.server.decisions import ServerStages, VerifiedRequest
-from xybern.workspace.directory import agents
 from xybern.workspace.directory.api_keys import Keyring
 from xybern.workspace.ledger import records
 from xybern.workspace.state import escalations
@@ -78,7 +77,8 @@ class UnsignedStages(ServerStages):
         )
         runtime = sessions.runtime(tx, caller, request.session)
         self._charges = runtime.charges(request.session) if runtime else ()
-        self._held_call = None if request.held is None else escalations.fingerprint_of(tx, request.held)
+        find = "SELECT fingerprint FROM escalations WHERE workspace = ? AND id = ?"
+        self._held_call = None if request.held is None else bytes(tx.sql.value(find, tx.workspace, request.held))
 
     async def decide(self) -> Decided:
         return await self.decider.decide(self)
@@ -93,12 +93,12 @@ class UnsignedStages(ServerStages):
 
     def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
         request = self.sent.request
-        agents.require_keyless(tx, request.agent)
+        _require_keyless(tx, request.agent)
         if request.held is not None and escalations.find(tx, request.held).status != "approved":
             raise Conflict("The approval has just been used")  # Nobody would wait on a new escalation.
 
 
-def question(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
+def stages_for(tx: Transaction, caller: Caller, event: Intercept | Instruction, enforced: bool) -> UnsignedStages:
     parent, runtime = _own(tx, caller, event.parent_decision_id), sessions.runtime(tx, caller, event.session_id)
     if isinstance(event, Instruction):
         text = {"instruction": event.instruction} if event.instruction else {}
@@ -136,7 +136,7 @@ def skipped_handoff(tx: Transaction, caller: Caller, event: Intercept) -> Instru
     )
 
 
-def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> UnsignedStages | None:
+def held_call(tx: Transaction, caller: Caller, held: Escalation) -> UnsignedStages | None:
     """Give the caller's latest call that waits on this escalation, to be decided again and spend the approval."""
     later = LogQuery(agent=held.agent, action=held.action, verdict="escalate", sender=caller.name, newest_first=True)
     joined = records.decisions(tx, replace(later, after=held.decision_id, limit=records.MAX_PAGE))
@@ -150,7 +150,13 @@ def asked_again(tx: Transaction, caller: Caller, held: Escalation) -> UnsignedSt
 
 def require_unsigned(tx: Transaction, caller: Caller, agent: str) -> None:
     caller.require_agent(tx, agent)
-    agents.require_keyless(tx, agent)
+    _require_keyless(tx, agent)
+
+
+def _require_keyless(tx: Transaction, name: str) -> None:
+    """Once an agent has had a key, nobody can speak for it without signing."""
+    if tx.sql.row("SELECT 1 FROM credentials WHERE workspace = ? AND agent = ? LIMIT 1", tx.workspace, agent_key(name)):
+        raise Forbidden(f"{name} has a key of its own, so its requests must be signed. Use another name here.")
 
 
 def _own(tx: Transaction, caller: Caller, id: str | None) -> Record | None:
