@@ -33,9 +33,9 @@ budgets:
 # Each call is [agent, action, arguments]. It ends as a kill would, with what it has not delivered in its journal.
 PROGRAM = """
     import json, os, sys, xybern
-    from xybern.journal.flusher import Courier
+    from xybern.journal.flusher import JournalFlusher
     if "killed" in sys.argv:
-        Courier.start = lambda self: None
+        JournalFlusher.start = lambda self: None
     with xybern.session(prompt="Sort out ticket 7", user="bo"):
         for agent, action, arguments in json.loads(sys.argv[1]):
             try:

@@ -14,10 +14,6 @@ from xybern.model.access import ROLES, ApiKey, Role
 _role = click.option("--role", type=click.Choice(ROLES, case_sensitive=False), required=True)
 
 
-def _span(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    return None if text is None else span_seconds(text)
-
-
 @click.group()
 def keys() -> None:
     """Create, list and revoke a server's API keys."""
@@ -27,7 +23,7 @@ def keys() -> None:
 @_role
 @click.option("--agents", multiple=True, metavar="GLOBS", help="Limit it to these agents, and reserve their names.")
 @click.option("--name", help="What it is for.")
-@click.option("--expires", callback=_span, metavar="SPAN", help="How long it lasts: 12h, 90d [until it is revoked].")
+@click.option("--expires", type=span_seconds, metavar="SPAN", help="How long it lasts: 12h, 90d [until it is revoked].")
 @database_options
 def create(role: Role, agents: tuple[str, ...], name: str | None, expires: float | None, **where: Any) -> None:
     """Print a new key. It is shown only this once.

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 from xybern import config
-from xybern.cli.options import complete_path, mode_option
+from xybern.cli.options import complete_path, file_option, mode_option
 from xybern.exceptions import ConfigError, missing_extra
 from xybern.model.record import sha256
 from xybern.values.masking import mask_text
@@ -33,12 +33,7 @@ _SAYS_NOTHING = ("index", "main", "__main__", "server", "cli", "dist", "build", 
     "--server", metavar="NAME", help="The name that its tools are pinned under. By default from COMMAND or URL."
 )
 @mode_option
-@click.option(
-    "--charter",
-    metavar="FILE",
-    shell_complete=complete_path,
-    help="The rules. By default those applied to the workspace.",
-)
+@file_option("--charter", help="The rules. By default those applied to the workspace.")
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help=f"How long a held call waits [{_WAIT:g}].")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, shell_complete=complete_path)
 def mcp_proxy(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import click
@@ -42,6 +43,7 @@ def _workspace_name(context: click.Context, option: click.Parameter, name: str |
 
 complete_path = click.Path().shell_complete
 
+file_option = partial(click.option, metavar="FILE", shell_complete=complete_path)
 charter_argument = click.argument(
     "file", shell_complete=complete_path, default=config.CHARTER_FILE, envvar="XYBERN_CHARTER"
 )
@@ -59,12 +61,7 @@ mode_option = click.option(
     help="Act on verdicts, or only record them. By default, as the workspace does.",
 )
 db_option = click.option("--db", metavar="URL", help="postgresql://... or sqlite:///FILE [the embedded workspace's].")
-signing_key_option = click.option(
-    "--signing-key",
-    metavar="FILE",
-    shell_complete=complete_path,
-    help="The ledgers' key [keys/workspace.key in XYBERN_HOME].",
-)
+signing_key_option = file_option("--signing-key", help="The ledgers' key [keys/workspace.key in XYBERN_HOME].")
 _workspace_option = click.option(
     "--workspace", metavar="NAME", callback=_workspace_name, help="Which one, of those in the database [default]."
 )

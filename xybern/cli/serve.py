@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from xybern import config
-from xybern.cli.options import complete_path, database_options
+from xybern.cli.options import database_options, file_option
 from xybern.exceptions import missing_extra
 
 
@@ -31,10 +31,8 @@ def _with_variable(name: str, **settings: Any) -> Callable[[Callable[..., Any]],
 @click.option("--workers", default=1, show_default=True, type=click.IntRange(min=1), help="Processes to serve with.")
 @click.option("--public-url", metavar="URL", help="Where people reach it, if that is through a proxy.")
 @click.option("--trusted-proxies", default="127.0.0.1", show_default=True, help="Whose X-Forwarded headers to believe.")
-@click.option(
-    "--tls-cert", metavar="FILE", shell_complete=complete_path, help="Serve HTTPS with this certificate chain."
-)
-@click.option("--tls-key", metavar="FILE", shell_complete=complete_path, help="Its private key.")
+@file_option("--tls-cert", help="Serve HTTPS with this certificate chain.")
+@file_option("--tls-key", help="Its private key.")
 @_with_variable("--oidc-issuer", metavar="URL", help="Let people sign in through this OpenID Connect provider.")
 @_with_variable("--oidc-client-id", metavar="ID", help="This server's id there.")
 @_with_variable("--oidc-client-secret", metavar="SECRET", help="Its secret, which is best given in the variable.")

@@ -29,8 +29,8 @@ def deliver(journal: Journal, ingest: Ingest) -> bool:
     """
     if not (paths := journal.segments()):
         return True
-    turn = locks.try_lock(os.path.join(journal.folder, "delivery.lock"), os.O_CREAT)
-    if turn is None:
+    lock = locks.try_lock(os.path.join(journal.folder, "delivery.lock"), os.O_CREAT)
+    if lock is None:
         return False
     try:
         # The finished ones go first, so that an outage leaves no new segment each round.
@@ -39,7 +39,7 @@ def deliver(journal: Journal, ingest: Ingest) -> bool:
         for path in unfinished:
             _deliver_finished(path, ingest)
     finally:
-        locks.release(turn)
+        locks.release(lock)
     return True
 
 

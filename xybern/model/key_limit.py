@@ -12,13 +12,9 @@ class KeyLimit(Struct, frozen=True):
     only: tuple[str, ...] = ()  # These are the key's own globs.
     reserved: tuple[str, ...] = ()  # Other keys' globs bind a key that has none.
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (limits are few and small)
     def objection(self, agent: str) -> str | None:
-        return _objection(self, agent)
-
-
-@lru_cache(maxsize=4096)
-def _objection(limit: KeyLimit, agent: str) -> str | None:
-    if name_matcher(limit.only or limit.reserved, agent_key)(agent) == bool(limit.only):
-        return None
-    why = f"it is limited to {', '.join(limit.only)}" if limit.only else "that name is reserved to another key"
-    return f"This API key may not act as {agent}: {why}"
+        if name_matcher(self.only or self.reserved, agent_key)(agent) == bool(self.only):
+            return None
+        why = f"it is limited to {', '.join(self.only)}" if self.only else "that name is reserved to another key"
+        return f"This API key may not act as {agent}: {why}"

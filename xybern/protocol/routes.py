@@ -16,14 +16,13 @@ from xybern.model.access import Role
 from xybern.model.admin import AdminApi
 
 
-class AdminRoute:
-    def __init__(self, name: str, method: str, path: str, role: Role, summary: str, timeout: float = 60) -> None:
-        self.name = name
-        self.method = method
-        self.path = path
-        self.role = role  # This is the least role that may call it.
-        self.summary = summary
-        self.timeout = timeout  # A client waits this many seconds for it.
+class AdminRoute(Struct, dict=True):
+    name: str
+    method: str
+    path: str
+    role: Role  # This is the least role that may call it.
+    summary: str
+    timeout: float = 60  # A client waits this many seconds for it.
 
     @property
     def returns(self) -> Any:

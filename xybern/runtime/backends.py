@@ -42,24 +42,16 @@ class Backend(NamedTuple):
         """Reuse this backend with other settings that it serves. Closing it would wait for the server."""
         if settings.base_url is None:
             return self
-        return self._replace(
-            settings=settings, decision_point=cast("RemoteDecisionPoint", self.decision_point).under(settings)
-        )
+        remote = cast("RemoteDecisionPoint", self.decision_point)
+        return self._replace(settings=settings, decision_point=remote.under(settings))
 
 
 def open_backend(settings: Settings) -> Backend:
     if settings.base_url is None:
         return _embedded_backend(settings, _embedded_home(settings))
-    decision_point = _remote_decision_point(settings)
-    return Backend(
-        settings,
-        settings.base_url,
-        decision_point,
-        decision_point.journal,
-        None,
-        decision_point.state_watch.close,
-        decision_point.glance,
-    )
+    remote = _remote_decision_point(settings)
+    close, wait_for_state = remote.state_watch.close, remote.glance
+    return Backend(settings, settings.base_url, remote, remote.journal, None, close, wait_for_state)
 
 
 def open_working_backend(settings: Settings) -> Backend:

@@ -146,13 +146,10 @@ class ServerStages:
             return _UNKNOWN_HANDOFF
         if self._charter is None:
             return NO_CHARTER if request.enforced else NOTHING_TO_CHECK
-        if self.sent.reported is not None and request.target is None:
-            if (
-                None not in (context.history, self.sent.reported.history)
-                and context.history != self.sent.reported.history
-            ):
+        if (reported := self.sent.reported) is not None and request.target is None:
+            if None not in (context.history, reported.history) and context.history != reported.history:
                 raise Outdated("The session has done something more since the process read its history")
-            return _as_reported(self._charter, request, self.sent.reported)
+            return _as_reported(self._charter, request, reported)
         return self._charter.evaluate(request, context)
 
     def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:

@@ -4,7 +4,6 @@ Spends go when their window has passed. Whatever belongs to a session or a chain
 it for `KEPT_IDLE`, which a daily sweep looks for.
 """
 
-import time
 from collections.abc import Callable
 
 from xybern.model.names import first_id_at
@@ -33,14 +32,7 @@ def prune(workspace: Workspace, seconds: float) -> None:
     with workspace.reading() as tx:
         if workspace.name not in due(tx.sql):
             return
-    deadline = time.monotonic() + seconds
-    while True:
-        with workspace.writing() as tx:
-            now = cautious_now()
-            is_done = _prune_spends(tx, now) & _sweep(tx, now)
-        if is_done or time.monotonic() > deadline:
-            return
-        time.sleep(0.005)  # Other writers get their turn.
+    workspace.write_in_steps(lambda tx: _prune_spends(tx, now := cautious_now()) & _sweep(tx, now), seconds)
 
 
 def _prune_spends(tx: Transaction, now: int) -> bool:

@@ -1,7 +1,8 @@
 """A workspace opens the transactions that this package's other modules work in."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from xybern.model.decision_point import WorkspaceState
@@ -47,6 +48,16 @@ class Workspace:
             agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
             rollups.add(tx, tx.entries)
             tree.append(tx, tx.entries)
+
+    def write_in_steps(self, step: Callable[[Transaction], bool], seconds: float) -> bool:
+        """Repeat `step`, each time in a new transaction, until it says that it is done or the time is up."""
+        deadline = time.monotonic() + seconds
+        while True:
+            with self.writing() as tx:
+                is_done = step(tx)
+            if is_done or time.monotonic() > deadline:
+                return is_done
+            time.sleep(0.005)  # Other writers get their turn.
 
     def state(self, tx: Transaction) -> WorkspaceState:
         """Only what has changed is read, and ended sessions are never copied, since there may be very many."""

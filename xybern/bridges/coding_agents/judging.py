@@ -25,7 +25,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     except OSError as error:
         raise Unreadable(f"The project's folder cannot be entered: {error.strerror}") from None
     _protect_hooks(gate.policy.protection.places, use)
-    origin, site = use.origin, InterceptionPoint(lambda call: call, host.name)
+    origin, point = use.origin, InterceptionPoint(lambda call: call, host.name)
     conversation = Conversation(gate.settings.home, origin.conversation)
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
 
@@ -33,7 +33,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
         """Give the hops that the call's target goes on under."""
         team = Team(None, len(hops))
         call.scope = Scope(call.agent, hops, session, chain, team)
-        drive(gate.admit(site, (call,), {}))
+        drive(gate.admit(point, (call,), {}))
         if call.target is not None:
             hops = team.hops.get(agent_key(call.target), hops)
             conversation.hand(chain, clean_text(call.target), hops)

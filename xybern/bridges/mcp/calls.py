@@ -23,7 +23,7 @@ from xybern.util.bounded_cache import BoundedCache
 from xybern.util.steps import drive
 from xybern.util.text import say, visible
 
-_SITE = InterceptionPoint(lambda call: call, FRAMEWORK)
+_POINT = InterceptionPoint(lambda call: call, FRAMEWORK)
 _NOTICE_EVERY = 5.0
 _NOTICE_STEP = 1e-6  # Progress must rise, and the server's own is still to come.
 
@@ -71,7 +71,7 @@ class ProxiedCall:
         self.session = session
         self.route = route
         self.cancelled = False
-        self.turn = threading.Lock()  # A call is either cancelled or forwarded.
+        self.lock = threading.Lock()  # A call is either cancelled or forwarded.
         self._rounds = rounds
         self._woken = threading.Event()
         self._notices = itertools.count(1)
@@ -101,7 +101,7 @@ class ProxiedCall:
             chain = self._rounds.claim(call.id)
         unchanged = not (call.objection or (call.pin and gate.policy.enforcing))
         call.scope = Scope(session=self.session, chain=chain if unchanged else None)
-        self.permit = drive(gate.admit(_SITE, (call,), {}))
+        self.permit = drive(gate.admit(_POINT, (call,), {}))
         for each in self.permit.decided:
             was_compared = each.verdict in ("allow", "escalate") and each.decision.rule != BuiltIn.TOOL_CHANGED
             if tool and each.request.pin is tool.pin and was_compared:
@@ -116,7 +116,7 @@ class ProxiedCall:
         return self.permit.returned(response)  # type: ignore[no-any-return]
 
     def cancel(self) -> None:
-        with self.turn:
+        with self.lock:
             self.cancelled = True
         self._woken.set()
 

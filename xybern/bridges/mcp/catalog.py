@@ -59,7 +59,7 @@ class Catalog:
         gate, agent = self._gate, self._gate.settings.agent
         if new and gate.registry.governs(agent):
             gate.registry.register(agent, FRAMEWORK, {name: tool.describe for name, tool in new.items()})
-            gate.flusher.journal.append(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
+            gate.journal.append(Profile(clean_text(agent), FRAMEWORK, pins=[tool.pin for tool in new.values()]))
 
 
 def _definitions(entries: list[Any]) -> dict[str, Message]:

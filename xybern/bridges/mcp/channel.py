@@ -8,13 +8,14 @@ from contextlib import suppress
 from xybern.bridges.mcp import messages
 from xybern.bridges.mcp.calls import ProxiedCall, Responder, Rounds
 from xybern.bridges.mcp.catalog import Catalog
-from xybern.bridges.mcp.messages import Change, Id, Message, member, params_of
+from xybern.bridges.mcp.messages import Id, Message, member, params_of
 from xybern.bridges.strict_json import Unreadable
 from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.text import warn
+from xybern.values.results import Filter
 
 _OWN_ID = f"xybern-{os.urandom(4).hex()}-"
 _MAX_PAGES = 100
@@ -133,7 +134,7 @@ class Channel:
         return call
 
     def _conclude(self, call: ProxiedCall, data: bytes) -> None:
-        with call.turn:
+        with call.lock:
             if call.permit.refused or (call.cancelled and self._proxy.enforcing):
                 self._drop(call)
                 if not call.cancelled:
@@ -187,14 +188,14 @@ class Channel:
             self._proxy.task_filters.put(str(task), change)
         return call.finish(message)
 
-    def _filter_of(self, call: ProxiedCall) -> Change | None:
+    def _filter_of(self, call: ProxiedCall) -> Filter | None:
         charter = self._proxy.gate.policy.charter
         for each in call.permit.decided:
             if charter is not None and each.request.enforced:
                 return charter.result_filter(each.request.agent, each.request.action)
         return None
 
-    def _keep_filter(self, id: Id, change: Change | None) -> None:
+    def _keep_filter(self, id: Id, change: Filter | None) -> None:
         if change is None:
             self._filters.pop(id, None)
         else:

@@ -10,7 +10,6 @@ from xybern.values.results import Filter, map_texts
 
 Message = dict[str, Any]
 Id = str | int
-Change = Filter
 
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR, HEADER_MISMATCH = -32700, -32600, -32603, -32020
 META_PREFIX = "io.modelcontextprotocol/"
@@ -97,7 +96,7 @@ def progress(token: object, value: float, text: str) -> Message:
     return {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
 
 
-def reshape(value: Any, change: Change) -> Any:
+def reshape(value: Any, change: Filter) -> Any:
     """Apply `change` to what a model reads in a response, and not to tags, images or a server's own state."""
     if not isinstance(value, dict):
         return value

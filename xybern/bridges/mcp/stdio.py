@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 from xybern.bridges.mcp import messages
@@ -39,8 +39,9 @@ class StdioClient:
         self._reader: threading.Thread | None = None
 
     def serve(self) -> int:
+        stop_now = partial(self._stop, patiently=False)
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: _in_thread(lambda: self._stop(patiently=False)))
+            signal.signal(number, lambda *_: threading.Thread(target=stop_now, daemon=True).start())
         self._hand_over_reading()
         code = self._upstream.run(self)
         unanswered = list(self.channel.unanswered)
@@ -113,7 +114,3 @@ def _on_one_line(data: bytes) -> bytes:
     """To JSON a carriage return is a space, but some servers would start another message there."""
     body = data.removesuffix(b"\n").removesuffix(b"\r")
     return body.replace(b"\r", b" ") + data[len(body) :]
-
-
-def _in_thread(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()

@@ -8,14 +8,13 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult
 
 from xybern.client.http import isolated
 from xybern.client.http.deadline import DeadlineSocket, time_left
-from xybern.client.http.exchange import ServerResponse
+from xybern.client.http.exchange import OutgoingRequest, ServerResponse
 from xybern.client.http.proxies import PORTS, proxy_for
 from xybern.client.http.trust import tls_context
 from xybern.exceptions import ConfigError
@@ -57,18 +56,10 @@ class ServerConnection:
         """Whatever arrives between requests is the server's goodbye, such as a 408."""
         return not self._http.is_closed and not self._socket.has_data()
 
-    def exchange(
-        self,
-        method: str,
-        path: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        deadline: float,
-        wakeup: socket.socket | None,
-    ) -> ServerResponse:
+    def exchange(self, request: OutgoingRequest, deadline: float, wakeup: socket.socket | None) -> ServerResponse:
         """Send a request and read its response. Until that begins, data on `wakeup` interrupts the wait."""
         self._socket.deadline, self._socket.wakeup = deadline, wakeup
-        self._http.request(method, path, body, headers, preload_content=False)
+        self._http.request(request.method, request.path, request.body, request.headers, preload_content=False)
         try:
             self._stream.send_request()
         except OSError:  # A server may refuse, and stop reading, before the end of a long request.

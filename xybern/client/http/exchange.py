@@ -1,6 +1,14 @@
-"""An exchange ends in one of these. They are apart from `connection.py`, so that they do not import urllib3."""
+"""An exchange is made of these. They are apart from `connection.py`, so that they do not import urllib3."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+
+class OutgoingRequest(NamedTuple):
+    method: str
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
 
 
 class ServerResponse(NamedTuple):

@@ -14,7 +14,7 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from xybern._version import __version__
-from xybern.client.http.exchange import ServerResponse
+from xybern.client.http.exchange import OutgoingRequest, ServerResponse
 from xybern.exceptions import XybernError
 from xybern.protocol.wire import ERRORS, PREFIX, Invalid, Problem, TooLarge
 from xybern.util import background, forks
@@ -70,7 +70,7 @@ class Transport:
         headers, refusal = {**self._headers, **(headers or {})}, None
         for pause in (*retries, None):
             try:
-                answer = self._exchange(method, self._path + path, headers, body, deadline, wakeup)
+                answer = self._exchange(OutgoingRequest(method, self._path + path, headers, body), deadline, wakeup)
             except OSError as error:
                 why = error.strerror or str(error) or "timed out"
                 failure: XybernError = Outage(f"The server at {self.base_url} cannot be reached ({why})")
@@ -94,18 +94,10 @@ class Transport:
         for connection in chain.from_iterable(idle.values()):
             connection.close()
 
-    def _exchange(
-        self,
-        method: str,
-        path: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        deadline: float,
-        wakeup: socket.socket | None,
-    ) -> ServerResponse:
+    def _exchange(self, request: OutgoingRequest, deadline: float, wakeup: socket.socket | None) -> ServerResponse:
         connection = self._kept() or self._connect(deadline)
         try:
-            answer = connection.exchange(method, path, headers, body, deadline, wakeup)
+            answer = connection.exchange(request, deadline, wakeup)
         except BaseException as error:
             connection.close()  # Its answer may yet come, and must not be taken for the next one's.
             if isinstance(error, OSError):

@@ -15,23 +15,23 @@ from xybern.util.steps import adrive, drive
 Function = Callable[..., Any]
 
 
-def guarded(function: Function, site: InterceptionPoint) -> Function:
+def guarded(function: Function, point: InterceptionPoint) -> Function:
     if inspect.isasyncgenfunction(function):
-        guard = _guard_async_generator(function, site)
+        guard = _guard_async_generator(function, point)
     elif inspect.isgeneratorfunction(function):
-        guard = _guard_generator(function, site)
+        guard = _guard_generator(function, point)
     elif inspect.iscoroutinefunction(function):
-        guard = _guard_coroutine(function, site)
+        guard = _guard_coroutine(function, point)
     else:
-        guard = _guard_plain(function, site)
+        guard = _guard_plain(function, point)
     return wraps(function)(guard)
 
 
-def _guard_plain(function: Function, site: InterceptionPoint) -> Function:
+def _guard_plain(function: Function, point: InterceptionPoint) -> Function:
     """A call with one step sets its scope directly, which costs far less than `with permit`."""
 
     def guard(*args: Any, **kwargs: Any) -> Any:
-        permit = drive(active.gate().admit(site, args, kwargs))
+        permit = drive(active.gate().admit(point, args, kwargs))
         if permit.refused:
             return permit.reply
         if permit.parameters is not None:
@@ -52,9 +52,9 @@ def _guard_plain(function: Function, site: InterceptionPoint) -> Function:
     return guard
 
 
-def _guard_coroutine(function: Function, site: InterceptionPoint) -> Function:
+def _guard_coroutine(function: Function, point: InterceptionPoint) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> Any:
-        permit = await adrive(active.gate().admit(site, args, kwargs))
+        permit = await adrive(active.gate().admit(point, args, kwargs))
         if permit.refused:
             return permit.reply
         if permit.call is None:
@@ -77,9 +77,9 @@ def _guard_coroutine(function: Function, site: InterceptionPoint) -> Function:
     return guard
 
 
-def _guard_generator(function: Function, site: InterceptionPoint) -> Function:
+def _guard_generator(function: Function, point: InterceptionPoint) -> Function:
     def guard(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        permit = drive(active.gate().admit(site, args, kwargs))
+        permit = drive(active.gate().admit(point, args, kwargs))
         if not permit.refused:
             args, kwargs = permit.parameters or (args, kwargs)
             try:
@@ -118,9 +118,9 @@ def stream(permit: Permit, inner: Generator[Any, Any, Any]) -> Generator[Any, An
             inner.close()
 
 
-def _guard_async_generator(function: Function, site: InterceptionPoint) -> Function:
+def _guard_async_generator(function: Function, point: InterceptionPoint) -> Function:
     async def guard(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        permit = await adrive(active.gate().admit(site, args, kwargs))
+        permit = await adrive(active.gate().admit(point, args, kwargs))
         if permit.refused:
             yield permit.reply
             return

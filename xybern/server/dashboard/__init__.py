@@ -7,16 +7,8 @@ from starlette.staticfiles import StaticFiles
 
 from xybern.server.dashboard import activity, agents, charter, inbox, ledger, notifications, overview, settings
 
-PAGES = (
-    *overview.PAGES,
-    *inbox.PAGES,
-    *activity.PAGES,
-    *agents.PAGES,
-    *charter.PAGES,
-    *ledger.PAGES,
-    *settings.PAGES,
-    *notifications.PAGES,
-)
+_SECTIONS = (overview, inbox, activity, agents, charter, ledger, settings, notifications)
+PAGES = tuple(page for section in _SECTIONS for page in section.PAGES)
 
 
 def routes() -> list[BaseRoute]:

@@ -1,7 +1,6 @@
 """The dashboard's templates show values through these filters."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -94,20 +93,7 @@ def number(value: int | Decimal) -> str:
     return f"{value:,f}" if isinstance(value, Decimal) else f"{value:,}"
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (
-        whole,
-        cautions,
-        is_cut,
-        is_small,
-        as_json,
-        preview,
-        line_by_line,
-        prose,
-        moment,
-        number,
-        counted,
-        duration,
-    )
-}
+_FOR_TEXT = (whole, cautions, line_by_line, prose)
+_FOR_ARGUMENTS = (is_cut, is_small, as_json, preview)
+_FOR_FIGURES = (moment, number, counted, duration)
+FILTERS = {function.__name__: function for function in (*_FOR_TEXT, *_FOR_ARGUMENTS, *_FOR_FIGURES)}

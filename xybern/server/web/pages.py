@@ -83,9 +83,8 @@ class Visit:
         account = self.account = sign_ins.account(self.server_state.store, self.cookie)
         self.known = None
         if account is not None:
-            self.known = Caller(
-                self.server_state.tenant(account.workspace), account.name, account.roles[account.workspace]
-            )
+            tenant = self.server_state.tenant(account.workspace)
+            self.known = Caller(tenant, account.name, account.roles[account.workspace])
 
 
 class Page(NamedTuple):

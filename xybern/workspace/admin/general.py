@@ -72,11 +72,8 @@ class WorkspaceAdmin(LedgerAdmin):
     def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
         with self.workspace.writing() as tx:
             by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
-            if (
-                approved
-                and earlier
-                and any(key.maker == by and key.principal in earlier for key in api_keys.listing(tx))
-            ):
+            their_keys = (key.principal for key in api_keys.listing(tx) if key.maker == by)
+            if approved and not earlier.isdisjoint(their_keys):
                 raise Conflict(f"{by} has already approved {id}, and it needs different people")
             escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
             tx.entries[-1].record.sender = self.key.principal if self.key else None

@@ -1,6 +1,5 @@
 """Decisions' arguments and prompts are erased on request or with age. Each erasure is itself on record."""
 
-import time
 from datetime import timedelta
 from typing import get_args
 
@@ -61,15 +60,8 @@ def expire(workspace: Workspace, seconds: float) -> None:
     with workspace.reading() as tx:
         if workspace.name not in due(tx.sql):
             return
-    deadline = time.monotonic() + seconds
-    while True:
-        with workspace.writing() as tx:
-            if _sweep(tx) < _AT_ONCE:
-                break
-        if time.monotonic() > deadline:
-            return
-        time.sleep(0.005)  # Other writers get their turn.
-    if workspace.store.scrub(min(seconds, TIMEOUT)):  # Until then, the sweep stays due.
+    is_done = workspace.write_in_steps(lambda tx: _sweep(tx) < _AT_ONCE, seconds)
+    if is_done and workspace.store.scrub(min(seconds, TIMEOUT)):  # Until then, the sweep stays due.
         with workspace.writing() as tx:
             pause = min(int((retention(tx) or 0) * 1e5), _LONGEST_PAUSE)
             tx.sql.run("UPDATE retention SET due = ? WHERE workspace = ?", tx.now + pause, tx.workspace)

@@ -21,9 +21,8 @@ def add(tx: Transaction, email: str, role: Role, by: str) -> None:
     tx.sql.insert("people (name, password)", [(name, _NO_PASSWORD)], "ON CONFLICT DO NOTHING")
     if people.password_of(tx.sql, name) != _NO_PASSWORD:  # An invited person can choose any name.
         raise Conflict(f"{name} is the name of an account with a password. Remove that account first.")
-    if not tx.sql.run(
-        "INSERT INTO members VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", tx.workspace, name, role, tx.now
-    ):
+    add_member = "INSERT INTO members VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    if not tx.sql.run(add_member, tx.workspace, name, role, tx.now):
         raise Conflict(f"{name} already belongs to this workspace")
     tx.entries.append(admin_entry("person.add", name, by, {"role": role}))
 

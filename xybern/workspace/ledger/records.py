@@ -43,9 +43,8 @@ def stored_ids(tx: Transaction, ids: Iterable[str]) -> list[str]:
 def prompt_of(tx: Transaction, chain: str | None) -> str | None:
     """Give the person's request, which a chain's first step carries."""
     rows = tx.sql.rows(_SELECT + " AND chain = ? ORDER BY id LIMIT 16", tx.workspace, chain)
-    return next(
-        (entry.content.prompt for entry in map(read_entry, rows) if entry.content and entry.content.prompt), None
-    )
+    contents = (entry.content for entry in map(read_entry, rows))
+    return next((content.prompt for content in contents if content and content.prompt), None)
 
 
 def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
@@ -79,9 +78,8 @@ def tail(tx: Transaction, query: LogQuery, position: int | None) -> Tail:
     end = min(end, position + MAX_PAGE)
     where, values = conditions(query)
     statement = f"{_SELECT} AND position >= ? AND position < ?{where} ORDER BY id"
-    return Tail(
-        [read_entry(row).decision() for row in tx.sql.rows(statement, tx.workspace, position, end, *values)], end
-    )
+    rows = tx.sql.rows(statement, tx.workspace, position, end, *values)
+    return Tail([read_entry(row).decision() for row in rows], end)
 
 
 def conditions(query: LogQuery) -> tuple[str, list[Any]]:

@@ -26,10 +26,6 @@ class Paths:
         self.hops[record.id] = (*above, Hop(record.id, source, target, since))
 
 
-def hops_by_handoff(tx: Transaction, chain: str) -> dict[str, tuple[Hop, ...]]:
-    return Paths(records.handoffs(tx, chain)).hops
-
-
 def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
     """Give the hops above an action taken under this hand-off. There are none if it did not take place."""
     paths: list[tuple[Hop, ...]] = []
@@ -52,7 +48,7 @@ def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> 
         return None
     last = records.find(tx, id).record
     chain = last.chain or ""
-    hops = {agent_key(path[-1].target): path for path in hops_by_handoff(tx, chain).values()}
+    hops = {agent_key(path[-1].target): path for path in Paths(records.handoffs(tx, chain)).hops.values()}
     return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
 
 

@@ -51,24 +51,10 @@ def set_edge(tx: Transaction, allowed: bool, by: str) -> None:
 
 
 def stop(tx: Transaction, kind: StopKind, name: str, reason: str, by: str, termination_scope: str = "") -> None:
-    row = (
-        tx.workspace,
-        kind,
-        agent_key(name) if kind == "agent" else name,
-        reason,
-        termination_scope,
-        revision(tx) + 1,
-        tx.now,
-    )
+    key, change = (agent_key(name), "agent.revoke") if kind == "agent" else (name, "session.kill")
+    row = (tx.workspace, kind, key, reason, termination_scope, revision(tx) + 1, tx.now)
     tx.sql.insert("stops", [row], "ON CONFLICT DO NOTHING")
-    changed(
-        tx,
-        "agent.revoke" if kind == "agent" else "session.kill",
-        name,
-        by,
-        reason=reason,
-        reach=termination_scope or None,
-    )
+    changed(tx, change, name, by, reason=reason, reach=termination_scope or None)
 
 
 def restore(tx: Transaction, name: str, kind: StopKind | None, by: str) -> None:

@@ -64,14 +64,13 @@ def remove(tx: Transaction, id: str, by: str) -> None:
 
 def listing(tx: Transaction) -> list[Destination]:
     statement = "SELECT id, kind, address, gone, delivered, failed, failure FROM destinations WHERE workspace = ?"
+    rows = tx.sql.rows(statement + " ORDER BY added", tx.workspace)
     return [
         Destination(
             *(id, kind, msgspec.json.decode(tx.secrets.decrypt(address), type=Address), bool(gone)),
             *(delivered and to_datetime(delivered), failed and to_datetime(failed), failure),
         )
-        for id, kind, address, gone, delivered, failed, failure in tx.sql.rows(
-            statement + " ORDER BY added", tx.workspace
-        )
+        for id, kind, address, gone, delivered, failed, failure in rows
     ]
 
 
