@@ -12,7 +12,8 @@ from tests.server.fixtures import POSTGRES
 from tests.support import eventually, listed, python, rules
 from tests.support import xybern as cli
 from xybern import auto
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
+from xybern.adapters._core.resuming import BOOKMARK, bookmark, recall
+from xybern.adapters.toolkit.runs import ChainState
 from xybern.gate.calls import AgentRun
 from xybern.gate.context import SCOPE, Scope
 from xybern.gate.gate import InterceptionPoint
@@ -324,7 +325,7 @@ def test_recalled_handoffs_are_judged_again_and_a_bookmark_refills_nothing(place
     mark = guarded(work, InterceptionPoint(lambda: AgentRun("clerk", after=after)))()
     for _ in range(2):
         mark = guarded(
-            work, InterceptionPoint(lambda mark=mark: AgentRun("clerk", saved=Bookmark.read(mark).scope()))
+            work, InterceptionPoint(lambda mark=mark: AgentRun("clerk", saved=Scope.restored(ChainState.read(mark))))
         )()
     assert place.ran == [("block_ip", {})] * 2
     passed = [(each.agent, each.target) for each in place.log(10) if each.target]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
-from xybern.adapters._core.interrupts import bubbled
+from xybern.adapters._core.interrupts import graph_ending
 from xybern.decision import Decision
 from xybern.gate import listeners
 from xybern.gate.calls import ToolCall
@@ -85,7 +85,9 @@ def _protect(function: Any, name: str | None, agent: str | None) -> Any:
         rebuild = partial(signature.rebuild, args, kwargs)
         arguments, receiver = signature.arguments(args, kwargs), signature.receiver(args, kwargs)
         context = {"receiver": function if receiver is None else receiver}
-        return ToolCall(action, arguments, agent, describe=describe, rebuild=rebuild, ending=bubbled, context=context)
+        return ToolCall(
+            action, arguments, agent, describe=describe, rebuild=rebuild, ending=graph_ending, context=context
+        )
 
     def describe() -> Tool:
         return Tool(action, inspect.getdoc(function), signature.schema())

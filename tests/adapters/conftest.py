@@ -30,7 +30,8 @@ def pytest_generate_tests(metafunc):
     names = [name for name in chosen(metafunc.config) if (HERE / name / "driver.py").exists()]
     needs = [need for mark in metafunc.definition.iter_markers("needs") for need in mark.args]
     cases = [{"driver": import_module(f"tests.adapters.{name}.driver")} for name in names]
-    cases = [case for case in cases if set(needs) <= case["driver"].HAS]
+    without = {mark.kwargs.get("without") for mark in metafunc.definition.iter_markers("needs")}
+    cases = [case for case in cases if set(needs) <= case["driver"].HAS and not without & case["driver"].HAS]
     for fixture, offered in (("way", "WAYS"), ("handoff", "HANDOFFS")):
         if fixture in metafunc.fixturenames:
             cases = [case | {fixture: value} for case in cases for value in getattr(case["driver"], offered)]

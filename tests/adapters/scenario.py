@@ -10,6 +10,9 @@ A driver is a module with:
                 "model"    a model asks for calls, so it can be told of a refusal
                 "validators"  it converts an argument to the pydantic model that its parameter names
                 "raising"  under on_refusal="raise", a refusal reaches whoever started the run
+                "elsewhere"  its tools run in another process, where their settings cannot be seen
+                "conversations"  it makes up a conversation's id, and `converse(agent, conversation=None)` runs
+                           `agent` in that conversation or a new one, and returns it
     build(agent, way, handoff=None)
               builds `agent` in the real framework, with only the model scripted, and returns a function that takes
               the person's request and runs it. For "async" that is a coroutine function.

@@ -35,7 +35,7 @@ PROGRAM = "from kit.tools import Tool; Tool('pay', lambda: print('ran')).call({}
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def packages(tmp_path, monkeypatch):
     """A framework, and a package with its adapter, installed."""
     files = {
         "kit/__init__.py": "",
@@ -54,7 +54,7 @@ def site(tmp_path, monkeypatch):
     return tmp_path / "site"
 
 
-def test_an_outside_adapter_loads_through_its_entry_point(site):
+def test_an_outside_adapter_loads_through_its_entry_point(packages):
     done = python(CONNECT + PROGRAM, "enforce", check=False)
     assert (done.stdout, "pay was refused" in done.stderr, "kit 1.0" in done.stderr) == ("", True, True)
     assert any("canary tool was refused" in check["detail"] for check in listed("doctor"))
@@ -62,14 +62,14 @@ def test_an_outside_adapter_loads_through_its_entry_point(site):
 
 @pytest.mark.parametrize("imported_first", [False, True])
 @pytest.mark.parametrize("release", ["drops the method", "renames a parameter", "drops the module"])
-def test_a_hook_that_no_longer_fits_warns_observe_and_stops_enforce(site, release, imported_first):
+def test_a_hook_that_no_longer_fits_warns_observe_and_stops_enforce(packages, release, imported_first):
     program = PROGRAM
     if release == "drops the module":
-        (site / "kit/tools.py").rename(site / "kit/moved.py")
+        (packages / "kit/tools.py").rename(packages / "kit/moved.py")
         program = PROGRAM.replace("tools", "moved")
     else:
         old, new = ("call", "use") if release == "drops the method" else ("arguments", "values")
-        (site / "kit/tools.py").write_text(textwrap.dedent(KIT.replace(old, new)))
+        (packages / "kit/tools.py").write_text(textwrap.dedent(KIT.replace(old, new)))
         program = PROGRAM.replace(old, new)
     source = program.split(";")[0] + "\n" + CONNECT + program if imported_first else CONNECT + program
 
@@ -82,8 +82,8 @@ def test_a_hook_that_no_longer_fits_warns_observe_and_stops_enforce(site, releas
     assert (doctor.returncode, "Tool.call" in gaps[0]) == (1, True)
 
 
-def test_a_connect_that_a_misfit_stops_leaves_the_earlier_connection_working(site):
-    (site / "kit/tools.py").write_text(textwrap.dedent(KIT.replace("call", "use")))
+def test_a_connect_that_a_misfit_stops_leaves_the_earlier_connection_working(packages):
+    (packages / "kit/tools.py").write_text(textwrap.dedent(KIT.replace("call", "use")))
     done = python("""
         import kit.tools, os, xybern
         xybern.auto.connect(agent="first")
@@ -99,18 +99,18 @@ def test_a_connect_that_a_misfit_stops_leaves_the_earlier_connection_working(sit
     assert [(decision["agent"], decision["enforced"]) for decision in listed("log")] == [("first", False)]
 
 
-def test_doctor_catches_a_hook_that_fits_but_is_bypassed(site):
-    (site / "kit_adapter.py").write_text(textwrap.dedent(ADAPTER.replace(".call({})", ".function()")))
+def test_doctor_catches_a_hook_that_fits_but_is_bypassed(packages):
+    (packages / "kit_adapter.py").write_text(textwrap.dedent(ADAPTER.replace(".call({})", ".function()")))
     doctor = xybern("doctor", check=False)
     assert (doctor.returncode, "should have been refused ran" in doctor.stdout) == (1, True)
 
 
-def test_a_users_own_module_is_not_taken_for_the_framework(site):
+def test_a_users_own_module_is_not_taken_for_the_framework(packages):
     Path("kit.py").write_text("mine = True\n")
     done = python(CONNECT + "import kit; print(kit.mine, type(kit.__loader__).__name__)", "enforce")
     assert (done.stdout, "warning" in done.stderr) == ("True SourceFileLoader\n", False)
 
 
-def test_a_reloaded_module_is_governed_again(site):
+def test_a_reloaded_module_is_governed_again(packages):
     reload = "import importlib, kit.tools; importlib.reload(kit.tools)\n"
     assert "pay was refused" in python(CONNECT + reload + PROGRAM, "enforce", check=False).stderr

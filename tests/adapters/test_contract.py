@@ -2,7 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +22,10 @@ LOGS_STAY_HOME = rules("""
       - {action: export_logs, unless: {args.destination: home}, then: block, reason: Logs stay home}
 """)
 HOLD = rules("rules: [{action: block_ip, then: escalate}]")
+ONCE_AND_NO_EXPORT_AFTER = rules("""
+    rules: [{action: export_logs, when: {session.did: {has: block_ip}}, then: block}]
+    budgets: [{action: block_ip, max: 1, per: session}]
+""")
 ONLY_THE_LEAD = rules("""
     handoffs:
       - {to: responder, from: [lead], reason: Only the lead, lend: {actions: [block_ip], max_actions: 1}}
@@ -172,7 +176,7 @@ def writer(base_dir=None):
     return write_file
 
 
-@needs("model")
+@needs("model", without="elsewhere")
 @pytest.mark.parametrize("rooted", [False, True])
 def test_a_relative_path_starts_from_the_tools_root_or_else_the_working_folder(driver, govern, tmp_path, rooted):
     root = tmp_path / "root" if rooted else Path.cwd()
@@ -184,7 +188,7 @@ def test_a_relative_path_starts_from_the_tools_root_or_else_the_working_folder(d
     assert ((root / "prod/a").exists(), (root / "b").exists()) == (False, True)
 
 
-@needs("model")
+@needs("model", without="elsewhere")
 def test_an_approval_is_for_one_instance_of_a_tool_and_survives_its_being_built_again(driver, govern):
     dropped = []
 
@@ -204,6 +208,43 @@ def test_an_approval_is_for_one_instance_of_a_tool_and_survives_its_being_built_
     attempt("prod")
     attempt("staging")
     assert dropped == ["staging"]
+
+
+@pytest.mark.parametrize("in_block", [True, False])
+def test_a_run_that_is_retried_after_approval_spends_it(driver, govern, tools, in_block):
+    govern(HOLD, on_refusal="tell", escalation_wait=0)
+
+    def attempt():
+        with xybern.session(user="ana") if in_block else nullcontext(), suppress(PolicyBlocked):
+            run(driver, tools.agent(BLOCK), driver.WAYS[0])
+
+    attempt()
+    govern.answer()
+    attempt()
+    attempt()
+    assert tools.ran == ["block_ip"]
+
+
+def test_two_runs_in_one_session_share_its_budgets_and_history(driver, govern, tools):
+    govern(ONCE_AND_NO_EXPORT_AFTER, on_refusal="tell")
+    with xybern.session(user="ana"):
+        for call in (BLOCK, BLOCK, EXPORT):
+            with suppress(PolicyBlocked):
+                run(driver, tools.agent(call), driver.WAYS[0])
+    assert (tools.ran, [verdict for _, verdict in govern.verdicts()]) == (["block_ip"], ["allow", "block", "block"])
+
+
+@needs("conversations")
+def test_a_conversation_that_goes_on_in_another_block_keeps_its_history(driver, govern, tools):
+    govern(ONCE_AND_NO_EXPORT_AFTER, on_refusal="tell")
+    with xybern.session(user="ana"):
+        conversation = driver.converse(tools.agent(BLOCK))
+    with xybern.session(user="ana"):
+        driver.converse(tools.agent(EXPORT), conversation)
+    assert tools.ran == ["block_ip"]
+    with xybern.session(user="ana"):
+        driver.converse(tools.agent(EXPORT))
+    assert tools.ran == ["block_ip", "export_logs"]
 
 
 @needs("model")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xybern.adapters._core.parameters import of_model
+from xybern.adapters._core.parameters import of_function, of_model
 
 NAMES = st.sampled_from("abcd")
 
@@ -26,3 +26,11 @@ def test_we_judge_what_pydantic_would_give_the_tool(fields, by_name, sent):
 def test_context_is_never_an_argument_and_extras_are_only_where_the_tool_may_read_them(as_declared, received):
     model = pydantic.create_model("Model", a=(int, 1), state=(dict, ...))
     assert of_model(model, {"state"}).received({"state": {}, "extra": 2}, as_declared) == received
+
+
+def test_extra_positional_arguments_keep_their_own_name_and_fill_no_keyword():
+    def remove(first, *paths, force=False):
+        pass
+
+    bound = of_function(remove).bound(("a", "b"), {})
+    assert bound == {"first": "a", "paths": ("b",), "force": False}

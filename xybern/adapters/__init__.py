@@ -1,16 +1,8 @@
-"""One small module for each framework. An adapter translates; it never decides.
+"""Each framework has one adapter here. An adapter translates, and never decides.
 
-The modules that are not named for a framework are shared:
-
-Declaring   contract, catalog, distributions
-Attaching   attach, patching, wrappers, canary
-Reading     parameters, validators, functions, messages, shapes
-Placing     contexts, holdings, folders, addresses
-Following   workflows, resuming, actors, bubbling
+This module has what an adapter declares. `toolkit` has the rest of the API, which `connect()` does not load.
 """
 
-from xybern.adapters._core.contract import Adapter, Discovery, Found, Framework, Guard, Patch
-from xybern.gate.calls import AgentRun, ToolCall
+from xybern.adapters._core.contract import Adapter, Discovery, Found, Framework, Function, Guard, Patch
+from xybern.gate.calls import AgentRun, Call, Ending, ToolCall
 from xybern.model.agents import Tool
-
-__all__ = ["Adapter", "AgentRun", "Discovery", "Found", "Framework", "Guard", "Patch", "Tool", "ToolCall"]

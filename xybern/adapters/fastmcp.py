@@ -6,15 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Adapter, Discovery, Guard, Patch, ToolCall
-from xybern.adapters._core import validators
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.wrappers import unwrapping
+from xybern.adapters import Adapter, Discovery, Function, Guard, Patch, ToolCall
 from xybern.adapters.mcp import calls, find, functions
-from xybern.gate.context import SCOPE, within
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
-from xybern.util.bounded_cache import BoundedCache
+from xybern.adapters.toolkit.calls import BoundedCache, validators
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, unwrapping
+from xybern.adapters.toolkit.runs import SCOPE, within
 
 _queued = BoundedCache()  # the scope of each background task, by its key
 

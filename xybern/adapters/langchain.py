@@ -8,16 +8,19 @@ from weakref import finalize
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.interrupts import bubbled
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.adapters._core.results import Change, map_parts
-from xybern.gate.calls import Ending, Parameters
-from xybern.gate.validation import Validation
-from xybern.values.results import map_texts
+from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    Parameters,
+    ToolParameters,
+    Validation,
+    map_parts,
+    map_texts,
+    parameters,
+    validators,
+)
+from xybern.adapters.toolkit.runs import graph_ending, last_request
 
 _by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
 _NONE: frozenset[str] = frozenset()
@@ -46,7 +49,7 @@ def thread_of(config: Mapping[str, Any] | None) -> str | None:
 def ending(end: Any) -> Ending | None:
     if not isinstance(end, Exception):
         return "failed" if type(end).__name__ == "ToolMessage" and end.status == "error" else None
-    return bubbled(end)
+    return graph_ending(end)
 
 
 class _Use(Struct):
@@ -127,7 +130,7 @@ def _read_ainvoke(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
 
 def _read_executor(executor: Any, /, input: Any, config: Any = None, **_: Any) -> AgentRun:
     request = partial(last_request, input.get("input") if isinstance(input, Mapping) else input)
-    return AgentRun(executor.name, request=request, conversation=thread_of(config), ending=bubbled)
+    return AgentRun(executor.name, request=request, conversation=thread_of(config), ending=graph_ending)
 
 
 def _find_in_executor(executor: Any) -> list[Found]:
@@ -207,7 +210,7 @@ def _of_class(kind: Any, injected: frozenset[str]) -> ToolParameters:
     return parameters.of_function(kind._run, {*injected, "self", "run_manager"})
 
 
-def _reshape(result: Any, change: Change) -> Any:
+def _reshape(result: Any, change: Filter) -> Any:
     """Of a message, the model reads only the content; of a command, only the tool's messages in it."""
     kind = type(result).__name__
     if kind == "ToolMessage":
@@ -224,7 +227,7 @@ def _reshape(result: Any, change: Change) -> Any:
     return map_texts(result, change)
 
 
-def _reshape_if_the_tools(message: Any, change: Change) -> Any:
+def _reshape_if_the_tools(message: Any, change: Filter) -> Any:
     return _reshape(message, change) if hasattr(message, "tool_call_id") else message
 
 

@@ -9,15 +9,10 @@ from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Tool, ToolCall
-from xybern.adapters._core import parameters, workflows
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import text_of
-from xybern.adapters._core.wrappers import guarded_context
-from xybern.gate.calls import Ending
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
+from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Function, Guard, Tool, ToolCall
+from xybern.adapters.toolkit.calls import Context, parameters
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, guarded_context
+from xybern.adapters.toolkit.runs import text_of, workflows
 
 # The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
 _PASSING_ON = re.compile(
@@ -26,8 +21,8 @@ _PASSING_ON = re.compile(
 )
 
 
-def _guard_toolset(call_tool: Function, site: InterceptionPoint) -> Function:
-    return call_tool if _PASSING_ON.fullmatch(call_tool.__module__ or "") else guarded(call_tool, site)
+def _guard_toolset(call_tool: Function, point: InterceptionPoint) -> Function:
+    return call_tool if _PASSING_ON.fullmatch(call_tool.__module__ or "") else guarded(call_tool, point)
 
 
 def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) -> ToolCall:
@@ -41,6 +36,7 @@ def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) 
         rebuild=lambda judged: ((toolset, name, judged, ctx, tool), {}),
         id=ctx.tool_call_id,
         conversation=ctx.conversation_id,
+        conversation_is_generated=True,  # If the run was given an id, it is in that conversation already.
         tell=_fail if ctx.tool_call_id else None,
         ending=_ending,
     )
@@ -62,6 +58,7 @@ def _read_output_function(
         args,
         describe=lambda: Tool(function_schema.name, function_schema.description, function_schema.json_schema),
         conversation=run_context.conversation_id,
+        conversation_is_generated=True,
         tell=None if wrap_validation_errors else _ask_again,
     )
 
@@ -101,9 +98,9 @@ def _read_graph(iterator: Any, /, first_task: Any) -> AgentRun:
     return workflows.as_stage(AgentRun(None, request=partial(text_of, first_task.inputs)))
 
 
-def _guard_graph(iter_graph: Function, site: InterceptionPoint) -> Function:
+def _guard_graph(iter_graph: Function, point: InterceptionPoint) -> Function:
     """An agent's own loop is a graph too, and is left as it is."""
-    guard = guarded(iter_graph, site)
+    guard = guarded(iter_graph, point)
 
     @wraps(iter_graph)
     def unless_an_agents(iterator: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,8 +114,8 @@ def _read_realtime(agent: Any, /, model: Any, **options: Any) -> AgentRun:
     return _read_run(agent, **options)
 
 
-def _guard_iter(function: Function, site: InterceptionPoint) -> Function:
-    guard = guarded_context(function, site)
+def _guard_iter(function: Function, point: InterceptionPoint) -> Function:
+    guard = guarded_context(function, point)
 
     @wraps(function)
     def named_first(agent: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,13 +5,9 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import once_for_each
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.gate.context import SCOPE
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import Context, ToolParameters, once_for_each, parameters
+from xybern.adapters.toolkit.runs import SCOPE
 
 _IN_RUN = object()  # the state of a run's scope: a model is asking
 _FINAL_ANSWER = "final_answer"

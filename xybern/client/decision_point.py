@@ -27,7 +27,7 @@ from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.model.record import Line, sha256, to_json
-from xybern.model.request import Context, History, Request, Trail
+from xybern.model.request import ChainState, Context, History, Request
 from xybern.protocol.wire import DecisionRequest, DecisionResponse, Reported, StaleCharter
 from xybern.util.text import warn
 from xybern.values.form import encode
@@ -108,12 +108,12 @@ class RemoteDecisionPoint:
             is_brief = self._settings.mode == "observe" or self.state_cache.was_silent
             self.state_watch.sync(time.monotonic() + (min(timeout, _BRIEFLY) if is_brief else timeout), retries=(0.0,))
 
-    def trail(self, session: str) -> Trail | None:
+    def trail(self, session: str) -> ChainState | None:
         if not self._is_enforcing():
             return None
         deadline, query = time.monotonic() + self._settings.timeout, {"session": session}
         self._catch_up(deadline)
-        return self._request(deadline, lambda: self._transport.get("/trail", query, Trail | None, deadline))  # type: ignore[arg-type]
+        return self._request(deadline, lambda: self._transport.get("/trail", query, ChainState | None, deadline))  # type: ignore[arg-type]
 
     def history(self, request: Request) -> History | None:
         if not request.enforced:

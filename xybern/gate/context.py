@@ -17,7 +17,7 @@ from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.gate.blocks import Block, Daemon, WebRequest
 from xybern.model.decided import Decided
 from xybern.model.names import agent_key, chain_id, random_id
-from xybern.model.request import Hop
+from xybern.model.request import ChainState, Hop, merged
 from xybern.util import forks
 from xybern.values.form import clean_text
 
@@ -69,8 +69,16 @@ class Chain(Struct, eq=False):
     first_handed: dict[tuple[str, str], float] = {}
 
     @classmethod
-    def continued(cls, prompt: str | None, id: str, steps_taken: int) -> Chain:
-        return cls(prompt, id, itertools.count(steps_taken + 1))
+    def restored(cls, state: ChainState) -> Chain:
+        hops = reversed(merged(state.hops.values()))  # Of two hops between the same agents, the first counts.
+        since = {(agent_key(hop.source), agent_key(hop.target)): hop.since for hop in hops}
+        since |= {(source, target): time for source, target, time in state.first_handed}
+        return cls(state.prompt, state.chain, itertools.count(state.steps + 1), since)
+
+    def state(self, hops: dict[str, tuple[Hop, ...]]) -> ChainState:
+        """This sets a step aside for whoever goes on with it. It leaves out the prompt, since others store it."""
+        since = [(*pair, time) for pair, time in self.first_handed.items()]
+        return ChainState(self.id, next(self.steps) - 1, None, hops, since)
 
 
 class Team:
@@ -107,6 +115,19 @@ class Scope(Struct, frozen=True):
     active_call: ActiveCall | None = None  # the tool call directly round this code
     state: Any = None  # whatever the adapter keeps for the run directly round this code
 
+    @classmethod
+    def restored(cls, state: ChainState) -> Scope:
+        """This has the chain and team that a paused run goes on with."""
+        team = Team(None, 0)
+        team.hops.update(state.hops)
+        return cls(chain=Chain.restored(state), team=team)
+
+    def carried(self) -> ChainState:
+        """This is what another process needs to do work for this code. See `carried_on`."""
+        session, agent = self.vouched().session or _process, self.agent and clean_text(self.agent)
+        state = (self.chain or Chain()).state({agent_key(agent or ""): self.hops})
+        return replace(state, agent=agent, user=session.user, visitor=session.visitor)
+
     def member(self, agent: str) -> Scope:
         """Where another agent of this team stands, for a framework that gives only its name."""
         return Scope(agent, self.team.hops.get(agent_key(agent), self.hops) if self.team else self.hops)
@@ -114,7 +135,7 @@ class Scope(Struct, frozen=True):
     def in_conversation(self, id: str | None, is_generated: bool = False) -> Scope:
         """Data can pass between the runs in one `session()` block, so a conversation there shares its history."""
         session = self.session or _process
-        if id is None or session.is_conversation:
+        if id is None or session.is_conversation or session.linked is not None:
             return self
         block = session.id if session.origin is Origin.BLOCK else None
         if block is not None and is_generated:
@@ -169,6 +190,15 @@ def within(scope: Scope) -> Iterator[None]:
 
 
 @contextmanager
+def carried_on(state: ChainState, session: Session | None) -> Iterator[None]:
+    """This does work that another process has sent, in its chain, under its grants and for its user."""
+    block = Block(state.user, WebRequest(state.visitor))
+    session = session and replace(session, user=state.user, block=block)
+    with block, within(Scope(state.agent, state.agent_hops, session, Chain.restored(state))):
+        yield
+
+
+@contextmanager
 def new_session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
     """What it does not name, the user or the conversation, it takes from an open session round it."""
     scope = SCOPE.get().vouched()
@@ -178,7 +208,7 @@ def new_session(prompt: str | None = None, user: str | None = None, id: str | No
     if id is not None:
         session = Session(_checked_id(id), Origin.EXPLICIT, name, block)
     elif _goes_on(outer, name):
-        session = Session(outer.id, outer.origin, name, block)
+        session = replace(outer, user=name, block=block, daemon=None)
     elif outer.origin is Origin.REQUEST and isinstance(outer.block, WebRequest) and outer.block.is_for(name):
         session = Session(outer.id, Origin.BLOCK, name, block)
     else:

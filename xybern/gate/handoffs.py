@@ -8,7 +8,7 @@ from xybern.gate.pipeline import Authorization, Pipeline
 from xybern.gate.registry import AgentRegistry
 from xybern.model.decided import Decided
 from xybern.model.names import agent_key
-from xybern.model.request import Hop, Trail, merged
+from xybern.model.request import ChainState, Hop, merged
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.steps import Blocking, Steps
 from xybern.values.form import clean_text
@@ -121,10 +121,10 @@ class Handoffs:
         earlier: Scope | None = run.saved or self._last_runs.get(run.conversation or run.id)
         if earlier is None and run.conversation is not None:
             named = outer.session if outer.session and outer.session.origin is Origin.EXPLICIT else None
-            trail: Trail | None = yield Blocking(
+            trail: ChainState | None = yield Blocking(
                 self._pipeline.decision_point.trail, named.id if named else run.conversation
             )
-            earlier = _scope_from(trail) if trail else None
+            earlier = Scope.restored(trail) if trail else None
         if earlier is None or earlier.team is None or earlier.chain is None:
             return None
         earlier.team.ended = None  # the next action finds out for itself
@@ -157,11 +157,3 @@ def _claim_transfer(team: Team, target: str, sources: set[str]) -> tuple[str, Ho
                 continue
             return source, hops
     return None
-
-
-def _scope_from(trail: Trail) -> Scope:
-    chain, team = Chain.continued(trail.prompt, trail.chain, trail.steps), Team(None, 0)
-    team.hops.update(trail.hops)
-    for hop in merged(trail.hops.values()):
-        chain.first_handed[agent_key(hop.source), agent_key(hop.target)] = hop.since
-    return Scope(chain=chain, team=team)

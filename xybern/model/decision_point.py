@@ -16,7 +16,7 @@ from xybern.model.evaluation import BuiltIn, Evaluation, Mode, refusal
 from xybern.model.key_limit import KeyLimit
 from xybern.model.names import agent_key
 from xybern.model.record import Line
-from xybern.model.request import Context, History, Request, Trail
+from xybern.model.request import ChainState, Context, History, Request
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -101,7 +101,7 @@ class DecisionPoint(Protocol):
     def sync(self) -> None:
         """Try to confirm the standing. May block."""
 
-    def trail(self, session: str) -> Trail | None:
+    def trail(self, session: str) -> ChainState | None:
         """The latest chain of a session. May block."""
 
     def history(self, request: Request) -> History | None:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from xybern.model.access import ApiKey
 from xybern.model.agents import Pin
+from xybern.model.names import agent_key
 from xybern.model.record import Content, Signature
 
 Kind = Literal["action", "handoff"]
@@ -33,13 +35,36 @@ class History(Struct, frozen=True):
     chain: frozenset[str] = frozenset()
 
 
-class Trail(Struct, frozen=True):
-    """Where a chain had got to, so that a paused run can go on under the same grants in another process."""
+class ChainState(Struct, frozen=True, omit_defaults=True):
+    """This says how far a chain has got, so that it can go on later or elsewhere under the same grants."""
 
     chain: str
-    steps: int
+    steps: int  # The chain has taken this many.
     prompt: str | None
-    hops: dict[str, tuple[Hop, ...]]  # by the key of each agent that was handed work
+    hops: dict[str, tuple[Hop, ...]]  # These are listed by the key of each agent that was handed work.
+    first_handed: list[tuple[str, str, float]] = []  # Each pair of agents has the time of its first hand-off.
+    agent: str | None = None  # This agent goes on with the work.
+    user: str | None = None
+    visitor: str | None = None  # See `Session.visitor`.
+    # Each part of a workflow has the agents whose work it passes on.
+    holders: dict[str, list[tuple[str | None, tuple[Hop, ...]]]] = {}
+
+    @classmethod
+    def read(cls, text: str | bytes) -> "ChainState":
+        """This also reads the bookmarks, Celery headers and hook files that release 0.1 wrote."""
+        saved = msgspec.json.decode(text, type=dict[str, Any])
+        saved.setdefault("steps", saved.get("next_step", saved.get("step", 1)) - 1)
+        agent = saved.setdefault("agent", saved.get("target"))
+        if not isinstance(hops := saved.get("hops", []), dict):
+            saved["hops"] = {agent_key(agent or ""): hops}
+        return msgspec.convert({"prompt": None} | saved, cls)
+
+    def written(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @property
+    def agent_hops(self) -> tuple[Hop, ...]:
+        return self.hops.get(agent_key(self.agent or ""), ())
 
 
 class Binding(Struct, frozen=True):

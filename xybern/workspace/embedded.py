@@ -16,7 +16,7 @@ from xybern.model.decided import Decided
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import Evaluation
 from xybern.model.record import Line
-from xybern.model.request import Context, History, Request, Trail
+from xybern.model.request import ChainState, Context, History, Request
 from xybern.util import forks
 from xybern.util.files import private_folder
 from xybern.workspace import ingest, pruning
@@ -65,7 +65,7 @@ class EmbeddedDecisionPoint:
     def sync(self) -> None:
         """Do nothing, since the state is read afresh each time."""
 
-    def trail(self, session: str) -> Trail | None:
+    def trail(self, session: str) -> ChainState | None:
         self.catch_up()
         with self.workspace.reading() as tx:
             return chains.latest_trail(tx, session)

@@ -9,7 +9,7 @@ from ag2.tools.subagents import background_agent_tool
 
 WAYS = ["async"]
 HANDOFFS = ["nested", "as_tool", "background"]
-HAS = {"agents", "prompt", "model", "raising", "validators"}
+HAS = {"agents", "prompt", "model", "raising", "validators", "conversations"}
 
 
 class Listening(BaseMiddleware):
@@ -57,3 +57,7 @@ def build(agent, way, handoff=None):
         return reply
 
     return run
+
+
+def converse(agent, conversation=None):
+    return asyncio.run(agent_of(agent).ask("Go", stream=conversation)).context.stream

@@ -9,7 +9,7 @@ from agno.workflow import Step, Workflow
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "team", "broadcast", "workflow"]
-HAS = {"agents", "prompt", "model", "raising", "validators"}
+HAS = {"agents", "prompt", "model", "raising", "validators", "conversations"}
 
 _ids = count()
 
@@ -79,3 +79,7 @@ def build(agent, way, handoff=None):
         return await runnable.arun(prompt)
 
     return arun if way == "async" else runnable.run
+
+
+def converse(agent, conversation=None):
+    return agent_of(agent).run("Go", session_id=conversation).session_id

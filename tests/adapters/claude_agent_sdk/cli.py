@@ -3,6 +3,7 @@
 import asyncio
 import json
 from itertools import count
+from uuid import uuid4
 
 from claude_agent_sdk import Transport
 
@@ -16,6 +17,7 @@ class Cli(Transport):
         self.agents, self.asks_permission = list(agents), asks_permission
         self.out, self.answers, self.ids, self.turns = asyncio.Queue(), {}, count(), []
         self.hooks, self.stopped, self.serving = {}, False, False
+        self.session_id = str(uuid4())
 
     async def connect(self):
         pass
@@ -51,7 +53,7 @@ class Cli(Transport):
 
     async def fire(self, name, **event):
         """What the hooks said, which run side by side."""
-        event |= {"hook_event_name": name, "session_id": "conversation-1", "cwd": "/project"}
+        event |= {"hook_event_name": name, "session_id": self.session_id, "cwd": "/project"}
         ids = [id for matcher in self.hooks.get(name, []) for id in matcher["hookCallbackIds"]]
         asked = {"input": event, "tool_use_id": event.get("tool_use_id")}
         answers = await asyncio.gather(*(self.ask("hook_callback", callback_id=id, **asked) for id in ids))
@@ -64,7 +66,7 @@ class Cli(Transport):
             await self.fire("UserPromptSubmit", prompt=prompt)
             await self.play(agent, {"agent_type": agent.name} if agent.name else {})
         finally:
-            self.out.put_nowait(RESULT | {"num_turns": 1, "session_id": "conversation-1"})
+            self.out.put_nowait(RESULT | {"num_turns": 1, "session_id": self.session_id})
 
     async def play(self, agent, who):
         spawn = [("Agent", {"subagent_type": agent.hands_to.name, "prompt": "Contain it."})] if agent.hands_to else []

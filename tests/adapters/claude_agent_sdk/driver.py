@@ -6,7 +6,7 @@ from tests.adapters.claude_agent_sdk.cli import Cli
 
 WAYS = ["async"]
 HANDOFFS = ["nested"]
-HAS = {"prompt", "model", "raising"}  # tools live in the CLI, which does not say what they are
+HAS = {"prompt", "model", "raising", "elsewhere"}  # tools live in the CLI, which does not say what they are
 
 
 def build(agent, way, handoff=None):

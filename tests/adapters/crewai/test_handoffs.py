@@ -13,7 +13,7 @@ from crewai.tools import tool
 
 from tests.adapters import scenario
 from tests.adapters.crewai.driver import agent_of, build, crew_of, scripted, task_for
-from tests.adapters.crewai.test_paths import kick_off
+from tests.adapters.crewai.test_crewai import kick_off
 from tests.adapters.kits import handoffs
 from tests.adapters.test_contract import BLOCK, EXPORT, ONLY_THE_LEAD
 from tests.support import rules

@@ -15,7 +15,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 import xybern
 from tests.adapters.kits import LENT_ONCE, handoffs
 from tests.adapters.langchain.driver import Scripted, agent_of, as_tool, graph_of, request
-from tests.adapters.langchain.test_paths import BLOCK, EXPORT, GRANT, THREAD
+from tests.adapters.langchain.test_langchain import BLOCK, EXPORT, GRANT, THREAD
 from tests.adapters.scenario import IP, Agent
 from xybern import PolicyBlocked, PolicyEscalated, auto
 from xybern.runtime import connection

@@ -4,7 +4,7 @@ from pydantic_ai.models.function import FunctionModel
 
 WAYS = ["sync", "async"]
 HANDOFFS = ["nested", "output"]
-HAS = {"agents", "prompt", "model", "raising", "validators"}
+HAS = {"agents", "prompt", "model", "raising", "validators", "conversations"}
 
 
 def scripted(calls, told):
@@ -42,3 +42,7 @@ def build(agent, way, handoff=None):
         else:
             built = agent_of(agent, ("delegate", {"task": "Contain it."}), [delegate])
     return built.run if way == "async" else built.run_sync
+
+
+def converse(agent, conversation=None):
+    return agent_of(agent).run_sync("Go", message_history=conversation).all_messages()

@@ -1,1 +1,1 @@
-"""These modules attach adapters and hold what they share. Adapters import them through `xybern.adapters`."""
+"""These modules attach adapters and hold what they share. Adapters import them through `xybern.adapters.toolkit`."""

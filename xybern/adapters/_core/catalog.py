@@ -78,7 +78,7 @@ _BUILT_IN = (
     ),
     Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "hand-offs from other processes")),
     Framework("celery", "celery", ("celery",), "xybern.adapters.celery", ("Celery workers that are not connected",)),
-    Framework("fastapi", "fastapi", ("fastapi", "fastapi-slim"), "xybern.adapters.web.fastapi"),
+    Framework("fastapi", "fastapi", ("fastapi", "fastapi-slim"), "xybern.adapters.fastapi"),
     Framework(
         "claude-agent-sdk",
         "claude_agent_sdk",

@@ -4,7 +4,7 @@ from xybern.adapters._core.results import kinds_of
 from xybern.gate.calls import Ending
 
 
-def bubbled(end: object) -> Ending | None:
+def graph_ending(end: object) -> Ending | None:
     if not isinstance(end, Exception):
         return None
     kinds = kinds_of(end)

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from xybern.gate.instrument.signatures import FunctionSignature
+
 _MISSING: Any = object()
 _MAPPINGS = (dict, Mapping)  # the first is far quicker to recognise
 _REWRITING = re.compile(r"'function-|'(str_)?(to|strip)_|'post_init'|'custom_init': True")
@@ -29,7 +31,9 @@ class ToolParameters:
         closed: bool = False,
         rewritten: bool = False,
         takes_any_key: bool = False,
+        signature: FunctionSignature | None = None,
     ) -> None:
+        self.signature = signature
         self.declared = declared
         self.injected = injected  # context from the framework, which is no argument
         self.closed = closed  # whether keys that are not declared are dropped on the way to the tool
@@ -89,14 +93,13 @@ class ToolParameters:
                 arguments[name] = value
 
     def bound(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        """Like `received`, for a call that may give arguments by position."""
-        if not args:
-            return self.received(kwargs)
-        names = [parameter.name for parameter in self.declared] or [self.first]
-        named = dict(zip(names, args, strict=False))
-        rest = {"args": args[len(names) :]} if len(args) > len(names) else {}
-        taken = {*named, *rest}
-        return self.received(named | rest | {f"**{k}" if k in taken else k: v for k, v in kwargs.items()})
+        """This is like `received`, for a call that may give arguments by position."""
+        if args and self.signature is not None and self.declared:
+            named = self.signature.arguments(args, dict(kwargs))
+            return self.received({name: value for name, value in named.items() if not _is_field(value)})
+        names = [parameter.name for parameter in self.declared] or [self.first]  # A schema has only its order.
+        named = dict(zip(names, args, strict=False)) | ({"args": args[len(names) :]} if args[len(names) :] else {})
+        return self.received(named | {f"**{k}" if k in named else k: v for k, v in kwargs.items()} if args else kwargs)
 
     def given(self, received: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
         """The reverse: input that leads to `received`, with the injected context of `original`."""
@@ -125,16 +128,9 @@ def of_model(model: Any, injected: Collection[str] = ()) -> ToolParameters:
 
 
 def of_function(function: Callable[..., Any], injected: Collection[str] = ()) -> ToolParameters:
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # some built-in functions have none
-        return ToolParameters()
-    declared = [
-        _declared(p)
-        for p in signature.parameters.values()
-        if p.name not in injected and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    return ToolParameters(tuple(declared), frozenset(injected))
+    signature = FunctionSignature(function, injected)
+    declared = [_declared(p) for p in signature.parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return ToolParameters(tuple(declared), frozenset(injected), signature=signature)
 
 
 def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] = ()) -> ToolParameters:
@@ -169,9 +165,13 @@ def _is_rewriting(model: Any) -> bool:
     return bool(model.__validators__ or model.__pre_root_validators__ or model.__post_root_validators__)
 
 
+def _is_field(default: Any) -> bool:
+    return type(default).__name__ == "FieldInfo" and hasattr(default, "is_required")  # `minutes: int = Field(5)`
+
+
 def _declared(parameter: inspect.Parameter) -> Parameter:
     name, default = parameter.name, parameter.default
-    if type(default).__name__ == "FieldInfo" and hasattr(default, "is_required"):  # `minutes: int = Field(5)`
+    if _is_field(default):
         return _field(name, [name], False, default)
     return Parameter(name, (name,), _MISSING if default is parameter.empty else default, parameter.annotation)
 

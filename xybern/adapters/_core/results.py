@@ -10,15 +10,13 @@ from typing import Any
 
 from xybern.values.results import Filter, map_texts
 
-Change = Filter
-
 
 def kinds_of(thing: object) -> set[str]:
     """The names of its class and of those that it derives from."""
     return {kind.__name__ for kind in type(thing).__mro__}
 
 
-def map_fields(thing: Any, change: Change, *names: str) -> Any:
+def map_fields(thing: Any, change: Filter, *names: str) -> Any:
     """Only in these fields, since the others hold ids and tags."""
     changes = {name: new for name in names if (new := map_texts(old := getattr(thing, name), change)) is not old}
     changed = copy(thing) if changes else thing
@@ -27,6 +25,6 @@ def map_fields(thing: Any, change: Change, *names: str) -> Any:
     return changed
 
 
-def map_parts(parts: list[Any], change: Change, reshape: Callable[[Any, Change], Any]) -> list[Any]:
+def map_parts(parts: list[Any], change: Filter, reshape: Callable[[Any, Filter], Any]) -> list[Any]:
     changed = [reshape(part, change) for part in parts]
     return changed if any(map(is_not, changed, parts)) else parts

@@ -8,13 +8,13 @@ has used. Observing may not change what a program saves, and spends no enforced 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from xybern.gate import active
 from xybern.gate.context import Chain, Scope, Team
 from xybern.gate.handoffs import RECALLED, Hops, kept_or_returned
 from xybern.model.names import agent_key
-from xybern.model.request import Hop, merged
+from xybern.model.request import ChainState, Hop, merged
 
 BOOKMARK = "xybern"  # its key in saved state
 
@@ -55,31 +55,19 @@ def left_in_control(agent: str, earlier: Sequence[str], outer: Scope) -> list[Sc
     return [] if hops is None else [Scope(agent, hops)]
 
 
-class Bookmark(msgspec.Struct):
-    chain: str
-    next_step: int
-    hops: dict[str, Hops]  # by agent
-    holders: dict[str, list[tuple[str | None, Hops]]]  # by part of a workflow, the agents whose work it passes on
-    first_handed: list[tuple[str, str, float]] = []
+def holders_in(state: ChainState) -> dict[str, list[Scope]]:
+    """Each part of a saved workflow has the agents whose work it passes on."""
+    return {part: [Scope(agent, hops) for agent, hops in holders] for part, holders in state.holders.items()}
 
-    @classmethod
-    def read(cls, text: str) -> "Bookmark":
-        return msgspec.json.decode(text, type=cls)
 
-    def holders_of(self, part: str) -> list[Scope]:
-        return [Scope(agent, hops) for agent, hops in self.holders.get(part, ())]
-
-    def scope(self) -> Scope:
-        """For `AgentRun.saved`."""
-        chain, team = Chain(), Team(None, 0)
-        self.restore(chain, team)
-        return Scope(chain=chain, team=team)
-
-    def restore(self, chain: Chain, team: Team) -> None:
-        if chain.id != self.chain:  # a grant is counted by chain
-            chain.id, chain.steps = self.chain, itertools.count(self.next_step)
-        chain.first_handed.update({(source, target): since for source, target, since in self.first_handed})
-        team.hops.update(self.hops)
+def restore(mark: str, chain: Chain, team: Team) -> dict[str, list[Scope]]:
+    """This puts a run that has already begun back where a bookmark left it, and returns the bookmark's holders."""
+    saved = Chain.restored(state := ChainState.read(mark))
+    if chain.id != saved.id:  # A grant is counted by chain.
+        chain.id, chain.steps = saved.id, saved.steps
+    chain.first_handed.update(saved.first_handed)
+    team.hops.update(state.hops)
+    return holders_in(state)
 
 
 def bookmark(scope: Scope | str | None, holders: Mapping[str, Sequence[Scope]] = {}) -> dict[str, str]:
@@ -91,13 +79,7 @@ def bookmark(scope: Scope | str | None, holders: Mapping[str, Sequence[Scope]] =
     chain, team = scope.chain, scope.team
     if chain is None or team is None:  # its framework is not among those selected
         return {}
-    next_step = next(chain.steps)
-    chain.steps = itertools.count(next_step)
-    mark = Bookmark(
-        chain.id,
-        next_step,
-        team.hops,
-        {part: [(holder.agent, holder.hops) for holder in scopes] for part, scopes in holders.items()},
-        [(*pair, since) for pair, since in chain.first_handed.items()],
-    )
-    return {BOOKMARK: msgspec.json.encode(mark).decode()}
+    parts = {part: [(holder.agent, holder.hops) for holder in scopes] for part, scopes in holders.items()}
+    state = replace(chain.state(team.hops), holders=parts)
+    chain.steps = itertools.count(state.steps + 1)  # Saving takes no step.
+    return {BOOKMARK: state.written()}

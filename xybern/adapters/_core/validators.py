@@ -40,15 +40,15 @@ def guard_validating(
 ) -> Callable[[Function, InterceptionPoint], Function]:
     """Only the framework's own method is known to reach the validators. An override is judged on what it is given."""
 
-    def wrap(method: Function, site: InterceptionPoint) -> Function:
+    def wrap(method: Function, point: InterceptionPoint) -> Function:
         def read(*args: Any, **kwargs: Any) -> Any:
-            call = site.read(*args, **kwargs)
+            call = point.read(*args, **kwargs)
             if type(call) is ToolCall and not call.delegates:
                 call.validation = validation(*args, **kwargs)
             return call
 
         is_own = (method.__module__ or "").startswith(package)
-        return guarded(method, InterceptionPoint(read, site.framework) if is_own else site)
+        return guarded(method, InterceptionPoint(read, point.framework) if is_own else point)
 
     return wrap
 

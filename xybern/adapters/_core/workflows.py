@@ -5,11 +5,11 @@ Stages nest, and each is the `Scope.state` of an unnamed run, so plain code betw
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
+from xybern.gate.blocks import runner
 from xybern.gate.calls import AgentRun
 from xybern.gate.context import SCOPE, Scope
 
@@ -24,7 +24,7 @@ class Stage:
         self._before: list[Stage] = []  # the parts that it follows, until it ends
         self._side_by_side = side_by_side
         self._last: list[Stage] = []  # the parts that nothing has followed yet
-        self._worker: object = _worker()  # None once it has ended
+        self._worker: object = runner()  # None once it has ended
         self._lock = threading.Lock()
 
     def holders(self) -> Sequence[Scope]:
@@ -55,7 +55,7 @@ class Stage:
             self._before = []
 
     def _is_elsewhere(self) -> bool:
-        return self.goes_on() if self.goes_on else self._worker not in (None, _worker())
+        return self.goes_on() if self.goes_on else self._worker not in (None, runner())
 
 
 def current() -> Stage | None:
@@ -107,10 +107,6 @@ def as_agent(
 
         run.begin, run.ending = begin, stage.end
     return run
-
-
-def _worker() -> object:
-    return asyncio.current_task() if asyncio._get_running_loop() else threading.current_thread()
 
 
 def _holders(stages: Iterable[Stage]) -> list[Scope]:

@@ -19,13 +19,13 @@ from xybern.util.steps import adrive
 Restream = Callable[[AsyncIterator[Any], Any], Any]
 
 
-def guarded_context(function: Function, site: InterceptionPoint) -> Function:
+def guarded_context(function: Function, point: InterceptionPoint) -> Function:
     """For a run that is an async context manager. The whole block is inside the run."""
 
     @wraps(function)
     @asynccontextmanager
     async def guard(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        permit = await adrive(active.gate().admit(site, args, kwargs))
+        permit = await adrive(active.gate().admit(point, args, kwargs))
         try:
             with permit:
                 async with function(*args, **kwargs) as entered:
@@ -39,11 +39,11 @@ def guarded_context(function: Function, site: InterceptionPoint) -> Function:
 
 
 def guarded_lazily(
-    function: Function, site: InterceptionPoint, restream: Restream = lambda items, original: items
+    function: Function, point: InterceptionPoint, restream: Restream = lambda items, original: items
 ) -> Function:
     """For a plain function that returns a coroutine or an async stream, and does nothing until that is used."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        return guarded(function, site)
+        return guarded(function, point)
 
     @wraps(function)
     def guard(*args: Any, **kwargs: Any) -> Any:
@@ -61,11 +61,11 @@ def guarded_lazily(
                     await close()
 
         if inspect.iscoroutine(pending):
-            coroutine = guarded(awaited, site)(*args, **kwargs)
+            coroutine = guarded(awaited, point)(*args, **kwargs)
             finalize(coroutine, pending.close)  # if it is refused, Python would warn that nobody awaited it
             return coroutine
         if hasattr(pending, "__aiter__"):
-            return restream(guarded(streamed, site)(*args, **kwargs), pending)
+            return restream(guarded(streamed, point)(*args, **kwargs), pending)
         return pending
 
     return guard
@@ -74,11 +74,11 @@ def guarded_lazily(
 def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, InterceptionPoint], Function]:
     """For a tool's `__call__`, which has to be awaited if the tool's function does."""
 
-    def wrap(method: Function, site: InterceptionPoint) -> Function:
+    def wrap(method: Function, point: InterceptionPoint) -> Function:
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             return await method(*args, **kwargs)
 
-        now, later = guarded(method, site), guarded(awaited, site)
+        now, later = guarded(method, point), guarded(awaited, point)
 
         @wraps(method)
         def guard(tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,21 +7,25 @@ from copy import copy
 from functools import cache, partial, wraps
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters, workflows
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import lacking, once_for_each
-from xybern.adapters._core.messages import text_of
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.adapters._core.results import Change, map_fields, map_parts
-from xybern.adapters._core.wrappers import then_raise_if_ended
+from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.ag2 import network, validation
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
+from xybern.adapters.toolkit.calls import (
+    BoundedCache,
+    Context,
+    Filter,
+    ToolParameters,
+    lacking,
+    map_fields,
+    map_parts,
+    once_for_each,
+    parameters,
+)
+from xybern.adapters.toolkit.guards import then_raise_if_ended
+from xybern.adapters.toolkit.runs import SCOPE, text_of, workflows
 
 _SUBTASK = re.compile(r"subtask-[0-9a-f]{8}")  # a nameless helper, which an agent makes to act for it
 
+_generated = BoundedCache()  # It holds the ids of the streams that were made for one run.
 _callable_tools: set[tuple[int, str]] = set()  # by stream and name, while they are registered
 
 
@@ -74,12 +78,28 @@ def _noting_callable(register: Function) -> Function:
     return register_and_note
 
 
+def _noting_generated(open_run: Function) -> Function:
+    """AG2 makes a stream for a run that is given none. This makes the same one, so as to learn its id."""
+
+    @wraps(open_run)
+    def open_and_note(*args: Any, **options: Any) -> Any:
+        from ag2.stream import MemoryStream
+
+        if not options.get("stream"):
+            options["stream"] = MemoryStream()
+            _generated.put(options["stream"].id, True)
+        return open_run(*args, **options)
+
+    return open_and_note
+
+
 def _read_turn(event: Any, context: Any) -> AgentRun:
     parts = getattr(event, "parts", ())
     run = AgentRun(
         _name(_agent_in(context)),
         request=lambda: text_of([getattr(part, "content", None) for part in parts]),
         conversation=str(context.stream.id),
+        conversation_is_generated=context.stream.id in _generated,
     )
     return workflows.as_agent(run)
 
@@ -136,7 +156,7 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if hasattr(end, "error") else None
 
 
-def _reshape(event: Any, change: Change) -> Any:
+def _reshape(event: Any, change: Filter) -> Any:
     parts = getattr(getattr(event, "result", None), "parts", [])
     if (changed := map_parts(parts, change, _reshape_part)) is not parts:
         event = copy(event)
@@ -145,7 +165,7 @@ def _reshape(event: Any, change: Change) -> Any:
     return event
 
 
-def _reshape_part(part: Any, change: Change) -> Any:
+def _reshape_part(part: Any, change: Filter) -> Any:
     field = {"TextInput": "content", "DataInput": "data"}.get(type(part).__name__)
     return part if field is None else map_fields(part, change, field)
 
@@ -175,6 +195,7 @@ ADAPTER = Adapter(
         Patch("ag2.tools.tool", "Tool.register", _noting_callable, "only"),
         Guard("ag2.tools.executor", "_execute_call", _read_any_call),
         Patch("ag2.tools.executor", "_execute_call", then_raise_if_ended),
+        Patch("ag2.agent", "Agent._open_run", _noting_generated),
         Guard("ag2.agent", "_execute_turn", _read_turn),
         Patch("ag2.network.client.agent_client", "AgentClient.send_envelope", network.noting_sender),
         Guard("ag2.network.client.handlers", "_process_substantive", network.read_delivery),

@@ -5,11 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import AgentRun
-from xybern.adapters._core import workflows
-from xybern.adapters._core.contract import Function
-from xybern.gate.context import SCOPE, Scope
-from xybern.util.bounded_cache import BoundedCache
+from xybern.adapters import AgentRun, Function
+from xybern.adapters.toolkit.calls import BoundedCache
+from xybern.adapters.toolkit.runs import SCOPE, Scope, workflows
 
 _sent = BoundedCache()  # by channel and sender: the scope that it last sent from, and the agents whose work that was
 

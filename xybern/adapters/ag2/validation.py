@@ -5,10 +5,8 @@ from copy import copy
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import once_for_each
-from xybern.gate.validation import Validation
+from xybern.adapters import Function
+from xybern.adapters.toolkit.calls import Validation, once_for_each, parameters, validators
 
 
 class _Halves:

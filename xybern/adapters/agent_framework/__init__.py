@@ -6,11 +6,10 @@ from operator import attrgetter
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core import workflows
-from xybern.adapters._core.wrappers import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.adapters.agent_framework import checkpoints, functional, tools
 from xybern.adapters.agent_framework.messages import answers_an_approval, request_in
-from xybern.gate.context import SCOPE
+from xybern.adapters.toolkit.guards import guarded_lazily, guarded_like, then_raise_if_ended
+from xybern.adapters.toolkit.runs import SCOPE, workflows
 
 
 def _restream(updates: AsyncIterator[Any], original: Any) -> Any:
@@ -47,6 +46,7 @@ def _read_client(client: Any, /, messages: Any = None, **_: Any) -> AgentRun | N
 
 def _read_workflow(workflow: Any, /, message: Any = None, **_: Any) -> AgentRun:
     run = AgentRun(None, request=partial(request_in, message), resumes=message is None, conversation=workflow.id)
+    run.conversation_is_generated = True  # A workflow has a new id each time that it is built.
     return workflows.as_stage(run, subject=workflow)
 
 

@@ -3,13 +3,9 @@
 from functools import wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch
-from xybern.adapters._core import workflows
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
+from xybern.adapters import Function, Guard, Patch
 from xybern.adapters.agent_framework import history
-from xybern.gate.context import SCOPE, Scope
-from xybern.model.names import agent_key
+from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, Scope, agent_key, bookmark, recall, restore, workflows
 
 
 def _marking(build: Function) -> Function:
@@ -28,9 +24,7 @@ def _restore(context: Any, /, checkpoint: Any) -> None:
     if not (stage and scope.chain and scope.team):
         return
     if BOOKMARK in checkpoint.metadata:
-        mark = Bookmark.read(checkpoint.metadata[BOOKMARK])
-        mark.restore(scope.chain, scope.team)
-        holders = {part: mark.holders_of(part) for part in mark.holders}
+        holders = restore(checkpoint.metadata[BOOKMARK], scope.chain, scope.team)
     elif stage.subject is not None and stage.subject._runner.context is context:  # and not an inner workflow's
         turns, names = history.retrace(stage.subject, checkpoint.messages)
         under = recall(turns, scope)

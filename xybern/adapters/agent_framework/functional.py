@@ -8,15 +8,10 @@ from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Guard, Patch
-from xybern.adapters._core import workflows
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, recall
+from xybern.adapters import AgentRun, Function, Guard, Patch
 from xybern.adapters.agent_framework.messages import request_in
-from xybern.gate.context import SCOPE, Scope
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
-from xybern.model.names import agent_key
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, Scope, agent_key, bookmark, recall, restore, workflows
 
 
 class _Finished(dict[str, Sequence[Scope]]):
@@ -77,9 +72,7 @@ def _passed_on(givers: Sequence[Scope], agent: str) -> list[Scope]:
 def _restore(checkpoint: Any) -> None:
     scope, finished = SCOPE.get(), _finished()
     if BOOKMARK in checkpoint.metadata and finished is not None and scope.chain and scope.team:
-        mark = Bookmark.read(checkpoint.metadata[BOOKMARK])
-        mark.restore(scope.chain, scope.team)
-        finished.update({key: mark.holders_of(key) for key in mark.holders})
+        finished.update(restore(checkpoint.metadata[BOOKMARK], scope.chain, scope.team))
 
 
 _restored = guarded(lambda checkpoint: checkpoint, InterceptionPoint(_restore, "agent-framework"))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from graphlib import TopologicalSorter
 from typing import Any
 
-from xybern.adapters._core.resuming import Turn, in_turn
+from xybern.adapters.toolkit.runs import Turn, in_turn
 
 Holders = dict[Any, list[str]]  # by executor, the agents whose work it passes on
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xybern.adapters._core.messages import text_of
+from xybern.adapters.toolkit.runs import text_of
 
 
 def request_in(messages: Any) -> str | None:

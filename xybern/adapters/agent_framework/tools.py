@@ -5,15 +5,23 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.functions import called_directly, lacking, once_for_each, rejection
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.adapters._core.results import Change, map_fields, map_parts
-from xybern.gate.calls import Ending
-from xybern.gate.validation import Validation, fields_of
-from xybern.values.results import map_texts
+from xybern.adapters import Ending, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    ToolParameters,
+    Validation,
+    called_directly,
+    fields_of,
+    lacking,
+    map_fields,
+    map_parts,
+    map_texts,
+    once_for_each,
+    parameters,
+    rejection,
+    validators,
+)
 
 
 def read_invoke(
@@ -127,7 +135,7 @@ def _text(text: str) -> list[Any]:
     return [Content.from_text(text)]
 
 
-def _reshape(result: Any, change: Change) -> Any:
+def _reshape(result: Any, change: Filter) -> Any:
     """A result is a list of contents, unless the tool skips parsing."""
     if isinstance(result, list):
         return map_parts(result, change, _reshape)

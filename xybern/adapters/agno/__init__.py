@@ -1,15 +1,34 @@
 """Agno. A team is the agent that leads it, and each member's run is a hand-off from it."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard
-from xybern.adapters._core import workflows
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.wrappers import guarded_lazily
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Function, Guard, Patch
 from xybern.adapters.agno import tools
-from xybern.gate.context import SCOPE
+from xybern.adapters.toolkit.calls import BoundedCache
+from xybern.adapters.toolkit.guards import guarded_lazily
+from xybern.adapters.toolkit.runs import SCOPE, last_request, workflows
+
+_generated = BoundedCache()  # It holds the session ids that Agno has made up.
+
+
+def _noting_generated(initialize: Function) -> Function:
+    @wraps(initialize)
+    def initialize_and_note(*args: Any, **kwargs: Any) -> Any:
+        owner = args[0] if args else kwargs.get("agent") or kwargs["team"]
+        before, ids = owner.session_id, initialize(*args, **kwargs)
+        if owner.session_id != before:  # Agno keeps an id for later runs only if it has made it up.
+            _generated.put(owner.session_id, True)
+        return ids
+
+    return initialize_and_note
+
+
+def _in_session(run: AgentRun, options: dict[str, Any]) -> AgentRun:
+    run.conversation = getattr(options.get("run_context"), "session_id", None)
+    run.conversation_is_generated = run.conversation in _generated
+    return run
 
 
 def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
@@ -19,10 +38,9 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
         agent.name,
         request=partial(last_request, given),
         resumes=resumes,
-        conversation=getattr(kwargs.get("run_context"), "session_id", None),
         swallowed=SCOPE.get().active_call is None,
     )
-    return workflows.as_agent(run)
+    return workflows.as_agent(_in_session(run, kwargs))
 
 
 def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
@@ -42,9 +60,8 @@ def _read_workflow(resumes: bool, workflow: Any, /, *_: Any, **kwargs: Any) -> A
         None,
         request=partial(last_request, getattr(kwargs.get("execution_input"), "input", None)),
         resumes=resumes,
-        conversation=getattr(kwargs.get("run_context"), "session_id", None),
     )
-    return workflows.as_stage(run)
+    return workflows.as_stage(_in_session(run, kwargs))
 
 
 def _read_steps(steps: Any, /, *_: Any, **__: Any) -> AgentRun:
@@ -56,9 +73,9 @@ def _find(agent: Any) -> Iterator[Found]:
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
-    from agno.tools.function import Function, FunctionCall
+    from agno.tools import function
 
-    return FunctionCall(function=Function.from_callable(body, name=name), arguments={}).execute()
+    return function.FunctionCall(function=function.Function.from_callable(body, name=name), arguments={}).execute()
 
 
 def _four_ways(module: str, path: str, read: Callable[..., AgentRun], optional: bool = False) -> list[Guard]:
@@ -90,6 +107,9 @@ ADAPTER = Adapter(
         Guard("agno.team.remote", "RemoteTeam.acontinue_run", _read_continued, optional=True, wrap=guarded_lazily),
         Guard("agno.agents.base", "BaseExternalAgent._arun_non_stream", _read_outsider, optional=True),
         Guard("agno.agents.base", "BaseExternalAgent._arun_stream", _read_outsider, optional=True),
+        Patch("agno.agent._run", "initialize_session", _noting_generated),
+        Patch("agno.team._init", "_initialize_session", _noting_generated),
+        Patch(_WORKFLOW, "Workflow._initialize_session", _noting_generated),
         Discovery("agno.agent.agent", "Agent", _find, changed_by=("add_tool", "set_tools")),
         Discovery("agno.team.team", "Team", _find, changed_by=("add_tool", "set_tools")),
     ],

@@ -9,19 +9,22 @@ from typing import Any, NamedTuple, cast, get_type_hints
 
 from msgspec.structs import replace
 
-from xybern.adapters import Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import lacking, once_for_each, tell_by_raising
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.adapters._core.results import map_parts
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
-from xybern.gate.validation import Validation
-from xybern.values.results import Filter, map_texts
+from xybern.adapters import Ending, Function, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    ToolParameters,
+    Validation,
+    lacking,
+    map_parts,
+    map_texts,
+    once_for_each,
+    parameters,
+    tell_by_raising,
+    validators,
+)
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import SCOPE
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
 
@@ -55,20 +58,20 @@ def read_execute(call: Any, /) -> ToolCall | None:
     )
 
 
-def guard_execute(execute: Function, site: InterceptionPoint) -> Function:
+def guard_execute(execute: Function, point: InterceptionPoint) -> Function:
     """Round the guard, a run that has ended is stopped. Inside it, hooks are watched."""
 
     @wraps(execute)
     def hooked(call: Any) -> Any:
-        with _watching_hooks(call, site):
+        with _watching_hooks(call, point):
             return execute(call)
 
     @wraps(execute)
     async def ahooked(call: Any) -> Any:
-        with _watching_hooks(call, site):
+        with _watching_hooks(call, point):
             return await execute(call)
 
-    guard = guarded(ahooked if inspect.iscoroutinefunction(execute) else hooked, site)
+    guard = guarded(ahooked if inspect.iscoroutinefunction(execute) else hooked, point)
 
     @wraps(execute)
     def stopping(call: Any) -> Any:
@@ -115,7 +118,7 @@ def _stop_if_ended(call: Any) -> None:
 
 
 @contextmanager
-def _watching_hooks(call: Any, site: InterceptionPoint) -> Iterator[None]:
+def _watching_hooks(call: Any, point: InterceptionPoint) -> Iterator[None]:
     function = call.function
     entrypoint = function.entrypoint
     if entrypoint and not _is_plumbing(function) and (_has_hooks(function) or validators.waiting()):
@@ -142,7 +145,7 @@ def _watching_hooks(call: Any, site: InterceptionPoint) -> Iterator[None]:
                 swallowed=swallowed,
             )
 
-        call.function.entrypoint = guarded(call.function.entrypoint, InterceptionPoint(read, site.framework))
+        call.function.entrypoint = guarded(call.function.entrypoint, InterceptionPoint(read, point.framework))
     try:
         yield
     finally:

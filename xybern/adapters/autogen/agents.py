@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.contract import Function
+from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch, ToolCall
 from xybern.adapters.autogen import teams
 from xybern.adapters.autogen.tools import answering, describe, read_named, runs_agents
+from xybern.adapters.toolkit.calls import Filter, parameters
+from xybern.adapters.toolkit.runs import SCOPE
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE
-from xybern.values.results import Filter
 
 
 class _AgentTurn:

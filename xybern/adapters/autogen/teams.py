@@ -5,12 +5,9 @@ from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Guard, Patch
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, Turn, bookmark, recall
+from xybern.adapters import AgentRun, Function, Guard, Patch
+from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, ChainState, Scope, Turn, agent_key, bookmark, recall
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE, Scope
-from xybern.model.names import agent_key
 
 _left_at: WeakKeyDictionary[Any, Scope | str | None] = WeakKeyDictionary()  # a team's last run, or loaded bookmark
 
@@ -92,7 +89,7 @@ def _read_team(team: Any, /, *, task: Any = None, **_: Any) -> AgentRun:
     asked = [message for message in _thread(team) if message.source == "user"] if task is None else task
     run = AgentRun(None, request=partial(task_text, asked), begin=begin)
     if task is None or getattr(task, "type", None) == "HandoffMessage":
-        run.saved = Bookmark.read(left_at).scope() if isinstance(left_at, str) else left_at
+        run.saved = Scope.restored(ChainState.read(left_at)) if isinstance(left_at, str) else left_at
     return run
 
 

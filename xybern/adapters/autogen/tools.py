@@ -4,14 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from xybern.adapters import Guard, Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.functions import rejection
-from xybern.adapters._core.results import Change, map_fields
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.gate.validation import Validation
+from xybern.adapters import Ending, Guard, Tool, ToolCall
+from xybern.adapters.toolkit.calls import Context, Filter, Validation, map_fields, parameters, rejection, validators
+from xybern.adapters.toolkit.runs import SCOPE
 
 _declared = lru_cache(maxsize=1024)(parameters.of_model)
 
@@ -153,7 +148,7 @@ def _ending(end: Any) -> Ending | None:
     return "failed" if getattr(end, "is_error", False) else None
 
 
-def _reshape(field: str, result: Any, change: Change) -> Any:
+def _reshape(field: str, result: Any, change: Filter) -> Any:
     return map_fields(result, change, field)
 
 

@@ -6,13 +6,12 @@ from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Adapter, Discovery, Found, Patch
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Adapter, Discovery, Found, Function, Patch
 from xybern.adapters.claude_agent_sdk.hooks import Event, Hooks, own_name
 from xybern.adapters.mcp import tickets
+from xybern.adapters.toolkit.guards import active
+from xybern.adapters.toolkit.runs import SCOPE, within
 from xybern.exceptions import ConfigError
-from xybern.gate import active
-from xybern.gate.context import SCOPE, within
 
 _PATIENCE = 7 * 24 * 3600  # seconds that the CLI waits for our answer; the gate keeps its own deadlines
 
@@ -106,7 +105,8 @@ def _noting_caller(send: Function) -> Function:
     @wraps(send)
     async def query(client: Any, /, *args: Any, **kwargs: Any) -> Any:
         if client._query is not None and client._query in _hooks:
-            _hooks[client._query].caller = SCOPE.get().detached()
+            hooks = _hooks[client._query]
+            hooks.caller, hooks.is_one_run = SCOPE.get().detached(), False
         return await send(client, *args, **kwargs)
 
     return query

@@ -7,17 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import AgentRun, ToolCall
+from xybern.adapters import AgentRun, Call, ToolCall
 from xybern.adapters.mcp import results
+from xybern.adapters.toolkit.calls import BoundedCache, map_texts
+from xybern.adapters.toolkit.guards import InterceptionPoint, Permit, active, adrive
+from xybern.adapters.toolkit.runs import SCOPE, Chain, Scope, Team
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
-from xybern.gate import active
-from xybern.gate.calls import Call
-from xybern.gate.context import SCOPE, Chain, Scope, Team
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.permit import Permit
-from xybern.util.bounded_cache import BoundedCache
-from xybern.util.steps import adrive
-from xybern.values.results import map_texts
 
 Event = dict[str, Any]
 
@@ -25,12 +20,13 @@ _SPAWNERS = ("Agent", "Task")
 _PATHS = ("file_path", "notebook_path", "path")
 
 # Events are read inside the gate's boundary, where a malformed one is a refusal.
-_SITE = InterceptionPoint(lambda read: read(), "claude-agent-sdk")
+_POINT = InterceptionPoint(lambda read: read(), "claude-agent-sdk")
 
 
 class Hooks:
     def __init__(self) -> None:
         self.caller = SCOPE.get()  # whoever last sent a request
+        self.is_one_run = True  # It is one `query()`, unless a client sends it requests.
         self.ended: PolicyBlocked | None = None  # to raise in place of the run's result
         self._run: Scope | None = None
         self._main: Scope | None = None  # the run's agent, if it has a name
@@ -118,7 +114,7 @@ class Hooks:
         """For a tool that the CLI, once we have allowed it, asks this process to run."""
         for use_id, event in self._events.items():
             scope = self._open[use_id].scope
-            unserved = scope.active_call is not None and scope.active_call.sites == [_SITE]
+            unserved = scope.active_call is not None and scope.active_call.sites == [_POINT]
             if unserved and own_name(event["tool_name"]) == name and event["tool_input"] == (arguments or {}):
                 scope.active_call.sites.append(self)
                 return scope  # type: ignore[no-any-return]
@@ -135,9 +131,9 @@ class Hooks:
 
     async def _start_run(self, event: Event) -> Scope:
         def read() -> AgentRun:
-            return AgentRun(
-                None, request=lambda: event.get("prompt"), conversation=event.get("session_id"), scope=self.caller
-            )
+            run = AgentRun(None, request=lambda: event.get("prompt"), scope=self.caller)
+            run.conversation, run.conversation_is_generated = event.get("session_id"), self.is_one_run
+            return run
 
         self._run = (await _admit(read)).scope
         return self._run
@@ -157,7 +153,7 @@ class Hooks:
 
 
 async def _admit(read: Callable[[], Call]) -> Permit:
-    return await adrive(active.gate().admit(_SITE, (read,), {}))
+    return await adrive(active.gate().admit(_POINT, (read,), {}))
 
 
 def _read_use(event: Event, scope: Scope) -> Call:

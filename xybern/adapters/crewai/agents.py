@@ -6,14 +6,10 @@ from functools import partial, wraps
 from itertools import takewhile
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.workflows import as_agent, as_stage, current
-from xybern.adapters._core.wrappers import unless_ended
+from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch, ToolCall
 from xybern.adapters.crewai.tools import AGENT_LOOP, delegates, describe, name_of
-from xybern.gate.context import SCOPE, Scope
-from xybern.util.steps import in_asyncio
+from xybern.adapters.toolkit.guards import in_asyncio, unless_ended
+from xybern.adapters.toolkit.runs import SCOPE, Scope, as_agent, as_stage, current, last_request
 
 _last_method: ContextVar[tuple[int, str] | None] = ContextVar("xybern_last_flow_method", default=None)
 

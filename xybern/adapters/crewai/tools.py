@@ -6,17 +6,18 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import rejection
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.gate import active
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.gate.validation import Validation
-from xybern.model.names import action_key
+from xybern.adapters import Ending, Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    ToolParameters,
+    Validation,
+    action_key,
+    parameters,
+    rejection,
+    validators,
+)
+from xybern.adapters.toolkit.guards import active
+from xybern.adapters.toolkit.runs import SCOPE
 
 AGENT_LOOP = object()  # the state of an agent's run, in which it is the model that calls tools
 

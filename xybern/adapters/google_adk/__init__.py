@@ -6,15 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core import validators, workflows
-from xybern.adapters._core.messages import text_of
-from xybern.adapters._core.results import kinds_of
-from xybern.adapters._core.resuming import left_in_control
+from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Guard, Patch
 from xybern.adapters.google_adk import tools
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.model.names import agent_key
+from xybern.adapters.toolkit.calls import kinds_of, validators
+from xybern.adapters.toolkit.runs import SCOPE, agent_key, left_in_control, text_of, workflows
 
 _ONLY_ORDER = {"SequentialAgent", "LoopAgent", "ParallelAgent"}
 

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall
-from xybern.adapters._core import parameters, validators, workflows
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import lacking, once_for_each
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.gate.calls import Ending
-from xybern.gate.validation import Validation
+from xybern.adapters import Ending, Function, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    ToolParameters,
+    Validation,
+    lacking,
+    once_for_each,
+    parameters,
+    validators,
+)
+from xybern.adapters.toolkit.runs import workflows
 
 _PLUMBING = {"finish_task", "set_model_response", "exit_loop", "task_completed", "stop_streaming"}
 _OWN_NAME = "_xybern_own_name"

@@ -7,15 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.resuming import in_turn, left_in_control, recall
+from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Guard, Patch
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
 from xybern.adapters.langgraph.runs import NodeRun, RunTracker
+from xybern.adapters.toolkit.runs import SCOPE, Scope, agent_key, in_turn, last_request, left_in_control, recall
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE, Scope
-from xybern.model.names import agent_key
 
 _UNNAMED = "LangGraph"
 _TRANSFERRED = "Successfully transferred to "
@@ -30,18 +26,18 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
         place.get("langgraph_step", 0), place.get("langgraph_node", ""), place.get("langgraph_checkpoint_ns", "")
     )
     outer, name = SCOPE.get(), _name(graph)
-    board = outer.state if isinstance(outer.state, RunTracker) else None
+    tracker = outer.state if isinstance(outer.state, RunTracker) else None
     resumes = input is None or type(input).__name__ == "Command"
 
     def begin(scope: Scope) -> RunTracker:
         acts = name is not None or _is_agent(graph)
-        own = board.left_by(graph, turn) if board else scope.state
+        own = tracker.left_by(graph, turn) if tracker else scope.state
         if not isinstance(own, RunTracker):
             own = RunTracker(
-                graph, scope.agent is not None, resumed=board.resumed_blind and not acts if board else resumes
+                graph, scope.agent is not None, resumed=tracker.resumed_blind and not acts if tracker else resumes
             )
-        if board is not None:
-            board.note(turn, scope if acts else None, own)
+        if tracker is not None:
+            tracker.note(turn, scope if acts else None, own)
         return own
 
     def end(result: Any) -> Ending | None:
@@ -49,11 +45,11 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
         turn.end(failed=how is None and isinstance(result, Exception))
         return how
 
-    after = board.sources(turn) if board is not None else []
-    if board is not None and board.resumed_blind and not after:
-        after = _sources_before_pause(name, input, board.graphs_before(turn.node), outer)
-    elif board is not None and not after and name is not None and _active_in_swarm(input) == name:
-        after = left_in_control(name, [*(_speakers(input) or _transfers(input, board)), name], outer)
+    after = tracker.sources(turn) if tracker is not None else []
+    if tracker is not None and tracker.resumed_blind and not after:
+        after = _sources_before_pause(name, input, tracker.graphs_before(turn.node), outer)
+    elif tracker is not None and not after and name is not None and _active_in_swarm(input) == name:
+        after = left_in_control(name, [*(_speakers(input) or _transfers(input, tracker)), name], outer)
     return AgentRun(
         name,
         request=partial(last_request, _messages(input)),
@@ -103,14 +99,14 @@ def _speakers(state: Any, since_asked: bool = False) -> list[str]:
     return names
 
 
-def _transfers(state: Any, board: RunTracker) -> list[str]:
+def _transfers(state: Any, tracker: RunTracker) -> list[str]:
     """For a swarm whose agents do not sign their messages, as in LangChain 1.0."""
     messages = _messages(state) or ()
     results = [
         m.text for m in messages if getattr(m, "type", None) == "tool" and str(m.name).startswith("transfer_to_")
     ]
     targets = [text.removeprefix(_TRANSFERRED) for text in results if text.startswith(_TRANSFERRED)]
-    return [*board.first_in_swarm(), *targets] if targets else []
+    return [*tracker.first_in_swarm(), *targets] if targets else []
 
 
 def _sources_before_pause(agent: str | None, state: Any, earlier: Iterator[Any], outer: Scope) -> list[Scope]:

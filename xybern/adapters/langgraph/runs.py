@@ -1,4 +1,4 @@
-"""Nothing in a graph says "hand-off", so each run keeps a board of the agents that ran in it, and when."""
+"""Nothing in a graph says "hand-off", so each run has a tracker of which agents ran in it, and when."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from xybern.gate.context import Scope
-from xybern.util.steps import in_asyncio
+from xybern.adapters.toolkit.guards import in_asyncio
+from xybern.adapters.toolkit.runs import Scope
 
 _ticks = count()
 
@@ -21,7 +21,7 @@ class NodeRun:
     def __init__(self, step: int, node: str, task: str) -> None:
         self.step, self.node, self.task = step, node, task
         self.scope: Scope | None = None  # None for such a subgraph
-        self.board: RunTracker | None = None
+        self.tracker: RunTracker | None = None
         self.failed = False
         self.strand = id(sys.modules["asyncio"].current_task()) if in_asyncio() else threading.get_ident()
         self.began = next(_ticks)
@@ -33,7 +33,8 @@ class NodeRun:
     def scopes(self) -> list[Scope]:
         if self.scope is not None:
             return [self.scope]
-        return [] if self.board is None or self.failed else self.board.last()  # its agents do not instruct its retry
+        # The agents of a failed attempt do not instruct its retry.
+        return [] if self.tracker is None or self.failed else self.tracker.last()
 
 
 class RunTracker:
@@ -48,22 +49,22 @@ class RunTracker:
         self._turns: dict[NodeRun, None] = {}  # changed only in place, since nodes run in threads
         self.resumed_blind = resumed  # in a new process, which knows only what the ledger and the messages say
 
-    def note(self, turn: NodeRun, scope: Scope | None, board: RunTracker) -> None:
+    def note(self, turn: NodeRun, scope: Scope | None, tracker: RunTracker) -> None:
         """Each node's latest two steps are kept."""
         turns = list(self._turns)
         earlier = [old for old in turns if old.node == turn.node and old.step < turn.step]
         undone = [old for old in turns if old.step > turn.step]  # by a retry from the start
         for old in {*earlier, *undone}.difference(_of_last_step(earlier)):
             self._turns.pop(old, None)
-        turn.scope, turn.board = scope, board
+        turn.scope, turn.tracker = scope, tracker
         self._turns[turn] = None
         if scope is not None:
             self.resumed_blind = False
 
     def left_by(self, graph: Any, new: NodeRun) -> RunTracker | None:
-        """The board of this run's failed attempt. It may go on from a checkpoint, past some of its agents."""
-        boards = [turn.board for turn in list(self._turns) if turn.failed and turn.task == new.task]
-        return next((board for board in boards if board is not None and board._graph == id(graph)), None)
+        """The tracker of this run's failed attempt. It may go on from a checkpoint, past some of its agents."""
+        trackers = [turn.tracker for turn in list(self._turns) if turn.failed and turn.task == new.task]
+        return next((tracker for tracker in trackers if tracker is not None and tracker._graph == id(graph)), None)
 
     def sources(self, new: NodeRun) -> list[Scope]:
         """Who passes control to this run. None of them, if it is the enclosing agent's own code that does."""

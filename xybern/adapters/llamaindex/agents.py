@@ -8,16 +8,12 @@ from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters._core import workflows
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.resuming import left_in_control
+from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch, ToolCall
 from xybern.adapters.llamaindex.contexts import Past
 from xybern.adapters.llamaindex.steps import guard_run
 from xybern.adapters.llamaindex.tools import describe, read_asked
+from xybern.adapters.toolkit.runs import SCOPE, Scope, last_request, left_in_control, workflows
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE, Scope
 
 _UNNAMED = "Agent"
 

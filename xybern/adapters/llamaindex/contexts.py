@@ -5,10 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import wraps
 from typing import Any
 
-from xybern.adapters import AgentRun, Patch
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark
-from xybern.gate.context import Scope
+from xybern.adapters import AgentRun, Function, Patch
+from xybern.adapters.toolkit.runs import BOOKMARK, ChainState, Scope, bookmark, holders_in
 
 _LAST_RUN, _LOADED = "_xybern_last_run", "_xybern_loaded"
 
@@ -19,15 +17,15 @@ class Past:
     def __init__(self, given: Iterable[Any]) -> None:
         self._context: Any = next((part for part in given if hasattr(type(part), "collect_events")), None)
         self._loaded = getattr(self._context, _LOADED, {})
-        self._mark = Bookmark.read(self._loaded[BOOKMARK]) if BOOKMARK in self._loaded else None
-        self.holders: Sequence[Scope] = self._mark.holders_of("") if self._mark else ()
+        self._mark = ChainState.read(self._loaded[BOOKMARK]) if BOOKMARK in self._loaded else None
+        self.holders: Sequence[Scope] = holders_in(self._mark).get("", ()) if self._mark else ()
         if last_run := getattr(self._context, _LAST_RUN, None):
             self.holders = last_run.state.holders()
 
     def resume(self, run: AgentRun) -> bool:
         """Whether it was saved half way through a run. That goes on in its own chain; a new message begins another."""
         if self._mark is not None and self._context.is_running:
-            run.saved = self._mark.scope()
+            run.saved = Scope.restored(self._mark)
         return run.saved is not None
 
     def asked_for(self, agents: Iterable[str]) -> list[str]:

@@ -6,15 +6,11 @@ from functools import wraps
 from typing import Any
 from weakref import finalize
 
-from xybern.adapters import AgentRun, Guard, Patch
-from xybern.adapters._core import workflows
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import text_of
-from xybern.adapters._core.results import kinds_of
+from xybern.adapters import AgentRun, Function, Guard, Patch
 from xybern.adapters.llamaindex import contexts
-from xybern.gate.context import SCOPE, Scope
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
+from xybern.adapters.toolkit.calls import kinds_of
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import SCOPE, Scope, text_of, workflows
 
 # By the id() of a living event: the step that sent it, and the agents whose work it carries.
 _origins: dict[int, tuple[object, Sequence[Scope]]] = {}
@@ -22,7 +18,7 @@ _STEP = object()  # the subject of a step's stage
 _STEP_SITE = InterceptionPoint(lambda name, events, _: _read_step(name, events), "llamaindex")
 
 
-def guard_run(run: Function, site: InterceptionPoint) -> Function:
+def guard_run(run: Function, point: InterceptionPoint) -> Function:
     """`run` only starts the work, so its stage lasts until the handler is done."""
 
     @wraps(run)
@@ -33,7 +29,7 @@ def guard_run(run: Function, site: InterceptionPoint) -> Function:
             contexts.note_run(handler.ctx, SCOPE.get())
         return handler
 
-    return guarded(start, site)
+    return guarded(start, point)
 
 
 def _read_workflow(workflow: Any, /, *args: Any, **inputs: Any) -> AgentRun | None:

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from xybern.adapters import Guard, Tool, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.functions import once_for_each
-from xybern.adapters._core.parameters import Parameter, ToolParameters
-from xybern.gate.calls import Ending
-from xybern.values.results import Filter, map_texts
+from xybern.adapters import Ending, Guard, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    Parameter,
+    ToolParameters,
+    map_texts,
+    once_for_each,
+    parameters,
+)
 
 
 def describe(tool: Any) -> Tool:

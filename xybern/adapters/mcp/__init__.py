@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 from xybern.adapters import Adapter, Discovery, Found, Guard, Patch, ToolCall
-from xybern.adapters._core import addresses, validators
-from xybern.adapters._core.wrappers import unwrapping
 from xybern.adapters.mcp import calls, servers, v1, v2
+from xybern.adapters.toolkit.calls import addresses, validators
+from xybern.adapters.toolkit.guards import unwrapping
 
 
 def find(tool: Any) -> Iterator[Found]:

@@ -5,14 +5,19 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import Tool, ToolCall
-from xybern.adapters._core import addresses, parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.functions import once_for_each, rejection
+from xybern.adapters import Ending, Tool, ToolCall
 from xybern.adapters.mcp import functions, results
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.gate.validation import Validation, fields_of
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Validation,
+    addresses,
+    fields_of,
+    once_for_each,
+    parameters,
+    rejection,
+    validators,
+)
+from xybern.adapters.toolkit.runs import SCOPE
 
 Tell = Callable[[str], Any]
 

@@ -5,11 +5,8 @@ import sys
 from functools import wraps
 from typing import Any
 
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import once_for_each
-from xybern.adapters._core.results import kinds_of
-from xybern.gate.validation import Validation
+from xybern.adapters import Function
+from xybern.adapters.toolkit.calls import Validation, kinds_of, once_for_each, parameters, validators
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:

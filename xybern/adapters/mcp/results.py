@@ -5,9 +5,8 @@ from functools import lru_cache
 from operator import is_not
 from typing import Any
 
-from xybern.adapters._core.results import Change, map_parts
-from xybern.gate.calls import Ending
-from xybern.values.results import map_texts
+from xybern.adapters import Ending
+from xybern.adapters.toolkit.calls import Filter, map_parts, map_texts
 
 _PACKAGES = ("mcp.", "mcp_types.", "fastmcp.", "fastmcp_tasks.")
 
@@ -30,7 +29,7 @@ def asks_for_input(result: Any) -> bool:
     return _kind(_fields(result)) == "input_required"
 
 
-def reshape(result: Any, change: Change) -> Any:
+def reshape(result: Any, change: Filter) -> Any:
     """Change what a model reads, and not the tags, media and addresses round it."""
     if type(result) is tuple and len(result) == 2 and isinstance(result[0], list):  # content, and its structured form
         changed = reshape(result[0], change), map_texts(result[1], change)
@@ -40,7 +39,7 @@ def reshape(result: Any, change: Change) -> Any:
     return reshape_message(result, change) if _is_model(result.__class__) else map_texts(result, change)
 
 
-def reshape_message(message: Any, change: Change) -> Any:
+def reshape_message(message: Any, change: Filter) -> Any:
     changes = {}
     for name, old in _fields(message).items():
         if name in ("root", "resource"):

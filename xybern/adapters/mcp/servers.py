@@ -3,7 +3,7 @@
 from functools import wraps
 from typing import Any
 
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Function
 
 _reading: dict[int, Any] = {}  # each running server, by the id of the memory channel that it reads
 

@@ -12,10 +12,9 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from xybern.adapters._core.contract import Function
-from xybern.gate.context import SCOPE, Origin, Scope, Session
-from xybern.model.names import random_id
-from xybern.model.record import sha256
+from xybern.adapters import Function
+from xybern.adapters.toolkit.calls import random_id, sha256
+from xybern.adapters.toolkit.runs import SCOPE, Origin, Scope, Session
 
 KEY = "xybern/call"
 

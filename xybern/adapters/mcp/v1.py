@@ -4,13 +4,11 @@ import inspect
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import addresses
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.mcp import calls, results, servers, tickets
-from xybern.gate.context import within
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
+from xybern.adapters.toolkit.calls import addresses
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import within
 
 
 def _is_call(message: Any) -> bool:

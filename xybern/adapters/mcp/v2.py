@@ -8,15 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import addresses
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Ending, Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.mcp import calls, results, servers, tickets
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE, Chain, within
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
-from xybern.util.bounded_cache import BoundedCache
+from xybern.adapters.toolkit.calls import BoundedCache, addresses
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import SCOPE, Chain, within
 
 _CALL = "tools/call"
 

@@ -6,14 +6,12 @@ from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from xybern.adapters import AgentRun, Guard, Patch, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.contract import Function
+from xybern.adapters import AgentRun, Function, Guard, Patch, ToolCall
 from xybern.adapters.openai_agents.tools import NAME
+from xybern.adapters.toolkit.calls import parameters
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
+from xybern.adapters.toolkit.runs import SCOPE, Scope, within
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE, Scope, within
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
 
 _sessions: WeakKeyDictionary[Any, Scope] = WeakKeyDictionary()
 

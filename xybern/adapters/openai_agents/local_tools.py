@@ -13,15 +13,11 @@ from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any, cast
 
-from xybern.adapters import Guard, Patch, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Function, Guard, Patch, ToolCall
 from xybern.adapters.openai_agents.tools import NAME, describe
+from xybern.adapters.toolkit.calls import Context, Unsure, parameters
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
-from xybern.model.folders import Unsure
 
 _ORIGINAL = "_xybern_original"
 

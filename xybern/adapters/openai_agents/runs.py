@@ -8,14 +8,11 @@ from weakref import finalize
 
 from msgspec.structs import replace
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.results import kinds_of
-from xybern.adapters._core.resuming import BOOKMARK, Bookmark, bookmark, left_in_control
+from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch
 from xybern.adapters.openai_agents.tools import describe, name_of
+from xybern.adapters.toolkit.calls import kinds_of
+from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, ChainState, Scope, bookmark, last_request, left_in_control
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE, Scope
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
 _MARK = "_xybern_bookmark"  # on a state that was loaded
@@ -95,7 +92,7 @@ def _resume(run: AgentRun, first: Any, state: Any, outer: Scope) -> None:
         run.scope = replace(earlier, agent=None, session=outer.session or earlier.session)
         return
     if (mark := getattr(state, _MARK, None)) is not None:
-        run.saved = Bookmark.read(mark).scope()
+        run.saved = Scope.restored(ChainState.read(mark))
     if run.saved is None or outer.team is not None:
         run.after = left_in_control(str(run.agent), _in_control(first, state), outer)
 

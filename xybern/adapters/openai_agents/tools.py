@@ -4,16 +4,21 @@ import inspect
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters, patching, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.functions import once_for_each, rejection
-from xybern.adapters._core.results import Change, map_fields
-from xybern.adapters._core.wrappers import unwrapping
+from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    Validation,
+    fields_of,
+    map_fields,
+    once_for_each,
+    parameters,
+    rejection,
+    validators,
+)
+from xybern.adapters.toolkit.guards import patching, unwrapping
+from xybern.adapters.toolkit.runs import SCOPE
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.context import SCOPE
-from xybern.gate.validation import Validation, fields_of
 
 NAME = "openai-agents"
 
@@ -105,7 +110,7 @@ def _error(text: str) -> Any:
     return _FunctionToolInvocationResult(text, is_sdk_generated_error=True)
 
 
-def _reshape(result: Any, change: Change) -> Any:
+def _reshape(result: Any, change: Filter) -> Any:
     return map_fields(result, change, "output")
 
 

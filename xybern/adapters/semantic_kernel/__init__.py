@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter
-from xybern.adapters._core import actors
 from xybern.adapters.semantic_kernel import agents, functions
+from xybern.adapters.toolkit.runs import actors
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:

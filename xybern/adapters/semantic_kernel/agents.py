@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import last_request, text_of
-from xybern.adapters._core.results import kinds_of
-from xybern.adapters._core.workflows import as_agent, as_stage
+from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch
 from xybern.adapters.semantic_kernel.functions import REFUSED, describe, is_plumbing, name_of
-from xybern.gate.context import SCOPE
+from xybern.adapters.toolkit.calls import kinds_of
+from xybern.adapters.toolkit.runs import SCOPE, as_agent, as_stage, last_request, text_of
 
 
 def _name(agent: Any) -> str | None:

@@ -5,16 +5,10 @@ from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
-from xybern.adapters import Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.results import Change, map_fields
-from xybern.adapters._core.wrappers import unwrapping
+from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import Context, Filter, Validation, map_fields, map_texts, validators
+from xybern.adapters.toolkit.guards import InterceptionPoint, unwrapping
 from xybern.exceptions import PolicyBlocked
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.validation import Validation
-from xybern.values.results import map_texts
 
 REFUSED = "xybern_refused"  # in the metadata of a result that is a refusal
 
@@ -158,7 +152,7 @@ def _refusal(function: Any, text: str) -> Any:
     return FunctionResult(function=function.metadata, value=text, metadata={REFUSED: True})
 
 
-def _reshape(result: Any, change: Change) -> Any:
+def _reshape(result: Any, change: Filter) -> Any:
     is_wrapped = type(result).__name__ == "FunctionResult"
     return map_fields(result, change, "value") if is_wrapped else map_texts(result, change)
 

@@ -6,15 +6,11 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any
 
-from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
-from xybern.adapters._core import validators, workflows
-from xybern.adapters._core.contract import Function
-from xybern.adapters._core.messages import last_request, text_of
-from xybern.adapters._core.wrappers import guarded_like
+from xybern.adapters import Adapter, AgentRun, Discovery, Found, Function, Guard, Patch
 from xybern.adapters.strands import tools
-from xybern.gate.context import SCOPE
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
+from xybern.adapters.toolkit.calls import validators
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, guarded_like
+from xybern.adapters.toolkit.runs import SCOPE, last_request, text_of, workflows
 
 
 def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
@@ -25,9 +21,9 @@ def _read_agent(agent: Any, /, prompt: Any = None, **_: Any) -> AgentRun:
     return workflows.as_agent(run)
 
 
-def _guard_remote(stream: Function, site: InterceptionPoint) -> Function:
+def _guard_remote(stream: Function, point: InterceptionPoint) -> Function:
     """One that was given no name takes its card's. It is about to fetch that anyway, and keeps it."""
-    guard = guarded(stream, site)
+    guard = guarded(stream, point)
 
     @wraps(stream)
     async def named_first(agent: Any, /, prompt: Any = None, **options: Any) -> AsyncIterator[Any]:

@@ -4,15 +4,20 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from xybern.adapters import Tool, ToolCall
-from xybern.adapters._core import parameters, validators
-from xybern.adapters._core.contexts import Context
-from xybern.adapters._core.functions import called_directly, once_for_each, rejection
-from xybern.adapters._core.parameters import ToolParameters
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE
-from xybern.gate.validation import Validation
-from xybern.values.results import Filter, map_texts
+from xybern.adapters import Ending, Tool, ToolCall
+from xybern.adapters.toolkit.calls import (
+    Context,
+    Filter,
+    ToolParameters,
+    Validation,
+    called_directly,
+    map_texts,
+    once_for_each,
+    parameters,
+    rejection,
+    validators,
+)
+from xybern.adapters.toolkit.runs import SCOPE
 
 _UNNAMED = "Strands Agents"
 

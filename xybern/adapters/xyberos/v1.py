@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Tool, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.functions import once_for_each
-from xybern.gate.context import SCOPE, Scope
+from xybern.adapters.toolkit.calls import Context, once_for_each, parameters
+from xybern.adapters.toolkit.runs import SCOPE, Scope
 
 
-class _Board:
+class _TeamRun:
     """One run of a team. Whoever ran last has left the context, and any messages, for the next."""
 
     def __init__(self) -> None:
@@ -38,6 +37,7 @@ def _read_execute(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     if not given and len(args) < 2 and not hasattr(tool, "_func") and (prompt := _prompt(context)):
         arguments["prompt"] = prompt  # all that the Brain gives a tool to act on
     call = ToolCall(tool.name, arguments, describe=partial(_describe, tool))
+    call.context = Context(tool, getattr(tool, "_func", None))
     if len(args) == 1:
         call.rebuild = lambda judged: ((tool, context), {name: judged[name] for name in given})
     return call
@@ -58,14 +58,14 @@ def _read_runtime(runtime: Any, /, context: Any) -> AgentRun:
 
 
 def _read_team(team: Any, /, context: Any, **_: Any) -> AgentRun:
-    return AgentRun(None, request=partial(_prompt, context), begin=lambda scope: _Board())
+    return AgentRun(None, request=partial(_prompt, context), begin=lambda scope: _TeamRun())
 
 
 def _read_agent(agent: Any, /, context: Any = None, *_: Any, **__: Any) -> AgentRun:
-    run, board = AgentRun(agent.name, request=partial(_prompt, context)), SCOPE.get().state
-    if isinstance(board, _Board):
-        run.after = [board.received[agent.name]] if agent.name in board.received else board.last
-        run.begin, run.tell = board.note_run, lambda text: context  # the team goes on without it
+    run, tracker = AgentRun(agent.name, request=partial(_prompt, context)), SCOPE.get().state
+    if isinstance(tracker, _TeamRun):
+        run.after = [tracker.received[agent.name]] if agent.name in tracker.received else tracker.last
+        run.begin, run.tell = tracker.note_run, lambda text: context  # the team goes on without it
     return run
 
 
@@ -73,10 +73,10 @@ def _read_receive(agent: Any, message: Any) -> AgentRun | None:
     """A message sets its recipient's code to work, ahead of any turn. Its `sender` is only what it claims."""
     if getattr(agent, "_receive", getattr(agent, "receive", None)) is None:
         return None
-    content, board = message.content, SCOPE.get().state
+    content, tracker = message.content, SCOPE.get().state
     run = AgentRun(agent.name, request=lambda: content if isinstance(content, str) else None, tell=lambda text: None)
-    if isinstance(board, _Board):
-        run.after, run.begin = board.last, partial(board.note_received, agent.name)
+    if isinstance(tracker, _TeamRun):
+        run.after, run.begin = tracker.last, partial(tracker.note_received, agent.name)
     return run
 
 

@@ -5,14 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from xybern.adapters import AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters._core import parameters
-from xybern.adapters._core.functions import once_for_each
-from xybern.adapters._core.messages import last_request
-from xybern.adapters._core.results import Change, map_fields
-from xybern.adapters._core.wrappers import then_raise_if_ended
-from xybern.gate.calls import Ending
-from xybern.values.form import plain
+from xybern.adapters import AgentRun, Discovery, Ending, Found, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import Context, Filter, map_fields, once_for_each, parameters, plain
+from xybern.adapters.toolkit.guards import then_raise_if_ended
+from xybern.adapters.toolkit.runs import last_request
 
 _parameters = once_for_each(lambda tool: parameters.of_json_schema(tool.spec.parameters))
 
@@ -27,6 +23,7 @@ def _read_invoke(tools: Any, /, call: Any, **options: Any) -> ToolCall | None:
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, call),
         rebuild=lambda judged: ((tools, replace(call, arguments={k: judged[k] for k in call.arguments})), options),
+        context=Context(tool.handler),
         reshape=_reshape,
         tell=partial(_failure, tool.name),
         ending=_ending,
@@ -53,7 +50,7 @@ def _failure(name: str, text: str) -> Any:
     return ToolResult(tool=name, ok=False, error_type="PolicyBlocked", error=text)
 
 
-def _reshape(result: Any, change: Change) -> Any:
+def _reshape(result: Any, change: Filter) -> Any:
     return map_fields(result, change, "value", "error")
 
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from xybern.config.home import writable_folder
 from xybern.gate.context import Chain
 from xybern.model.names import agent_key, chain_id
 from xybern.model.record import MAX_PROMPT, sha256, to_json
-from xybern.model.request import Hop
+from xybern.model.request import ChainState, Hop, merged
 from xybern.util.files import private_folder, private_opener, write_private
 from xybern.values.form import clean_text
 from xybern.values.masking import mask_text
@@ -25,12 +26,6 @@ _KEPT_FOR = 7 * 24 * 3600
 class _Turn(msgspec.Struct):
     id: str | None
     chain: str
-
-
-class _Handed(msgspec.Struct):
-    chain: str
-    target: str  # its key
-    hops: tuple[Hop, ...]
 
 
 class Conversation:
@@ -62,34 +57,32 @@ class Conversation:
         return False
 
     def hand(self, chain: Chain, target: str, hops: tuple[Hop, ...]) -> None:
-        self._append("handed", to_json(_Handed(chain.id, agent_key(target), hops)) + b"\n")
+        self._append("handed", to_json(ChainState(chain.id, 0, None, {agent_key(target): hops}, agent=target)) + b"\n")
 
     def handed_to(self, agent: str) -> tuple[Chain, tuple[Hop, ...]] | None:
         """The chain in which it was last handed work, which it may outlive.
 
         Hosts do not say who started a sub-agent, so it is under the grants of all who did in that chain.
         """
-        given = [handed for handed in self._handed() if handed.target == agent_key(agent)]
+        given = [state for state in self._handed() if agent_key(agent) in state.hops]
         if not given:
             return None
         chain = given[-1].chain
-        paths = {tuple(hop.source for hop in handed.hops): handed.hops for handed in given if handed.chain == chain}
-        return self._chain(chain), tuple({hop: None for hops in paths.values() for hop in hops})
+        paths = (state.agent_hops for state in given if state.chain == chain)
+        return self._chain(chain), merged({tuple(hop.source for hop in hops): hops for hops in paths}.values())
 
     def _chain(self, id: str) -> Chain:
-        chain = Chain(self._read(f"{id}.prompt").decode() or None, id)
-        chain.steps = self._steps(id)
-        for hop in (hop for handed in self._handed() if handed.chain == id for hop in handed.hops):
-            chain.first_handed.setdefault((agent_key(hop.source), agent_key(hop.target)), hop.since)
-        return chain
+        hops = merged(state.agent_hops for state in self._handed() if state.chain == id)
+        state = ChainState(id, 0, self._read(f"{id}.prompt").decode() or None, {"": hops})
+        return replace(Chain.restored(state), steps=self._steps(id))
 
     def _steps(self, chain: str) -> Iterator[int]:
         """Appending is atomic, so hooks that run side by side never share a number."""
         while True:
             yield self._append(f"{chain}.steps", b".")
 
-    def _handed(self) -> list[_Handed]:
-        return msgspec.json.Decoder(_Handed).decode_lines(self._read("handed").rpartition(b"\n")[0])
+    def _handed(self) -> list[ChainState]:
+        return [ChainState.read(line) for line in self._read("handed").split(b"\n")[:-1]]
 
     def _append(self, name: str, data: bytes) -> int:
         with open(self._path(name), "ab", 0, opener=private_opener) as file:

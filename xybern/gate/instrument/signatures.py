@@ -1,7 +1,7 @@
 """The arguments of a call to a plain Python function, by name."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from inspect import Parameter
 from typing import Any
 
@@ -9,9 +9,14 @@ from xybern.gate.calls import Parameters
 
 
 class FunctionSignature:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._signature = inspect.signature(function)
-        parameters = self._signature.parameters.values()
+    def __init__(self, function: Callable[..., Any], injected: Collection[str] = ()) -> None:
+        """A framework passes the `injected` parameters itself, so they take no caller's argument."""
+        try:
+            whole = inspect.signature(function)
+        except (TypeError, ValueError):  # Some built-in functions have none.
+            whole = inspect.signature(lambda *args, **kwargs: None)
+        parameters = self.parameters = [p for p in whole.parameters.values() if p.name not in injected]
+        self._signature = whole.replace(parameters=parameters)
         first = next(iter(parameters), None)
         self._receiver = first.name if first and first.name in ("self", "cls") else None
         self._more = next((p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
@@ -42,7 +47,7 @@ class FunctionSignature:
         return bound.args, bound.kwargs
 
     def schema(self) -> dict[str, Any]:
-        named = [p for p in self._signature.parameters.values() if p.name not in (self._receiver, self._more)]
+        named = [p for p in self.parameters if p.name not in (self._receiver, self._more)]
         return {
             "type": "object",
             "properties": {p.name: {} for p in named},

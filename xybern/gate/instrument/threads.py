@@ -11,13 +11,12 @@ from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.gate.blocks import Block, Daemon, WebRequest
-from xybern.gate.context import OUTSIDE, SCOPE, Chain, Origin, Scope, Session, within
+from xybern.gate.blocks import Daemon
+from xybern.gate.context import OUTSIDE, SCOPE, Scope, Session, carried_on
 from xybern.gate.instrument.queues import follow_through_queues, note_own_thread
-from xybern.model.request import Hop
+from xybern.model.request import ChainState
 from xybern.util.import_hooks import when_imported
 
 Function = Callable[..., Any]
@@ -110,28 +109,10 @@ def _for_thread(work: Function) -> Function:
 
 def _for_process(work: Function) -> Function:
     scope = SCOPE.get().vouched()
-    session, chain = scope.session, scope.chain or Chain()
-    known = (session.id, session.origin, session.user) if session else None
-    counted = (chain.prompt, chain.id, next(chain.steps) - 1)  # a step is set aside, as the submitter goes on counting
-    return _Job(
-        work, scope.agent, scope.hops, known, session.visitor if session else None, counted, dict(chain.first_handed)
-    )
+    state = replace(scope.carried(), prompt=scope.chain and scope.chain.prompt)
+    return partial(_run_carried, state, scope.session and replace(scope.session, block=None, daemon=None), work)
 
 
-class _Job(Struct):
-    """Work for another process, with as much of its submitter's scope as can be pickled."""
-
-    work: Function
-    agent: str | None
-    hops: tuple[Hop, ...]
-    session: tuple[str, Origin, str | None] | None
-    visitor: str | None
-    chain: tuple[str | None, str, int]
-    first_handed: dict[tuple[str, str], float]
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        block = Block(self.session and self.session[2], WebRequest(self.visitor))
-        session = self.session and Session(*self.session, block)
-        chain = replace(Chain.continued(*self.chain), first_handed=self.first_handed)
-        with block, within(Scope(self.agent, self.hops, session, chain)):
-            return self.work(*args, **kwargs)
+def _run_carried(state: ChainState, session: Session | None, work: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with carried_on(state, session):
+        return work(*args, **kwargs)

@@ -16,7 +16,7 @@ from xybern.model.admin import LogQuery
 from xybern.model.agents import Process
 from xybern.model.names import agent_key
 from xybern.model.record import Signature
-from xybern.model.request import History, Request, Sender, Trail
+from xybern.model.request import ChainState, History, Request, Sender
 from xybern.protocol import wire
 from xybern.server.admission import MAX_WATCHES
 from xybern.server.api import batches
@@ -139,10 +139,10 @@ async def marks(call: ApiCall) -> History:
     return await caller.reading(lambda tx: history.of(tx, request))
 
 
-async def trail(call: ApiCall) -> Trail | None:
+async def trail(call: ApiCall) -> ChainState | None:
     caller, session = call.caller, call.read(wire.Scopes).session
 
-    def read(tx: Transaction) -> Trail | None:
+    def read(tx: Transaction) -> ChainState | None:
         assert caller.key is not None
         found = chains.latest_trail(
             tx, session, list(caller.tenant.keyring(tx).principals_in(caller.key.session_namespace))
@@ -235,6 +235,8 @@ ENDPOINTS = (
         at_once=MAX_WATCHES,
     ),
     Endpoint("GET", "/history", "agent", marks, "What a session and chain have done", wire.Scopes, History),
-    Endpoint("GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, Trail | None),
+    Endpoint(
+        "GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, ChainState | None
+    ),
     Endpoint("POST", "/processes", "agent", announce, "Say that a process is alive", Process),
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from xybern.model.names import agent_key
 from xybern.model.record import Record
-from xybern.model.request import Hop, Trail, merged
+from xybern.model.request import ChainState, Hop, merged
 from xybern.workspace.ledger import records
 from xybern.workspace.storage.store import placeholders
 from xybern.workspace.storage.transaction import Transaction
@@ -39,7 +39,7 @@ def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
     return merged(reversed(paths))
 
 
-def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> Trail | None:
+def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> ChainState | None:
     """With `senders`, what others have done in a session of that id is passed over."""
     find = "SELECT id FROM ledger WHERE workspace = ? AND session = ? AND verdict IS NOT NULL"
     find += f" AND sender IN {placeholders(senders)}" if senders else ""
@@ -49,7 +49,7 @@ def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> 
     last = records.find(tx, id).record
     chain = last.chain or ""
     hops = {agent_key(path[-1].target): path for path in Paths(records.handoffs(tx, chain)).hops.values()}
-    return Trail(chain, last.step or 0, records.prompt_of(tx, chain), hops)
+    return ChainState(chain, last.step or 0, records.prompt_of(tx, chain), hops)
 
 
 def _parents(record: Record) -> tuple[str, ...]:

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from xybern.adapters import Adapter, Patch, ToolCall
-from xybern.adapters._core.contract import Function
+from xybern.adapters import Adapter, Function, Patch, ToolCall
+from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
 from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernUnavailable
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.wrappers import guarded
 
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013  # how a WebSocket is closed
 

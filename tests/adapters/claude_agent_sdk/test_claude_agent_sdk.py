@@ -86,9 +86,10 @@ def test_terminate_in_a_sub_agent_ends_the_run(govern, tools):
 
 def test_each_request_of_a_client_is_a_chain_in_its_callers_session(govern, tools):
     govern(LOGS_STAY_HOME, on_refusal="raise")
+    cli = Cli(tools.agent(EXPORT), tools.agent(BLOCK))
 
     async def main():
-        async with sdk.ClaudeSDKClient(transport=Cli(tools.agent(EXPORT), tools.agent(BLOCK))) as client:
+        async with sdk.ClaudeSDKClient(transport=cli) as client:
             await client.query("First")
             with pytest.raises(xybern.PolicyBlocked):
                 [message async for message in client.receive_response()]
@@ -98,7 +99,7 @@ def test_each_request_of_a_client_is_a_chain_in_its_callers_session(govern, tool
 
     asyncio.run(main())
     first, second = govern.log()
-    assert (tools.ran, first.session, second.user) == (["block_ip"], "conversation-1", "ana")
+    assert (tools.ran, first.session, second.user) == (["block_ip"], cli.session_id, "ana")
     assert first.chain != second.chain
 
 

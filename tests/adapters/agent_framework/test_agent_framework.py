@@ -233,28 +233,24 @@ def three_as(kind, last):
     async def hand_out(response: AgentExecutorResponse, context: WorkflowContext[Never, str]) -> None:
         await context.yield_output("Looked at.")
 
-    admin_api, lead, other, responder = (
-        agent_of(agent) for agent in (Agent("desk"), Agent("lead"), Agent("other"), last)
-    )
-    graph = WorkflowBuilder(name="soc", start_executor=admin_api)
+    desk, lead, other, responder = (agent_of(agent) for agent in (Agent("desk"), Agent("lead"), Agent("other"), last))
+    graph = WorkflowBuilder(name="soc", start_executor=desk)
     if kind == "plain code between":
-        return graph.add_chain([admin_api, tidy, lead, responder]).build()
+        return graph.add_chain([desk, tidy, lead, responder]).build()
     if kind == "branches":
-        graph.add_edge(admin_api, other, lambda _: False).add_edge(admin_api, responder, lambda _: False)
-        return graph.add_edge(other, responder).add_chain([admin_api, lead, responder]).build()
+        graph.add_edge(desk, other, lambda _: False).add_edge(desk, responder, lambda _: False)
+        return graph.add_edge(other, responder).add_chain([desk, lead, responder]).build()
     if kind == "cycle":
-        return (
-            graph.add_chain([admin_api, tidy, lead, responder]).add_edge(responder, admin_api, lambda _: False).build()
-        )
+        return graph.add_chain([desk, tidy, lead, responder]).add_edge(responder, desk, lambda _: False).build()
     if kind == "inner workflow":
-        inner = WorkflowBuilder(name="inner", start_executor=admin_api, output_from=[hand_out])
-        inner = inner.add_chain([admin_api, lead, hand_out]).build()
+        inner = WorkflowBuilder(name="inner", start_executor=desk, output_from=[hand_out])
+        inner = inner.add_chain([desk, lead, hand_out]).build()
         held = agent_framework.WorkflowExecutor(inner, "held")
         return WorkflowBuilder(name="soc", start_executor=held).add_edge(held, responder).build()
     if kind == "sequence":
-        return SequentialBuilder(participants=[admin_api, lead, responder]).build()
+        return SequentialBuilder(participants=[desk, lead, responder]).build()
     return GroupChatBuilder(
-        participants=[responder, other, lead, admin_api],
+        participants=[responder, other, lead, desk],
         selection_func=lambda state: ["desk", "lead", "responder"][state.current_round],
         max_rounds=3,
     ).build()
@@ -279,11 +275,9 @@ def test_each_checkpoint_saved_while_observing_is_resumed_under_its_grants(gover
 def test_a_conversation_saved_while_observing_is_resumed_under_its_grants(govern):
     def conversation(responder):
         options = {"require_per_service_call_history_persistence": True}
-        admin_api = agent_of(Agent("desk"), ("handoff_to_lead", {}), **options)
-        members = [admin_api, agent_of(Agent("lead"), ("handoff_to_responder", {}), **options)]
-        return (
-            HandoffBuilder(participants=[*members, agent_of(responder, **options)]).with_start_agent(admin_api).build()
-        )
+        desk = agent_of(Agent("desk"), ("handoff_to_lead", {}), **options)
+        members = [desk, agent_of(Agent("lead"), ("handoff_to_responder", {}), **options)]
+        return HandoffBuilder(participants=[*members, agent_of(responder, **options)]).with_start_agent(desk).build()
 
     govern(LENT_ONCE, "observe")
     storage, tools = agent_framework.InMemoryCheckpointStorage(), Tools()

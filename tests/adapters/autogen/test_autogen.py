@@ -253,7 +253,7 @@ def test_work_is_followed_into_an_inner_team(govern, tools, nest, path):
 def test_it_attaches_whichever_package_is_imported_first(first):
     done = python(f"""
         from xybern import auto
-        from xybern.adapters import attach
+        from xybern.adapters._core import attach
         auto.connect()
         import {first}
         import autogen_agentchat.agents
@@ -440,14 +440,12 @@ def test_a_new_task_sheds_no_grant_until_the_team_is_reset(govern, tools, reset,
 @pytest.mark.parametrize("kind", ["round-robin", "graph"])
 def test_a_loaded_team_hands_on_the_grants_of_those_who_spoke(govern, tools, kind):
     def team():
-        admin_api, lead, other, last = (
-            agent_of(tools.agent(*[EXPORT] * (name == "last"), name=name)) for name in names
-        )
+        desk, lead, other, last = (agent_of(tools.agent(*[EXPORT] * (name == "last"), name=name)) for name in names)
         if kind == "round-robin":
-            return RoundRobinGroupChat([admin_api, lead, other, last], max_turns=3)
-        graph = DiGraphBuilder().add_node(admin_api).add_node(lead).add_node(other).add_node(last)
-        graph.add_edge(admin_api, lead).add_edge(admin_api, other).add_edge(lead, last).add_edge(other, last)
-        return GraphFlow([admin_api, lead, other, last], graph.build(), max_turns=2)
+            return RoundRobinGroupChat([desk, lead, other, last], max_turns=3)
+        graph = DiGraphBuilder().add_node(desk).add_node(lead).add_node(other).add_node(last)
+        graph.add_edge(desk, lead).add_edge(desk, other).add_edge(lead, last).add_edge(other, last)
+        return GraphFlow([desk, lead, other, last], graph.build(), max_turns=2)
 
     names = ["desk", "lead", "other", "last"]
     govern(LENT_ONCE, "observe")

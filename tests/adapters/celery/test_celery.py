@@ -11,6 +11,8 @@ from tests.adapters.scenario import DROP, IP
 from tests.support import python, rules
 from xybern import PolicyBlocked
 from xybern.adapters import AgentRun
+from xybern.adapters.web.requests import served
+from xybern.gate.blocks import WebRequest
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 
@@ -194,3 +196,19 @@ def test_a_worker_that_connects_after_it_has_started_is_governed():
             print(export_logs.delay().get(60, interval=0.02, propagate=False))
     """)
     assert done.stdout == "{'soc': ['export_logs']}\nexport_logs was refused: Logs stay home\n"
+
+
+def test_identical_tasks_of_two_visitors_share_no_approval(govern, tools):
+    govern(rules("rules: [{action: block_ip, then: escalate}]"), escalation_wait=0)
+
+    def queue(visitor):
+        with served(WebRequest(visitor)):
+            outcome(tasks["block_ip"].delay(**IP))
+
+    with worker(app_of(*tools.all)) as tasks:
+        queue("ana's cookie")
+        govern.answer()
+        queue("bo's cookie")
+        assert tools.ran == []
+        queue("ana's cookie")
+    assert tools.ran == ["block_ip"]

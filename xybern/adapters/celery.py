@@ -6,21 +6,19 @@ Each task's own `run` is guarded, outside its automatic retries: a worker calls 
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial, wraps
 from typing import Any
 from weakref import WeakSet
 
 from msgspec.structs import replace
 
-from xybern.adapters import Adapter, Guard, Patch, Tool, ToolCall
-from xybern.adapters._core.contract import Function
-from xybern.adapters.celery import header
-from xybern.gate import active
-from xybern.gate.calls import Ending
-from xybern.gate.context import SCOPE, Chain, Scope, within
-from xybern.gate.gate import InterceptionPoint
-from xybern.gate.instrument.signatures import FunctionSignature
-from xybern.gate.instrument.wrappers import guarded
+from xybern.adapters import Adapter, Ending, Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.toolkit.calls import FunctionSignature, clean_text
+from xybern.adapters.toolkit.guards import InterceptionPoint, active, guarded
+from xybern.adapters.toolkit.runs import SCOPE, Chain, ChainState, Origin, Scope, Session, carried_on, within
+
+_HEADER = "xybern"  # It takes a chain through the broker, and never holds the person's request.
 
 _guarded: WeakSet[Any] = WeakSet()
 _builders: WeakSet[Function] = WeakSet()  # ours, which a module imported later gets ready-made
@@ -34,25 +32,18 @@ def _is_action(task: Any) -> bool:
 def _guard(task: Any) -> None:
     if task not in _guarded and _is_action(task):
         _guarded.add(task)
-        task.run = guarded(task.run, InterceptionPoint(partial(_read, task, _signature(task.run)), "celery"))
-        _introduce(task)
+        task.run = guarded(task.run, InterceptionPoint(partial(_read, task, FunctionSignature(task.run)), "celery"))
+        _register(task)
 
 
-def _introduce(task: Any) -> None:
+def _register(task: Any) -> None:
     gate = active.gate()
     if gate.registry.covers("celery"):
         gate.registry.register(gate.settings.agent, "celery", {task.name: partial(_describe, task)})
 
 
-def _signature(function: Function) -> FunctionSignature:
-    try:
-        return FunctionSignature(function)
-    except (TypeError, ValueError):  # some built-in functions have none
-        return FunctionSignature(lambda *args, **kwargs: None)
-
-
 def _describe(task: Any) -> Tool:
-    return Tool(task.name, inspect.getdoc(task), _signature(task.run).schema())
+    return Tool(task.name, inspect.getdoc(task), FunctionSignature(task.run).schema())
 
 
 def _read(task: Any, signature: FunctionSignature, /, *args: Any, **kwargs: Any) -> ToolCall:
@@ -72,7 +63,7 @@ def _read_call(task: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
     """Only for a task whose body is its `__call__`."""
     if not _is_action(task) or type(task).run is not sys.modules["celery.app.task"].Task.run:
         return None
-    call = _read(task, _signature(task.__call__), *args, **kwargs)
+    call = _read(task, FunctionSignature(task.__call__), *args, **kwargs)
     call.rebuild = None
     return call
 
@@ -114,7 +105,7 @@ def _tracing(build_tracer: Function) -> Function:
 
         def trace_in_scope(uuid: str, args: Any, kwargs: Any, request: Any = None) -> Any:
             request = dict(request or {})
-            with within(_scope_of(uuid, request)):
+            with _scope_of(uuid, request):
                 return trace(uuid, args, kwargs, request)
 
         return trace_in_scope
@@ -127,26 +118,27 @@ def _tracing(build_tracer: Function) -> Function:
     return build
 
 
-def _scope_of(task_id: str, request: dict[str, Any]) -> Scope:
-    """Takes our header out of the request, so that the task sees only the program's own."""
+def _scope_of(task_id: str, request: dict[str, Any]) -> AbstractContextManager[None]:
+    """This takes our header out of the request, so that the task sees only the program's own."""
+    session = Session(clean_text(str(task_id)), Origin.REQUEST)
     if request.get("is_eager"):
         scope = SCOPE.get()
-        return replace(scope, session=scope.session or header.session_of(task_id), chain=scope.chain or Chain())
-    written = request.pop(header.NAME, None)
-    if isinstance(request.get("headers"), dict) and header.NAME in request["headers"]:
+        return within(replace(scope, session=scope.session or session, chain=scope.chain or Chain()))
+    written, alone = request.pop(_HEADER, None), Scope(session=session, chain=Chain())
+    if isinstance(request.get("headers"), dict) and _HEADER in request["headers"]:
         request["headers"] = dict(request["headers"])
-        written = request["headers"].pop(header.NAME)
+        written = request["headers"].pop(_HEADER)
     try:
-        return header.scope_in_worker(written, task_id)
-    except Exception as error:  # running without it would shed grants, so the gate gets to meet this
-        return replace(header.scope_in_worker(None, task_id), state=error)
+        return within(alone) if written is None else carried_on(ChainState.read(written), session)
+    except Exception as error:  # Running without the header would shed grants, so the gate gets to meet this.
+        return within(replace(alone, state=error))
 
 
 def _sending(send_task: Function) -> Function:
     @wraps(send_task)
     def send_with_chain(*args: Any, **options: Any) -> Any:
-        if (written := header.written(SCOPE.get())) is not None:
-            options["headers"] = {**(options.get("headers") or {}), header.NAME: written}
+        if (scope := SCOPE.get()).chain is not None:
+            options["headers"] = {**(options.get("headers") or {}), _HEADER: scope.carried().written()}
         return send_task(*args, **options)
 
     for task in _existing_tasks():

@@ -295,11 +295,11 @@ def test_work_follows_events_as_they_fan_out_and_are_collected(govern):
 
 
 def three_of(responder):
-    admin_api, lead = (
+    desk, lead = (
         agent_of(Agent(name), ("handoff", {"to_agent": target, "reason": "Go."}))
         for name, target in [("desk", "lead"), ("lead", "responder")]
     )
-    return AgentWorkflow([admin_api, lead, responder], root_agent="desk")
+    return AgentWorkflow([desk, lead, responder], root_agent="desk")
 
 
 @pytest.mark.parametrize("context", ["given", "the handler's", "saved"])

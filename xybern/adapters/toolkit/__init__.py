@@ -1,0 +1,1 @@
+"""Adapters read tool calls with `calls`, follow agents with `runs`, and wrap functions with `guards`."""
