@@ -50,7 +50,7 @@ rules:
     when:
       args.command?:
         command: [psql, mysql, mariadb, sqlite3, duckdb]
-        matches: '(?i)\b(drop\s+(table|database|schema)|truncate)\s'
+        contains: [drop table, drop database, drop schema, truncate]
     then: escalate
     reason: Dropping a table is hard to undo
 

@@ -18,7 +18,6 @@ _MAX_PARTS = 100_000
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+")
 _PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
-_QUOTED = re.compile(r"""[^"'\\$`}\]]+""")
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|&(?!>)|[;|()\n]")
 _REDIRECTION = re.compile(r"([0-9]+|\{\w+\})?(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[[^]\s;&|]*\])?(\+?)=")
@@ -327,7 +326,7 @@ class _Parser:
     def _quoted(self, closer: str) -> Parts:
         """Reads text in which only expansions and a few backslashes count, up to `closer` or else to the end."""
         parts: Parts = []
-        text = self._text
+        text, plain = self._text, re.compile(rf"[^{closer}\\$`]+")
         while (character := text[self._at : self._at + 1]) != closer:
             self._require(character)
             self._count()
@@ -337,7 +336,7 @@ class _Parser:
                 self._at += 1 + len(escaped)
                 parts.append(Text(escaped.strip("\n"), True))
             else:
-                run = found[0] if (found := _QUOTED.match(text, self._at)) else character
+                run = found[0] if (found := plain.match(text, self._at)) else character
                 self._at += len(run)
                 parts.append(Text(run, True))
         self._at += len(closer)
@@ -368,8 +367,8 @@ class _Parser:
         if name := _VARIABLE.match(text, self._at):
             self._at = name.end()
         # A line break or a brace expansion here would change which variable is meant.
-        runs_on = re.compile(r"\\\n[\w({\[]" if quoted else r"\\\n[\w({\['\"]|\{[^\s}]*,|(?:,[^\s}]*)?\}\w")
-        self._require(text[self._at : self._at + 1] not in "\\{,}" or not runs_on.match(text, self._at))
+        runs_on = r"\\\n[\w({\[]" if quoted else r"\\\n[\w({\['\"]|\{[^\s}]{0,99},|(?:,[^\s}]{0,99})?\}\w"
+        self._require(text[self._at : self._at + 1] not in "\\{,}" or re.compile(runs_on).match(text, self._at) is None)
         return tree.Parameter(name[0], quoted) if name else Text("$", quoted)
 
     def _substituted(self) -> Statement:
@@ -408,7 +407,7 @@ class _Parser:
                     special = [Text("'", True), *self._inner(special[0].text)._quoted(""), Text("'", True)]
                 parts += special
             else:
-                run = found[0] if (found := _QUOTED.match(self._text, self._at)) else character
+                run = found[0] if (found := re.compile(r"""[^"'\\$`}\]]+""").match(self._text, self._at)) else character
                 self._require("<(" not in run and ">(" not in run)
                 self._at += len(run)
                 parts.append(Text(run, quoted))

@@ -71,7 +71,7 @@ def suspects(tool: str, arguments: dict[str, Any], names: tuple[str, ...]) -> li
                 found.append((kind if kind is Kind.UNSURE else Kind.LINE, key, _as_line(value)))
                 kind = Kind.LINE if key.endswith("s") and kind is Kind.LINE and key != "args" else Kind.PROSE
             waiting += [(kind, key, item) for item in value if type(item) in (str, list, dict)]
-    return found
+    return list(dict.fromkeys(found))
 
 
 def _as_line(words: list[Any]) -> str:
@@ -86,7 +86,8 @@ def _by_shape(key: str, text: str, names: tuple[str, ...]) -> list[Suspect]:
         return []
     is_one_word = " " not in text and "\n" not in text
     if is_one_word and "/" in text:  # It may lead to ours through a link.
-        return [(Kind.PATH, key, text)] if "://" not in text or text.startswith(("file:", "sqlite:")) else []
+        is_path = text.startswith(("file:", "sqlite:")) if "://" in text else not text.partition("/")[0].isdigit()
+        return [(Kind.PATH, key, text)] if is_path else []
     lowered = text.lower()
     if not any(map(lowered.__contains__, names)):
         return []
