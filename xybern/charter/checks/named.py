@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -23,12 +24,15 @@ class _Pattern(Struct, frozen=True):
 
 
 def named(operand: Operand) -> Check:
-    last_first = [_pattern(typed, operand) for typed in reversed(operand.texts())]
+    last_first = operand.texts()[::-1]
+    for typed in last_first:
+        if typed == "!" or not set("$\0{[").isdisjoint(typed):
+            operand.reject(typed, "write a name or a path, in which `*`, `?` and `**` are the only wildcards")
 
     def fits(place: str) -> Truth:
         """The last pattern that fits decides."""
         in_doubt, folded = False, place.casefold() if is_literal(place) else None
-        for pattern in last_first:
+        for pattern in map(_pattern, last_first):
             truth = _fits(pattern, place, operand.strict) if folded is None or pattern.clue in folded else False
             if truth is None and not operand.strict and not pattern.excepts:
                 return True
@@ -58,10 +62,9 @@ def named(operand: Operand) -> Check:
     return check
 
 
-def _pattern(typed: str, operand: Operand) -> _Pattern:
+@lru_cache(maxsize=16384)  # A hook loads the Charter for every call, so a pattern is read only when it is needed.
+def _pattern(typed: str) -> _Pattern:
     text = typed.removeprefix("!")
-    if not text.strip() or re.search(r"[$\0{\[]", text):
-        operand.reject(typed, "write a name or a path, in which `*`, `?` and `**` are the only wildcards")
     parts = [BELOW if part == "**" else part.replace("*", STAR).replace("?", ONE) for part in text.split("/")]
     if parts[0] in ("", ".", "..", "~"):
         plain = next((at for at, part in enumerate(parts) if not is_literal(part)), len(parts))
