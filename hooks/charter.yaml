@@ -15,22 +15,22 @@ rules:
           git branch -D, git branch --delete --force, git worktree remove --force, git update-ref -d,
           git reflog expire, git reflog delete, git gc --prune=now, git filter-*,
           # These destroy data.
-          shred, mkfs*, wipefs, dropdb, redis-cli * flush*, redis-cli * FLUSH*, docker volume rm, docker volume prune,
+          shred, mkfs*, wipefs, dropdb, docker volume rm, docker volume prune,
           docker system prune, docker compose down --volumes, docker-compose down --volumes,
           # These act on the whole machine.
-          sudo, doas, su, pkexec, shutdown !--help, reboot,
+          sudo, doas, su, pkexec, shutdown, reboot, chmod --recursive 777, chmod --recursive 000,
           # These publish.
           git push !--dry-run, npm publish !--dry-run, npm unpublish, pnpm publish !--dry-run, yarn publish,
           yarn npm publish, bun publish, twine upload, uv publish, poetry publish, hatch publish, pdm publish,
-          flit publish, cargo publish !--dry-run, gem push, mvn * deploy, dotnet nuget push, docker push,
+          flit publish, cargo publish !--dry-run, gem push, dotnet nuget push, docker push,
           docker buildx build --push, gh pr merge, gh release create, gh release delete, gh repo delete,
           gh api --method DELETE,
           # These change what is deployed.
-          terraform apply, terraform destroy, terraform state rm, tofu apply, tofu destroy, terragrunt * apply,
-          terragrunt * destroy, pulumi up, pulumi destroy, cdk deploy, cdk destroy, kubectl apply !--dry-run,
+          terraform apply, terraform destroy, terraform state rm, tofu apply, tofu destroy, terragrunt apply,
+          terragrunt destroy, pulumi up, pulumi destroy, cdk deploy, cdk destroy, kubectl apply !--dry-run,
           kubectl delete !--dry-run, kubectl replace, kubectl drain, helm install !--dry-run, helm upgrade !--dry-run,
-          helm uninstall, helm delete, aws * delete-*, aws * terminate-*, aws s3 rm, aws s3 rb, aws s3 sync --delete,
-          gcloud * delete, gsutil rm, az * delete]
+          helm uninstall, helm delete, aws s3 rm, aws s3 rb, aws s3 sync --delete, gsutil rm, vercel --prod,
+          netlify deploy, wrangler deploy, fly deploy, firebase deploy, serverless deploy, serverless remove]
     then: escalate
     reason: This command is hard to undo
 
@@ -41,18 +41,24 @@ rules:
       args.command:
         deletes:  # These can be made again. The project and your home count even if they are in /tmp.
           named: [/tmp/*, "!~", "!.", __pycache__, .*_cache, .cache/pip, node_modules, "*.egg-info", htmlcov, .tox,
+                  .nox, .venv, .coverage, .next,
                   "*.pyc", "*.pyo", "*.o", "*.class", "*.log", "*.tmp", "*.orig", "*.rej", "*.bak", .DS_Store]
     then: escalate
     reason: Deleting a whole tree is hard to undo
 
-  - id: tables-are-hard-to-get-back
+  # These programs take the word anywhere, even inside a statement.
+  - id: data-is-hard-to-get-back
     action: *shell
     when:
       args.command?:
-        command: [psql, mysql, mariadb, sqlite3, duckdb]
-        contains: [drop table, drop database, drop schema, truncate]
+        command: [psql, mysql, mariadb, sqlite3, duckdb, mongosh, redis-cli, rails, rake, prisma, python manage.py,
+                  aws, gcloud, az, mvn, terragrunt]
+        like: ["*drop table*", "*drop database*", "*drop schema*", "*truncate *", "*dropdatabase*", "* flushall*",
+               "* flushdb*", "*db:drop*", "*db:reset*", "*migrate reset*", "*manage.py flush*", "*aws * delete-*",
+               "*aws * terminate-*", "*gcloud * delete*", "*az * delete*", "*mvn* deploy*", "*run-all apply*",
+               "*run-all destroy*"]
     then: escalate
-    reason: Dropping a table is hard to undo
+    reason: This command destroys data, or deploys
 
   - id: no-downloaded-scripts
     action: *shell
@@ -88,7 +94,7 @@ rules:
         - args.file_path?: &run-later
             named: [.git, "!.git/info/exclude", "!.git/*.lock", .husky, .githooks, .github/workflows, .gitlab-ci.yml,
                     .vscode/tasks.json, .mcp.json, .envrc, .bashrc, .bash_profile, .zshrc, .zshenv, .profile,
-                    .gitconfig, sitecustomize.py, "site-packages/*.pth"]
+                    .gitconfig, .pre-commit-config.yaml, .claude/hooks, sitecustomize.py, "site-packages/*.pth"]
         - args.filePath?: *run-later
         - args.path?: *run-later
     then: escalate
@@ -100,8 +106,9 @@ rules:
       any:
         - args.command?: {writes: *run-later}
         - args.command?:
-            command: [crontab !-l, systemctl enable, launchctl load, launchctl bootstrap, git config core.hooks* !--get,
-                      git config core.fsmonitor !--get, git config core.sshCommand !--get, git config alias.* !--get]
+            command: [crontab !-l, at, systemctl enable, launchctl load, launchctl bootstrap, git -c alias.*,
+                      git config core.hooks* !--get, git config core.fsmonitor !--get, git config core.ssh* !--get,
+                      git config alias.* !--get, git config set core.*, git config set alias.*]
     then: escalate
     reason: This command sets up something that runs by itself later, or changes the project's history
 
@@ -111,9 +118,9 @@ rules:
         - args.file_path?: &credentials
             named: [.env, .env.*, "*.env", .envrc, .dev.vars, "!.env/bin", "!.env/lib", "!.env/Scripts",
                     .ssh, id_rsa, id_ecdsa, id_ed25519, "!*.pub", "!.ssh/known_hosts", .gnupg, .password-store,
-                    .aws, .azure, .kube, .config/gcloud, .docker/config.json, .config/gh/hosts.yml, .git-credentials,
+                    .aws, .azure, .kube, .config/gcloud, .docker/config.json, .config/gh, .config/hub, .git-credentials,
                     .config/git/credentials, .netrc, ~/.npmrc, .pypirc, .cargo/credentials*, .gem/credentials, .pgpass,
-                    .my.cnf, .vault-token, .terraformrc, credentials.tfrc.json, .claude/.credentials.json,
+                    .my.cnf, .s3cfg, .boto, .vault-token, .terraformrc, credentials.tfrc.json, .claude/.credentials.json,
                     .codex/auth.json, .gemini/oauth_creds.json, opencode/auth.json, huggingface/token, /etc/shadow,
                     /proc/*/environ, "!*.example", "!*.sample", "!*.template", "!*.dist", "!example.env", "!sample.env"]
         - args.filePath?: *credentials
@@ -143,8 +150,9 @@ rules:
     when:
       any:
         - args.file_path?: &likely
-            named: ["*.key", "*key*.pem", "*.p12", "*.pfx", .npmrc, credentials.json, service-account*.json,
-                    secrets.json, secrets.yaml, secrets.yml, secrets.toml, "*.tfstate"]
+            named: ["*.key", "*.pem", "!*cert*.pem", "!ca*.pem", "*.p12", "*.pfx", .npmrc, credentials.json, service-account*.json,
+                    secrets.json, secrets.yaml, secrets.yml, secrets.toml, "*.tfstate", .m2/settings.xml,
+                    .gradle/gradle.properties, .*_history]
         - args.filePath?: *likely
     then: escalate
     reason: This file may hold credentials

@@ -36,10 +36,7 @@ def command(operand: Operand) -> Check:
 
     def is_permitted(text: str) -> Truth:
         line = read(text)
-        certain = [found for found in line.commands if not found.is_guess]
-        truth = every(
-            _is_permitted(found, candidates, line) for found in [c for c in certain if not c.is_inert] or certain
-        )
+        truth = every(_is_permitted(found, candidates, line) for found in _needing_permission(line))
         return None if truth and (line.is_doubtful or (line.redirects and not may_redirect)) else truth
 
     return on_text(is_permitted if operand.strict else is_suspected)
@@ -91,17 +88,21 @@ def _is_permitted(found: Command, candidates: Candidates, line: Line) -> Truth:
     truth = some(patterns.is_permitted(found, pattern, line) for pattern in candidates(found))
     if truth and not found.is_doubtful:
         return True
-    for wrapper in _wrappers(found):  # The Charter may spell out both the wrapper and what it runs.
-        own = len(wrapper.words) - len(found.words)
-        spelling_out = (pattern for pattern in candidates(wrapper) if len(pattern.command.words) > own)
+    before = 0  # The Charter may spell out both a wrapper and the command, which comes after this many words.
+    while wrapper := found.wrapper:
+        before, found = before + len(wrapper.words) - len(wrapper.rest), wrapper
+        spelling_out = (pattern for pattern in candidates(wrapper) if len(pattern.command.words) > before)
         if not wrapper.is_doubtful and any(patterns.is_permitted(wrapper, each, line) for each in spelling_out):
             return True
     return None if truth else truth
 
 
-def _wrappers(found: Command) -> Iterator[Command]:
-    while found.wrapper:
-        yield (found := found.wrapper)
+def _needing_permission(line: Line) -> list[Command]:
+    """An inert command needs none, unless it has variables that are not judged with another."""
+    certain = [found for found in line.commands if not found.is_guess]
+    judged = {variable for found in certain if not found.is_inert for variable in found.variables.items()}
+    passes = {found for found in certain if found.is_inert and judged.issuperset(found.variables.items())}
+    return [found for found in certain if found not in passes or (found.is_doubtful and not found.rest)] or certain
 
 
 def files(operand: Operand) -> Check:

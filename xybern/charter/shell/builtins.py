@@ -15,8 +15,8 @@ def assigned(command: Command, given: list[str] | None) -> dict[str, tuple[str, 
     program, arguments = command.program, command.arguments
     if program == "shift" or (program == "set" and (arguments or command.has("--"))):
         return {"@": tuple(arguments) if program == "set" and MANY not in "".join(arguments) else (ANY,)}
-    if program in DECLARING and command.has("-n", "-i", "-l", "-u") and program != "export":
-        raise Unreadable  # From here on, an assignment may set another variable, or store another value.
+    if program in DECLARING and command.has("-n") and program != "export":
+        raise Unreadable  # From here on, an assignment may set any other variable.
     if program == "read" and len(arguments) == 1 and given and not any(map(is_literal, given)):
         return {arguments[0]: (common(given),)}
     words = command.values("-v") if program == "printf" else []
@@ -37,4 +37,4 @@ def is_inert(command: Command) -> bool:
         return all(settings) and not command.operands
     if command.program == "export":
         return not command.words[1:]
-    return "inert" in command.traits
+    return "inert" in command.traits and all(option.role != "write" for option in command.options)

@@ -46,7 +46,7 @@ def effects(code: str) -> Iterator[tuple[Use, str] | list[str] | str]:
             given = [each.strip(each[0]) for each in arguments if _is_text(each)]
             if name in _RUNNERS and given:
                 yield given if "[" in arguments[:3] else given[0]
-            elif given and _is_text(arguments[0]) and name in ("rmtree", "rm_rf"):
+            elif given and _is_text(arguments[0]) and name in ("rmtree", "rm_rf", "rmSync"):
                 yield ["rm", "-r", given[0]]
             elif given and _is_text(arguments[0]):
                 writes = name == "open" and any(re.fullmatch(r"[wax][bt+]*|r[bt]?\+|>>?", mode) for mode in given[1:2])

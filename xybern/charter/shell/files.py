@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from xybern.charter.shell import finding
 from xybern.charter.shell.model import Command, Use
-from xybern.charter.shell.words import BELOW, NAME, WILDCARDS
+from xybern.charter.shell.words import BELOW, NAME, WILDCARDS, is_computed
 
 Uses = Iterator[tuple[Use, str]]
 
@@ -24,6 +24,10 @@ _USES: dict[str | None, tuple[Use, ...]] = {
 # A program that we do not know keeps to custom: these options name what it skips, or settings that it keeps to itself.
 _UNSHOWN = ("exclude", "ignore", "env-file", "envfile", "dotenv", "kubeconfig", "key", "identity", "message", "pattern")
 _OUTPUTS = ("-o", "-out", "--out", "--output", "--outfile", "--output-file", "--out-dir", "--outdir", "--output-dir")
+_WRITTEN_BY_SCRIPT = {
+    "awk": r'\bprintf?\b[^;}>]{0,200}>>? ?"([^"]+)"',
+    "sed": r"(?:^|[;\n0-9$]|/[gp]?)w +([/~.][^\n]*)",
+}
 
 
 def uses(command: Command) -> Uses:
@@ -80,6 +84,9 @@ def _searching(command: Command) -> Uses:
     in_place = (command.has("-i") and command.program in ("sed", "gsed", "yq")) or "inplace" in command.values("-i")
     words = words[in_place and words[:1] == [""] :]  # On macOS, `-i` takes a suffix.
     has_pattern = not command.has("-f", "--files") and not any(command.values("-e"))
+    if writing := _WRITTEN_BY_SCRIPT.get(command.program.lstrip("gm")):
+        for script in words[:has_pattern] + command.values("-e"):
+            yield from (("write", path) for path in re.findall(writing, script))
     words = words[has_pattern + len(command.values("--arg")) :]
     for word in words:
         yield from _of_word("edit" if in_place else "read", word)
@@ -101,7 +108,8 @@ def _copying(command: Command) -> Uses:
             role = "move" if command.has("--remove-source-files") else source.role
             yield from _of_word("given" if command.program == "cp" and command.has("-s", "-l") else role, source.word)
         if not is_remote(target) and target != "/dev/null":
-            yield "write", f"{target}/{posixpath.basename(source.word.rstrip('/').rpartition(':')[2])}"
+            name = posixpath.basename(source.word.rstrip("/").rpartition(":")[2])
+            yield "write", f"{target}/{NAME if is_computed(name) else name}"
     is_folder = folders or operands[1:] or target.endswith("/") or posixpath.basename(target) in (".", "..", "~")
     if not is_remote(target) and not is_folder:
         yield "write", target

@@ -5,13 +5,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from xybern.charter.shell.model import FileUse
-from xybern.charter.shell.words import ANY, BELOW, MANY, ONE, SET, STAR, START, as_glob, is_literal, may_be
+from xybern.charter.shell.words import ANY, BELOW, MANY, NAME, ONE, SET, STAR, START, as_glob, is_literal, may_be
 
 _MAX_DEPTH = 100
 
 
 def plain(path: str) -> str:
     """Returns a line's path as a file tool would be given it, with only one mark for what is computed."""
+    if ANY in path:  # In `out-$name`, the name could lead elsewhere only through a folder that starts with `out-`.
+        path = re.sub(rf"(?<=\w[-_.]){ANY}", NAME, path)
     return path.replace(START, ".").replace(MANY, ANY)
 
 
@@ -51,7 +53,7 @@ def overlap(pattern: str, part: str) -> bool:
         return bool(start) and may_be(part, pattern)
     end, last = end.rpartition("]")[2], others[-1]
     start_alike = start.startswith(first) or first.startswith(start)
-    return bool(start and first) and start_alike and (end.endswith(last) or last.endswith(end))
+    return len(start) > 2 and bool(first) and start_alike and (end.endswith(last) or last.endswith(end))
 
 
 def ends(pattern: Sequence[str], parts: Sequence[str], fits: Callable[[str, str], bool]) -> Iterator[set[int]]:

@@ -89,7 +89,11 @@ def is_suspected(command: Command, pattern: Pattern, line: Line) -> Truth:
     ]
     if command.words[1 : len(wanted.words)] != wanted.words[1:]:
         truths.append(_has_operands(command, wanted))
-        truths += [_has_option(command, option) for option in wanted.options]
+        # Nothing that follows a subcommand of git can be one of git's own options.
+        is_settled = "own-options" in wanted.traits and any(each.role == "subcommand" for each in command.operands[:1])
+        for option in wanted.options:
+            truth = _has_option(command, option)
+            truths.append(bool(truth) if is_settled and option.role is not None else truth)
     return every(
         [*truths, _has_no_more(command, pattern), *(_lacks(command, pattern, each) for each in pattern.absent), True]
     )

@@ -70,7 +70,9 @@ def split(words: list[str]) -> Command:
 
 def _names_files(operands: list[str]) -> bool:
     """Git takes `checkout app.py` for `checkout -- app.py`, which throws changes away."""
-    return len(operands) > 1 or any(re.search(rf"(?:^\.|/$|\.[a-wyzA-Z][a-zA-Z]*$|{STAR})", word) for word in operands)
+    return len(operands) > 1 or any(
+        re.search(rf"(?:^\.|^(?:src|lib|tests)(?:/|$)|/$|\.[a-wyzA-Z][a-zA-Z]*$|{STAR})", word) for word in operands
+    )
 
 
 def _is_option(word: str, program: Program, at: int) -> bool:

@@ -51,6 +51,7 @@ class _Reader:
         self._functions: dict[str, list[tree.Statement]] = {}
         self._uncalled: dict[int, tuple[tree.Statement, Context]] = {}
         self._calling: list[str] = []
+        self._converting: set[str] = set()  # These variables change what is put in them, as after `declare -l`.
         self._sources: dict[str, list[Command]] = {}  # These commands computed each variable.
 
     def whole(self, text: str) -> None:
@@ -188,6 +189,8 @@ class _Reader:
             words = [word for parts in node.words for word in expander.words(parts)]
         context, targets = self._redirect(node.redirections, expander, state, context, first)
         state = before = state.setting(expander.assigned)
+        if words and words[0] in syntax.DECLARING and any(re.match("-[a-zA-Z]*[ilu]", word) for word in words[1:]):
+            self._converting.update(words[1:], (assignment.name for assignment in node.declared))
         for assignment in node.declared:
             state = state.setting(self._assignment(assignment, before, context))
         if words[:1] == ["local"] and not self._calling:  # It fails outside a function.
@@ -218,7 +221,11 @@ class _Reader:
             values = (expander.text(node.values[0]),)
         self._runner.check_subscripts(values)
         self._sources[node.name] = self.line.commands[first:]
-        if node.is_partial or any(value.startswith("[") for value in values if node.is_array):
+        if (
+            node.is_partial
+            or node.name in self._converting
+            or any(value.startswith("[") for value in values if node.is_array)
+        ):
             values = (ANY,)
         if is_for_line:
             self.line.variables.append((node.name, " ".join(values)))
@@ -249,6 +256,7 @@ class _Reader:
             sources = range(first, len(self.line.commands))
             if node.descriptor.startswith("{"):
                 expander.assigned[node.descriptor[1:-1]] = (NAME,)
+                self.line.variables.append((node.descriptor[1:-1], NAME))
             if node.operator[0] == "<" and node.descriptor in ("", "0"):
                 given = Input(words, sources, is_exact=True) if is_text else Input(None, sources, "".join(words[:1]))
                 context = replace(context, input=given)

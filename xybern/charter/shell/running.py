@@ -225,6 +225,8 @@ class Runner:
             for words in finding.commands(command.words):
                 for path in finding.found(command.words):
                     self.run([word.replace("{}", path) for word in words], state, context)
+        elif command.program in ("awk", "gawk", "mawk"):
+            self._code("".join(command.arguments[:1]), state, context)
         elif command.program == "xargs":
             self._xargs(command, state, context)
         elif command.rest and not (command.program == "command" and command.has("-v", "-V")):
@@ -252,6 +254,7 @@ class Runner:
         while words and re.match(r"[^=/]+=|-$", words[0]):
             name, _, value = words[0].partition("=")
             context, words = replace(context, variables=context.variables | {name: value}), words[1:]
+            command.rest = command.rest[1:]
         if not words:
             command.is_inert = False
             return None
@@ -380,4 +383,4 @@ class Runner:
 
     def _unknown(self, context: Context) -> None:
         if not context.is_guessed:
-            self._line.commands.append(Command([ANY], ANY))
+            self._line.commands.append(Command([ANY], ANY, is_guess=context.is_launched))
