@@ -162,3 +162,21 @@ def test(name, operand, value, strict):
         return bool((re.fullmatch if strict else re.search)(operand, text))
     fits = glob if name == "like" else lambda part, whole: part in whole
     return any(fits(pattern.strip().lower(), text.strip().lower()) for pattern in listed(operand))
+
+
+def named(patterns, path):
+    """This is for a plain relative path, with no links."""
+
+    def starts(pattern, parts):
+        if not pattern or not parts:
+            return not pattern
+        if pattern[0] == "**":
+            return starts(pattern[1:], parts) or starts(pattern, parts[1:]) or pattern == ["**"]
+        return glob(pattern[0], parts[0]) and starts(pattern[1:], parts[1:])
+
+    answer = False
+    for pattern in patterns:
+        first, *rest = pattern.removeprefix("!").split("/")
+        if starts(rest if first == "." else ["**", first, *rest], path.split("/")):
+            answer = not pattern.startswith("!")
+    return answer

@@ -1,11 +1,18 @@
 """The tests on a command's options, variables and files, and on a path's name. Nothing here is run."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.charter.support import DOUBT, NO, YES, charter, readings
+from tests.charter import oracle
+from tests.charter.support import DOUBT, NO, YES, charter, readings, seeded
 from xybern.charter.lint import warnings
 from xybern.exceptions import CharterError
 from xybern.values.results import map_texts
+
+NAMES = st.sampled_from(["q1", "q2", "q1.x", ".q1"])
+PARTS = st.lists(NAMES | st.sampled_from(["q?", "*.x", "**/q1"]), min_size=1, max_size=3).map("/".join)
+PATTERNS = st.builds(str.__add__, st.sampled_from(["", "./", "!", "!./"]), PARTS)
 
 
 @pytest.fixture(autouse=True)
@@ -112,6 +119,7 @@ def test_files_and_sources(tests, line, expected):
         (".env", ".ENV", DOUBT),
         (".env", "a.env", NO),
         ("'**/f'", "f", YES),
+        ("'**/secrets/**'", "secrets", YES),
         ("a/b", "x/a/b/c", YES),
         ("'./src/**/*.py'", "src/a.py", YES),
         ("'./src/**/*.py'", "src/../a.py", NO),
@@ -124,6 +132,13 @@ def test_files_and_sources(tests, line, expected):
 )
 def test_named(patterns, path, expected):
     assert readings(f"{{named: {patterns}}}", path) == expected
+
+
+@seeded
+@given(st.lists(PATTERNS, min_size=1, max_size=3), st.lists(NAMES, min_size=1, max_size=4).map("/".join))
+def test_named_agrees_with_the_slow_evaluator(patterns, path):
+    expected = oracle.named(patterns, path)
+    assert readings(f"{{named: {patterns}}}", path) == (expected, expected)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from xybern.charter.clauses import Clause, operands
 from xybern.charter.conditions import clauses
 from xybern.charter.document import Fault
+from xybern.charter.engine import Charter
 from xybern.charter.entries import Contents
 
 _IMPORT = "`xybern charter import` translates a whole file"
@@ -47,6 +48,10 @@ _ACTIONS = (
         "is read as a glob, and not as an expression; for several names write a list",
     ),
 )
+
+
+def warnings(charter: Charter) -> list[str]:
+    return [f"{charter.origin}:{line}: {message}" for line, message in sorted(set(mistakes(charter.contents)))]
 
 
 def mistakes(contents: Contents) -> Iterator[Fault]:

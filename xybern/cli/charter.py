@@ -13,7 +13,7 @@ import msgspec
 from click.core import ParameterSource
 
 from xybern import config
-from xybern.charter import Charter, lint
+from xybern.charter import Charter, lint, notations
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
 from xybern.cli.learn import learn, replay
@@ -150,6 +150,8 @@ def apply(file: str, note: str | None) -> None:
     loaded = Charter.load(file)
     if not _tests_pass(loaded, summarise=False):
         raise click.ClickException(f"{file} fails its own tests, so it was not applied")
+    for warning in notations.warnings(loaded):
+        echo(f"warning: {warning}", err=True)
     echo(f"Applied {file} as version {admin_api().apply_charter(loaded.text, note).version}.")
 
 

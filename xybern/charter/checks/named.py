@@ -66,6 +66,8 @@ def named(operand: Operand) -> Check:
 def _pattern(typed: str) -> _Pattern:
     text = typed.removeprefix("!")
     parts = [BELOW if part == "**" else part.replace("*", STAR).replace("?", ONE) for part in text.split("/")]
+    while parts[1:] and parts[-1] in ("", BELOW):  # A folder includes what is in it anyway.
+        parts.pop()
     if parts[0] in ("", ".", "..", "~"):
         plain = next((at for at, part in enumerate(parts) if not is_literal(part)), len(parts))
         root, parts = "/".join(parts[:plain]) or "/", parts[plain:]

@@ -13,7 +13,15 @@ from xybern.gate.self_protection.places import Guard, Places
 
 _CHANGING = (
     *("approvals approve", "approvals reject", "approvals withdraw", "keys create", "keys revoke", "people !list"),
-    *("charter apply", "charter rollback", "charter init", "hook !charter", "edge allow", "edge forbid"),
+    *(
+        "charter apply",
+        "charter rollback",
+        "charter init",
+        "charter promote",
+        "hook !charter",
+        "edge allow",
+        "edge forbid",
+    ),
     *("ledger erase", "ledger retain", "ledger rotate", "backup", "enforce", "kill", "revoke", "restore"),
     *("login", "logout", "serve", "run"),
 )
