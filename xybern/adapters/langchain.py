@@ -52,7 +52,7 @@ def ending(end: Any) -> Ending | None:
     return graph_ending(end)
 
 
-class _Use(Struct):
+class _Invocation(Struct):
     """One call of a tool, and what the gate may come to ask about it."""
 
     tool: Any
@@ -107,7 +107,7 @@ class _Use(Struct):
 
 
 def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -> ToolCall:
-    call = _Use(tool, tool_input, kwargs.get("tool_call_id"), args, kwargs).read(kwargs.get("config"))
+    call = _Invocation(tool, tool_input, kwargs.get("tool_call_id"), args, kwargs).read(kwargs.get("config"))
     if "color" in kwargs and call.tell is None:  # only the classic AgentExecutor passes this, and it reads text
         call.tell = str
         call.delegates = (type(tool).__module__, tool.name) in _EXECUTORS_OWN
@@ -117,8 +117,8 @@ def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -
 def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: Any) -> ToolCall:
     """Only for overrides, which may never reach `run`."""
     if isinstance(input, dict) and input.get("type") == "tool_call":
-        return _Use(tool, input["args"], input["id"], (config,), kwargs, input).read(config)
-    return _Use(tool, input, None, (config,), kwargs).read(config)
+        return _Invocation(tool, input["args"], input["id"], (config,), kwargs, input).read(config)
+    return _Invocation(tool, input, None, (config,), kwargs).read(config)
 
 
 def _read_ainvoke(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:

@@ -42,7 +42,7 @@ class Block:
     def opened_here(self) -> bool:
         return self.opener is runner()
 
-    def vouches(self) -> bool:
+    def holds_for_user(self) -> bool:
         """Say whether the code that is running now can be taken to act for the user."""
         if not self.is_open() or (self.serves_others and not self.opened_here()):
             return False

@@ -144,11 +144,11 @@ class Scope(Struct, frozen=True):
         return replace(self, session=named)
 
     def vouched(self) -> Scope:
-        """The scope for a call made now, which has a user only if the session's block still vouches for one."""
+        """The scope for a call made now, which has a user only if the session's block still holds_for_user for one."""
         session = self.session
         if session is None or session.block is None:
             return self
-        if not session.block.vouches():
+        if not session.block.holds_for_user():
             in_own_run = self.team is not None and (self.active_call is None or self.active_call.sites)
             return replace(self.anonymous(), chain=self.chain) if in_own_run else self.anonymous()
         if session.daemon is None:

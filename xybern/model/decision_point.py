@@ -68,7 +68,7 @@ class WorkspaceState(Struct, frozen=True):
         earlier.killed.update(self.killed)
         return replace(self, killed=earlier.killed, killed_only_for=earlier.killed_only_for, since=None)
 
-    def laid_over(self, earlier: WorkspaceState) -> WorkspaceState:
+    def with_earlier(self, earlier: WorkspaceState) -> WorkspaceState:
         """The whole standing, with `earlier` left as it is."""
         if self.since is None:
             return self

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _OWN_THREADS = 32
 
 
-class Step(Protocol):
+class WaitStep(Protocol):
     """A step is one wait, in the two ways that it can be made."""
 
     def run(self) -> Any: ...
@@ -27,7 +27,7 @@ class Step(Protocol):
     async def arun(self) -> Any: ...
 
 
-Steps = Generator[Step, Any, T]
+Steps = Generator[WaitStep, Any, T]
 
 
 class Blocking:

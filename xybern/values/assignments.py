@@ -22,7 +22,7 @@ from xybern.values.labels import (
 from xybern.values.scanning import spans
 
 
-class Assignment(NamedTuple):
+class NamedValue(NamedTuple):
     start: int
     end: int
     quote: str = ""  # This goes round the mask, where a bare one would break JSON.
@@ -64,7 +64,7 @@ _NOT_VALUES = word_set(
 _LONGEST_BLOCK = 20_000
 
 
-def find(text: str, data: bytes) -> Iterator[Assignment]:
+def find(text: str, data: bytes) -> Iterator[NamedValue]:
     done = block_end = 0
     for start, end in spans(_LABEL, data):
         if end <= done:
@@ -86,14 +86,14 @@ def find(text: str, data: bytes) -> Iterator[Assignment]:
             yield found
 
 
-def literal_at(text: str, place: int) -> Assignment | None:
+def literal_at(text: str, place: int) -> NamedValue | None:
     """Find the value that a command's option is given here."""
     found = _quoted_at(text, place) or _bare_at(text, _past(f"(?:{_QUOTE})?", text, place))
     is_value = found and text[found.start] != "-" and is_credential(text[found.start : found.end], Secrecy.PASSWORD)
     return found if is_value else None
 
 
-def _assigned(text: str, start: int, name: str, link: re.Match[str], secrecy: Secrecy) -> Assignment | None:
+def _assigned(text: str, start: int, name: str, link: re.Match[str], secrecy: Secrecy) -> NamedValue | None:
     before, sign, place = text[max(0, start - 4) : start], link["sign"] or "", link.end()
     if sign == "= " or compiled(r":\d{0,5}/").match(text, link.start()):
         return None  # `TOKEN= ` is followed by a command, and `secrets:/` or `auth:8443/` by a place.
@@ -105,11 +105,11 @@ def _assigned(text: str, start: int, name: str, link: re.Match[str], secrecy: Se
         wrapped = compiled(r"""(?:`|\{|\"{3}|'{3})([^\s"'`{}$\\]{1,300}+)(?:`|}|\"{3}|'{3})""").match(text, place)
         if wrapped and sign:  # Backticks, braces and triple quotes hold code as often as a literal.
             is_literal = any(map(is_random, wrapped[1].split(";")))
-            return Assignment(*wrapped.span(1)) if is_literal else None
+            return NamedValue(*wrapped.span(1)) if is_literal else None
         place = _past(rf"(?:{_QUOTE}(?=\w))?", text, place)
         if link["closing"] and sign.strip() == ":" and place == link.end():
             number = compiled(r"-?\d[\d.eE+-]*+(?!\w)").match(text, place)
-            return Assignment(*number.span(), link["closing"]) if number and is_credential(number[0], secrecy) else None
+            return NamedValue(*number.span(), link["closing"]) if number and is_credential(number[0], secrecy) else None
     scheme = compiled(_SCHEME).match(text, found.start if found else place) if secrecy > Secrecy.KEY else None
     if scheme:
         secrecy = Secrecy.PASSWORD
@@ -153,7 +153,7 @@ def _is_caption(value: str, name: str) -> bool:
     return is_sentence or value == name.title() or (("_" in value or " " in value) and secrecy_of(value) > Secrecy.KEY)
 
 
-def _is_literal(text: str, found: Assignment, name: str, sign: str) -> bool:
+def _is_literal(text: str, found: NamedValue, name: str, sign: str) -> bool:
     """Say whether a value with no quotes is neither code nor the next word of a sentence."""
     value, after = text[found.start : found.end], text[found.end : found.end + 200]
     if _is_name_in_code(value, sign, after):
@@ -193,7 +193,7 @@ def _is_name_in_code(value: str, sign: str, after: str) -> bool:
     return value.isalpha() and value[0].isupper() and compiled(r" ?[|=)]|, \w+[:=]|,\n").match(after) is not None
 
 
-def _quoted_at(text: str, place: int) -> Assignment | None:
+def _quoted_at(text: str, place: int) -> NamedValue | None:
     """A quote may as well close a string as open one, so what lies between two strings must not pass for a value."""
     opening = compiled(rf"[bru]?({_QUOTE})(?![\s,:;)\]}}])").match(text, place)
     if opening is None:
@@ -206,11 +206,11 @@ def _quoted_at(text: str, place: int) -> Assignment | None:
         return None
     is_spaced = " " in found[1] or "\t" in found[1]
     if compiled(r"""\$[({]|`|"[,:\]}]""" + (r"|[;&|<>/\"]|\.\w" if is_spaced else "")).search(found[1]):
-        return Assignment(*found.span(1)) if compiled(rf"{_SCHEME}[\w+/=.~-]++").fullmatch(found[1]) else None
-    return Assignment(*found.span(1))
+        return NamedValue(*found.span(1)) if compiled(rf"{_SCHEME}[\w+/=.~-]++").fullmatch(found[1]) else None
+    return NamedValue(*found.span(1))
 
 
-def _bare_at(text: str, place: int) -> Assignment | None:
+def _bare_at(text: str, place: int) -> NamedValue | None:
     found = compiled(rf"(?![{{\[]){_PLAIN}{{1,256}}+").match(text, place)
     if found is None:
         return None
@@ -224,10 +224,10 @@ def _bare_at(text: str, place: int) -> Assignment | None:
     value = text[place:end].rstrip(".,:")
     if "(" not in value and "[" not in value:
         value = compiled(r"[)\]}][)\]},.:{]*+\Z").sub("", value)
-    return Assignment(place, place + len(value)) if value else None
+    return NamedValue(place, place + len(value)) if value else None
 
 
-def _in_block(text: str, start: int, secrecy: Secrecy) -> tuple[int, list[Assignment]]:
+def _in_block(text: str, start: int, secrecy: Secrecy) -> tuple[int, list[NamedValue]]:
     """Find where the brackets that open here close, and the credentials among the quoted values in them."""
     pieces = compiled(rf"({_QUOTE})((?:(?!\1)(?:[^\\\n]|\\.))*+)\1(\s?[:=])?|(\w++)\s?[:=]|[\[\](){{}}]")
     levels, current, inside = [secrecy], secrecy, []

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from xybern.values import assignments, tokens
-from xybern.values.assignments import Assignment, literal_at
+from xybern.values.assignments import NamedValue, literal_at
 from xybern.values.labels import compiled, hidden, is_stand_in
 from xybern.values.scanning import Scanner, as_bytes, spans
 
-Finder = Callable[[str, bytes], Iterable[tuple[int, int] | Assignment]]
+Finder = Callable[[str, bytes], Iterable[tuple[int, int] | NamedValue]]
 
 _OPTIONS = r"[^\n;|&]*?"  # This matches the options of one command.
 _BREAK = r"(?:\s|\\++[nr])*+"
@@ -22,13 +22,13 @@ _COOKIE = r"""[\w.-]++=[^\s"'`;&|<>()\\]++"""
 def _after(start: str, credential: str | None = None) -> Finder:
     """Find what follows `start`, which is a match of `credential` or else any literal value."""
 
-    def find(text: str, data: bytes) -> Iterator[tuple[int, int] | Assignment]:
+    def find(text: str, data: bytes) -> Iterator[tuple[int, int] | NamedValue]:
         done = 0
         for _, place in spans(start, data):
             if place < done:
                 continue
             if credential is None:
-                found: tuple[int, int] | Assignment | None = literal_at(text, place)
+                found: tuple[int, int] | NamedValue | None = literal_at(text, place)
             else:
                 match = compiled(credential).match(text, place)
                 found = match.span() if match and not is_stand_in(match[0]) else None
@@ -85,7 +85,7 @@ def mask_text(text: str) -> str:
     if len(text) < _SHORTEST or not (clues := clues_in(data := as_bytes(text))):
         return text
     pieces, kept_from = [], 0
-    for start, end, quote in sorted(Assignment(*found) for clue in clues for found in _FINDERS[clue][1](text, data)):
+    for start, end, quote in sorted(NamedValue(*found) for clue in clues for found in _FINDERS[clue][1](text, data)):
         if start >= kept_from:
             pieces += [text[kept_from:start], quote, hidden(text[start:end]), quote]
         kept_from = max(kept_from, end)

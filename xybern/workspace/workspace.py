@@ -67,7 +67,7 @@ class Workspace:
         latest = controls.state(tx, since=known.revision)
         with self._remembering:
             if tx.has_revised or known is not self._state:
-                return latest.laid_over(known)
+                return latest.with_earlier(known)
             self._state = latest.merged_into(known)
             return self._state
 

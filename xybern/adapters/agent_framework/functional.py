@@ -14,23 +14,23 @@ from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
 from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, Scope, agent_key, bookmark, recall, restore, workflows
 
 
-class _Finished(dict[str, Sequence[Scope]]):
+class _FinishedRun(dict[str, Sequence[Scope]]):
     """The subject of a run's stages: the holders of each step's work, by the key of its result."""
 
 
-_last_runs: WeakKeyDictionary[Any, tuple[Scope, _Finished]] = WeakKeyDictionary()  # by workflow
+_last_runs: WeakKeyDictionary[Any, tuple[Scope, _FinishedRun]] = WeakKeyDictionary()  # by workflow
 
 
-def _finished() -> _Finished | None:
+def _finished() -> _FinishedRun | None:
     subject = getattr(workflows.current(), "subject", None)
-    return subject if isinstance(subject, _Finished) else None
+    return subject if isinstance(subject, _FinishedRun) else None
 
 
 def _read_run(
     workflow: Any, /, message: Any = None, *, responses: Any = None, checkpoint_id: Any = None, **_: Any
 ) -> AgentRun:
     earlier = _last_runs.get(workflow) if responses and checkpoint_id is None else None
-    saved, finished = earlier or (None, _Finished())
+    saved, finished = earlier or (None, _FinishedRun())
     run = workflows.as_stage(AgentRun(None, request=partial(request_in, message), saved=saved), subject=finished)
     begin_stage = run.begin
     assert begin_stage is not None

@@ -10,7 +10,7 @@ from xybern.bridges.strict_json import Unreadable
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
 from xybern.gate.gate import Gate, InterceptionPoint
-from xybern.gate.self_protection.places import Guard, Places
+from xybern.gate.self_protection.places import Level, Places
 from xybern.model.names import agent_key
 from xybern.model.request import Hop
 from xybern.util.steps import drive
@@ -55,8 +55,8 @@ def _protect_hooks(places: Places, use: ToolUse) -> None:
     for host in HOSTS.values():
         for folder in {host.user_folder, *(os.path.join(project, host.folder) for project in projects)}:
             for name in host.files:
-                places.protect(os.path.join(folder, name), Guard.SETTINGS)
-            places.protect(folder, Guard.FOLDER)
+                places.protect(os.path.join(folder, name), Level.SETTINGS)
+            places.protect(folder, Level.FOLDER)
 
 
 def _repository(folder: str) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from xybern.bridges.mcp.messages import Message, member
-from xybern.bridges.mcp.schemas import Schema
+from xybern.bridges.mcp.schemas import InputSchema
 from xybern.gate.gate import Gate
 from xybern.model.agents import TOO_LARGE, Pin, Profile, Tool
 from xybern.model.record import sha256
@@ -25,8 +25,8 @@ class Listed:
         self.trusted_when: set[bool] = set()  # The workspace trusted it when enforcing (True) or observing.
 
     @cached_property
-    def schema(self) -> Schema:
-        return Schema(member(self.definition, "inputSchema"))
+    def schema(self) -> InputSchema:
+        return InputSchema(member(self.definition, "inputSchema"))
 
     def describe(self) -> Tool:
         description = self.definition.get("description")

@@ -15,7 +15,7 @@ from xybern.values.masking import mask_text
 _LONGEST_QUOTE = 200
 
 
-class Schema:
+class InputSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
         properties = schema.get("properties")
         self.properties: dict[str, Any] = properties if isinstance(properties, dict) else {}

@@ -16,7 +16,7 @@ from xybern.model.request import Request
 from xybern.util import background
 
 
-class _Pattern(Struct, frozen=True):
+class _NamedPattern(Struct, frozen=True):
     excepts: bool
     root: str  # This is the folder that it starts from, or nothing if it may start anywhere.
     parts: list[str]
@@ -63,7 +63,7 @@ def named(operand: Operand) -> Check:
 
 
 @lru_cache(maxsize=16384)  # A hook loads the Charter for every call, so a pattern is read only when it is needed.
-def _pattern(typed: str) -> _Pattern:
+def _pattern(typed: str) -> _NamedPattern:
     text = typed.removeprefix("!")
     parts = [BELOW if part == "**" else part.replace("*", STAR).replace("?", ONE) for part in text.split("/")]
     while parts[1:] and parts[-1] in ("", BELOW):  # A folder includes what is in it anyway.
@@ -75,10 +75,10 @@ def _pattern(typed: str) -> _Pattern:
         root, parts = "", [BELOW, *parts]
     parts = [part for at, part in enumerate(parts) if part and (part != BELOW or parts[at - 1 : at] != [BELOW])]
     clue = max(re.split("[\0-\16/]", "/".join(parts)), key=len).casefold()
-    return _Pattern(typed.startswith("!"), root, parts, clue)
+    return _NamedPattern(typed.startswith("!"), root, parts, clue)
 
 
-def _fits(pattern: _Pattern, place: str, strict: bool) -> Truth:
+def _fits(pattern: _NamedPattern, place: str, strict: bool) -> Truth:
     if pattern.root:
         root = os.path.expanduser(pattern.root)
         starts = {os.path.abspath(root), local.resolved(root)}

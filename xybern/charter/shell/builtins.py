@@ -3,7 +3,7 @@
 import re
 
 from xybern.charter.shell.model import Command
-from xybern.charter.shell.syntax import DECLARING, Unreadable
+from xybern.charter.shell.syntax import DECLARING, NotReadable
 from xybern.charter.shell.words import ANY, MANY, common, is_literal
 
 _HARMLESS_SETTINGS = frozenset({"errexit", "nounset", "pipefail", "xtrace", "verbose"})
@@ -16,7 +16,7 @@ def assigned(command: Command, given: list[str] | None) -> dict[str, tuple[str, 
     if program == "shift" or (program == "set" and (arguments or command.has("--"))):
         return {"@": tuple(arguments) if program == "set" and MANY not in "".join(arguments) else (ANY,)}
     if program in DECLARING and command.has("-n") and program != "export":
-        raise Unreadable  # From here on, an assignment may set any other variable.
+        raise NotReadable  # From here on, an assignment may set any other variable.
     if program == "read" and len(arguments) == 1 and given and not any(map(is_literal, given)):
         return {arguments[0]: (common(given),)}
     words = command.values("-v") if program == "printf" else []

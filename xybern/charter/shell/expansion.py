@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from xybern.charter.shell import tree
 from xybern.charter.shell.model import Line
-from xybern.charter.shell.syntax import Unreadable
+from xybern.charter.shell.syntax import NotReadable
 from xybern.charter.shell.words import ANY, BELOW, MANY, NAME, SET, STAR, WILDCARDS, common, is_computed, is_literal
 
 Variables = Mapping[str, tuple[str, ...]]  # A plain variable is an array of one. One that is absent is not known.
@@ -72,15 +72,15 @@ class Expander:
             else:
                 pieces.append(MANY if "IFS" in self._variables else " ".join(values).translate(_SPLIT))
         if sum(map(len, pieces)) > _LONGEST_VALUE * 20:
-            raise Unreadable
+            raise NotReadable
         return "".join(pieces)
 
-    def _is_folder(self, part: tree.Parameter | tree.Substitution, following: object) -> bool:
+    def _is_folder(self, part: tree.ShellParameter | tree.Substitution, following: object) -> bool:
         """In `$JAVA_HOME/bin/java`, a variable from the environment is taken to be one word."""
-        from_outside = isinstance(part, tree.Parameter) and not part.operator and part.name not in self._variables
+        from_outside = isinstance(part, tree.ShellParameter) and not part.operator and part.name not in self._variables
         return from_outside and isinstance(following, tree.Text) and following.text.startswith("/")
 
-    def _parameter(self, part: tree.Parameter, splits: bool) -> list[str]:
+    def _parameter(self, part: tree.ShellParameter, splits: bool) -> list[str]:
         name, operator = part.name, part.operator
         self.names.append(name)
         values, is_list = self._values(part)
@@ -97,14 +97,14 @@ class Expander:
         if operator in ("indirect", "@"):
             self._line.is_doubtful = True
             if any("$(" in value or "`" in value for value in values):
-                raise Unreadable
+                raise NotReadable
         if not is_list and operator in ("-", ":-", "=", ":=") and values[0] and not is_computed(values[0]):
             return values
         if not is_list and operator in ("%", "%%", "#", "##"):
             return [_trimmed(values[0], operator, argument, any(getattr(each, "quoted", 0) for each in part.argument))]
         return [MANY if is_list and splits else ANY]
 
-    def _values(self, part: tree.Parameter) -> tuple[list[str], bool]:
+    def _values(self, part: tree.ShellParameter) -> tuple[list[str], bool]:
         name, subscript = part.name, self.text(part.subscript)
         if name in _NUMBERS:
             return [NAME], False
@@ -132,7 +132,7 @@ class Expander:
         assigns = re.search(r"(?<![=!<>])=(?!=)|\+\+|--|<<=|>>=", text)
         names = re.findall(r"(?<![0-9])[A-Za-z_]\w*", text)
         if "$(" in text or "`" in text:
-            raise Unreadable
+            raise NotReadable
         for name in names:
             value = "".join(self._variables.get(name, (NAME if name in _NUMBERS else ANY,)))
             self._line.is_doubtful |= not value.replace(NAME, "0").isdigit()
@@ -167,7 +167,7 @@ def _braces(text: str) -> list[str]:
     if _OPEN not in text:
         return [text]
     if text.count(_OPEN) > 50:
-        raise Unreadable
+        raise NotReadable
     made, waiting = [], [text]
     while waiting:
         word = waiting.pop()
@@ -176,7 +176,7 @@ def _braces(text: str) -> list[str]:
         else:
             waiting += reversed(choices)
         if len(made) + len(waiting) > _MAX_WORDS:
-            raise Unreadable
+            raise NotReadable
     return made
 
 

@@ -22,7 +22,7 @@ class Option(Struct, frozen=True):
     place: int = 0  # This many operands come before it.
 
 
-class Operand(Struct, frozen=True):
+class Positional(Struct, frozen=True):
     word: str
     role: str
     may_be_value: bool = False  # It follows an option that is not known, and may belong to that.
@@ -32,7 +32,7 @@ class Command(Struct, eq=False):
     words: list[str]
     program: str  # This is its name with no folder, and it is not literal if the program is not known.
     options: list[Option] = []
-    operands: list[Operand] = []
+    operands: list[Positional] = []
     traits: frozenset[str] = frozenset()
     spellings: dict[str, tuple[str, str]] = {}  # Each of its program's options has a name and a role here.
     rest: list[str] = []  # These words are the command that it runs in turn.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from xybern.charter.logic import Truth, every, some
 from xybern.charter.shell import programs
-from xybern.charter.shell.model import Command, Line, Operand, Option
+from xybern.charter.shell.model import Command, Line, Option, Positional
 from xybern.charter.shell.words import BELOW, MANY, NAME, STAR, is_computed, is_literal, may_be, may_be_option
 
 _ANY_WORDS = STAR  # This is so only where it stands alone, as an operand.
@@ -164,7 +164,7 @@ def _has_operands(command: Command, wanted: Command) -> Truth:
     return some(places.values())
 
 
-def _may_be_skipped(operand: Operand) -> bool:
+def _may_be_skipped(operand: Positional) -> bool:
     may_be_empty = not operand.word.strip(f"{NAME}{BELOW}/") and not is_literal(operand.word)
     is_inner_option = operand.role == "command" and operand.word.startswith("-")
     return operand.may_be_value or may_be_option(operand.word) or may_be_empty or is_inner_option

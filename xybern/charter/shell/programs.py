@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from xybern.charter.shell.model import Command, Operand, Option
+from xybern.charter.shell.model import Command, Option, Positional
 from xybern.charter.shell.words import STAR, is_literal
 
 
@@ -51,14 +51,14 @@ def split(words: list[str]) -> Command:
                 options_ended, taken = "-m" in program.options, 1
         elif not taken and (subcommand := _subcommand(program, word, after_unknown)):
             program, after_unknown = subcommand, False
-            command.operands.append(Operand(word, "subcommand"))
+            command.operands.append(Positional(word, "subcommand"))
         else:
             role = program.roles[min(taken, len(program.roles) - 1)]
             if role in ("command", "words"):
                 command.rest = words[at - 1 :]
-                command.operands += [Operand(word, role) for word in command.rest]
+                command.operands += [Positional(word, role) for word in command.rest]
                 break
-            command.operands.append(Operand(word, role, after_unknown))
+            command.operands.append(Positional(word, role, after_unknown))
             options_ended |= role == "script"
             taken += not (after_unknown and "subcommands" in program.traits)
             after_unknown = False

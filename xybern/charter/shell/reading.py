@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from xybern.charter.shell import syntax, tree
 from xybern.charter.shell.expansion import Expander
 from xybern.charter.shell.model import Command, Line
-from xybern.charter.shell.running import Context, Input, Outcome, Runner
+from xybern.charter.shell.running import Input, Outcome, Runner, Setup
 from xybern.charter.shell.state import State
 from xybern.charter.shell.words import ANY, MANY, NAME, START, common, is_computed, is_literal
 
@@ -28,10 +28,10 @@ def read(text: str, environment: Environment = ()) -> Line:
 
 
 def _read(text: str, environment: Environment) -> Line:
-    reader = _Reader(time.thread_time() + _CPU_SECONDS, _USUAL + environment)
+    reader = _LineReader(time.thread_time() + _CPU_SECONDS, _USUAL + environment)
     try:
         reader.whole(text)
-    except (syntax.Unreadable, RecursionError):
+    except (syntax.NotReadable, RecursionError):
         reader.line.is_unreadable = True
     if reader.line.is_unreadable or ANY in text:
         reader.line.is_unreadable = True
@@ -43,25 +43,25 @@ def _read(text: str, environment: Environment) -> Line:
 _read_short, _read_long = lru_cache(maxsize=256)(_read), lru_cache(maxsize=4)(_read)
 
 
-class _Reader:
+class _LineReader:
     def __init__(self, deadline: float, environment: Environment) -> None:
         self.line = Line()
         self._start = State({name: (value,) for name, value in environment})
         self._runner = Runner(self.line, self._script, deadline, tuple(self._start.variables))
         self._functions: dict[str, list[tree.Statement]] = {}
-        self._uncalled: dict[int, tuple[tree.Statement, Context]] = {}
+        self._uncalled: dict[int, tuple[tree.Statement, Setup]] = {}
         self._calling: list[str] = []
         self._converting: set[str] = set()  # These variables change what is put in them, as after `declare -l`.
         self._sources: dict[str, list[Command]] = {}  # These commands computed each variable.
 
     def whole(self, text: str) -> None:
-        ended = self._script(text, self._start, Context()).either
+        ended = self._script(text, self._start, Setup()).either
         self._spring_traps(0, ended)
         while self._uncalled:
             body, context = self._uncalled.pop(next(iter(self._uncalled)))
             self._subshell(body, ended.setting({"@": (ANY,)}), context)
 
-    def _subshell(self, node: tree.Statement, state: State, context: Context) -> list[str] | None:
+    def _subshell(self, node: tree.Statement, state: State, context: Setup) -> list[str] | None:
         """Returns what it prints, which is all that outlasts it."""
         first = len(self._runner.traps)
         outcome = self._follow(node, state, context)
@@ -73,20 +73,20 @@ class _Reader:
             trap, state, context = self._runner.traps.pop()
             self._script(trap, state.either(ended), context)
 
-    def _script(self, text: str, state: State, context: Context) -> Outcome:
+    def _script(self, text: str, state: State, context: Setup) -> Outcome:
         outcome = Outcome(state, state)
         for statement in syntax.parse(text):
             outcome = self._follow(statement, outcome.either, context)
         return Outcome(outcome.succeeded, outcome.failed)
 
-    def _follow(self, node: tree.Statement, state: State, context: Context) -> Outcome:
+    def _follow(self, node: tree.Statement, state: State, context: Setup) -> Outcome:
         self._runner.check_time()
         match node:
             case tree.Simple():
                 return self._simple(node, state, context)
-            case tree.Chain():
+            case tree.CommandChain():
                 return self._chain(node, state, context)
-            case tree.Pipeline():
+            case tree.ShellPipeline():
                 return self._pipeline(node, state, context)
             case tree.Subshell():
                 return Outcome(state, state, self._subshell(node.body, state, context))
@@ -103,7 +103,7 @@ class _Reader:
                 self._uncalled[id(node.body)] = node.body, context
                 return Outcome(state, state)
 
-    def _chain(self, node: tree.Chain, state: State, context: Context) -> Outcome:
+    def _chain(self, node: tree.CommandChain, state: State, context: Setup) -> Outcome:
         outcome, printing = Outcome(state, state, []), 0
         for operator, link in node.links:
             printing += outcome.printed != []
@@ -121,7 +121,7 @@ class _Reader:
                 outcome = self._follow(link, outcome.either, context)
         return Outcome(outcome.succeeded, outcome.failed) if printing else outcome
 
-    def _pipeline(self, node: tree.Pipeline, state: State, context: Context) -> Outcome:
+    def _pipeline(self, node: tree.ShellPipeline, state: State, context: Setup) -> Outcome:
         if len(node.stages) == 1:
             outcome = self._follow(node.stages[0], state, context)
             return Outcome(outcome.failed, outcome.succeeded)
@@ -131,7 +131,7 @@ class _Reader:
             context = replace(context, input=Input(printed, range(first, len(self.line.commands))))
         return Outcome(state, state, printed)
 
-    def _choice(self, node: tree.Choice, state: State, context: Context) -> Outcome:
+    def _choice(self, node: tree.Choice, state: State, context: Setup) -> Outcome:
         ends = []
         for condition, body in node.branches:
             outcome = self._follow(condition, state, context)
@@ -142,7 +142,7 @@ class _Reader:
             state = state.either(end)
         return Outcome(state, state)
 
-    def _loop(self, node: tree.Loop, state: State, context: Context) -> Outcome:
+    def _loop(self, node: tree.Loop, state: State, context: Setup) -> Outcome:
         expander, first = self._expander(state, context), len(self.line.commands)
         items = [word for item in node.items for word in expander.words(item)]
         state = state.setting(expander.assigned)
@@ -163,7 +163,7 @@ class _Reader:
             state = state.setting({node.variable: (common(items),)})
         return Outcome(state, state)
 
-    def _turn(self, body: tree.Statement, state: State, context: Context) -> State:
+    def _turn(self, body: tree.Statement, state: State, context: Setup) -> State:
         """Follows a body that `break`, `continue` or `return` may leave at any point."""
         first = len(self._runner.escapes)
         state = self._follow(body, state, context).either
@@ -171,14 +171,14 @@ class _Reader:
             state = state.either(escape)
         return state
 
-    def _expander(self, state: State, context: Context) -> Expander:
+    def _expander(self, state: State, context: Setup) -> Expander:
         def substitute(body: tree.Statement) -> list[str]:
             printed = self._subshell(body, state, context)
             return [word.rstrip("\n") for word in printed] if printed else [ANY]
 
         return Expander(self.line, state.variables, substitute)
 
-    def _simple(self, node: tree.Simple, state: State, context: Context) -> Outcome:
+    def _simple(self, node: tree.Simple, state: State, context: Setup) -> Outcome:
         expander, first = self._expander(state, context), len(self.line.commands)
         if node.words[:1] in ([[tree.Text("[[", True)]], [[tree.Text("((", True)]]):
             words = [expander.text(word) for word in node.words]
@@ -212,7 +212,7 @@ class _Reader:
         return replace(outcome, printed=None) if targets else outcome
 
     def _assignment(
-        self, node: tree.Assignment, state: State, context: Context, is_for_line: bool = True
+        self, node: tree.Assignment, state: State, context: Setup, is_for_line: bool = True
     ) -> dict[str, tuple[str, ...]]:
         expander, first = self._expander(state, context), len(self.line.commands)
         if node.is_array:
@@ -231,7 +231,7 @@ class _Reader:
             self.line.variables.append((node.name, " ".join(values)))
         return expander.assigned | {node.name: values}
 
-    def _call(self, words: list[str], state: State, context: Context) -> Outcome:
+    def _call(self, words: list[str], state: State, context: Setup) -> Outcome:
         """The function may not have been defined, and its variables may be local, so the old state stays possible."""
         name, after = words[0], state
         if self._calling.count(name) > 1:
@@ -246,8 +246,8 @@ class _Reader:
         return Outcome(after, after)
 
     def _redirect(
-        self, nodes: list[tree.Redirection], expander: Expander, state: State, context: Context, first: int
-    ) -> tuple[Context, list[str]]:
+        self, nodes: list[tree.Redirection], expander: Expander, state: State, context: Setup, first: int
+    ) -> tuple[Setup, list[str]]:
         """Returns the context with its new input, and the files that the output goes to."""
         targets = []
         for node in nodes:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from xybern.charter.shell import builtins, code, files, finding, outputs, programs
 from xybern.charter.shell.model import Command, FileUse, Line, Use
 from xybern.charter.shell.state import State, normal
-from xybern.charter.shell.syntax import Unreadable
+from xybern.charter.shell.syntax import NotReadable
 from xybern.charter.shell.words import ANY, MANY, is_computed, is_literal, joined
 
 _MAX_LAYERS = 16
@@ -34,7 +34,7 @@ class Input(Struct, frozen=True):
     is_exact: bool = False  # It is written in the line, and is no program's output.
 
 
-class Context(Struct, frozen=True):
+class Setup(Struct, frozen=True):
     """This is how a command comes to be run."""
 
     input: Input | None = None
@@ -67,11 +67,11 @@ class Runner:
     """`follow` reads a nested shell line."""
 
     def __init__(
-        self, line: Line, follow: Callable[[str, State, Context], Outcome], deadline: float, exported: tuple[str, ...]
+        self, line: Line, follow: Callable[[str, State, Setup], Outcome], deadline: float, exported: tuple[str, ...]
     ) -> None:
         self._line, self._follow, self._deadline, self._exported = line, follow, deadline, exported
         self.escapes: list[State] = []  # These are the states at each `break`, `continue` and `return`.
-        self.traps: list[tuple[str, State, Context]] = []
+        self.traps: list[tuple[str, State, Setup]] = []
         self._writers: dict[str, list[Command]] = {}
         self._contents: dict[str, str] = {}  # The line itself writes these texts to files.
         self._links: dict[str, str] = {}
@@ -79,17 +79,17 @@ class Runner:
 
     def check_time(self) -> None:
         if time.thread_time() > self._deadline:
-            raise Unreadable
+            raise NotReadable
 
     def check_subscripts(self, words: Iterable[str]) -> None:
         """Bash runs what is in the subscript of a text that it takes for a variable's name."""
         if any("[" in word and re.search(r"\w\[[^]]{0,200}(?:`|\$\()", word) for word in words):
             self._line.commands.append(Command([ANY], ANY))
 
-    def run(self, words: list[str], state: State, context: Context) -> Outcome:
+    def run(self, words: list[str], state: State, context: Setup) -> Outcome:
         self.check_time()
         if context.layer > _MAX_LAYERS:
-            raise Unreadable
+            raise NotReadable
         command, first = programs.split(words), len(self._line.commands)
         if MANY in words[0] or not is_literal(command.program):
             if context.is_guessed:
@@ -117,7 +117,7 @@ class Runner:
 
     # Files
 
-    def use(self, use: Use, word: str, state: State, context: Context) -> bool:
+    def use(self, use: Use, word: str, state: State, context: Setup) -> bool:
         """Records the use, and says whether it is of a file at all."""
         if word in _DEVICES or (word.startswith("/dev/fd/") and ".." not in word):
             return False
@@ -131,7 +131,7 @@ class Runner:
                     self._line.files.append(FileUse(use, target + normal(path)[len(link) :]))
         return True
 
-    def saved(self, targets: list[str], state: State, context: Context, first: int, printed: list[str] | None) -> None:
+    def saved(self, targets: list[str], state: State, context: Setup, first: int, printed: list[str] | None) -> None:
         """Notes which commands these files come from, in case the line goes on to run one."""
         for target in targets:
             path = self._path(target, state)
@@ -139,7 +139,7 @@ class Runner:
             if printed:
                 self._contents[path] = " ".join(printed)
 
-    def _use_files(self, command: Command, state: State, context: Context, first: int) -> None:
+    def _use_files(self, command: Command, state: State, context: Setup, first: int) -> None:
         written = []
         if command.program in ("apply_patch", "patch") or command.words[:2] == ["git", "apply"]:
             for path in files.patched("\n".join([*command.arguments, *(context.given or ())])):
@@ -160,7 +160,7 @@ class Runner:
     def _path(self, word: str, state: State) -> str:
         return normal(joined(state.value("PWD"), word))
 
-    def _feeding(self, context: Context, state: State) -> list[Command]:
+    def _feeding(self, context: Setup, state: State) -> list[Command]:
         if not (given := context.input):
             return []
         feeding = self._line.commands[given.sources.start : given.sources.stop]
@@ -169,7 +169,7 @@ class Runner:
 
     # The shell's own commands
 
-    def _builtin(self, command: Command, state: State, context: Context) -> Outcome | None:
+    def _builtin(self, command: Command, state: State, context: Setup) -> Outcome | None:
         name, arguments = command.words[0], command.arguments
         if name in _EVALUATE_NAMES:
             self.check_subscripts(command.words)
@@ -209,7 +209,7 @@ class Runner:
 
     # Commands that run others
 
-    def _unwrap(self, command: Command, state: State, context: Context) -> Outcome | None:
+    def _unwrap(self, command: Command, state: State, context: Setup) -> Outcome | None:
         traits = command.traits
         if "launcher" in traits:
             context = replace(context, is_launched=True, is_remote=context.is_remote or "remote" in traits)
@@ -239,7 +239,7 @@ class Runner:
             command.is_inert = False
         return None
 
-    def _wrapped(self, command: Command, words: list[str], state: State, context: Context) -> Outcome | None:
+    def _wrapped(self, command: Command, words: list[str], state: State, context: Setup) -> Outcome | None:
         own = command.words[: len(command.words) - len(command.rest)]
         is_misread = any(option.role is None for option in command.options)
         if is_misread or (MANY in "".join(own) and "launcher" not in command.traits):
@@ -261,7 +261,7 @@ class Runner:
         outcome = self.run(words, state, replace(context, wrapper=command))
         return outcome if command.program in ("builtin", "command", "time") else None
 
-    def _xargs(self, command: Command, state: State, context: Context) -> None:
+    def _xargs(self, command: Command, state: State, context: Setup) -> None:
         given = None if command.has("-a") else context.given
         if given and any(map(is_literal, given)):
             text = " ".join(given)
@@ -274,7 +274,7 @@ class Runner:
         for item in given or [ANY] if marks else ():
             self._wrapped(command, [word.replace(marks[-1], item) for word in words], state, context)
 
-    def _shell(self, command: Command, state: State, context: Context) -> None:
+    def _shell(self, command: Command, state: State, context: Setup) -> None:
         arguments = command.arguments
         context = replace(context, is_doubtful=context.is_doubtful or "inert" not in command.traits)
         if any(option.role is None or option.role == "read" for option in command.options):
@@ -292,7 +292,7 @@ class Runner:
         if not command.has("-n", "--version", "--help"):
             self._interpreter(command, state, context)
 
-    def _interpreter(self, command: Command, state: State, context: Context) -> None:
+    def _interpreter(self, command: Command, state: State, context: Setup) -> None:
         is_shell = "interpreter" not in command.traits
         script = next((operand.word for operand in command.operands if operand.role == "script"), "-")
         if modules := command.values("-m") if command.program in ("python", "pypy", "py") else []:
@@ -313,7 +313,7 @@ class Runner:
         else:
             self._runs_its_input(command, is_shell, state, context)
 
-    def _runs_file(self, command: Command, word: str, state: State, context: Context) -> None:
+    def _runs_file(self, command: Command, word: str, state: State, context: Setup) -> None:
         path = self._path(word, state)
         command.code_from = command.code_from + self._writers.get(path, [])
         text = self._contents.pop(path, "")
@@ -322,7 +322,7 @@ class Runner:
         elif text:
             self._guess_line(text, state, context)
 
-    def _runs_its_input(self, command: Command, is_shell: bool, state: State, context: Context) -> None:
+    def _runs_its_input(self, command: Command, is_shell: bool, state: State, context: Setup) -> None:
         given = context.input
         command.code_from = self._feeding(context, state)
         text = " ".join(given.words) if given and given.words else ""
@@ -336,7 +336,7 @@ class Runner:
             self._line.commands.append(Command([ANY], ANY))
             self._guess_line(text, state, replace(context, input=None))
 
-    def _code(self, text: str, state: State, context: Context) -> None:
+    def _code(self, text: str, state: State, context: Setup) -> None:
         for effect in code.effects(text):
             if isinstance(effect, tuple):
                 self.use(*effect, state, context)
@@ -345,22 +345,22 @@ class Runner:
             else:
                 self._guess_line(effect, state, context)
 
-    def _nested(self, command: Command, text: str, state: State, context: Context) -> Outcome:
+    def _nested(self, command: Command, text: str, state: State, context: Setup) -> Outcome:
         if is_computed(text):
             command.code_from = context.sources
             self._line.commands.append(Command([ANY], ANY))
         self._line.is_doubtful |= not is_literal(text)  # A file's name may hold a command.
         try:
             return self._follow(text, state, context)
-        except Unreadable:
+        except NotReadable:
             self.check_time()
             self._unknown(context)
             return Outcome(state, state)
 
-    def _child(self, state: State, context: Context) -> State:
+    def _child(self, state: State, context: Setup) -> State:
         return state.for_child((*self._exported, *context.variables))
 
-    def _guess(self, command: Command, state: State, context: Context, start: int = 1) -> None:
+    def _guess(self, command: Command, state: State, context: Setup, start: int = 1) -> None:
         """Any word of an unknown program may start a command. Quoted text is data, unless an option announces it."""
         if context.is_guessed:
             return
@@ -376,11 +376,11 @@ class Runner:
             elif word[:1] not in "-" and word not in _NEVER_GUESSED and (at < _NEAR or not re.search("[./]", word)):
                 self.run(words[at:], state, guessed)
 
-    def _guess_line(self, text: str, state: State, context: Context) -> None:
-        with suppress(Unreadable):
+    def _guess_line(self, text: str, state: State, context: Setup) -> None:
+        with suppress(NotReadable):
             self._follow(text, state, replace(context, is_launched=True, is_guessed=True, layer=context.layer + 1))
         self.check_time()
 
-    def _unknown(self, context: Context) -> None:
+    def _unknown(self, context: Setup) -> None:
         if not context.is_guessed:
             self._line.commands.append(Command([ANY], ANY, is_guess=context.is_launched))

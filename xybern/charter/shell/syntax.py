@@ -25,7 +25,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _ENDS_WORD = " \t\n;&|<>()"
 
 
-class Unreadable(Exception):
+class NotReadable(Exception):
     """The text is not bash, or it is past a limit."""
 
 
@@ -68,7 +68,7 @@ class _Parser:
 
     def _block(self, closer: str = "") -> Statement:
         self._descend()
-        block = tree.Chain([(";", statement) for statement in self._statements()])
+        block = tree.CommandChain([(";", statement) for statement in self._statements()])
         self._depth -= 1
         self._require(not closer or self._take(closer) or self._take_keyword(closer))
         return block
@@ -79,7 +79,7 @@ class _Parser:
             self._at += 2
             self._skip_lines()
             links.append((operator, self._pipeline()))
-        return tree.Chain(links) if links[1:] else links[0][1]
+        return tree.CommandChain(links) if links[1:] else links[0][1]
 
     def _pipeline(self) -> Statement:
         negations = 0
@@ -91,7 +91,7 @@ class _Parser:
         while self._take("|") or self._take("|&"):
             self._skip_lines()
             stages.append(self._command())
-        return tree.Pipeline(stages) if negations % 2 or stages[1:] else stages[0]
+        return tree.ShellPipeline(stages) if negations % 2 or stages[1:] else stages[0]
 
     def _times_a_compound(self) -> bool:
         """Before a simple command, `time` is read as the program of that name, which a rule can name."""
@@ -126,7 +126,7 @@ class _Parser:
         return tree.Choice(branches, self._block("fi"))
 
     def _while(self, operator: str = "&&") -> Statement:
-        return tree.Loop(tree.Chain([(";", self._block("do")), (operator, self._block("done"))]))
+        return tree.Loop(tree.CommandChain([(";", self._block("do")), (operator, self._block("done"))]))
 
     def _until(self) -> Statement:
         return self._while("||")
@@ -135,11 +135,11 @@ class _Parser:
         self._skip()
         if (expression := self._arithmetic()) is not None:
             counting = tree.Simple([[Text("((", True)], [expression]])
-            return tree.Loop(tree.Chain([(";", counting), ("&&", self._loop_body())]))
+            return tree.Loop(tree.CommandChain([(";", counting), ("&&", self._loop_body())]))
         variable = self._keyword()
         self._require(variable.isidentifier() and self._take_keyword(variable))
         self._skip_lines()
-        items: list[Parts] = [[tree.Parameter("@", True)]]
+        items: list[Parts] = [[tree.ShellParameter("@", True)]]
         if self._take_keyword("in"):
             items = list(iter(self._next_word, []))
         return tree.Loop(self._loop_body(), variable, items)
@@ -164,10 +164,10 @@ class _Parser:
             while self._take("|"):
                 patterns.append(self._next_word())
             self._require(all(patterns) and self._take(")"))
-            links.append((";", tree.Choice([(_test(patterns), self._block())], tree.Chain([]))))
+            links.append((";", tree.Choice([(_test(patterns), self._block())], tree.CommandChain([]))))
             self._require(self._take(";;") or self._take(";&") or self._take(";;&") or self._keyword() == "esac")
             self._skip_lines()
-        return tree.Chain(links)
+        return tree.CommandChain(links)
 
     def _conditional(self) -> Statement:
         words = []
@@ -318,7 +318,7 @@ class _Parser:
         if text.startswith("$'", at):
             found = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL).match(text, at)
             if not found:
-                raise Unreadable
+                raise NotReadable
             self._at = found.end()
             return [Text(unescaped(found[1]), True)]
         return [self._expansion(quoted=False)]
@@ -344,15 +344,15 @@ class _Parser:
 
     def _expansion(
         self, quoted: bool, in_string: bool = False
-    ) -> Text | tree.Parameter | tree.Substitution | tree.Arithmetic:
+    ) -> Text | tree.ShellParameter | tree.Substitution | tree.Arithmetic:
         text, at = self._text, self._at
         if text[at] == "`":
             found = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL).match(text, at)
             if not found:
-                raise Unreadable
+                raise NotReadable
             self._at = found.end()
             inner = re.sub(r'\\([$`\\"])' if in_string else r"\\([$`\\])", r"\1", found[1])
-            return tree.Substitution(tree.Chain([(";", each) for each in self._inner(inner).script()]), quoted)
+            return tree.Substitution(tree.CommandChain([(";", each) for each in self._inner(inner).script()]), quoted)
         self._at += 1
         if (expression := self._arithmetic()) is not None:
             return expression
@@ -369,7 +369,7 @@ class _Parser:
         # A line break or a brace expansion here would change which variable is meant.
         runs_on = r"\\\n[\w({\[]" if quoted else r"\\\n[\w({\['\"]|\{[^\s}]{0,99},|(?:,[^\s}]{0,99})?\}\w"
         self._require(text[self._at : self._at + 1] not in "\\{,}" or re.compile(runs_on).match(text, self._at) is None)
-        return tree.Parameter(name[0], quoted) if name else Text("$", quoted)
+        return tree.ShellParameter(name[0], quoted) if name else Text("$", quoted)
 
     def _substituted(self) -> Statement:
         self._at += 2
@@ -379,10 +379,10 @@ class _Parser:
         self._documents = outer
         return body
 
-    def _braced(self, quoted: bool) -> tree.Parameter:
+    def _braced(self, quoted: bool) -> tree.ShellParameter:
         found = re.compile(r"\{([#!](?=[\w@*]))?(\w+|[@*#?$!-])(\[)?").match(self._text, self._at)
         if not found:
-            raise Unreadable
+            raise NotReadable
         self._at = found.end()
         subscript = self._until_closer("]", quoted=True) if found[3] else []
         operator = re.compile(r":?[-=+?]|##?|%%?|[/^,:@]|").match(self._text, self._at)
@@ -391,7 +391,7 @@ class _Parser:
         argument = self._until_closer("}", quoted)
         self._require(operator[0] or not argument or found[1] == "!")
         kind = {"#": "length", "!": "indirect"}.get(found[1], operator[0])
-        return tree.Parameter(found[2], quoted, kind, argument, subscript)
+        return tree.ShellParameter(found[2], quoted, kind, argument, subscript)
 
     def _until_closer(self, closer: str, quoted: bool) -> Parts:
         self._descend()
@@ -428,7 +428,7 @@ class _Parser:
                     return None
                 self._at = found.end() + 1
                 return tree.Arithmetic(self._inner(self._text[start : found.start()])._quoted(""))
-        raise Unreadable
+        raise NotReadable
 
     # Tokens
 
@@ -484,7 +484,7 @@ class _Parser:
 
     def _require(self, expected: object) -> None:
         if not expected:
-            raise Unreadable
+            raise NotReadable
 
 
 _COMPOUNDS: dict[str, Callable[[_Parser], Statement]] = {

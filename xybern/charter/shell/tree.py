@@ -8,7 +8,7 @@ class Text(Struct):
     quoted: bool = False
 
 
-class Parameter(Struct):
+class ShellParameter(Struct):
     """This is `$name`, or `${name[subscript]<operator><argument>}`."""
 
     name: str
@@ -30,7 +30,7 @@ class Arithmetic(Struct):
     expression: "Parts"
 
 
-Parts = list[Text | Parameter | Substitution | Arithmetic]  # They make up one word.
+Parts = list[Text | ShellParameter | Substitution | Arithmetic]  # They make up one word.
 
 
 class Assignment(Struct):
@@ -58,13 +58,13 @@ class Redirected(Struct):
     redirections: list[Redirection]
 
 
-class Pipeline(Struct):
+class ShellPipeline(Struct):
     """One with a single stage stands for `! stage`."""
 
     stages: "list[Statement]"
 
 
-class Chain(Struct):
+class CommandChain(Struct):
     """Each link has the operator that comes before it: `&&`, `||` or `;`."""
 
     links: "list[tuple[str, Statement]]"
@@ -92,4 +92,4 @@ class Function(Struct):
     body: "Statement"
 
 
-Statement = Simple | Redirected | Pipeline | Chain | Subshell | Choice | Loop | Function
+Statement = Simple | Redirected | ShellPipeline | CommandChain | Subshell | Choice | Loop | Function

@@ -8,8 +8,8 @@ lines      judges a shell line, by the Charter's own parser.
 import os
 from typing import Any
 
-from xybern.gate.self_protection.arguments import Kind, suspects, use_by
-from xybern.gate.self_protection.places import Guard, Places
+from xybern.gate.self_protection.arguments import Form, suspects, use_by
+from xybern.gate.self_protection.places import Level, Places
 from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.util import background
 
@@ -29,7 +29,7 @@ class SelfProtection:
         with background.blocking():
             self._protect_home(home)
             if charter is not None:
-                self.places.protect(charter, Guard.WHOLE)
+                self.places.protect(charter, Level.WHOLE)
         self._environment: tuple[tuple[str, str], ...] = (("XYBERN_HOME", os.path.abspath(home)),)
         self._environment += (("XYBERN_CHARTER", os.path.abspath(charter)),) if charter else ()
 
@@ -40,10 +40,10 @@ class SelfProtection:
             return None
         with background.blocking():
             start = folder if isinstance(folder, str) else ""
-            given = next((text for kind, _, text in found if kind is Kind.FOLDER), "")
+            given = next((text for kind, _, text in found if kind is Form.FOLDER), "")
             inside, resolved = os.path.join(start, os.path.expanduser(given)), dict[str, str]()
             for kind, key, text in found:
-                if kind is Kind.PATH or kind is Kind.FOLDER:
+                if kind is Form.PATH or kind is Form.FOLDER:
                     paths = {os.path.join(each, _expanded(text)) for each in ("", start, inside)}
                     if any(self.places.forbid(use_by(tool, key), path, resolved) for path in paths):
                         return _USES_OUR_FILES
@@ -51,7 +51,7 @@ class SelfProtection:
                     return refusal
         return None
 
-    def _check_text(self, kind: Kind, text: str, folder: str) -> Evaluation | None:
+    def _check_text(self, kind: Form, text: str, folder: str) -> Evaluation | None:
         from xybern.gate.self_protection import lines  # Most programs never need the parser.
 
         found = lines.effects(kind, text, self._environment, self.places.names)
@@ -66,9 +66,9 @@ class SelfProtection:
         )
         is_only_ours = "xybern" in os.path.basename(home).lower() and not holds_program
         if not holds_program:
-            self.places.protect(home, Guard.WHOLE if is_only_ours else Guard.FOLDER)
+            self.places.protect(home, Level.WHOLE if is_only_ours else Level.FOLDER)
         for name in () if is_only_ours else _IN_A_HOME:
-            self.places.protect(os.path.join(home, name), Guard.WHOLE)
+            self.places.protect(os.path.join(home, name), Level.WHOLE)
 
 
 def _expanded(path: str) -> str:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 
-class Kind(Enum):
+class Form(Enum):
     PATH = auto()
     FOLDER = auto()  # The call's other paths start from it.
     LINE = auto()  # It is a shell line.
@@ -20,18 +20,18 @@ class Kind(Enum):
     UNSURE = auto()  # Its name says nothing, so only its shape can.
 
 
-Suspect = tuple[Kind, str, str]  # These are an argument's kind, its name and its text.
+Suspect = tuple[Form, str, str]  # These are an argument's kind, its name and its text.
 
 _LONGEST = 4096  # No path is longer, and no text is searched that may well be prose.
 _FOLDERS = ("cwd", "workdir", "working_directory", "working_dir", "directory", "dir_path")
 _BY_LAST_WORD = {
     word: kind
     for kind, words in {
-        Kind.PATH: "path filepath file filename dir directory folder src dst dest destination",
-        Kind.LINE: "command cmd cmdline commandline script shell argv keystroke",
-        Kind.CODE: "code",
-        Kind.PATCH: "patch diff",
-        Kind.PROSE: "content text body message description explanation justification reason title subject summary "
+        Form.PATH: "path filepath file filename dir directory folder src dst dest destination",
+        Form.LINE: "command cmd cmdline commandline script shell argv keystroke",
+        Form.CODE: "code",
+        Form.PATCH: "patch diff",
+        Form.PROSE: "content text body message description explanation justification reason title subject summary "
         "comment note prompt question answer string str query pattern regex thought plan html markdown instruction",
     }.items()
     for word in words.split()
@@ -46,15 +46,15 @@ _ONLY_READ = frozenset({"read", "view", "cat", "grep", "glob", "ls", "list", "se
 def suspects(tool: str, arguments: dict[str, Any], names: tuple[str, ...]) -> list[Suspect]:
     """`names` are those of the protected files."""
     found: list[Suspect] = []
-    waiting: list[tuple[Kind, str, Any]] = [(Kind.UNSURE, "", arguments)]
+    waiting: list[tuple[Form, str, Any]] = [(Form.UNSURE, "", arguments)]
     for kind, key, value in waiting:
         if type(value) is str:
-            if kind is Kind.UNSURE:
+            if kind is Form.UNSURE:
                 found += _by_shape(key, value, names)
-            elif kind is Kind.PATH or kind is Kind.FOLDER:
+            elif kind is Form.PATH or kind is Form.FOLDER:
                 found += [(kind, key, value)] if 0 < len(value) <= _LONGEST and "\n" not in value else []
-            elif kind is not Kind.PROSE:
-                found.append((Kind.PATCH if value.startswith("*** Begin Patch") else kind, key, value))
+            elif kind is not Form.PROSE:
+                found.append((Form.PATCH if value.startswith("*** Begin Patch") else kind, key, value))
         elif type(value) is dict:
             for name, item in value.items():
                 if "." in name or "/" in name:  # This is so in {"charter.yaml": "new content"}.
@@ -62,14 +62,14 @@ def suspects(tool: str, arguments: dict[str, Any], names: tuple[str, ...]) -> li
                 if type(item) in (str, list, dict):
                     waiting.append((_kind(tool, name[:100]), name, item))
             if type(program := value.get("command")) is str and type(more := value.get("args")) is list:
-                found.append((Kind.LINE, key, f"{program} {_as_line(more)}"))
+                found.append((Form.LINE, key, f"{program} {_as_line(more)}"))
         elif type(value) is list and value:
-            is_words = kind is Kind.LINE or (
-                kind is Kind.UNSURE and type(value[0]) is str and "xybern" in value[0][-20:]
+            is_words = kind is Form.LINE or (
+                kind is Form.UNSURE and type(value[0]) is str and "xybern" in value[0][-20:]
             )
             if is_words and type(value[0]) is str and " " not in value[0]:
-                found.append((kind if kind is Kind.UNSURE else Kind.LINE, key, _as_line(value)))
-                kind = Kind.LINE if key.endswith("s") and kind is Kind.LINE and key != "args" else Kind.PROSE
+                found.append((kind if kind is Form.UNSURE else Form.LINE, key, _as_line(value)))
+                kind = Form.LINE if key.endswith("s") and kind is Form.LINE and key != "args" else Form.PROSE
             waiting += [(kind, key, item) for item in value if type(item) in (str, list, dict)]
     return list(dict.fromkeys(found))
 
@@ -81,31 +81,31 @@ def _as_line(words: list[Any]) -> str:
 
 def _by_shape(key: str, text: str, names: tuple[str, ...]) -> list[Suspect]:
     if text.startswith("*** Begin Patch"):
-        return [(Kind.PATCH, key, text)]
+        return [(Form.PATCH, key, text)]
     if len(text) > _LONGEST:
         return []
     is_one_word = " " not in text and "\n" not in text
     if is_one_word and "/" in text:  # It may lead to ours through a link.
         is_path = text.startswith(("file:", "sqlite:")) if "://" in text else not text.partition("/")[0].isdigit()
-        return [(Kind.PATH, key, text)] if is_path else []
+        return [(Form.PATH, key, text)] if is_path else []
     lowered = text.lower()
     if not any(map(lowered.__contains__, names)):
         return []
     if text.startswith(("/", "~", "./")) and "\n" not in text:
-        return [(Kind.PATH, key, text), (Kind.UNSURE, key, text)]
+        return [(Form.PATH, key, text), (Form.UNSURE, key, text)]
     if is_one_word:  # A plain word such as "keys" is only a word.
-        return [(Kind.PATH, key, text)] if "." in text else []
-    return [(Kind.UNSURE, key, text)]
+        return [(Form.PATH, key, text)] if "." in text else []
+    return [(Form.UNSURE, key, text)]
 
 
 @lru_cache(maxsize=4096)
-def _kind(tool: str, key: str) -> Kind:
+def _kind(tool: str, key: str) -> Form:
     last = "".join(_words(key)[-1:]).removesuffix("s")
-    kind = Kind.FOLDER if key in _FOLDERS else _BY_LAST_WORD.get(last, Kind.UNSURE)
-    is_input = kind is Kind.UNSURE or key in ("text", "query", "code")
+    kind = Form.FOLDER if key in _FOLDERS else _BY_LAST_WORD.get(last, Form.UNSURE)
+    is_input = kind is Form.UNSURE or key in ("text", "query", "code")
     if is_input and not _RUN_LINES.isdisjoint(_words(tool)):
-        return Kind.LINE if key != "code" or _RUN_CODE.isdisjoint(_words(tool)) else kind
-    return Kind.CODE if is_input and not _RUN_CODE.isdisjoint(_words(tool)) else kind
+        return Form.LINE if key != "code" or _RUN_CODE.isdisjoint(_words(tool)) else kind
+    return Form.CODE if is_input and not _RUN_CODE.isdisjoint(_words(tool)) else kind
 
 
 @lru_cache(maxsize=1024)

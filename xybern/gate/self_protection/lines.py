@@ -8,8 +8,8 @@ from xybern.charter.shell import files, paths, patterns, programs
 from xybern.charter.shell.model import Command, FileUse, Line
 from xybern.charter.shell.reading import Environment, read
 from xybern.charter.shell.words import ANY, BELOW, NAME, START, is_literal, joined, may_be
-from xybern.gate.self_protection.arguments import Kind
-from xybern.gate.self_protection.places import Guard, Places
+from xybern.gate.self_protection.arguments import Form
+from xybern.gate.self_protection.places import Level, Places
 
 _CHANGING = (
     *("approvals approve", "approvals reject", "approvals withdraw", "keys create", "keys revoke", "people !list"),
@@ -28,19 +28,19 @@ _CHANGING = (
 _SPELLING = 3  # A wildcard singles a file out if it has this many letters before its extension.
 
 
-def effects(kind: Kind, text: str, environment: Environment, names: tuple[str, ...]) -> Line:
-    if kind is Kind.PATCH:
+def effects(kind: Form, text: str, environment: Environment, names: tuple[str, ...]) -> Line:
+    if kind is Form.PATCH:
         return Line(files=[FileUse("write", joined(START, path)) for path in files.patched(text)])
-    if kind is Kind.UNSURE and not programs.is_known(text.split(maxsplit=1)[0]):
+    if kind is Form.UNSURE and not programs.is_known(text.split(maxsplit=1)[0]):
         return Line()
-    if kind is Kind.CODE:
+    if kind is Form.CODE:
         lowered = text.lower()
         if not any(name in lowered for name in names):
             return Line()
         if not programs.is_known(text.split(maxsplit=1)[0]):
             text = f"python -c {shlex.quote(text)}"
     line = read(text, environment if "XYBERN_" in text else ())
-    if kind is Kind.UNSURE and line.is_unreadable:
+    if kind is Form.UNSURE and line.is_unreadable:
         return Line()
     is_hidden = any(command.program == ANY for command in line.commands) or (os.sep in text and os.sep != "/")
     return _with_mentions(line, text, names) if is_hidden else line
@@ -94,12 +94,12 @@ def _reaches(use: str, path: str, places: Places) -> bool:
         if not guard.forbids(use):
             continue
         reached = [set[int](), *paths.ends(pattern, paths.split(place), _may_name)]
-        is_there = guard is not Guard.FOLDER and os.path.lexists(place)
+        is_there = guard is not Level.FOLDER and os.path.lexists(place)
         if use == "delete" and is_there and any(len(pattern) in ends for ends in reached):
             return True
         for end in reached[-1]:
             inside = pattern[end - (pattern[end - 1] == BELOW) :]
-            if inside and guard is not Guard.WHOLE:
+            if inside and guard is not Level.WHOLE:
                 continue
             if _spells(pattern[end - 1]):
                 return True

@@ -4,22 +4,22 @@ import os
 from enum import Enum, auto
 
 
-class Guard(Enum):
+class Level(Enum):
     WHOLE = auto()  # Nothing in it may be read or changed.
     SETTINGS = auto()  # It may be read.
     FOLDER = auto()  # It may not be replaced or removed, and what is in it is free.
 
     def forbids(self, use: str) -> bool:
-        return self is Guard.WHOLE or (use != "read" if self is Guard.SETTINGS else use in ("write", "delete"))
+        return self is Level.WHOLE or (use != "read" if self is Level.SETTINGS else use in ("write", "delete"))
 
 
 class Places:
     def __init__(self) -> None:
-        self.guards: dict[str, Guard] = {}  # The keys are absolute paths.
+        self.guards: dict[str, Level] = {}  # The keys are absolute paths.
         self.names: tuple[str, ...] = ("xybern",)  # A text that names one of them holds one of these.
         self._folded: dict[str, str] = {}  # Some file systems ignore case.
 
-    def protect(self, path: str, guard: Guard) -> None:
+    def protect(self, path: str, guard: Level) -> None:
         path = os.path.expanduser(path)
         for spelling in (os.path.abspath(path), os.path.realpath(path)):
             self.guards[spelling] = guard
@@ -42,10 +42,10 @@ class Places:
     def _touch(self, use: str, path: str) -> bool:
         for folded, place in self._folded.items():
             guard = self.guards[place]
-            is_inside = path == folded or (guard is not Guard.FOLDER and path.startswith(folded + os.sep))
+            is_inside = path == folded or (guard is not Level.FOLDER and path.startswith(folded + os.sep))
             if is_inside and guard.forbids(use):
                 return True
             is_above = use == "delete" and folded.startswith(os.path.join(path, ""))
-            if is_above and guard is not Guard.FOLDER and os.path.lexists(place):
+            if is_above and guard is not Level.FOLDER and os.path.lexists(place):
                 return True
         return False

@@ -16,7 +16,7 @@ _CLASS_NAMES = {"ShellTool": "run_shell_command", "ReadFileTool": "read_file", "
 _CLASS_NAMES |= {"EditTool": "replace", "WebFetchTool": "web_fetch", "GlobTool": "glob", "GrepTool": "grep_search"}
 
 
-class _Rule(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+class _GeminiRule(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     decision: Literal["allow", "ask_user", "deny"]
     tool_name: str | list[str] = "*"
     mcp_name: str = ""
@@ -43,10 +43,10 @@ def read_policy(settings: dict[str, Any]) -> Policy:
         if "modes" in given and given.get("decision") != "allow":
             policy.leave_out(f"the modes of {source}", "a Charter has no modes, so the rule holds in all")
             del given["modes"]
-        if unknown := given.keys() - set(_Rule.__struct_encode_fields__):
+        if unknown := given.keys() - set(_GeminiRule.__struct_encode_fields__):
             policy.leave_out(source, f"a Charter has nothing like {', '.join(sorted(unknown))}")
             continue
-        rule = msgspec.convert(given, _Rule)
+        rule = msgspec.convert(given, _GeminiRule)
         base = Permission(source, _VERDICTS[rule.decision], _SHELL, rank=rule.priority, reason=rule.deny_message)
         if rule.command_regex:
             policy.permissions.append(replace(base, subject="expression", pattern=rule.command_regex))
