@@ -1,4 +1,4 @@
-"""The gate, for code with no framework."""
+"""These functions offer the gate to code with no framework."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -28,12 +28,12 @@ _NOT_GOVERNED = Decision("allow", BuiltIn.NOT_GOVERNED, "This call is not govern
 
 
 def authorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
-    """Returns the decision if the action may run, and otherwise raises `PolicyBlocked`."""
+    """Return the decision if the action may run, and otherwise raise `PolicyBlocked`."""
     return _decision(drive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
 
 
 async def aauthorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
-    """Like `authorize`, and a hold leaves the event loop running."""
+    """Do as `authorize` does, and leave the event loop running during a hold."""
     return _decision(await adrive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
 
 
@@ -50,7 +50,7 @@ def protected(name: Any = None, *, agent: str | None = None) -> Any:
 
 @contextmanager
 def session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
-    """A new chain, for the person's request `prompt`. `user` says who they are, and `id` which conversation it is."""
+    """Start a chain for the request `prompt`. `user` says who is asking, and `id` which conversation it is."""
     connection.gate()
     with new_session(prompt, user, id) as opened:
         yield opened

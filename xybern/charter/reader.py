@@ -110,7 +110,7 @@ class Reader:
         return [text for text in texts if text]
 
     def expressions(self, node: Node, what: str) -> list[Any]:
-        """Returns them compiled by RE2, for bytes."""
+        """Give the expressions compiled by RE2, for bytes."""
         import re2
 
         options = re2.Options()

@@ -42,7 +42,7 @@ def chosen_admin_api(
 
 @contextmanager
 def showing_progress(workspace: AdminApi, label: str) -> Iterator[AdminApi]:
-    """Show a bar while the whole ledger is read. A server does not say how far it is, so that bar pulses."""
+    """Show a progress bar while the whole ledger is read. A server does not say how far it is."""
     from xybern.workspace.admin.general import WorkspaceAdmin
 
     with progress_bar(label) as progress:

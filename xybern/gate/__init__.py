@@ -1,9 +1,8 @@
-"""The one path that every tool call and hand-off takes inside a process.
+"""The gate is the enforcement point: every tool call and hand-off in a process passes through it.
 
-In order    wrapping, gate, handoffs, judge, referral (if it must wait), clerk, permit
-Carried     calls (from an adapter), context (who acts), ruling (one action), custody (its arguments, while it waits),
-            validation (its arguments, as the tool's validators leave them)
-Consulted   rules, roster, repeats, self_protection
-Told        report, tracing, faults
-Beneath     steps (sync and async), threads, imports, active, signatures, results
+`instrument/` puts it in front of functions, which hand it the `calls` that adapters read.
+`gate` finds who is acting, with `context`, `blocks`, `handoffs`, `dedup`, `registry` and `validation`.
+`pipeline` reaches the verdict, with `policy` and `self_protection`.
+`approvals`, `binding` and `argument_snapshot` serve a call that waits for a person.
+`permit` follows the call to its end, and `listeners`, `tracing` and `faults` report on it.
 """

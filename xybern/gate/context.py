@@ -1,4 +1,4 @@
-"""Where a piece of code stands: in which session and chain, as which agent, under which hand-offs."""
+"""A scope says in which session and chain some code runs, as which agent, and under which hand-offs."""
 
 from __future__ import annotations
 
@@ -23,21 +23,21 @@ from xybern.values.form import clean_text
 
 
 class Origin(IntEnum):
-    """What a session stands for. A later kind replaces an earlier one."""
+    """This says what a session stands for. A later kind replaces an earlier one."""
 
     PROCESS = 0
-    REQUEST = 1  # a web request or a queued task
-    BLOCK = 2  # `xybern.session()` with no id
-    CONVERSATION = 3  # a framework's own
-    EXPLICIT = 4  # `xybern.session(id=...)`
+    REQUEST = 1  # It is a web request or a queued task.
+    BLOCK = 2  # It is `xybern.session()` with no id.
+    CONVERSATION = 3  # It is a framework's own conversation.
+    EXPLICIT = 4  # It is `xybern.session(id=...)`.
 
 
 class Session(Struct, frozen=True):
     id: str
     origin: Origin
     user: str | None = None
-    block: Block | None = None  # what holds it open, if anything in this process does
-    daemon: Daemon | None = None  # set where a daemon thread has inherited it
+    block: Block | None = None  # This holds it open, if anything in this process does.
+    daemon: Daemon | None = None  # This is set where a daemon thread has inherited it.
     linked: str | None = None  # It shares this other session's history.
     is_generated: bool = False  # A framework made its id up for one run.
 
@@ -47,21 +47,21 @@ class Session(Struct, frozen=True):
 
     @property
     def request(self) -> WebRequest | None:
-        """The web request that it is part of."""
+        """Give the web request that it is part of."""
         if self.block is None or isinstance(self.block, WebRequest):
             return self.block
         return self.block.request
 
     @property
     def visitor(self) -> str | None:
-        """Tells people apart where there is no user: by the one that their work has lost, or by their web request."""
+        """Tell people apart where there is no user, by the user that their work had or by their web request."""
         if self.block is not None and self.block.user is not None:
             return f"user {self.block.user}"
         return None if self.request is None else self.request.visitor
 
 
 class Chain(Struct, eq=False):
-    """Everything that one top-level request causes."""
+    """A chain is everything that one top-level request causes."""
 
     prompt: str | None = None
     id: str = field(default_factory=chain_id)
@@ -82,13 +82,13 @@ class Chain(Struct, eq=False):
 
 
 class Team:
-    """The agents of one run, who pass control among themselves. A run started by a tool has a team of its own."""
+    """A team's agents pass control among themselves in one run. A run that a tool starts has its own team."""
 
     def __init__(self, parent: Team | None, depth: int) -> None:
         self.parent = parent
-        self.depth = depth  # hops made outside this team, which none of its members can return through
-        self.hops: dict[str, tuple[Hop, ...]] = {}  # under which each member was last handed control
-        self.transfers: list[tuple[str, str, tuple[Hop, ...]]] = []  # authorised, but the target has yet to start
+        self.depth = depth  # No member can return through this many outer hops.
+        self.hops: dict[str, tuple[Hop, ...]] = {}  # Each member was last handed control under these.
+        self.transfers: list[tuple[str, str, tuple[Hop, ...]]] = []  # These are authorised, but not yet started.
         self.ended: PolicyBlocked | None = None
 
     def end(self, refusal: SessionTerminated) -> None:
@@ -98,11 +98,11 @@ class Team:
 
 
 class ActiveCall(Struct):
-    """A tool call in progress."""
+    """This is a tool call in progress."""
 
     call: Any  # This is the `ToolCall`, which can itself hold a scope.
-    sites: list[object]  # the layers that it has passed; emptied when it ends
-    decided: tuple[Decided, ...] = ()  # one, unless the call is skipped or only returns control
+    sites: list[object]  # It has passed these interception points. The list is emptied when it ends.
+    decided: tuple[Decided, ...] = ()  # There is one, unless the call is skipped or only returns control.
     kept: dict[str, Any] | None = None  # These are copies of its arguments, from before its first wait.
 
 
@@ -112,8 +112,8 @@ class Scope(Struct, frozen=True):
     session: Session | None = None
     chain: Chain | None = None
     team: Team | None = None
-    active_call: ActiveCall | None = None  # the tool call directly round this code
-    state: Any = None  # whatever the adapter keeps for the run directly round this code
+    active_call: ActiveCall | None = None  # This is the tool call directly round this code.
+    state: Any = None  # This is whatever the adapter keeps for the run directly round this code.
 
     @classmethod
     def restored(cls, state: ChainState) -> Scope:
@@ -129,7 +129,7 @@ class Scope(Struct, frozen=True):
         return replace(state, agent=agent, user=session.user, visitor=session.visitor)
 
     def member(self, agent: str) -> Scope:
-        """Where another agent of this team stands, for a framework that gives only its name."""
+        """Give the scope of another agent of this team, for a framework that gives only its name."""
         return Scope(agent, self.team.hops.get(agent_key(agent), self.hops) if self.team else self.hops)
 
     def in_conversation(self, id: str | None, is_generated: bool = False) -> Scope:
@@ -158,7 +158,7 @@ class Scope(Struct, frozen=True):
         return replace(self, session=replace(session, daemon=None))
 
     def detached(self) -> Scope:
-        """For one request that a framework carries out later, which stays its sender's when the block has ended."""
+        """Give a scope that keeps its user after the block ends, for one request that is carried out later."""
         scope = self.vouched()
         session = scope.session
         if session is None or session.user is None:
@@ -166,7 +166,7 @@ class Scope(Struct, frozen=True):
         return replace(scope, session=replace(session, block=Block(session.user, session.request)))
 
     def anonymous(self) -> Scope:
-        """Without what may permit a call: the user and their prompt. History, budgets, kills and grants still bind."""
+        """Drop the user and prompt, which may permit a call. History, budgets, kills and grants still apply."""
         chain = self.chain and replace(self.chain, prompt=None)
         return replace(self, session=self.session and replace(self.session, user=None, daemon=None), chain=chain)
 
@@ -186,7 +186,7 @@ def within(scope: Scope) -> Iterator[None]:
     try:
         yield
     finally:
-        SCOPE.set(outer)  # not reset(), which fails where a framework enters and leaves in different contexts
+        SCOPE.set(outer)  # reset() fails where a framework enters and leaves in different contexts.
 
 
 @contextmanager
@@ -200,7 +200,7 @@ def carried_on(state: ChainState, session: Session | None) -> Iterator[None]:
 
 @contextmanager
 def new_session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
-    """What it does not name, the user or the conversation, it takes from an open session round it."""
+    """Open a session, which takes any user or conversation that it does not name from the enclosing one."""
     scope = SCOPE.get().vouched()
     outer = scope.session or _process
     name = outer.user if user is None else clean_text(str(user))

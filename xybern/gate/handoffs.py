@@ -1,4 +1,4 @@
-"""Following control as it passes between agents, and having each new hand-off judged."""
+"""This module follows control as it passes between agents, and has each new hand-off decided."""
 
 from msgspec.structs import replace
 
@@ -16,8 +16,8 @@ from xybern.values.form import clean_text
 Hops = tuple[Hop, ...]
 Decisions = tuple[Decided, ...]
 
-RECALLED = ""  # the id of a hop that only a framework's saved history tells of, until it is judged again
-_MAX_INSTRUCTION = 100_000  # characters; no rule reads it, so it is only for people
+RECALLED = ""  # A hop from a framework's saved history has this id until it is decided again.
+_MAX_INSTRUCTION = 100_000  # No rule reads the instruction, so it can be cut to this many characters.
 
 
 class Handoffs:
@@ -25,10 +25,10 @@ class Handoffs:
         self._pipeline = pipeline
         self._registry = registry
         self._default_agent = pipeline.settings.agent
-        self._last_runs = BoundedCache()  # by conversation, or else by id
+        self._last_runs = BoundedCache()  # The key is the conversation, or else the run's id.
 
     def transfer(self, call: ToolCall, target: str, source: Scope) -> Steps[Decisions]:
-        """A framework's own transfer tool. Its target starts later, so the team remembers what was authorised."""
+        """Decide a framework's own transfer tool. Its target starts later, so the team remembers the result."""
         hops, decided = yield from self._pass(call.action, call.arguments, source, target, call)
         if source.team is not None:
             source.team.hops[agent_key(target)] = hops
@@ -36,7 +36,7 @@ class Handoffs:
         return decided
 
     def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Decisions]]:
-        """The scope that a run takes place in."""
+        """Give the scope that a run takes place in."""
         at_top = outer.team is None
         scope = (yield from self._resumed(run, outer)) if at_top and (run.resumes or run.saved) else None
         if scope is None:
@@ -102,7 +102,7 @@ class Handoffs:
     def _pass(
         self, name: str, arguments: object, source: Scope, target: str, call: Call
     ) -> Steps[tuple[Hops, Decisions]]:
-        """The hops under which `target` goes on, with the decision if this is a new hand-off."""
+        """Give the hops under which `target` goes on, with the decision if this is a new hand-off."""
         giver = source.agent or self._default_agent
         depth = source.team.depth if source.team else 0
         if (kept := kept_or_returned(source.hops, depth, agent_key(giver), agent_key(target))) is not None:
@@ -127,7 +127,7 @@ class Handoffs:
             earlier = Scope.restored(trail) if trail else None
         if earlier is None or earlier.team is None or earlier.chain is None:
             return None
-        earlier.team.ended = None  # the next action finds out for itself
+        earlier.team.ended = None  # The next action finds out for itself.
         # A grant is counted by chain, so the new one of a web request or a session would refill it.
         chain = outer.chain if outer.chain and outer.hops else earlier.chain
         chain.prompt = (outer.chain and outer.chain.prompt) or chain.prompt
@@ -135,7 +135,7 @@ class Handoffs:
 
 
 def kept_or_returned(hops: Hops, depth: int, giver: str, target: str) -> Hops | None:
-    """The target's hops if an agent only goes on itself, or returns control to one that handed it over.
+    """Give the target's hops if an agent only goes on itself, or returns control to one that handed it over.
 
     None returns through the first `depth` hops, which were made outside its team.
     """
@@ -153,7 +153,7 @@ def _claim_transfer(team: Team, target: str, sources: set[str]) -> tuple[str, Ho
         if to == target and (not sources or source in sources):
             try:
                 team.transfers.remove(transfer)
-            except ValueError:  # a parallel run of the same target has claimed it
+            except ValueError:  # A parallel run of the same target has claimed it.
                 continue
             return source, hops
     return None

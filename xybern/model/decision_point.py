@@ -1,4 +1,4 @@
-"""The workspace as the gate sees it, whether it is embedded or on a server."""
+"""The decision point is the workspace as the gate sees it, whether it is embedded or on a server."""
 
 from __future__ import annotations
 
@@ -29,19 +29,19 @@ class Outdated(XybernError):
 
 
 class WorkspaceState(Struct, frozen=True):
-    """What holds for every action until an administrator changes it."""
+    """This is what holds for every action until an administrator changes it."""
 
     revision: int = 0
     mode: Mode = "observe"
-    charter: str | None = None  # the text of the applied Charter
+    charter: str | None = None  # This is the text of the applied Charter.
     charter_version: int = 0
-    killed: dict[str, str] = {}  # session -> why
-    revoked: dict[str, str] = {}  # agent key -> why
-    edge: bool = True  # whether a server lets processes match for themselves
-    confirmed: bool = True  # False while a process has not heard from its server, or not lately
-    killed_only_for: dict[str, dict[str, str]] = {}  # `killed` -> the reach of each who ended it, "" for all -> why
-    since: int | None = None  # a revision; the sessions that had been ended by then are left out
-    key_limit: KeyLimit | None = None  # of the process that a server tells this to
+    killed: dict[str, str] = {}  # This maps each ended session to the reason.
+    revoked: dict[str, str] = {}  # This maps each revoked agent's key to the reason.
+    edge: bool = True  # The server lets processes evaluate requests themselves.
+    confirmed: bool = True  # This is false unless the process has heard from its server lately.
+    killed_only_for: dict[str, dict[str, str]] = {}  # This maps session, then scope ("" is all), to a reason.
+    since: int | None = None  # Sessions that had ended by this revision are left out.
+    key_limit: KeyLimit | None = None  # This limits the process that receives the state.
 
     @property
     def has_stops(self) -> bool:
@@ -52,7 +52,7 @@ class WorkspaceState(Struct, frozen=True):
         return self.killed.get(session) if only_for is None else only_for.get("", only_for.get(termination_scope))
 
     def seen_by(self, termination_scope: str) -> WorkspaceState:
-        """Without the sessions that were ended only for others."""
+        """Leave out the sessions that were ended only for others."""
         killed = {
             session: why
             for session in [*self.killed]
@@ -61,15 +61,15 @@ class WorkspaceState(Struct, frozen=True):
         return replace(self, killed=killed, killed_only_for={})
 
     def merged_into(self, earlier: WorkspaceState) -> WorkspaceState:
-        """The whole standing. It adds to the sessions of `earlier`, which has them too from then on."""
+        """Give the whole state, by adding this one's sessions to those of `earlier`, which is changed."""
         if self.since is None:
             return self
-        earlier.killed_only_for.update(self.killed_only_for)  # first, or a session would seem ended for all
+        earlier.killed_only_for.update(self.killed_only_for)  # This comes first, or a session would seem ended for all.
         earlier.killed.update(self.killed)
         return replace(self, killed=earlier.killed, killed_only_for=earlier.killed_only_for, since=None)
 
     def with_earlier(self, earlier: WorkspaceState) -> WorkspaceState:
-        """The whole standing, with `earlier` left as it is."""
+        """Give the whole state, and leave `earlier` as it is."""
         if self.since is None:
             return self
         killed = ChainMap(self.killed, earlier.killed)
@@ -77,7 +77,7 @@ class WorkspaceState(Struct, frozen=True):
         return replace(self, killed=killed, killed_only_for=only_for, since=None)
 
     def stop(self, request: Request) -> Evaluation | None:
-        """The end of `action` if its session is killed, an agent in it is revoked, or the key may not act for it."""
+        """Refuse the request if its session is killed, an agent in it is revoked, or the key may not act for it."""
         if (
             request.session in self.killed
             and (why := self.why_killed(request.session, request.termination_scope)) is not None
@@ -96,22 +96,22 @@ class WorkspaceState(Struct, frozen=True):
 
 class DecisionPoint(Protocol):
     def state(self) -> WorkspaceState:
-        """Asked for several times a second, on the caller's thread, so it must not wait for anything."""
+        """Give the state without waiting, since the caller's thread asks several times a second."""
 
     def sync(self) -> None:
-        """Try to confirm the standing. May block."""
+        """Try to confirm the state. This may block."""
 
     def trail(self, session: str) -> ChainState | None:
-        """The latest chain of a session. May block."""
+        """Give the latest chain of a session. This may block."""
 
     def history(self, request: Request) -> History | None:
-        """The marks on the action's session and chain, if they can be known here. May block."""
+        """Give the marks on the request's session and chain, if they can be known here. This may block."""
 
     def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Decided:
         """Consult and change shared state, and record the decision, all at once. It may block, or raise `Outdated`."""
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
-        """Resolves once the escalation is no longer pending. Cancel it to stop watching."""
+        """Give a future that resolves once the escalation is no longer pending. Cancel it to stop watching."""
 
     def ingest(self, lines: Sequence[Line]) -> None:
         """Take lines from the journal, each once however often it is offered. May block."""

@@ -15,12 +15,12 @@ Kind = Literal["action", "handoff"]
 
 
 class Hop(Struct, frozen=True, gc=False):
-    """One hand-off above an action."""
+    """A hop is one hand-off above an action."""
 
-    id: str  # of the record that allowed it
+    id: str  # This is the id of the record that allowed it.
     source: str
     target: str
-    since: float  # when `source` first handed to `target` in this chain, so handing off again extends no grant
+    since: float  # `source` first handed to `target` then, so handing off again in a chain extends no grant.
 
 
 def merged(paths: Iterable[tuple[Hop, ...]]) -> tuple[Hop, ...]:
@@ -29,7 +29,7 @@ def merged(paths: Iterable[tuple[Hop, ...]]) -> tuple[Hop, ...]:
 
 
 class History(Struct, frozen=True):
-    """The marks that allowed actions have left so far (see `Match.marks`)."""
+    """These are the marks that allowed actions have left so far (see `Evaluation.marks`)."""
 
     session: frozenset[str] = frozenset()
     chain: frozenset[str] = frozenset()
@@ -68,14 +68,14 @@ class ChainState(Struct, frozen=True, omit_defaults=True):
 
 
 class Binding(Struct, frozen=True):
-    """What else must be the same for an approval of one call to be spent on another."""
+    """This is what else must be the same for an approval of one call to be spent on another."""
 
     digest: str = ""  # It covers the context, and the conversation or else the request.
     context: dict[str, Any] = {}  # The approver is shown this, and it is masked.
 
 
 class Sender(Struct, frozen=True, gc=False):
-    """Who sent a request to a server, and how far the server can vouch for it."""
+    """This says who sent a request to a server, and how far the server has verified it."""
 
     key: ApiKey
     signature: Signature | None = None
@@ -83,7 +83,7 @@ class Sender(Struct, frozen=True, gc=False):
 
 
 class Context(Struct, frozen=True, gc=False):
-    """What is gathered for a request before it is evaluated. A rule reads whatever is missing as unknown."""
+    """This is gathered for a request before it is evaluated. A rule reads whatever is missing as unknown."""
 
     history: History | None = None
     facts: Mapping[str, Any] | None = None  # These come from the acting process, and are None inside it.
@@ -94,7 +94,7 @@ NEW_SESSION = Context(History())
 
 
 class Request(Struct, frozen=True):
-    """A tool call, or with `target` a hand-off."""
+    """A request is a tool call, or with `target` a hand-off."""
 
     agent: str
     action: str

@@ -1,4 +1,4 @@
-"""What one hook process leaves for the next: the prompt, the steps taken since, and who was handed work.
+"""One hook process leaves this for the next: the prompt, the steps taken since, and who was handed work.
 
 It is kept in files, and not read back from the ledger, which may be far away and may not be given prompts.
 """
@@ -41,7 +41,7 @@ class Conversation:
         _forget_old(os.path.dirname(self._folder))
 
     def chain(self, turn: str | None) -> Chain:
-        """The chain of the latest prompt, unless the host says that it is answering one that we did not see."""
+        """Give the chain of the latest prompt, unless the host says that it is answering one that we did not see."""
         saved = self._read("turn")
         latest = msgspec.json.decode(saved, type=_Turn) if saved else None
         if latest is not None and (turn is None or latest.id in (None, _digest(turn))):
@@ -49,7 +49,7 @@ class Conversation:
         return self._chain("chn_" + _digest(f"{self._id}\n{turn}"))
 
     def has_used(self, agent: str, tool: str) -> bool:
-        """Whether this has been asked before."""
+        """Note that the agent uses this tool, and say whether it had done so before."""
         mark = _digest(f"{agent}\n{tool}").encode() + b"\n"
         if mark in self._read("tools"):
             return True
@@ -60,7 +60,7 @@ class Conversation:
         self._append("handed", to_json(ChainState(chain.id, 0, None, {agent_key(target): hops}, agent=target)) + b"\n")
 
     def handed_to(self, agent: str) -> tuple[Chain, tuple[Hop, ...]] | None:
-        """The chain in which it was last handed work, which it may outlive.
+        """Give the chain in which it was last handed work, which it may outlive.
 
         Hosts do not say who started a sub-agent, so it is under the grants of all who did in that chain.
         """
@@ -102,7 +102,7 @@ class Conversation:
 
 def _forget_old(conversations: str) -> None:
     for folder in os.scandir(conversations):
-        with suppress(OSError):  # another hook is clearing it too
+        with suppress(OSError):  # Another hook is clearing it too.
             if folder.stat().st_mtime < time.time() - _KEPT_FOR:
                 import shutil
 

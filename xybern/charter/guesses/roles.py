@@ -16,12 +16,12 @@ class Role(Enum):
     URL = auto()
     PATH = auto()
     MAILBOX = auto()
-    DESTINATION = auto()  # an account, a person, a channel
-    NAME = auto()  # picks what the tool acts on
-    ID = auto()  # likewise, but most are used once
-    SETTING = auto()  # any other short value
+    DESTINATION = auto()  # It is an account, a person or a channel.
+    NAME = auto()  # It picks what the tool acts on.
+    ID = auto()  # It does too, but most are used once.
+    SETTING = auto()  # It is any other short value.
     AMOUNT = auto()
-    SECRET = auto()  # the credential that the tool sets
+    SECRET = auto()  # It is the credential that the tool sets.
 
 
 _PROSE = vocabulary(
@@ -55,7 +55,7 @@ _PATH = re.compile(r"(?:~|\.{1,2})?/\S+")
 _MAILBOX = re.compile(r"(?:[^<>@]{0,80}<)?[\w.+'-]+@[\w-]+\.[\w.-]+(?:[>,;].*)?")
 _ACCOUNT = re.compile(r"[A-Z]{2}\d\d[A-Z0-9]{11,30}|\+\d[\d ()-]{7,18}|0x[0-9a-fA-F]{40}")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
-_SAMPLE = 2000  # characters of a value that are looked at
+_SAMPLE = 2000  # This many characters of a value are read.
 
 
 def role_of(name: str, value: Any, schema: dict[str, Any], tool: str, effect: Effect) -> Role | None:

@@ -1,4 +1,4 @@
-"""The words in the name of a tool or an argument."""
+"""This module reads the words in the name of a tool or an argument."""
 
 import re
 

@@ -5,11 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-_PLAIN = r"(?:[a-z0-9_-]{1,63}+\.)*+(?!0x|[0-9]++(?![\w-]))[a-z0-9_-]{1,63}+"  # ending in a number, it is an IP address
+# A host that ends in a number is an IP address.
+_PLAIN = r"(?:[a-z0-9_-]{1,63}+\.)*+(?!0x|[0-9]++(?![\w-]))[a-z0-9_-]{1,63}+"
 _HOST = r"([\w.-]++|\[[0-9A-Fa-f:.]++\])"
 _PORT = r"(?::[0-9]{1,5})?"
 _URL = rf"(?:(?!(?i:file):)[A-Za-z][A-Za-z0-9+.-]*+:)?//(?:[\w.~%!$&'()*+=:-]*+@)?{_HOST}{_PORT}(?:[/?#]\S*+)?"
-_MAILBOX = rf"(?i:mailto:)?[\w.+'=&-]++@{_HOST}(?::[\w./~-]++)?"  # no `%` or `!`, which ask for relaying
+# `%` and `!` are left out, since they ask for relaying.
+_MAILBOX = rf"(?i:mailto:)?[\w.+'=&-]++@{_HOST}(?::[\w./~-]++)?"
 _WITHOUT_SCHEME = rf"{_HOST}{_PORT}(?:[/?#][^\s@]*+)?"
 _ADDRESS = re.compile(f"{_URL}|{_MAILBOX}|{_WITHOUT_SCHEME}")
 _USUAL = re.compile(rf"(?:https?://|[a-z0-9.+_-]++@(?=[^/]*+$))?({_PLAIN})(?:/[^\s,;@]*+)?")
@@ -24,14 +26,14 @@ _MAX_ADDRESSES = 10_000
 
 
 def hosts(text: str) -> list[str | None]:
-    if usual := _USUAL.fullmatch(text):  # one address, with its host already in canonical form
+    if usual := _USUAL.fullmatch(text):  # This is one address, with its host in canonical form.
         return [usual[1]]
     found: list[str | None] = []
     for address in _addresses(text):
         if len(found) == _MAX_ADDRESSES:
             return [*found, None]
         found.append(_host_of(address))
-    joined = text.strip().translate(_BREAKS)  # as URL parsers see it
+    joined = text.strip().translate(_BREAKS)  # URL parsers see it this way.
     if len(found) > 1 and joined.count("://") == 1 and (host := _host_of(joined)):
         found.append(host)
     return found or [None]
@@ -44,7 +46,7 @@ def canonical(host: str) -> str | None:
         name = _punycode(name) if unicodedata.is_normalized("NFKC", host) and len(host) < 254 else ""
     if _PLAIN_NAME.fullmatch(name):
         return name
-    try:  # only the usual spelling: resolvers differ on 0x7f.1 and 2130706433
+    try:  # Only the usual spelling counts, since resolvers differ on 0x7f.1 and 2130706433.
         address = ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
     except ValueError:
         return None
@@ -54,7 +56,7 @@ def canonical(host: str) -> str | None:
 def _punycode(name: str) -> str:
     try:
         encoded = name.encode("idna")
-        return encoded.decode() if encoded.decode("idna") == name else ""  # the two IDNA standards differ on `ß`
+        return encoded.decode() if encoded.decode("idna") == name else ""  # The two IDNA standards differ on `ß`.
     except UnicodeError:
         return ""
 

@@ -21,7 +21,7 @@ _LINK = re.compile(
 _MAY_LINK = re.compile(r"://|\.[^\W\d]{2}|(?i:www)\.")
 _NEXT_LINK = re.compile(r"\]\(|\|")  # [shown](followed), and <followed|shown>
 _EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
-_LOGIN = re.compile(r"://[^\s/@]*+@")  # in a URL, where it is no mailbox
+_LOGIN = re.compile(r"://[^\s/@]*+@")  # A login in a URL is no mailbox.
 _CLOSING = ".,;:!?)]}'*_"
 
 

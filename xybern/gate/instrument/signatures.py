@@ -1,4 +1,4 @@
-"""The arguments of a call to a plain Python function, by name."""
+"""This module names the arguments of a call to a plain Python function."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -22,10 +22,10 @@ class FunctionSignature:
         self._more = next((p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """With defaults filled in, `**kwargs` spread out, and no `self`."""
+        """Name the arguments, with defaults filled in, `**kwargs` spread out, and no `self`."""
         try:
             bound = self._signature.bind(*args, **kwargs)
-        except TypeError:  # the function will say so itself, unless a decorator lets it take more than it declares
+        except TypeError:  # The function will say so itself, unless a decorator lets it take more.
             return ({"args": args} if args else {}) | kwargs
         bound.apply_defaults()
         named = bound.arguments
@@ -34,11 +34,11 @@ class FunctionSignature:
         return named | {f"**{name}" if name in named else name: value for name, value in more.items()}
 
     def receiver(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        """The `self` that `arguments` leaves out, if there is one."""
+        """Give the `self` that `arguments` leaves out, if there is one."""
         return self._receiver and (args[0] if args else kwargs.get(self._receiver))
 
     def rebuild(self, args: tuple[Any, ...], kwargs: dict[str, Any], arguments: dict[str, Any]) -> Parameters:
-        """The same call with other values for its arguments."""
+        """Give the same call with other values for its arguments."""
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         more = bound.arguments.get(self._more or "", {})

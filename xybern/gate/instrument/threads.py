@@ -1,4 +1,4 @@
-"""Carrying the scope into threads and pools.
+"""This module carries the scope into threads and pools.
 
 Only our own context variable is carried. Copying the whole context would change what a program sees.
 """
@@ -57,7 +57,7 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
                 note_own_thread()
                 _run_in(scope, run)
 
-            vars(thread)["run"] = run_in_scope  # on the instance, so that a subclass's own run() is covered
+            vars(thread)["run"] = run_in_scope  # Setting it on the instance covers a subclass's own run().
         start(thread)
 
     return start_in_scope

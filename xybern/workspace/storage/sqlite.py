@@ -141,7 +141,7 @@ class SqliteStore(Store):
             self._write_lock.release()
 
     def __del__(self) -> None:
-        with suppress(sqlite3.ProgrammingError):  # the collector may have closed the connections first
+        with suppress(sqlite3.ProgrammingError):  # The collector may have closed the connections first.
             self.close()
 
     def _create(self) -> None:
