@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Guard, Patch, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
     Parameters,
+    Resource,
     ToolParameters,
     Validation,
     map_parts,
@@ -71,7 +71,7 @@ class _Invocation(Struct):
             tool.name,
             declared.received(given, not _reads_raw_input(tool.__class__)),
             target=transfer_target(tool),
-            context=Context(tool, vars(tool).get("func") or vars(tool).get("coroutine")),
+            context=Resource(tool, vars(tool).get("func") or vars(tool).get("coroutine")),
             describe=self.describe,
             validate=self.validate,
             rebuild=self.rebuild,

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from typing import Any, NoReturn
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Function, Guard, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, parameters
+from xybern.adapters.toolkit.calls import Resource, parameters
 from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, guarded_context
 from xybern.adapters.toolkit.runs import text_of, workflows
 
@@ -42,12 +42,12 @@ def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) 
     )
 
 
-def _context(toolset: Any, name: str, ctx: Any) -> Context:
+def _context(toolset: Any, name: str, ctx: Any) -> Resource:
     tools = vars(toolset).get("tools")
     tool = tools.get(name) if isinstance(tools, dict) else None
     if tool is None or not hasattr(tool, "function_schema"):
-        return Context(toolset)
-    return Context(toolset, tool.function, ctx.deps if tool.takes_ctx else None)
+        return Resource(toolset)
+    return Resource(toolset, tool.function, ctx.deps if tool.takes_ctx else None)
 
 
 def _read_output_function(

@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import Any, NoReturn
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Function, Guard, Patch, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, ToolParameters, once_for_each, parameters
+from xybern.adapters.toolkit.calls import Resource, ToolParameters, once_for_each, parameters
 from xybern.adapters.toolkit.runs import SCOPE
 
 _IN_RUN = object()  # the state of a run's scope: a model is asking
@@ -28,7 +28,7 @@ def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, 
         tool.name,
         declared.received(args[0]) if packed else declared.bound(args, kwargs),
         describe=partial(_describe, tool),
-        context=Context(tool, tool.forward),
+        context=Resource(tool, tool.forward),
         rebuild=lambda judged: ((tool,), judged | options),
         tell=_tell if from_model else None,
         swallowed=from_model,

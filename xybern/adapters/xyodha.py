@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, once_for_each, parameters, tell_by_raising
+from xybern.adapters.toolkit.calls import Resource, once_for_each, parameters, tell_by_raising
 from xybern.adapters.toolkit.guards import unless_ended
 from xybern.adapters.toolkit.runs import SCOPE
 
@@ -29,7 +29,7 @@ def _read_run(agent: Any, /, user_input: Any = None, *_: Any, **__: Any) -> Agen
 
 def _read_call(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     call = ToolCall(tool.name, _parameters(tool).bound(args, kwargs), describe=partial(_describe, tool))
-    call.context = Context(tool, getattr(tool, "fn", None))
+    call.context = Resource(tool, getattr(tool, "fn", None))
     if not args:
         call.rebuild = lambda judged: ((tool,), {name: judged[name] for name in kwargs})
     if SCOPE.get().state is _LOOP:

@@ -1,6 +1,6 @@
 """The gate is the enforcement point: every tool call and hand-off in a process passes through it.
 
-`instrument/` puts it in front of functions, which hand it the `calls` that adapters read.
+`instrument/` puts it in front of functions, which hand the `active` gate the `calls` that adapters read.
 `gate` finds who is acting, with `context`, `blocks`, `handoffs`, `dedup`, `registry` and `validation`.
 `pipeline` reaches the verdict, with `policy` and `self_protection`.
 `approvals`, `binding` and `argument_snapshot` serve a call that waits for a person.

@@ -27,7 +27,7 @@ _NOT_THE_TOOLS = frozenset({"agent", "_agent", "team", "_team", "model", "llm", 
 _DEEPEST, _WIDEST = 3, 64
 
 
-class Context(Mapping[str, object]):
+class Resource(Mapping[str, object]):
     """It is worked out when first read, which most calls never need. `subjects` are the tool or its functions."""
 
     __slots__ = ("_held", "_places", "_subjects")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 from weakref import finalize
 
-from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contexts import Resource
 from xybern.gate.calls import ToolCall
 from xybern.gate.instrument.signatures import FunctionSignature
 
@@ -42,7 +42,7 @@ def called_directly(
         positional, named = signature.rebuild(args, kwargs, judged)
         return (tool, *positional), named
 
-    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild, context=Context(function))
+    return ToolCall(name, signature.arguments(args, kwargs), rebuild=rebuild, context=Resource(function))
 
 
 def lacking(name: str, required: Iterable[str], given: Any) -> str | None:

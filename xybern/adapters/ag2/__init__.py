@@ -11,8 +11,8 @@ from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Functio
 from xybern.adapters.ag2 import network, validation
 from xybern.adapters.toolkit.calls import (
     BoundedCache,
-    Context,
     Filter,
+    Resource,
     ToolParameters,
     lacking,
     map_fields,
@@ -34,7 +34,7 @@ def _read_tool(tool: Any, /, event: Any = None, context: Any = None, *_: Any, **
         return None
     call = _call(getattr(tool, "_remote_name", event.name), event, context, _parameters(tool))
     call.delegates, call.describe = _runs_an_agent(tool), partial(_describe, tool)
-    call.context = Context(tool, getattr(getattr(tool, "model", None), "call", None))
+    call.context = Resource(tool, getattr(getattr(tool, "model", None), "call", None))
     if _module_of(tool) == "ag2.network.client.tools.delegate":
         call.target = str(call.arguments.get("target"))
     call.validate = lambda: lacking(call.action, _parameters_schema(tool).get("required", ()), call.arguments)

@@ -7,8 +7,8 @@ from typing import Any
 
 from xybern.adapters import Ending, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
+    Resource,
     ToolParameters,
     Validation,
     called_directly,
@@ -41,7 +41,7 @@ def read_invoke(
         describe=partial(describe, tool),
         validate=None if tool_call_id is None else partial(_validate, tool, arguments),
         rebuild=lambda judged: ((tool,), {"arguments": declared.given(judged, {}), **options}),
-        context=Context(tool, tool._instance, tool.func),
+        context=Resource(tool, tool._instance, tool.func),
         reshape=_reshape,
         id=tool_call_id,
         tell=None if tool_call_id is None else _text,

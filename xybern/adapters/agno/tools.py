@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from xybern.adapters import Ending, Function, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
+    Resource,
     ToolParameters,
     Validation,
     lacking,
@@ -49,7 +49,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
         validate=partial(_validate, call),
         validation=_validation(function, call.arguments or {}, not _has_hooks(function) and not function.cache_results),
         rebuild=partial(_rebuilt, call),
-        context=Context(function.entrypoint),
+        context=Resource(function.entrypoint),
         reshape=partial(_reshape, call),
         id=call.call_id,
         tell=partial(_failure, call) if from_model else None,
@@ -139,7 +139,7 @@ def _watching_hooks(call: Any, point: InterceptionPoint) -> Iterator[None]:
                 _name(function),
                 arguments,
                 validation=_validation(function, given),
-                context=Context(function.entrypoint),
+                context=Resource(function.entrypoint),
                 scope=scope if is_lazy else None,
                 tell=tell_by_raising,
                 swallowed=swallowed,

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from xybern.adapters import Ending, Guard, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, Filter, Validation, map_fields, parameters, rejection, validators
+from xybern.adapters.toolkit.calls import Filter, Resource, Validation, map_fields, parameters, rejection, validators
 from xybern.adapters.toolkit.runs import SCOPE
 
 _declared = lru_cache(maxsize=1024)(parameters.of_model)
@@ -36,8 +36,8 @@ def read_named(workbenches: Sequence[Any], name: str, given: Any) -> ToolCall:
             if tool.name == own_name:
                 return _read(tool, given)
         if own_name != name:
-            return ToolCall(own_name, given, context=Context(workbench))
-    return ToolCall(name, given, context=Context(*workbenches))
+            return ToolCall(own_name, given, context=Resource(workbench))
+    return ToolCall(name, given, context=Resource(*workbenches))
 
 
 def answering(call: ToolCall, asked: Any) -> ToolCall:
@@ -72,8 +72,8 @@ def _read(tool: Any, given: Any) -> ToolCall:
     )
 
 
-def _context(tool: Any) -> Context:
-    return Context(tool, vars(tool).get("_func"))
+def _context(tool: Any) -> Resource:
+    return Resource(tool, vars(tool).get("_func"))
 
 
 def _validation(tool: Any, /, args: Any, *_: Any, **__: Any) -> Validation | None:
@@ -139,7 +139,7 @@ def _read_code(executor: Any, /, code_blocks: Any, *_: Any, **__: Any) -> ToolCa
     return ToolCall(
         "CodeExecutor",
         arguments,
-        context=Context(executor),
+        context=Resource(executor),
         tell=tell if scope.agent and not scope.active_call else None,
     )
 

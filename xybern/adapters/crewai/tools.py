@@ -8,7 +8,7 @@ from typing import Any
 
 from xybern.adapters import Ending, Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
+    Resource,
     ToolParameters,
     Validation,
     action_key,
@@ -110,8 +110,8 @@ def _read_body(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     )
 
 
-def _context(tool: Any) -> Context:
-    return Context(tool, vars(tool).get("func"))
+def _context(tool: Any) -> Resource:
+    return Resource(tool, vars(tool).get("func"))
 
 
 def _for_the_function(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -173,7 +173,7 @@ def _read_function(
             call.validation = _validation_in_run(owner, **function_args)
     else:
         call = ToolCall(
-            function_name, parameters.of_function(function).received(function_args), context=Context(function)
+            function_name, parameters.of_function(function).received(function_args), context=Resource(function)
         )
     call.tell, call.ending = str, _swallowed
     return call

@@ -6,7 +6,7 @@ from typing import Any
 
 from xybern.adapters import Ending, Function, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
+    Resource,
     ToolParameters,
     Validation,
     lacking,
@@ -32,7 +32,7 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
         _parameters(tool).received(args),
         target=str(args.get("agent_name")) if own and name == "transfer_to_agent" else None,
         delegates=own and _runs_an_agent(tool),
-        context=Context(tool, vars(tool).get("func")),
+        context=Resource(tool, vars(tool).get("func")),
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, args) if from_model else None,
         rebuild=lambda judged: ((tool,), {"args": judged, "tool_context": tool_context}),

@@ -6,9 +6,9 @@ from typing import Any
 
 from xybern.adapters import Ending, Guard, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
     Parameter,
+    Resource,
     ToolParameters,
     map_texts,
     once_for_each,
@@ -43,7 +43,7 @@ def _read(tool: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> ToolCa
         declared.bound(args, {**getattr(tool, "partial_params", {}), **kwargs}),
         delegates=getattr(function, "__module__", None) in _PLUMBING,
         describe=partial(describe, tool),
-        context=Context(tool, function),
+        context=Resource(tool, function),
         reshape=_reshape,
         ending=_ending,
     )

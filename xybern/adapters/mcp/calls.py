@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from xybern.adapters import Ending, Tool, ToolCall
 from xybern.adapters.mcp import functions, results
 from xybern.adapters.toolkit.calls import (
-    Context,
+    Resource,
     Validation,
     addresses,
     fields_of,
@@ -85,8 +85,8 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     return _following_rounds(call)
 
 
-def _context(tool: Any) -> Context:
-    return Context(vars(tool).get("fn", tool))
+def _context(tool: Any) -> Resource:
+    return Resource(vars(tool).get("fn", tool))
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:

@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from xybern.adapters import Function, Guard, Patch, ToolCall
 from xybern.adapters.openai_agents.tools import NAME, describe
-from xybern.adapters.toolkit.calls import Context, Unsure, parameters
+from xybern.adapters.toolkit.calls import Resource, Unsure, parameters
 from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
 from xybern.exceptions import PolicyBlocked
 
@@ -97,7 +97,7 @@ def _custom(use: _LocalUse) -> None:
         return parameters.from_json(text) | {"input": text}
 
     use.tool.on_invoke_tool = use.governed(
-        lambda *args: use.own.on_invoke_tool(*args), arguments, str, Context(use.own, use.own.on_invoke_tool)
+        lambda *args: use.own.on_invoke_tool(*args), arguments, str, Resource(use.own, use.own.on_invoke_tool)
     )
 
 
@@ -136,7 +136,7 @@ def _patch(use: _LocalUse) -> None:
 
 def _somewhere(handler: object) -> Mapping[str, object]:
     """An editor or a shell has a workspace of the application's choosing, which need not be the working folder."""
-    return ChainMap(cast(Any, Context(handler)), {"folder": Unsure()})
+    return ChainMap(cast(Any, Resource(handler)), {"folder": Unsure()})
 
 
 def _given(request: Any) -> dict[str, Any]:

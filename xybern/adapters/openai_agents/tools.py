@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
+    Resource,
     Validation,
     fields_of,
     map_fields,
@@ -42,7 +42,7 @@ def _read(tool: Any, invoker: Any, context: Any, text: str) -> ToolCall:
         parameters.of_json_schema(tool.params_json_schema).received(given),
         validation=Validation(model, given, lambda: model(**given), fields_of) if converts else None,
         agent=agent.name if agent is not None else None,
-        context=Context(tool, body, getattr(context, "context", None) if takes_context else None),
+        context=Resource(tool, body, getattr(context, "context", None) if takes_context else None),
         delegates=tool._is_agent_tool,
         describe=partial(describe, tool),
     )

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, Filter, Validation, map_fields, map_texts, validators
+from xybern.adapters.toolkit.calls import Filter, Resource, Validation, map_fields, map_texts, validators
 from xybern.adapters.toolkit.guards import InterceptionPoint, unwrapping
 from xybern.exceptions import PolicyBlocked
 
@@ -73,7 +73,7 @@ def _read(function: Any, given: Any) -> ToolCall:
         target=_bound_to(function, "_handoff_to_agent"),
         delegates=is_plumbing(function),
         describe=partial(describe, function),
-        context=Context(getattr(function, "method", function)),
+        context=Resource(getattr(function, "method", function)),
         reshape=_reshape,
     )
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from xybern.adapters import Ending, Tool, ToolCall
 from xybern.adapters.toolkit.calls import (
-    Context,
     Filter,
+    Resource,
     ToolParameters,
     Validation,
     called_directly,
@@ -41,7 +41,7 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, given) if from_model else None,
         rebuild=lambda judged: ((tool, {**tool_use, "input": declared.given(judged, {})}, invocation_state), kwargs),
-        context=Context(tool, vars(tool).get("_tool_func")),
+        context=Resource(tool, vars(tool).get("_tool_func")),
         reshape=_reshape,
         is_result=_is_result,
         id=id,

@@ -1,7 +1,7 @@
 """These read a tool's call and reshape its result."""
 
 from xybern.adapters._core import addresses, parameters, validators
-from xybern.adapters._core.contexts import Context
+from xybern.adapters._core.contexts import Resource
 from xybern.adapters._core.functions import called_directly, lacking, once_for_each, rejection, tell_by_raising
 from xybern.adapters._core.parameters import Parameter, ToolParameters
 from xybern.adapters._core.results import kinds_of, map_fields, map_parts

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Found, Guard, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, once_for_each, parameters
+from xybern.adapters.toolkit.calls import Resource, once_for_each, parameters
 from xybern.adapters.toolkit.runs import SCOPE, Scope
 
 
@@ -37,7 +37,7 @@ def _read_execute(tool: Any, /, *args: Any, **kwargs: Any) -> ToolCall:
     if not given and len(args) < 2 and not hasattr(tool, "_func") and (prompt := _prompt(context)):
         arguments["prompt"] = prompt  # all that the Brain gives a tool to act on
     call = ToolCall(tool.name, arguments, describe=partial(_describe, tool))
-    call.context = Context(tool, getattr(tool, "_func", None))
+    call.context = Resource(tool, getattr(tool, "_func", None))
     if len(args) == 1:
         call.rebuild = lambda judged: ((tool, context), {name: judged[name] for name in given})
     return call

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from xybern.adapters import AgentRun, Discovery, Ending, Found, Guard, Patch, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Context, Filter, map_fields, once_for_each, parameters, plain
+from xybern.adapters.toolkit.calls import Filter, Resource, map_fields, once_for_each, parameters, plain
 from xybern.adapters.toolkit.guards import then_raise_if_ended
 from xybern.adapters.toolkit.runs import last_request
 
@@ -23,7 +23,7 @@ def _read_invoke(tools: Any, /, call: Any, **options: Any) -> ToolCall | None:
         describe=partial(_describe, tool),
         validate=partial(_validate, tool, call),
         rebuild=lambda judged: ((tools, replace(call, arguments={k: judged[k] for k in call.arguments})), options),
-        context=Context(tool.handler),
+        context=Resource(tool.handler),
         reshape=_reshape,
         tell=partial(_failure, tool.name),
         ending=_ending,
