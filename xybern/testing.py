@@ -1,4 +1,4 @@
-"""A pytest fixture that gives each test a throwaway workspace. Add `pytest_plugins = ["xybern.testing"]` to use it."""
+"""This pytest fixture gives each test a throwaway workspace. Use `pytest_plugins = ["xybern.testing"]`."""
 
 import os
 import time

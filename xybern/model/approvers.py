@@ -1,4 +1,4 @@
-"""Who must approve a held call, and whether the people who have approved it are enough."""
+"""This module says who must approve a held call, and whether the people who have approved it are enough."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -14,7 +14,7 @@ def folded(name: str) -> str:
 
 
 class Approver(Struct, frozen=True):
-    """A person, as they stand towards one call."""
+    """This says how one person is related to one call."""
 
     groups: frozenset[str] = frozenset()
     is_requester: bool | None = None  # This is None in an embedded workspace, where nobody signs in.

@@ -50,7 +50,7 @@ class Charge(Struct, frozen=True):
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
-    """What one entry of the Charter asks for when it escalates."""
+    """This is what one entry of the Charter asks for when it escalates."""
 
     rule: str
     identity: str = ""  # It changes when the entry is edited. A hold without one takes no standing approval.

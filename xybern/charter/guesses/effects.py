@@ -1,4 +1,4 @@
-"""What a tool does, guessed from its name, its description and its server's annotations."""
+"""What a tool does is guessed from its name, its description and its server's annotations."""
 
 from enum import IntEnum, auto
 from typing import Any

@@ -1,4 +1,4 @@
-"""Whether the person asked for the kind of thing that a tool does, guessed from the words of both."""
+"""Whether the person asked for the kind of thing that a tool does is guessed from the words of both."""
 
 import re
 from functools import lru_cache

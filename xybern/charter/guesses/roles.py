@@ -1,4 +1,4 @@
-"""What an argument is for, guessed from its name, its schema and the shape of a value."""
+"""What an argument is for is guessed from its name, its schema and the shape of a value."""
 
 import re
 from enum import Enum, auto
@@ -59,7 +59,7 @@ _SAMPLE = 2000  # This many characters of a value are read.
 
 
 def role_of(name: str, value: Any, schema: dict[str, Any], tool: str, effect: Effect) -> Role | None:
-    """None for what no rule should read, such as prose and dates. `value` is the first seen, or None if none was."""
+    """Give None for what no rule should read, such as prose and dates. `value` is the first seen, if any was."""
     words, tool_words = words_of(name) or [""], set(words_of(tool))
     text = value[:_SAMPLE].strip() if isinstance(value, str) else ""
     place = _as_place(words, text, tool_words, effect) if value is None or text else None
@@ -78,7 +78,7 @@ def role_of(name: str, value: Any, schema: dict[str, Any], tool: str, effect: Ef
 
 
 def _as_place(words: list[str], text: str, tool_words: set[str], effect: Effect) -> Role | None:
-    """Where even a tool that only reads may be led astray."""
+    """Give the role of a value that could lead even a read-only tool astray."""
     last = words[-1]
     if last in ("command", "cmd") or (last in ("input", "script", "code") and SHELLS & tool_words):
         return Role.COMMAND

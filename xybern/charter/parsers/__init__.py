@@ -1,1 +1,1 @@
-"""What a text means as an address, a shell line or SQL. Whatever cannot be read for sure comes back as unknown."""
+"""These modules read a text as an address, links or SQL. Whatever cannot be read for sure is unknown."""

@@ -1,4 +1,4 @@
-"""The hosts that a text names. Only forms on which URL and mail parsers agree are read; the rest are None."""
+"""This module finds the hosts that a text names. A form on which URL and mail parsers differ gives None."""
 
 import ipaddress
 import re
@@ -40,7 +40,7 @@ def hosts(text: str) -> list[str | None]:
 
 
 def canonical(host: str) -> str | None:
-    """A host name or IP address in the one form in which it is compared."""
+    """Give a host name or IP address in the one form in which it is compared."""
     name = host.lower().removesuffix(".")
     if not host.isascii():
         name = _punycode(name) if unicodedata.is_normalized("NFKC", host) and len(host) < 254 else ""

@@ -1,11 +1,12 @@
-"""The links and e-mail addresses inside free text, as a chat or mail program would make them clickable."""
+"""This module finds links and e-mail addresses in free text, as a chat or mail program would."""
 
 import re
 from typing import Any
 
 from xybern.charter.readings import texts_and_numbers
 
-_TOP_LEVEL = (  # of a bare host name. Those that more often end a file's name (.py, .sh, .md, .zip) are left out.
+# These can end a bare host name. Those that more often end a file's name (.py, .sh, .md, .zip) are left out.
+_TOP_LEVEL = (
     "com|org|net|edu|gov|mil|biz|info|io|co|ai|app|dev|xyz|me|ly|gg|tv|cloud|online|site|website|top|tech|shop|club|icu"
     "|example|invalid|onion|us|uk|eu|de|fr|nl|be|ch|se|dk|fi|es|pt|cz|ro|ua|ru|su|cn|hk|tw|jp|kr|sg|vn|ir|br|mx|ca|au"
     "|nz|za|tk|ga|cf|gq|pw|ws"
@@ -19,14 +20,14 @@ _LINK = re.compile(
     re.IGNORECASE,
 )
 _MAY_LINK = re.compile(r"://|\.[^\W\d]{2}|(?i:www)\.")
-_NEXT_LINK = re.compile(r"\]\(|\|")  # [shown](followed), and <followed|shown>
+_NEXT_LINK = re.compile(r"\]\(|\|")  # This matches [shown](followed) and <followed|shown>.
 _EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
 _LOGIN = re.compile(r"://[^\s/@]*+@")  # A login in a URL is no mailbox.
 _CLOSING = ".,;:!?)]}'*_"
 
 
 def text_of(arguments: dict[str, Any]) -> tuple[str, list[Any]]:
-    """All their texts as one, and the unreadable values, which might hold anything."""
+    """Give all their texts as one, and the unreadable values, which might hold anything."""
     texts, unreadable = [], []
     for value in texts_and_numbers(arguments):
         if type(value) is str:

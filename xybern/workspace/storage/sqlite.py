@@ -146,13 +146,13 @@ class SqliteStore(Store):
 
     def _create(self) -> None:
         if not os.path.exists(self.path):
-            # Never on a database in use: closing any descriptor of a file drops this process's locks on it.
+            # A database in use must not be opened so, since closing any descriptor of a file drops our locks on it.
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
         # A write-ahead log needs memory that all share, so two machines would corrupt it.
         journal = "DELETE" if mounts.is_on_network(self.path) else "WAL"
         for _ in self._tries(TIMEOUT):
             with self._errors_named(), closing((connection := _Writer(self.path, durable=False)).raw):
-                # For a new file: half the writes for a batch, and little more for one record.
+                # In a new file, this halves the writes for a batch, and adds little for one record.
                 connection.run("PRAGMA page_size = 8192")
                 if connection.run_if_free(f"PRAGMA journal_mode = {journal}") or journal != "WAL":
                     return  # A log can be given up only by the first to open it.
