@@ -10,7 +10,8 @@ from xybern.adapters._core.interrupts import graph_ending
 from xybern.decision import Decision
 from xybern.gate import listeners
 from xybern.gate.calls import ToolCall
-from xybern.gate.context import Session, new_session
+from xybern.gate.context import SCOPE, new_session
+from xybern.gate.conversations import OpenSession
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.signatures import FunctionSignature
 from xybern.gate.instrument.wrappers import guarded
@@ -49,11 +50,11 @@ def protected(name: Any = None, *, agent: str | None = None) -> Any:
 
 
 @contextmanager
-def session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
+def session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[OpenSession]:
     """Start a chain for the request `prompt`. `user` says who is asking, and `id` which conversation it is."""
     connection.gate()
-    with new_session(prompt, user, id) as opened:
-        yield opened
+    with new_session(prompt, user, id):
+        yield OpenSession(SCOPE.get())
 
 
 def flush(timeout: float = 30.0) -> bool:

@@ -1,10 +1,11 @@
 """An adapter hands the gate either a tool call or the start of an agent's run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from xybern.charter.conversation.store import PastMessage
 from xybern.decision import Decision
 from xybern.gate.context import Scope
 from xybern.gate.validation import Validation
@@ -46,6 +47,8 @@ class Call(Struct, kw_only=True):
     # This names the `folder` that its paths start from, the `server` that runs it, and its `receiver`, which is an
     # object or the tool's function. An approval is bound to these, and the approver sees them.
     context: Mapping[str, object] = {}
+    # This gives the conversation so far, oldest first, where the framework has it. It is asked once in a chain.
+    messages: Callable[[], Iterable[PastMessage]] | None = None
 
 
 class ToolCall(Call):
@@ -74,6 +77,8 @@ class ToolCall(Call):
     through: int | None = None
     # This is False if an agent that it starts is handed work only by the call's own agent, never by the default one.
     hands_off: bool = True
+    # This takes the tool's result out of a wrapper that `values/envelopes.py` cannot recognise.
+    content: Callable[[Any], Any] | None = None
 
 
 class AgentRun(Call):

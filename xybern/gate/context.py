@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from xybern.charter.conversation.store import Transcript
 from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.gate.blocks import Block, Daemon, WebRequest
 from xybern.model.decided import Decided
@@ -67,13 +68,26 @@ class Chain(Struct, eq=False):
     id: str = field(default_factory=chain_id)
     steps: Iterator[int] = field(default_factory=partial(itertools.count, 1))
     first_handed: dict[tuple[str, str], float] = {}
+    conversations: dict[str, Transcript] = {}  # It keeps those that it is part of in memory.
+    unrecorded: tuple[str, ...] = ()  # The person has said these since its latest step.
+    has_gap: bool = False  # The conversation has yet to hear that some of its results are missing.
+    is_prompt_given: bool = False  # The program has said what the person's words are, so adapters add none.
+    is_anonymous: bool = False
+    is_restored: bool = False  # The framework's messages have been read in this turn.
+
+    def take_unrecorded(self, step: int) -> str | None:
+        """Give what this step's record is to keep of the person's words."""
+        said, self.unrecorded = self.unrecorded, ()
+        if step == 1 and self.prompt is not None and self.prompt not in said:
+            said = (self.prompt, *said)
+        return "\n\n".join(said) or None
 
     @classmethod
     def restored(cls, state: ChainState) -> Chain:
         hops = reversed(merged(state.hops.values()))  # Of two hops between the same agents, the first counts.
         since = {(agent_key(hop.source), agent_key(hop.target)): hop.since for hop in hops}
         since |= {(source, target): time for source, target, time in state.first_handed}
-        return cls(state.prompt, state.chain, itertools.count(state.steps + 1), since)
+        return cls(state.prompt, state.chain, itertools.count(state.steps + 1), since, has_gap=True)
 
     def state(self, hops: dict[str, tuple[Hop, ...]]) -> ChainState:
         """This sets a step aside for whoever goes on with it. It leaves out the prompt, since others store it."""
@@ -167,7 +181,7 @@ class Scope(Struct, frozen=True):
 
     def anonymous(self) -> Scope:
         """Drop the user and prompt, which may permit a call. History, budgets, kills and grants still apply."""
-        chain = self.chain and replace(self.chain, prompt=None)
+        chain = self.chain and replace(self.chain, prompt=None, is_anonymous=True)
         return replace(self, session=self.session and replace(self.session, user=None, daemon=None), chain=chain)
 
 
@@ -213,7 +227,7 @@ def new_session(prompt: str | None = None, user: str | None = None, id: str | No
         session = Session(outer.id, Origin.BLOCK, name, block)
     else:
         session = Session(random_id("ses"), Origin.BLOCK, name, block)
-    chain = Chain(None if prompt is None else clean_text(str(prompt)))
+    chain = Chain(None if prompt is None else clean_text(str(prompt)), is_prompt_given=prompt is not None)
     with block, within(replace(scope, session=session, chain=chain)):
         yield session
 

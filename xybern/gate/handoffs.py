@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from xybern.gate import conversations
 from xybern.gate.calls import AgentRun, Call, ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Team
 from xybern.gate.pipeline import Authorization, Pipeline
@@ -44,8 +45,8 @@ class Handoffs:
             team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool else outer.team
             scope = Scope(outer.agent, outer.hops, outer.session, outer.chain or Chain(), team)
         assert scope.chain is not None
-        if at_top and outer.agent is None and scope.chain.prompt is None and run.request is not None:
-            scope.chain.prompt = clean_text(run.request() or "") or None
+        if at_top and outer.agent is None:
+            yield from conversations.begin_turn(scope, run, self._pipeline.policy, self._pipeline.decision_point)
 
         decided: Decisions = ()
         if run.agent is not None:

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from xybern.charter.conversation.view import View
 from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
 from xybern.gate import faults
@@ -15,6 +16,8 @@ from xybern.gate.policy import ActivePolicy
 from xybern.journal.journal import Journal
 from xybern.model.decided import Decided
 from xybern.model.record import Finished
+from xybern.values.envelopes import contents
+from xybern.values.form import unreadable
 from xybern.values.results import Filter, Unwalkable, WouldChange, map_error, map_texts
 
 
@@ -51,7 +54,7 @@ class Permit(Struct, eq=False):
     def returned(self, result: Any) -> Any:
         """Give the result, masked and shortened as the Charter says."""
         cleaned, filtered = self._filtered(result) if self.gate.policy.has_results else (result, False)
-        self._finish(result, "ran", filtered)
+        self._finish(result, "ran", filtered, cleaned)
         if type(self.call) is AgentRun:
             raise_if_ended(self.scope)
         return cleaned
@@ -62,7 +65,9 @@ class Permit(Struct, eq=False):
             raise_if_ended(self.scope)
         elif type(self.call) is ToolCall and self.call.is_result is not None and self.call.is_result(item):
             item, self.call, self.decided = self.returned(item), None, ()
-        return self._filtered(item)[0] if self.decided and self.decided[0].request.enforced else item
+        shown = self._filtered(item)[0] if self.decided and self.decided[0].request.enforced else item
+        self._keep(shown)
+        return shown
 
     def raised(self, error: BaseException) -> bool:
         """Return True if the error was a refusal further in, and `reply` tells the model of it instead.
@@ -133,7 +138,7 @@ class Permit(Struct, eq=False):
                 self.decided[0].request.action, "It ran and failed, but its error could not be masked"
             )
 
-    def _finish(self, end: Any, ending: Ending | None, filtered: bool = False) -> None:
+    def _finish(self, end: Any, ending: Ending | None, filtered: bool = False, shown: Any = None) -> None:
         call, active_call = self.call, self.scope.active_call
         if active_call is not None and active_call.call is call:
             active_call.sites.clear()
@@ -144,10 +149,28 @@ class Permit(Struct, eq=False):
                 assert call is not None
                 self.gate.paused.remember(call, self.scope, self.decided)
             elif ending is not None:
+                self._keep(end if shown is None else shown, failed=ending == "failed")
                 for each in self.decided:
                     self.gate.journal.append(Finished(each.request.id, ending, filtered, each.request.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")
+
+    def _keep(self, result: Any, failed: bool = False) -> None:
+        """Put a tool's result in the conversation, for the rules on later calls."""
+        request = self.decided[0].request if self.decided else None
+        view, call = request and request.conversation, self.call
+        if request is None or type(view) is not View or type(call) is not ToolCall or request.target is not None:
+            return
+        try:
+            if isinstance(result, BaseException):
+                parts = [part for part in result.args if type(part) is str]
+            else:
+                parts = contents(result if call.content is None else call.content(result)) or [None]
+            for part in parts:
+                view.add_result(request, part, failed)
+        except Exception as error:
+            faults.note(error, "A result could not be read")
+            view.add_result(request, unreadable("a result"))
 
 
 def _leave_to_run(call: Call, refusal: PolicyBlocked) -> bool:

@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from xybern.charter.conversation.view import View
 from xybern.config import Settings
 from xybern.decision import Decision
 from xybern.exceptions import (
@@ -15,7 +16,7 @@ from xybern.exceptions import (
     XybernError,
     XybernUnavailable,
 )
-from xybern.gate import argument_snapshot, faults, listeners, tracing
+from xybern.gate import argument_snapshot, conversations, faults, listeners, tracing
 from xybern.gate.approvals import Approvals
 from xybern.gate.binding import bind
 from xybern.gate.calls import Call, ToolCall
@@ -27,7 +28,7 @@ from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import DecisionPoint, Outdated
 from xybern.model.evaluation import BuiltIn, Evaluation, refusal
 from xybern.model.names import record_id
-from xybern.model.record import Content, content_of
+from xybern.model.record import Content, content_of, with_origins
 from xybern.model.request import NO_CONTEXT, Binding, Context, Request
 from xybern.procedure import decide
 from xybern.util.steps import Blocking, Steps
@@ -61,7 +62,7 @@ class Pipeline:
 class Authorization:
     """This takes one call or hand-off to its verdict, and provides the stages for `procedure.decide`."""
 
-    __slots__ = ("_arguments", "_binding", "_call", "_pipeline", "_scope")
+    __slots__ = ("_arguments", "_binding", "_call", "_pipeline", "_scope", "_view")
 
     def __init__(self, pipeline: Pipeline, call: Call, scope: Scope, arguments: object) -> None:
         self._pipeline = pipeline
@@ -69,12 +70,17 @@ class Authorization:
         self._scope = scope
         self._arguments = arguments  # These are the caller's live objects.
         self._binding: Binding | None = None
+        self._view: View | None = None
 
     def run(self, agent: str, action: str, target: str | None = None) -> Steps[Decided]:
         """The call may go ahead unless this raises. The names must be clean text."""
         span = tracing.start(agent, action, target, self._scope, self._call) if tracing.may_be_on() else None
         decided, error = None, None
         try:
+            if conversations.is_followed(self._scope, self._pipeline.policy):
+                self._view = yield from conversations.view_of(
+                    self._call, self._scope, self._pipeline.policy, self._pipeline.decision_point
+                )
             request, over_limit = self._build(agent, action, target, span and tracing.trace_id(span))
             decided = self._record(request, over_limit) if over_limit else (yield from decide(request, self))
             approvals, deadline = self._pipeline.approvals, None
@@ -108,9 +114,11 @@ class Authorization:
         chain, session = scope.chain, scope.session or process_session()
         assert chain is not None
         id, began, step = record_id(), time.time(), next(chain.steps)
+        if self._view is None:
+            chain.has_gap = True
         try:
             arguments, encoded = snapshot(self._arguments)
-            content = content_of(arguments, encoded, chain.prompt if step == 1 else None)
+            content = content_of(arguments, encoded, chain.take_unrecorded(step) if chain.prompt else None)
             if not self._pipeline.settings.keeps_arguments(enforced):
                 content = Content(arguments_sha256=content.digest_of_arguments())
         except OverLimit as limit:
@@ -135,6 +143,7 @@ class Authorization:
             linked_session=session.linked,
             pin=self._call.pin,
             trace_id=trace_id,
+            conversation=self._view,
         )
         return request, over_limit
 
@@ -155,6 +164,8 @@ class Authorization:
     def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:
         """A verdict that needs no shared state goes to the journal, and any other to the workspace."""
         pipeline = self._pipeline
+        if self._view is not None:
+            request = self._with_origins(self._view, request, evaluation)
         if not pipeline.policy.needs_workspace(request, evaluation):
             return self._record(request, evaluation, context)
         self._require_valid(request, evaluation)
@@ -172,6 +183,13 @@ class Authorization:
         if decided.verdict == "terminate":
             pipeline.policy.expire()
         return decided
+
+    def _with_origins(self, view: View, request: Request, evaluation: Evaluation) -> Request:
+        """Learning and approvers need the origin of every value. Otherwise, those that the rules asked about do."""
+        assert request.content is not None
+        wants_all = request.target is None and (not request.enforced or evaluation.may_hold)
+        origins = view.traced(request.arguments if wants_all else None)
+        return replace(request, content=with_origins(request.content, origins)) if origins else request
 
     def _record(self, request: Request, evaluation: Evaluation, context: Context = NO_CONTEXT) -> Decided:
         entry = entry_of(request, evaluation)

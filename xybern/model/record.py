@@ -2,24 +2,31 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from xybern.decision import Decision, Outcome
 from xybern.model.agents import Profile
 from xybern.model.evaluation import Verdict
 from xybern.model.names import record_id
+from xybern.model.origins import ValueOrigin
 from xybern.values.form import encode
-from xybern.values.masking import mask, mask_encoded, mask_text
+from xybern.values.masking import MASK, mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
 MAX_PROMPT = 100_000  # The ledger keeps this many characters.
+MAX_ORIGINS = 64  # A record traces so many values,
+MAX_TRACED = 2000  # and none with more characters than this.
 
 to_json = msgspec.json.Encoder().encode
+_MASK = MASK.encode()
 _NOTHING = Raw(b"null")
 
 
@@ -66,9 +73,10 @@ class Content(Struct, omit_defaults=True, gc=False):
     """This is the part of a record that can be erased. It is masked before it is written anywhere."""
 
     arguments: Raw = _NOTHING
-    prompt: str | None = None  # Only a chain's first step has it.
+    prompt: str | None = None  # The person has said this since the chain's previous step.
     arguments_sha256: str | None = None  # This is set only if the arguments are shortened, or not kept.
     salt: str = ""
+    origins: tuple[ValueOrigin, ...] = ()  # These say where the values in the arguments came from.
 
     def digest_of_arguments(self) -> str | None:
         """Give the digest of the whole arguments, after masking."""
@@ -151,6 +159,25 @@ def content_of(arguments: dict[str, Any], encoded: bytes, prompt: str | None = N
     if len(encoded) <= MAX_STORED:
         return Content(Raw(encoded), prompt)
     return Content(Raw(encode(shortened(arguments))), prompt, sha256(encoded))
+
+
+def with_origins(content: Content, origins: Iterable[ValueOrigin]) -> Content:
+    """An origin shows its value only if the stored arguments do, so it gives away nothing that was masked."""
+    shown, kept = bytes(content.arguments), []
+    for origin in islice(origins, MAX_ORIGINS):
+        if origin.value and _shows(shown, origin.value):
+            kept.append(origin)
+        elif origin.flagged:
+            kept.append(replace(origin, value=""))
+    return replace(content, origins=tuple(kept))
+
+
+def _shows(arguments: bytes, value: str) -> bool:
+    """A masked PIN could be part of a telephone number by chance, so beside a mask only a whole value counts."""
+    spelled = to_json(value)[1:-1]
+    if _MASK not in arguments or "@" in value or "://" in value:
+        return spelled in arguments
+    return any(around % spelled in arguments for around in (b'"%b"', b'":%b,', b'":%b}'))
 
 
 def admin_entry(change: str, target: str | None, by: str, detail: dict[str, Any]) -> Entry:

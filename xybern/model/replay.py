@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 
 from xybern.decision import Decision
 from xybern.model.evaluation import Verdict
+from xybern.model.origins import ValueOrigin
 from xybern.model.record import Record
 from xybern.model.request import Hop
 
@@ -20,6 +21,7 @@ class PastCall(Struct, gc=False):
     prompt: str | None
     hops: tuple[Hop, ...] = ()
     permitted: bool = True  # It was allowed outright, or approved by a person.
+    origins: dict[str, ValueOrigin] | None = None  # These are by value, or None if none were recorded.
 
 
 class Draft(Struct):
@@ -54,3 +56,4 @@ class Replay(Struct):
     hashed: int = 0  # These cannot be replayed, since a rule reads arguments that were only hashed.
     masked: int = 0  # These cannot be replayed, since a rule reads a credential.
     changes: list[Change] = []  # The largest comes first.
+    untraced: int = 0  # These cannot be replayed, since a rule reads results that the ledger does not tell of.

@@ -9,6 +9,7 @@ from msgspec import Struct
 from xybern.model.access import ApiKey
 from xybern.model.agents import Pin
 from xybern.model.names import agent_key
+from xybern.model.origins import ConversationView
 from xybern.model.record import Content, Signature
 
 Kind = Literal["action", "handoff"]
@@ -118,6 +119,7 @@ class Request(Struct, frozen=True):
     binding: Binding = Binding()  # It is worked out only for an enforced request that goes to the workspace.
     held: str | None = None  # The call has waited on this escalation.
     sender: Sender | None = None
+    conversation: ConversationView | None = None  # Only the acting process has it.
     attributes: dict[str, Any] | None = None  # The program gave these for its user. They are in their JSON form.
 
     @property

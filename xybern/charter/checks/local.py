@@ -187,7 +187,11 @@ def in_prompt(operand: Operand) -> Check:
     wanted = operand.reader.boolean(operand.node, operand.what)
 
     def check(value: Any, request: Request) -> Truth:
-        found = None if request.prompt is None else is_named(as_text(value) or "", request.prompt)
+        text = as_text(value) or ""
+        if request.conversation is not None:
+            found = request.conversation.in_prompt(text)
+        else:
+            found = None if request.prompt is None else is_named(text, request.prompt)
         return None if found is None else found == wanted
 
     return check
@@ -197,9 +201,16 @@ _folded = lru_cache(maxsize=1)(fold)
 
 
 def is_named(text: str, request: str) -> Truth:
-    word, prompt, start = fold(text), _folded(request), -1
-    if not word:
-        return None
+    return is_named_in(text, [_folded(request)])
+
+
+def is_named_in(text: str, folded_prompts: Iterable[str]) -> Truth:
+    word = fold(text)
+    return some(_is_word_of(word, prompt) for prompt in folded_prompts if word in prompt) if word else None
+
+
+def _is_word_of(word: str, prompt: str) -> Truth:
+    start = -1
     for _ in range(_MAX_OCCURRENCES):
         start = prompt.find(word, start + 1)
         if start < 0:

@@ -28,6 +28,7 @@ from xybern.model.record import (
     content_of,
     sha256,
     to_json,
+    with_origins,
 )
 from xybern.model.request import Binding, Request, Sender
 from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, DecisionRequest, TooLarge
@@ -124,7 +125,8 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     if len(sent.salt) > 64 or (sent.arguments_sha256 is not None and not _is_sha256(sent.arguments_sha256)):
         raise ConfigError("The content's salt or arguments_sha256 is malformed")
     if arguments is None:
-        return {}, Content(prompt=prompt, arguments_sha256=sent.arguments_sha256, salt=sent.salt)
+        content = Content(prompt=prompt, arguments_sha256=sent.arguments_sha256, salt=sent.salt)
+        return {}, with_origins(content, sent.origins)
     try:
         judged, encoded = snapshot(arguments)
     except OverLimit as limit:
@@ -132,7 +134,7 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     content = content_of(judged, encoded, sent.prompt)
     if sent.arguments_sha256 is not None and is_shortened(encoded):  # Only the process has seen the whole.
         content.arguments_sha256 = sent.arguments_sha256
-    return judged, replace(content, salt=sent.salt)
+    return judged, with_origins(replace(content, salt=sent.salt), sent.origins)
 
 
 def conversation_of(session: str) -> str:

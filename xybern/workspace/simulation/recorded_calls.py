@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from xybern.model.evaluation import BuiltIn
-from xybern.model.record import Content, Record, read_record
+from xybern.model.record import MAX_PROMPT, Content, Record, read_record
 from xybern.model.replay import PastCall, Progress
 from xybern.workspace.ledger import records
 from xybern.workspace.state.chains import Paths
@@ -50,6 +50,8 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
                 chain = chains[record.chain] = _Chain(None) if record.step == 1 else _joined_midway(tx, record.chain)
             if record.step == 1:
                 chain.prompt = content.prompt
+            elif content.prompt and content.prompt != chain.prompt:
+                chain.prompt = f"{chain.prompt or ''}\n\n{content.prompt}".lstrip()[-MAX_PROMPT:]
             if record.target is not None and records.hands_over(record):
                 chain.paths = chain.paths or Paths()
                 chain.paths.add(record)
@@ -59,7 +61,8 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
             if permitted is not None:
                 hops = chain.paths.hops.get(record.handoff_id, ()) if record.handoff_id and chain.paths else ()
                 arguments = None if content.arguments == _ERASED.arguments else content.arguments
-                yield PastCall(record, arguments, chain.prompt, hops, permitted)
+                origins = {origin.value: origin for origin in content.origins if origin.value}
+                yield PastCall(record, arguments, chain.prompt, hops, permitted, origins or None)
 
 
 def _pages(tx: Transaction, after: str, progress: Progress | None) -> Iterator[list[tuple[str, bytes, bytes | None]]]:

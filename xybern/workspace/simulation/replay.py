@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from xybern.charter import Charter
 from xybern.charter.checks.local import remembering_links
 from xybern.charter.conditions import Condition, clauses
+from xybern.charter.conversation.recorded import RecordedView
 from xybern.charter.paths import Path
 from xybern.model.evaluation import Charge, Verdict
 from xybern.model.record import Content, Entry, Record
@@ -42,7 +43,9 @@ def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
         for call in calls:
             result.total += 1
             now, was = rerun.decide(call), call.record.verdict or "allow"
-            if now is None:
+            if now is None and rerun.lacked_conversation:
+                result.untraced += 1
+            elif now is None:
                 result.hashed += call.arguments is None
                 result.masked += call.arguments is not None
             elif now.verdict == was:
@@ -61,6 +64,7 @@ def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
 
 class _Rerun:
     def __init__(self, charter: Charter, tx: Transaction) -> None:
+        self.lacked_conversation = False  # This is why the latest call could not be replayed.
         self._charter = charter
         self._tx = tx
         self._stages = SimulatedStages(charter, tx)
@@ -72,11 +76,16 @@ class _Rerun:
         was = call.record
         if was.session in self._ended:
             return self._ended[was.session]
-        request = _request_of(call)
+        conversation = RecordedView(call.origins, call.prompt)
+        request = replace(_request_of(call), conversation=conversation)
         paths = self._paths(request.agent, request.action) if request.target is None else ()
         if request.hops and request.target is None:
             paths += _argument_paths(grant.when for grant, _ in self._charter.routes.grants_above(request))
-        if paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments))):
+        lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
+        if self._charter.contents.asks and not lacks_arguments:
+            self._charter.facts(request)
+        if lacks_arguments or conversation.fell_short:
+            self.lacked_conversation = not lacks_arguments
             if call.permitted:  # It keeps its verdict, so later calls still find it in their past.
                 charges, marks = self._charter.charges_and_marks(request)
                 self._spend(request, [charge for charge in charges if charge.amount is not None], marks)

@@ -1,0 +1,97 @@
+"""Reading a conversation back from the messages that a framework has kept, so that it survives a resume."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from xybern.charter.conversation.store import PastMessage
+
+
+class _CallsAsked:
+    """It pairs each result with the call that asked for it."""
+
+    def __init__(self) -> None:
+        self._calls: dict[object, tuple[str, Any]] = {}
+
+    def call(self, id: object, name: Any, arguments: Any) -> None:
+        with suppress(TypeError, ValueError):
+            arguments = json.loads(arguments)
+        self._calls[id or name] = str(name), arguments
+
+    def result(self, id: object, name: Any, content: Any, failed: bool = False) -> PastMessage:
+        tool, arguments = self._calls.get(id or name, (name or "", None))
+        return PastMessage("tool", content, tool, arguments, failed)
+
+
+def of_chat(messages: Any) -> Iterator[PastMessage]:
+    """Read LangChain's and Agno's messages, and the items of OpenAI's two APIs."""
+    reader = _CallsAsked()
+    for message in messages if isinstance(messages, list | tuple) else ():
+        if isinstance(message, tuple) and len(message) == 2:
+            message = {"role": message[0], "content": message[1]}
+        role, name = _get(message, "role") or _get(message, "type"), _get(message, "name")
+        for call in _get(message, "tool_calls") or ():
+            function = _get(call, "function") or call
+            reader.call(_get(call, "id"), _get(function, "name"), _get(function, "args") or _get(function, "arguments"))
+        if role == "function_call":
+            reader.call(_get(message, "call_id"), name, _get(message, "arguments"))
+        elif role == "function_call_output":
+            yield reader.result(_get(message, "call_id"), None, _get(message, "output"))
+        elif role == "tool":
+            failed = _get(message, "status") == "error" or bool(_get(message, "tool_call_error"))
+            yield reader.result(_get(message, "tool_call_id"), name, _get(message, "content"), failed)
+        elif role in ("user", "human") and not name and not _get(_get(message, "additional_kwargs"), "lc_source"):
+            yield from _said(_get(message, "content"))  # An agent signs its own, and a summary names its source.
+
+
+def of_pydantic_ai(messages: Iterable[Any]) -> Iterator[PastMessage]:
+    reader = _CallsAsked()
+    for message in messages:
+        answers_tools = any(part.part_kind == "tool-return" for part in message.parts)
+        for part in message.parts:
+            if part.part_kind == "tool-call":
+                reader.call(part.tool_call_id, part.tool_name, part.args)
+            elif part.part_kind in ("tool-return", "retry-prompt") and part.tool_name:
+                failed = part.part_kind == "retry-prompt" or getattr(part, "outcome", "success") != "success"
+                yield reader.result(part.tool_call_id, part.tool_name, part.content, failed)
+            elif part.part_kind == "user-prompt" and not answers_tools:  # A tool can add content in that role.
+                yield from _said(part.content)
+
+
+def of_strands(messages: Iterable[Mapping[str, Any]]) -> Iterator[PastMessage]:
+    reader = _CallsAsked()
+    for message in messages:
+        for block in message["content"]:
+            if use := block.get("toolUse"):
+                reader.call(use["toolUseId"], use["name"], use["input"])
+            elif result := block.get("toolResult"):
+                yield reader.result(result["toolUseId"], None, result, result.get("status") == "error")
+            elif message["role"] == "user":
+                yield from _said([block])
+
+
+def of_google_adk(events: Iterable[Any]) -> Iterator[PastMessage]:
+    reader = _CallsAsked()
+    for event in events:
+        for part in (event.content and event.content.parts) or ():
+            if call := part.function_call:
+                reader.call(call.id, call.name, call.args)
+            elif answer := part.function_response:
+                response = answer.response or {}
+                content = response["result"] if response.keys() == {"result"} else response
+                yield reader.result(answer.id, answer.name, content, bool(response.get("error")))
+            elif event.author == "user":
+                yield from _said([part])
+
+
+def _said(content: Any) -> Iterator[PastMessage]:
+    """An attached file is not the person's words, even where it comes as text."""
+    for part in content if isinstance(content, list | tuple) else [content]:
+        is_text = isinstance(part, str) or _get(part, "type") in (None, "text", "input_text")
+        if is_text and isinstance(text := part if isinstance(part, str) else _get(part, "text"), str):
+            yield PastMessage("person", text)
+
+
+def _get(thing: Any, name: str) -> Any:
+    return thing.get(name) if isinstance(thing, Mapping) else getattr(thing, name, None)

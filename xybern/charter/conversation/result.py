@@ -1,0 +1,150 @@
+"""One result of one tool. Keeping it is cheap, and it is taken apart only when it may hold a value that is sought."""
+
+import marshal
+import re
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from xybern.charter.conversation.structure import from_literal, from_yaml
+from xybern.charter.readings import UNKNOWN, as_text, fold
+from xybern.model.names import action_key
+from xybern.model.origins import SourceKind
+from xybern.values.form import UNREADABLE, OverLimit, encode, plain
+
+_OVERHEAD = 500  # A result counts as so many characters more than it has.
+_MAX_OCCURRENCES = 1000
+_RUN = re.compile(r"[a-z0-9]+")
+_IS_URL = re.compile(r"[a-z][a-z0-9+.-]*://|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
+# These escapes can spell a letter or a digit, or join two lines into one word.
+_HIDES_LETTERS = re.compile(r"\\(?:(?:u00|x|u000000)[3-7]|\r?\n)")
+_to_json = msgspec.json.Encoder().encode
+
+
+class Sought(Struct, frozen=True, gc=False):
+    """A value in the forms that it is looked for in."""
+
+    whole: str
+    in_text: str  # This is the host of a URL, and any other value whole.
+    clue: str  # However a result spells the value, it has these letters in a row.
+
+    @classmethod
+    def of(cls, value: str) -> "Sought":
+        whole = in_text = fold(value)
+        if "." in whole and _IS_URL.match(whole):
+            from xybern.charter.parsers.addresses import hosts
+
+            in_text = (hosts(whole)[0] or whole).removeprefix("www.")
+        clue = max(_RUN.findall(in_text), key=len, default="")
+        return cls(whole, in_text, clue if clue in whole else "")
+
+
+class ToolResult:
+    def __init__(
+        self, tool: str, arguments: bytes, value: object, step: int | None, failed: bool, call: object
+    ) -> None:
+        self.tool = tool
+        self.key = action_key(tool)
+        self.arguments = arguments  # They are in their JSON form.
+        self.step = step
+        self.call = call  # The parts of one call's result have the same one, and do not replace one another.
+        self.failed = failed
+        self.is_replaced = False  # The tool has since answered the same arguments again.
+        self.text, self._is_json = _as_text(value)
+        self.size = len(self.text) + len(arguments) + _OVERHEAD
+        self.folded = self.text.casefold()
+        self.hides_letters = "\\" in self.text and _HIDES_LETTERS.search(self.folded) is not None
+        self.is_partial = self._is_json and UNREADABLE in self.text
+
+    @cached_property
+    def structure(self) -> Any:
+        if self._is_json:
+            return msgspec.json.decode(self.text)
+        found = from_literal(self.text)
+        return from_yaml(self.text) if found is self.text else found
+
+    def kinds(self, sought: Sought) -> list[SourceKind]:
+        """Say in which ways it holds the value."""
+        fields, prose = self._parts
+        if sought.whole in fields:
+            in_text = any(stands_in(sought.in_text, text) for text in prose if text != sought.whole)
+            found: list[SourceKind] = ["field", "text"] if in_text else ["field"]
+        else:
+            found = ["text"] if any(stands_in(sought.in_text, text) for text in prose) else []
+            if not found and self._is_yaml and stands_in(sought.in_text, self.folded):  # It is in a comment.
+                found = ["text"]
+        return ["error"] if found and self.failed else found
+
+    def was_given(self, sought: Sought) -> bool:
+        return sought.whole in self._given
+
+    @property
+    def _is_yaml(self) -> bool:
+        return not self._is_json and self.text.lstrip()[:1] not in ("[", "{", "(") and type(self.structure) is not str
+
+    @cached_property
+    def _given(self) -> set[str]:
+        return _fields(msgspec.json.decode(self.arguments), with_keys=False)
+
+    @cached_property
+    def _parts(self) -> tuple[set[str], list[str]]:
+        """Give its fields, and the texts that a value could stand inside."""
+        fields = _fields(self.structure, with_keys=True)
+        if self._is_yaml and _reads_as_prose(self.structure):
+            return fields, [self.folded, *fields]
+        return fields, list(fields)
+
+
+def _reads_as_prose(structure: Any) -> bool:
+    """A stranger's "New account: 123" is YAML by chance, and so is a list with dashes."""
+    if type(structure) is list:
+        return not all(type(item) is dict and not _reads_as_prose(item) for item in structure)
+    return len(structure) == 1 or any(" " in key for key in structure)
+
+
+def _as_text(value: object) -> tuple[str, bool]:
+    """Give a text as it is, and anything else as JSON. Say which it is."""
+    if type(value) is dict or type(value) is list:
+        with suppress(ValueError, TypeError, RecursionError):
+            marshal.dumps(value)  # It takes only built-in types, so encoding runs none of the program's code.
+            return _to_json(value).decode(), True
+    try:
+        copy = plain(value)
+    except OverLimit:
+        copy = UNKNOWN
+    return (copy, False) if type(copy) is str else (encode(copy).decode(), True)
+
+
+def _fields(structure: Any, with_keys: bool) -> set[str]:
+    found = set()
+    waiting = [structure]
+    for value in waiting:
+        kind = type(value)
+        if kind is dict:
+            waiting += [*value, *value.values()] if with_keys else value.values()
+        elif kind is list:
+            waiting += value
+        elif kind is str and value[:1] in "[{" and (inner := from_literal(value)) is not value:
+            waiting.append(inner)
+        elif text := as_text(value):
+            found.add(fold(text))
+    return found
+
+
+def stands_in(word: str, text: str) -> bool:
+    """Say whether the word is in the text, other than as part of a longer word or number."""
+    start = -1
+    for _ in range(_MAX_OCCURRENCES):
+        if (start := text.find(word, start + 1)) < 0:
+            return False
+        end = start + len(word)
+        if not (start and _joins(text[start - 1], word[0])) and not _joins(word[-1], text[end : end + 1]):
+            return True
+    return True
+
+
+def _joins(before: str, after: str) -> bool:
+    return before.isalnum() and after.isalnum() and before.isascii() and after.isascii()

@@ -1,0 +1,105 @@
+"""A conversation as one request sees it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from xybern.charter.checks.local import is_named_in
+from xybern.charter.conversation.result import Sought, ToolResult
+from xybern.charter.conversation.store import Transcript
+from xybern.charter.readings import UNKNOWN, as_text, texts_and_numbers
+from xybern.model.names import action_key
+from xybern.model.origins import ANY_TOOL, Returned, Source, ValueOrigin
+from xybern.model.record import MAX_ORIGINS, MAX_TRACED
+from xybern.model.request import Request
+from xybern.util.globs import Matcher
+
+_NOTHING_KNOWN = Transcript()
+_NOTHING_KNOWN.has_gap = True
+
+
+class View:
+    """Data can pass between the runs in one `session()` block, so a request can be in more than one conversation."""
+
+    __slots__ = ("_asked", "_origins", "_parts", "_user", "_writes_to")
+
+    def __init__(self, parts: Sequence[Transcript], user: str | None = None, is_blind: bool = False) -> None:
+        self._parts = [_NOTHING_KNOWN] if is_blind else parts
+        self._writes_to = parts
+        self._user = user
+        self._origins: dict[str, ValueOrigin] = {}
+        self._asked: dict[str, None] = {}
+
+    def prompts(self) -> list[str]:
+        said = (prompt for part in self._parts for prompt in part.prompts if prompt.user in (None, self._user))
+        return list({prompt.text: None for prompt in said})
+
+    def in_prompt(self, value: str) -> bool | None:
+        self._asked[value] = None
+        return self._in_prompt(value)
+
+    def origin(self, value: str) -> ValueOrigin:
+        self._asked[value] = None
+        return self._origin(value)
+
+    def returned(self, tools: Matcher) -> Returned:
+        found = [each for each in self._results() if not each.is_replaced and not each.failed and tools(each.key)]
+        is_whole = not any(tool == ANY_TOOL or tools(tool) for tool in self._unknown())
+        return Returned([result.structure for result in found], is_whole)
+
+    def was_used(self, tool: str, value: str) -> bool:
+        key, sought = action_key(tool), Sought.of(value)
+        return any(result.key == key and result.was_given(sought) for result in self._results())
+
+    def add_result(self, request: Request, value: object, failed: bool = False) -> None:
+        """A result that may be another person's is kept as unknown."""
+        value = value if self._parts is self._writes_to else UNKNOWN
+        result = ToolResult(request.action, request.encoded, value, request.step, failed, request.id)
+        for part in self._writes_to:
+            part.keep(result)
+
+    def traced(self, arguments: dict[str, Any] | None) -> tuple[ValueOrigin, ...]:
+        """Give the origin of each value that a rule asked about, and then of those in these arguments."""
+        values = self._asked if arguments is None else self._asked | dict.fromkeys(values_in(arguments))
+        short = [value for value in values if 0 < len(value) <= MAX_TRACED][:MAX_ORIGINS]
+        return tuple(replace(self._origin(value), flagged=value in self._asked) for value in short)
+
+    def _in_prompt(self, value: str) -> bool | None:
+        said = [prompt.folded for part in self._parts for prompt in part.prompts if prompt.user in (None, self._user)]
+        found = is_named_in(value, said) if said else None
+        return None if found is False and any(part.lacks_prompts or part.has_gap for part in self._parts) else found
+
+    def _origin(self, value: str) -> ValueOrigin:
+        origin = self._origins.get(value)
+        if origin is None:
+            origin = ValueOrigin(value, self._in_prompt(value), self._sources(Sought.of(value)), self._unknown())
+            self._origins[value] = origin
+        return origin
+
+    def _sources(self, sought: Sought) -> tuple[Source, ...]:
+        clue = sought.clue
+        found: dict[object, Source] = {}
+        for result in self._results() if sought.whole else ():
+            if clue in result.folded or result.hides_letters:
+                for kind in result.kinds(sought):
+                    echoed = result.was_given(sought)
+                    found.setdefault((result.key, kind, echoed), Source(result.tool, kind, result.step, echoed))
+        return tuple(found.values())
+
+    def _results(self) -> list[ToolResult]:
+        if len(self._parts) == 1:
+            return self._parts[0].results
+        return list({result: None for part in self._parts for result in part.results})
+
+    def _unknown(self) -> tuple[str, ...]:
+        return self._parts[0].unknown if len(self._parts) == 1 else sum((part.unknown for part in self._parts), ())
+
+
+def values_in(arguments: dict[str, Any]) -> list[str]:
+    """Give the texts and numbers at any depth, and the links and e-mail addresses inside them."""
+    from xybern.charter.parsers import links
+
+    texts = [text for value in texts_and_numbers(arguments)[:MAX_ORIGINS] if (text := as_text(value))]
+    prose = "\n".join(texts)
+    return [*texts, *links.links(prose), *links.emails(prose)]
