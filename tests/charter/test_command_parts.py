@@ -8,6 +8,7 @@ from tests.charter import oracle
 from tests.charter.support import DOUBT, NO, YES, charter, readings, seeded
 from xybern.charter.lint import warnings
 from xybern.exceptions import CharterError
+from xybern.model.folders import Virtual
 from xybern.values.results import map_texts
 
 NAMES = st.sampled_from(["q1", "q2", "q1.x", ".q1"])
@@ -95,6 +96,7 @@ def test_command(pattern, line, expected):
         ("writes: {under: .}", "touch out/x", NO),
         ("writes: {under: .}", 'touch "$FILE"', DOUBT),
         ("writes: {under: .}", "ls 2>/dev/null", (False, True)),
+        ("writes: {under: .}", 'touch "~$NAME/x"', DOUBT),
         ("writes: {under: src}", "rm -r .", DOUBT),
         ("deletes: {named: '*.log'}", "find . -name '*.log' -delete", YES),
         ("deletes: {named: '*.log'}", "mv a.txt b.log", NO),
@@ -132,6 +134,13 @@ def test_files_and_sources(tests, line, expected):
 )
 def test_named(patterns, path, expected):
     assert readings(f"{{named: {patterns}}}", path) == expected
+
+
+@pytest.mark.parametrize("resource", [{"server": "files"}, {"folder": Virtual({"/": None})}])
+def test_named_compares_only_names_where_a_paths_start_is_not_known(resource):
+    paths = ("a/.env", "secrets/a", "src/a")
+    found = [readings("{named: [.env, /srv/secrets]}", path, resource=resource) for path in paths]
+    assert found == [DOUBT, DOUBT, NO]
 
 
 @seeded

@@ -12,6 +12,7 @@ from xybern.charter.logic import Truth
 from xybern.charter.readings import as_text
 from xybern.charter.shell import paths
 from xybern.charter.shell.words import ANY, BELOW, ONE, STAR, WILDCARDS, is_literal, may_be
+from xybern.model.folders import Virtual
 from xybern.model.request import Request
 from xybern.util import background
 
@@ -46,8 +47,10 @@ def named(operand: Operand) -> Check:
         if not path or len(path) > local.LONGEST_PATH or ANY in path:
             return None
         path = os.path.expandvars(path.removeprefix("file://"))
-        starts = [start for _, start in local.starts(path, request)]
-        if operand.strict and not starts and not os.path.isabs(path):
+        is_virtual = isinstance(request.resource.get("folder"), Virtual)
+        starts = [] if is_virtual else [start for _, start in local.starts(path, request)]
+        is_adrift = is_virtual or not (starts or os.path.isabs(path))  # It is not known where the path starts.
+        if is_adrift and (operand.strict or any(_may_end(_pattern(typed), path) for typed in last_first)):
             return None
         try:
             with background.blocking():
@@ -76,6 +79,12 @@ def _pattern(typed: str) -> _NamedPattern:
     parts = [part for at, part in enumerate(parts) if part and (part != BELOW or parts[at - 1 : at] != [BELOW])]
     clue = max(re.split("[\0-\16/]", "/".join(parts)), key=len).casefold()
     return _NamedPattern(typed.startswith("!"), root, parts, clue)
+
+
+def _may_end(pattern: _Pattern, path: str) -> bool:
+    """Says whether a path holds the last name of a pattern that starts from a folder."""
+    last = "".join(paths.split("/".join([pattern.root, *pattern.parts]))[-1:])
+    return bool(pattern.root) and not pattern.excepts and any(paths.overlap(last, part) for part in paths.split(path))
 
 
 def _fits(pattern: _NamedPattern, place: str, strict: bool) -> Truth:

@@ -109,6 +109,7 @@ def _copying(command: Command) -> Uses:
             yield from _of_word("given" if command.program == "cp" and command.has("-s", "-l") else role, source.word)
         if not is_remote(target) and target != "/dev/null":
             name = posixpath.basename(source.word.rstrip("/").rpartition(":")[2])
+            name = "." if command.program == "rsync" and source.word.endswith("/") else name
             yield "write", f"{target}/{NAME if is_computed(name) else name}"
     is_folder = folders or operands[1:] or target.endswith("/") or posixpath.basename(target) in (".", "..", "~")
     if not is_remote(target) and not is_folder:
@@ -128,13 +129,13 @@ def _tar(command: Command) -> Uses:
             yield from _of_word(role, word if word.startswith(("/", "~")) else folder + word)
     elif command.has("-x") and not command.has("-O"):
         yield from (("write", folder + word) for word in command.arguments)
-        yield "make", folder or "."
+        yield "write", folder or "."
 
 
 def _unzip(command: Command) -> Uses:
     yield from _of_operands(command)
     if not command.has("-l", "-p", "-t"):
-        yield "make", (command.values("-d") or ["."])[0]
+        yield "write", (command.values("-d") or ["."])[0]
 
 
 def _dd(command: Command) -> Uses:
@@ -154,7 +155,7 @@ def _download(command: Command) -> Uses:
 
 def _find(command: Command) -> Uses:
     words = command.words
-    if "-delete" in words:
+    if "-delete" in words and not finding.finds_only_empty(words):
         yield from (("delete", path) for path in finding.found(words))
     for word, following in pairwise(words):
         if word in ("-fprint", "-fprint0", "-fprintf", "-fls"):

@@ -28,6 +28,11 @@ def found(words: list[str]) -> list[str]:
     return [f"{root.rstrip('/')}/{BELOW}/{name}" for root in roots or ["."] for name in dict.fromkeys(names or [NAME])]
 
 
+def finds_only_empty(words: list[str]) -> bool:
+    tests = list(takewhile(lambda word: word not in _ACTIONS, words))
+    return "-empty" in tests and {"-o", "-or", ",", "!", "-not"}.isdisjoint(words)
+
+
 def _branches(expression: list[str]) -> list[list[str]]:
     branches: list[list[str]] = [[]]
     for word in expression:

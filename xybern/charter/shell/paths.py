@@ -5,13 +5,28 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from xybern.charter.shell.model import FileUse
-from xybern.charter.shell.words import ANY, BELOW, MANY, NAME, ONE, SET, STAR, START, as_glob, is_literal, may_be
+from xybern.charter.shell.words import (
+    ANY,
+    BELOW,
+    MANY,
+    NAME,
+    ONE,
+    SET,
+    STAR,
+    START,
+    as_glob,
+    is_computed,
+    is_literal,
+    may_be,
+)
 
 _MAX_DEPTH = 100
 
 
 def plain(path: str) -> str:
     """Returns a line's path as a file tool would be given it, with only one mark for what is computed."""
+    if path.startswith("~") and is_computed(path.partition("/")[0]):
+        path = path[1:]
     if ANY in path:  # In `out-$name`, the name could lead elsewhere only through a folder that starts with `out-`.
         path = re.sub(rf"(?<=\w[-_.]){ANY}", NAME, path)
     return path.replace(START, ".").replace(MANY, ANY)
