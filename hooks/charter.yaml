@@ -7,44 +7,41 @@ rules:
   - id: hard-to-undo
     action: &shell [Bash, Shell, Monitor, run_shell_command]
     when:
-      args.command?:
-        command: [
-          # These throw away work that is not committed, or commits that nothing else holds.
-          git reset --hard, git checkout --, git checkout --force, git switch --force, git restore !--staged,
-          git restore --worktree, git clean !--dry-run, git rm --force !--cached, git stash drop, git stash clear,
-          git branch -D, git branch --delete --force, git worktree remove --force, git update-ref -d,
-          git reflog expire, git reflog delete, git gc --prune=now, git filter-*,
-          # These destroy data.
-          shred, mkfs*, wipefs, dropdb, docker volume rm, docker volume prune,
-          docker system prune, docker compose down --volumes, docker-compose down --volumes,
-          # These act on the whole machine.
-          sudo, doas, su, pkexec, shutdown, reboot, chmod --recursive 777, chmod --recursive 000,
-          # These publish.
-          git push !--dry-run, npm publish !--dry-run, npm unpublish, pnpm publish !--dry-run, yarn publish,
-          yarn npm publish, bun publish, twine upload, uv publish, poetry publish, hatch publish, pdm publish,
-          flit publish, cargo publish !--dry-run, gem push, dotnet nuget push, docker push,
-          docker buildx build --push, gh pr merge, gh release create, gh release delete, gh repo delete,
-          gh api --method DELETE,
-          # These change what is deployed.
-          terraform apply, terraform destroy, terraform state rm, tofu apply, tofu destroy, terragrunt apply,
-          terragrunt destroy, pulumi up, pulumi destroy, cdk deploy, cdk destroy, kubectl apply !--dry-run,
-          kubectl delete !--dry-run, kubectl replace, kubectl drain, helm install !--dry-run, helm upgrade !--dry-run,
-          helm uninstall, helm delete, aws s3 rm, aws s3 rb, aws s3 sync --delete, gsutil rm, vercel --prod,
-          netlify deploy, wrangler deploy, fly deploy, firebase deploy, serverless deploy, serverless remove]
+      any:
+        - args.command?:
+            command: [
+              # These throw away work that is not committed, or commits that nothing else holds.
+              git reset --hard, git checkout --, git checkout --force, git switch --force, git restore !--staged,
+              git restore --worktree, git clean !--dry-run, git rm --force !--cached, git stash drop, git stash clear,
+              git branch -D, git branch --delete --force, git worktree remove --force, git update-ref -d,
+              git reflog expire, git reflog delete, git gc --prune=now, git filter-*,
+              # These destroy data.
+              shred, mkfs*, wipefs, dropdb, docker volume rm, docker volume prune,
+              docker system prune, docker compose down --volumes, docker-compose down --volumes,
+              # These act on the whole machine.
+              sudo, doas, su, pkexec, shutdown, reboot, chmod --recursive 777, chmod --recursive 000,
+              # These publish.
+              git push !--dry-run, npm publish !--dry-run, npm unpublish, pnpm publish !--dry-run, yarn publish,
+              yarn npm publish, bun publish, twine upload, uv publish, poetry publish, hatch publish, pdm publish,
+              flit publish, cargo publish !--dry-run, gem push, dotnet nuget push, docker push,
+              docker buildx build --push, gh pr merge, gh release create, gh release delete, gh repo delete,
+              gh api --method DELETE,
+              # These change what is deployed.
+              terraform apply, terraform destroy, terraform state rm, tofu apply, tofu destroy, terragrunt apply,
+              terragrunt destroy, pulumi up, pulumi destroy, cdk deploy, cdk destroy, kubectl apply !--dry-run,
+              kubectl delete !--dry-run, kubectl replace, kubectl drain, helm install !--dry-run,
+              helm upgrade !--dry-run, helm uninstall, helm delete, aws s3 rm, aws s3 rb, aws s3 sync --delete,
+              gsutil rm, vercel --prod, netlify deploy, wrangler deploy, fly deploy, firebase deploy,
+              serverless deploy, serverless remove]
+        # Deleting a tree is fine if it can be made again, or is in /tmp but neither the project nor your home.
+        - args.command?:
+            command: [rm --recursive, rimraf, find -delete, rsync --delete]
+            deletes:
+              named: [/, "!/tmp/*", "~", ., "!__pycache__", "!.*_cache", "!node_modules", "!.venv", "!.tox", "!.nox",
+                      "!*.egg-info", "!htmlcov", "!.coverage", "!.next", "!*.pyc", "!*.pyo", "!*.o", "!*.class",
+                      "!*.log", "!*.tmp", "!*.orig", "!*.rej", "!*.bak", "!.DS_Store"]
     then: escalate
     reason: This command is hard to undo
-
-  - id: trees-are-hard-to-get-back
-    action: *shell
-    when: {args.command?: {command: [rm --recursive, rimraf, find -delete, rsync --delete]}}
-    unless:
-      args.command:
-        deletes:  # These can be made again. The project and your home count even if they are in /tmp.
-          named: [/tmp/*, "!~", "!.", __pycache__, .*_cache, .cache/pip, node_modules, "*.egg-info", htmlcov, .tox,
-                  .nox, .venv, .coverage, .next,
-                  "*.pyc", "*.pyo", "*.o", "*.class", "*.log", "*.tmp", "*.orig", "*.rej", "*.bak", .DS_Store]
-    then: escalate
-    reason: Deleting a whole tree is hard to undo
 
   # These programs take the word anywhere, even inside a statement.
   - id: data-is-hard-to-get-back

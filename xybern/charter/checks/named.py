@@ -81,7 +81,7 @@ def _pattern(typed: str) -> _NamedPattern:
     return _NamedPattern(typed.startswith("!"), root, parts, clue)
 
 
-def _may_end(pattern: _Pattern, path: str) -> bool:
+def _may_end(pattern: _NamedPattern, path: str) -> bool:
     """Says whether a path holds the last name of a pattern that starts from a folder."""
     last = "".join(paths.split("/".join([pattern.root, *pattern.parts]))[-1:])
     return bool(pattern.root) and not pattern.excepts and any(paths.overlap(last, part) for part in paths.split(path))
@@ -91,9 +91,9 @@ def _fits(pattern: _NamedPattern, place: str, strict: bool) -> Truth:
     if pattern.root:
         root = os.path.expanduser(pattern.root)
         starts = {os.path.abspath(root), local.resolved(root)}
-    else:  # A pattern that permits is not met by the name of a folder above the working one.
+    else:  # A pattern that widens access is not met by the name of a folder above the working one.
         above = os.path.join(os.getcwd(), "")
-        starts = {above if strict and not pattern.excepts and place.startswith(above) else ""}
+        starts = {above if strict != pattern.excepts and place.startswith(above) else ""}
     wholes, parts = [[*paths.split(start), *pattern.parts] for start in starts], paths.split(place)
     if any(not whole or len(whole) in reached for whole in wholes for reached in paths.ends(whole, parts, may_be)):
         return True

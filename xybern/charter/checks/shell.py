@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -131,10 +131,13 @@ def files(operand: Operand) -> Check:
             yield None if paths.may_climb(path) and not only_spelled else of_path(path, request)
             for start in starts:
                 whole = os.path.join(os.path.abspath(start), os.path.expanduser(path))
-                if paths.has_wildcard(path):
-                    yield from (of_path(match, request) for match in paths.matches(whole))
-                if any(_sweeps_up(use, whole, folder) for folder in folders):
-                    yield None
+                for place in chain([whole], paths.matches(whole) if paths.has_wildcard(path) else ()):
+                    if place is not whole:
+                        yield of_path(place, request)
+                    if any(_sweeps_up(use, place, folder) for folder in folders):
+                        yield None
+                    elif BELOW not in place and _sweeps_up(use, place, os.curdir):
+                        yield of_path(os.getcwd(), request)
 
     def check(value: Any, request: Request) -> Truth:
         if (text := as_text(value)) is None:

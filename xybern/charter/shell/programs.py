@@ -76,8 +76,10 @@ def _names_files(operands: list[str]) -> bool:
 
 
 def _is_option(word: str, program: Program, at: int) -> bool:
+    if word in ("", "-", "+"):
+        return False
     if word.startswith("-"):
-        return len(word) > 1 and "no-options" not in program.traits
+        return "no-options" not in program.traits
     return (word.startswith("+") and "shell" in program.traits) or (at == 2 and "dashless" in program.traits)
 
 
