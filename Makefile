@@ -59,6 +59,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).capacity
 	$(BENCH).hook
 	$(BENCH).proxy
+	$(BENCH).model_calls
 	$(BENCH).commands
 	$(BENCH).api
 	$(BENCH).dashboard

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tests.models.provider import FORMATS, Thought
+from tests.models.readers import body_of, passed_on
 from tests.support import ROOT
 from xybern import Charter, CharterError, PolicyBlocked, config
 from xybern.bridges.coding_agents import events, judging
@@ -18,6 +20,7 @@ from xybern.bridges.mcp import messages
 from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
 from xybern.bridges.strict_json import Unreadable
+from xybern.formats import UnreadableBody, read_request
 from xybern.gate import faults
 from xybern.gate.gate import Gate
 from xybern.gate.self_protection import SelfProtection
@@ -152,6 +155,35 @@ class _Server:
         raise AssertionError("Nothing waits for a person")
 
 
+def model_replies() -> Target:
+    """The first byte chooses the format. What is passed on holds no call that was not allowed."""
+    names = list(FORMATS)
+
+    def check(data: bytes) -> None:
+        name = names[data[0] % len(names)] if data else names[0]
+        passed, asked = passed_on(name, [data[1 : len(data) // 2], data[len(data) // 2 or 1 :]])
+        assert all(
+            call[0] == "look" and (asked is None or call in asked) for call in passed_on(name, [passed])[1] or ()
+        )
+
+    turn = [Thought("Hm."), "Text.", ("launch", {"code": 1}), ("look", {"at": "it"})]
+    examples = [bytes([n]) + body_of(name, turn, streams) for n, name in enumerate(names) for streams in (False, True)]
+    return Target(check, examples)
+
+
+def model_requests() -> Target:
+    def check(data: bytes) -> None:
+        for format in FORMATS.values():
+            with suppress(UnreadableBody):
+                if (request := read_request("POST", format.path, data)) is not None:
+                    _ = list(request), request.tools, request.forces_a_call, request.expect_reply()
+                    request.change_results(lambda name: repr, [])
+                    request.change_texts(repr)
+                    assert json.loads(request.write()) is not None
+
+    return Target(check, _examples("model_requests.jsonl"))
+
+
 def _gate() -> Gate:
     settings = config.resolve({"mode": "enforce", "charter": str(_RULES), "escalation_wait": 0})
     return bridge_gate(settings, open_backend(settings))
@@ -177,4 +209,7 @@ def _values_in(data: bytes) -> list[Any]:
     return values
 
 
-TARGETS = {target.__name__: target for target in (charter, arguments, masking, journal, evidence, hook, proxy)}
+TARGETS = {
+    target.__name__: target
+    for target in (charter, arguments, masking, journal, evidence, hook, proxy, model_replies, model_requests)
+}

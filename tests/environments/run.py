@@ -25,22 +25,17 @@ def passes(pins, latest):
     python = folder / "bin" / "python"
     print(f"\n== {folder.name}", flush=True)
     environment = os.environ | {"XYBERN_HOME": str(folder / "home")}
+    pytest, frameworks = [python, "-m", "pytest", "-q", "-n", "2"], first.split(":")[1].replace(" ", "")
     commands = [
         [*UV, "venv", "--clear", "--python", sys.executable, folder],
         [*UV, "pip", "install", "--python", python, *(["--upgrade"] if latest else []), "-e", ".", *TOOLS, *needs],
-        [
-            python,
-            "-m",
-            "pytest",
-            "-q",
-            "-n",
-            "2",
-            "tests/adapters",
-            "--frameworks",
-            first.split(":")[1].replace(" ", ""),
-        ],
-        [python, "-m", "xybern", "doctor"],
     ]
+    if frameworks == "models":
+        commands.append([*pytest, "tests/models"])
+    else:
+        real_clients = ["tests/models/test_frameworks.py"] if "current" in pins.stem else []
+        commands.append([*pytest, "tests/adapters", *real_clients, "--frameworks", frameworks])
+        commands.append([python, "-m", "xybern", "doctor"])
     return all(subprocess.call(command, cwd=ROOT, env=environment) == 0 for command in commands)
 
 

@@ -17,11 +17,12 @@ from xybern.exceptions import ConfigError, XybernError
 # The help page, which thus imports none of them: command -> its module, and what it does.
 _SECTIONS = {
     "Govern a program": {
-        "run": ("run", "Run an unmodified Python program with its agents governed."),
+        "run": ("run", "Run an unmodified program with its agents governed."),
         "charter": ("charter", "Write, check, test and apply your rules."),
         "enforce": ("controls", "Turn enforcement on or off for the workspace."),
     },
     "Govern agents that are not Python": {
+        "gateway": ("gateway", "Govern a program in any language, at its calls to a model."),
         "mcp-proxy": ("mcp_proxy", "Govern an MCP server, for a client in any language."),
         "hook": ("hook", "Govern a coding agent: Claude Code, Codex, Cursor or Gemini CLI."),
     },

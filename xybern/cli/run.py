@@ -6,6 +6,7 @@ import sys
 import click
 
 from xybern.cli.options import complete_path, mode_option
+from xybern.exceptions import missing_extra
 from xybern.runtime.launch.command import Launch, prepare
 
 
@@ -24,20 +25,31 @@ from xybern.runtime.launch.command import Launch, prepare
 @click.option("--skip", metavar="GLOBS", help="Neither authorise nor record these actions.")
 @click.option("--frameworks", metavar="NAMES", help="Govern only these frameworks, as in langchain,mcp.")
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help="How long a held action waits for a person [900].")
+@click.option("--gateway", is_flag=True, help="Govern a program in any language, at its calls to a model.")
 @click.option("--quiet", is_flag=True, help="Print no summary and no trace lines.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, shell_complete=complete_path)
-def run(command: tuple[str, ...], quiet: bool, **options: str | None) -> None:
-    """Run an unmodified Python program with its agents governed.
+def run(command: tuple[str, ...], gateway: bool, quiet: bool, **options: str | None) -> None:
+    """Run an unmodified program with its agents governed.
 
     COMMAND is what you would type anyway: python app.py, python -m package, uvicorn app:app, celery worker.
     Its arguments, input, signals and exit code pass through. A refusal that it does not catch exits with 3.
     """
     options["trace"] = "off" if quiet else None
     variables = {f"XYBERN_{name.upper()}": value for name, value in options.items() if value is not None}
-    launch = prepare(command, variables, quiet)
+    launch = prepare(command, variables, quiet, gateway)
+    if gateway:
+        sys.exit(_behind_gateway(launch, options, quiet))
     if os.name == "posix":
         os.execve(launch.command[0], launch.command, launch.environment)
     sys.exit(_wait_for(launch))  # Windows cannot replace a process
+
+
+def _behind_gateway(launch: Launch, options: dict[str, str | None], quiet: bool) -> int:
+    try:
+        from xybern.bridges.gateway.child import run_behind_gateway
+    except ImportError as error:
+        raise missing_extra("xybern run --gateway", "gateway", error) from None
+    return run_behind_gateway(launch, options, quiet)
 
 
 def _wait_for(launch: Launch) -> int:

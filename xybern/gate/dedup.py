@@ -1,11 +1,14 @@
 """One call is one decision, however many layers see it, and also when it pauses and is entered again."""
 
+import threading
+import time
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from xybern.gate.calls import AgentRun, Call, ToolCall
-from xybern.gate.context import ActiveCall, Scope
+from xybern.gate.context import ActiveCall, Scope, process_session
 from xybern.gate.policy import ActivePolicy
 from xybern.gate.validation import Validation
 from xybern.model.decided import Decided
@@ -13,6 +16,9 @@ from xybern.model.evaluation import STRICTNESS, BuiltIn
 from xybern.model.names import action_key, agent_key
 from xybern.util.bounded_cache import BoundedCache
 from xybern.values.form import OverLimit, encode, snapshot
+
+_MOST_PENDING = 256
+_PENDING_SECONDS = 600  # After this, a call that looks the same is taken to be another.
 
 
 class Paused(BoundedCache):
@@ -30,6 +36,62 @@ class Paused(BoundedCache):
             if not decided or not same_caller or _arguments(call) != decided[0].request.arguments:
                 return None
         return earlier, decided
+
+
+class Pending(Struct, eq=False):
+    """A call that was decided when a model asked for it, and that the program has yet to run."""
+
+    key: tuple[object, ...]
+    id: str | None
+    scope: Scope
+    decided: Decided
+    taken: threading.Lock = field(default_factory=threading.Lock)  # Whoever takes it records how the call ends.
+
+
+class DecidedAhead(BoundedCache):
+    """These wait for an adapter or `@protected` to meet them, by who would make the call and its name."""
+
+    def add(self, outer: Scope, id: str | None, scope: Scope, decided: Decided) -> Pending:
+        key = _caller(outer, scope.agent or "", decided.request.action)
+        pending = Pending(key, id, scope, decided)
+        self.put(key, (*self.get(key, ())[-_MOST_PENDING:], pending))
+        return pending
+
+    def remove(self, pending: Pending) -> bool:
+        """This is true for only the first to ask."""
+        is_first = pending.taken.acquire(blocking=False)
+        if others := tuple(other for other in self.get(pending.key, ()) if not other.taken.locked()):
+            self[pending.key] = others
+        else:
+            self.pop(pending.key, None)
+        return is_first
+
+    def take(self, call: ToolCall, scope: Scope, policy: ActivePolicy) -> tuple[Scope, tuple[Decided, ...]]:
+        """Give the scope that the call was asked for in, and its decision unless the rules would see a difference."""
+        waiting: tuple[Pending, ...] = self.get(_caller(scope, scope.agent or "", call.action), ())
+        if not waiting or call.target is not None or call.objection or call.pin or (given := _arguments(call)) is None:
+            return scope, ()
+        for pending in sorted(waiting, key=lambda each: (each.id != call.id, each.decided.request.arguments != given)):
+            stands = _covers(pending.decided, call, given, policy)
+            if (stands or (call.id is not None and call.id == pending.id)) and self.remove(pending):
+                asked_in = replace(scope, session=pending.scope.session, chain=pending.scope.chain)
+                return asked_in, (pending.decided,) if stands else ()
+        return scope, ()
+
+
+def _caller(scope: Scope, agent: str, action: str) -> tuple[object, ...]:
+    session = scope.session or process_session()
+    return session.id, session.user, agent_key(agent), scope.hops, action_key(action)
+
+
+def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: ActivePolicy) -> bool:
+    request = decided.request
+    if time.time() - request.time > _PENDING_SECONDS or request.enforced != policy.enforcing:
+        return False
+    if not request.arguments.keys() <= given.keys() or not _alike(request.arguments, given):
+        return False
+    again = replace(request, arguments=given, encoded=encode(given), resource=call.context)
+    return policy.evaluate(again, decided.context) == decided.evaluation
 
 
 def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePolicy) -> bool:

@@ -11,8 +11,8 @@ from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import argument_snapshot, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
-from xybern.gate.context import SCOPE, ActiveCall, Chain, Scope
-from xybern.gate.dedup import Paused, inner_scope, is_inner_layer, validation_for
+from xybern.gate.context import SCOPE, ActiveCall, Chain, Origin, Scope
+from xybern.gate.dedup import DecidedAhead, Paused, inner_scope, is_inner_layer, validation_for
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.permit import Permit
 from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
@@ -36,8 +36,9 @@ class InterceptionPoint:
     `read` takes the parameters of the function there, and says what the call is, or None if it is nothing to authorise.
     """
 
-    def __init__(self, read: Callable[..., Call | None], framework: str = CUSTOM) -> None:
+    def __init__(self, read: Callable[..., Call | None], framework: str = CUSTOM, is_ahead: bool = False) -> None:
         self.read = read
+        self.is_ahead = is_ahead  # Calls are met here when a model asks for them, and run later.
         self.framework = framework
 
 
@@ -56,6 +57,8 @@ class Gate:
         self.journal = flusher.journal
         self.registry = AgentRegistry(settings, flusher.journal)
         self.paused = Paused()
+        self.ahead = DecidedAhead()
+        self.process_has_history = False  # A call in the process's own session has left a mark.
         self._pipeline = Pipeline(settings, policy, decision_point, flusher, admin_api)
         self._handoffs = Handoffs(self._pipeline, self.registry)
 
@@ -69,8 +72,7 @@ class Gate:
                 return Permit(self, None, SCOPE.get())
             self.policy.refresh_for_call()
             if self.policy.needs_sync:
-                yield Blocking(self.policy.sync)
-                self.policy.refresh_for_call()
+                yield from self.sync()
                 if type(call) is ToolCall:  # Its arguments may have changed during the wait.
                     call = point.read(*args, **kwargs) or call
             if type(call) is ToolCall and call.validation is not None and not call.validation.done:
@@ -88,6 +90,10 @@ class Gate:
             return self._answer(call, failure)  # Outside the handler, what tells a model has no refusal behind it.
         finally:
             del failure  # It would keep the caller's objects alive through its traceback.
+
+    def sync(self) -> Steps[None]:
+        yield Blocking(self.policy.sync)
+        self.policy.refresh_for_call()
 
     def _validate(self, call: ToolCall) -> Steps[None]:
         validation = call.validation = validation_for(call, call.scope or SCOPE.get())
@@ -116,13 +122,19 @@ class Gate:
         active = ActiveCall(call, [call.through or point])
         scope = Scope(agent, hops, outer.session, outer.chain or Chain(), outer.team, active)
 
-        if self.paused and (paused := self.paused.resume(call, scope, self.policy)):
+        if self.ahead and not point.is_ahead:
+            scope, active.decided = self.ahead.take(call, scope, self.policy)
+        if active.decided:
+            pass
+        elif self.paused and (paused := self.paused.resume(call, scope, self.policy)):
             active.decided = paused[1]
         elif call.target is not None:
             self.registry.register(agent, point.framework, {})
             active.decided = yield from self._handoffs.transfer(call, call.target, scope)
         elif not call.delegates and (names := self.registry.names(agent, point.framework, call.action, call.describe)):
             active.decided = ((yield from Authorization(self._pipeline, call, scope, call.arguments).run(*names)),)
+            if active.decided[0].evaluation.marks and (scope.session is None or scope.session.origin is Origin.PROCESS):
+                self.process_has_history = True
 
         parameters = None if active.kept is None else self._as_decided(call, scope, point, given)
         inside = scope if call.hands_off else replace(scope, agent=call.agent or outer.agent)

@@ -22,6 +22,7 @@ from xybern.gate.instrument.threads import follow_into_threads
 from xybern.journal.flusher import JournalFlusher
 from xybern.model.agents import HEARTBEAT, Process
 from xybern.model.decision_point import WorkspaceState
+from xybern.model_calls import hooks
 from xybern.runtime import green_threads, inheritance
 from xybern.runtime.backends import Backend, open_working_backend
 from xybern.runtime.children import Children
@@ -95,6 +96,7 @@ def connect(options: Mapping[str, Any]) -> Gate:
         undo.callback(vars(_wiring).update, vars(before))
         _wiring.options, _wiring.home, _wiring.file, _wiring.parent = named, home, file, parent
         _wiring.backend, _wiring.flusher, _wiring.gate = backend, flusher, built
+        hooks.attach_all()
         attach.attach_all()  # the adapters look the gate up as they attach
         undo.pop_all()
 

@@ -24,8 +24,11 @@ def build_gate(
     return Gate(settings, policy, backend.decision_point, flusher, backend.admin_api)
 
 
-def bridge_gate(settings: Settings, backend: Backend) -> Gate:
-    """For a process that is nothing but a bridge. It patches no framework, and never reads ./charter.yaml."""
-    file = Charter.load(settings.charter) if settings.charter else None
+def bridge_gate(settings: Settings, backend: Backend, at_hand: str | None = None) -> Gate:
+    """Build one for a process that is only a bridge. `at_hand` is a Charter for an embedded workspace that has none."""
+    path = settings.charter
+    if path is None and at_hand and settings.base_url is None and backend.decision_point.state().charter is None:
+        path = at_hand
+    file = Charter.load(path) if path else None
     flusher = JournalFlusher(backend.journal, backend.decision_point.ingest, lambda alive: None)
     return build_gate(replace(settings, frameworks=None), backend, flusher, file)

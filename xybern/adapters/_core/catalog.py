@@ -107,14 +107,14 @@ def selected(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """The `frameworks` option, checked and spelled as the catalog spells it."""
     if names is None:
         return None
-    known = {framework.name: framework for framework in frameworks()}
+    known = {framework.name: framework.goes_with for framework in frameworks()} | {"models": ()}
     chosen: list[str] = []
     for given in names:
         name = given.lower().replace("_", "-")
         if name not in known:
             hint = suggestion(name, known) or f" There are: {', '.join(known)}."
             raise ConfigError(f"Unknown in the option frameworks: {given}.{hint}")
-        chosen += [name, *known[name].goes_with]
+        chosen += [name, *known[name]]
     return tuple(chosen)
 
 

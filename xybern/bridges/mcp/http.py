@@ -1,18 +1,16 @@
 """Serving clients on streamable HTTP, in front of a server that speaks it too."""
 
 import asyncio
-import socket
 import threading
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
-import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from xybern.bridges import http
 from xybern.bridges.mcp import messages, streamable
 from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
@@ -20,18 +18,10 @@ from xybern.bridges.mcp.messages import Id, Message
 from xybern.bridges.mcp.oauth import SignIn
 from xybern.bridges.mcp.streamable import EVENT_STREAM, SESSION, Upstream
 from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
-from xybern.config import is_loopback
-from xybern.exceptions import ConfigError
 from xybern.gate.context import Origin, Session
 from xybern.model.record import sha256
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.text import say
-
-# Those of one connection, and those that each side's HTTP library writes for itself.
-_NOT_PASSED = frozenset(
-    b"connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding upgrade expect"
-    b" host content-length".split()
-)
 
 
 class App:
@@ -44,7 +34,7 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        if not _is_local(request.headers.get("origin", "http://localhost")):
+        if not http.is_from_this_machine(request.headers.get("origin")):
             await PlainTextResponse("Xybern: pages on other sites may not use this proxy", 403)(scope, receive, send)
         elif self.sign_in.handles(scope["path"]):
             await (await self.sign_in.answer(request))(scope, receive, send)
@@ -72,7 +62,7 @@ class Exchange:
     def __init__(self, app: App, channel: Channel, request: Request, send: Send) -> None:
         self._proxy, self._endpoint, self._channel = app.proxy, app.endpoint, channel
         self._request, self._send, self._sign_in = request, send, app.sign_in
-        self._headers = [(name, value) for name, value in request.headers.raw if name not in _NOT_PASSED]
+        self._headers = [(name, value) for name, value in request.headers.raw if name not in http.NOT_PASSED]
         self._loop = asyncio.get_running_loop()
         self._orders: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self._id: Id | None = None
@@ -227,27 +217,14 @@ class Exchange:
 
 
 def serve(app: App, host: str, port: int) -> None:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ConfigError(f"Port {port} of {host} cannot be listened on: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address = f"[{host}]" if ":" in host else host
-    say(f"xybern  governing {app.proxy.server} at http://{address}:{listener.getsockname()[1]}/mcp")
-    quiet: dict[str, Any] = {"log_level": "warning", "server_header": False, "date_header": False}
-    uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=1, **quiet)).run([listener])
-
-
-def _is_local(origin: str) -> bool:
-    try:
-        return is_loopback(urlsplit(origin).hostname or "")
-    except ValueError:
-        return False
+    listener, address = http.listen(host, port)
+    say(f"xybern  governing {app.proxy.server} at {address}/mcp")
+    http.server(app).run([listener])
 
 
 def _passed(response: httpx2.Response) -> list[tuple[bytes, bytes]]:
     headers = ((name.lower(), value) for name, value in response.headers.raw)
-    return [(name, value) for name, value in headers if name not in _NOT_PASSED and name != b"content-encoding"]
+    return [(name, value) for name, value in headers if name not in http.NOT_PASSED and name != b"content-encoding"]
 
 
 def _status_of(reply: Message | list[Message]) -> int:

@@ -24,8 +24,8 @@ class Launch(NamedTuple):
     environment: dict[str, str]
 
 
-def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = False) -> Launch:
-    """`variables` are the XYBERN_ settings to add. Raises unless the command's own interpreter will attach."""
+def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = False, gateway: bool = False) -> Launch:
+    """Add the XYBERN_ settings in `variables`. With no gateway, the command's own Python must be able to attach."""
     environment = {**os.environ, **variables}
     scripts = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
     environment["PATH"] = os.pathsep.join([*dict.fromkeys(scripts), environment.get("PATH", os.defpath)])
@@ -40,6 +40,8 @@ def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = 
         environment[config.FOUND_CHARTER_VARIABLE] = os.path.abspath(config.CHARTER_FILE)
 
     resolved = _resolved(command, environment["PATH"])
+    if gateway:
+        return Launch(resolved, environment)
     _confirm_attachment(_interpreter(resolved, environment["PATH"]), environment)
     return Launch(resolved, environment | {"XYBERN_RUN_COMMAND": "quiet" if quiet else "announce"})
 
@@ -71,6 +73,7 @@ def _interpreter(command: list[str], path: str) -> list[str]:
     raise ConfigError(
         f"{command[0]} is not a Python program, so it cannot be governed."
         " Put `xybern run` directly in front of the Python command, as in `uv run xybern run python app.py`."
+        " For another language, add --gateway."
     )
 
 

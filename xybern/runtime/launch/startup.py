@@ -28,7 +28,7 @@ def start(role: str | None) -> None:
     if role == "announce":
         say(connection.describe().summary())
     if role is not None:
-        terminal.offer()
+        terminal.offer(lambda: connection.gate().settings)
     _exit_on_uncaught_refusals()
 
 

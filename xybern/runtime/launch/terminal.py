@@ -5,13 +5,14 @@ import queue
 import select
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
+from xybern.config import Settings
 from xybern.decision import Decision
 from xybern.exceptions import XybernError
 from xybern.gate import listeners
 from xybern.model.admin import AdminApi
-from xybern.runtime import connection
 from xybern.runtime.backends import open_admin_api
 from xybern.util import forks
 from xybern.util.text import say, visible
@@ -22,11 +23,12 @@ _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 class _Asker:
     """One thread asks about one escalation at a time. Each can still be answered from anywhere else."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Callable[[], Settings]) -> None:
+        self._settings = settings
         self._waiting: queue.SimpleQueue[str] | None = None
 
     def notice(self, decision: Decision) -> None:
-        settings = connection.gate().settings
+        settings = self._settings()
         wanted = settings.base_url is None and settings.escalation_wait > 0 and settings.on_escalation is None
         if wanted and decision.verdict == "escalate" and decision.escalation_id:
             if self._waiting is None:
@@ -38,12 +40,12 @@ class _Asker:
         while id := waiting.get():
             with suppress(OSError, XybernError):  # it stays held
                 if os.tcgetpgrp(0) == os.getpgrp():  # reading from the background would stop the program
-                    _ask(open_admin_api(connection.gate().settings), id)
+                    _ask(open_admin_api(self._settings()), id)
 
 
-def offer() -> None:
+def offer(settings: Callable[[], Settings]) -> None:
     if os.name == "posix" and os.isatty(0) and os.isatty(2):
-        asker = _Asker()
+        asker = _Asker(settings)
         listeners.listeners.append(asker.notice)
         forks.in_child(
             lambda: listeners.listeners.remove(asker.notice) if asker.notice in listeners.listeners else None

@@ -1,0 +1,7 @@
+"""The gateway, which governs a program in any language at its calls to a model.
+
+upstreams   The providers that it forwards to, and the variables that point a program at it
+app         Forwarding one HTTP request
+start       The gate of its process
+child       `xybern run --gateway`
+"""

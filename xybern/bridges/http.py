@@ -1,0 +1,40 @@
+"""What the bridges that serve HTTP share."""
+
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from xybern.config import is_loopback
+from xybern.exceptions import ConfigError
+
+# These headers belong to one connection, or each side's HTTP library writes them for itself.
+NOT_PASSED = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding upgrade expect"
+    b" host content-length".split()
+)
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """Give the socket and its URL."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise ConfigError(f"Port {port} of {host} cannot be listened on: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"[{host}]" if ":" in host else host
+    return listener, f"http://{address}:{listener.getsockname()[1]}"
+
+
+def server(app: Any) -> uvicorn.Server:
+    quiet: dict[str, Any] = {"log_level": "warning", "server_header": False, "date_header": False}
+    return uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=1, **quiet))
+
+
+def is_from_this_machine(origin: str | None) -> bool:
+    """Only a browser names an origin."""
+    try:
+        return origin is None or is_loopback(urlsplit(origin).hostname or "")
+    except ValueError:
+        return False
