@@ -198,7 +198,7 @@ def test_an_approval_stored_under_a_keys_own_name_is_its_makers(team):
     with team.operator() as admin_api:
         principal = admin_api.keys()[-1].principal
         with admin_api.workspace.writing() as tx:
-            escalations.answer(tx, held, True, None, principal)
+            escalations.record_answer(tx, held, True, None, principal)
     assert approve(ana, held) == 409
     team.admin_api.remove_person(ana.name)
     assert team.admin_api.escalation(held).answers == []

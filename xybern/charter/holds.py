@@ -7,7 +7,6 @@ from xybern.charter.identity import digest
 from xybern.charter.reader import Reader
 from xybern.model.approvers import REQUESTER, Quorum, folded
 from xybern.model.evaluation import Hold
-from xybern.model.folders import FOLDER_ARGUMENTS
 
 _EVERY_ARGUMENT = {"args", "links", "emails"}
 
@@ -52,14 +51,12 @@ def _paths(condition: Node) -> Iterator[str]:
 
 
 def _paths_in_tests(tests: Node) -> Iterator[str]:
-    """A test reads other arguments through a `ref`, and `under` reads those that say where a path starts."""
+    """A test reads other arguments through a `ref`."""
     for item in tests.value if isinstance(tests.value, list) else ():
         yield from _paths_in_tests(item)
     for key, operand in tests.value.items() if isinstance(tests.value, dict) else ():
         if key == "ref" and isinstance(operand.value, str):
             yield operand.value.strip()
-        elif key == "under":
-            yield from (f"args.{name}" for name in FOLDER_ARGUMENTS)
         yield from _paths_in_tests(operand)
 
 

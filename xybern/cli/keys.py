@@ -73,7 +73,30 @@ def people() -> None:
 def invite(role: Role, **where: Any) -> None:
     """Print a link that lets one person join, within three days."""
     with chosen_admin_api(**where) as workspace:
-        path = workspace.invite(role)
+        _print_link(workspace.invite(role), where)
+
+
+@people.command()
+@click.argument("name")
+@database_options
+def reset(name: str, **where: Any) -> None:
+    """Print a link with which someone chooses a new password, within a day."""
+    with chosen_admin_api(**where, existing=True) as workspace:
+        _print_link(workspace.reset_password(name), where)
+
+
+@people.command()
+@click.argument("name")
+@click.argument("groups", metavar="GROUP...", nargs=-1)
+@database_options
+def group(name: str, groups: tuple[str, ...], **where: Any) -> None:
+    """Set the groups that someone is in, which a rule's `approvers` can name. Give none to clear them."""
+    with chosen_admin_api(**where, existing=True) as workspace:
+        workspace.set_groups(name, list(groups))
+    echo(f"{name} is now in {', '.join(groups) or 'no group'}.")
+
+
+def _print_link(path: str, where: dict[str, Any]) -> None:
     server = None if any(where.values()) else config.resolve({}).base_url
     click.echo((server or "") + path)
     if server is None:
@@ -101,8 +124,15 @@ def list_people(as_json: bool, **where: Any) -> None:
     if as_json:
         print_json(found)
         return
-    rows = ([member.name, member.role, local_time(member.joined)] for member in found)
-    print_table(["name", "role", "joined"], rows, empty="Nobody yet. `xybern people invite --role admin` makes a link.")
+    rows = (
+        [each.name, each.role, ", ".join(sorted({*each.groups, *each.claimed_groups})), local_time(each.joined)]
+        for each in found
+    )
+    print_table(
+        ["name", "role", "groups", "joined"],
+        rows,
+        empty="Nobody yet. `xybern people invite --role admin` makes a link.",
+    )
 
 
 @people.command()

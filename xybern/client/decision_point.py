@@ -23,6 +23,7 @@ from xybern.journal.delivery import catch_up
 from xybern.model.access import KEY_TAG_END
 from xybern.model.agents import Process
 from xybern.model.captions import without_caption
+from xybern.model.coverage import Coverage, coverage_of
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import EscalationStatus, WorkspaceState
 from xybern.model.evaluation import BuiltIn, Evaluation
@@ -186,6 +187,7 @@ class RemoteDecisionPoint:
         if self._settings.redact:
             body.reported = self._reported(request, context, evaluation, deadline)
             body.binding, body.context = self._signing.fingerprint(request.agent, request.binding.digest.encode()), {}
+            body.resource = self._signing.fingerprint(request.agent, request.binding.resource.encode())
         elif request.content is not None and request.encoded != bytes(request.content.arguments):
             body.arguments, body.nonce = request.arguments, os.urandom(16).hex()
         record = entry.record
@@ -218,6 +220,7 @@ class RemoteDecisionPoint:
             pin=request.pin,
             trace_id=request.trace_id,
             binding=request.binding.digest,
+            resource=request.binding.resource,
             context=request.binding.context,
             linked_session=request.linked_session,
         )
@@ -238,10 +241,17 @@ class RemoteDecisionPoint:
             *(evaluation.verdict, evaluation.rule, evaluation.reason),
             fingerprint=self._signing.fingerprint(request.agent, encoded),
             amounts={charge.counter: charge.amount for charge in evaluation.charges},
-            approvers=evaluation.approvers,
+            holds=evaluation.held_by if evaluation.verdict == "escalate" else (),
+            coverage=self._keyed_coverage(request, evaluation),
             expires=evaluation.expires,
             history=context.history,
         )
+
+    def _keyed_coverage(self, request: Request, evaluation: Evaluation) -> Coverage | None:
+        if evaluation.verdict != "escalate":
+            return None
+        coverage = coverage_of(request, evaluation)
+        return replace(coverage, digest=self._signing.fingerprint(request.agent, coverage.digest.encode()))
 
     def _may_fail_open(self, request: Request, evaluation: Evaluation) -> bool:
         """Allow only what the last known Charter allows outright, with no budget, counted grant or pin."""

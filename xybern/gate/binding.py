@@ -50,9 +50,9 @@ def bind(
         objects["unreadable arguments"] = unreadable_parts(arguments)
     described = plain(places)
     identities = [_identity(part) for parts in objects.values() for part in parts]
-    digest = sha256(encode([asker, described, identities]))
+    digest, resource = sha256(encode([asker, described, identities])), sha256(encode([described, identities]))
     described |= {name: _shown(parts) for name, parts in objects.items() if parts}
-    return Binding(digest, mask({name: value for name, value in described.items() if value is not None}))
+    return Binding(digest, mask({name: value for name, value in described.items() if value is not None}), resource)
 
 
 def _working_folder() -> str | None:

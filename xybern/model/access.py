@@ -78,3 +78,5 @@ class Member(Struct):
     name: str
     role: Role
     joined: datetime
+    groups: list[str] = []  # An admin gave these.
+    claimed_groups: list[str] = []  # Single sign-on gave these.

@@ -9,12 +9,15 @@ from xybern.decision import Decision
 from xybern.exceptions import XybernError
 from xybern.model.access import ApiKey, Member, NewKey, Role
 from xybern.model.agents import Agent, Process
+from xybern.model.approvers import Requirement
+from xybern.model.coverage import value_at
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Mode, Verdict
 from xybern.model.evidence import ExportPage, LedgerHead, Verification
 from xybern.model.replay import Draft, Replay
 
 Position = Annotated[int, Meta(ge=0, lt=1 << 53)]
+Lasts = Literal["session"] | float  # A standing approval lasts for its call's session, or for so many seconds.
 StopKind = Literal["session", "agent"]
 
 
@@ -55,11 +58,28 @@ class Escalation(Struct):
     approvers: int
     answers: list[Answer]
     context: dict[str, Any] = {}  # The approval is also bound to this folder, server or object.
+    requirement: Requirement = Requirement()
+    covers: list[str] | None = None  # A standing approval fixes these arguments, or all if empty. None allows none.
+    standing_id: str | None = None  # This standing approval answered it.
+    sessions: int = 1  # So many have made this same call.
 
     @property
     def subject(self) -> str:
         what = self.action if self.target is None else f"hand-off to {self.target}"
         return f"{what}, by {self.agent}" + (f" for {self.on_behalf_of}" if self.on_behalf_of else "")
+
+    @property
+    def coverage(self) -> str:
+        """Say in plain words which calls a standing approval of this one covers."""
+        user = f"for the user {self.user}" if self.user else "with no user named"
+        if not self.covers:
+            same = "with exactly these arguments"
+        else:
+            same = f"with the same {' and '.join(map(self._shown, self.covers))}, whatever its other arguments are"
+        return f"{self.subject}, {user}, {same}, and only in the same folder, on the same server and objects"
+
+    def _shown(self, path: str) -> str:
+        return path if self.arguments is None else f"{path} ({_on_one_line(value_at(self.arguments, path))})"
 
     def described(self) -> list[str]:
         """Give lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
@@ -70,10 +90,41 @@ class Escalation(Struct):
             "request": self.prompt,
             "user": self.user,
             "session": self.session,
+            "waiting": f"{self.sessions} sessions, of which one approval releases one" if self.sessions > 1 else None,
+            "needs": str(self.requirement) if self.requirement.groups else None,
             "approvals": f"{len(self.answers)} of {self.approvers}" if self.approvers > 1 else None,
             "expires": f"{self.expires.astimezone():%Y-%m-%d %H:%M}",
         }
         return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in rows.items() if text)]
+
+
+class StandingApproval(Struct):
+    id: str
+    escalation: Escalation  # It was given for this call, whose `coverage` says what else it covers.
+    by: str
+    session: str | None  # With None it covers every session.
+    created: datetime
+    expires: datetime
+    uses: int
+    in_force: bool
+
+
+class CallKind(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    """Held calls are alike if these are equal."""
+
+    agent: str
+    action: str
+    target: str | None
+    rule: str
+
+
+class Waiting(Struct, frozen=True, gc=False):
+    """This is as much of a pending call as an inbox needs to sort it."""
+
+    id: str
+    kind: CallKind
+    user: str | None  # It is in the form that names are compared in.
+    is_yours: bool  # An approval by whoever is asking would count.
 
 
 def _on_one_line(value: object) -> str:
@@ -136,14 +187,18 @@ class AdminApi(Protocol):
     def tail(self, query: LogQuery, position: Position | None) -> Tail:
         """Give what has arrived since `position`; with None, nothing but the current position."""
 
-    def pending(self) -> list[Escalation]: ...
+    def pending(self, mine: bool = False) -> list[Escalation]:
+        """Give the held calls, oldest first. With `mine`, give only those for which your approval would count."""
 
     def escalation(self, id: str) -> Escalation: ...
 
-    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation: ...
+    def answer(self, id: str, approved: bool, reason: str | None, lasts: Lasts | None = None) -> Escalation:
+        """With `lasts`, give a standing approval."""
+
+    def standing_approvals(self) -> list[StandingApproval]: ...
 
     def withdraw(self, id: str, reason: str | None) -> Escalation:
-        """Take back a call's approvals if they have not been spent. The call is then held again."""
+        """Take back a standing approval, or a call's approvals if they have not been spent."""
 
     def kill(self, session: str, reason: str | None) -> None: ...
 
@@ -201,5 +256,11 @@ class AdminApi(Protocol):
 
     def add_person(self, email: str, role: Role) -> None:
         """Let whoever the identity provider has verified at this address sign in."""
+
+    def set_groups(self, name: str, groups: list[str]) -> None:
+        """Replace the groups that admins have given this person. Those from single sign-on stay."""
+
+    def reset_password(self, name: str) -> str:
+        """Give the path, on the server, of a link with which this person chooses a new password."""
 
     def remove_person(self, name: str) -> None: ...

@@ -18,9 +18,17 @@ def agent_key(name: str) -> str:
     return name.strip().casefold().translate(_SEPARATORS)
 
 
+STANDING_PREFIX = "std"
+
+
 def action_key(name: str) -> str:
     """Normalise an action's name, ignoring case and treating space and `_` alike."""
     return name.strip().casefold().replace(" ", "_")
+
+
+def is_standing(id: str) -> bool:
+    """A call that a standing approval let through has that approval's id in place of an escalation's."""
+    return id.startswith(f"{STANDING_PREFIX}_")
 
 
 def random_id(prefix: str, length: int = 12) -> str:

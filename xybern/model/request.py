@@ -73,6 +73,7 @@ class Binding(Struct, frozen=True):
 
     digest: str = ""  # It covers the context, and the conversation or else the request.
     context: dict[str, Any] = {}  # The approver is shown this, and it is masked.
+    resource: str = ""  # This digest covers the context alone, since a standing approval outlasts a request.
 
 
 class Sender(Struct, frozen=True, gc=False):

@@ -87,7 +87,8 @@ ADMIN_ROUTES = (
     AdminRoute("pending", "GET", "/escalations", "approver", "Actions that are held for a person"),
     AdminRoute("escalation", "GET", "/escalations/{id}", "approver", "One escalation"),
     AdminRoute("answer", "POST", "/escalations/{id}/answer", "approver", "Approve or reject"),
-    AdminRoute("withdraw", "POST", "/escalations/{id}/withdraw", "approver", "Take back an unspent approval"),
+    AdminRoute("withdraw", "POST", "/escalations/{id}/withdraw", "approver", "Take back an approval"),
+    AdminRoute("standing_approvals", "GET", "/standing-approvals", "approver", "Standing approvals in force"),
     AdminRoute("kill", "POST", "/kill", "approver", "End a session"),
     AdminRoute("revoke", "POST", "/revoke", "admin", "Stop an agent everywhere"),
     AdminRoute("restore", "POST", "/restore", "admin", "Let a revoked agent or a killed session act again"),
@@ -110,5 +111,7 @@ ADMIN_ROUTES = (
     AdminRoute("people", "GET", "/people", "admin", "Who belongs to the workspace"),
     AdminRoute("invite", "POST", "/invitations", "admin", "Make the path of a link that lets one person join"),
     AdminRoute("add_person", "POST", "/people", "admin", "Add someone who signs in by OpenID Connect"),
+    AdminRoute("set_groups", "PUT", "/people/{name}/groups", "admin", "Set a person's groups"),
+    AdminRoute("reset_password", "POST", "/people/{name}/reset", "admin", "Make the path of a link to a new password"),
     AdminRoute("remove_person", "DELETE", "/people/{name}", "admin", "Remove a person, and revoke their keys"),
 )

@@ -9,6 +9,7 @@ from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import ApiKey, Forbidden, Role, Unauthenticated
 from xybern.model.admin import Conflict, NotFound
 from xybern.model.agents import Pin
+from xybern.model.coverage import Coverage
 from xybern.model.decision_point import EscalationStatus, Outdated, WorkspaceState
 from xybern.model.evaluation import DEFAULT_EXPIRY, Hold, Verdict
 from xybern.model.record import Line
@@ -102,6 +103,7 @@ class Reported(Struct, omit_defaults=True, forbid_unknown_fields=True):
     expires: Annotated[float, Meta(gt=0)] = DEFAULT_EXPIRY
     history: History | None = None  # The process read this. If it has changed, the server answers `outdated`.
     holds: Annotated[tuple[Hold, ...], Meta(max_length=1000)] = ()  # These replace `approvers`.
+    coverage: Coverage | None = None  # Its digest is keyed, like `fingerprint`.
 
 
 class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -127,6 +129,7 @@ class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pin: Pin | None = None
     trace_id: Name | None = None
     binding: Name | None = None  # An approval is spent only where this is equal. By default it is the session.
+    resource: Name | None = None  # A standing approval holds only where this is equal. By default it is `binding`.
     context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
     linked_session: Name | None = None  # The action shares this session's history too.
 

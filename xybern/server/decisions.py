@@ -159,7 +159,10 @@ class ServerStages:
         return (yield _Commit(self, request, context, evaluation, self.fingerprints(request, evaluation)))  # type: ignore[no-any-return]
 
     def fingerprints(self, request: Request, evaluation: Evaluation) -> Fingerprints | None:
-        return fingerprints(self.decider.workspace.secrets, request, evaluation)
+        reported = self.sent.reported
+        return fingerprints(
+            self.decider.workspace.secrets, request, evaluation, reported.coverage if reported else None
+        )
 
     def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
         assert sender.signature is not None
@@ -213,6 +216,7 @@ def _require_repeat(id: str, sender: Sender, recorded: Entry) -> None:
 def _as_reported(charter: Charter, request: Request, reported: Reported) -> Evaluation:
     """The verdict is the process's word. Which counters it touches, and their limits, are not."""
     holds = reported.holds or (Hold(reported.rule, quorums=(Quorum(reported.approvers),)),)
+    holds = holds if reported.verdict == "escalate" else ()
     reason = mask_text(reported.reason)
     evaluation = Evaluation(reported.verdict, reported.rule, reason, holds=holds, expires=reported.expires)
     if evaluation.verdict in ("block", "terminate"):

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from xybern.model.agents import Pin
+from xybern.model.coverage import Coverage, coverage_of
 from xybern.model.decided import Decided, Usage, entry_of
 from xybern.model.decision_point import Outdated, WorkspaceState
-from xybern.model.evaluation import BuiltIn, Evaluation
+from xybern.model.evaluation import BuiltIn, Evaluation, Hold
 from xybern.model.request import Binding, Context, Request
 from xybern.workspace.state import controls, escalations, history, pins
 from xybern.workspace.state.counters import Counter
@@ -16,10 +17,17 @@ from xybern.workspace.storage.secrets import Secrets
 from xybern.workspace.storage.transaction import Transaction
 
 
-def fingerprints(secrets: Secrets, request: Request, evaluation: Evaluation) -> Fingerprints | None:
+def fingerprints(
+    secrets: Secrets, request: Request, evaluation: Evaluation, reported: Coverage | None = None
+) -> Fingerprints | None:
     """These find a call's approval, if it can be held. Hashing large arguments is slow, so do it before locking."""
-    may_hold = request.enforced and (evaluation.may_hold or request.held is not None)
-    return escalations.fingerprints(secrets, request) if may_hold else None
+    if not request.enforced or not (evaluation.may_hold or request.held is not None):
+        return None
+    prints = escalations.fingerprints(secrets, request)
+    if evaluation.verdict != "escalate":
+        return prints
+    coverage = reported or coverage_of(request, evaluation)
+    return prints._replace(scope=escalations.scope_of(secrets, request, evaluation, coverage), paths=coverage.paths)
 
 
 def commit(
@@ -75,9 +83,10 @@ def _still_held(tx: Transaction, request: Request, evaluation: Evaluation) -> Ev
     if request.held is None or evaluation.verdict != "allow":
         return evaluation
     held = escalations.find(tx, request.held)
-    if held.rule == BuiltIn.TOOL_CHANGED:
+    if held.rule == BuiltIn.TOOL_CHANGED or held.standing_id:
         return evaluation
-    return replace(evaluation, verdict="escalate", rule=held.rule, reason=held.reason)
+    holds = tuple(Hold(held.rule, quorums=quorums) for quorums in held.requirement.rules)
+    return replace(evaluation, verdict="escalate", rule=held.rule, reason=held.reason, holds=holds)
 
 
 def _after_pin(tx: Transaction, request: Request, pin: Pin, evaluation: Evaluation) -> tuple[str | None, Evaluation]:
@@ -97,5 +106,5 @@ def _after_asking(tx: Transaction, request: Request, hold: Evaluation, prints: F
     found = escalations.ask(tx, request, hold, prints)
     if found.status == "pending":
         return found.id, hold
-    reason = escalations.describe_answers(escalations.answers(tx, found.id))
+    reason = found.reason or escalations.describe_answers(escalations.answers(tx, found.id))
     return found.id, replace(hold, verdict="allow" if found.status == "spent" else "block", reason=reason)

@@ -89,12 +89,14 @@ def _drop_escalation(tx: Transaction, id: str, cutoff: int) -> None:
     """A rejection holds for as long as any session that asked. Answers stay, as the ledger is checked against them."""
     key = tx.workspace, id
     [(status, expires)] = tx.sql.rows("SELECT status, expires FROM escalations WHERE workspace = ? AND id = ?", *key)
-    if expires >= cutoff:
+    standing = "SELECT 1 FROM standing_approvals WHERE workspace = ? AND escalation = ? AND expires >= ?"
+    if expires >= cutoff or tx.sql.row(standing, *key, cutoff):
         return
     askers = "SELECT session FROM askers WHERE workspace = ? AND escalation = ?"
     if status != "rejected" or all(_is_over(tx, "session", asker, cutoff) for (asker,) in tx.sql.rows(askers, *key)):
-        for table, column in ("askers", "escalation"), ("notices", "escalation"), ("escalations", "id"):
-            tx.sql.run(f"DELETE FROM {table} WHERE workspace = ? AND {column} = ?", *key)
+        for table in "askers", "notices", "standing_approvals":
+            tx.sql.run(f"DELETE FROM {table} WHERE workspace = ? AND escalation = ?", *key)
+        tx.sql.run("DELETE FROM escalations WHERE workspace = ? AND id = ?", *key)
 
 
 def _drop_stop(tx: Transaction, session: str, cutoff: int) -> None:

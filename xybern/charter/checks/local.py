@@ -20,7 +20,6 @@ from xybern.util.globs import is_glob
 
 LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
-_FOLDER_ARGUMENTS = ("directory", "folder", "cwd", "workdir", "working_directory", "dir_path")
 _NAME_ARGUMENTS = ("filename", "file_name")
 
 _MAX_OCCURRENCES = 1000

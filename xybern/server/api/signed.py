@@ -101,7 +101,7 @@ def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
         linked_session=body.linked_session,
         pin=body.pin and _masked(body.pin),
         trace_id=body.trace_id,
-        binding=Binding(binding, _masked_context(body.context)),
+        binding=Binding(binding, _masked_context(body.context), body.resource or body.binding or ""),
         held=body.held,
         sender=Sender(key, signature, "client" if body.reported else None),
     )

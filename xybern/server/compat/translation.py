@@ -89,7 +89,10 @@ class UnsignedStages(ServerStages):
 
     def fingerprints(self, request: Request, evaluation: Evaluation) -> Fingerprints | None:
         """Only masked arguments are left of a held call, so it is known by its escalation's own fingerprint."""
-        return (self._held_call,) * 2 if self._held_call else super().fingerprints(request, evaluation)
+        if self._held_call:
+            return Fingerprints(self._held_call, self._held_call)
+        prints = super().fingerprints(request, evaluation)
+        return prints and prints._replace(scope=None)  # This client may cut arguments short, so no approval stands.
 
     def check_sender(self, tx: Transaction, keyring: Keyring, sender: Sender) -> None:
         request = self.sent.request

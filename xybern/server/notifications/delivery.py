@@ -87,7 +87,8 @@ def _next(server_state: ServerState, workspace: Workspace, id: str) -> tuple[Not
                 destination = webhook_queue.find(tx, id)
             except NotFound:
                 return None
-        if held.status == "pending":
+        groups = destination.address.groups
+        if held.status == "pending" and not (groups and held.requirement.groups.isdisjoint(groups)):
             return (
                 notice,
                 destination,

@@ -49,9 +49,12 @@ def of_escalation(held: Escalation, workspace: str, dashboard: str) -> Message:
     link = f"{dashboard}/inbox/{held.id}"
     shown = ("id", "agent", "action", "target", "on_behalf_of", "rule", "reason", "approvers", "expires")
     data = {name: getattr(held, name) for name in shown} | {"workspace": workspace, "url": link}
+    data["groups"] = sorted(held.requirement.groups)
     deed = f"call {held.action}" if held.target is None else f"hand work to {held.target}"
     lender = f", for {held.on_behalf_of}" if held.on_behalf_of else ""
     lines = [f"{held.agent} is waiting to {deed}{lender}", f"Held in {workspace}: {held.reason}"]
+    if held.requirement.groups:
+        lines.append(f"It needs {held.requirement}")
     event = {"type": "escalation.opened", "timestamp": held.created, "data": data}
     return Message(f"msg_{held.id}", event, lines, link, "Review it in Xybern")
 

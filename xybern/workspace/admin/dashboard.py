@@ -1,9 +1,12 @@
 """Only the dashboard uses this part of the admin API, and it knows a workspace in no other way."""
 
+from collections.abc import Sequence
+
 from xybern.charter.applied import compiled
 from xybern.decision import Decision
 from xybern.exceptions import ConfigError
-from xybern.model.access import Role
+from xybern.model.access import Forbidden, Role
+from xybern.model.admin import Conflict, Escalation, Waiting
 from xybern.model.decision_point import WorkspaceState
 from xybern.model.record import Entry
 from xybern.model.reports import DestinationKind
@@ -11,12 +14,14 @@ from xybern.workspace.admin.general import WorkspaceAdmin, reads
 from xybern.workspace.directory import people
 from xybern.workspace.ledger import records, rollups, search
 from xybern.workspace.simulation import charter_tests
-from xybern.workspace.state import controls, escalations, usage, webhook_queue
+from xybern.workspace.state import controls, escalations, inbox, standing, usage, webhook_queue
 
 _MAX_DESTINATIONS = 20  # Each is written to while a decision waits.
 
 
 class DashboardAdmin(WorkspaceAdmin):
+    on_server = True
+
     prompt = reads(records.prompt_of)
     id_back = reads(search.id_back)
     search = reads(search.within)
@@ -25,11 +30,26 @@ class DashboardAdmin(WorkspaceAdmin):
     totals = reads(rollups.totals)
     has_escalation = reads(escalations.exists)
     pending_ids = reads(escalations.pending_ids)
+    crowds = reads(inbox.crowds)
+    standing_approval = reads(standing.find)
     lately_answered = reads(escalations.lately_answered)
     destinations = reads(webhook_queue.listing)
     destination = reads(webhook_queue.find)
     waiting_notices = reads(webhook_queue.waiting)
     test_charter = staticmethod(charter_tests.run_tests)
+
+    def waiting(self) -> list[Waiting]:
+        with self.workspace.reading() as tx:
+            return inbox.waiting(tx, self.answerer)
+
+    def objection(self, held: Escalation, approved: bool) -> str | None:
+        """Say why this answer would not be taken from this person, if it would not."""
+        try:
+            with self.workspace.reading() as tx:
+                escalations.require_answerable(tx, held, approved, self.answerer)
+        except (Conflict, Forbidden) as objection:
+            return str(objection)
+        return None
 
     def state(self) -> WorkspaceState:
         with self.workspace.reading() as tx:
@@ -58,11 +78,14 @@ class DashboardAdmin(WorkspaceAdmin):
         with self.workspace.writing() as tx:
             people.set_role(tx, name, role, self.person)
 
-    def add_destination(self, kind: DestinationKind, url: str, secret: str | None, dashboard: str) -> None:
+    def add_destination(
+        self, kind: DestinationKind, url: str, secret: str | None, dashboard: str, groups: Sequence[str] = ()
+    ) -> None:
         with self.workspace.writing() as tx:
             if len(webhook_queue.listing(tx)) >= _MAX_DESTINATIONS:
                 raise ConfigError(f"A workspace can have at most {_MAX_DESTINATIONS} destinations")
-            webhook_queue.add(tx, kind, webhook_queue.Address(url, secret, dashboard), self.person)
+            address = webhook_queue.Address(url, secret, dashboard, tuple(sorted(people.group_names(groups))))
+            webhook_queue.add(tx, kind, address, self.person)
 
     def remove_destination(self, id: str) -> None:
         with self.workspace.writing() as tx:

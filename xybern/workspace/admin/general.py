@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
+from xybern.exceptions import ConfigError
 from xybern.model.access import ApiKey, NewKey, Role
-from xybern.model.admin import CharterVersion, Conflict, Escalation, Status, StopKind
+from xybern.model.admin import CharterVersion, Conflict, Escalation, Lasts, Status, StopKind
 from xybern.model.evaluation import Mode
 from xybern.model.replay import Draft, Progress, Replay
 from xybern.values.masking import mask_text
 from xybern.workspace.admin.ledger import LedgerAdmin
-from xybern.workspace.directory import agents, api_keys, identities, people, processes
+from xybern.workspace.directory import agents, api_keys, identities, passwords, people, processes
 from xybern.workspace.ledger import records, tree
-from xybern.workspace.state import controls, escalations, withdrawals
+from xybern.workspace.state import controls, escalations, inbox, standing, withdrawals
+from xybern.workspace.state.groups import Answerer
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
@@ -32,12 +34,14 @@ def reads(query: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatena
 class WorkspaceAdmin(LedgerAdmin):
     """`person` is who the ledger says made each change, and `key` is the API key that they use, if any."""
 
+    on_server = False
+
     agents = reads(agents.listing)
     keys = reads(api_keys.listing)
     people = reads(people.listing)
     log = reads(records.decisions)
     tail = reads(records.tail)
-    pending = reads(escalations.pending)
+    standing_approvals = reads(standing.listing)
     escalation = reads(escalations.find)
     charter_text = reads(controls.charter_text)
     charter_history = reads(controls.charter_history)
@@ -47,6 +51,16 @@ class WorkspaceAdmin(LedgerAdmin):
         self.person = person
         self.key = key
         self.progress: Progress | None = None  # `learn`, `replay` and `verify_ledger` report to this.
+
+    @property
+    def answerer(self) -> Answerer:
+        return Answerer(self.key.maker if self.key else self.person, self.on_server)
+
+    def pending(self, mine: bool = False) -> list[Escalation]:
+        with self.workspace.reading() as tx:
+            return [
+                escalations.find(tx, call.id) for call in inbox.waiting(tx, self.answerer) if call.is_yours or not mine
+            ]
 
     def status(self) -> Status:
         with self.workspace.reading() as tx:
@@ -69,14 +83,21 @@ class WorkspaceAdmin(LedgerAdmin):
         with self.workspace.writing() as tx:
             controls.set_edge(tx, allowed, self.person)
 
-    def answer(self, id: str, approved: bool, reason: str | None) -> Escalation:
+    def answer(self, id: str, approved: bool, reason: str | None, lasts: Lasts | None = None) -> Escalation:
+        if lasts is not None and not approved:
+            raise ConfigError("Only an approval can last. A rejection holds for the sessions that asked")
+        reason = reason and mask_text(reason)
         with self.workspace.writing() as tx:
-            by, earlier = self.key.maker if self.key else self.person, {a.by for a in escalations.answers(tx, id)}
+            by, earlier = self.answerer.name, {a.by for a in escalations.answers(tx, id)}
             their_keys = (key.principal for key in api_keys.listing(tx) if key.maker == by)
             if approved and not earlier.isdisjoint(their_keys):
                 raise Conflict(f"{by} has already approved {id}, and it needs different people")
-            escalation = escalations.answer(tx, id, approved, reason and mask_text(reason), by)
-            tx.entries[-1].record.sender = self.key.principal if self.key else None
+            if lasts is None:
+                escalation = escalations.answer(tx, id, approved, reason, self.answerer)
+            else:
+                escalation = standing.grant(tx, id, lasts, reason, self.answerer)
+            for entry in tx.entries:
+                entry.record.sender = self.key.principal if self.key else None
             return escalation
 
     def withdraw(self, id: str, reason: str | None) -> Escalation:
@@ -124,6 +145,15 @@ class WorkspaceAdmin(LedgerAdmin):
     def add_person(self, email: str, role: Role) -> None:
         with self.workspace.writing() as tx:
             identities.add(tx, email, role, self.person)
+
+    def set_groups(self, name: str, groups: list[str]) -> None:
+        with self.workspace.writing() as tx:
+            people.require_known(tx, name, self.answerer)
+            people.set_groups(tx, name, people.group_names(groups), "admin", self.person)
+
+    def reset_password(self, name: str) -> str:
+        with self.workspace.writing() as tx:
+            return passwords.offer_reset(tx, self.workspace.name, name, self.answerer)
 
     def remove_person(self, name: str) -> None:
         with self.workspace.writing() as tx:

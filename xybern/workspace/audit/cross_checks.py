@@ -9,7 +9,7 @@ from xybern.model.names import agent_key
 from xybern.model.record import Record, sha256
 from xybern.values.masking import MASK, mask
 from xybern.workspace.ledger import rollups
-from xybern.workspace.storage.store import Row
+from xybern.workspace.storage.store import Row, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
 _STOPS = {"agent.revoke": True, "session.kill": True, "agent.restore": False, "session.restore": False}
@@ -42,6 +42,7 @@ class CrossChecks:
         self._charters: list[Row] = []
         self._stops: dict[Row, set[str]] = {}  # This has the termination scopes of each stop.
         self._answers: dict[tuple[str, str | None], int] = {}
+        self._standing: dict[str, object] = {}  # This says when each expires.
         self._tallies = 0
 
     def follow(self, change: Record, content: bytes | None) -> None:
@@ -60,6 +61,8 @@ class CrossChecks:
                 self._stops.pop(stop, None)
         elif action in _ANSWERS:
             self._answers[target, mask(change.user)] = hash((_ANSWERS[action], mask(detail_of(content).get("reason"))))
+        elif action in ("standing.grant", "standing.withdraw"):
+            self._standing[target] = detail_of(content).get("expires")
         elif action == "escalation.withdraw":
             self._answers.pop((target, mask(detail_of(content).get("approver"))), None)
 
@@ -83,6 +86,12 @@ class CrossChecks:
             "list of killed sessions and revoked agents": self._stops == stops,
             "list of answers to held actions": self._answers
             == {(id, mask(by)): hash((approved, mask(reason))) for id, by, approved, reason in self._rows(answers)},
+            "list of standing approvals": all(
+                self._standing.get(id) == to_datetime(expires).isoformat()
+                for id, expires in self._rows(
+                    "SELECT id, expires FROM standing_approvals WHERE workspace = ? AND expires > 0"
+                )
+            ),
             "count of decisions": self._tallies == _sum(rollups.stored(self._tx)),
         }
         for what, agrees in agree.items():

@@ -7,7 +7,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.admin import Conflict
 from xybern.model.evaluation import Verdict
 from xybern.model.evidence import ERASE, EXPIRE, retention_in_words
-from xybern.model.names import action_key, agent_key, first_id_at, time_of
+from xybern.model.names import action_key, agent_key, first_id_at, is_standing, time_of
 from xybern.model.record import Record, admin_entry, read_record
 from xybern.protocol.wire import MAX_SKEW
 from xybern.workspace.ledger import records, tree
@@ -100,7 +100,7 @@ def _clear(tx: Transaction, ids: list[str]) -> int:
 
 def _same_call(tx: Transaction, record: Record) -> list[str]:
     """A held call is recorded each time that it is asked, with the same arguments."""
-    if record.escalation_id is None:
+    if record.escalation_id is None or is_standing(record.escalation_id):
         return [record.id]
     find = "SELECT decision FROM escalations WHERE workspace = ? AND id = ?"
     opening = tx.sql.value(find, tx.workspace, record.escalation_id)  # This is None once it has been pruned.

@@ -5,73 +5,138 @@ from typing import NamedTuple
 
 import msgspec
 
-from xybern.model.admin import Answer, Conflict, Escalation, NotFound
+from xybern.model.access import Forbidden
+from xybern.model.admin import Answer, CallKind, Conflict, Escalation, NotFound
+from xybern.model.approvers import Approver, Quorum, Requirement, folded
 from xybern.model.captions import without_caption
+from xybern.model.coverage import Coverage
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Evaluation
 from xybern.model.names import action_key, agent_key, random_id
-from xybern.model.record import admin_entry
+from xybern.model.record import admin_entry, to_json
 from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace.ledger import records
-from xybern.workspace.state import webhook_queue
+from xybern.workspace.state import groups, webhook_queue
+from xybern.workspace.state.groups import Answerer
 from xybern.workspace.storage.secrets import Secrets
 from xybern.workspace.storage.store import to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
 # Expiry is never written down, so nothing has to be running when it comes.
 _STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
+_SAME_CALL = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
+_OPENED_WITH = (
+    "workspace, id, fingerprint, status, decision, approvers, expires, context,"
+    " requirement, kind, requester, opener, scope, paths"
+)
 
 
-Fingerprints = tuple[bytes, bytes]
+class Fingerprints(NamedTuple):
+    own: bytes
+    unbound: bytes  # An escalation has this one if version 1 stored it.
+    scope: bytes | None = None  # The calls that one standing approval covers share this.
+    paths: tuple[str, ...] = ()  # These arguments are in the scope.
 
 
 class Lookup(NamedTuple):
     id: str
     status: EscalationStatus  # It is pending, rejected, or spent by this very call.
+    reason: str | None = None  # A standing approval gives one.
 
 
 def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Fingerprints) -> Lookup:
-    """Spend the answer to this exact call, or else join its pending escalation, or else open one."""
-    same_call = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
+    """Find the answer to this exact call and spend it, or use a standing approval, or join or open a question."""
+    call = tx.workspace, prints.own, prints.unbound
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
     )
-    if id := tx.sql.value(same_call + this_session, tx.workspace, *prints, "rejected", request.session):
+    if id := tx.sql.value(_SAME_CALL + this_session, *call, "rejected", request.session):
         return Lookup(id, "rejected")
 
-    still_good = same_call + " AND expires > ? AND approvers >= ? ORDER BY expires"
-    if id := tx.sql.value(still_good, tx.workspace, *prints, "approved", tx.now, evaluation.approvers):
+    still_good = (
+        _SAME_CALL + " AND expires > ? AND approvers >= ? AND requirement = ? AND standing IS NULL ORDER BY expires"
+    )
+    requirement = evaluation.requirement
+    needs = requirement.missing(), to_json(requirement).decode() if requirement.groups else ""
+    if id := tx.sql.value(still_good, *call, "approved", tx.now, *needs):
         _set_status(tx, id, "spent")
         return Lookup(id, "spent")
 
-    id = tx.sql.value(still_good, tx.workspace, *prints, "pending", tx.now, evaluation.approvers)
+    scope = prints.scope if all(hold.identity for hold in evaluation.held_by) else None
+    if scope and (covered := _use_standing(tx, request, prints)):
+        return covered
+
+    id = tx.sql.value(still_good, *call, "pending", tx.now, *needs)
     if id is None:
         id, expires = random_id("esc", 10), tx.now + int(min(evaluation.expires, 1e9) * 1e6)
-        row = (tx.workspace, id, prints[0], "pending", request.id, evaluation.approvers, expires)
-        tx.sql.insert("escalations", [(*row, encode(request.binding.context))])
+        kind = CallKind(request.agent, request.action, request.target, evaluation.rule)
+        row = (
+            *(tx.workspace, id, prints.own, "pending", request.id, needs[0], expires, encode(request.binding.context)),
+            *(needs[1], to_json(kind).decode(), request.user and folded(request.user), request.own_session),
+            *(scope, to_json(prints.paths).decode() if scope else None),
+        )
+        tx.sql.insert(f"escalations ({_OPENED_WITH})", [row])
         webhook_queue.enqueue(tx, id)
     tx.sql.insert("askers", [(tx.workspace, id, request.session, request.termination_scope)], "ON CONFLICT DO NOTHING")
     return Lookup(id, "pending")
 
 
-def answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str) -> Escalation:
-    """One rejection is final. Approval takes as many different people as the rule asks for."""
-    escalation = find(tx, id)
-    if escalation.status != "pending":
-        raise Conflict(f"{id} is no longer pending: {summary(escalation)}")
-    if approved and any(earlier.by == by for earlier in escalation.answers):
-        raise Conflict(f"{by} has already approved {id}; it needs {escalation.approvers} different people")
-    tx.sql.run("DELETE FROM answers WHERE workspace = ? AND escalation = ? AND person = ?", tx.workspace, id, by)
-    tx.sql.insert("answers", [(tx.workspace, id, by, int(approved), reason, tx.now)])
+def _use_standing(tx: Transaction, request: Request, prints: Fingerprints) -> Lookup | None:
+    """Calls that were waiting when it was given run under it too, so nothing is left to spend once it ends."""
+    find = "SELECT id, person FROM standing_approvals WHERE workspace = ? AND scope = ? AND expires > ?"
+    row = tx.sql.row(find + " AND opener IN ('', ?)", tx.workspace, prints.scope, tx.now, request.own_session)
+    if row is None:
+        return None
+    id, person = row
+    tx.sql.run("UPDATE standing_approvals SET uses = uses + 1 WHERE workspace = ? AND id = ?", tx.workspace, id)
+    waited = tx.sql.value(_SAME_CALL + " AND standing = ?", tx.workspace, prints.own, prints.unbound, "approved", id)
+    if waited:
+        _set_status(tx, waited, "spent")
+    return Lookup(waited or id, "spent", f"Approved by {person}, under the standing approval {id}")
+
+
+def answer(tx: Transaction, id: str, approved: bool, reason: str | None, who: Answerer) -> Escalation:
+    """One rejection is final. Approval takes as many different people as the rules ask for, from their groups."""
+    held = find(tx, id)
+    person = require_answerable(tx, held, approved, who)
+    record_answer(tx, id, approved, reason, who.name)
     if not approved:
         _set_status(tx, id, "rejected")
-    elif len(escalation.answers) + 1 >= escalation.approvers:
+    elif not held.requirement.missing([*_approvers_so_far(tx, held, who), person]):
         _set_status(tx, id, "approved")
-    tx.entries.append(
-        admin_entry("escalation.approve" if approved else "escalation.reject", id, by, {"reason": reason})
-    )
     return find(tx, id)
+
+
+def require_answerable(tx: Transaction, held: Escalation, approved: bool, who: Answerer) -> Approver:
+    """Whoever a call is made for may always reject it."""
+    if held.status != "pending":
+        raise Conflict(f"{held.id} is no longer pending: {summary(held)}")
+    person = groups.approver(tx, who, held.user)
+    if not held.requirement.admits(person):
+        if not person.is_requester:
+            raise Forbidden(
+                f"{held.id} needs {held.requirement}, and {who.name} is not among them."
+                " An admin sets groups with `xybern people group`"
+            )
+        if approved:
+            raise Forbidden(f"{held.id} is made for {who.name}, so someone else must approve it")
+    if approved and any(earlier.by == who.name for earlier in held.answers):
+        raise Conflict(f"{who.name} has already approved {held.id}; it needs {held.approvers} different people")
+    if approved and not held.requirement.is_helped_by(person, _approvers_so_far(tx, held, who)):
+        raise Conflict(f"{held.id} needs {held.requirement}, and has all the approvals that {who.name} could give")
+    return person
+
+
+def _approvers_so_far(tx: Transaction, held: Escalation, who: Answerer) -> list[Approver]:
+    return [groups.approver(tx, who._replace(name=earlier.by), held.user) for earlier in held.answers]
+
+
+def record_answer(tx: Transaction, id: str, approved: bool, reason: str | None, by: str) -> None:
+    tx.sql.run("DELETE FROM answers WHERE workspace = ? AND escalation = ? AND person = ?", tx.workspace, id, by)
+    tx.sql.insert("answers", [(tx.workspace, id, by, int(approved), reason, tx.now)])
+    change = "escalation.approve" if approved else "escalation.reject"
+    tx.entries.append(admin_entry(change, id, by, {"reason": reason}))
 
 
 def cancel(
@@ -81,21 +146,34 @@ def cancel(
     asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
     ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, termination_scope)]
     is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
-    for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if agent else ():
-        held = find(tx, id)
-        if agent_key(agent or "") in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}:
-            ids.append(held.id)
+    end_standing = "UPDATE standing_approvals SET expires = 0 WHERE workspace = ? AND {} = ?"
+    tx.sql.run(end_standing.format("session"), tx.workspace, session)
+    if agent:
+        ids += [id for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if _involves(find(tx, id), agent)]
+        in_force = "SELECT id, escalation FROM standing_approvals WHERE workspace = ? AND expires > ?"
+        for id, given_for in tx.sql.rows(in_force, tx.workspace, tx.now):
+            if _involves(find(tx, given_for), agent):
+                tx.sql.run(end_standing.format("id"), tx.workspace, id)
     over = {id for id, status in resolved(tx, ids).items() if status != "approved"}
     for id in set(ids) - over:
         _set_status(tx, id, "cancelled")
 
 
+def _involves(held: Escalation, agent: str) -> bool:
+    return agent_key(agent) in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}
+
+
+def read_requirement(stored: str, approvers: int) -> Requirement:
+    return msgspec.json.decode(stored, type=Requirement) if stored else Requirement(((Quorum(approvers),),))
+
+
 def find(tx: Transaction, id: str) -> Escalation:
-    columns = f"{_STATUS}, decision, approvers, expires, context"
-    row = tx.sql.row(f"SELECT {columns} FROM escalations WHERE workspace = ? AND id = ?", tx.now, tx.workspace, id)
+    sessions = "SELECT count(*) FROM askers WHERE workspace = e.workspace AND escalation = e.id"
+    columns = f"{_STATUS}, decision, approvers, expires, context, requirement, paths, standing, ({sessions})"
+    row = tx.sql.row(f"SELECT {columns} FROM escalations e WHERE workspace = ? AND id = ?", tx.now, tx.workspace, id)
     if row is None:
         raise NotFound(f"There is no escalation {id}. `xybern approvals list` shows those that are pending.")
-    status, decision_id, approvers, expires, context = row
+    status, decision_id, approvers, expires, context, requirement, paths, standing_id, asked_by = row
     entry = records.find(tx, decision_id)
     decision = entry.decision()
     return Escalation(
@@ -118,6 +196,10 @@ def find(tx: Transaction, id: str) -> Escalation:
         approvers=approvers,
         answers=answers(tx, id),
         context=msgspec.json.decode(context or b"{}"),
+        requirement=read_requirement(requirement, approvers),
+        covers=msgspec.json.decode(paths) if paths and approvers == 1 else None,
+        standing_id=standing_id,
+        sessions=asked_by,
     )
 
 
@@ -132,10 +214,6 @@ def pending_ids(tx: Transaction) -> list[str]:
         "SELECT id FROM escalations WHERE workspace = ? AND status = 'pending' AND expires > ? ORDER BY decision"
     )
     return [id for (id,) in tx.sql.rows(statement, tx.workspace, tx.now)]
-
-
-def pending(tx: Transaction) -> list[Escalation]:
-    return [find(tx, id) for id in pending_ids(tx)]
 
 
 def exists(tx: Transaction, id: str) -> bool:
@@ -175,10 +253,19 @@ def _set_status(tx: Transaction, id: str, status: EscalationStatus) -> None:
 
 
 def fingerprints(secrets: Secrets, request: Request) -> Fingerprints:
-    """Give the call's fingerprint, and the one without a binding that version 1 stored."""
-    names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
-    call = [names, request.user, action_key(request.action)]
+    call = _who_and_what(request)
     unbound = secrets.fingerprint(encode([*call, request.arguments]))
     approved = without_caption(request.action, request.arguments)
     own = unbound if approved is request.arguments else secrets.fingerprint(encode([*call, approved]))
-    return secrets.fingerprint(own + request.binding.digest.encode()), unbound
+    return Fingerprints(secrets.fingerprint(own + request.binding.digest.encode()), unbound)
+
+
+def scope_of(secrets: Secrets, request: Request, evaluation: Evaluation, coverage: Coverage) -> bytes:
+    rules, binding = sorted(hold.identity for hold in evaluation.held_by), request.binding
+    same = [*_who_and_what(request), rules, binding.resource, coverage.paths, coverage.digest]
+    return secrets.fingerprint(encode([same, binding.context]))
+
+
+def _who_and_what(request: Request) -> list[object]:
+    names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
+    return [names, request.user, action_key(request.action)]

@@ -21,6 +21,7 @@ class Address(NamedTuple):
     url: str
     secret: str | None  # This signs a webhook's messages.
     dashboard: str  # Links use this if there is no public URL. The admin reached the server there.
+    groups: tuple[str, ...] = ()  # It hears only of the calls that name one of these, or of all if there are none.
 
 
 class Destination(NamedTuple):

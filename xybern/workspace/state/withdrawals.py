@@ -1,36 +1,66 @@
-"""An approval can be withdrawn until it is spent. The call is then held again, for whoever answers next."""
+"""Taking back standing approvals, and approvals that have not been spent. The call is then held again."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from xybern.model.admin import Conflict, Escalation
+from xybern.model.names import is_standing
 from xybern.model.record import admin_entry
-from xybern.workspace.state import escalations
+from xybern.workspace.state import escalations, standing
 from xybern.workspace.storage.transaction import Transaction
 
 
 def withdraw(tx: Transaction, id: str, reason: str | None, by: str) -> Escalation:
-    """Take back every approval of one call. Any approver may, as any of them could have rejected it."""
+    """Take back a standing approval, or every approval of one call. Any approver may, since it lets nothing run."""
+    if is_standing(id):
+        approval = standing.find(tx, id)
+        if not approval.in_force:
+            raise Conflict(f"{id} has already ended")
+        _end(tx, id, reason, by)
+        return escalations.find(tx, approval.escalation.id)
     escalation = escalations.find(tx, id)
-    if escalation.status == "spent":
+    if escalation.standing_id and standing.find(tx, escalation.standing_id).in_force:
+        _end(tx, escalation.standing_id, reason, by)
+    elif escalation.status == "spent":
         raise Conflict(f"It is too late: the approval of {id} has been spent, and the call was released")
-    if escalation.status not in ("pending", "approved") or not escalation.answers:
+    elif escalation.status not in ("pending", "approved") or not escalation.answers:
         raise Conflict(f"{id} has no approval to withdraw: it is {escalation.status}")
-    for answer in escalation.answers:
-        _take_back(tx, id, answer.by, reason, by)
+    else:
+        for answer in escalation.answers:
+            _take_back(tx, id, answer.by, reason, by)
     return escalations.find(tx, id)
 
 
-def withdraw_all_of(tx: Transaction, approvers: Collection[str], by: str) -> None:
+def withdraw_all_of(
+    tx: Transaction, approvers: Collection[str], by: str, only: Callable[[Escalation], bool] = lambda held: True
+) -> None:
+    reason = "They may no longer approve"
+    for approval in standing.listing(tx):
+        if approval.by in approvers and only(approval.escalation):
+            _end(tx, approval.id, reason, by)
+    for id, approver in _unspent(tx):
+        if approver in approvers and only(escalations.find(tx, id)):
+            _take_back(tx, id, approver, reason, by)
+
+
+def _unspent(tx: Transaction, standing_id: str | None = None) -> list[tuple[str, str]]:
+    """Give each approval's escalation and approver."""
     find = (
-        "SELECT e.id, a.person FROM escalations e JOIN answers a ON a.workspace = e.workspace AND a.escalation = e.id"
+        "SELECT e.id, a.person, e.standing FROM escalations e"
+        " JOIN answers a ON a.workspace = e.workspace AND a.escalation = e.id"
         " WHERE e.workspace = ? AND e.status IN ('pending', 'approved') AND e.expires > ?"
     )
-    for id, approver in tx.sql.rows(find, tx.workspace, tx.now):
-        if approver in approvers:
-            _take_back(tx, id, approver, "They may no longer approve", by)
+    return [(id, person) for id, person, via in tx.sql.rows(find, tx.workspace, tx.now) if standing_id in (None, via)]
+
+
+def _end(tx: Transaction, standing_id: str, reason: str | None, by: str) -> None:
+    tx.sql.run("UPDATE standing_approvals SET expires = 0 WHERE workspace = ? AND id = ?", tx.workspace, standing_id)
+    tx.entries.append(admin_entry("standing.withdraw", standing_id, by, {"reason": reason}))
+    for id, approver in _unspent(tx, standing_id):
+        _take_back(tx, id, approver, reason, by)
 
 
 def _take_back(tx: Transaction, id: str, approver: str, reason: str | None, by: str) -> None:
     tx.sql.run("DELETE FROM answers WHERE workspace = ? AND escalation = ? AND person = ?", tx.workspace, id, approver)
-    tx.sql.run("UPDATE escalations SET status = 'pending' WHERE workspace = ? AND id = ?", tx.workspace, id)
+    reopen = "UPDATE escalations SET status = 'pending', standing = NULL WHERE workspace = ? AND id = ?"
+    tx.sql.run(reopen, tx.workspace, id)
     tx.entries.append(admin_entry("escalation.withdraw", id, by, {"approver": approver, "reason": reason}))
