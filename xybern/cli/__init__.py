@@ -1,6 +1,6 @@
-"""The `xybern` command. Each group of commands is a module, imported only when it is used.
+"""Each group of `xybern` commands is a module, imported only when it is used.
 
-They share `options`, `desks` (reaching a workspace), `printing`, `in_force` (which Charter applies), `scratch`, and
+They share `options`, `admin` (reaching a workspace), `printing`, `in_force` (which Charter applies), `scratch`, and
 `advice` (what to do after a mistake).
 """
 
@@ -14,7 +14,7 @@ import click
 from xybern._version import __version__
 from xybern.exceptions import ConfigError, XybernError
 
-# The help page, which thus imports none of them: command -> its module, and what it does.
+# This gives each command's module and summary, so that the help page imports none of them.
 _SECTIONS = {
     "Govern a program": {
         "run": ("run", "Run an unmodified program with its agents governed."),
@@ -99,4 +99,4 @@ def main() -> None:
       xybern run --enforce python app.py   act on them
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")  # Some terminals are not UTF-8.

@@ -1,4 +1,4 @@
-"""`xybern run`."""
+"""This module implements `xybern run`."""
 
 import os
 import sys
@@ -41,7 +41,7 @@ def run(command: tuple[str, ...], gateway: bool, quiet: bool, **options: str | N
         sys.exit(_behind_gateway(launch, options, quiet))
     if os.name == "posix":
         os.execve(launch.command[0], launch.command, launch.environment)
-    sys.exit(_wait_for(launch))  # Windows cannot replace a process
+    sys.exit(_wait_for(launch))  # Windows cannot replace a process.
 
 
 def _behind_gateway(launch: Launch, options: dict[str, str | None], quiet: bool) -> int:
@@ -58,5 +58,5 @@ def _wait_for(launch: Launch) -> int:
     import subprocess
 
     for name in {"SIGINT", "SIGBREAK"} & set(dir(signal)):
-        signal.signal(getattr(signal, name), lambda *_: None)  # a child would inherit SIG_IGN
+        signal.signal(getattr(signal, name), lambda *_: None)  # A child would inherit SIG_IGN.
     return subprocess.call(launch.command, env=launch.environment)

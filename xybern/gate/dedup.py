@@ -23,11 +23,11 @@ _PENDING_SECONDS = 600  # After this, a call that looks the same is taken to be 
 
 class Paused(BoundedCache):
     def remember(self, call: Call, scope: Scope, decided: tuple[Decided, ...]) -> None:
-        if call.id is not None or isinstance(call, ToolCall):  # which is known again by its caller and arguments
+        if call.id is not None or isinstance(call, ToolCall):  # A tool call with no id is known by its arguments.
             self.put(_key(call, scope), (scope, decided))
 
     def resume(self, call: Call, scope: Scope, policy: ActivePolicy) -> tuple[Scope, tuple[Decided, ...]] | None:
-        """What this call paused with, if it is unchanged and today's rules are no stricter with it."""
+        """Give what this call paused with, if it is unchanged and today's rules are no stricter with it."""
         earlier, decided = self.pop(_key(call, scope), (None, ()))
         if earlier is None or not all(_still_stands(each, policy) for each in decided):
             return None
@@ -95,7 +95,7 @@ def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: Act
 
 
 def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePolicy) -> bool:
-    """Whether `call` is the call in progress, seen further in. A tool that calls itself passes one site twice."""
+    """Say whether an inner layer sees the call in progress again. A recursive tool passes one point twice."""
     active_call = scope.active_call
     if active_call is None or not active_call.sites or site in active_call.sites or call.through in active_call.sites:
         return False
@@ -121,14 +121,14 @@ def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePol
 
 
 def validation_for(call: ToolCall, scope: Scope) -> Validation:
-    """The outcome that an outer layer already has for the same input, or else the call's own."""
+    """Give the outcome that an outer layer already has for the same input, or else the call's own."""
     assert call.validation is not None
     outer: Validation | None = scope.active_call.call.validation if scope.active_call is not None else None
     if outer is None or outer.validator is not call.validation.validator:
         return call.validation
     if outer.stands_for(call.validation):
         return outer
-    outer.taken = True  # something between the layers has changed the input
+    outer.taken = True  # Something between the layers has changed the input.
     return call.validation
 
 
@@ -137,7 +137,7 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
     active_call = scope.active_call
     assert active_call is not None
     active_call.sites.append(site)
-    active_call.call.validation = call.validation  # the framework takes that of the layer nearest to it
+    active_call.call.validation = call.validation  # The framework takes the innermost layer's.
     if call.through is None:
         return scope
     relays = [layer for layer in active_call.sites if isinstance(layer, int)]
@@ -145,7 +145,7 @@ def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
 
 
 def _is_elsewhere(call: ToolCall, outer: Decided) -> bool:
-    """Whether it turns out to go to a server, of which the layer that had it decided knew nothing."""
+    """Say whether it turns out to go to a server, of which the layer that had it decided knew nothing."""
     return type(call.context) is dict and "server" in call.context and "server" not in outer.request.resource
 
 
@@ -163,7 +163,7 @@ def _alike(one: Any, other: Any) -> bool:
         return len(one) == len(other) and all(map(_alike, one, other))
     if isinstance(one, str) and isinstance(other, str):
         return one == other
-    return bool(one == other) or _written(one) == _written(other)  # "22" and 22, '["a"]' and ["a"]
+    return bool(one == other) or _written(one) == _written(other)  # Layers turn "22" into 22, for example.
 
 
 def _written(value: Any) -> str:

@@ -31,7 +31,7 @@ _CHANGED = refusal(BuiltIn.ARGUMENTS_CHANGED, "The arguments changed while the c
 
 
 class InterceptionPoint:
-    """One place where calls are intercepted.
+    """This is one place where calls are intercepted.
 
     `read` takes the parameters of the function there, and says what the call is, or None if it is nothing to authorise.
     """
@@ -87,7 +87,7 @@ class Gate:
         except Exception as error:
             failure = error
         try:
-            return self._answer(call, failure)  # Outside the handler, what tells a model has no refusal behind it.
+            return self._answer(call, failure)  # Outside the handler, new exceptions are not chained to this one.
         finally:
             del failure  # It would keep the caller's objects alive through its traceback.
 

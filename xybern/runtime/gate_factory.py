@@ -1,4 +1,4 @@
-"""Building a gate from settings and a link to the workspace."""
+"""A gate is built from settings and a backend."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Serving clients on streamable HTTP, in front of a server that speaks it too."""
+"""This module serves clients on streamable HTTP, in front of a server that speaks it too."""
 
 import asyncio
 import threading
@@ -29,8 +29,8 @@ class App:
         self.proxy = proxy
         self.endpoint = endpoint
         self.sign_in = SignIn(endpoint.url)
-        self._channels = BoundedCache()  # by session
-        self._catalogs = BoundedCache()  # by credential, since a server may list other tools for another caller
+        self._channels = BoundedCache()  # The key is the session.
+        self._catalogs = BoundedCache()  # A server may list other tools for another credential.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -46,18 +46,19 @@ class App:
 
     def _channel(self, request: Request) -> Channel:
         id = request.headers.get(SESSION)
-        if id is None:  # request ids then mean something only within one exchange
+        if id is None:  # Request ids then mean something only within one exchange.
             caller = sha256(request.headers.get("authorization", "").encode())
             self._catalogs.put(caller, self._catalogs.get(caller) or Catalog(self.proxy.gate, self.proxy.server))
             return Channel(self.proxy, self._catalogs[caller])
-        session = Session("mcp_" + sha256(id.encode())[:16], Origin.CONVERSATION)  # the id itself opens the session
+        # The id itself would open the session.
+        session = Session("mcp_" + sha256(id.encode())[:16], Origin.CONVERSATION)
         channel = self._channels.get(id) or Channel(self.proxy, Catalog(self.proxy.gate, self.proxy.server), session)
         self._channels.put(id, channel)
         return channel
 
 
 class Exchange:
-    """One request and its response. It is the `Route` of its message, which is judged in a thread of its own."""
+    """This is one request and its response. It is the `Responder` of its message, which has its own thread."""
 
     def __init__(self, app: App, channel: Channel, request: Request, send: Send) -> None:
         self._proxy, self._endpoint, self._channel = app.proxy, app.endpoint, channel
@@ -97,7 +98,7 @@ class Exchange:
         """No other message waits for this thread."""
 
     def _order(self, kind: str, content: object) -> None:
-        with suppress(RuntimeError):  # the proxy is stopping
+        with suppress(RuntimeError):  # The proxy is stopping.
             self._loop.call_soon_threadsafe(self._orders.put_nowait, (kind, content))
 
     async def _body(self) -> bytes:
@@ -133,7 +134,7 @@ class Exchange:
     def _judge(self, body: bytes) -> None:
         try:
             self._channel.from_client(body, self)
-        finally:  # read only if nothing came before it
+        finally:  # This is read only if nothing came before it.
             self.answer(messages.refusal(self._id, "The call was cancelled before it ran"))
 
     def _objection(self, body: bytes, message: Message) -> tuple[int, int, str] | None:
@@ -161,7 +162,7 @@ class Exchange:
                         self._channel.from_server(event.data)
                 else:
                     self._channel.from_server(await response.aread())
-        self._channel.from_server(messages.write({"id": request["id"]}))  # in case it gave no answer
+        self._channel.from_server(messages.write({"id": request["id"]}))  # It may have given no answer.
 
     async def _relay(self, body: bytes | None) -> None:
         try:
@@ -178,7 +179,7 @@ class Exchange:
             failure = self._channel.give_up(
                 self._id, f"The server answered HTTP {response.status_code}, with no result"
             )
-            if self._streaming:  # too late to pass its status on
+            if self._streaming:  # It is too late to pass its status on.
                 data = messages.write(failure)
         if not self._streaming:
             await self._start(response.status_code, [*_passed(response), (b"content-length", b"%d" % len(data))])

@@ -1,4 +1,4 @@
-"""Turning what the user typed after `xybern run` into a command that is certain to be governed."""
+"""This module turns what follows `xybern run` into a command that is certain to be governed."""
 
 import os
 import re
@@ -30,9 +30,9 @@ def prepare(command: Sequence[str], variables: Mapping[str, str], quiet: bool = 
     scripts = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
     environment["PATH"] = os.pathsep.join([*dict.fromkeys(scripts), environment.get("PATH", os.defpath)])
     environment["PYTHONPATH"] = with_bootstrap(environment.get("PYTHONPATH"))
-    environment.pop(inheritance.VARIABLE, None)  # a run has options of its own
+    environment.pop(inheritance.VARIABLE, None)  # A run has options of its own.
     environment["XYBERN_HOME"] = variables.get("XYBERN_HOME") or config.home_folder()
-    if environment.get(config.RUN_VARIABLE) != "enforce":  # a run within a run cannot loosen it
+    if environment.get(config.RUN_VARIABLE) != "enforce":  # A run within a run cannot loosen it.
         environment[config.RUN_VARIABLE] = environment.get("XYBERN_MODE", "").strip().lower() or "follow"
     if charter := environment.get("XYBERN_CHARTER"):
         environment["XYBERN_CHARTER"] = os.path.abspath(os.path.expanduser(charter))
@@ -56,13 +56,13 @@ def _resolved(command: Sequence[str], path: str) -> list[str]:
 
 
 def _interpreter(command: list[str], path: str) -> list[str]:
-    """The Python that the command starts, followed by its arguments."""
+    """Give the Python that the command starts, followed by its arguments."""
     if _PYTHON.fullmatch(os.path.basename(command[0])):
         return command
     with open(command[0], "rb") as program:
         first, second = (os.fsdecode(program.readline(4096)).strip() for _ in range(2))
     words = first.removeprefix("#!").split() if first.startswith("#!") else []
-    if second.startswith("'''exec' "):  # how installers launch a Python whose path is long or has spaces
+    if second.startswith("'''exec' "):  # Installers use this for a path that is long or has spaces.
         words = shlex.split(second.removeprefix("'''exec' "))[:1]
     if words and os.path.basename(words[0]) == "env":
         words = words[2:] if words[1:2] == ["-S"] else words[1:]
@@ -102,7 +102,7 @@ def _confirm_attachment(interpreter: list[str], environment: dict[str, str]) -> 
 
 
 def _flags(arguments: list[str]) -> str:
-    """The interpreter's own one-letter options, which end where the script, -c or -m begins."""
+    """Give the interpreter's own one-letter options, which end where the script, -c or -m begins."""
     flags, words = "", iter(arguments)
     for word in words:
         if word == "--check-hash-based-pycs":

@@ -1,4 +1,4 @@
-"""What happens inside each interpreter that `xybern run` starts."""
+"""This runs inside each interpreter that `xybern run` starts."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from xybern.runtime import connection, inheritance
 from xybern.runtime.launch import ATTACHED, terminal
 from xybern.util.text import say, visible
 
-REFUSED = 3  # the exit code
+REFUSED = 3  # This is the exit code.
 
 
 def start(role: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Answering held actions at the terminal that `xybern run` was started from."""
+"""Held actions can be answered at the terminal that `xybern run` was started from."""
 
 import os
 import queue
@@ -38,8 +38,8 @@ class _Asker:
 
     def _run(self, waiting: "queue.SimpleQueue[str]") -> None:
         while id := waiting.get():
-            with suppress(OSError, XybernError):  # it stays held
-                if os.tcgetpgrp(0) == os.getpgrp():  # reading from the background would stop the program
+            with suppress(OSError, XybernError):  # It stays held.
+                if os.tcgetpgrp(0) == os.getpgrp():  # Reading from the background would stop the program.
                     _ask(open_admin_api(self._settings()), id)
 
 
@@ -58,7 +58,7 @@ def _ask(admin_api: AdminApi, id: str) -> None:
     escalation = admin_api.escalation(id)
     if escalation.status != "pending":
         return
-    termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+    termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the prompt is no answer to it.
     say("\n".join(f"xybern  {visible(line)}" for line in escalation.described()))
     while True:
         print("xybern  Approve? [y/n] ", end="", file=sys.stderr, flush=True)
