@@ -30,12 +30,12 @@ _NOT_GOVERNED = Decision("allow", BuiltIn.NOT_GOVERNED, "This call is not govern
 
 def authorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
     """Return the decision if the action may run, and otherwise raise `PolicyBlocked`."""
-    return _decision(drive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
+    return _decision(drive(connection.gate().admit(_DIRECT_CALLS, (action, arguments, agent), {})))
 
 
 async def aauthorize(action: str, arguments: Mapping[str, Any] | None = None, agent: str | None = None) -> Decision:
     """Do as `authorize` does, and leave the event loop running during a hold."""
-    return _decision(await adrive(connection.gate().admit(_ASKED, (action, arguments, agent), {})))
+    return _decision(await adrive(connection.gate().admit(_DIRECT_CALLS, (action, arguments, agent), {})))
 
 
 @overload
@@ -68,7 +68,7 @@ def on_decision(callback: Listener) -> Listener:
     return callback
 
 
-_ASKED = InterceptionPoint(lambda action, arguments, agent: ToolCall(action, arguments, agent))
+_DIRECT_CALLS = InterceptionPoint(lambda action, arguments, agent: ToolCall(action, arguments, agent))
 
 
 def _decision(permit: Permit) -> Decision:

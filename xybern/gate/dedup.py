@@ -94,10 +94,10 @@ def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: Act
     return policy.evaluate(again, decided.context) == decided.evaluation
 
 
-def is_inner_layer(call: ToolCall, site: object, scope: Scope, policy: ActivePolicy) -> bool:
+def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePolicy) -> bool:
     """Say whether an inner layer sees the call in progress again. A recursive tool passes one point twice."""
     active_call = scope.active_call
-    if active_call is None or not active_call.sites or site in active_call.sites or call.through in active_call.sites:
+    if active_call is None or not active_call.sites or point in active_call.sites or call.through in active_call.sites:
         return False
     if active_call.call.target != call.target or action_key(active_call.call.action) != action_key(call.action):
         return False
@@ -132,11 +132,11 @@ def validation_for(call: ToolCall, scope: Scope) -> Validation:
     return call.validation
 
 
-def inner_scope(call: ToolCall, site: object, scope: Scope) -> Scope:
+def inner_scope(call: ToolCall, point: object, scope: Scope) -> Scope:
     """Note that the call in progress has reached this layer, and give the scope behind it."""
     active_call = scope.active_call
     assert active_call is not None
-    active_call.sites.append(site)
+    active_call.sites.append(point)
     active_call.call.validation = call.validation  # The framework takes the innermost layer's.
     if call.through is None:
         return scope

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.config import Settings
 from xybern.exceptions import PolicyBlocked, XybernUnavailable
 from xybern.gate import argument_snapshot, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
@@ -16,12 +15,8 @@ from xybern.gate.dedup import DecidedAhead, Paused, inner_scope, is_inner_layer,
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.permit import Permit
 from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
-from xybern.gate.policy import ActivePolicy
 from xybern.gate.registry import AgentRegistry
-from xybern.journal.flusher import JournalFlusher
-from xybern.model.admin import AdminApi
 from xybern.model.agents import CUSTOM
-from xybern.model.decision_point import DecisionPoint
 from xybern.model.evaluation import BuiltIn, refusal
 from xybern.model.names import agent_key
 from xybern.util import forks
@@ -43,23 +38,16 @@ class InterceptionPoint:
 
 
 class Gate:
-    def __init__(
-        self,
-        settings: Settings,
-        policy: ActivePolicy,
-        decision_point: DecisionPoint,
-        flusher: JournalFlusher,
-        admin_api: AdminApi | None,
-    ) -> None:
-        self.settings = settings
-        self.policy = policy
-        self.flusher = flusher
-        self.journal = flusher.journal
-        self.registry = AgentRegistry(settings, flusher.journal)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.settings = pipeline.settings
+        self.policy = pipeline.policy
+        self.flusher = pipeline.flusher
+        self.journal = pipeline.flusher.journal
+        self.registry = AgentRegistry(self.settings, self.journal)
         self.paused = Paused()
         self.ahead = DecidedAhead()
         self.process_has_history = False  # A call in the process's own session has left a mark.
-        self._pipeline = Pipeline(settings, policy, decision_point, flusher, admin_api)
+        self._pipeline = pipeline
         self._handoffs = Handoffs(self._pipeline, self.registry)
 
     def admit(self, point: InterceptionPoint, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Permit]:

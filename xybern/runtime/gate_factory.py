@@ -8,6 +8,7 @@ from xybern.charter import Charter
 from xybern.config import Settings
 from xybern.exceptions import ConfigError
 from xybern.gate.gate import Gate
+from xybern.gate.pipeline import Pipeline
 from xybern.gate.policy import ActivePolicy
 from xybern.journal.flusher import JournalFlusher
 from xybern.model.evaluation import NO_CHARTER
@@ -21,7 +22,7 @@ def build_gate(
     policy.refresh()
     if policy.enforcing and policy.charter is None and settings.base_url is None:
         raise ConfigError(NO_CHARTER.reason)
-    return Gate(settings, policy, backend.decision_point, flusher, backend.admin_api)
+    return Gate(Pipeline(settings, policy, backend.decision_point, flusher, backend.admin_api))
 
 
 def bridge_gate(settings: Settings, backend: Backend, at_hand: str | None = None) -> Gate:

@@ -16,6 +16,7 @@ from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLar
 from xybern.server.admission import MAX_REQUESTS
 from xybern.server.callers import Caller
 from xybern.server.state import ServerState, key_digest_of, server_state_of
+from xybern.values.form import OverLimit
 from xybern.workspace.storage.store import StoreError
 
 T = TypeVar("T")
@@ -115,7 +116,9 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:
     """Give the problem, status and headers for an error. Only a database that is down counts as an outage."""
-    if isinstance(error, msgspec.DecodeError | ValueError | OverflowError | RecursionError | ClientDisconnect):
+    if isinstance(error, OverLimit):
+        error = TooLarge(str(error))
+    elif isinstance(error, msgspec.DecodeError | ValueError | OverflowError | RecursionError | ClientDisconnect):
         error = ConfigError(f"The request is malformed: {error}")
     for kind, (code, status) in ERRORS.items():
         if isinstance(error, kind):

@@ -33,7 +33,7 @@ from xybern.model.record import (
 from xybern.model.request import Binding, Request, Sender
 from xybern.protocol.wire import MAX_NAME, MAX_REASON, MAX_SKEW, RECORD_ID, SHA256, Batch, DecisionRequest, TooLarge
 from xybern.server.decisions import VerifiedRequest
-from xybern.values.form import OverLimit, require_few_values, snapshot
+from xybern.values.form import require_few_values, snapshot
 from xybern.values.masking import mask, mask_text
 from xybern.values.shortening import MAX_STORED, is_shortened
 from xybern.workspace.ledger.records import read_content
@@ -78,7 +78,7 @@ class Signed(NamedTuple):
 
 
 def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
-    _require_few_values(signed.body)
+    require_few_values(signed.body, spare=MAX_STORED)
     body = _read_request(signed.body)
     digest, kind = sha256(body.content), _KINDS[body.target is not None]
     asking = Record(body.id, _EPOCH, kind, body.agent, body.action, session=body.session, chain=body.chain)
@@ -127,10 +127,7 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
     if arguments is None:
         content = Content(prompt=prompt, arguments_sha256=sent.arguments_sha256, salt=sent.salt)
         return {}, with_origins(content, sent.origins)
-    try:
-        judged, encoded = snapshot(arguments)
-    except OverLimit as limit:
-        raise TooLarge(str(limit)) from None
+    judged, encoded = snapshot(arguments)
     content = content_of(judged, encoded, sent.prompt)
     if sent.arguments_sha256 is not None and is_shortened(encoded):  # Only the process has seen the whole.
         content.arguments_sha256 = sent.arguments_sha256
@@ -146,13 +143,6 @@ def _masked_context(context: dict[str, object]) -> dict[str, object]:
     if context and len(to_json(context)) > _MAX_CONTEXT:
         raise TooLarge(f"A request's context is over the limit of {_MAX_CONTEXT:,} bytes")
     return mask(context) if context else {}
-
-
-def _require_few_values(body: bytes) -> None:
-    try:
-        require_few_values(body, spare=MAX_STORED)
-    except OverLimit as limit:
-        raise TooLarge(str(limit)) from None
 
 
 def _as_kept(line: Line) -> Line:

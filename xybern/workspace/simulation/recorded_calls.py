@@ -28,7 +28,7 @@ _NOT_THE_CHARTERS = frozenset(
 _ERASED = Content()
 
 
-class _Chain(Struct, gc=False):
+class _SeenChain(Struct, gc=False):
     prompt: str | None
     paths: Paths | None = None
     unanswered: dict[int, str] | None = None  # This has the first record of each unanswered call, once it is found.
@@ -36,7 +36,7 @@ class _Chain(Struct, gc=False):
 
 def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iterator[PastCall]:
     """Yield each call after the id `after` once, except those that were stopped whatever the Charter."""
-    chains: dict[str | None, _Chain] = {}
+    chains: dict[str | None, _SeenChain] = {}
     for page in _pages(tx, after or "", progress):
         if len(chains) > _MAX_CHAINS:
             chains.clear()
@@ -47,7 +47,9 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
             content = _ERASED if sealed is None else records.read_content(sealed)
             chain = chains.get(record.chain)
             if chain is None:
-                chain = chains[record.chain] = _Chain(None) if record.step == 1 else _joined_midway(tx, record.chain)
+                chain = chains[record.chain] = (
+                    _SeenChain(None) if record.step == 1 else _joined_midway(tx, record.chain)
+                )
             if record.step == 1:
                 chain.prompt = content.prompt
             elif content.prompt and content.prompt != chain.prompt:
@@ -75,11 +77,11 @@ def _pages(tx: Transaction, after: str, progress: Progress | None) -> Iterator[l
             progress(done, total)
 
 
-def _joined_midway(tx: Transaction, chain: str | None) -> _Chain:
-    return _Chain(records.prompt_of(tx, chain), Paths(records.handoffs(tx, chain or "")))
+def _joined_midway(tx: Transaction, chain: str | None) -> _SeenChain:
+    return _SeenChain(records.prompt_of(tx, chain), Paths(records.handoffs(tx, chain or "")))
 
 
-def _was_approved(tx: Transaction, record: Record, content: Content, chain: _Chain) -> bool | None:
+def _was_approved(tx: Transaction, record: Record, content: Content, chain: _SeenChain) -> bool | None:
     """Give None if the record is a later one of a held call, or its verdict was none of the Charter's doing."""
     if record.rule in _NOT_THE_CHARTERS or _was_over_limit(record, content):
         return None
