@@ -13,7 +13,7 @@ from xybern.gate.calls import Call
 from xybern.model.admin import AdminApi, Conflict
 from xybern.model.decided import Decided
 from xybern.model.decision_point import DecisionPoint, EscalationStatus
-from xybern.util.steps import Awaiting, Blocking, Calling, Steps, Waiting
+from xybern.util.steps import Awaiting, Blocking, Calling, Steps, WaitingOn
 
 
 class Approvals:
@@ -37,7 +37,7 @@ class Approvals:
         if status != "pending" or (left := deadline - time.monotonic()) <= 0:
             return status
         answer = self._decision_point.watch(id)
-        step = Calling(partial(call.wait, answer, left, held.decision)) if call.wait else Waiting(answer, left)
+        step = Calling(partial(call.wait, answer, left, held.decision)) if call.wait else WaitingOn(answer, left)
         return (yield step) or "pending"
 
     def _ask_application(self, id: str, prompt: str | None, deadline: float) -> Steps[EscalationStatus]:

@@ -64,15 +64,15 @@ class Calling:
     def run(self) -> Any:
         if self._seconds is None:
             return self._function()
-        return Waiting(_in_own_thread(self._function), self._seconds).run()
+        return WaitingOn(_in_own_thread(self._function), self._seconds).run()
 
     async def arun(self) -> Any:
         if not in_asyncio():
             return self.run()
-        return await Waiting(_in_own_thread(self._function), self._seconds).arun()
+        return await WaitingOn(_in_own_thread(self._function), self._seconds).arun()
 
 
-class Waiting:
+class WaitingOn:
     """Wait for a future. Gives None when the time is up, and cancels the future unless it has resolved."""
 
     def __init__(self, future: Future[Any], seconds: float | None) -> None:
@@ -108,7 +108,7 @@ class Awaiting:
         import asyncio
 
         future = _in_own_thread(lambda: asyncio.run(self.arun()))  # This thread may be inside a loop of its own.
-        return Waiting(future, self._seconds).run()
+        return WaitingOn(future, self._seconds).run()
 
     async def arun(self) -> Any:
         if self._seconds is None or not in_asyncio():
