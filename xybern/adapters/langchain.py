@@ -20,7 +20,7 @@ from xybern.adapters.toolkit.calls import (
     parameters,
     validators,
 )
-from xybern.adapters.toolkit.runs import graph_ending, last_request
+from xybern.adapters.toolkit.runs import graph_ending, last_request, transcripts
 
 _by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
 _NONE: frozenset[str] = frozenset()
@@ -44,6 +44,15 @@ def describe(tool: Any) -> Tool:
 def thread_of(config: Mapping[str, Any] | None) -> str | None:
     thread = (config.get("configurable") or config).get("thread_id") if config else None
     return None if thread is None else str(thread)
+
+
+def _graphs_messages(config: Any) -> Any:
+    """A graph gives each of its nodes a function that reads its state, earlier turns included."""
+    read = (config.get("configurable") or {}).get("__pregel_read") if config else None
+    try:
+        return transcripts.of_chat(read and read("messages", False))
+    except KeyError:  # Its state has no messages.
+        return ()
 
 
 def ending(end: Any) -> Ending | None:
@@ -78,6 +87,7 @@ class _Invocation(Struct):
             reshape=_reshape,
             id=self.call_id,
             conversation=thread_of(config),
+            messages=partial(_graphs_messages, config),
             tell=None if self.call_id is None else self.tell,
             ending=ending,
         )

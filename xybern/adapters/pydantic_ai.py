@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Function, Guard, Tool, ToolCall
 from xybern.adapters.toolkit.calls import Resource, parameters
 from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, guarded_context
-from xybern.adapters.toolkit.runs import text_of, workflows
+from xybern.adapters.toolkit.runs import text_of, transcripts, workflows
 
 # The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
 _PASSING_ON = re.compile(
@@ -39,6 +39,7 @@ def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) 
         conversation_is_generated=True,  # If the run was given an id, it is in that conversation already.
         tell=_fail if ctx.tool_call_id else None,
         ending=_ending,
+        messages=lambda: transcripts.of_pydantic_ai(ctx.messages),
     )
 
 

@@ -87,7 +87,7 @@ def begin_turn(scope: Scope, run: AgentRun, policy: ActivePolicy, decision_point
     is_turn = chain.prompt is None or (run.conversation is not None and not run.conversation_is_generated)
     if is_turn and not chain.is_prompt_given and run.request is not None:
         add_prompt(scope, run.request() or "")
-    if is_turn and run.messages is not None and is_followed(scope, policy):
+    if (is_turn or run.resumes or run.saved) and run.messages is not None and is_followed(scope, policy):
         chain.is_restored = False
         yield from view_of(run, scope, policy, decision_point)
 
@@ -109,7 +109,7 @@ def _restore_from(call: Call, scope: Scope) -> None:
         return
     own = conversations_of(scope)[0]
     has_heard_all = len(own.prompts) > 1 and not (own.has_gap or chain.has_gap)
-    until = 0 if has_heard_all else asked[-1] + 1 if asked else len(messages)
+    until = 0 if has_heard_all else asked[-1] + 1 if asked else 0 if chain.prompt else len(messages)
     restore(scope, [message for number, message in enumerate(messages) if message.role == "tool" or number < until])
     chain.is_restored = True
 

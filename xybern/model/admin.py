@@ -62,6 +62,7 @@ class Escalation(Struct):
     covers: list[str] | None = None  # A standing approval fixes these arguments, or all if empty. None allows none.
     standing_id: str | None = None  # This standing approval answered it.
     sessions: int = 1  # So many have made this same call.
+    origins: list[str] = []  # Each sentence says where one of its values came from.
 
     @property
     def subject(self) -> str:
@@ -95,7 +96,9 @@ class Escalation(Struct):
             "approvals": f"{len(self.answers)} of {self.approvers}" if self.approvers > 1 else None,
             "expires": f"{self.expires.astimezone():%Y-%m-%d %H:%M}",
         }
-        return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in rows.items() if text)]
+        shown = list(rows.items())
+        shown[3:3] = [("origin", origin) for origin in self.origins]
+        return [f"{self.id}  {self.subject}", *(f"  {name:<10} {text}" for name, text in shown if text)]
 
 
 class StandingApproval(Struct):

@@ -61,7 +61,8 @@ def described(origins: Iterable[ValueOrigin]) -> Iterator[str]:
 
 
 def describe(origin: ValueOrigin) -> str:
-    value = f"“{origin.value if len(origin.value) <= 80 else origin.value[:79] + '…'}”" if origin.value else "A value"
+    text = " ".join(origin.value.replace("”", '"').split())  # A value must not end its own quotation or line.
+    value = f"“{text if len(text) <= 80 else text[:79] + '…'}”" if text else "A value"
     places = ["what the person said"] * bool(origin.in_prompt) + list(map(_place, origin.sources[:3]))
     is_sure = origin.in_prompt is not None and not origin.unknown
     if places:

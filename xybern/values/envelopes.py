@@ -15,7 +15,6 @@ _FIELDS: dict[tuple[str, str], tuple[str, ...]] = {
     ("ag2", "ToolResult"): ("parts",),
     ("ag2", "TextInput"): ("content",),
     ("ag2", "DataInput"): ("data",),
-    ("agents", "FunctionToolResult"): ("output",),
     ("agents", "ToolOutputText"): ("text",),
     ("autogen_core", "FunctionExecutionResult"): ("content",),
     ("autogen_core", "ToolResult"): ("result",),

@@ -1,11 +1,18 @@
 """Reading a conversation back from the messages that a framework has kept, so that it survives a resume."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from xybern.charter.conversation.store import PastMessage
+
+# Some messages have no field that says so. These are our refusals, and the OpenAI Agents SDK's stock texts.
+_DID_NOT_RUN = re.compile(
+    r"[^\n]{1,200}? (?:was refused[:,]|is held until a person approves it)"
+    r"|An error occurred while (?:running|parsing)|Tool execution was not approved"
+)
 
 
 class _CallsAsked:
@@ -21,6 +28,7 @@ class _CallsAsked:
 
     def result(self, id: object, name: Any, content: Any, failed: bool = False) -> PastMessage:
         tool, arguments = self._calls.get(id or name, (name or "", None))
+        failed = failed or (isinstance(content, str) and _DID_NOT_RUN.match(content) is not None)
         return PastMessage("tool", content, tool, arguments, failed)
 
 

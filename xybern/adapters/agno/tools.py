@@ -24,7 +24,7 @@ from xybern.adapters.toolkit.calls import (
     validators,
 )
 from xybern.adapters.toolkit.guards import InterceptionPoint, guarded
-from xybern.adapters.toolkit.runs import SCOPE
+from xybern.adapters.toolkit.runs import SCOPE, transcripts
 
 _INJECTED = frozenset({"agent", "team", "run_context", "fc", "images", "videos", "audios", "files"})
 
@@ -55,6 +55,7 @@ def read_execute(call: Any, /) -> ToolCall | None:
         tell=partial(_failure, call) if from_model else None,
         swallowed=from_model,
         ending=_ending,
+        messages=lambda: transcripts.of_chat(getattr(getattr(function, "_run_context", None), "messages", None)),
     )
 
 

@@ -56,6 +56,7 @@ def _read_call(*, tool_call: Any, workbench: Any, handoff_tools: Any, agent_name
         return pair if result is pair[1] else (tool_call, result)
 
     call.agent, call.must_tell, call.tell, call.reshape = agent_name, True, tell, reshape_pair
+    call.content = lambda pair: pair[1]
     call.ending = lambda end: ending(end[1]) if isinstance(end, tuple) else None
     return call
 

@@ -14,7 +14,7 @@ from xybern.adapters.toolkit.calls import (
     parameters,
     validators,
 )
-from xybern.adapters.toolkit.runs import workflows
+from xybern.adapters.toolkit.runs import transcripts, workflows
 
 _PLUMBING = {"finish_task", "set_model_response", "exit_loop", "task_completed", "stop_streaming"}
 _OWN_NAME = "_xybern_own_name"
@@ -39,6 +39,7 @@ def read_tool(tool: Any, /, *, args: Any, tool_context: Any = None, **_: Any) ->
         id=id if from_model else None,
         tell=_error if from_model else None,
         ending=partial(_ending, tool_context) if from_model else None,
+        messages=(lambda: transcripts.of_google_adk(tool_context.session.events)) if from_model else None,
     )
 
 

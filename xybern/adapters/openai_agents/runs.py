@@ -11,7 +11,16 @@ from msgspec.structs import replace
 from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch
 from xybern.adapters.openai_agents.tools import describe, name_of
 from xybern.adapters.toolkit.calls import kinds_of
-from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, ChainState, Scope, bookmark, last_request, left_in_control
+from xybern.adapters.toolkit.runs import (
+    BOOKMARK,
+    SCOPE,
+    ChainState,
+    Scope,
+    bookmark,
+    last_request,
+    left_in_control,
+    transcripts,
+)
 from xybern.exceptions import PolicyBlocked
 
 _LOCAL_TOOLS = {"FunctionTool", "CustomTool", "ShellTool", "LocalShellTool", "ApplyPatchTool"}
@@ -50,7 +59,14 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
     )
     if state is not None:
         _resume(run, agent, state, outer)
+        run.messages = partial(_saved_messages, state)
     return run
+
+
+def _saved_messages(state: Any) -> Any:
+    given = state._original_input
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    return transcripts.of_chat([*items, *(item.raw_item for item in state._generated_items)])
 
 
 def _can_act(agent: Any) -> bool:

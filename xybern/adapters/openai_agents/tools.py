@@ -17,7 +17,7 @@ from xybern.adapters.toolkit.calls import (
     validators,
 )
 from xybern.adapters.toolkit.guards import patching, unwrapping
-from xybern.adapters.toolkit.runs import SCOPE
+from xybern.adapters.toolkit.runs import SCOPE, transcripts
 from xybern.exceptions import PolicyBlocked
 
 NAME = "openai-agents"
@@ -50,7 +50,8 @@ def _read(tool: Any, invoker: Any, context: Any, text: str) -> ToolCall:
 
 def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -> ToolCall:
     call = _read(function_tool, function_tool.on_invoke_tool, context, arguments)
-    call.reshape = _reshape
+    call.reshape, call.content = _reshape, lambda result: getattr(result, "output", result)
+    call.messages = lambda: transcripts.of_chat(getattr(context, "turn_input", None))
     if call.agent is not None:  # otherwise the application made the context itself
         call.tell, call.validate = _error, partial(_validate, function_tool, arguments)
     return call

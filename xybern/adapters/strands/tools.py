@@ -17,7 +17,7 @@ from xybern.adapters.toolkit.calls import (
     rejection,
     validators,
 )
-from xybern.adapters.toolkit.runs import SCOPE
+from xybern.adapters.toolkit.runs import SCOPE, transcripts
 
 _UNNAMED = "Strands Agents"
 
@@ -48,6 +48,7 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
         tell=partial(_error, id) if from_model else None,
         swallowed=agent is not None,
         ending=_ending,
+        messages=(lambda: transcripts.of_strands(agent.messages)) if from_model else None,
     )
 
 

@@ -84,6 +84,7 @@ class ProxiedCall:
             tell=lambda text: messages.refusal(self.id, text),
             must_tell=True,
             ending=_ending,
+            content=lambda response: response.get("result", response.get("error")),
             reshape=messages.reshape,
             wait=self._wait,
             context=context,

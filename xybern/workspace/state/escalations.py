@@ -13,6 +13,7 @@ from xybern.model.coverage import Coverage
 from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Evaluation
 from xybern.model.names import action_key, agent_key, random_id
+from xybern.model.origins import described
 from xybern.model.record import admin_entry, to_json
 from xybern.model.request import Request
 from xybern.values.form import encode
@@ -188,6 +189,7 @@ def find(tx: Transaction, id: str) -> Escalation:
         on_behalf_of=decision.on_behalf_of,
         user=decision.user,
         prompt=records.prompt_of(tx, decision.chain),
+        origins=list(described(entry.content.origins)) if entry.content else [],
         session=decision.session,
         chain=decision.chain,
         decision_id=decision_id,
