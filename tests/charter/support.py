@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 from hypothesis import HealthCheck, settings
 
@@ -32,3 +33,14 @@ def readings(tests, value, path="args.x", **context):
 
 
 YES, NO, DOUBT = (True, True), (False, False), (True, False)
+
+
+def truth(condition, args, attributes=None, at=None):
+    """Give True or False if both readings agree, and None if each of them refuses."""
+    when, unless = (
+        Charter(f"charter: 1\ndefault: allow\nrules: [{{{key}: {{{condition}}}, then: block}}]")
+        .decide("a", "t", args, user="ana", attributes=attributes, at=at and datetime.fromisoformat(at))
+        .verdict
+        for key in ("when", "unless")
+    )
+    return {("block", "allow"): True, ("allow", "block"): False, ("block", "block"): None}[when, unless]

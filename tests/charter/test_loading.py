@@ -10,7 +10,7 @@ import yaml
 import xybern.charter
 from tests.charter.support import charter
 from xybern.charter import Charter, loader, own_tests
-from xybern.charter.checks import BUILDERS
+from xybern.charter.checks import TESTS
 from xybern.exceptions import CharterError
 
 PACKAGE = Path(xybern.charter.__file__).parent
@@ -114,7 +114,7 @@ def test_the_schema_accepts_what_the_loader_does(path):
 def test_the_schema_and_the_loader_know_the_same_keys():
     parts = SCHEMA["definitions"]
     names = ["agent", "action", "rule", "budget", "handoff", "grant", "result", "tests", "step"]
-    expected = [*loader.KEYS.values(), BUILDERS, own_tests.STEP_KEYS]
+    expected = [*loader.KEYS.values(), TESTS, own_tests.STEP_KEYS]
     assert [set(part["properties"]) for part in [SCHEMA, *map(parts.get, names)]] == list(map(set, expected))
 
 

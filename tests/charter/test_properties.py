@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.charter import oracle
 from tests.charter.support import from_data, seeded
 from xybern.charter import Charter
-from xybern.charter.checks import BUILDERS
+from xybern.charter.checks import BINDERS, BUILDERS, TESTS
 from xybern.exceptions import CharterError
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.request import Request
@@ -158,6 +158,7 @@ odd_values = json_values(
 OPERANDS = dict.fromkeys(BUILDERS, "1") | {"exists": True, "in_prompt": True, "cidr": "10.0.0.0/8"}
 OPERANDS |= {"host": "a.example", "sql": "select", "detect": ["secret", "pii", "injection"]}
 OPERANDS |= {"reads": {"named": "a*"}, "writes": {"under": "."}, "deletes": {"named": ["./a", "!b"]}}
+OPERANDS |= dict.fromkeys(BINDERS, "1h") | {"count": 1, "during": "Mon-Fri", "judge": "It is so", "gt": "2027-01-01"}
 OPERANDS["either"] = {"host": "a.example", "gt": 1, "in_prompt": True}
 EVERY_TEST = from_data(
     rules=[
@@ -189,7 +190,10 @@ def test_globs_and_their_index_agree_with_the_oracle(patterns, name):
 
 SECTIONS = ["agents", "actions", "rules", "budgets", "handoffs", "results", "tests"]
 KEYS = [
-    *BUILDERS,
+    *TESTS,
+    "ref",
+    "until",
+    "per",
     "then",
     "when",
     "any",

@@ -2,19 +2,9 @@
 
 import pytest
 
+from tests.charter.support import truth
 from xybern.charter import Charter
 from xybern.exceptions import CharterError
-from xybern.model.request import Request
-
-
-def truth(condition, args, attributes=None):
-    """Give True or False if both readings agree, and None if each of them refuses."""
-    request = Request("a", "t", args, user="ana", attributes=attributes)
-    when, unless = (
-        Charter(f"charter: 1\ndefault: allow\nrules: [{{{key}: {{{condition}}}, then: block}}]").evaluate(request)
-        for key in ("when", "unless")
-    )
-    return {("block", "allow"): True, ("allow", "block"): False, ("block", "block"): None}[when.verdict, unless.verdict]
 
 
 @pytest.mark.parametrize(
@@ -36,6 +26,11 @@ def truth(condition, args, attributes=None):
         ("user.orgs: {has: {ref: args.c}}", {"c": "z"}, {"orgs": ["x", "y"]}, False),
         ("user.orgs: {has: {ref: args.c}}", {"c": ["x", "z"]}, {"orgs": ["x", "y"]}, None),
         ("args.n: {gt: 0, le: {ref: user.most}}", {"n": 50}, {"most": "50.0"}, True),
+        ("args.to: {count: {le: {ref: user.most}}}", {"to": ["a", "b"]}, {"most": 2}, True),
+        ("args.to: {count: {gt: 0, lt: 3}}", {"to": '["a", ["b", "c"]]'}, None, False),
+        ("args.to: {count: 0}", {"to": []}, None, True),
+        ("args.to: {count: {le: 5}}", {"to": "a, b, c, d, e, f"}, None, None),
+        ("args.to: {count: {le: 5}}", {}, None, None),
         ("args.n: {gt: 0, le: {ref: user.most}}", {"n": 0}, {"most": 50}, False),
         ("args.n: {le: {ref: args.paid}}", {"n": 50.01, "paid": 50}, None, False),
         ("args.n: {le: {ref: args.paid}}", {"n": 5, "paid": [1, 50]}, None, None),
@@ -72,6 +67,8 @@ def test_the_reason_names_the_attribute_that_is_missing():
         ("{is: {ref: session.did}}", "cannot stand for `session.did`"),
         ("{is: {ref: user.id, or: 3}}", "has no key `or`"),
         ("{le: [{ref: user.id}]}", "is a list"),
+        ("{count: many}", "`count` is `many`"),
+        ("{count: {like: 5}}", "has no key `like`"),
         ("{is: {ref: }}", "`ref` is empty"),
     ],
 )

@@ -72,6 +72,11 @@ class Clause(Struct, frozen=True, gc=False):
         return self.path.name if truth is None else truth
 
     @property
+    def asks(self) -> bool:
+        """Say whether it reads the context, as well as the request."""
+        return bool(self.marks or self.fact)
+
+    @property
     def is_slow(self) -> bool:
         return not SLOW.isdisjoint(self.tests)
 
@@ -106,9 +111,9 @@ class HistoryClause(Clause, frozen=True, gc=False):
 
 
 class ReferringClause(Clause, frozen=True, gc=False):
-    """Some of its operands are other values of the request."""
+    """Some of its operands are other values of the request, or depend on its time."""
 
-    binders: dict[str, Binder] = {}  # There is one for each test with a `ref`.
+    binders: dict[str, Binder] = {}  # There is one for each such test.
 
     def bound(self, request: Request) -> Clause:
         each, whole = [self.each], [self.whole]
@@ -158,4 +163,5 @@ def _all_of(checks: list[Check]) -> Check | None:
 def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check], local: list[str]) -> Fact:
     check = _all_of([checks[test] for test in local])
     assert check is not None
-    return Fact(f"{path.name}:{digest(path.optional, {test: operands(tests[test]) for test in local})}", check)
+    written = {test: operands(tests[test]) for test in (*local, "zone") if test in tests}
+    return Fact(f"{path.name}:{digest(path.optional, written)}", check)

@@ -1,14 +1,17 @@
 """This module compiles a Charter's conditions."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC
 from functools import partial
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, SECOND_LOOKS, Operand, builder, is_local, refers
+from xybern.charter.checks import BUILDERS, SECOND_LOOKS, TESTS, Operand, builder, is_local, needs_request
 from xybern.charter.checks.refs import binder
+from xybern.charter.checks.times import read_zone
 from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause, referring
 from xybern.charter.document import Node
+from xybern.charter.judged import judged_clauses
 from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
@@ -56,6 +59,11 @@ class Compiler:
         self._paths: dict[str, Path | None] = {}
         self.marks: set[str] = set()  # Its conditions read these marks of history.
         self.asks = False  # This is true if a condition needs history or facts.
+        self.judges = False  # This is true if a condition asks a model.
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*filter(None, self._paths.values())]
 
     def condition(self, node: Node, what: str, *, strict: bool) -> Condition:
         if not node.value:
@@ -76,18 +84,25 @@ class Compiler:
         parts = [self.condition(item, f"an entry of `{key}`", strict=strict) for item in items]
         return _group(parts, needs_all=key == "all")
 
-    def _clause(self, typed: str, node: Node, strict: bool) -> Clause | None:
+    def _clause(self, typed: str, node: Node, strict: bool) -> Condition | None:
         tests = self._tests(typed, node)
         if typed.removesuffix("?") in HISTORY_PATHS:
             return self._history(typed, node, tests, strict)
         path = self._path(typed, node)
+        if path and "judge" in tests:
+            return self._judged(typed, path, tests, strict)
+        zone = read_zone(tests["zone"], self._reader) if "zone" in tests else UTC
+        if tests.keys() == {"zone"}:
+            self._reader.fault(node, "`zone` is no test by itself; add one, such as `during`")
         folding = agent_key if path and path.name == "on_behalf_of" else fold
         checks, binders, second_look = {}, {}, None
         refs: list[Path] = []
         follow = partial(self._follow, refs)
         for test, typed_operand in tests.items():
-            operand = Operand(test, typed_operand, self._reader, strict, folding, follow, tests.keys())
-            if refers(typed_operand) and (test != "either" or not is_local(test, typed_operand)):
+            if test in ("zone", "judge"):
+                continue
+            operand = Operand(test, typed_operand, self._reader, strict, folding, follow, tests.keys(), zone)
+            if needs_request(test, typed_operand) and (test != "either" or not is_local(test, typed_operand)):
                 binders[test] = binder(operand)
                 continue
             checks[test] = builder(BUILDERS[test])(operand)
@@ -102,6 +117,14 @@ class Compiler:
         clause = compile_clause(node.line, path, tests, checks, second_look, strict)
         self.asks |= clause.fact is not None
         return referring(clause, binders, refs)
+
+    def _judged(self, typed: str, path: Path, tests: dict[str, Node], strict: bool) -> Condition:
+        """A model judges the path's value whole, so its sentences are clauses beside the path's other tests."""
+        self.asks = self.judges = True
+        judged = _group([*judged_clauses(path, tests["judge"], self._reader, strict)], needs_all=False)
+        others = {test: operand for test, operand in tests.items() if test != "judge"}
+        rest = self._clause(typed, Node(tests["judge"].line, others), strict) if others else None
+        return judged if rest is None else Group(True, (rest, judged))
 
     def _path(self, typed: str, node: Node) -> Path | None:
         path = self._paths[typed] = self._paths.get(typed) or read_path(typed, node, self._reader, self._risk_of)
@@ -121,9 +144,9 @@ class Compiler:
             return {}
         if not isinstance(node.value, dict) or node.value.keys() == {"ref"}:
             return {"in" if isinstance(node.value, list) else "is": node}
-        unknown = node.value.keys() - BUILDERS.keys()
+        unknown = node.value.keys() - set(TESTS)
         for test in unknown:
-            self._reader.fault(node.value[test], f"there is no test `{test}`; {suggest(test, BUILDERS)}")
+            self._reader.fault(node.value[test], f"there is no test `{test}`; {suggest(test, TESTS)}")
         return {test: operand for test, operand in node.value.items() if test not in unknown} if unknown else node.value
 
     def _history(self, typed: str, node: Node, tests: dict[str, Node], strict: bool) -> Clause | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, suggest
+from xybern.charter.sources import file_of
 from xybern.values.masking import MASK, mask_text
 
 Span = tuple[int, int]
@@ -21,6 +22,8 @@ _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
 
 def define_detectors(entries: list[tuple[str, Node]], reader: Reader) -> None:
     for name, node in entries:
+        if name.lower() in reader.detectors and file_of(node.line):
+            reader.fault(node, f"another file defines the detector `{name}` too; rename one")
         expressions = reader.detectors[name.lower()] = reader.expressions(node, f"the detector `{name}`")
         if any(expression.fullmatch(b"") for expression in expressions):
             reader.fault(node, f"the detector `{name}` matches empty text; make it need at least one character")

@@ -1,25 +1,29 @@
 """A loaded Charter evaluates requests."""
 
 import os
+import time
+from collections.abc import Collection, Mapping
+from datetime import datetime
 from decimal import Decimal
 from itertools import repeat
 from typing import Any, Self
 
 from msgspec.structs import replace
 
-from xybern.charter import loader
+from xybern.charter import loader, sources
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
 from xybern.charter.handoffs import Routes, stricter
+from xybern.charter.judged import JudgedClause, deciding
 from xybern.charter.plans import Plan, Planner
 from xybern.decision import Decision
-from xybern.exceptions import CharterError
 from xybern.model.evaluation import BuiltIn, Charge, Evaluation
 from xybern.model.request import NEW_SESSION, NO_CONTEXT, Context, Request
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.results import Filter
 
 _NOTHING_USED = repeat(Decimal(0))
+_MAX_NOTED = 20
 _MAX_PLANS = 50_000
 _LONGEST_KEPT_NAMES = 400
 
@@ -39,16 +43,7 @@ class Charter:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         origin = os.fspath(path)
-        try:
-            with open(origin, encoding="utf-8-sig") as file:
-                text = file.read()
-        except OSError as error:
-            advice = "check the path, or write one with `xybern charter init`"
-            raise CharterError(f"{origin}: cannot be read ({error.strerror}); {advice}") from error
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise CharterError(f"{origin}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
-        return cls(text, origin)
+        return cls(sources.read(origin), origin)
 
     @classmethod
     def parse(cls, text: str, origin: str = "charter") -> Self:
@@ -57,10 +52,28 @@ class Charter:
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.text, self.origin)
 
-    def decide(self, agent: str, action: str, arguments: object = None) -> Decision:
+    def decide(
+        self,
+        agent: str,
+        action: str,
+        arguments: object = None,
+        *,
+        user: str | None = None,
+        attributes: Mapping[str, object] | None = None,
+        prompt: str | None = None,
+        at: datetime | None = None,
+    ) -> Decision:
         """Give the verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
         try:
-            request = Request(agent, action, snapshot(arguments)[0])
+            request = Request(
+                agent,
+                action,
+                snapshot(arguments)[0],
+                time=at.timestamp() if at else time.time(),
+                user=user,
+                prompt=prompt,
+                attributes=snapshot(attributes)[0] if attributes else None,
+            )
         except OverLimit as error:
             return Decision("block", BuiltIn.LIMITS, str(error))
         result = self.evaluate(request, NEW_SESSION).within_limits(_NOTHING_USED)
@@ -74,6 +87,8 @@ class Charter:
         evaluation = plan.evaluate(request, context)
         if request.hops:
             evaluation = self._beneath_hops(evaluation, request, context)
+        if plan.shadows:
+            evaluation = _noting(evaluation, plan.shadowed(request, context))
         if not (request.hops or plan.budgets or plan.marks) or evaluation.verdict in ("block", "terminate"):
             return evaluation
         return replace(evaluation, charges=self._charges(plan, request), marks=plan.marks)
@@ -83,12 +98,14 @@ class Charter:
         granted = clauses(*(grant.when for grant, _ in self.routes.grants_above(request)))
         return self._plans[request.agent, request.action].is_slow or any(clause.is_slow for clause in granted)
 
-    def charges_and_marks(self, request: Request) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
-        """Give a request's charges and marks, whatever its verdict. Only the amounts depend on its arguments."""
+    def charges_and_marks(
+        self, request: Request, counters: Collection[str] | None = None
+    ) -> tuple[tuple[Charge, ...], tuple[str, ...]]:
+        """Give a request's charges and marks, whatever its verdict. See `Budget.charges` for `counters`."""
         if request.target is not None:
             return (), ()
         plan = self._plans[request.agent, request.action]
-        return self._charges(plan, request), plan.marks
+        return self._charges(plan, request, counters), plan.marks
 
     def reads_history(self, request: Request) -> bool:
         """Conditions on history are unknown unless the context has it."""
@@ -101,6 +118,28 @@ class Charter:
             for clause in self._asking(request)
             if clause.fact
         }
+
+    def questions(self, request: Request) -> dict[str, JudgedClause]:
+        """Give the `judge` clauses that bear on the request, by their keys."""
+        return {clause.key: clause for clause in self._asking(request) if isinstance(clause, JudgedClause)}
+
+    def next_question(self, request: Request, context: Context) -> JudgedClause | None:
+        """Give a question that has not been asked, and whose answer could change the verdict."""
+        known, questions = context.judged or {}, self.questions(request)
+        keys = [key for key, clause in questions.items() if key not in known and clause.subject(request)]
+        if not keys:
+            return None
+        if context.history is None and self.reads_history(request):  # Only a server could tell which of them matter.
+            return questions[keys[0]]
+        plan, settled = self._plans[request.agent, request.action], replace(context, facts=self.facts(request))
+
+        def outcome(answers: Mapping[str, bool]) -> object:
+            supposed = replace(settled, judged={**known, **answers})
+            evaluation = self.evaluate(request, supposed)
+            asked = evaluation.requirement if evaluation.verdict == "escalate" else None
+            return evaluation.verdict, asked, [shadow.rule for shadow in plan.shadowed(request, supposed)]
+
+        return questions.get(deciding(keys, outcome) or "")
 
     def result_filter(self, agent: str, action_name: str) -> Filter | None:
         """Give what `results` does to each text that this tool returns, if anything."""
@@ -119,9 +158,9 @@ class Charter:
         refusal = self.routes.refusal(request, context)
         return stricter(evaluation, refusal) if refusal else evaluation
 
-    def _charges(self, plan: Plan, request: Request) -> tuple[Charge, ...]:
+    def _charges(self, plan: Plan, request: Request, counters: Collection[str] | None = None) -> tuple[Charge, ...]:
         charges = [grant.charge(request, hop) for grant, hop in self.routes.grants_above(request)]
-        charges += [budget.charge(request) for budget in plan.budgets]
+        charges += [charge for budget in plan.budgets for charge in budget.charges(request, counters)]
         return tuple({charge.counter: charge for charge in charges if charge}.values())
 
     def _asking(self, request: Request) -> tuple[Clause, ...]:
@@ -131,6 +170,15 @@ class Charter:
         if request.hops:
             asking += tuple(clauses(*(grant.when for grant, _ in self.routes.grants_above(request))))
         return asking
+
+
+def _noting(evaluation: Evaluation, shadows: list[Evaluation]) -> Evaluation:
+    """Shadow rules that match are recorded in the reason, and change nothing else."""
+    if not shadows:
+        return evaluation
+    notes = "; ".join(f"{shadow.rule} would {shadow.verdict}" for shadow in shadows[:_MAX_NOTED])
+    holds = evaluation.held_by if evaluation.verdict == "escalate" else ()
+    return replace(evaluation, reason=f"{evaluation.reason} [shadow: {notes}]", holds=holds)
 
 
 class _Plans(dict[tuple[str, str], Plan]):

@@ -1,6 +1,6 @@
 """What a Charter is made of, once loaded. Each entry answers for itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from xybern.charter.conditions import Condition
 from xybern.charter.identity import counter
+from xybern.charter.judged import JudgeEndpoint
+from xybern.charter.owners import owners_at
 from xybern.charter.paths import Path
 from xybern.charter.readings import as_number
 from xybern.model.evaluation import EXACT, Charge, Evaluation, Verdict
@@ -50,6 +52,8 @@ class Rule(ScopedEntry, frozen=True):
     when: Condition | None
     unless: Condition | None
     evaluation: Evaluation
+    until: float | None = None  # It lapses at this time, which `when` tests too.
+    is_shadow: bool = False
 
     def apply(self, request: Request, context: Context) -> Evaluation | None:
         """Give its evaluation if it matches. In doubt, a rule that restricts matches and one that allows does not."""
@@ -95,13 +99,30 @@ class Budget(ScopedEntry, frozen=True):
     verdict: Verdict
     rule: str
     reason: str
+    per_path: Path | None = None
+
+    def charges(self, request: Request, counters: Collection[str] | None = None) -> list[Charge]:
+        """Each value of `per_path` is charged in full. A process that keeps its values names its `counters` instead."""
+        charge = self.charge(request)
+        if self.per_path is None:
+            return [charge]
+        if counters is None:
+            names = [self._counter(owner) for owner in owners_at(self.per_path, request)]
+        else:
+            names = [name for name in counters if name.startswith(charge.counter.removesuffix("null]"))]
+        if not names or charge.counter in names:
+            return [replace(charge, amount=None, reason=_doubting(self.reason, self.per))]
+        return [replace(charge, counter=name) for name in names]
+
+    def _counter(self, owner: str | None) -> str:
+        return counter("budget", self.identity, self.per, owner)
 
     def charge(self, request: Request) -> Charge:
         amount = _ONE if self.sum is None else _total(self.sum.elements(request), self.sum.optional)
         reason = self.reason
         if self.sum and amount is None:
             reason += f" ({self.sum.name} is negative or could not be read)"
-        name = counter("budget", self.identity, self.per, OWNERS[self.per](request))
+        name = self._counter(None if self.per_path else OWNERS[self.per](request))
         return Charge(name, amount, self.limit, self.window, self.verdict, self.rule, reason)
 
 
@@ -165,6 +186,8 @@ class Step(Struct, frozen=True):
     expect: Verdict
     target: str | None = None
     on_behalf_of: str | None = None
+    at: float | None = None
+    judge: bool | None = None  # The model gives this answer to each question.
 
 
 class CharterTest(Struct, frozen=True):
@@ -174,6 +197,8 @@ class CharterTest(Struct, frozen=True):
     prompt: str | None
     user: str | None
     steps: tuple[Step, ...]
+    attributes: dict[str, Any] | None = None
+    at: float | None = None
 
 
 class Contents(Struct, frozen=True):
@@ -189,3 +214,6 @@ class Contents(Struct, frozen=True):
     tests: tuple[CharterTest, ...]
     marks: frozenset[str]  # of history, that some condition reads
     asks: bool  # whether any condition needs history or facts
+    judge: JudgeEndpoint | None = None
+    judges: bool = False  # This is true if a condition asks a model.
+    reads_user: bool = False

@@ -60,15 +60,18 @@ def _handoff(routes: Routes, source: str, target: str) -> Iterator[str]:
 
 def _rule(rule: Rule, request: Request, context: Context) -> Iterator[str]:
     evaluation = rule.evaluation
-    outcome = f"matches, so {evaluation.verdict}" if rule.apply(request, context) else "does not match"
+    effect = f"and would {evaluation.verdict} if it were not a shadow" if rule.is_shadow else f"so {evaluation.verdict}"
+    outcome = f"matches, {effect}" if rule.apply(request, context) else "does not match"
     yield f"{_title('rule', evaluation.rule, rule.line)}: {outcome}"
     yield from _condition("when", rule.when, request, context)
     yield from _condition("unless", rule.unless, request, context)
 
 
 def _budget(budget: Budget, request: Request) -> str:
-    charge = budget.charge(request)
-    if charge.amount is None:
+    charge = budget.charges(request)[0]
+    if charge.amount is None and budget.charge(request).amount is not None:
+        outcome = f"{budget.per} cannot be read, so {budget.verdict}"
+    elif charge.amount is None:
         outcome = f"the amount is negative or cannot be read, so {budget.verdict}"
     else:
         outcome = f"takes {charge.amount:f} of {budget.limit:f} per {budget.per}; going over means {budget.verdict}"

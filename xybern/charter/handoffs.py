@@ -5,6 +5,7 @@ from functools import lru_cache, reduce
 from msgspec import Struct
 
 from xybern.charter.entries import Contents, Grant, Handoff, joined
+from xybern.charter.sources import file_of
 from xybern.model.evaluation import STRICTNESS, Evaluation
 from xybern.model.names import agent_key
 from xybern.model.request import Context, Hop, Request
@@ -51,10 +52,13 @@ class Routes:
     def _between(self, source: str, target: str) -> Route:
         entries = self.naming(target)
         admitting = [entry for entry in entries if entry.admits(agent_key(source))]
-        if not admitting:
-            return Route(reduce(stricter, (entry.refusal for entry in entries))) if entries else self._default
+        if not entries:
+            return self._default
+        # Each file that guards the target must admit the source, so that none can undo another's refusal.
+        files = {file_of(entry.line) for entry in admitting}
+        refusals = [entry.refusal for entry in entries if file_of(entry.line) not in files]
         grants = tuple(entry.grant for entry in admitting if entry.grant)
-        return Route(reduce(stricter, (entry.admission for entry in admitting)), grants)
+        return Route(reduce(stricter, [*refusals, *(entry.admission for entry in admitting)]), grants)
 
 
 def stricter(first: Evaluation, second: Evaluation) -> Evaluation:

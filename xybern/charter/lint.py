@@ -1,6 +1,7 @@
 """Warnings about a Charter that loads, but may not mean what its author does."""
 
 import re
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,12 +14,14 @@ from xybern.charter.index import Index
 from xybern.charter.notations import mistakes
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
+from xybern.charter.sources import place
 from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.agents import Agent
 from xybern.model.evaluation import STRICTNESS
 from xybern.model.names import action_key, agent_key
 from xybern.model.request import NO_CONTEXT, Request
 from xybern.util.globs import is_glob, matcher
+from xybern.util.text import counted
 
 Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
 
@@ -28,6 +31,7 @@ _PATH = re.compile(r"^(?:[~.*]*/|[A-Za-z]:\\)")
 _PATH_NAME = re.compile(r"path|file|folder|dir", re.IGNORECASE)
 _LOOK_ALIKES = re.compile(r"(?=.*[a-z]).*[\u0370-\u052f\u200b-\u200f\u2010-\u201f\ufeff]")
 _MAX_NAMED = 12
+_SOON = 14  # A rule that lapses within so many days gets a warning.
 
 
 def tools_of(agents: Iterable[Agent]) -> Known:
@@ -40,7 +44,7 @@ def warnings(charter: Charter, known: Known) -> list[str]:
     found += mistakes(charter.contents)
     if any(known.values()):
         found += [*_of_names(charter, known), *_of_coverage(charter, known)]
-    return [f"{charter.origin}:{line}: {message}" for line, message in sorted(set(found))]
+    return [f"{place(charter.origin, line)}: {message}" for line, message in sorted(set(found))]
 
 
 def _of_conditions(charter: Charter) -> Iterator[Fault]:
@@ -55,6 +59,8 @@ def _of_conditions(charter: Charter) -> Iterator[Fault]:
             yield clause.line, f"no number passes all the tests on {clause.path.name}; check the bounds"
         if clause.path.name == "risk" and not clause.path.optional and not any(t.risk for t in contents.traits):
             yield clause.line, "no action has a `risk`, so it is always unknown; declare it under `actions`"
+        if "judge" in clause.tests and contents.judge is None:
+            yield clause.line, "no model is named, so `judge` is always unknown; add `judge: {url: …, model: …}`"
         for label in _named(clause, "label:"):
             if label not in labels:
                 yield clause.line, f"no action has the label `{label}`; {_hint(label, labels, 'add it in `actions`')}"
@@ -86,10 +92,13 @@ def _is_empty_range(clause: Clause) -> bool:
 
 
 def _of_rules(charter: Charter) -> Iterator[Fault]:
-    absolute = [rule for rule in charter.contents.rules if not rule.when and not rule.unless]
+    absolute = [rule for rule in charter.contents.rules if not (rule.when or rule.unless or rule.is_shadow)]
     overruling: Index[Rule | Capability] = Index([*absolute, *charter.contents.capabilities])
     for rule in charter.contents.rules:
         verdict = rule.evaluation.verdict
+        if rule.until is not None and (days := (rule.until - time.time()) / 86400) < _SOON:
+            lapse = "has lapsed" if days < 0 else f"lapses within {counted(int(days) + 1, 'day')}"
+            yield rule.line, f"this rule {lapse}; remove it, or move its `until`"
         if rule.when and _form(rule.when) == _form(rule.unless):
             yield rule.line, "`when` and `unless` are the same, so no plain value matches this rule; change one"
         if verdict == "allow" == charter.contents.default.verdict:
@@ -196,10 +205,12 @@ def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
     for rule in charter.contents.rules:
         for clause in clauses(rule.when, rule.unless):
             yield from _of_argument(clause.line, clause.path.steps, schemas.get(id(rule), []))
+            for path in clause.refs:
+                yield from _of_argument(clause.line, path.steps, schemas.get(id(rule), []))
             yield from _of_choices(clause, schemas.get(id(rule), []))
     for budget in charter.contents.budgets:
-        if budget.sum:
-            yield from _of_argument(budget.line, budget.sum.steps, schemas.get(id(budget), []))
+        for path in filter(None, (budget.sum, budget.per_path)):
+            yield from _of_argument(budget.line, path.steps, schemas.get(id(budget), []))
     line, verdict = charter.contents.default_line, charter.contents.default.verdict
     for agent, tools in uncovered.items():
         yield line, f"no rule covers {_listing(tools)} for the agent {agent}; `default` applies ({verdict})"

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from xybern.charter import document
-from xybern.charter.conditions import RISKS, Compiler
+from xybern.charter import document, sources
+from xybern.charter.conditions import RISKS, Compiler, Group
 from xybern.charter.detectors import define_detectors, read_detectors
 from xybern.charter.document import Node
 from xybern.charter.entries import (
@@ -24,7 +24,8 @@ from xybern.charter.entries import (
 from xybern.charter.holds import read_hold
 from xybern.charter.identity import digest
 from xybern.charter.index import Index
-from xybern.charter.own_tests import read_test
+from xybern.charter.judged import read_endpoint
+from xybern.charter.own_tests import read_test, read_time
 from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
@@ -47,10 +48,12 @@ KEYS = {
         "results",
         "tests",
         "detectors",
+        "include",
+        "judge",
     ),
     "an agent": ("can",),
     "an action": ("labels", "risk"),
-    "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires"),
+    "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires", "until", "shadow"),
     "a budget": ("id", "action", "agent", "max", "sum", "per", "window", "then", "reason"),
     "a hand-off": ("id", "to", "from", "then", "otherwise", "reason", "lend", "approvers", "expires"),
     "`lend`": ("actions", "max_actions", "when", "for"),
@@ -68,13 +71,14 @@ _DOES: dict[Verdict, str] = {
 def load(text: str, origin: str) -> Contents:
     reader = Reader()
     try:
-        contents = _Loader(reader).contents(document.parse(text, reader.faults))
+        contents = _Loader(reader).contents(*sources.documents(text, reader))
         if not reader.faults:
             return contents
     except document.Unparsable as error:
         reader.faults.append(error.args)
     faults = sorted(dict.fromkeys(reader.faults), key=lambda fault: fault[0])
-    raise CharterError("\n".join(f"{origin}:{line}: {' '.join(message.splitlines())}" for line, message in faults))
+    lines = (f"{sources.place(origin, line)}: {' '.join(message.splitlines())}" for line, message in faults)
+    raise CharterError("\n".join(lines))
 
 
 def _risks(traits: list[Traits]) -> Callable[[str], str | None]:
@@ -93,21 +97,28 @@ class _Loader:
         self._ids: dict[tuple[str, str], int] = {}
         self._identities: Counter[str] = Counter()
 
-    def contents(self, root: Node) -> Contents:
+    def contents(self, root: Node, *included: Node) -> Contents:
         read = self._reader
         top = self._fields(root, "the Charter", "charter", "default")
-        if "charter" in top and top["charter"].value not in ("1", "1.0"):
-            read.wrong_kind(top["charter"], "`charter`", "1, the only version of the language")
-        verdict = read.choice(top["default"], "`default`", VERDICTS[:3]) if "default" in top else "block"
+        files = [top, *(self._fields(node, "the Charter") for node in included)]
+        for fields in files:
+            if "charter" in fields and fields["charter"].value not in ("1", "1.0"):
+                read.wrong_kind(fields["charter"], "`charter`", "1, the only version of the language")
+        defaults = [read.choice(file["default"], "`default`", VERDICTS[:3]) for file in files if "default" in file]
+        verdict = max(defaults, key=VERDICTS.index, default="block")
 
-        # A heading with nothing under it is a section whose entries are commented out.
-        sections = {key: node for key, node in top.items() if node.value is not None}
+        def sections(key: str) -> list[Node]:
+            """A heading with nothing under it is a section whose entries are commented out."""
+            own_only = key == "tests"  # An included file's tests are of that file alone.
+            return [
+                file[key] for file in (files[:1] if own_only else files) if key in file and file[key].value is not None
+            ]
 
         def named(key: str) -> list[tuple[str, Node]]:
-            return list(read.mapping(sections[key], f"`{key}`").items()) if key in sections else []
+            return [entry for node in sections(key) for entry in read.mapping(node, f"`{key}`").items()]
 
         def listed(key: str) -> list[Node]:
-            return read.sequence(sections[key], f"`{key}`") if key in sections else []
+            return [entry for node in sections(key) for entry in read.sequence(node, f"`{key}`")]
 
         define_detectors(named("detectors"), read)
         traits = [self._traits(*entry) for entry in named("actions")]
@@ -120,12 +131,15 @@ class _Loader:
             risk_of=risk_of,
             capabilities=[self._capability(*entry) for entry in named("agents")],
             rules=[self._rule(node) for node in listed("rules")],
-            budgets=self._budgets(listed("budgets")),
+            budgets=(budgets := self._budgets(listed("budgets"))),
             handoffs=[self._handoff(node) for node in listed("handoffs")],
             results=[self._result(node) for node in listed("results")],
             tests=tuple(read_test(node, read) for node in listed("tests")),
             marks=frozenset(self._compiler.marks),
             asks=self._compiler.asks,
+            judge=read_endpoint(sections("judge"), read),
+            judges=self._compiler.judges,
+            reads_user="user" in [path.name for path in self._compiler.paths] + [budget.per for budget in budgets],
         )
 
     def _traits(self, name: str, node: Node) -> Traits:
@@ -149,7 +163,13 @@ class _Loader:
             when = self._compiler.condition(fields["when"], "`when`", strict=permits)
         if "unless" in fields:
             unless = self._compiler.condition(fields["unless"], "`unless`", strict=not permits)
-        return Rule(node.line, *self._scope(fields), when, unless, evaluation)
+        until = read_time(fields["until"], "`until`", self._reader)[1] if "until" in fields else None
+        if until:
+            lasting = Node(node.line, {"time": Node(fields["until"].line, {"le": fields["until"]})})
+            in_time = self._compiler.condition(lasting, "`until`", strict=permits)
+            when = in_time if when is None else Group(True, (in_time, when))
+        is_shadow = "shadow" in fields and self._reader.boolean(fields["shadow"], "`shadow`")
+        return Rule(node.line, *self._scope(fields), when, unless, evaluation, until, is_shadow)
 
     def _budgets(self, nodes: list[Node]) -> list[Budget]:
         # Twins are told apart by rank, not by place, so that moving them swaps no counts.
@@ -169,14 +189,20 @@ class _Loader:
             read.count(most, "`max`")
         elif limit < 0:
             read.wrong_kind(most, "`max`", "0 or more")
-        per = read.choice(fields["per"], "`per`", tuple(OWNERS)) if "per" in fields else "agent"
+        per, per_path = self._per(fields["per"]) if "per" in fields else ("agent", None)
         window = read.duration(fields["window"], "`window`") if "window" in fields else None
         verdict = read.choice(fields["then"], "a budget's `then`", VERDICTS[1:]) if "then" in fields else "block"
         unit = summed.name if summed else "calls"
         period = f" in {fields['window'].value}" if window else ""
         reason = read.optional_text(fields, "reason") or f"Over the budget of {limit:f} ({unit}) per {per}{period}"
         identity = f"id:{name}" if "id" in fields else digest(sorted(actions), sorted(agents), unit, per)
-        return Budget(node.line, actions, agents, identity, per, summed, limit, window, verdict, name, reason)
+        return Budget(node.line, actions, agents, identity, per, summed, limit, window, verdict, name, reason, per_path)
+
+    def _per(self, node: Node) -> tuple[str, Path | None]:
+        if str(node.value).strip().startswith(("args.", "user.")):
+            path = read_path(str(node.value).strip(), node, self._reader, lambda action: None)
+            return path.name if path else "agent", path
+        return self._reader.choice(node, "`per`", (*OWNERS, "args.NAME", "user.NAME")), None
 
     def _summed(self, node: Node) -> Path | None:
         typed = self._reader.text(node, "`sum`")

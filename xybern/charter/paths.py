@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from xybern.charter.document import Node
+from xybern.charter.moments import as_iso
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
 from xybern.model.request import Request
@@ -19,6 +20,7 @@ _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "args": lambda request: [texts_and_numbers(request.arguments)],
     "on_behalf_of": lambda request: [plain(request.on_behalf_of)],
     "user": lambda request: [plain(request.user)],
+    "time": lambda request: [as_iso(request.time)],
     "chain.depth": lambda request: [len(request.hops)],
 }
 _INSIDE_TEXTS = ("links", "emails")
@@ -35,6 +37,10 @@ class Path(Struct, frozen=True):
     @property
     def reads_arguments(self) -> bool:
         return bool(self.steps) or self.name in _FLAT
+
+    @property
+    def reads_attributes(self) -> bool:
+        return self.name.startswith("user.")
 
     def elements(self, request: Request) -> list[Any]:
         """Give what is found, with lists opened. An optional path leaves out what is absent, null or empty."""

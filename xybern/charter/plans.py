@@ -6,6 +6,7 @@ from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
 from xybern.charter.entries import Budget, Capability, Contents, ResultRule, Rule, ScopedEntry, Traits, joined
 from xybern.charter.index import Index
+from xybern.charter.judged import JudgedClause
 from xybern.charter.results import result_filter
 from xybern.model.evaluation import STRICTNESS, Evaluation
 from xybern.model.names import action_key
@@ -22,6 +23,10 @@ class Plan(Struct, frozen=True, gc=False):
     asking: tuple[Clause, ...]  # These need history or facts.
     result_filter: Filter | None
     is_slow: bool
+    shadows: tuple[Rule, ...]
+
+    def shadowed(self, request: Request, context: Context) -> list[Evaluation]:
+        return [*filter(None, (rule.apply(request, context) for rule in self.shadows))]
 
     def evaluate(self, request: Request, context: Context) -> Evaluation:
         held = None
@@ -36,7 +41,9 @@ class Plan(Struct, frozen=True, gc=False):
 class Planner:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        rules = sorted(contents.rules, key=lambda rule: -STRICTNESS[rule.evaluation.verdict])
+        # A model is not asked once another rule has settled the verdict, so that rule must be the one that is named.
+        rules = sorted(contents.rules, key=_is_judged) if contents.judges else contents.rules
+        rules = sorted(rules, key=lambda rule: -STRICTNESS[rule.evaluation.verdict])
         self.index: Index[ScopedEntry] = Index(
             [*rules, *contents.capabilities, *contents.budgets, *contents.traits, *contents.results]
         )
@@ -48,12 +55,13 @@ class Planner:
     def plan(self, agent: str, action: str) -> Plan:
         name = action_key(action)
         rules: list[Rule] = []
+        shadows: list[Rule] = []
         budgets: list[Budget] = []
         results: list[ResultRule] = []
         marks = self._deeds_of(name) if self._deeds else set()
         for entry in self.index.find(agent, action):
             if isinstance(entry, Rule):
-                rules.append(entry)
+                (shadows if entry.is_shadow else rules).append(entry)
             elif isinstance(entry, Capability) and not entry.covers(name):
                 # Only a rule that ends the session is stricter.
                 rules = [rule for rule in rules if rule.evaluation.verdict == "terminate" or not rule.actions]
@@ -64,14 +72,19 @@ class Planner:
                 marks |= {f"label:{label}" for label in entry.labels} & self._contents.marks
             elif isinstance(entry, ResultRule):
                 results.append(entry)
-        asking = _asking(rules) if self._contents.asks else ()
+        asking = _asking(rules + shadows) if self._contents.asks else ()
         default = self._contents.default
-        is_slow = any(clause.is_slow for rule in rules for clause in clauses(rule.when, rule.unless))
-        return Plan(tuple(rules), default, (*budgets,), (*sorted(marks),), asking, result_filter(results), is_slow)
+        is_slow = any(clause.is_slow for rule in rules + shadows for clause in clauses(rule.when, rule.unless))
+        filtered = result_filter(results)
+        return Plan((*rules,), default, (*budgets,), (*sorted(marks),), asking, filtered, is_slow, (*shadows,))
 
     def _deeds_of(self, name: str) -> set[str]:
         return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
 
 
 def _asking(rules: list[Rule]) -> tuple[Clause, ...]:
-    return tuple(clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.marks or clause.fact)
+    return tuple(clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.asks)
+
+
+def _is_judged(rule: Rule) -> bool:
+    return any(isinstance(clause, JudgedClause) for clause in clauses(rule.when, rule.unless))

@@ -89,6 +89,7 @@ class Context(Struct, frozen=True, gc=False):
 
     history: History | None = None
     facts: Mapping[str, Any] | None = None  # These come from the acting process, and are None inside it.
+    judged: Mapping[str, bool | None] | None = None  # A model gave these answers to `judge` questions.
 
 
 NO_CONTEXT = Context()

@@ -1,6 +1,7 @@
 """Each module holds one family of a condition's tests, and is imported when a Charter first uses it."""
 
 from collections.abc import Callable, Collection
+from datetime import UTC, tzinfo
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -41,9 +42,14 @@ BUILDERS = {
     "writes": "shell.files",
     "deletes": "shell.files",
     "sql": "sql.sql",
+    "tables": "sql.tables",
     "detect": "detect.detect",
+    "during": "times.during",
     "either": "either.either",
 }
+# These give a `Binder`, since they may read the request's time or its other values.
+BINDERS = {"count": "lengths.count", "newer_than": "times.age", "older_than": "times.age"}
+TESTS = (*BUILDERS, *BINDERS, "judge", "zone")
 # In a rule that restricts, these also test a value whole, since splitting it could hide what they look for.
 SECOND_LOOKS = {
     "command": "shell.as_arguments",
@@ -51,8 +57,10 @@ SECOND_LOOKS = {
     "detect": "detect.by_name",
     "longer_than": "text.long_as_typed",
 }
-WHOLE = frozenset({"exists", "has"})  # These test a list itself, not its elements.
-SLOW = frozenset({"command", "runs_output_of", "sql", "either"})  # One value can take these a second to parse.
+WHOLE = frozenset({"exists", "has", "count"})  # These test a list itself, not its elements.
+SLOW = frozenset(
+    {"command", "runs_output_of", "sql", "tables", "either"}
+)  # One value can take these a second to parse.
 _LOCAL = frozenset({"under", "named", "reads", "writes", "deletes", "in_prompt"})
 
 
@@ -70,6 +78,12 @@ def refers(node: Node) -> bool:
     return isinstance(node.value, list) and any(map(refers, node.value))
 
 
+def needs_request(test: str, operand: Node) -> bool:
+    if test == "either" and isinstance(operand.value, dict):
+        return any(needs_request(*inner) for inner in operand.value.items())
+    return test in BINDERS or refers(operand)
+
+
 class Operand(Struct):
     """This is what was written after a test's name, and how it is to be read."""
 
@@ -80,6 +94,7 @@ class Operand(Struct):
     fold: Callable[[str], str]  # This makes texts that count as equal identical.
     follow: Callable[[str, Node], Path | None]  # This reads the path of a `ref`.
     beside: Collection[str] = ()  # These are all the tests under its path.
+    zone: tzinfo = UTC  # Dates, and times that name no offset, are read in it.
 
     @property
     def what(self) -> str:
@@ -98,7 +113,7 @@ class Operand(Struct):
 
 
 @cache
-def builder(name: str) -> Callable[[Operand], Check]:
+def builder(name: str) -> Callable[[Operand], Callable[..., Any]]:
     family, function = name.split(".")
     return getattr(import_module(f"{__name__}.{family}"), function)  # type: ignore[no-any-return]
 

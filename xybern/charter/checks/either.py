@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.charter.checks import BUILDERS, WHOLE, Check, Operand, builder, is_local, refers
+from xybern.charter.checks import BINDERS, BUILDERS, WHOLE, Check, Operand, builder, is_local, needs_request
 from xybern.charter.checks.refs import binder
 from xybern.charter.logic import Truth, some
 from xybern.charter.reader import suggest
 from xybern.model.request import Request
 
-_OF_ONE_VALUE = BUILDERS.keys() - WHOLE - {"either"}
+_OF_ONE_VALUE = (BUILDERS | BINDERS).keys() - WHOLE - {"either"}
 
 
 def either(operand: Operand) -> Check:
@@ -19,7 +19,7 @@ def either(operand: Operand) -> Check:
         reader.fault(node, "`either` is empty; give it tests, as `{host: corp.example, in_prompt: true}`")
     checks = []
     for test, inner in reader.mapping(node, operand.what).items() if node.value else ():
-        if test in _OF_ONE_VALUE and refers(inner):
+        if test in _OF_ONE_VALUE and needs_request(test, inner):
             checks.append((_referring(replace(operand, test=test, node=inner)), True))
         elif test in _OF_ONE_VALUE:
             checks.append((builder(BUILDERS[test])(replace(operand, test=test, node=inner)), is_local(test, inner)))

@@ -1,15 +1,19 @@
 """This module implements `gt`, `ge`, `lt` and `le`."""
 
 import operator
+import re
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
 
 from xybern.charter.checks import Check, Operand
+from xybern.charter.checks.times import with_moment
 from xybern.charter.logic import Truth
+from xybern.charter.moments import MOMENT_FORMS, as_moment
 from xybern.charter.readings import as_number
 
+_LIKE_A_DATE = re.compile(r"[0-9]+[-/.][0-9]+[-/.][0-9]")
 _FLOAT_DIGITS = 15  # Floats this short compare as their decimal forms do.
 
 
@@ -26,13 +30,20 @@ class _Comparison(Struct, frozen=True, gc=False):
 
 
 def compare(operand: Operand) -> Check:
+    if as_moment(operand.node.value):
+        return comparison(operand, operand.node.value)
+    if _LIKE_A_DATE.match(str(operand.node.value)):
+        operand.reader.wrong_kind(operand.node, operand.what, MOMENT_FORMS)
+        return comparison(operand, None)
     return _with_number(operand.test, operand.reader.number(operand.node, operand.what))
 
 
-def comparison(test: str, bound: Any) -> Check:
-    """The bound is a value from the request, so it may be anything."""
+def comparison(operand: Operand, bound: Any) -> Check:
+    """The bound may be a value from the request, and so may be anything."""
+    if moment := as_moment(bound, operand.zone):
+        return with_moment(operand.test, moment, operand.zone)
     number = as_number(bound)
-    return (lambda value: None) if number is None else _with_number(test, number)
+    return (lambda value: None) if number is None else _with_number(operand.test, number)
 
 
 def _with_number(test: str, bound: Decimal) -> Check:

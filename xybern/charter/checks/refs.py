@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.charter.checks import BUILDERS, Binder, Check, Operand, builder, refers
+from xybern.charter.checks import BINDERS, BUILDERS, Binder, Check, Operand, builder, refers
 from xybern.charter.checks.equality import holding, one_of, written
 from xybern.charter.checks.numbers import comparison
 from xybern.charter.document import Node
@@ -21,6 +21,8 @@ _COMPARISONS = ("gt", "ge", "lt", "le")
 def binder(operand: Operand) -> Binder:
     """Give what makes the test's check for one request, so that a list of values reads each `ref` only once."""
     test = operand.test
+    if test in BINDERS:
+        return builder(BINDERS[test])(operand)
     if test == "either" or not refers(operand.node):
         check = builder(BUILDERS[test])(operand)
         return lambda request: (lambda value: check(value, request)) if test == "either" else check
@@ -60,7 +62,7 @@ def _holding_all(wanted: list[Any], fold: Callable[[str], str]) -> Check:
 
 def _compared(operand: Operand, path: Path | None, request: Request) -> Check:
     bounds = _values(path, request)
-    return comparison(operand.test, bounds[0] if len(bounds) == 1 else None)
+    return comparison(operand, bounds[0] if len(bounds) == 1 else None)
 
 
 def _values(path: Path | None, request: Request) -> list[Any]:

@@ -80,13 +80,38 @@ def _kinds(text: str) -> Kinds:
         _parsing.reset(quiet)
 
 
+def readings(text: str) -> list[Any]:
+    """Parse a text whose kinds are known. If dialects may differ over what is quoted, each one's statements count."""
+    text = text[explain.end() :] if (explain := _EXPLAIN.match(text)) else text
+    statements: list[Any] = []
+    quiet = _parsing.set(True)
+    try:
+        for name in _DIALECTS:
+            try:
+                parsed = Dialect.get_or_raise(name).parse(_spelled(text, name), max_nodes=_MAX_NODES)
+            except Exception as error:
+                interrupts.reraise(error)
+                continue
+            if not any(isinstance(statement, exp.Command) for statement in parsed):
+                statements += filter(None, parsed)
+            if statements and not _QUOTED_DIFFERENTLY.search(text):
+                break
+        return statements
+    finally:
+        _parsing.reset(quiet)
+
+
+def _spelled(text: str, dialect: str) -> str:
+    """In MySQL, `--` begins a comment only before a space."""
+    return re.sub(r"--(?=\S)", "- ", text) if dialect == "mysql" else text
+
+
 def _dialects_agree(text: str) -> bool:
     """Whether all see the same statements start, so that none runs what another takes for a string or a comment."""
     outlines = set()
     for name in _DIALECTS:
-        spelled = re.sub(r"--(?=\S)", "- ", text) if name == "mysql" else text  # there it is no comment
         try:
-            tokens = Dialect.get_or_raise(name).tokenize(spelled)
+            tokens = Dialect.get_or_raise(name).tokenize(_spelled(text, name))
         except TokenError:
             if ";" in text.rstrip("; \t\r\n"):  # the statements before the fault would run
                 return False
