@@ -101,7 +101,7 @@ def test_command(pattern, line, expected):
         ("deletes: {named: '*.log'}", "find . -name '*.log' -delete", YES),
         ("deletes: {named: .}", "rm -r ..", DOUBT),
         ("deletes: {named: [., '!project']}", "rm -r src", DOUBT),
-        ("deletes: {named: .}", "tar '' x; sh + x", (False, True)),
+        ("deletes: {named: .}", "tar '' x; sh + x; 'git checkout'", (False, True)),
         ("deletes: {named: '*.log'}", "mv a.txt b.log", NO),
         ("reads: {under: .}", "grep /etc/passwd src/a < b", YES),
         ("reads: {under: .}", 'cat "$FILE"', DOUBT),

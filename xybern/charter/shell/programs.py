@@ -23,7 +23,7 @@ _UNKNOWN = Program(traits=frozenset({"unknown"}))
 def program_name(word: str) -> str:
     """Returns what a word may name, wherever it is kept, in whichever version, and however case is treated."""
     name = word.rpartition("/")[2].casefold().removesuffix(".exe")
-    name = name.partition("@")[0] or name
+    name = (name.partition("@")[0] or name).replace(" ", "_")  # In the table, a space comes before a subcommand.
     return bare if (bare := name.rstrip("0123456789.")) in ("python", "pip", "pypy", "ruby", "perl", "php") else name
 
 
