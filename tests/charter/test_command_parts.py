@@ -9,6 +9,7 @@ from tests.charter.support import DOUBT, NO, YES, charter, readings, seeded
 from xybern.charter.lint import warnings
 from xybern.exceptions import CharterError
 from xybern.model.folders import Virtual
+from xybern.model.request import Context, Request
 from xybern.values.results import map_texts
 
 NAMES = st.sampled_from(["q1", "q2", "q1.x", ".q1"])
@@ -144,6 +145,18 @@ def test_named_compares_only_names_where_a_paths_start_is_not_known(resource):
     paths = ("a/.env", "secrets/a", "src/a")
     found = [readings("{named: [.env, /srv/secrets]}", path, resource=resource) for path in paths]
     assert found == [DOUBT, DOUBT, NO]
+
+
+def test_a_server_is_told_the_answer_for_each_reading():
+    test = "{args.line: {writes: {under: src}}}"
+    rules = charter(f"rules:\n- {{unless: {test}, then: block}}\n- {{when: {test}, then: escalate}}")
+    request = Request("agent", "run", {"line": "touch src/a b"})
+    assert rules.evaluate(request, Context(facts=rules.facts(request))).verdict == "block"
+
+
+def test_a_program_is_warned_of_another_notation_as_it_connects(govern, capfd):
+    govern("charter: 1\ndefault: allow\nrules: [{action: 'Bash(rm:*)', then: block}]")
+    assert "xybern charter import" in capfd.readouterr().err
 
 
 @seeded

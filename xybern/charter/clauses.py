@@ -150,7 +150,7 @@ def compile_clause(
     local = sorted(test for test in checks if is_local(test, tests[test]))
     each = _all_of([check for test, check in checks.items() if test not in WHOLE and test not in local])
     whole = _all_of([check for test, check in checks.items() if test in WHOLE])
-    fact = _fact(path, tests, checks, local) if local else None
+    fact = _fact(path, tests, checks, local, strict) if local else None
     return Clause(line, path, tests, strict, each, whole, fact, second_look)
 
 
@@ -160,8 +160,11 @@ def _all_of(checks: list[Check]) -> Check | None:
     return lambda *given: every(check(*given) for check in checks)
 
 
-def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check], local: list[str]) -> Fact:
+def _fact(path: Path, tests: dict[str, Node], checks: dict[str, Check], local: list[str], strict: bool) -> Fact:
     check = _all_of([checks[test] for test in local])
     assert check is not None
     written = {test: operands(tests[test]) for test in (*local, "zone") if test in tests}
+    inner = [name for test in local if isinstance(node := tests[test].value, dict) for name in node]
+    if not {"named", "reads", "writes", "deletes"}.isdisjoint([*local, *inner]):
+        written["strict"] = [str(strict)]  # These tests answer otherwise in each reading.
     return Fact(f"{path.name}:{digest(path.optional, written)}", check)

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from xybern import config
 from xybern.adapters._core import attach, catalog
-from xybern.charter import Charter
+from xybern.charter import Charter, notations
 from xybern.config import Settings
 from xybern.exceptions import XybernError
 from xybern.gate import active, tracing
@@ -160,7 +160,12 @@ def _charter_file(settings: Settings, backend: Backend, found: str | None, read_
     if path is None:
         return None
     known = _wiring.file
-    return known if known is not None and known.origin == path and not read_again else Charter.load(path)
+    if known is not None and known.origin == path and not read_again:
+        return known
+    charter = Charter.load(path)
+    for warning in notations.warnings(charter):
+        warn(warning)
+    return charter
 
 
 def _file_at_hand() -> str | None:
