@@ -1,4 +1,4 @@
-"""Wiring: from settings to a gate, on a workspace, with the adapters in place."""
+"""Connecting turns settings into a gate on a workspace, with the adapters in place."""
 
 import os
 import threading
@@ -34,14 +34,14 @@ from xybern.util.text import warn
 
 
 class _Wiring:
-    """What outlasts one call of `connect()`."""
+    """This outlasts one call of `connect()`."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.gate: Gate | None = None
         self.options: dict[str, Any] = {}
-        self.parent: Inheritance | None = None  # once its options are among these
-        self.home: str | None = None  # the parent's
+        self.parent: Inheritance | None = None  # This is set once its options are among these.
+        self.home: str | None = None  # This is the parent's home.
         self.file: Charter | None = None
         self.backend: Backend | None = None
         self.flusher: JournalFlusher | None = None
@@ -53,7 +53,7 @@ _wiring = _Wiring()
 
 
 def gate() -> Gate:
-    """The gate in use, connected with the defaults if need be."""
+    """Give the gate in use, connected with the defaults if need be."""
     return _wiring.gate or _first_gate()
 
 
@@ -97,7 +97,7 @@ def connect(options: Mapping[str, Any]) -> Gate:
         _wiring.options, _wiring.home, _wiring.file, _wiring.parent = named, home, file, parent
         _wiring.backend, _wiring.flusher, _wiring.gate = backend, flusher, built
         hooks.attach_all()
-        attach.attach_all()  # the adapters look the gate up as they attach
+        attach.attach_all()  # The adapters look the gate up as they attach.
         undo.pop_all()
 
         if before.backend is not None and before.flusher is not None and before.flusher is not flusher:
@@ -107,7 +107,7 @@ def connect(options: Mapping[str, Any]) -> Gate:
         tracing.follow()
         _children.reach(may_enforce=settings.mode != "observe")
         flusher.start()
-        if settings.base_url is not None:  # an embedded workspace outlives the process only if its journal does
+        if settings.base_url is not None:  # An embedded workspace lasts only if its journal does.
             _deliver_on_every_exit(flusher)
         return built
 
@@ -138,7 +138,7 @@ def set_aside() -> Iterator[None]:
 
 
 def _carried_over(options: dict[str, Any]) -> tuple[dict[str, Any], str | None, str | None]:
-    """The options, the home and the ./charter.yaml, with what an earlier call or a parent process chose."""
+    """Give the options, home and ./charter.yaml, with what an earlier call or a parent process chose."""
     parent = inheritance.received
     if parent is not None and parent is not _wiring.parent:
         server = parent.options.get("base_url")
@@ -153,7 +153,7 @@ def _found_charter() -> str | None:
 
 
 def _charter_file(settings: Settings, backend: Backend, found: str | None, read_again: bool) -> Charter | None:
-    """The file that the settings name; else the ./charter.yaml that the program started with, if any."""
+    """Give the file that the settings name; else the ./charter.yaml that the program started with, if any."""
     path = settings.charter
     if path is None and settings.base_url is None:
         path = found or (_file_at_hand() if backend.decision_point.state().charter is None else None)
@@ -186,7 +186,7 @@ def _inheritance() -> Inheritance | None:
         return inheritance.received
     settings = _wiring.gate.settings
     options = {name: value for name, value in asdict(settings).items() if value is not None}
-    options.pop("on_escalation", None)  # a function cannot be sent
+    options.pop("on_escalation", None)  # A function cannot be sent.
     packages = [name for framework in catalog.frameworks() for name in (framework.package, *framework.companions)]
     return Inheritance(options.pop("home"), options, _found_charter(), packages)
 
@@ -197,7 +197,7 @@ def flush(timeout: float) -> bool:
 
 
 def _deliver_on_every_exit(flusher: JournalFlusher) -> None:
-    with suppress(ImportError):  # some builds and subinterpreters have no ctypes
+    with suppress(ImportError):  # Some builds and subinterpreters have no ctypes.
         from xybern.journal import exits
 
         exits.finish_first(flusher.finish)
@@ -205,7 +205,7 @@ def _deliver_on_every_exit(flusher: JournalFlusher) -> None:
 
 
 def _announce(backend: Backend, alive: bool) -> None:
-    """From the courier's thread: report this process when it changes, and now and then while it does not."""
+    """Report this process from the flusher's thread when it changes, and now and then while it does not."""
     current = _wiring.gate
     if current is None or current.journal is not backend.journal:  # Its connection has been set aside.
         return
@@ -232,13 +232,13 @@ def _host_name() -> str:
 
 
 def describe() -> Connection:
-    """What a person is told of the connection. A server is given a moment to confirm the mode."""
+    """Describe the connection for a person. A server is given a moment to confirm the mode."""
     current, backend = gate(), _wiring.backend
     assert backend is not None
     if current.policy.known_mode is None or (_file_at_hand() and not current.policy.state.confirmed):
         backend.glance()
         current.policy.expire()
-        with suppress(XybernError):  # the first action meets it again, and answers for it
+        with suppress(XybernError):  # The first call meets the error again, and reports it.
             current.policy.refresh()
     _warn_of_unused_file(current.policy.state)
     found = {

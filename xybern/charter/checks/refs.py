@@ -1,4 +1,4 @@
-"""`{ref: PATH}`: a test whose operand is another of the request's values."""
+"""With `{ref: PATH}`, a test's operand is another of the request's values."""
 
 from collections.abc import Callable
 from functools import partial

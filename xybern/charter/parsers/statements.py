@@ -1,4 +1,4 @@
-"""The kinds of statement in a text of SQL, whose dialect nobody has told us."""
+"""This module finds the kinds of statement in a text of SQL, whose dialect nobody has told us."""
 
 import logging
 import re
@@ -14,13 +14,13 @@ from sqlglot.errors import TokenError
 
 from xybern.util import interrupts
 
-Kinds = frozenset[str | None]  # None is a statement that was not understood
+Kinds = frozenset[str | None]  # None is a statement that was not understood.
 
 _UNKNOWN: Kinds = frozenset({None})
 _DIALECTS = ("postgres", "mysql", "sqlite", "tsql", "snowflake", "bigquery")
 _CPU_SECONDS = 1.0
 _MAX_WORDS = 50_000
-_MAX_NODES = 60_000  # abandoned ones count too, which stops the nestings that make the parser backtrack without end
+_MAX_NODES = 60_000  # Abandoned nodes count too, which stops nestings that make the parser backtrack without end.
 
 _KINDS = {
     **{kind: kind for kind in ("select", "insert", "update", "delete", "merge", "create", "alter", "drop", "grant")},
@@ -43,16 +43,16 @@ _ORACLE_QUOTE = re.compile(r"""(\bn?q')|'[^']*+'|"[^"]*+"|--[^\n]*+|/\*.*?(?:\*/
 _EXPLAIN = re.compile(
     r"\s*explain\s+(?:(?:analy[sz]e|verbose|query\s+plan|format\s*=\s*\w+)\s+|\([\w\s,]*\)\s*)*+", re.IGNORECASE
 )
-_SHOW_SETTING = re.compile(r"\s*show\s+[\w.]+[\s;]*", re.IGNORECASE)  # sqlglot does not parse PostgreSQL's
+_SHOW_SETTING = re.compile(r"\s*show\s+[\w.]+[\s;]*", re.IGNORECASE)  # sqlglot does not parse PostgreSQL's SHOW.
 
 # sqlglot logs the statements that it cannot parse, and they may hold secrets.
 _parsing = ContextVar("parsing", default=False)
 logging.getLogger("sqlglot").addFilter(lambda record: not _parsing.get())
 
 
-@lru_cache(maxsize=4)  # several rules often ask about the same text
+@lru_cache(maxsize=4)  # Several rules often ask about the same text.
 def kinds(text: str) -> Kinds:
-    if explain := _EXPLAIN.match(text):  # with ANALYZE it runs the statement
+    if explain := _EXPLAIN.match(text):  # With ANALYZE it runs the statement.
         return _kinds(text[explain.end() :]) | {"explain"}
     return frozenset({"show"}) if _SHOW_SETTING.fullmatch(text) else _kinds(text)
 
@@ -107,13 +107,13 @@ def _spelled(text: str, dialect: str) -> str:
 
 
 def _dialects_agree(text: str) -> bool:
-    """Whether all see the same statements start, so that none runs what another takes for a string or a comment."""
+    """Say whether all dialects agree where statements start, so that none runs another's string or comment."""
     outlines = set()
     for name in _DIALECTS:
         try:
             tokens = Dialect.get_or_raise(name).tokenize(_spelled(text, name))
         except TokenError:
-            if ";" in text.rstrip("; \t\r\n"):  # the statements before the fault would run
+            if ";" in text.rstrip("; \t\r\n"):  # The statements before the fault would run.
                 return False
         else:
             words = [
@@ -132,7 +132,7 @@ def _parsed(text: str, dialect: Dialect) -> Kinds:
     try:
         for statement in dialect.parse(text, max_nodes=_MAX_NODES):
             found.update(_of_statement(statement))
-    except Exception as error:  # on odd input sqlglot raises many kinds, RecursionError among them
+    except Exception as error:  # On odd input sqlglot raises many kinds, RecursionError among them.
         interrupts.reraise(error)
         return _UNKNOWN
     return frozenset(found) or _UNKNOWN
@@ -149,7 +149,7 @@ def _of_statement(statement: Any) -> Iterator[str | None]:
 
 
 def _implied(node: Any) -> tuple[str | None, ...]:
-    """What a part of a statement does besides."""
+    """Give what a part of a statement does besides."""
     if isinstance(node, exp.Into):
         return ("create",)
     if isinstance(node, exp.Create) and node.args.get("replace"):
