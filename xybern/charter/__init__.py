@@ -1,10 +1,10 @@
-"""The rule engine: a Charter and an action in, a verdict out. It uses no database and no network.
+"""The rule engine evaluates a request against a Charter. It uses no database and no network.
 
-Loading     document, reader, loader and own_tests make entries
-Matching    engine asks index for plans, and handoffs for grants
-Conditions  conditions, clauses, paths and logic lead to checks, which read values by readings, parsers and shell
-Results     results, detectors, heuristics
-Advising    lint, explain, tool_schemas
+`document`, `reader`, `loader` and `own_tests` load a Charter's text into `entries`, and `applied` caches the result.
+`engine` evaluates a request with `index`, `plans` and `handoffs`. `holds` and `identity` identify its entries.
+`conditions`, `clauses`, `paths` and `logic` call `checks/`, which read values by `readings`, `parsers/` and `shell/`.
+`results`, `detectors` and `heuristics` mask what tools return.
+`lint`, `explain`, `tool_schemas` and `guesses/` advise a Charter's author.
 """
 
 from xybern.charter.engine import Charter

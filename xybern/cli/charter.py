@@ -17,7 +17,7 @@ from xybern.charter import Charter, lint, notations
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
 from xybern.cli.learn import learn, replay
-from xybern.cli.options import charter_argument, complete_path, json_option
+from xybern.cli.options import charter_argument, file_option, json_option
 from xybern.cli.printing import compact, echo, local_time, print_json, print_table
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.admin import NotFound
@@ -112,13 +112,7 @@ def test(file: str) -> None:
 @click.option("--for", "lender", metavar="AGENT", help="The agent that handed it the work.")
 @click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
 @click.option("--prompt", help="The person's request.")
-@click.option(
-    "--charter",
-    "file",
-    metavar="FILE",
-    shell_complete=complete_path,
-    help="By default, the Charter that a program started here would use.",
-)
+@file_option("--charter", "file", help="By default, the Charter that a program started here would use.")
 def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str | None, **given: str | None) -> None:
     """Say why a call gets its verdict.
 

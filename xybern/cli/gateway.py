@@ -2,7 +2,7 @@
 
 import click
 
-from xybern.cli.options import complete_path, mode_option
+from xybern.cli.options import file_option, mode_option
 from xybern.exceptions import missing_extra
 from xybern.util.text import say, visible
 
@@ -22,12 +22,7 @@ _WAIT = 240.0  # Node gives up on an answer after five minutes, and the model wo
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--agent", metavar="NAME", help="Who calls the tools [gateway].")
 @mode_option
-@click.option(
-    "--charter",
-    metavar="FILE",
-    shell_complete=complete_path,
-    help="The rules. By default those applied to the workspace, else ./charter.yaml.",
-)
+@file_option("--charter", help="The rules. By default those applied to the workspace, else ./charter.yaml.")
 @click.option("--wait", "escalation_wait", metavar="SECONDS", help=f"How long a held call waits [{_WAIT:g}].")
 def gateway(upstreams: tuple[str, ...], port: int, host: str, **options: str | None) -> None:
     """Govern a program in any language, at its calls to a model.

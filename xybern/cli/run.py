@@ -5,19 +5,14 @@ import sys
 
 import click
 
-from xybern.cli.options import complete_path, mode_option
+from xybern.cli.options import complete_path, file_option, mode_option
 from xybern.exceptions import missing_extra
 from xybern.runtime.launch.command import Launch, prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @mode_option
-@click.option(
-    "--charter",
-    metavar="FILE",
-    shell_complete=complete_path,
-    help="The rules. By default those applied to the workspace, else ./charter.yaml.",
-)
+@file_option("--charter", help="The rules. By default those applied to the workspace, else ./charter.yaml.")
 @click.option(
     "--agent", metavar="NAME", help="Who acts when the framework names nobody. By default, the program's name."
 )
