@@ -36,6 +36,7 @@ def _with_variable(name: str, **settings: Any) -> Callable[[Callable[..., Any]],
 @_with_variable("--oidc-issuer", metavar="URL", help="Let people sign in through this OpenID Connect provider.")
 @_with_variable("--oidc-client-id", metavar="ID", help="This server's id there.")
 @_with_variable("--oidc-client-secret", metavar="SECRET", help="Its secret, which is best given in the variable.")
+@_with_variable("--oidc-groups-claim", metavar="NAME", help="The claim that lists a person's groups, such as `groups`.")
 @_with_variable(
     "--notify-internal",
     metavar="NETWORKS",

@@ -20,17 +20,20 @@ class OidcClient(NamedTuple):
     issuer: str
     client_id: str
     client_secret: str | None
+    groups_claim: str | None = None
 
     @classmethod
-    def of(cls, issuer: str | None, client_id: str | None, client_secret: str | None) -> "OidcClient | None":
-        if not (issuer or client_id or client_secret):
+    def of(
+        cls, issuer: str | None, client_id: str | None, client_secret: str | None, groups_claim: str | None = None
+    ) -> "OidcClient | None":
+        if not (issuer or client_id or client_secret or groups_claim):
             return None
         if not issuer or not client_id:
             raise ConfigError("Sign-in by OpenID Connect needs both --oidc-issuer and --oidc-client-id")
         url = urlsplit(issuer)
         if not url.hostname or not (url.scheme == "https" or (url.scheme == "http" and is_loopback(url.hostname))):
             raise ConfigError("--oidc-issuer must be an HTTPS URL, except on this machine's loopback")
-        return cls(issuer, client_id, client_secret or None)
+        return cls(issuer, client_id, client_secret or None, groups_claim or None)
 
     @property
     def entra_tenant(self) -> str | None:
@@ -55,6 +58,7 @@ class VerifiedPerson(NamedTuple):
     issuer: str
     subject: str
     verified_email: str | None
+    groups: list[str]
 
 
 class Provider:
@@ -64,10 +68,15 @@ class Provider:
         self._registration = registration
 
     async def sign_in_url(self, attempt: Attempt) -> str:
-        return str((await self._client.create_authorization_url(**attempt._asdict()))["url"])
+        """Some providers give the groups only under a scope of that name, and the others refuse an unknown scope."""
+        client, claim = self._client, self._registration.groups_claim
+        scope = client.client_kwargs["scope"]
+        if claim and claim in (await client.load_server_metadata()).get("scopes_supported", ()):
+            scope += f" {claim}"
+        return str((await client.create_authorization_url(**attempt._asdict(), scope=scope))["url"])
 
     async def identify(self, attempt: Attempt, code: str) -> VerifiedPerson:
-        client, (issuer, client_id, _) = self._client, self._registration
+        client, (issuer, client_id, _, groups_claim) = self._client, self._registration
         token = await client.fetch_access_token(attempt.redirect_uri, code=code, code_verifier=attempt.code_verifier)
         required = {"iss": issuer, "aud": client_id, "nonce": attempt.nonce}
         options = {claim: {"essential": True, "value": value} for claim, value in required.items()}
@@ -76,10 +85,14 @@ class Provider:
             raise ValueError("it sent no ID token")
         subject = claims["sub"]
         email = self._verified_email(claims)
-        if email is None and _verification(claims) is None and "userinfo_endpoint" in client.server_metadata:
+        groups = claims.get(groups_claim)
+        lacks_email = email is None and _verification(claims) is None
+        if (lacks_email or (groups_claim and groups is None)) and "userinfo_endpoint" in client.server_metadata:
             claims = await client.userinfo(token={**token, "userinfo": claims})  # Authlib checks that `sub` agrees.
-            email = self._verified_email(claims)
-        return VerifiedPerson(issuer, str(subject), email and str(email))
+            email = self._verified_email(claims) if lacks_email else email
+            groups = claims.get(groups_claim) if groups is None else groups
+        names = [name for name in (groups if isinstance(groups, list) else [groups]) if isinstance(name, str)]
+        return VerifiedPerson(issuer, str(subject), email and str(email), names)
 
     def _verified_email(self, claims: Mapping[str, Any]) -> Any:
         if (verification := _verification(claims)) is not None:
@@ -94,7 +107,7 @@ class Provider:
     def _client(self) -> Any:
         from authlib.integrations.starlette_client import OAuth
 
-        issuer, client_id, client_secret = self._registration
+        issuer, client_id, client_secret, _ = self._registration
         scope = "openid email profile" if self._registration.entra_tenant else "openid email"
         return OAuth().register(
             "provider",

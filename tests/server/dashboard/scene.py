@@ -155,6 +155,8 @@ def fill(admin_api, records=600):
 SECTIONS = {
     "overview": "/",
     "inbox": "/inbox",
+    "standing": "/inbox/standing",
+    "password": "/password",
     "activity": "/activity",
     "agents": "/agents",
     "charter": "/charter",

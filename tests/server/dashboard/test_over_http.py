@@ -27,7 +27,8 @@ def words(response, status=200):
 
 def test_every_form_needs_an_admin_but_those_that_answer_kill_or_verify():
     lesser = {page.path: page.role for page in dashboard.PAGES if page.method == "POST" and page.role != "admin"}
-    assert lesser == dict.fromkeys(["/inbox/{id}", "/agents/kill", "/ledger/verify"], "approver")
+    answering = ["/inbox/{id}", "/inbox/alike", "/inbox/standing/{id}/withdraw"]
+    assert lesser == dict.fromkeys([*answering, "/agents/kill", "/ledger/verify"], "approver")
 
 
 def test_every_page_is_served_empty_and_full_with_nothing_inline_or_from_elsewhere(team):

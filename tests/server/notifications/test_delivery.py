@@ -31,9 +31,9 @@ class Office:
     def page(self):
         return self.admin.get(PAGE).text
 
-    def add(self, url, kind="webhook"):
+    def add(self, url, kind="webhook", groups=""):
         """Gives a webhook's secret."""
-        added = self.admin.submit(PAGE, page=PAGE, kind=kind, url=url).raise_for_status()
+        added = self.admin.submit(PAGE, page=PAGE, kind=kind, url=url, groups=groups).raise_for_status()
         return next(iter(re.findall(r"whsec_[\w+/=]+", added.text)), None)
 
     def press(self, button):
@@ -61,6 +61,19 @@ def test_a_webhook_is_signed_and_links_to_the_page(office, receiver):
     assert event["data"]["url"] == f"{office.team.url}/inbox/{id}"
     assert b"prod-db-1" not in post.body
     assert "prod-db-1" in office.admin.get(event["data"]["url"]).text
+
+
+def test_a_destination_for_a_group_hears_only_of_the_calls_that_name_it(office, receivers):
+    held = "rules: [{action: wire, then: escalate, approvers: {from: finance}}, {action: isolate, then: escalate}]"
+    office.team.admin_api.apply_charter(rules(held), None)
+    finance, security, everyone = receivers(), receivers(), receivers()
+    for receiver, groups in (finance, "legal, Finance"), (security, "security"), (everyone, ""):
+        office.add(receiver.url, groups=groups)
+    office.hold("isolate")
+    wire = office.hold("wire")
+    office.drained()
+    assert [(post.json["data"]["id"], post.json["data"]["groups"]) for post in finance.posts] == [(wire, ["finance"])]
+    assert (len(security.posts), len(everyone.posts)) == (0, 2)
 
 
 def test_each_escalation_is_announced_once_and_only_in_its_workspace(servers, replicas, office, receivers):

@@ -5,9 +5,20 @@ from pathlib import Path
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from xybern.server.dashboard import activity, agents, charter, inbox, ledger, notifications, overview, settings
+from xybern.server.dashboard import (
+    activity,
+    agents,
+    backlog,
+    charter,
+    inbox,
+    ledger,
+    notifications,
+    overview,
+    settings,
+    standing,
+)
 
-_SECTIONS = (overview, inbox, activity, agents, charter, ledger, settings, notifications)
+_SECTIONS = (overview, backlog, standing, inbox, activity, agents, charter, ledger, settings, notifications)
 PAGES = tuple(page for section in _SECTIONS for page in section.PAGES)
 
 

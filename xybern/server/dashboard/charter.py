@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
-from xybern.charter import Charter, lint
+from xybern.charter import Charter, exemptions, lint
 from xybern.exceptions import CharterError
 from xybern.model.admin import Conflict, LogQuery
 from xybern.model.names import first_id_at
 from xybern.model.replay import Draft
+from xybern.model.request import Request
 from xybern.server.dashboard import listings
 from xybern.server.dashboard.listings import ORIGIN, Remark
 from xybern.server.dashboard.rendering import link, paged, read, render
@@ -84,6 +85,21 @@ def roll_back(visit: Visit) -> Response:
     return _review(visit, _Edit(text, _in_force(visit)[1], f"Rolled back to version {version}"))
 
 
+def always(visit: Visit) -> Response:
+    """Propose the edit that stops a call from being held. Nothing changes until it is applied."""
+    held, (text, version) = (
+        visit.caller.admin_api.escalation(visit.request.query_params.get("id", "")),
+        _in_force(visit),
+    )
+    request = Request(held.agent, held.action, held.arguments or {}, user=held.user, target=held.target)
+    if held.arguments is not None and (proposed := exemptions.propose(text, request)):
+        return _review(visit, _Edit(proposed, version, f"Stop holding calls like {held.id}"))
+    raise Conflict(
+        f"No edit can be proposed for this call, which `{held.rule}` holds. That is so for a budget, a hand-off,"
+        " arguments that are masked or not kept, and a rule that has changed since. Edit the Charter by hand."
+    )
+
+
 def review(visit: Visit) -> Response:
     return _review(visit, read(visit, _Edit))
 
@@ -153,6 +169,7 @@ PAGES = (
     Page("POST", "/charter/edit", "admin", go_on_editing),
     Page("POST", "/charter/learn", "admin", learn),
     Page("POST", "/charter/roll-back", "admin", roll_back),
+    Page("POST", "/charter/always", "admin", always),
     Page("POST", "/charter/review", "admin", review),
     Page("POST", "/charter/apply", "admin", apply),
 )

@@ -6,30 +6,34 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.model.access import includes
-from xybern.model.admin import Conflict, LogQuery, NotFound
+from xybern.model.admin import Conflict, Lasts, LogQuery, NotFound
+from xybern.model.names import is_standing
 from xybern.server.callers import Caller
-from xybern.server.dashboard.rendering import paged, read, render
+from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _STEPS = 8
-_RECENT = 8
+_HOUR = 3600.0
+_LASTING: dict[str, tuple[str, Lasts]] = {
+    "session": ("this conversation", "session"),
+    "1h": ("1 hour", _HOUR),
+    "8h": ("8 hours", 8 * _HOUR),
+    "7d": ("7 days", 7 * 24 * _HOUR),
+}
 
 
 class _Answering(Struct):
     id: str
     answer: Literal["approve", "reject", "withdraw"]
     reason: str = ""
-
-
-def inbox(visit: Visit) -> Response:
-    admin_api = visit.caller.admin_api
-    page = paged(visit, admin_api.pending_ids())
-    waiting, closed = [admin_api.escalation(id) for id in page.items], admin_api.lately_answered(_RECENT)
-    return render(visit, "inbox.html", page=page, waiting=waiting, closed=closed)
+    lasts: Literal["session", "1h", "8h", "7d"] | None = None
 
 
 def escalation(visit: Visit, problem: str | None = None) -> Response:
     id = visit.request.path_params["id"]
+    if is_standing(id):
+        visit.caller.require("approver")
+        return redirect(f"/inbox/{visit.caller.admin_api.standing_approval(id).escalation.id}#answer")
     workspace = _workspace_with(visit, id)
     if workspace not in (None, visit.caller.tenant.workspace.name):
         return render(visit, "elsewhere.html", workspace=workspace)
@@ -37,11 +41,19 @@ def escalation(visit: Visit, problem: str | None = None) -> Response:
     if workspace is None:
         raise NotFound("None of your workspaces has such an escalation. Check the link, and who you are signed in as.")
     admin_api = visit.caller.admin_api
-    held, others = admin_api.escalation(id), [other for other in admin_api.pending_ids() if other != id]
+    held, others = (
+        admin_api.escalation(id),
+        [call.id for call in admin_api.waiting() if call.is_yours and call.id != id],
+    )
     steps = admin_api.log(
         LogQuery(chain=held.chain or "", before=held.decision_id, newest_first=True, limit=_STEPS + 1)
     )
-    values = {"steps": steps[:_STEPS][::-1], "has_earlier": len(steps) > _STEPS, "others": others}
+    values: dict[str, object] = {"steps": steps[:_STEPS][::-1], "has_earlier": len(steps) > _STEPS, "others": others}
+    values |= {
+        "objections": {"approve": admin_api.objection(held, True), "reject": admin_api.objection(held, False)},
+        "standing": held.standing_id and admin_api.standing_approval(held.standing_id),
+        "lasting": _LASTING,
+    }
     return render(visit, "escalation.html", 409 if problem else 200, held=held, problem=problem, **values)
 
 
@@ -52,7 +64,7 @@ def answer(visit: Visit) -> Response:
         if given.answer == "withdraw":
             admin_api.withdraw(given.id, reason)
         else:
-            admin_api.answer(given.id, given.answer == "approve", reason)
+            admin_api.answer(given.id, given.answer == "approve", reason, given.lasts and _LASTING[given.lasts][1])
     except Conflict as conflict:
         return escalation(visit, f"Your answer was not counted. {conflict}.")
     return redirect(f"/inbox/{given.id}#answer")
@@ -69,7 +81,6 @@ def _workspace_with(visit: Visit, id: str) -> str | None:
 
 
 PAGES = (
-    Page("GET", "/inbox", "approver", inbox),
     Page("GET", "/inbox/{id}", "agent", escalation),  # It checks the role in the escalation's own workspace.
     Page("POST", "/inbox/{id}", "approver", answer),
 )

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from xybern.exceptions import ConfigError
 from xybern.model.reports import DestinationKind
-from xybern.server.dashboard.rendering import link, read, render
+from xybern.server.dashboard.rendering import link, listed, read, render
 from xybern.server.notifications import delivery, messages, outbound
 from xybern.server.web.pages import Page, Visit, redirect
 
@@ -16,13 +16,14 @@ PATH = "/settings/notifications"
 class _New(Struct):
     kind: DestinationKind
     url: str = ""
+    groups: str = ""
 
 
 def destinations(visit: Visit, secret: str | None = None, problem: str | None = None) -> Response:
-    listed = [(each, outbound.host_of(each.address.url)) for each in visit.caller.admin_api.destinations()]
+    hosts = [(each, outbound.host_of(each.address.url)) for each in visit.caller.admin_api.destinations()]
     waiting = visit.caller.admin_api.waiting_notices()
     values = {"secret": secret, "problem": problem, "tested": visit.request.query_params.get("tested")}
-    return render(visit, "notifications.html", 400 if problem else 200, listed=listed, waiting=waiting, **values)
+    return render(visit, "notifications.html", 400 if problem else 200, listed=hosts, waiting=waiting, **values)
 
 
 def add(visit: Visit) -> Response:
@@ -30,7 +31,9 @@ def add(visit: Visit) -> Response:
     secret = messages.new_secret() if new.kind == "webhook" else None
     try:
         outbound.check_url(new.url.strip(), visit.server_state.notify_internal)
-        visit.caller.admin_api.add_destination(new.kind, new.url.strip(), secret, visit.server_state.url(visit.request))
+        visit.caller.admin_api.add_destination(
+            new.kind, new.url.strip(), secret, visit.server_state.url(visit.request), listed(new.groups)
+        )
     except ConfigError as error:
         return destinations(visit, problem=str(error))
     return destinations(visit, secret) if secret else redirect(PATH)

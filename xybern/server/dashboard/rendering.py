@@ -47,6 +47,10 @@ def read(visit: Visit, kind: type[T]) -> T:
     return msgspec.convert({name: value for name, value in given.items() if value}, kind, strict=False)
 
 
+def listed(typed: str) -> list[str]:
+    return [name.strip() for name in typed.split(",") if name.strip()]
+
+
 def paged(visit: Visit, items: list[T]) -> Paged[T]:
     last = max(1, -(-len(items) // _PAGE))
     number = min(read(visit, _Paging).page, last)

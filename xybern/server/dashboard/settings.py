@@ -9,7 +9,7 @@ from starlette.responses import Response
 from xybern.exceptions import ConfigError
 from xybern.model.access import NewKey, Role
 from xybern.model.admin import Conflict
-from xybern.server.dashboard.rendering import paged, read, render
+from xybern.server.dashboard.rendering import listed, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _WORKSPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
@@ -18,6 +18,7 @@ _WORKSPACE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 class _Person(Struct):
     name: str = ""
     role: Role = "agent"
+    groups: str = ""
 
 
 class _Key(Struct):
@@ -31,11 +32,13 @@ class _Edge(Struct):
     allowed: bool
 
 
-def members(visit: Visit, invitation: tuple[Role, str] | None = None) -> Response:
+def members(visit: Visit, invitation: tuple[Role, str] | None = None, reset: tuple[str, str] | None = None) -> Response:
     admin_api, now = visit.caller.admin_api, datetime.now(UTC)
     made = admin_api.keys()
     valid = [key for key in made if not key.revoked and (key.expires is None or key.expires > now)]
-    return render(visit, "people.html", page=paged(visit, admin_api.people()), keys=valid, invitation=invitation)
+    return render(
+        visit, "people.html", page=paged(visit, admin_api.people()), keys=valid, invitation=invitation, reset=reset
+    )
 
 
 def invite(visit: Visit) -> Response:
@@ -53,6 +56,19 @@ def set_role(visit: Visit) -> Response:
     person = _someone_else(visit)
     visit.caller.admin_api.set_role(person.name, person.role)
     return redirect("/settings")
+
+
+def set_groups(visit: Visit) -> Response:
+    person = read(visit, _Person)
+    visit.caller.admin_api.set_groups(person.name, listed(person.groups))
+    return redirect("/settings")
+
+
+def reset_password(visit: Visit) -> Response:
+    name = read(visit, _Person).name
+    return members(
+        visit, reset=(name, visit.server_state.url(visit.request) + visit.caller.admin_api.reset_password(name))
+    )
 
 
 def remove(visit: Visit) -> Response:
@@ -115,6 +131,8 @@ PAGES = (
     Page("POST", "/settings/people/invite", "admin", invite),
     Page("POST", "/settings/people/add", "admin", add),
     Page("POST", "/settings/people/role", "admin", set_role),
+    Page("POST", "/settings/people/groups", "admin", set_groups),
+    Page("POST", "/settings/people/reset", "admin", reset_password),
     Page("POST", "/settings/people/remove", "admin", remove),
     Page("GET", "/settings/keys", "admin", keys),
     Page("POST", "/settings/keys", "admin", create_key),

@@ -5,12 +5,12 @@ from pathlib import Path
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from xybern.server.web import accounts, device, sso
+from xybern.server.web import accounts, device, passwords, sso
 from xybern.server.web.pages import error_page
 
 __all__ = ["PAGES", "error_page", "routes"]
 
-PAGES = (*accounts.PAGES, *device.PAGES, *sso.PAGES)
+PAGES = (*accounts.PAGES, *device.PAGES, *passwords.PAGES, *sso.PAGES)
 
 
 def routes() -> list[BaseRoute]:

@@ -27,7 +27,7 @@ def sign_in_form(visit: Visit) -> Response:
 
 def sign_in(visit: Visit) -> Response:
     name = _name(visit)
-    if _verified_hash(visit, name) is None:
+    if verified_hash(visit, name) is None:
         problem = "That name and password do not match."
         return visit.render("sign_in.html", 401, next=visit.field("next"), name=name, problem=problem)
     visit.cookie = sign_ins.begin(visit.server_state.store, name)
@@ -60,14 +60,13 @@ def join(visit: Visit) -> Response:
     with visit.server_state.store.reading() as sql:
         is_taken = people.password_of(sql, name) is not None
     if is_taken:
-        hashed = _verified_hash(visit, name)
+        hashed = verified_hash(visit, name)
         if hashed is None:
             return join_form(visit, "That name has an account here. Give its password, or choose another name.")
     elif len(password) < SHORTEST_PASSWORD:
         return join_form(visit, f"A password needs at least {SHORTEST_PASSWORD} characters.")
     else:
-        with _hashing:
-            hashed = _hasher.hash(password)
+        hashed = hash_of(password)
     with visit.server_state.tenant(invitation.workspace).workspace.writing() as tx:
         people.join(tx, visit.request.path_params["token"], name, hashed)
     visit.cookie = sign_ins.begin(visit.server_state.store, name, invitation.workspace)
@@ -83,7 +82,12 @@ def _invitation(visit: Visit) -> people.Invitation:
         return people.invitation(sql, visit.request.path_params["token"], now_micros())
 
 
-def _verified_hash(visit: Visit, name: str) -> str | None:
+def hash_of(password: str) -> str:
+    with _hashing:
+        return _hasher.hash(password)
+
+
+def verified_hash(visit: Visit, name: str) -> str | None:
     """Give the account's hash, if the form has its password. An unknown name takes as long as a wrong password."""
     server_state, address = visit.server_state, address_of(visit.request)
     server_state.sign_ins.spend(address)

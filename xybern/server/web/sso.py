@@ -65,17 +65,21 @@ async def finish(visit: Visit) -> Response:
 
 def _sign_in(server_state: ServerState, identity: VerifiedPerson) -> str:
     """Sign the person in, and give the new cookie."""
-    issuer, subject, email = identity
+    issuer, subject, email, claimed = identity
     with server_state.store.writing(None) as sql:
-        name, workspaces = identities.bound_to(sql, issuer, subject), []
+        name = identities.bound_to(sql, issuer, subject)
+        is_first = name is None
         if name is None:
             if email is None:
                 raise Forbidden("The identity provider has no verified e-mail address for you.")
             name = identities.bind(sql, email, issuer, subject)
-            workspaces = list(people.roles_of(sql, name))
+        workspaces = list(people.roles_of(sql, name))
+    groups = people.group_names([group for group in claimed if people.is_group_name(group)][: people.MAX_GROUPS])
     for workspace in workspaces:
         with server_state.tenant(workspace).workspace.writing() as tx:
-            tx.entries.append(admin_entry("person.bind", name, name, {"issuer": issuer, "subject": subject}))
+            if is_first:
+                tx.entries.append(admin_entry("person.bind", name, name, {"issuer": issuer, "subject": subject}))
+            people.set_groups(tx, name, groups, "claim", name)
     return sign_ins.begin(server_state.store, name)
 
 

@@ -4,6 +4,7 @@ import { dress } from "./dress.js";
 import { equipEditor } from "./editor.js";
 import { listenForKeys, showChoice } from "./keys.js";
 import { keepLive } from "./live.js";
+import { equipTicks } from "./ticks.js";
 
 keepLive(() => {
   dress();
@@ -12,4 +13,5 @@ keepLive(() => {
 dress();
 listenForKeys();
 equipEditor();
+equipTicks();
 document.documentElement.classList.add("scripted");

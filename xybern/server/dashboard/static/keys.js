@@ -9,7 +9,7 @@ const marked = (attribute, key) => document.querySelector(`[${attribute}="${CSS.
 export function listenForKeys() {
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-    const handled = event.target.matches("input, textarea, select") ? whileTyping(event) : shortcut(event.key.toLowerCase());
+    const handled = event.target.matches("input:not([type=checkbox]), textarea, select") ? whileTyping(event) : shortcut(event.key.toLowerCase());
     if (handled) event.preventDefault();
   });
   addEventListener("focusout", () => arm(null));

@@ -1,0 +1,66 @@
+"""People change their passwords, and admins reset them."""
+
+import re
+
+import pytest
+
+from tests.server.servers import PASSWORD, Browser, Team
+from tests.support import xybern
+from xybern.model.access import Forbidden
+from xybern.model.admin import Conflict, NotFound
+
+NEW = "another long password"
+
+
+def signs_in(team, name, password):
+    return Browser(team.url).submit("/sign-in", name=name, password=password, next="/").status_code == 200
+
+
+def is_signed_in(browser):
+    return browser.get("/").url.path == "/"
+
+
+def test_changing_one_needs_the_old_one_and_signs_other_browsers_out(team):
+    person, other = team.person("agent"), Browser(team.url)
+    other.submit("/sign-in", name=person.name, password=PASSWORD, next="/")
+    for old, new in ("not the password", NEW), (PASSWORD, "short"):
+        assert person.submit("/password", password=old, new=new).status_code == 400
+    assert is_signed_in(other)
+    assert "has been changed" in person.submit("/password", password=PASSWORD, new=NEW).text
+    assert (is_signed_in(person), is_signed_in(other)) == (True, False)
+    assert (signs_in(team, person.name, PASSWORD), signs_in(team, person.name, NEW)) == (False, True)
+
+
+def test_an_admins_link_works_once_and_replaces_an_earlier_one(team):
+    admin, person, browser = team.person(), team.person("approver"), Browser(team.url)
+    earlier = xybern("people", "reset", person.name, env=team.env(team.admin_key)).stdout.strip()
+    assert browser.get(earlier).status_code == 200
+    path = re.search(r"/reset/\w+", admin.submit(f"/settings/people/reset?name={person.name}").text)[0]
+    assert browser.get(earlier).status_code == 404
+    assert "has been changed" in browser.submit(path, new=NEW).text
+    assert Browser(team.url).submit(path, new=PASSWORD).status_code == 404
+    assert (is_signed_in(person), signs_in(team, person.name, NEW)) == (False, True)
+
+
+def test_a_link_never_opens_a_workspace_that_its_maker_does_not_run(team):
+    person, elsewhere = team.person("agent"), Team(team.servers)
+    path = team.admin_api.reset_password(person.name)
+    elsewhere.person("admin", person.name)
+    assert Browser(team.url).get(path).status_code == 404
+    with pytest.raises(Forbidden, match="also belongs"):
+        team.admin_api.reset_password(person.name)
+    with pytest.raises(NotFound):
+        team.admin_api.reset_password(elsewhere.person().name)
+
+
+def test_a_link_ends_with_its_makers_access(team):
+    admin, person = team.person(), team.person("approver")
+    path = re.search(r"/reset/\w+", admin.submit(f"/settings/people/reset?name={person.name}").text)[0]
+    team.admin_api.remove_person(admin.name)
+    assert Browser(team.url).get(path).status_code == 404
+
+
+def test_someone_who_uses_single_sign_on_gets_no_password(team):
+    team.admin_api.add_person(email := f"ana@{team.name}.example", "approver")
+    with pytest.raises(Conflict, match="identity provider"):
+        team.admin_api.reset_password(email)
