@@ -55,18 +55,18 @@ def fill(home, stored):
     def keep(name, *command):
         (stored / name).write_bytes(xybern(*command, encoding=None).stdout)
 
-    desk = admin_api_at(home)
-    desk.apply_charter(CHARTER, "The first")
-    desk.set_mode("enforce")
+    admin_api = admin_api_at(home)
+    admin_api.apply_charter(CHARTER, "The first")
+    admin_api.set_mode("enforce")
     old, awkward, private = decision({"note": "old"}, days_ago=40), decision(AWKWARD), decision({"note": "private"})
-    record(desk, old, awkward, private)
-    record(desk, Finished(awkward.record.id, "failed"))
-    desk.retain(30 * 86400)
-    desk.retain(None)
-    desk.erase(private.record.id)
+    record(admin_api, old, awkward, private)
+    record(admin_api, Finished(awkward.record.id, "failed"))
+    admin_api.retain(30 * 86400)
+    admin_api.retain(None)
+    admin_api.erase(private.record.id)
     run(["billing", "refund", {"amount": 70}], ["ops", "wipe", {}], ["ops", "isolate", {"host": "prod-1"}])
-    desk.answer(desk.pending()[0].id, True, "Go ahead")
-    desk.revoke("intruder", "Not one of ours")
+    admin_api.answer(admin_api.pending()[0].id, True, "Go ahead")
+    admin_api.revoke("intruder", "Not one of ours")
     keep("retired.key", "ledger", "key")
     keep("checkpoint.txt", "ledger", "checkpoint")
     keep("receipt.json", "ledger", "receipt", private.record.id)
@@ -83,7 +83,7 @@ def fill(home, stored):
     keep("export.jsonl", "ledger", "export")
     keep("log.jsonl", "log", "--json")
     run(["ops", "undelivered", {"step": 1}], killed=True)
-    desk.workspace.store.close()
+    admin_api.workspace.store.close()
 
 
 def store(home, stored):

@@ -1,4 +1,4 @@
-"""Reading what an entry that escalates asks for: who must approve, and which arguments their answer is about."""
+"""An entry that escalates says who must approve, and which arguments their answer is about."""
 
 from collections.abc import Iterator
 

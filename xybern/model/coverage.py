@@ -1,4 +1,4 @@
-"""Which of a call's arguments must be the same for a standing approval to cover another call."""
+"""This module says which of a call's arguments must be the same for a standing approval to cover another call."""
 
 from typing import Any
 

@@ -47,7 +47,7 @@ class Lookup(NamedTuple):
 
 
 def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Fingerprints) -> Lookup:
-    """Find the answer to this exact call and spend it, or use a standing approval, or join or open a question."""
+    """Find the answer to this exact call and spend it, or use a standing approval, or join or open an escalation."""
     call = tx.workspace, prints.own, prints.unbound
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"

@@ -1,4 +1,4 @@
-"""Standing approvals, which answer one held call and the later calls that are like it."""
+"""Standing approvals answer one held call and the later calls that are like it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Taking back standing approvals, and approvals that have not been spent. The call is then held again."""
+"""Standing approvals, and approvals that have not been spent, can be taken back. The call is then held again."""
 
 from collections.abc import Callable, Collection
 
