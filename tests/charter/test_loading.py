@@ -113,7 +113,7 @@ def test_the_schema_accepts_what_the_loader_does(path):
 
 def test_the_schema_and_the_loader_know_the_same_keys():
     parts = SCHEMA["definitions"]
-    names = ["agent", "action", "rule", "budget", "handoff", "grant", "result", "tests", "step"]
+    names = ["agent", "action", "rule", "budget", "handoff", "grant", "result", "model", "tests", "step"]
     expected = [*loader.KEYS.values(), TESTS, own_tests.STEP_KEYS]
     assert [set(part["properties"]) for part in [SCHEMA, *map(parts.get, names)]] == list(map(set, expected))
 

@@ -18,6 +18,7 @@ from xybern.charter.judged import JudgedClause, deciding
 from xybern.charter.plans import Plan, Planner
 from xybern.decision import Decision
 from xybern.model.evaluation import BuiltIn, Charge, Evaluation
+from xybern.model.names import MODEL_CALL
 from xybern.model.request import NEW_SESSION, NO_CONTEXT, Context, Request
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.results import Filter
@@ -140,6 +141,9 @@ class Charter:
             return evaluation.verdict, asked, [shadow.rule for shadow in plan.shadowed(request, supposed)]
 
         return questions.get(deciding(keys, outcome) or "")
+
+    def plan_of_model_calls(self, agent: str) -> Plan:
+        return self._plans[agent, MODEL_CALL]
 
     def result_filter(self, agent: str, action_name: str) -> Filter | None:
         """Give what `results` does to each text that this tool returns, if anything."""

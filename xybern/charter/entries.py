@@ -90,6 +90,25 @@ class ResultRule(ScopedEntry, frozen=True):
     max_length: int | None
 
 
+class ModelRule(Rule, frozen=True, kw_only=True):
+    """An entry of `models`. A call's arguments are its `model`, and the detectors that `found` something in it."""
+
+    can: tuple[str, ...]
+    covers: Matcher
+    masks: ResultRule | None
+    blocks: dict[str, Callable[[str], str]]
+
+    def apply(self, request: Request, context: Context) -> Evaluation | None:
+        model, found = str(request.arguments.get("model", "")), request.arguments.get("found")
+        if not self.covers(action_key(model)):
+            reason = f"{request.agent} may use only these models: {', '.join(self.can) or 'none'}"
+        elif held := [name for name in self.blocks if isinstance(found, list) and name in found]:
+            reason = f"What would be sent to the model holds {' and '.join(held)}"
+        else:
+            return None
+        return Evaluation("block", self.evaluation.rule, self.evaluation.reason or reason)
+
+
 class Budget(ScopedEntry, frozen=True):
     identity: str
     per: str
@@ -100,6 +119,7 @@ class Budget(ScopedEntry, frozen=True):
     rule: str
     reason: str
     per_path: Path | None = None
+    counts_tokens: bool = False  # A model call takes nothing when it is decided, and its tokens once they are known.
 
     def charges(self, request: Request, counters: Collection[str] | None = None) -> list[Charge]:
         """Each value of `per_path` is charged in full. A process that keeps its values names its `counters` instead."""
@@ -119,6 +139,7 @@ class Budget(ScopedEntry, frozen=True):
 
     def charge(self, request: Request) -> Charge:
         amount = _ONE if self.sum is None else _total(self.sum.elements(request), self.sum.optional)
+        amount = Decimal(0) if self.counts_tokens else amount
         reason = self.reason
         if self.sum and amount is None:
             reason += f" ({self.sum.name} is negative or could not be read)"
@@ -217,3 +238,4 @@ class Contents(Struct, frozen=True):
     judge: JudgeEndpoint | None = None
     judges: bool = False  # This is true if a condition asks a model.
     reads_user: bool = False
+    models: list[ModelRule] = []

@@ -171,7 +171,7 @@ def _of_names(charter: Charter, known: Known) -> Iterator[Fault]:
     tools = {action_key(tool) for its in known.values() for tool in its}
     agents = set(map(agent_key, known))
     scoped = [*contents.rules, *contents.budgets, *contents.capabilities, *contents.traits, *contents.results]
-    for entry in scoped:
+    for entry in (*scoped, *contents.models):
         yield from _unmatched(entry.line, entry.can if isinstance(entry, Capability) else entry.actions, tools, "tool")
         yield from _unmatched(entry.line, entry.agents, agents, "agent")
     for rule in contents.rules:

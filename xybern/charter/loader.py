@@ -17,6 +17,7 @@ from xybern.charter.entries import (
     Contents,
     Grant,
     Handoff,
+    ModelRule,
     ResultRule,
     Rule,
     Traits,
@@ -50,6 +51,7 @@ KEYS = {
         "detectors",
         "include",
         "judge",
+        "models",
     ),
     "an agent": ("can",),
     "an action": ("labels", "risk"),
@@ -58,6 +60,7 @@ KEYS = {
     "a hand-off": ("id", "to", "from", "then", "otherwise", "reason", "lend", "approvers", "expires"),
     "`lend`": ("actions", "max_actions", "when", "for"),
     "a result rule": ("action", "agent", "mask", "max_length"),
+    "a model rule": ("id", "agent", "can", "mask", "block", "reason"),
 }
 _ALL = ("*",)
 _DOES: dict[Verdict, str] = {
@@ -134,6 +137,7 @@ class _Loader:
             budgets=(budgets := self._budgets(listed("budgets"))),
             handoffs=[self._handoff(node) for node in listed("handoffs")],
             results=[self._result(node) for node in listed("results")],
+            models=[self._model(node) for node in listed("models")],
             tests=tuple(read_test(node, read) for node in listed("tests")),
             marks=frozenset(self._compiler.marks),
             asks=self._compiler.asks,
@@ -182,7 +186,8 @@ class _Loader:
         fields = self._fields(node, "a budget", "max")
         actions, agents = self._scope(fields)
         name = self._name(node, fields, "budget")
-        summed = self._summed(fields["sum"]) if "sum" in fields else None
+        tokens = "sum" in fields and fields["sum"].value == "tokens"
+        summed = self._summed(fields["sum"]) if "sum" in fields and not tokens else None
         most = fields.get("max", Node(node.line, "0"))
         limit = read.number(most, "`max`")
         if "sum" not in fields:
@@ -192,11 +197,18 @@ class _Loader:
         per, per_path = self._per(fields["per"]) if "per" in fields else ("agent", None)
         window = read.duration(fields["window"], "`window`") if "window" in fields else None
         verdict = read.choice(fields["then"], "a budget's `then`", VERDICTS[1:]) if "then" in fields else "block"
-        unit = summed.name if summed else "calls"
+        unit = summed.name if summed else "tokens" if tokens else "calls"
+        if tokens and "action" in fields:
+            read.fault(fields["action"], "tokens are used by model calls, not by tools; remove `action`")
+        if tokens and per.startswith("args."):
+            read.fault(fields["per"], "a model call has no arguments; count its tokens per agent, user or session")
         period = f" in {fields['window'].value}" if window else ""
         reason = read.optional_text(fields, "reason") or f"Over the budget of {limit:f} ({unit}) per {per}{period}"
         identity = f"id:{name}" if "id" in fields else digest(sorted(actions), sorted(agents), unit, per)
-        return Budget(node.line, actions, agents, identity, per, summed, limit, window, verdict, name, reason, per_path)
+        budget = Budget(
+            node.line, actions, agents, identity, per, summed, limit, window, verdict, name, reason, per_path
+        )
+        return replace(budget, actions=(), counts_tokens=True) if tokens else budget
 
     def _per(self, node: Node) -> tuple[str, Path | None]:
         if str(node.value).strip().startswith(("args.", "user.")):
@@ -209,7 +221,7 @@ class _Loader:
         if typed.startswith("args."):
             return read_path(typed, node, self._reader, lambda action: None)
         if typed:
-            self._reader.wrong_kind(node, "`sum`", "an argument, such as `args.amount`")
+            self._reader.wrong_kind(node, "`sum`", "`tokens`, or an argument, such as `args.amount`")
         return None
 
     def _handoff(self, node: Node) -> Handoff:
@@ -247,6 +259,23 @@ class _Loader:
         masks = read_detectors(fields["mask"], "`mask`", read) if "mask" in fields else {}
         most = read.count(fields["max_length"], "`max_length`", least=1) if "max_length" in fields else None
         return ResultRule(node.line, *self._scope(fields), masks, most)
+
+    def _model(self, node: Node) -> ModelRule:
+        read = self._reader
+        fields = self._fields(node, "a model rule")
+        if isinstance(node.value, dict) and not fields.keys() & {"can", "mask", "block"}:
+            read.fault(node, "this model rule changes nothing; add `can`, `mask` or `block`")
+        agents, can = self._scope(fields)[1], self._names(fields, "can", action_key, may_be_empty=True)
+        masks, blocks = (
+            read_detectors(fields[key], f"`{key}`", read) if key in fields else {} for key in ("mask", "block")
+        )
+        refusal = Evaluation(
+            "block", self._name(node, fields, "model rule"), read.optional_text(fields, "reason") or ""
+        )
+        hiding = ResultRule(node.line, (), agents, masks, None) if masks else None
+        return ModelRule(
+            node.line, (), agents, None, None, refusal, can=can, covers=any_matcher(can), masks=hiding, blocks=blocks
+        )
 
     def _fields(self, node: Node, what: str, *required: str) -> Fields:
         return self._reader.fields(node, what, KEYS[what], required)

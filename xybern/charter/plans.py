@@ -8,11 +8,13 @@ from xybern.charter.entries import Budget, Capability, Contents, ResultRule, Rul
 from xybern.charter.index import Index
 from xybern.charter.judged import JudgedClause
 from xybern.charter.results import result_filter
-from xybern.model.evaluation import STRICTNESS, Evaluation
-from xybern.model.names import action_key
+from xybern.model.evaluation import STRICTNESS, BuiltIn, Evaluation
+from xybern.model.names import MODEL_CALL, action_key, agent_key
 from xybern.model.request import Context, Request
-from xybern.util.globs import GlobIndex
+from xybern.util.globs import GlobIndex, any_matcher
 from xybern.values.results import Filter
+
+_MODEL_ALLOWED = Evaluation("allow", BuiltIn.DEFAULT, "No rule stands against this model call")
 
 
 class Plan(Struct, frozen=True, gc=False):
@@ -53,6 +55,8 @@ class Planner:
             self._deed_index.add(mark.removeprefix("did:"), number)
 
     def plan(self, agent: str, action: str) -> Plan:
+        if action == MODEL_CALL:
+            return self._plan_model_call(agent_key(agent))
         name = action_key(action)
         rules: list[Rule] = []
         shadows: list[Rule] = []
@@ -77,6 +81,13 @@ class Planner:
         is_slow = any(clause.is_slow for rule in rules + shadows for clause in clauses(rule.when, rule.unless))
         filtered = result_filter(results)
         return Plan((*rules,), default, (*budgets,), (*sorted(marks),), asking, filtered, is_slow, (*shadows,))
+
+    def _plan_model_call(self, agent: str) -> Plan:
+        """Only `models` and budgets on tokens apply, and what they do not refuse is allowed."""
+        rules = [rule for rule in self._contents.models if any_matcher(rule.agents)(agent)]
+        budgets = [each for each in self._contents.budgets if each.counts_tokens and any_matcher(each.agents)(agent)]
+        masks = result_filter([rule.masks for rule in rules if rule.masks])
+        return Plan((*rules,), _MODEL_ALLOWED, (*budgets,), (), (), masks, False, ())
 
     def _deeds_of(self, name: str) -> set[str]:
         return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}

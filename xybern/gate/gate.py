@@ -17,6 +17,7 @@ from xybern.gate.permit import Permit
 from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
 from xybern.gate.registry import AgentRegistry
 from xybern.model.agents import CUSTOM
+from xybern.model.decided import Decided
 from xybern.model.evaluation import BuiltIn, refusal
 from xybern.model.names import agent_key
 from xybern.util import forks
@@ -78,6 +79,14 @@ class Gate:
             return self._answer(call, failure)  # Outside the handler, new exceptions are not chained to this one.
         finally:
             del failure  # It would keep the caller's objects alive through its traceback.
+
+    def admit_model_call(self, call: ToolCall, scope: Scope, counts_tokens: bool) -> Steps[Decided]:
+        """This raises unless the call may be sent. The tokens of earlier calls may still be in the journal."""
+        if counts_tokens and (self.policy.enforcing or self.settings.base_url is None):
+            yield Blocking(self._pipeline.decision_point.catch_up)
+        return (
+            yield from Authorization(self._pipeline, call, scope, call.arguments).run(call.agent or "", call.action)
+        )
 
     def sync(self) -> Steps[None]:
         yield Blocking(self.policy.sync)

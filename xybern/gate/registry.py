@@ -10,7 +10,7 @@ from typing import cast
 from xybern.config import Settings
 from xybern.journal.journal import Journal
 from xybern.model.agents import CUSTOM, Profile, Tool
-from xybern.model.names import action_key, agent_key
+from xybern.model.names import MODEL_CALL, action_key, agent_key
 from xybern.util import interrupts
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.globs import name_matcher
@@ -39,7 +39,7 @@ class AgentRegistry:
         """Register the tool, and give the names that its calls are recorded under, or None if they are not governed."""
         if (names := self._names.get((agent, tool))) is None and self.governs(agent, tool):
             self.register(agent, framework, {tool: describe})
-            names = clean_text(agent), clean_text(tool)
+            names = clean_text(agent), clean_text(tool.strip("()") if tool == MODEL_CALL else tool)
             if (agent, tool) in self.registered:
                 self._names.put((agent, tool), names)
         return names

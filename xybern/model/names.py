@@ -18,6 +18,7 @@ def agent_key(name: str) -> str:
     return name.strip().casefold().translate(_SEPARATORS)
 
 
+MODEL_CALL = "(model call)"  # A call to a model is decided as the action of this name.
 STANDING_PREFIX = "std"
 
 

@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from xybern.decision import Decision, Outcome
 from xybern.model.agents import Profile
-from xybern.model.evaluation import Verdict
+from xybern.model.evaluation import Charge, Verdict
 from xybern.model.names import record_id
 from xybern.model.origins import ValueOrigin
 from xybern.values.form import encode
@@ -21,6 +21,7 @@ from xybern.values.masking import MASK, mask, mask_encoded, mask_text
 from xybern.values.shortening import MAX_STORED, shortened
 
 RecordKind = Literal["action", "handoff", "outcome", "admin", "batch"]
+MAX_TOKENS = 1 << 32  # No one model call uses more.
 MAX_PROMPT = 100_000  # The ledger keeps this many characters.
 MAX_ORIGINS = 64  # A record traces so many values,
 MAX_TRACED = 2000  # and none with more characters than this.
@@ -137,7 +138,21 @@ class Finished(Struct, tag="finished", array_like=True, gc=False):
     agent: str = ""  # This agent signs for it on the way to a server.
 
 
-Line = Entry | Finished | Profile
+class TokenUse(Struct, tag="tokens", array_like=True):
+    """A model call has used these tokens. The later fields are set only if the call was decided."""
+
+    id: str
+    agent: str
+    model: str
+    tokens: Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+    charges: tuple[Charge, ...] = ()
+    enforced: bool = False
+    session: str = ""
+    chain: str = ""
+    user: str | None = None
+
+
+Line = Entry | Finished | Profile | TokenUse
 
 read_record = msgspec.json.Decoder(Record).decode
 
@@ -145,7 +160,7 @@ read_record = msgspec.json.Decoder(Record).decode
 def agent_of(line: Line) -> str:
     if isinstance(line, Entry):
         return line.record.agent or ""
-    return line.agent if isinstance(line, Finished) else line.name
+    return line.name if isinstance(line, Profile) else line.agent
 
 
 def sha256(data: bytes | Raw) -> str:

@@ -21,6 +21,7 @@ from xybern.model.evaluation import BuiltIn, refusal
 from xybern.model.names import action_key
 from xybern.model_calls import NAME
 from xybern.model_calls.conversations import RequestHistory, remember_reply
+from xybern.model_calls.rules import ModelCallRules
 from xybern.util import forks
 from xybern.util.steps import Steps
 from xybern.values.form import clean_text
@@ -77,6 +78,7 @@ class ModelExchange:
         self._agent = self._outer.agent or gate.settings.agent
         self._history = RequestHistory(request, (self._outer.session or process_session()).user)
         self._conversation = self._history.find()
+        self._rules = ModelCallRules(gate, self._agent, request, partial(self._scope, None))
         self._can_change = False
         self._is_readable = True
         self._is_closed = False
@@ -87,13 +89,18 @@ class ModelExchange:
         conversation, request = self._conversation, self._request
         is_changed = self.enforcing and self._mask_results()
         self._take_news()
-        if is_changed and not can_change:
-            raise XybernUnavailable(_THE_CALL, "It needs masking, and a signed request cannot be changed")
-        if self.enforcing and can_change and conversation.withheld:
-            request.restore(list(conversation.withheld), conversation.latest)
-            is_changed = True
-        self.body = request.write() if is_changed else None
-        yield from ()
+        if request.body:
+            is_changed |= self._rules.mask() and self.enforcing
+            if is_changed and not can_change:
+                raise XybernUnavailable(_THE_CALL, "It needs masking, and a signed request cannot be changed")
+            yield from self._rules.authorize()
+        if self.enforcing and can_change:
+            self._reply.hides_usage = self._rules.needs_count and request.ask_for_usage()
+            if conversation.withheld:
+                request.restore(list(conversation.withheld), conversation.latest)
+                self._rules.mask()
+            if is_changed or conversation.withheld or self._reply.hides_usage:
+                self.body = request.write()
 
     def feed(self, chunk: bytes | None) -> Iterator[bytes | RequestedCall]:
         """This yields what to pass on, and the calls to `decide` first. None marks the end of the provider's answer."""
@@ -129,9 +136,10 @@ class ModelExchange:
         if not (self.enforcing and reply.is_stuck and self._can_change and len(reply.rounds) <= MOST_FOLLOW_UPS):
             return None
         try:
-            self._note_reply()
+            self._note_reply(is_final=True)
             self._request.add_refusals(reply.round)
-            yield from ()
+            self._rules.mask()
+            yield from self._rules.authorize()
             return self._request.write()
         except Exception as error:
             _fail(error, True)
@@ -154,7 +162,7 @@ class ModelExchange:
         if not self._is_closed:
             self._is_closed = True
             try:
-                self._note_reply()
+                self._note_reply(is_final=True)
             except Exception as error:
                 faults.note(error, "A model call went uncounted")
 
@@ -196,14 +204,14 @@ class ModelExchange:
             conversation.is_first_turn = conversation.chain is None and self._history.is_first_turn
             conversation.chain = Chain(prompt and clean_text(prompt))
 
-    def _scope(self, call: RequestedCall | None) -> Scope:
+    def _scope(self, call: RequestedCall | None, needs_session: bool = True) -> Scope:
         """Inside an agent's run or a tool, the messages are not the person's, and the scope is that of the run."""
         outer, conversation = self._outer, self._conversation
         if outer.team is not None or outer.active_call is not None:
             return replace(outer, active_call=None)
         session = outer.session or process_session()
         chain = outer.chain if outer.chain and outer.chain.prompt is not None else conversation.chain
-        if not session.is_conversation:
+        if not session.is_conversation and (needs_session or conversation.id):
             is_first_turn = conversation.is_first_turn
             if conversation.id is None:
                 borrows = session.origin is Origin.BLOCK and is_first_turn
@@ -267,8 +275,21 @@ class ModelExchange:
         tool = self._request.tools[name]
         return Tool(name, tool.description, tool.parameters)
 
-    def _note_reply(self) -> None:
+    def _count_tokens(self, is_final: bool) -> None:
+        reply, request, latest = self._reply, self._request, self._conversation.latest
+        tokens = reply.tokens
+        if not request.body and latest and latest is not reply.round and latest.usage and latest.id == reply.round.id:
+            self._counted = tokens  # The program has fetched this reply before.
+        elif is_final and request.body and reply.size and not tokens:
+            written = len(request.body) + sum(map(len, reply.texts)) + sum(len(str(c.item)) for c in reply.round.calls)
+            tokens = written // _BYTES_A_TOKEN
+        if tokens > self._counted:
+            self._counted, tokens = tokens, tokens - self._counted
+            self._rules.count(tokens)
+
+    def _note_reply(self, is_final: bool = False) -> None:
         reply, conversation = self._reply, self._conversation
+        self._count_tokens(is_final)
         conversation.latest = reply.round
         if reply.is_follow_up and reply.round.shown_id != reply.round.id and reply.round not in conversation.withheld:
             conversation.withheld.append(reply.round)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from xybern.model.agents import Profile
 from xybern.model.names import agent_key, record_id
-from xybern.model.record import Entry, Finished, Line, Record
+from xybern.model.record import Entry, Finished, Line, Record, TokenUse
 from xybern.workspace.directory import agents
 from xybern.workspace.ledger import records
+from xybern.workspace.state import tokens
 from xybern.workspace.storage.store import to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
@@ -28,6 +29,9 @@ def ingest(tx: Transaction, lines: Sequence[Line], agent: str | None = None) -> 
                 entry.record.outcome, entry.record.result_filtered = line.outcome, line.result_filtered
         elif type(line) is Profile:
             agents.describe(tx, line)
+
+    if uses := [line for line in lines if type(line) is TokenUse]:
+        tokens.count(tx, uses)
 
     unended = "SELECT id, agent FROM ledger WHERE workspace = ? AND verdict IS NOT NULL AND outcome IS NULL AND id IN "
     for id, whose in tx.sql.rows_among(unended, tx.workspace, among=list(late)):

@@ -7,8 +7,9 @@ from xybern.charter import Charter
 from xybern.exceptions import CharterError
 from xybern.model.access import ApiKey
 from xybern.model.decision_point import WorkspaceState
-from xybern.model.evaluation import BuiltIn
-from xybern.model.record import Entry, Line, Record
+from xybern.model.evaluation import BuiltIn, Charge
+from xybern.model.names import MODEL_CALL
+from xybern.model.record import Entry, Line, Record, TokenUse
 from xybern.model.request import Request, Sender
 from xybern.server.callers import Caller
 from xybern.workspace import ingest
@@ -25,18 +26,28 @@ def take(caller: Caller, agent: str, lines: Sequence[Line], batch_record: Entry)
     with tenant.workspace.writing() as tx:
         caller.require_agent(tx, agent)
         tenant.keyring(tx).require_unretired(batch_record.record.signature.key)
+        state, charter = tenant.workspace.state(tx), None
+        with suppress(CharterError):  # A bad Charter refuses enforced calls, but not records.
+            charter = tenant.charter(state)
+        for use in (line for line in lines if type(line) is TokenUse):
+            use.charges = _charges_for(use, charter, caller.key) if charter and use.charges else ()
         ingest.ingest(tx, lines, agent)
         fresh = [entry.record for entry in tx.entries if entry.record.verdict is not None]
         if fresh and not records.find_among(tx, [batch_record.record.id]):
             tx.entries.append(batch_record)
         for entry in tx.entries:
             entry.record.sender = caller.name
-        state = tenant.workspace.state(tx)
-        with suppress(CharterError):  # A bad Charter refuses enforced calls, but not records.
-            charter = tenant.charter(state)
-            if charter is not None and charter.contents.marks:
-                _leave_marks(tx, charter, caller.key, fresh)
+        if charter is not None and charter.contents.marks:
+            _leave_marks(tx, charter, caller.key, fresh)
         _end_sessions(tx, state, caller.key, fresh)
+
+
+def _charges_for(use: TokenUse, charter: Charter, key: ApiKey) -> tuple[Charge, ...]:
+    """The process's word is taken for how many tokens it used, but not for which budgets they come out of."""
+    request = Request(
+        use.agent, MODEL_CALL, {}, session=use.session, chain=use.chain, user=use.user, sender=Sender(key)
+    )
+    return charter.charges_and_marks(request, [charge.counter for charge in use.charges])[0]
 
 
 def _leave_marks(tx: Transaction, charter: Charter, key: ApiKey, fresh: Sequence[Record]) -> None:

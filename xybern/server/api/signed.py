@@ -24,6 +24,7 @@ from xybern.model.record import (
     Record,
     RecordKind,
     Signature,
+    TokenUse,
     agent_of,
     content_of,
     sha256,
@@ -150,6 +151,10 @@ def _as_kept(line: Line) -> Line:
         _check_names(line.name, line.framework, *(tool.name for tool in line.tools))
         tools = [replace(tool, description=tool.description and mask_text(tool.description)) for tool in line.tools]
         return replace(line, tools=tools, pins=list(map(_masked, line.pins)))
+    if isinstance(line, TokenUse):
+        _check_names(line.model, line.session, line.chain, line.user)
+        if not _is_record_id(line.id) or line.id > first_id_at(datetime.now(UTC) + _MAX_AHEAD):
+            raise ConfigError("The id of a count of tokens is malformed, or from the future")
     if isinstance(line, Entry):
         line.record.basis = "outage" if line.record.basis == "outage" else "client"
         if (sent := line.content) is not None:

@@ -48,6 +48,8 @@ def agent(visit: Visit) -> Response:
         agent=found,
         revocation=state.revoked.get(key),
         killed=state.killed,
+        tokens=admin_api.tokens_used(found.name, _DAYS),
+        tokens_today=dict(admin_api.tokens_used(found.name, 1)),
         keys=sorted(map(_signing_key, found.credentials), reverse=True),
         sessions=sorted(latest.values(), key=lambda decision: decision.id or "", reverse=True),
         routes=routes,

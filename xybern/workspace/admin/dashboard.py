@@ -14,7 +14,7 @@ from xybern.workspace.admin.general import WorkspaceAdmin, reads
 from xybern.workspace.directory import people
 from xybern.workspace.ledger import records, rollups, search
 from xybern.workspace.simulation import charter_tests
-from xybern.workspace.state import controls, escalations, inbox, standing, usage, webhook_queue
+from xybern.workspace.state import controls, escalations, inbox, standing, tokens, usage, webhook_queue
 
 _MAX_DESTINATIONS = 20  # Each is written to while a decision waits.
 
@@ -28,6 +28,7 @@ class DashboardAdmin(WorkspaceAdmin):
     periods = reads(rollups.latest)
     over_time = reads(rollups.over_time)
     totals = reads(rollups.totals)
+    tokens_used = reads(tokens.used_by)
     has_escalation = reads(escalations.exists)
     pending_ids = reads(escalations.pending_ids)
     crowds = reads(inbox.crowds)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from xybern.model.evaluation import BuiltIn
+from xybern.model.names import MODEL_CALL
 from xybern.model.record import MAX_PROMPT, Content, Record, read_record
 from xybern.model.replay import PastCall, Progress
 from xybern.workspace.ledger import records
@@ -60,7 +61,7 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
 
             was_allowed = record.verdict == "allow" and not record.escalation_id
             permitted = was_allowed or _was_approved(tx, record, content, chain)
-            if permitted is not None:
+            if permitted is not None and record.action != MODEL_CALL:  # The ledger does not have its tokens.
                 hops = chain.paths.hops.get(record.handoff_id, ()) if record.handoff_id and chain.paths else ()
                 arguments = None if content.arguments == _ERASED.arguments else content.arguments
                 origins = {origin.value: origin for origin in content.origins if origin.value}
