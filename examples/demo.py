@@ -112,6 +112,12 @@ def main() -> None:
     print("\nFailing open runs only what the last known Charter allows outright. A grant's count needs the server.")
     laptop.run("run", "--enforce", "python", "app.py", XYBERN_TIMEOUT="1", XYBERN_FAIL_OPEN="true")
 
+    chapter(
+        "4. Where did that value come from?",
+        "examples/payments/app.py pays an account that it looked up, then one that a stranger's e-mail gave it.",
+    )
+    Machine("host", EXAMPLE.parent / "payments").run("run", "python", "app.py")
+
     chapter("That is all", "To see these decisions in the dashboard, run this and open the link that it prints:")
     print("\n  make dashboard\n")
 

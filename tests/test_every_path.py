@@ -143,3 +143,76 @@ def test_a_charters_tests_replay_and_decide_agree(policy, calls):
         (Counter({change.now: change.count}) for change in replayed.changes), Counter(allow=replayed.unchanged)
     )
     assert +counts == Counter(verdicts)
+
+
+words = one_of(["a1", "A1", "b2", "c3", 7])
+records = st.fixed_dictionaries({"id": words, "note": words | words.map("see {} now".format)})
+results = st.lists(records, max_size=2).flatmap(lambda found: one_of([found, json.dumps(found), repr(found), None]))
+turns = st.lists(st.tuples(tools, words, results), min_size=1, max_size=6)
+on_results = st.fixed_dictionaries(
+    {"test": one_of(["from", "from_text", "where"]), "of": tools, "side": one_of(["when", "unless"])}
+)
+
+
+def rule_on_results(test, of, side):
+    condition = {f"returned.{of}": {"where": {"id": {"ref": "args.x"}}}} if test == "where" else {"args.x": {test: of}}
+    return {"action": "write_file", "then": "block", side: condition}
+
+
+def expected_of_turns(rule, calls):
+    """A result of None stands for a call that fails."""
+    verdicts, answered = [], []
+    for action, value, result in calls:
+        holds = oracle.of_results(rule["test"], rule["of"], value, answered)
+        is_blocked = action == "write_file" and (holds is None or holds == (rule["side"] == "when"))
+        verdicts.append("block" if is_blocked else "allow")
+        if not is_blocked and result is not None:
+            answered.append((action, value, result))
+    return verdicts
+
+
+def verdict_of_turn(action, value, result):
+    ran = []
+
+    def body(x):
+        ran.append("allow")
+        if result is None:
+            raise LookupError
+        return result
+
+    try:
+        xybern.protected(action, agent=AGENT)(body)(value)
+    except xybern.PolicyBlocked as refusal:
+        ran.append(refusal.decision.verdict)
+    except LookupError:
+        pass
+    [verdict] = ran
+    return verdict
+
+
+@pytest.mark.parametrize("way", [{}, {"decide": "edge"}, {"redact": True}], ids=["plain", "edge", "redacted"])
+def test_a_gate_and_a_charters_tests_agree_on_what_tools_returned(workspace, way):
+    workspace.apply_charter(ALLOW_ALL, None)
+    auto.connect(mode="enforce", **way)
+    active = connection.gate().policy
+
+    @settings(max_examples=12)
+    @given(on_results, turns)
+    @example({"test": "where", "of": "read", "side": "unless"}, [("read", 7, [{"id": 7}]), ("write_file", 7, [])])
+    @example({"test": "from", "of": "read", "side": "unless"}, [("read", 7, [{"id": "a1"}]), ("write_file", "A1", [])])
+    def check(rule, calls):
+        steps = [
+            {"action": action, "args": {"x": value}, "expect": "allow", "error" if result is None else "result": result}
+            for action, value, result in calls
+        ]
+        text = json.dumps(
+            {"charter": 1, "default": "allow", "rules": [rule_on_results(**rule)], "tests": [{"steps": steps}]}
+        )
+        verdicts = expected_of_turns(rule, calls)
+        assert [result.decision.verdict for result in run_tests(Charter.parse(text))] == verdicts
+        text = workspace.charter_text(workspace.apply_charter(text, None).version)
+        eventually(lambda: active.reload() or (active.charter and active.charter.text == text))
+        with xybern.session():
+            assert [verdict_of_turn(*call) for call in calls] == verdicts
+
+    check()

@@ -1,5 +1,6 @@
 """The language, evaluated slowly and literally on a Charter given as plain data. It shares no code with the engine."""
 
+import ast
 import json
 import operator
 import re
@@ -179,4 +180,34 @@ def named(patterns, path):
         first, *rest = pattern.removeprefix("!").split("/")
         if starts(rest if first == "." else ["**", first, *rest], path.split("/")):
             answer = not pattern.startswith("!")
+    return answer
+
+
+def of_results(name, tool, value, answered):
+    """Give `from`, `from_text` or a `where` on `id`. Each answer is a tool, its argument and its list of records."""
+
+    def records(result):
+        return ast.literal_eval(result) if isinstance(result, str) else result
+
+    def fields(result):
+        return [text_of(field).lower() for record in records(result) for field in record.values()]
+
+    word = text_of(value).lower()
+    if name == "where":
+        latest = {given: result for who, given, result in answered if who == tool}
+        return any(text_of(record["id"]).lower() == word for result in latest.values() for record in records(result))
+    is_field = in_text = False  # These say what any tool has returned so far, other than by repeating its argument.
+    answer = False
+    for who, given, result in answered:
+        as_field = word in fields(result)
+        as_text = any(word in field.split() and word != field for field in fields(result))
+        repeats = text_of(given).lower() == word
+        if who == tool and name == "from_text" and as_text:
+            return True
+        if who == tool and name == "from" and as_field:
+            if not (repeats and in_text and not is_field):
+                return True
+            answer = None
+        if not repeats:
+            is_field, in_text = is_field or as_field, in_text or as_text
     return answer

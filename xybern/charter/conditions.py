@@ -6,7 +6,16 @@ from functools import partial
 
 from msgspec import Struct
 
-from xybern.charter.checks import BUILDERS, SECOND_LOOKS, TESTS, Operand, builder, is_local, needs_request
+from xybern.charter.checks import (
+    BUILDERS,
+    READ_CONVERSATION,
+    SECOND_LOOKS,
+    TESTS,
+    Operand,
+    builder,
+    is_local,
+    needs_request,
+)
 from xybern.charter.checks.refs import binder
 from xybern.charter.checks.times import read_zone
 from xybern.charter.clauses import Answer, Clause, HistoryClause, compile_clause, referring
@@ -15,6 +24,7 @@ from xybern.charter.judged import judged_clauses
 from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
+from xybern.charter.records import RETURNED, WhereClause, as_fact, is_returned, returned_path
 from xybern.model.names import action_key, agent_key
 from xybern.model.request import Context, Request
 
@@ -60,6 +70,8 @@ class Compiler:
         self.marks: set[str] = set()  # Its conditions read these marks of history.
         self.asks = False  # This is true if a condition needs history or facts.
         self.judges = False  # This is true if a condition asks a model.
+        self.reads_conversation = False
+        self._in_record = False  # This is true while the condition of a `where` is compiled.
 
     @property
     def paths(self) -> list[Path]:
@@ -73,8 +85,8 @@ class Compiler:
         for key, child in self._reader.mapping(node, what).items():
             if key in ("any", "all"):
                 parts.append(self._list(key, child, strict))
-            elif clause := self._clause(key, child, strict):
-                parts.append(clause)
+            elif clause := self._clause(f"args.{key}" if self._in_record else key, child, strict):
+                parts.append(clause if self._in_record else self._in_process(clause))
         return _group(parts, needs_all=True)
 
     def _list(self, key: str, node: Node, strict: bool) -> Condition:
@@ -88,8 +100,13 @@ class Compiler:
         tests = self._tests(typed, node)
         if typed.removesuffix("?") in HISTORY_PATHS:
             return self._history(typed, node, tests, strict)
-        path = self._path(typed, node)
-        if path and "judge" in tests:
+        path = self._path(typed, node, tests.keys() == {"exists"})
+        self.reads_conversation |= any(map(_reads_conversation, tests, tests.values()))
+        if path and "where" in tests:
+            return self._where(typed, path, tests, strict)
+        if path and "judge" in tests and (self._in_record or is_returned(path)):
+            self._reader.fault(tests["judge"], "`judge` cannot be shown a tool's result, or stand inside `where`")
+        elif path and "judge" in tests:
             return self._judged(typed, path, tests, strict)
         zone = read_zone(tests["zone"], self._reader) if "zone" in tests else UTC
         if tests.keys() == {"zone"}:
@@ -118,6 +135,31 @@ class Compiler:
         self.asks |= clause.fact is not None
         return referring(clause, binders, refs)
 
+    def _where(self, typed: str, path: Path, tests: dict[str, Node], strict: bool) -> Condition:
+        node, was_in_record, self._in_record = tests["where"], self._in_record, True
+        condition = self.condition(node, "`where`", strict=strict)
+        self._in_record = was_in_record
+        inner = list(clauses(condition))
+        if any(clause.refs and clause.fact for clause in inner if "either" in clause.tests):
+            self._reader.fault(node, "inside `where`, `either` cannot take both a `ref` and this test; use `any`")
+        refs = tuple(ref for clause in inner for ref in clause.refs)
+        is_local = any(clause.fact or (isinstance(clause, WhereClause) and clause.is_local) for clause in inner)
+        where = WhereClause(node.line, path, {"where": node}, strict, refs=refs, condition=condition, is_local=is_local)
+        others = {test: operand for test, operand in tests.items() if test != "where"}
+        rest = self._clause(typed, Node(node.line, others), strict) if others else None
+        return where if rest is None else Group(True, (rest, where))
+
+    def _in_process(self, condition: Condition) -> Condition:
+        """A clause that reads results becomes a fact, which the acting process works out."""
+        if isinstance(condition, Group):
+            return Group(condition.needs_all, tuple(map(self._in_process, condition.parts)))
+        reads_results = any(map(is_returned, (condition.path, *condition.refs)))
+        if not reads_results and not (isinstance(condition, WhereClause) and condition.is_local):
+            return condition
+        self.asks = True
+        self.reads_conversation |= reads_results
+        return as_fact(condition)
+
     def _judged(self, typed: str, path: Path, tests: dict[str, Node], strict: bool) -> Condition:
         """A model judges the path's value whole, so its sentences are clauses beside the path's other tests."""
         self.asks = self.judges = True
@@ -126,7 +168,11 @@ class Compiler:
         rest = self._clause(typed, Node(tests["judge"].line, others), strict) if others else None
         return judged if rest is None else Group(True, (rest, judged))
 
-    def _path(self, typed: str, node: Node) -> Path | None:
+    def _path(self, typed: str, node: Node, only_presence: bool = False) -> Path | None:
+        if typed.partition(".")[0] == RETURNED:
+            if (path := returned_path(typed, only_presence)) is None:
+                self._reader.fault(node, f"`{typed}` is not a path; write `returned.TOOL`, or `returned.TOOL.field`")
+            return path
         path = self._paths[typed] = self._paths.get(typed) or read_path(typed, node, self._reader, self._risk_of)
         return path
 
@@ -161,6 +207,11 @@ class Compiler:
         self.marks |= marks
         self.asks = True
         return HistoryClause(node.line, Path(typed, False, (), lambda action: []), tests, strict, marks=marks)
+
+
+def _reads_conversation(test: str, operand: Node) -> bool:
+    inner = operand.value if test == "either" and isinstance(operand.value, dict) else [test]
+    return not READ_CONVERSATION.isdisjoint(inner)
 
 
 def _group(parts: list[Condition], *, needs_all: bool) -> Condition:

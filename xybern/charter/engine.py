@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from xybern.charter import loader, sources
 from xybern.charter.clauses import Clause
 from xybern.charter.conditions import clauses
+from xybern.charter.conversation.view import supposed
 from xybern.charter.handoffs import Routes, stricter
 from xybern.charter.judged import JudgedClause, deciding
 from xybern.charter.plans import Plan, Planner
@@ -63,8 +64,12 @@ class Charter:
         attributes: Mapping[str, object] | None = None,
         prompt: str | None = None,
         at: datetime | None = None,
+        returned: Mapping[str, object] | None = None,
     ) -> Decision:
-        """Give the verdict on a call as the first of a session, with no hand-off above it and no budget spent."""
+        """Give the verdict on a call as the first of a session, with no hand-off above it and no budget spent.
+
+        `returned` has the result that each tool has returned so far, by the tool's name.
+        """
         try:
             request = Request(
                 agent,
@@ -73,6 +78,7 @@ class Charter:
                 time=at.timestamp() if at else time.time(),
                 user=user,
                 prompt=prompt,
+                conversation=supposed(prompt, returned) if self.contents.reads_conversation else None,
                 attributes=snapshot(attributes)[0] if attributes else None,
             )
         except OverLimit as error:

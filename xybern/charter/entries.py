@@ -207,6 +207,9 @@ class Step(Struct, frozen=True):
     expect: Verdict
     target: str | None = None
     on_behalf_of: str | None = None
+    prompts: tuple[str, ...] = ()  # The person says these before it.
+    result: Any = None  # The tool returns this, if the call is allowed.
+    fails: bool = False  # The result is the text of an error.
     at: float | None = None
     judge: bool | None = None  # The model gives this answer to each question.
 
@@ -234,6 +237,7 @@ class Contents(Struct, frozen=True):
     results: list[ResultRule]
     tests: tuple[CharterTest, ...]
     marks: frozenset[str]  # of history, that some condition reads
+    reads_conversation: bool  # Some condition reads what the person said, or what tools returned.
     asks: bool  # whether any condition needs history or facts
     judge: JudgeEndpoint | None = None
     judges: bool = False  # This is true if a condition asks a model.

@@ -141,6 +141,7 @@ class _Loader:
             tests=tuple(read_test(node, read) for node in listed("tests")),
             marks=frozenset(self._compiler.marks),
             asks=self._compiler.asks,
+            reads_conversation=self._compiler.reads_conversation,
             judge=read_endpoint(sections("judge"), read),
             judges=self._compiler.judges,
             reads_user="user" in [path.name for path in self._compiler.paths] + [budget.per for budget in budgets],

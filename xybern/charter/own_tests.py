@@ -4,6 +4,8 @@ import math
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
+
 from xybern.charter.document import Node
 from xybern.charter.entries import CharterTest, Step
 from xybern.charter.moments import MOMENT_FORMS, as_moment, span
@@ -11,8 +13,8 @@ from xybern.charter.reader import Reader
 from xybern.model.evaluation import STRICTNESS
 from xybern.values.form import OverLimit, snapshot
 
-STEP_KEYS = ("agent", "action", "args", "expect", "to", "on_behalf_of", "at", "judge")
-TEST_KEYS = ("prompt", "user", "attributes")
+STEP_KEYS = ("agent", "action", "args", "expect", "to", "on_behalf_of", "at", "judge", "prompt", "result", "error")
+TEST_KEYS = ("user", "attributes")
 
 _UNNAMED_AGENT = "agent"
 _NOT_FINITE = {".nan": math.nan, ".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf}
@@ -20,14 +22,11 @@ _NOT_FINITE = {".nan": math.nan, ".inf": math.inf, "+.inf": math.inf, "-.inf": -
 
 def read_test(node: Node, read: Reader) -> CharterTest:
     if isinstance(node.value, dict) and "steps" in node.value:
-        fields = read.fields(node, "a test with steps", ("steps", "agent", "at", *TEST_KEYS))
+        fields = read.fields(node, "a test with steps", ("steps", "agent", "at", "prompt", *TEST_KEYS))
         if fields["steps"].value == []:
             read.fault(fields["steps"], "`steps` is empty; list the calls")
         agent = read.optional_text(fields, "agent") or _UNNAMED_AGENT
-        steps = [
-            _step(item, read.fields(item, "a step", STEP_KEYS, ["expect"]), read, agent)
-            for item in read.sequence(fields["steps"], "`steps`")
-        ]
+        steps = _steps(fields["steps"], read, agent)
     else:
         fields = read.fields(node, "a test", (*STEP_KEYS, *TEST_KEYS, "steps"), ["expect"])
         steps = [_step(node, fields, read, _UNNAMED_AGENT)]
@@ -51,16 +50,36 @@ def _at(fields: dict[str, Node], read: Reader) -> float | None:
 
 def _values(node: Node, read: Reader) -> dict[str, Any]:
     try:
-        return snapshot(_value(node))[0]
+        return snapshot(typed_value(node))[0]
     except OverLimit as error:
         read.fault(node, f"{error}; use smaller ones")
         return {}
 
 
+def _steps(node: Node, read: Reader, agent: str) -> list[Step]:
+    """A step that only has a `prompt` is the person's next turn, and goes with the call that follows it."""
+    steps, said = [], list[str]()
+    for item in read.sequence(node, "`steps`"):
+        is_turn = isinstance(item.value, dict) and item.value.keys() == {"prompt"}
+        fields = read.fields(item, "a step", STEP_KEYS, [] if is_turn else ["expect"])
+        said += filter(None, [read.optional_text(fields, "prompt")])
+        if not is_turn:
+            steps.append(replace(_step(item, fields, read, agent), prompts=(*said,)))
+            said = []
+    if said:
+        read.fault(node, "`steps` ends with a `prompt`; add the call that it leads to")
+    return steps
+
+
 def _step(node: Node, fields: dict[str, Node], read: Reader, agent: str) -> Step:
     if isinstance(node.value, dict) and ("action" in fields) == ("to" in fields):
         read.fault(node, "a test is a call or a hand-off; give it either `action` or `to`")
+    if "result" in fields and "error" in fields:
+        read.fault(node, "a call returns or fails; give it either `result` or `error`")
+    outcome = fields.get("result") or fields.get("error")
     return Step(
+        result=outcome and _values(Node(outcome.line, {"result": outcome}), read).get("result"),
+        fails="error" in fields,
         line=node.line,
         agent=read.optional_text(fields, "agent") or agent,
         action=read.optional_text(fields, "action") or "handoff",
@@ -73,12 +92,12 @@ def _step(node: Node, fields: dict[str, Node], read: Reader, agent: str) -> Step
     )
 
 
-def _value(node: Node) -> Any:
+def typed_value(node: Node) -> Any:
     value = node.value
     if isinstance(value, dict):
-        return {key: _value(child) for key, child in value.items()}
+        return {key: typed_value(child) for key, child in value.items()}
     if isinstance(value, list):
-        return [_value(child) for child in value]
+        return [typed_value(child) for child in value]
     if value is None or not node.bare:
         return value
     if node.boolean is not None:

@@ -25,7 +25,7 @@ _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
 }
 _INSIDE_TEXTS = ("links", "emails")
 _FLAT = frozenset({"args", *_INSIDE_TEXTS})  # Each finds one list, with no list in it.
-_KNOWN = (*_FINDERS, *_INSIDE_TEXTS, "risk", *HISTORY_PATHS, "any", "all")
+_KNOWN = (*_FINDERS, *_INSIDE_TEXTS, "risk", "returned.TOOL", *HISTORY_PATHS, "any", "all")
 
 
 class Path(Struct, frozen=True):
@@ -94,15 +94,15 @@ def _inside_texts(kind: str) -> Callable[[Request], list[Any]]:
 
 def _following(first: str, *steps: str, of_user: bool = False) -> Callable[[Request], list[Any]]:
     def find(request: Request) -> list[Any]:
-        found = [_field(request.attributes if of_user else request.arguments, first)]
+        found = [field_of(request.attributes if of_user else request.arguments, first)]
         for step in steps:
-            found = [_field(value, step) for value in elements(found)]
+            found = [field_of(value, step) for value in elements(found)]
         return found
 
     return find
 
 
-def _field(value: Any, name: str) -> Any:
+def field_of(value: Any, name: str) -> Any:
     if type(value) is dict:  # Some parts of shortened arguments may still be whole.
         return value.get(name, UNKNOWN if UNREADABLE in value else None)
     return None if is_empty(value) else MISSHAPEN

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from xybern.charter.clauses import Answer, Clause, Fact, operands
 from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, some
-from xybern.charter.paths import Path
-from xybern.charter.paths import _field as field_of
+from xybern.charter.paths import Path, field_of
 from xybern.charter.readings import UNKNOWN, elements
 from xybern.model.names import action_key
 from xybern.model.request import NO_CONTEXT, Context, Request
@@ -17,8 +16,8 @@ from xybern.util.globs import matcher
 RETURNED = "returned"
 
 
-class _Condition(Protocol):
-    def bound(self, request: Request) -> "_Condition": ...
+class _OfRecord(Protocol):
+    def bound(self, request: Request) -> "_OfRecord": ...
 
     def holds(self, request: Request, context: Context) -> Answer: ...
 
@@ -52,7 +51,8 @@ def returned_path(typed: str, only_presence: bool = False) -> Path | None:
 class WhereClause(Clause, frozen=True, gc=False, kw_only=True):
     """Its condition reads each record as if that were a call's arguments."""
 
-    condition: _Condition
+    condition: _OfRecord
+    is_local: bool = False  # Some test in it needs the acting process.
 
     def bound(self, request: Request) -> Clause:
         return replace(self, condition=self.condition.bound(request))

@@ -98,7 +98,7 @@ class ActivePolicy:
 
     def _adopt(self, charter: Charter | None) -> None:
         self.has_results = charter is not None and bool(charter.contents.results)
-        self.reads_conversation = charter is not None and charter.contents.asks
+        self.reads_conversation = charter is not None and charter.contents.reads_conversation
         self.charter = charter
 
     def sync(self) -> None:

@@ -41,7 +41,7 @@ for _package in ("mcp", "mcp_types"):
 
 def contents(result: Any, depth: int = 0) -> list[Any]:
     """Give the parts of a result. One that is in no wrapper is its own only part."""
-    inner = None if type(result) is str or depth > _MAX_DEPTH else _inside(result)
+    inner = None if result is None or type(result) is str or depth > _MAX_DEPTH else _inside(result)
     return [result] if inner is None else [part for each in inner for part in contents(each, depth + 1)]
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from xybern.charter.conversation.store import PastMessage
 
-# Some messages have no field that says so. These are our refusals, and the OpenAI Agents SDK's stock texts.
+# Some messages have no field that says so. These are our refusals, and frameworks' stock texts.
 _DID_NOT_RUN = re.compile(
     r"[^\n]{1,200}? (?:was refused[:,]|is held until a person approves it)"
-    r"|An error occurred while (?:running|parsing)|Tool execution was not approved"
+    r"|An error occurred while (?:running|parsing|invoking)|Tool execution was not approved"
 )
 
 
@@ -91,6 +91,31 @@ def of_google_adk(events: Iterable[Any]) -> Iterator[PastMessage]:
                 yield reader.result(answer.id, answer.name, content, bool(response.get("error")))
             elif event.author == "user":
                 yield from _said([part])
+
+
+def of_autogen(messages: Iterable[Any]) -> Iterator[PastMessage]:
+    """What other agents say reaches a model as a user's message too, under their own names."""
+    reader = _CallsAsked()
+    for message in messages:
+        if message.type == "UserMessage" and message.source == "user":
+            yield from _said(message.content)
+        for part in message.content if isinstance(message.content, list) else ():
+            if message.type == "AssistantMessage":
+                reader.call(part.id, part.name, part.arguments)
+            elif message.type == "FunctionExecutionResultMessage":
+                yield reader.result(part.call_id, part.name, part.content, bool(part.is_error))
+
+
+def of_semantic_kernel(messages: Iterable[Any]) -> Iterator[PastMessage]:
+    reader = _CallsAsked()
+    for message in messages:
+        for item in message.items:
+            if item.content_type == "function_call":
+                reader.call(item.id, item.function_name, item.arguments)
+            elif item.content_type == "function_result":
+                yield reader.result(item.id, item.function_name, item.result)
+            elif item.content_type == "text" and message.role.value == "user" and not message.name:
+                yield from _said([item])
 
 
 def _said(content: Any) -> Iterator[PastMessage]:

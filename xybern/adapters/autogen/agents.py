@@ -8,7 +8,7 @@ from xybern.adapters import AgentRun, Discovery, Found, Function, Guard, Patch, 
 from xybern.adapters.autogen import teams
 from xybern.adapters.autogen.tools import answering, describe, read_named, runs_agents
 from xybern.adapters.toolkit.calls import Filter, parameters
-from xybern.adapters.toolkit.runs import SCOPE
+from xybern.adapters.toolkit.runs import SCOPE, transcripts
 from xybern.exceptions import PolicyBlocked
 
 
@@ -56,6 +56,8 @@ def _read_call(*, tool_call: Any, workbench: Any, handoff_tools: Any, agent_name
         return pair if result is pair[1] else (tool_call, result)
 
     call.agent, call.must_tell, call.tell, call.reshape = agent_name, True, tell, reshape_pair
+    if isinstance(turn, _AgentTurn):
+        call.messages = lambda: transcripts.of_autogen(turn.agent._model_context._messages)
     call.content = lambda pair: pair[1]
     call.ending = lambda end: ending(end[1]) if isinstance(end, tuple) else None
     return call

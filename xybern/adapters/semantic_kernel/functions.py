@@ -8,6 +8,7 @@ from typing import Any
 from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
 from xybern.adapters.toolkit.calls import Filter, Resource, Validation, map_fields, map_texts, validators
 from xybern.adapters.toolkit.guards import InterceptionPoint, unwrapping
+from xybern.adapters.toolkit.runs import transcripts
 from xybern.exceptions import PolicyBlocked
 
 REFUSED = "xybern_refused"  # in the metadata of a result that is a refusal
@@ -19,8 +20,9 @@ _PLUMBING = ("_as_kernel_function", "_complete_task")
 class _Asked:
     """A call that a model asked for. The kernel makes text of any exception, so a refusal is carried out here."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, history: Any) -> None:
         self.function = function
+        self.history = history
         self.refusal: PolicyBlocked | None = None
 
 
@@ -94,6 +96,7 @@ def _read_context(function: Any, /, context: Any) -> ToolCall | None:
         call.validate = partial(_validate, function, context)
     if asked is not None and asked.function is function:
         call.tell = partial(_refusal, function)
+        call.messages = lambda: transcripts.of_semantic_kernel(asked.history or ())
     return call
 
 
@@ -182,7 +185,7 @@ def _governing(invoke: Function) -> Function:
 def _noting_the_request(handle: Function) -> Function:
     @wraps(handle)
     async def handle_request(kernel: Any, context: Any) -> None:
-        asked = _Asked(context.function)
+        asked = _Asked(context.function, context.chat_history)
         token = _asked.set(asked)
         try:
             await handle(kernel, context)

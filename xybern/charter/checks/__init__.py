@@ -35,6 +35,8 @@ BUILDERS = {
     "cidr": "network.cidr",
     "under": "local.under",
     "in_prompt": "local.in_prompt",
+    "from": "origins.from_field",
+    "from_text": "origins.from_text",
     "named": "named.named",
     "command": "shell.command",
     "runs_output_of": "shell.runs_output_of",
@@ -49,7 +51,7 @@ BUILDERS = {
 }
 # These give a `Binder`, since they may read the request's time or its other values.
 BINDERS = {"count": "lengths.count", "newer_than": "times.age", "older_than": "times.age"}
-TESTS = (*BUILDERS, *BINDERS, "judge", "zone")
+TESTS = (*BUILDERS, *BINDERS, "where", "judge", "zone")
 # In a rule that restricts, these also test a value whole, since splitting it could hide what they look for.
 SECOND_LOOKS = {
     "command": "shell.as_arguments",
@@ -61,7 +63,8 @@ WHOLE = frozenset({"exists", "has", "count"})  # These test a list itself, not i
 SLOW = frozenset(
     {"command", "runs_output_of", "sql", "tables", "either"}
 )  # One value can take these a second to parse.
-_LOCAL = frozenset({"under", "named", "reads", "writes", "deletes", "in_prompt"})
+READ_CONVERSATION = frozenset({"in_prompt", "from", "from_text"})
+_LOCAL = frozenset({"under", "named", "reads", "writes", "deletes", *READ_CONVERSATION})
 
 
 def is_local(test: str, operand: Node) -> bool:

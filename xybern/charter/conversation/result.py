@@ -13,7 +13,7 @@ from xybern.charter.conversation.structure import from_literal, from_yaml
 from xybern.charter.readings import UNKNOWN, as_text, fold
 from xybern.model.names import action_key
 from xybern.model.origins import SourceKind
-from xybern.values.form import UNREADABLE, OverLimit, encode, plain
+from xybern.values.form import UNREADABLE, OverLimit, clean_text, encode, plain
 
 _OVERHEAD = 500  # A result counts as so many characters more than it has.
 _MAX_OCCURRENCES = 1000
@@ -34,6 +34,8 @@ class Sought(Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, value: str) -> "Sought":
         whole = in_text = fold(value)
+        if whole.isascii() and whole.isalnum():
+            return cls(whole, whole, whole)
         if "." in whole and _IS_URL.match(whole):
             from xybern.charter.parsers.addresses import hosts
 
@@ -68,14 +70,14 @@ class ToolResult:
 
     def kinds(self, sought: Sought) -> list[SourceKind]:
         """Say in which ways it holds the value."""
-        fields, prose = self._parts
-        if sought.whole in fields:
-            in_text = any(stands_in(sought.in_text, text) for text in prose if text != sought.whole)
-            found: list[SourceKind] = ["field", "text"] if in_text else ["field"]
-        else:
-            found = ["text"] if any(stands_in(sought.in_text, text) for text in prose) else []
-            if not found and self._is_yaml and stands_in(sought.in_text, self.folded):  # It is in a comment.
-                found = ["text"]
+        (fields, prose), whole, word = self._parts, sought.whole, sought.in_text
+        found: list[SourceKind] = ["field"] if whole in fields else []
+        if not found and self._is_yaml:
+            prose = [self.folded, *prose]  # It may be in a comment.
+        for text in prose:
+            if word in text and text != whole and stands_in(word, text):
+                found.append("text")
+                break
         return ["error"] if found and self.failed else found
 
     def was_given(self, sought: Sought) -> bool:
@@ -107,7 +109,9 @@ def _reads_as_prose(structure: Any) -> bool:
 
 def _as_text(value: object) -> tuple[str, bool]:
     """Give a text as it is, and anything else as JSON. Say which it is."""
-    if type(value) is dict or type(value) is list:
+    if type(value) is str:
+        return clean_text(value), False
+    if value is None or type(value) is dict or type(value) is list:
         with suppress(ValueError, TypeError, RecursionError):
             marshal.dumps(value)  # It takes only built-in types, so encoding runs none of the program's code.
             return _to_json(value).decode(), True

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from xybern.charter import document
-from xybern.charter.own_tests import _value as typed_value
+from xybern.charter.own_tests import typed_value
 from xybern.values.form import plain
 
 _ESCAPE = r"""\\(?:[\\'"abfnrtv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"""

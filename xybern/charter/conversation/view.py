@@ -1,6 +1,6 @@
 """A conversation as one request sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -62,8 +62,10 @@ class View:
     def traced(self, arguments: dict[str, Any] | None) -> tuple[ValueOrigin, ...]:
         """Give the origin of each value that a rule asked about, and then of those in these arguments."""
         values = self._asked if arguments is None else self._asked | dict.fromkeys(values_in(arguments))
+        if not values:
+            return ()
         short = [value for value in values if 0 < len(value) <= MAX_TRACED][:MAX_ORIGINS]
-        return tuple(replace(self._origin(value), flagged=value in self._asked) for value in short)
+        return (*[replace(self._origin(value), flagged=value in self._asked) for value in short],)
 
     def _in_prompt(self, value: str) -> bool | None:
         said = [prompt.folded for part in self._parts for prompt in part.prompts if prompt.user in (None, self._user)]
@@ -94,6 +96,15 @@ class View:
 
     def _unknown(self) -> tuple[str, ...]:
         return self._parts[0].unknown if len(self._parts) == 1 else sum((part.unknown for part in self._parts), ())
+
+
+def supposed(prompt: str | None, returned: Mapping[str, object] | None) -> View:
+    """Give a conversation in which the person has said this, and each of these tools has returned once."""
+    transcript = Transcript()
+    transcript.add_prompt(prompt or "")
+    for step, (tool, result) in enumerate((returned or {}).items(), 1):
+        transcript.add_result(tool, None, result, step)
+    return View([transcript])
 
 
 def values_in(arguments: dict[str, Any]) -> list[str]:

@@ -4,7 +4,11 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from xybern.charter import Charter, CharterTest, Step
+from xybern.charter.conversation.store import Transcript
+from xybern.charter.conversation.view import View
 from xybern.decision import Decision
 from xybern.model.names import chain_id, random_id, record_id
 from xybern.model.request import Hop, Request
@@ -27,10 +31,17 @@ def run_tests(charter: Charter) -> Iterator[Result]:
     for test in charter.tests:
         workspace = Workspace.in_memory()  # No test spends another's budget.
         with workspace.writing() as tx:
+            transcript = Transcript()
             stages = SimulatedStages(charter, tx)
             for step, request in zip(test.steps, _requests(test), strict=True):
                 stages.state = workspace.state(tx)
-                yield Result(step, drive(decide(request, stages)).decision)
+                for text in filter(None, (test.prompt, *step.prompts)):
+                    transcript.add_prompt(text)
+                request = replace(request, conversation=View([transcript]))
+                decision = drive(decide(request, stages)).decision
+                if decision.verdict == "allow" and step.target is None:
+                    transcript.add_result(step.action, step.arguments, step.result, request.step, step.fails)
+                yield Result(step, decision)
 
 
 def _requests(test: CharterTest) -> Iterator[Request]:

@@ -82,7 +82,7 @@ class _Rerun:
         if request.hops and request.target is None:
             paths += _argument_paths(grant.when for grant, _ in self._charter.routes.grants_above(request))
         lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
-        if self._charter.contents.asks and not lacks_arguments:
+        if self._charter.contents.reads_conversation and not lacks_arguments:
             self._charter.facts(request)
         if lacks_arguments or conversation.fell_short:
             self.lacked_conversation = not lacks_arguments
