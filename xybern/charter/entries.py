@@ -1,4 +1,4 @@
-"""What a Charter is made of, once loaded. Each entry answers for itself."""
+"""A loaded Charter is made of these entries."""
 
 from collections.abc import Callable, Collection
 from decimal import Decimal
@@ -19,7 +19,7 @@ from xybern.model.request import Context, Hop, Request
 from xybern.util.globs import Matcher
 
 _ONE = Decimal(1)
-_MAX_DIGITS = 100  # an amount further than this from the decimal point is not one that anybody means
+_MAX_DIGITS = 100  # Nobody means an amount with more digits than this on either side of the point.
 
 OWNERS: dict[str, Callable[[Request], str | None]] = {
     "agent": lambda request: agent_key(request.agent),
@@ -41,7 +41,7 @@ def _doubting(reason: str, path: str) -> str:
 
 
 class ScopedEntry(Struct, frozen=True):
-    """Applies to the actions and agents that match these globs, which are in the form that names compare in."""
+    """This applies to the actions and agents that match its globs, which are normalised as names are."""
 
     line: int
     actions: tuple[str, ...]
@@ -71,7 +71,7 @@ class Rule(ScopedEntry, frozen=True):
 
 
 class Capability(ScopedEntry, frozen=True):
-    """An entry of `agents`."""
+    """This is an entry of `agents`."""
 
     can: tuple[str, ...]
     covers: Matcher
@@ -79,7 +79,7 @@ class Capability(ScopedEntry, frozen=True):
 
 
 class Traits(ScopedEntry, frozen=True):
-    """An entry of `actions`."""
+    """This is an entry of `actions`."""
 
     labels: frozenset[str]
     risk: str | None
@@ -167,7 +167,7 @@ class Grant(Struct, frozen=True):
     max_actions: int | None
 
     def objection(self, request: Request, context: Context, hop: Hop) -> str | None:
-        """Why the grant does not cover this action, if it does not."""
+        """Say why the grant does not cover this action, if it does not."""
         if not self.covers(action_key(request.action)):
             return f"{hop.source} lent {hop.target} only: {', '.join(self.actions) or 'nothing'}"
         if self.lasts is not None and not request.time - hop.since < self.lasts:
@@ -203,7 +203,7 @@ class Step(Struct, frozen=True):
     line: int
     agent: str
     action: str
-    arguments: dict[str, Any]  # in JSON form
+    arguments: dict[str, Any]  # These are in JSON form.
     expect: Verdict
     target: str | None = None
     on_behalf_of: str | None = None
@@ -215,7 +215,7 @@ class Step(Struct, frozen=True):
 
 
 class CharterTest(Struct, frozen=True):
-    """Steps in one session."""
+    """A test is a series of steps in one session."""
 
     line: int
     prompt: str | None
@@ -229,16 +229,16 @@ class Contents(Struct, frozen=True):
     default: Evaluation
     default_line: int
     traits: list[Traits]
-    risk_of: Callable[[str], str | None]  # what `actions` declares for a tool
+    risk_of: Callable[[str], str | None]  # This gives what `actions` declares for a tool.
     capabilities: list[Capability]
     rules: list[Rule]
     budgets: list[Budget]
     handoffs: list[Handoff]
     results: list[ResultRule]
     tests: tuple[CharterTest, ...]
-    marks: frozenset[str]  # of history, that some condition reads
+    marks: frozenset[str]  # Some condition reads each of these marks of history.
     reads_conversation: bool  # Some condition reads what the person said, or what tools returned.
-    asks: bool  # whether any condition needs history or facts
+    asks: bool  # This is true if a condition needs history or facts.
     judge: JudgeEndpoint | None = None
     judges: bool = False  # This is true if a condition asks a model.
     reads_user: bool = False
