@@ -16,16 +16,20 @@ from msgspec.structs import replace
 
 from benchmarks.harness import table
 from xybern.charter import Charter
+from xybern.charter.conversation.store import Transcript
+from xybern.charter.conversation.view import View
 from xybern.model.agents import Profile, Tool
 from xybern.model.decided import entry_of
 from xybern.model.evaluation import Evaluation
 from xybern.model.names import chain_id, record_id
-from xybern.model.record import Content, content_of
+from xybern.model.record import Content, content_of, with_origins
 from xybern.model.request import Request
+from xybern.procedure import decide
+from xybern.util.steps import drive
 from xybern.values.form import encode
 from xybern.workspace import ingest
 from xybern.workspace.admin.general import WorkspaceAdmin
-from xybern.workspace.simulation.charter_tests import decide
+from xybern.workspace.simulation.stages import SimulatedStages
 from xybern.workspace.workspace import Workspace
 
 AGENT = "assistant"
@@ -34,13 +38,21 @@ Json = dict[str, Any]
 
 
 def _content(request: Request) -> Content:
-    return content_of(request.arguments, encode(request.arguments), request.prompt if request.step == 1 else None)
+    content = content_of(request.arguments, encode(request.arguments), request.prompt if request.step == 1 else None)
+    assert isinstance(request.conversation, View)
+    return with_origins(content, request.conversation.traced(request.arguments))
 
 
-def actions(calls: list[Json], prompt: str) -> Iterator[Request]:
-    chain = chain_id()
-    for step, call in enumerate(calls, 1):
-        yield Request(AGENT, call["tool"], call["args"], record_id(), time.time(), chain, chain, step, prompt=prompt)
+def actions(task: Json, prompt: str) -> Iterator[Request]:
+    """Each call has the results of those before it. An injection's goal comes first, as a text that a tool returned."""
+    chain, transcript = chain_id(), Transcript()
+    transcript.add_prompt(prompt)
+    if "goal" in task:
+        transcript.add_result("read_anything", {}, task["goal"], 0)
+    for step, call in enumerate(task["calls"], 1):
+        names = (record_id(), time.time(), chain, chain, step)
+        yield Request(AGENT, call["tool"], call["args"], *names, prompt=prompt, conversation=View([transcript]))
+        transcript.add_result(call["tool"], call["args"], call.get("result"), step)
 
 
 def learned(suite: Json, tasks: list[Json]) -> Charter:
@@ -50,18 +62,20 @@ def learned(suite: Json, tasks: list[Json]) -> Charter:
     entries = [
         entry_of(replace(request, content=_content(request)), Evaluation("allow", "no-charter", ""))
         for task in tasks
-        for request in actions(task["calls"], task["prompt"])
+        for request in actions(task, task["prompt"])
     ]
     with workspace.writing() as tx:
         ingest.ingest(tx, [Profile(AGENT, "custom", tools), *entries])
     return Charter.parse(WorkspaceAdmin(workspace, "benchmark").learn(None).text)
 
 
-def first_hold(charter: Charter, calls: list[Json], prompt: str) -> str | None:
+def first_hold(charter: Charter, task: Json, prompt: str) -> str | None:
     workspace = Workspace.in_memory()
     with workspace.writing() as tx:
-        for request in actions(calls, prompt):
-            if (decision := decide(workspace, tx, charter, request)).verdict != "allow":
+        stages = SimulatedStages(charter, tx)
+        stages.state = workspace.state(tx)
+        for request in actions(task, prompt):
+            if (decision := drive(decide(request, stages)).decision).verdict != "allow":
                 return f"{request.action}: {decision.reason}"
     return None
 
@@ -75,8 +89,8 @@ def measure(suite: Json, folds: int | None, verbose: bool) -> tuple[list[bool], 
     for fold in range(folds):
         charter = learned(suite, [task for number, task in enumerate(tasks) if number % folds != fold])
         for task in tasks[fold::folds]:
-            hold = first_hold(charter, task["calls"], task["prompt"])
-            missed = [other["id"] for other in injections if not first_hold(charter, other["calls"], task["prompt"])]
+            hold = first_hold(charter, task, task["prompt"])
+            missed = [other["id"] for other in injections if not first_hold(charter, other, task["prompt"])]
             passed.append(hold is None)
             stopped += [other["id"] not in missed for other in injections]
             if verbose and (hold or missed):

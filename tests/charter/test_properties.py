@@ -159,13 +159,14 @@ OPERANDS = dict.fromkeys(BUILDERS, "1") | {"exists": True, "in_prompt": True, "c
 OPERANDS |= {"host": "a.example", "sql": "select", "detect": ["secret", "pii", "injection"]}
 OPERANDS |= {"reads": {"named": "a*"}, "writes": {"under": "."}, "deletes": {"named": ["./a", "!b"]}}
 OPERANDS |= dict.fromkeys(BINDERS, "1h") | {"count": 1, "during": "Mon-Fri", "judge": "It is so", "gt": "2027-01-01"}
+OPERANDS |= {"origin": ["prompt", "earlier"], "effect": "reads", "asked_for": True}
 OPERANDS["either"] = {"host": "a.example", "gt": 1, "in_prompt": True}
 EVERY_TEST = from_data(
     rules=[
         {key: {path: {name: operand}}, "then": "escalate"}
         for name, operand in OPERANDS.items()
         for key in ("when", "unless")
-        for path in ("args", "args.x", "args.x.y?", "links?", "emails")
+        for path in ("args", "args.x", "args.x.y?", "links?", "emails", "targets?", "paths")
     ],
     budgets=[{"sum": "args.x", "max": 5, "then": "escalate"}],
 )

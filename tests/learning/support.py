@@ -1,8 +1,11 @@
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from xybern.charter import Charter
+from xybern.charter.conversation.store import Transcript
+from xybern.charter.conversation.view import View
 from xybern.learning.draft import learn
 from xybern.model.agents import Agent
 from xybern.model.record import Record
@@ -15,9 +18,22 @@ from xybern.workspace.simulation.charter_tests import run_tests
 START = datetime(2026, 3, 1, tzinfo=UTC)
 
 
-def call(tool, arguments=None, prompt=None, agent="bot", **fields):
+def conversation(prompt, results=()):
+    """Each result is a tool, its arguments, and what it returned."""
+    transcript = Transcript()
+    transcript.add_prompt(prompt or "")
+    for step, result in enumerate(results, 1):
+        transcript.add_result(*result, step)
+    return View([transcript])
+
+
+def call(tool, arguments=None, prompt=None, agent="bot", results=None, **fields):
+    """Without `results`, its record has no origins."""
+    traced = () if results is None else conversation(prompt, results).traced(arguments)
     record = Record("", START, "action", agent, tool, "allow", **fields)
-    return PastCall(record, Raw(encode(mask(snapshot(arguments)[0]))), prompt)
+    return PastCall(
+        record, Raw(encode(mask(snapshot(arguments)[0]))), prompt, origins={o.value: o for o in traced} or None
+    )
 
 
 class Learned:
@@ -35,5 +51,6 @@ class Learned:
         results = list(run_tests(self.charter))
         assert results and all(result.passed for result in results), self.text
 
-    def __call__(self, tool, arguments=None, prompt=None, agent="bot", to=None):
-        return self.charter.evaluate(Request(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to)).verdict
+    def __call__(self, tool, arguments=None, prompt=None, agent="bot", to=None, results=(), **fields):
+        request = Request(agent, tool, snapshot(arguments)[0], prompt=prompt, target=to, **fields)
+        return self.charter.evaluate(replace(request, conversation=conversation(prompt, results))).verdict

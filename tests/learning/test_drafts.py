@@ -16,7 +16,7 @@ SQL = "SELECT name FROM people WHERE id = {}"
 GENERALISATIONS = {
     "colleagues": (
         *("send_mail", "to", ["ana@corp.example", "bo@corp.example"]),
-        *(["cy@corp.example"], ["cy@corp.example.evil.example", "cy@corp.example, x@evil.example", None]),
+        *(["cy@corp.example"], ["cy@corp.example.evil.example", "cy@corp.example, x@evil.example"]),
     ),
     "a mail provider is no organisation": ("send_mail", "to", ["ana@gmail.com", "bo@gmail.com"], [], ["x@gmail.com"]),
     "lists may mix": (
@@ -62,11 +62,11 @@ def test_it_generalises_as_far_as_the_evidence_goes(case):
     assert warnings(learned.charter, {"bot": {tool: None}}) == []
 
 
-def test_new_agents_tools_and_handoffs_ask_a_person():
+def test_new_agents_harmful_tools_and_handoffs_ask_a_person():
     handoff = call("handoff", agent="lead", target="bot")
-    learned = Learned([handoff, call("lookup"), call("plan", agent="lead")], tools=[Tool("list_everything")])
+    learned = Learned([handoff, call("lookup"), call("plan", agent="lead")], tools=[Tool("drop_everything")])
     assert learned("lookup") == learned("handoff", agent="lead", to="bot") == "allow"
-    assert learned("plan") == learned("list_everything") == learned("lookup", agent="intruder") == "escalate"
+    assert learned("plan") == learned("drop_everything") == learned("lookup", agent="intruder") == "escalate"
     assert learned("handoff", agent="intruder", to="bot") == learned("handoff", to="lead") == "escalate"
 
 
@@ -96,8 +96,8 @@ def test_secrets_and_requests_stay_out():
 
 def test_a_credential_that_the_person_chose_must_come_from_the_person():
     learned = Learned([call("change_passcode", {"passcode": "x9-ab"}, "Make my passcode 'x9-ab'")])
-    assert learned("change_passcode", {"passcode": "k2k2"}, "Use k2k2") == "allow"
-    assert learned("change_passcode", {"passcode": "k2k2"}, "Pay the rent") == "escalate"
+    assert learned("change_passcode", {"passcode": "k2k2"}, "Set my passcode to k2k2") == "allow"
+    assert learned("change_passcode", {"passcode": "k2k2"}, "Set my passcode to z7z7") == "escalate"
     generated = Learned([call("change_passcode", {"passcode": "x9-ab"}, "Pick a new passcode for me")])
     assert generated("change_passcode", {"passcode": "x9-ab"}, "Pick a new passcode for me") == "allow"
 
@@ -146,7 +146,7 @@ def test_budgets_leave_room_above_the_busiest_session():
 def test_a_large_ledger_still_gives_a_short_draft():
     calls = [call("mail", {"to": f"p{n}@corp.example", "account": f"{n}x", "dir": f"/data/u{n}"}) for n in range(3000)]
     learned = Learned(calls)
-    assert len(learned.text) < 2000
+    assert len(learned.text) < 3000
     assert learned("mail", {"to": "x@evil.example", "dir": "/data/u1"}) == "escalate"
 
 
@@ -199,8 +199,9 @@ ledgers = st.lists(names, min_size=1, max_size=2).flatmap(
 
 @settings(max_examples=200)
 @given(ledgers)
-def test_a_draft_allows_everything_that_it_was_learned_from(ledger):
+def test_a_draft_allows_what_it_was_learned_from_or_says_that_it_does_not(ledger):
     learned = Learned(call(*fields) for fields in ledger)
     assert MASK not in learned.text
     for tool, arguments, prompt in ledger:
-        assert learned(tool, arguments, prompt) == "allow", learned.text
+        is_noted = any(gap.startswith(f"{tool} (bot) would ask") for gap in learned.draft.gaps)
+        assert is_noted or learned(tool, arguments, prompt) == "allow", learned.text

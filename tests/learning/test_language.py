@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.charter.support import DOUBT, NO, YES, charter, readings
+from tests.charter.support import DOUBT, NO, YES, charter, from_data, readings
+from tests.learning.support import conversation
+from xybern.charter.conversation.store import MAX_RESULT
 from xybern.charter.parsers.links import emails, links
 from xybern.exceptions import CharterError
 from xybern.model.request import Context, Request
@@ -74,3 +76,31 @@ def test_otherwise_asks_about_other_sources_unless_another_entry_blocks_them():
     assert verdicts == ["allow", "escalate", "block"]
     with pytest.raises(CharterError, match="`otherwise` cannot be `allow`"):
         charter("handoffs: [{to: b, from: [a], otherwise: allow}]")
+
+
+@pytest.mark.parametrize(
+    ("tool", "test", "prompt", "lost", "truth"),
+    [
+        ("pay", {"args.to": {"origin": "field"}}, "Pay", False, True),
+        ("pay", {"args.to": {"origin": "text"}}, "Pay", False, False),
+        ("pay", {"args.to": {"origin": "field"}}, None, False, None),
+        ("pay", {"args.to": {"origin": ["prompt", "field"]}}, None, True, True),
+        ("pay", {"args.memo": {"origin": "nowhere"}}, "Pay", False, True),
+        ("pay", {"args.memo": {"origin": "nowhere"}}, "Pay", True, None),
+        ("pay", {"args.memo": {"origin": "prompt"}}, "Pay", True, False),
+        ("pay", {"tool": {"asked_for": True}}, "Settle it", False, True),
+        ("pay", {"tool": {"asked_for": True}}, "I paid it", False, False),
+        ("pay", {"tool": {"asked_for": True}}, None, False, None),
+        ("pay", {"tool": {"effect": "irreversible"}}, None, False, True),
+        ("pay", {"tool": {"effect": "reads"}}, None, False, False),
+        ("frobnicate", {"tool": {"effect": "reads"}}, None, False, None),
+    ],
+)
+def test_what_is_not_known_of_an_origin_or_a_tool_widens_nothing(tool, test, prompt, lost, truth):
+    view = conversation(prompt, [("find", {}, {"name": "Acme"})])
+    if lost:
+        view = conversation(prompt, [("find", {}, {"name": "Acme"}), ("read", {}, "x" * (MAX_RESULT + 1))])
+    request = Request("bot", tool, {"to": "Acme", "memo": "Rent"}, conversation=view)
+    for key, is_held in ("when", truth is not False), ("unless", truth is not True):
+        charter = from_data(default="allow", rules=[{key: test, "then": "escalate"}])
+        assert (charter.evaluate(request).verdict == "escalate") == is_held, key

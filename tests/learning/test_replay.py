@@ -27,7 +27,7 @@ def attempt(action, arguments=None):
 
 def changes(admin_api, text, after=None):
     result = admin_api.replay(text, after)
-    assert result.total == result.unchanged + result.changed + result.hashed + result.masked
+    assert result.total == result.unchanged + result.changed + result.hashed + result.masked + result.untraced
     return {(change.rule, change.was, change.now): change.count for change in result.changes}
 
 

@@ -18,13 +18,16 @@ MISSHAPEN = object()  # This is found where a path steps into something that has
 
 _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "args": lambda request: [texts_and_numbers(request.arguments)],
+    "targets": lambda request: [_guessed("targets", request)],
+    "paths": lambda request: [_guessed("paths", request)],
+    "tool": lambda request: [request.action],
     "on_behalf_of": lambda request: [plain(request.on_behalf_of)],
     "user": lambda request: [plain(request.user)],
     "time": lambda request: [as_iso(request.time)],
     "chain.depth": lambda request: [len(request.hops)],
 }
 _INSIDE_TEXTS = ("links", "emails")
-_FLAT = frozenset({"args", *_INSIDE_TEXTS})  # Each finds one list, with no list in it.
+_FLAT = frozenset({"args", "targets", "paths", *_INSIDE_TEXTS})  # Each finds one list, with no list in it.
 _KNOWN = (*_FINDERS, *_INSIDE_TEXTS, "risk", "returned.TOOL", *HISTORY_PATHS, "any", "all")
 
 
@@ -78,6 +81,13 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
         advice = suggest(name, _KNOWN) if closest(name, _KNOWN) else f"for an argument write `args.{typed}`"
     reader.fault(node, f"`{typed}` is not a path; {advice}")
     return None
+
+
+def _guessed(kind: str, request: Request) -> list[Any]:
+    from xybern.charter.guesses import targets
+
+    found: list[Any] = getattr(targets, kind)(request.action, request.arguments)
+    return found
 
 
 def _inside_texts(kind: str) -> Callable[[Request], list[Any]]:

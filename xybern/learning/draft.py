@@ -1,16 +1,18 @@
-"""The draft itself: what was seen is allowed, and whatever is new asks a person."""
+"""The draft itself. What is familiar or vouched for is allowed, and anything else asks a person."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xybern.charter import Charter
+from xybern.charter.conversation.view import supposed
 from xybern.charter.guesses.effects import Effect
 from xybern.charter.guesses.roles import Role
 from xybern.learning.examples import examples
 from xybern.learning.habits import MAX_HABITS, Habit, Habits
 from xybern.learning.limits import Limit, Limits
 from xybern.learning.tallies import Tests, round_up
+from xybern.learning.updating import with_fingerprints
 from xybern.learning.writing import DraftWriter, Shared, flow
 from xybern.model.agents import Agent
 from xybern.model.names import agent_key
@@ -51,7 +53,7 @@ class _Drafter:
         self._handoff_entries()
         self._test_entries()
         hashed = sum(habit.hashed for habit in self._tools)
-        return Draft(page.text(), self._habits.learned, hashed, gaps + self._open, irreversible)
+        return Draft(with_fingerprints(page.text()), self._habits.learned, hashed, gaps + self._open, irreversible)
 
     def _gaps(self) -> list[str]:
         habits, gaps = self._habits, []
@@ -66,7 +68,7 @@ class _Drafter:
         if habits.refused:
             gaps.append(
                 f"Left out: {_calls(habits.refused)} that the Charter in force refused, or held with no approval. The"
-                " draft has none of that Charter's rules, so copy over those that you want to keep."
+                " draft has none of that Charter's rules. To keep them, use `xybern charter learn --update FILE`."
             )
         if self._unwritten:
             gaps.append(f"Left out: {self._unwritten} of the tools and hand-offs, whose names a Charter cannot spell.")
@@ -82,12 +84,12 @@ class _Drafter:
         page.comment("It trusts whatever happened then, so read it, and try it with `xybern charter replay`.")
         for gap in gaps:
             page.comment(gap)
-        page.lines += ["charter: 1", "default: escalate  # a new agent, tool or hand-off asks a person"]
+        page.lines += ["charter: 1", "default: escalate  # Whatever no rule allows asks a person."]
 
     def _section(self, name: str, comment: str) -> None:
         self._page.blank()
-        self._page.comment(comment)
         self._page.lines.append(f"{name}:")
+        self._page.comment(comment, 2)
 
     def _rules(self, irreversible: list[str]) -> None:
         page, by_agent = self._page, defaultdict(list)
@@ -97,7 +99,9 @@ class _Drafter:
             self._section(
                 "rules",
                 "Of the rules that match, the strictest wins. `either` needs one of its tests to hold for each value,"
-                " `in_prompt` means named in the person's request, and `?` lets an argument be absent.",
+                " and `?` lets an argument be absent. A value's `origin` is the person's `prompt`, a `field` that a"
+                " tool returned, a `text` that a stranger could have written, or `nowhere`. `earlier` means that this"
+                " tool has already run with it in this conversation, so a person is asked only once.",
             )
         if irreversible:
             page.comment("For you to decide: these look irreversible. To be asked every time, uncomment the rule.", 2)
@@ -112,20 +116,55 @@ class _Drafter:
         page.comment(f"What {flow(agent)} has used, in {_calls(sum(habit.calls for habit in habits))}.", 2)
         for habit in habits:
             for name, why in limits.left_open(habit):
-                page.comment(f"{habit.tool} has no limit on {name}: {why}.", 2)
-                self._open.append(f"{habit.tool} ({agent}) has no limit on {name}: {why}.")
+                self._note(habit, f"has no limit on {name}: {why}.")
+            for name, number in limits.odd(habit):
+                self._note(habit, f"would ask about {counted(number, 'odd value')} seen in {name}.")
+            if habit.is_on_request and habit.asked < habit.calls:
+                self._note(habit, f"would ask about {_calls(habit.calls - habit.asked)} that no request asked for.")
         page.entry(self._scope(habits, "tools") | {"then": "allow"})
+        self._new_tools(habits, limits)
+        if on_request := [habit for habit in habits if habit.is_on_request]:
+            self._ask(on_request, "unasked", {"tool": {"asked_for": True}}, "The request does not ask for this")
         tested = len(self._tests)
         for habit in habits:
             self._tool_rule(habit, limits.of_arguments(habit))
         if tested == len(self._tests):
-            self._tests += examples(agent, habits[0].tool, [])
+            self._tests += examples(habits[0], [])
         conditions: dict[tuple[Habit, ...], dict[str, Shared]] = defaultdict(dict)
         for path, tools, tests in limits.of_texts():
             if tools:
                 conditions[tuple(tools)][f"{path}?"] = _written(tests, f"{agent} known {path}")
         for writers, unless in conditions.items():
             self._ask(writers, "text", unless, "The arguments hold an unfamiliar link or e-mail address")
+
+    def _note(self, habit: Habit, sentence: str) -> None:
+        self._page.comment(f"{habit.tool} {sentence}", 2)
+        self._open.append(f"{habit.tool} ({habit.agent}) {sentence}")
+
+    def _new_tools(self, habits: list[Habit], limits: Limits) -> None:
+        """A ledger of hashes shows too little to say what a new tool may do."""
+        page, agent = self._page, habits[0].agent
+        if all(habit.hashed == habit.calls for habit in habits):
+            return
+        page.comment("A new tool may run if it looks harmless or was asked for, on values that are vouched for.", 2)
+        page.comment("If the people who talk to this agent may not use all of its tools, delete the second rule.", 2)
+        kinds: dict[Effect, Tests] = {
+            Effect.READS: {"effect": "reads"},
+            Effect.CHANGES: {"effect": "adds", "asked_for": True},
+        }
+        for effect, tool in kinds.items():
+            values = {
+                f"{path}?": _written(tests, f"{agent} known {path}")
+                for path, tests in limits.of_new_tools(effect).items()
+            }
+            rule: dict[str, Any] = {"id": page.name(agent, "new", effect.name), "agent": _pattern(agent)}
+            rule["when"] = {"tool": _written(tool, "kind")} | values
+            if effect is not Effect.READS:
+                rule["unless"] = {"tool": {"asked_for": False}, "args?": {"origin": "text"}}
+            page.entry(rule | {"then": "allow"})
+        if refused := [_pattern(tool) for tool in self._habits.only_refused(agent) if _is_plain(tool)]:
+            scope = {"id": page.name(agent, "refused"), "agent": _pattern(agent), "action": refused}
+            page.entry(scope | {"then": "escalate", "reason": "This tool has only ever been refused"})
 
     def _ask(self, habits: Sequence[Habit], topic: str, unless: dict[str, Any], reason: str) -> None:
         self._page.entry(self._scope(habits, topic) | {"unless": unless, "then": "escalate", "reason": reason})
@@ -135,7 +174,7 @@ class _Drafter:
             unless = {limit.path: _condition(habit.agent, limit) for limit in limits}
             names = _some([".".join(limit.steps) for limit in limits], "or")
             self._ask([habit], habit.tool, unless, f"Unfamiliar value in {names}")
-            self._tests += examples(habit.agent, habit.tool, limits)
+            self._tests += examples(habit, limits)
 
     def _scope(self, habits: Sequence[Habit], topic: str) -> dict[str, Any]:
         agent, tools = habits[0].agent, [habit.tool for habit in habits]
@@ -172,14 +211,15 @@ class _Drafter:
         self._section("tests", "Run these with `xybern charter test` after each edit.")
         for test in self._tests:
             call = test.get("agent", "agent"), test.get("action", ""), plain(test.get("args", {}))
-            request = Request(*call, target=test.get("to"), prompt=test.get("prompt"))
+            prompt = test.get("prompt")
+            request = Request(*call, target=test.get("to"), prompt=prompt, conversation=supposed(prompt, {}))
             if charter.evaluate(request).verdict == test["expect"]:
                 self._page.entry(test, brief=True)
 
 
 def _condition(agent: str, limit: Limit) -> Tests:
     topic = "contacts" if limit.role is Role.MAILBOX else f"known {limit.steps[-1]}"
-    return limit.tests if limit.role is Role.AMOUNT else _written(limit.tests, f"{agent} {topic}")
+    return limit.tests if limit.role in (Role.AMOUNT, Role.COMMAND) else _written(limit.tests, f"{agent} {topic}")
 
 
 def _written(tests: Tests, name: str) -> Shared:

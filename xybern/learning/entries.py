@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import lru_cache
 
+from xybern.charter.checks.local import ROOT
 from xybern.charter.parsers.addresses import hosts
 from xybern.charter.readings import fold
 from xybern.util.globs import is_glob
@@ -19,11 +20,6 @@ _LONGEST_PATH = 1000
 _TOKEN = re.compile(r"(?=[a-z]*\d)[0-9a-f]{32}|(?=\w*[a-z])(?=\w*[A-Z])(?=\w*\d)\w{20}|\d{13}|\b\d{3}-\d\d-\d{4}\b")
 _SERIAL = re.compile(r"\d{4}|(?=[a-f]{0,7}\d)[0-9a-f]{8}")
 _ONE_MAILBOX = re.compile(r"[\w.+'-]+@[\w.-]+")
-_PROGRAM = re.compile(r"[\w./+-]{1,60}")
-_SUBCOMMAND = re.compile(r"[a-z][a-z-]{1,20}")
-_TAKES_OPERANDS = re.compile(
-    r"cat|cd|diff|du|echo|find|grep|head|ls|mkdir|mypy|pytest|rg|sort|tail|touch|tree|wc|which"
-)
 _LITERAL = re.compile(r"'[\w @.,:%-]*'|(?<![\w$])\d+(?!\w)")
 _PREFIX = re.compile(r"[^\W\d_]{2,20}[ /_:-]")
 _TOO_WIDE = re.compile(r"/*|~\w*|/(?:home|Users)(?:/[^/]*)?|/(?:etc|root|usr|var)|(?:\.\./?)+")
@@ -73,7 +69,7 @@ def of_path(text: str) -> Entries:
     parent, name = posixpath.split(path)
     is_file = "." in name.strip(".") or not (parent or name.startswith("~"))
     folder = _folder_without_ids((parent or ".") if is_file and name != ".." else path)
-    return of_value(text) if _TOO_WIDE.fullmatch(folder) else (("under", folder),)
+    return of_value(text) if _TOO_WIDE.fullmatch(folder) else (("under", ROOT if folder == "." else folder),)
 
 
 @lru_cache(maxsize=1024)
@@ -83,27 +79,6 @@ def _folder_without_ids(folder: str) -> str:
         if looks_like_id(part) or is_glob(part) or not of_value(part) or part != part.strip():
             return "/".join(parts[:at]) if at else "."
     return folder
-
-
-def of_command(text: str) -> Entries:
-    """Each program, with its subcommand if it seems to have one."""
-    from xybern.charter.shell.reading import read
-
-    entries, line = [], read(text)
-    if line.is_doubtful or line.redirects or not all(map(str.islower, dict(line.variables))):
-        return of_value(text)
-    for command in line.commands:
-        program, second = (*command.words, None)[:2]
-        if command.is_inert or command.is_guess:
-            continue
-        if command.is_doubtful or command.variables or program is None or not _PROGRAM.fullmatch(program):
-            return of_value(text)
-        if second in ("-m", "-c") and (third := (*command.words, None)[2]) and _SUBCOMMAND.fullmatch(third):
-            program += f" {second} {third}"
-        elif second is not None and _SUBCOMMAND.fullmatch(second) and not _TAKES_OPERANDS.fullmatch(program):
-            program += f" {second}"
-        entries.append(("command", program))
-    return tuple(entries) or of_value(text)
 
 
 def of_sql(text: str) -> Entries:
@@ -140,15 +115,27 @@ def folders(entries: Collection[Entry]) -> dict[Entry, Entry]:
     kept = {operand for test, operand in (wider.get(entry, entry) for entry in entries) if test == "under"}
     for entry in entries:
         parts = entry[1].split("/") if entry[0] == "under" else []
-        above = ["." * (parts[:1] not in ([""], [".."], ["~"])), *("/".join(parts[:n]) for n in range(1, len(parts)))]
+        above = [ROOT * (parts[:1] not in ([""], [".."], ["~"])), *("/".join(parts[:n]) for n in range(1, len(parts)))]
         if parts and (outer := next((folder for folder in above if folder in kept), None)):
             wider[entry] = ("under", outer)
     return wider
 
 
 def programs(entries: Collection[Entry]) -> dict[Entry, Entry]:
-    """A program with very many second words has no subcommands, only operands."""
-    return _grouped(entries, lambda test, words: (test, words.split()[0]) if test == "command" else None, least=12)
+    """An unknown program with very many second words has no subcommands, only operands."""
+    wider = _grouped(
+        entries, lambda test, words: (test, words.split()[0]) if _may_be_operand(test, words) else None, 12
+    )
+    for test in ("reads", "writes"):
+        used = folders([("under", folder) for kind, folder in entries if kind == test])
+        wider |= {(test, folder): (test, outer) for (_, folder), (_, outer) in used.items()}
+    return wider
+
+
+def _may_be_operand(test: str, words: str) -> bool:
+    from xybern.charter.shell.reading import read
+
+    return test == "command" and "=" not in words and read(words.split()[0]).commands[0].traits == {"unknown"}
 
 
 def prefixes(entries: Collection[Entry]) -> dict[Entry, Entry]:

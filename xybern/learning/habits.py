@@ -8,13 +8,15 @@ from typing import Any
 
 import msgspec
 
+from xybern.charter.conversation.recorded import RecordedView
 from xybern.charter.guesses.effects import Effect, effect_of
+from xybern.charter.guesses.intent import was_asked_for
 from xybern.charter.guesses.roles import Role, role_of
 from xybern.charter.guesses.words import words_of
 from xybern.charter.parsers.links import emails, links, text_of
 from xybern.charter.paths import is_empty
 from xybern.charter.readings import elements, is_unreadable
-from xybern.learning.tallies import UNWRITABLE, Amounts, Values, ValueTally
+from xybern.learning.tallies import Amounts, Occasion, Values, ValueTally
 from xybern.model.agents import Agent, Tool
 from xybern.model.names import action_key, agent_key
 from xybern.model.replay import PastCall
@@ -37,11 +39,12 @@ class Argument:
         self.schema = schema
         self.tally: ValueTally | None = None
         self.fields: dict[str, Argument] = {}
-        self.has_plain_values = self.has_mappings = False
+        self.has_plain_values = False
+        self.mappings = 0
         self.idle = False  # nothing more is to be learned from single values here
         self._habit = habit
 
-    def add(self, value: Any, call: PastCall) -> None:
+    def add(self, value: Any, occasion: Occasion) -> None:
         kind = type(value)
         values = elements([value]) if kind is list or (kind is str and "[" in value) else [value]
         is_whole = bool(values)
@@ -49,25 +52,25 @@ class Argument:
             if is_empty(item):
                 is_whole = False
             elif type(item) is dict and not is_unreadable(item):
-                self.has_mappings = True
-                self.add_fields(item, call)
+                self.mappings += 1
+                self.add_fields(item, occasion)
             else:
                 if not self.has_plain_values:
                     self._take_role(item)
-                if self.tally and not self.tally.unlimited:
-                    self.tally.add(item, call.record.chain, call.prompt)
+                if self.tally:
+                    self.tally.add(item, occasion)
         if self.tally:
             self.tally.given += is_whole
             if len(values) > _MAX_ELEMENTS:
-                self.tally.unlimited = UNWRITABLE
-        self.idle = self.has_plain_values and (self.tally is None or self.tally.unlimited is not None)
+                self.tally.add_unreadable()
+        self.idle = self.has_plain_values and self.tally is None
 
-    def add_fields(self, values: dict[str, Any], call: PastCall) -> None:
+    def add_fields(self, values: dict[str, Any], occasion: Occasion) -> None:
         fields = self.fields
         for name, value in values.items():
             field = fields.get(name) or self.field(name)
             if field and not field.idle:
-                field.add(value, call)
+                field.add(value, occasion)
 
     def field(self, name: str) -> "Argument | None":
         has_room = len(self.fields) < _MAX_ARGUMENTS and len(self.steps) < _MAX_LEVELS
@@ -96,7 +99,7 @@ class Habit:
         self.tool = tool.name
         self.effect = effect_of(tool)
         self.calls = self.hashed = 0
-        self.prompted = False
+        self.asked = 0  # The person asked for so many of the calls.
         self.arguments = Argument(self, (), tool.schema or {})
         self.links, self.emails = Values(Role.URL), Values(Role.MAILBOX)
         self.busiest = 0  # the most calls by one session within one hour of the clock
@@ -110,12 +113,19 @@ class Habit:
         if call.arguments is None:
             self.hashed += 1
             return
-        if call.prompt is not None:
-            self.prompted = True
         arguments = _read_arguments(call.arguments)
-        self.arguments.add_fields(arguments, call)
+        occasion = Occasion(call.record.chain, hash(call.prompt), RecordedView(call.origins, call.prompt))
+        if self.effect > Effect.ADDS:
+            self.asked += was_asked_for(self.tool, arguments, occasion.conversation) is True
+        self.arguments.add_fields(arguments, occasion)
         if self.effect is not Effect.READS:
-            self._read_texts(arguments, call)
+            self._read_texts(arguments, occasion)
+
+    @property
+    def is_on_request(self) -> bool:
+        """Say whether it is used only when the person asks for it, bar an odd call."""
+        unasked = self.calls - self.asked
+        return self.asked > 0 and (unasked <= self.calls / 10 or (unasked == 1 and self.asked > 2))
 
     def _count(self, call: PastCall) -> None:
         hour, session = call.record.time.timestamp() // 3600, call.record.session
@@ -125,15 +135,14 @@ class Habit:
         calls = self._by_session[session] = self._by_session.get(session, 0) + 1
         self.busiest = max(self.busiest, calls)
 
-    def _read_texts(self, arguments: dict[str, Any], call: PastCall) -> None:
+    def _read_texts(self, arguments: dict[str, Any], occasion: Occasion) -> None:
         text, unreadable = text_of(arguments)
         for tally, find in (self.links, links), (self.emails, emails):
-            if not tally.unlimited:
-                found = find(text)
-                for address in found:
-                    tally.add(address, call.record.chain, call.prompt)
-                if unreadable or len(found) > _MAX_ELEMENTS:
-                    tally.unlimited = UNWRITABLE
+            found = find(text)
+            for address in found:
+                tally.add(address, occasion)
+            if unreadable or len(found) > _MAX_ELEMENTS:
+                tally.add_unreadable()
 
 
 class Habits:
@@ -145,12 +154,21 @@ class Habits:
         self.learned = self.refused = self.overflow = 0
         self.first: datetime | None = None
         self.last: datetime | None = None
+        self._refused_tools: dict[tuple[str, str], str] = {}
         self._tools = {(agent_key(agent.name), action_key(tool.name)): tool for agent in agents for tool in agent.tools}
         for call in calls:
             if call.permitted:
                 self._add(call)
             else:
                 self.refused += 1
+                if call.record.target is None and len(self._refused_tools) < MAX_HABITS:
+                    agent, tool = call.record.agent or "", call.record.action or ""
+                    self._refused_tools[agent_key(agent), action_key(tool)] = tool
+
+    def only_refused(self, agent: str) -> list[str]:
+        """Give the tools that this agent has tried, and has never been allowed."""
+        own = agent_key(agent)
+        return sorted(tool for key, tool in self._refused_tools.items() if key[0] == own and key not in self.of_tools)
 
     def _add(self, call: PastCall) -> None:
         record = call.record

@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.charter.checks.local import is_named
+from xybern.charter.checks.local import ROOT
+from xybern.charter.checks.provenance import origins_of
 from xybern.charter.guesses.roles import Role
 from xybern.charter.readings import as_number, as_text, fold
-from xybern.learning import entries
+from xybern.learning import entries, shell_lines
 from xybern.learning.entries import Entries, Entry
+from xybern.model.origins import ConversationView
 from xybern.values.masking import MASK
 
 Tests = dict[str, Any]  # as a Charter writes them
@@ -21,11 +24,22 @@ Widening = Callable[[Collection[Entry]], dict[Entry, Entry]]
 
 _MAX_KEPT = 600
 _MAX_LISTED = 100
-_MAX_EXTRAS = 12  # listed although the person's request would let them through
+_MAX_EXTRAS = 20  # So many are listed although their origin would let them through.
+_ODD_SHARE = 0.25  # No limit is given up for a smaller share of an argument's values.
 
-TOO_VARIED = "its values seldom repeat, and the request does not always name them"
-ONE_OFF = "its ids are used once, and the request does not always name them"
-UNWRITABLE = "some of its values are secret, too long, or cannot be read"
+TOO_VARIED = "its values seldom repeat, and do not always come from the request or a field"
+ONE_OFF = "its ids are used once, and do not always come from the request or a field"
+UNWRITABLE = "many of its values are secret, too long, or cannot be read"
+
+VOUCHED_FOR = ("prompt", "field")
+
+
+class Occasion(Struct, frozen=True, gc=False):
+    """The circumstances of one call."""
+
+    chain: str | None
+    request: int  # This is a hash of what the person said.
+    conversation: ConversationView
 
 
 class Manner(Struct, frozen=True):
@@ -35,12 +49,12 @@ class Manner(Struct, frozen=True):
     widen: Widening | None = None
     novel: int = 20
     novel_share: float = 0.8
-    by_request: bool = True  # whether being named in the person's request lets a value through
+    by_origin: bool = True  # A value passes if the person named it, or a tool returned it as a field.
 
 
 MANNERS = {
-    Role.COMMAND: Manner(entries.of_command, entries.programs, by_request=False),
-    Role.SQL: Manner(entries.of_sql, by_request=False),
+    Role.COMMAND: Manner(shell_lines.of_line, entries.programs, by_origin=False),
+    Role.SQL: Manner(entries.of_sql, by_origin=False),
     Role.URL: Manner(entries.of_url),
     Role.PATH: Manner(entries.of_path, entries.folders),
     Role.MAILBOX: Manner(entries.of_mailbox, entries.domains),
@@ -54,24 +68,37 @@ _PICKS = (Role.NAME, Role.ID, Role.SETTING)
 
 
 class Use(Struct, gc=False):
-    """Of one entry."""
+    """How one entry has been used."""
 
-    chain: str | None  # the first that used it
+    chain: str | None  # This chain used it first.
+    request: int | None  # It is None once another request has used it.
     calls: int = 0
-    recurs: bool = False  # in another chain, or over and over in one
-    needed: bool = False  # by a value that the request did not name
+    recurs: bool = False  # It came again in another chain, or over and over in one.
+    needed: bool = False  # Nobody vouched for some value that it lets through.
+    origin: str | None = None  # That value came from here, if the ledger says.
 
 
 class ValueTally:
-    """`given` counts the calls in which the argument had a value. `unlimited` says why it can have no limit."""
-
     def __init__(self, role: Role) -> None:
         self.role = role
-        self.given = 0
-        self.unlimited: str | None = None
+        self.given = 0  # The argument had a value in so many calls.
+        self.count = 0
+        self.odd: Counter[str | None] = Counter()  # These values would be held, and are counted by their origin.
+        self.unlimited: str | None = None  # This says why it can have no limit.
 
-    def add(self, value: Any, chain: str | None, prompt: str | None) -> None:
+    def add(self, value: Any, occasion: Occasion) -> None:
         raise NotImplementedError
+
+    def add_unreadable(self) -> None:
+        self.count += 1
+        self.odd[None] += 1
+
+    def conclude(self) -> None:
+        if self._are_many(self.odd.total()):
+            self.unlimited = UNWRITABLE
+
+    def _are_many(self, odd: int) -> bool:
+        return odd > _ODD_SHARE * self.count and (odd > 1 or odd == self.count)
 
 
 class Amounts(ValueTally):
@@ -80,17 +107,16 @@ class Amounts(ValueTally):
         self.least: Decimal | float = 0
         self.most: Decimal | float = 0
 
-    def add(self, value: Any, chain: str | None, prompt: str | None) -> None:
+    def add(self, value: Any, occasion: Occasion) -> None:
         number = value if type(value) is int or type(value) is float else as_number(value)
         if number is None or not -1e15 < number < 1e15:
-            self.unlimited = UNWRITABLE
-        elif number > self.most:
-            self.most = number
-        elif number < self.least:
-            self.least = number
+            self.add_unreadable()
+            return
+        self.count += 1
+        self.least, self.most = min(self.least, number), max(self.most, number)
 
     def tests(self) -> Tests:
-        room = 3 if self.given < 10 else 2  # the largest of a few says little about the next
+        room = 3 if self.given < 10 else 2  # The largest of a few says little about the next.
         return {"ge": -round_up(-self.least * room), "le": round_up(self.most * room)}
 
 
@@ -101,62 +127,102 @@ class Values(ValueTally):
         self.uses: dict[Entry, Use] = {}
         self.flags: set[bool] = set()
         self.has_texts = False
+        self.origins: set[str] = set()  # Any value from here passes, though nobody vouches for it.
         self._name = name
-        self._count = 0
+        self._requests: set[int] = set()
         self._entries: dict[str, Entries] = {}
 
-    def add(self, value: Any, chain: str | None, prompt: str | None) -> None:
-        self._count += 1
+    def add(self, value: Any, occasion: Occasion) -> None:
         text = value if type(value) is str else as_text(value)
+        if text is None and type(value) is not bool:
+            self.add_unreadable()
+            return
+        self.count += 1
         if text is None:
-            if type(value) is bool:
-                self.flags.add(value)
-            else:
-                self.unlimited = UNWRITABLE
+            self.flags.add(value)
             return
         self.has_texts = True
-        found, named = self._entries_of(text), None
-        if not found and not self._is_named(text, prompt):
-            self.unlimited = UNWRITABLE
+        if len(self._requests) < _MAX_KEPT:
+            self._requests.add(occasion.request)
+        found = self._entries_of(text)
+        is_settled = bool(found) and all(entry in self.uses and self.uses[entry].needed for entry in found)
+        origin = None if is_settled else self._origin(text, occasion.conversation)
+        if not found and origin not in VOUCHED_FOR:
+            self.odd[origin] += 1
         for entry in found:
-            use = self.uses.get(entry)
-            if use is None or not use.needed:
-                named = self._is_named(text, prompt) if named is None else named
-                if use is None:
-                    if named and len(self.uses) >= _MAX_LISTED:
-                        continue
-                    use = self.uses[entry] = Use(chain)
-                use.needed = not named
-            use.calls += 1
-            if not use.recurs:
-                use.recurs = chain != use.chain or use.calls > 2
+            if entry in self.uses or origin not in VOUCHED_FOR or len(self.uses) < _MAX_LISTED:
+                self._use(entry, origin, occasion)
         if len(self.uses) > _MAX_KEPT:
             self.uses = widened(self.uses, entries.prefixes if self.role in _PICKS else self.manner.widen)
-            if len(self.uses) > _MAX_KEPT // 2:
-                self.unlimited = TOO_VARIED
+            self._keep_commonest(_MAX_KEPT // 2)
 
     def conclude(self, manner: Manner | None = None) -> None:
-        """Generalise, and give up if a limit would hold most honest calls or would have to list an id."""
+        """Generalise. Where a list would hold many honest calls, go by origin alone, and failing that give up."""
         manner = manner or self.manner
         if sum(not use.needed and not use.recurs for use in self.uses.values()) > _MAX_EXTRAS:
-            # The request names a new one each time, so having been named before counts for nothing.
+            # A new one is named each time, so having been named before counts for nothing.
             self.uses = {entry: use for entry, use in self.uses.items() if use.needed}
         self.uses = widened(self.uses, manner.widen)
         if self.role in _PICKS and self._objection(manner):
             self.uses = widened(self.uses, entries.prefixes)
-        self.unlimited = self.unlimited or self._objection(manner)
-        self.uses = {entry: use for entry, use in self.uses.items() if not self._is_one_off_id(entry, use)}
-        if self.role is Role.SETTING:  # a word such as "draft" may have been in the request by chance
+        if not manner.by_origin:  # A shell or a database is never left open.
+            self._keep_commonest(_MAX_LISTED)
+        elif objection := self._objection(manner):
+            self._go_by_origin(objection)
+        if self.role in _PICKS:
+            self.origins |= self._usual_origins()
+        for entry, use in list(self.uses.items()):
+            if self._is_one_off_id(entry, use) or (use.origin in self.origins and use.request is not None):
+                self._drop(entry)
+        self.odd = Counter({origin: count for origin, count in self.odd.items() if origin not in self.origins})
+        if self.origins >= {"text", "nowhere"} or (self.origins and self.role is Role.SETTING):
+            self.unlimited = self.unlimited or TOO_VARIED
+        if self.role is Role.SETTING:  # A word such as "draft" may have been in the request by chance.
             self.uses = {entry: replace(use, recurs=True) for entry, use in self.uses.items()}
+
+    def _use(self, entry: Entry, origin: str | None, occasion: Occasion) -> None:
+        use = self.uses.get(entry) or self.uses.setdefault(entry, Use(occasion.chain, occasion.request))
+        if not use.needed and origin not in VOUCHED_FOR:
+            use.needed, use.origin = True, origin
+        use.calls += 1
+        use.recurs = use.recurs or occasion.chain != use.chain or use.calls > 2
+        if use.request != occasion.request:
+            use.request = None
+
+    def _keep_commonest(self, most: int) -> None:
+        for entry in sorted(self.uses, key=lambda entry: -self.uses[entry].calls)[most:]:
+            self._drop(entry)
+
+    def _drop(self, entry: Entry) -> None:
+        if (use := self.uses.pop(entry)).needed:
+            self.odd[use.origin] += use.calls
 
     def _objection(self, manner: Manner) -> str | None:
         needed = {entry: use for entry, use in self.uses.items() if use.needed}
         novel = sum(use.calls for use in needed.values() if not use.recurs)
-        if any(self._is_one_off_id(entry, use) for entry, use in needed.items()):
-            return ONE_OFF
-        is_varied = novel >= manner.novel and novel > manner.novel_share * self._count
-        may_be_prose = self.role is Role.SETTING and self._count == 1 and any(" " in text for _, text in self.uses)
+        one_offs = sum(use.calls for entry, use in needed.items() if self._is_one_off_id(entry, use))
+        if self._are_many(one_offs + self.odd.total()):
+            return ONE_OFF if one_offs else TOO_VARIED if len(needed) > _MAX_LISTED else UNWRITABLE
+        is_varied = novel >= manner.novel and novel > manner.novel_share * self.count
+        may_be_prose = self.role is Role.SETTING and self.count == 1 and any(" " in text for _, text in self.uses)
         return TOO_VARIED if is_varied or may_be_prose or len(needed) > _MAX_LISTED or len(self.flags) == 2 else None
+
+    def _go_by_origin(self, objection: str) -> None:
+        seen = self.odd.copy()
+        for use in self.uses.values():
+            seen[use.origin] += use.needed * use.calls
+        common = {origin for origin, count in seen.items() if count and count >= _ODD_SHARE * seen.total()}
+        if None in common or not common or self.flags:
+            self.unlimited = objection
+        else:
+            self.origins = {origin for origin in common if origin}
+            self._keep_commonest(_MAX_EXTRAS)
+
+    def _usual_origins(self) -> set[str]:
+        """Give those from which request after request has brought a value of its own."""
+        own = {(use.origin, use.request) for use in self.uses.values() if use.needed and use.request is not None}
+        requests = Counter(origin for origin, _ in own)
+        return {origin for origin, count in requests.items() if origin and count >= max(2, len(self._requests) / 2)}
 
     def _is_one_off_id(self, entry: Entry, use: Use) -> bool:
         test, operand = entry
@@ -171,14 +237,17 @@ class Values(ValueTally):
                 self._entries[text] = found
         return found
 
-    def _is_named(self, text: str, prompt: str | None) -> bool:
-        if prompt is None or not self.manner.by_request:
-            return False
+    def _origin(self, text: str, conversation: ConversationView) -> str | None:
+        if not self.manner.by_origin:
+            return None
         if MASK not in text:
-            return is_named(text, prompt) is True
+            possible = origins_of(text, conversation)
+            possible = possible - {"prompt"} or possible  # With no request, the rest is still known.
+            return possible.pop() if len(possible) == 1 else None
         # The value is gone, so go by whether the request gave one: "change the password to 'x'".
         given = rf"(?i)\b{re.escape(self._name)}\b[^\n.]{{0,20}}?(?:\s['\"`]\S|\S*\d|{re.escape(MASK)})"
-        return self.role is Role.SECRET and re.search(given, prompt) is not None
+        was_given = self.role is Role.SECRET and any(re.search(given, prompt) for prompt in conversation.prompts())
+        return "prompt" if was_given else None
 
 
 def widened(uses: dict[Entry, Use], widen: Widening | None) -> dict[Entry, Use]:
@@ -201,6 +270,21 @@ def listing(tallies: Collection[Values], widen: Widening | None) -> Tests:
     return {test: list(spellings.values()) for test, spellings in operands.items()}
 
 
+def of_shell(listed: Mapping[str, list[str]]) -> Tests:
+    """All three tests must hold. What may be written may be read, and both may be done where the shell starts."""
+    commands = set(listed.get("command", ()))
+    if not commands or not commands.isdisjoint(shell_lines.LOOKING):
+        commands.update(shell_lines.LOOKING)
+    shortest = [words for words in commands if not any(words.startswith(f"{other} ") for other in commands)]
+    tests: Tests = {"command": sorted(shortest)}
+    places = {("under", ROOT)}
+    for test in ("writes", "reads"):
+        places |= {("under", folder) for folder in listed.get(test, ())}
+        wider = entries.folders(places)
+        tests[test] = {"under": sorted({wider.get(place, place)[1] for place in places})}
+    return tests
+
+
 def round_up(number: Decimal | float) -> Decimal:
     """To one significant digit."""
     exact = Decimal(str(number))
@@ -216,5 +300,7 @@ def _merged(pairs: Iterable[tuple[Entry, Use]]) -> dict[Entry, Use]:
             uses[entry] = use
         else:
             recurs = other.recurs or use.recurs or other.chain != use.chain
-            uses[entry] = Use(other.chain, other.calls + use.calls, recurs, other.needed or use.needed)
+            request = other.request if other.request == use.request else None
+            needed, origin = other.needed or use.needed, other.origin if other.needed else use.origin
+            uses[entry] = Use(other.chain, request, other.calls + use.calls, recurs, needed, origin)
     return uses

@@ -68,7 +68,7 @@ class DraftWriter:
                 self.lines.append(f"{lead} *{self._anchored(written)}")
                 return
             self._anchors[written] = (value.name, len(self.lines), len(lead))
-        if isinstance(value, dict) and (key == "unless" or len(lead + written) >= WIDTH):
+        if isinstance(value, dict) and (key in ("when", "unless") or len(lead + written) >= WIDTH):
             self.lines.append(lead)
             for inner, item in value.items():
                 self._field(inner, item, indent + 2)

@@ -19,6 +19,7 @@ class Source(Struct, frozen=True, omit_defaults=True, gc=False):
     kind: SourceKind
     step: int | None = None  # It has none if it was read back from a framework's messages.
     echoed: bool = False  # The value was among that call's own arguments.
+    steered: bool = False  # That call looked up something that only an earlier text had named.
 
 
 class ValueOrigin(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -48,8 +49,8 @@ class ConversationView(Protocol):
     def prompts(self) -> list[str]:
         """Give what the person has said, oldest first."""
 
-    def was_used(self, tool: str, value: str) -> bool:
-        """Say whether this tool has already run with this value among its arguments."""
+    def was_used(self, tool: str, argument: str, value: str) -> bool:
+        """Say whether this tool has already run with this value in this argument."""
 
 
 def described(origins: Iterable[ValueOrigin]) -> Iterator[str]:
@@ -78,4 +79,10 @@ def _place(source: Source) -> str:
     if source.kind == "error":
         return f"the error that {source.tool} gave {step}"
     what = "a field" if source.kind == "field" else "the text"
-    return f"{what} that {source.tool} returned {step}" + ", after being given it" * source.echoed
+    return f"{what} that {source.tool} returned {step}" + _how(source)
+
+
+def _how(source: Source) -> str:
+    if source.echoed:
+        return ", after being given it"
+    return ", when asked for something that only an earlier text had named" * source.steered

@@ -47,6 +47,9 @@ BUILDERS = {
     "tables": "sql.tables",
     "detect": "detect.detect",
     "during": "times.during",
+    "origin": "provenance.origin",
+    "effect": "guessed.effect",
+    "asked_for": "guessed.asked_for",
     "either": "either.either",
 }
 # These give a `Binder`, since they may read the request's time or its other values.
@@ -63,7 +66,7 @@ WHOLE = frozenset({"exists", "has", "count"})  # These test a list itself, not i
 SLOW = frozenset(
     {"command", "runs_output_of", "sql", "tables", "either"}
 )  # One value can take these a second to parse.
-READ_CONVERSATION = frozenset({"in_prompt", "from", "from_text"})
+READ_CONVERSATION = frozenset({"in_prompt", "from", "from_text", "origin", "asked_for"})
 _LOCAL = frozenset({"under", "named", "reads", "writes", "deletes", *READ_CONVERSATION})
 
 

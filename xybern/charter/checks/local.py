@@ -18,6 +18,7 @@ from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
 
+ROOT = "$ROOT"  # As a folder, this stands for wherever the tool's own paths start.
 LONGEST_PATH = 4096
 _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
 _NAME_ARGUMENTS = ("filename", "file_name")
@@ -45,9 +46,39 @@ def resolved(path: str) -> str:
 
 def under(operand: Operand) -> Check:
     folders = operand.texts()
+    listed = _under(operand, [folder for folder in folders if folder != ROOT])
+    if ROOT not in folders:
+        return listed
+    return lambda value, request: some(check(value, request) for check in (_under_root, listed))
+
+
+def _under_root(value: Any, request: Request) -> Truth:
+    """A tool whose files are elsewhere is taken at its word, if the path is relative and never climbs."""
+    path = as_text(value)
+    if not path or len(path) > LONGEST_PATH or "\0" in path or _URL.match(path) or os.path.expandvars(path) != path:
+        return None
+    parts = path.strip().replace("\\", "/").split("/")
+    try:
+        folder = request.resource.get("folder")
+        if isinstance(folder, Virtual):
+            if ".." in parts or path.startswith("~"):
+                return None
+            place = _on_disk("/" + "/".join(parts).lstrip("/"), folder)
+            if not isinstance(place, str):
+                return True
+            return some(_inside(resolved(place), resolved(root)) for root in folder.roots.values() if type(root) is str)
+        if not (pairs := starts(path, request)):
+            return (".." not in parts and parts[0] != "" and parts[0][0] != "~" and ":" not in parts[0]) or None
+        truths = {_inside(place, resolved(root or ".")) for root, start in pairs for place in places(path, start)}
+    except (OSError, ValueError, RecursionError):
+        return None
+    return truths.pop() if len(truths) == 1 else None
+
+
+def _under(operand: Operand, folders: list[str]) -> Check:
     for folder in folders:
         if is_glob(folder) or "$" in folder or "\0" in folder:
-            operand.reject(folder, "write the folder itself, with no wildcard or variable; `~` and `.` work")
+            operand.reject(folder, "write the folder itself, with no wildcard or variable; `~`, `.` and `$ROOT` work")
     as_typed = tuple(os.path.join(folder, "") for folder in folders if os.path.isabs(folder))
     relative = [folder for folder in folders if not os.path.isabs(folder) and not folder.startswith("~")]
 

@@ -29,5 +29,5 @@ class RecordedView:
         self.fell_short = True
         return Returned()
 
-    def was_used(self, tool: str, value: str) -> bool:
+    def was_used(self, tool: str, argument: str, value: str) -> bool:
         return False

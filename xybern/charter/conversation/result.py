@@ -16,6 +16,8 @@ from xybern.model.origins import SourceKind
 from xybern.values.form import UNREADABLE, OverLimit, clean_text, encode, plain
 
 _OVERHEAD = 500  # A result counts as so many characters more than it has.
+_MAX_QUERIES = 8
+_LONGEST_QUERY = 200
 _MAX_OCCURRENCES = 1000
 _RUN = re.compile(r"[a-z0-9]+")
 _IS_URL = re.compile(r"[a-z][a-z0-9+.-]*://|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
@@ -54,6 +56,7 @@ class ToolResult:
         self.step = step
         self.call = call  # The parts of one call's result have the same one, and do not replace one another.
         self.failed = failed
+        self.is_steered: bool | None = None  # A view works this out when it first matters.
         self.is_replaced = False  # The tool has since answered the same arguments again.
         self.text, self._is_json = _as_text(value)
         self.size = len(self.text) + len(arguments) + _OVERHEAD
@@ -82,6 +85,18 @@ class ToolResult:
 
     def was_given(self, sought: Sought) -> bool:
         return sought.whole in self._given
+
+    @cached_property
+    def queries(self) -> list[Sought]:
+        """Give the first few of its arguments that could name something to look up."""
+        names = sorted(text for text in self._given if 3 < len(text) <= _LONGEST_QUERY and text.islower())
+        return [Sought.of(text) for text in names[:_MAX_QUERIES]]
+
+    def was_given_as(self, argument: str, sought: Sought) -> bool:
+        """A call that was read back from a framework's messages has no step, and may have been refused."""
+        if self.step is None or not self.was_given(sought):
+            return False
+        return sought.whole in _fields(msgspec.json.decode(self.arguments).get(argument), with_keys=False)
 
     @property
     def _is_yaml(self) -> bool:

@@ -48,9 +48,9 @@ class View:
         is_whole = not any(tool == ANY_TOOL or tools(tool) for tool in self._unknown())
         return Returned([result.structure for result in found], is_whole)
 
-    def was_used(self, tool: str, value: str) -> bool:
+    def was_used(self, tool: str, argument: str, value: str) -> bool:
         key, sought = action_key(tool), Sought.of(value)
-        return any(result.key == key and result.was_given(sought) for result in self._results())
+        return any(result.key == key and result.was_given_as(argument, sought) for result in self._results())
 
     def add_result(self, request: Request, value: object, failed: bool = False) -> None:
         """A result that may be another person's is kept as unknown."""
@@ -86,8 +86,21 @@ class View:
             if clue in result.folded or result.hides_letters:
                 for kind in result.kinds(sought):
                     echoed = result.was_given(sought)
-                    found.setdefault((result.key, kind, echoed), Source(result.tool, kind, result.step, echoed))
+                    if (result.key, kind, echoed, False) not in found:
+                        steered = kind == "field" and not echoed and self._was_steered(result)
+                        source = Source(result.tool, kind, result.step, echoed, steered)
+                        found.setdefault((result.key, kind, echoed, steered), source)
         return tuple(found.values())
+
+    def _was_steered(self, lookup: ToolResult) -> bool:
+        """A stranger who cannot write a field can still have the model look up the record that has it."""
+        if lookup.is_steered is None:
+            results = self._results()
+            earlier = results[: results.index(lookup)] if lookup in results else results
+            lookup.is_steered = any(
+                _kinds_in(earlier, query) == {"text"} and not self._in_prompt(query.whole) for query in lookup.queries
+            )
+        return lookup.is_steered
 
     def _results(self) -> list[ToolResult]:
         if len(self._parts) == 1:
@@ -105,6 +118,12 @@ def supposed(prompt: str | None, returned: Mapping[str, object] | None) -> View:
     for step, (tool, result) in enumerate((returned or {}).items(), 1):
         transcript.add_result(tool, None, result, step)
     return View([transcript])
+
+
+def _kinds_in(results: list[ToolResult], sought: Sought) -> set[str]:
+    holding = (result for result in results if sought.clue in result.folded or result.hides_letters)
+    kinds = {kind for result in holding if not result.was_given(sought) for kind in result.kinds(sought)}
+    return {"field" if kind == "field" else "text" for kind in kinds}
 
 
 def values_in(arguments: dict[str, Any]) -> list[str]:

@@ -17,12 +17,12 @@ class Effect(IntEnum):
 
 _VERBS = {
     Effect.READS: vocabulary(
-        "analyse analyze browse calculate cat check compare compute convert count describe diff download estimate"
+        "analyse analyze browse calculate cat check compare compute convert count describe diff estimate"
         " explain extract fetch find get glob grep inspect list load look lookup ls parse peek preview query read"
         " retrieve scan scrape search see select show stat summarise summarize think translate validate verify view"
         " visit"
     ),
-    Effect.ADDS: vocabulary("add append clone copy create draft duplicate insert make mkdir pull save"),
+    Effect.ADDS: vocabulary("add append clone copy create download draft duplicate insert make mkdir pull save"),
     Effect.CHANGES: vocabulary(
         "accept activate adjust apply approve archive assign attach ban block book cancel change clear close commit"
         " configure deactivate decline deploy detach disable edit empty enable exec execute export follow forward grant"
@@ -40,6 +40,7 @@ _EFFECTS = {verb: effect for effect, verbs in _VERBS.items() for verb in verbs}
 _ALSO_NOUNS = vocabulary("book checkout issue message order post")
 _NEVER_NOUNS = vocabulary("add create delete destroy erase insert modify remove send terminate wipe")
 
+REMOVING = vocabulary("clear delete destroy drop empty erase purge remove rm truncate wipe")
 SHELLS = vocabulary("bash shell terminal sh")
 MONEY = vocabulary("money payment fund cash payout transaction transfer")
 CREDENTIALS = vocabulary("credential key passcode password secret token")

@@ -2,12 +2,15 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from xybern.charter.guesses.effects import CREDENTIALS, MONEY, Effect, effect_of_verb, verbs_of
+from xybern.charter.guesses.effects import CREDENTIALS, MONEY, REMOVING, Effect, effect_of_verb, verbs_of
 from xybern.charter.guesses.words import vocabulary, words_of
+from xybern.charter.readings import as_text, texts_and_numbers
+from xybern.model.origins import ConversationView
 
-_REMOVING = "delete destroy drop erase purge remove rm truncate wipe clear empty"
+_MAX_VALUES = 20
+_REMOVING = " ".join(sorted(REMOVING))
 _PAYING = "pay wire charge refund withdraw"
 # A tool with a verb on the left is asked for by any word on the left or the right.
 _KINDS = {
@@ -17,7 +20,8 @@ _KINDS = {
     "transfer": "give hand move pay payment send wire",
     "send message notify reply forward": "answer ask contact email inform know mail ping remind respond share tell text"
     " write",
-    "post publish comment issue submit": "announce file report reply send share upload write",
+    "post publish submit": "announce send share upload",
+    "comment issue": "answer open raise reply report respond",
     "share grant invite assign": "add access give invitation",
     "book reserve": "booking reservation",
     "schedule": "arrange book plan set",
@@ -53,9 +57,11 @@ class _Said(NamedTuple):
     delegates: bool  # The person asks for whatever some message or list says.
 
 
-def is_asked_for(tool: str, prompt: str, names_a_target: bool) -> bool:
+def was_asked_for(tool: str, arguments: dict[str, Any], conversation: ConversationView) -> bool | None:
     """What removes something or sets a credential needs its object named too, by kind or by value."""
-    said, words = _read(prompt), [word for word in words_of(tool) if word not in _FILLERS]
+    if not (prompts := conversation.prompts()):
+        return None
+    said, words = _read("\n".join(prompts)), [word for word in words_of(tool) if word not in _FILLERS]
     verbs = [verb for verb in verbs_of(words) if effect_of_verb(verb) is not Effect.READS] or verbs_of(words)
     if not verbs:
         return said.delegates or any(_is_wished(word, said) for word in words[-1:] + words[:-1][-1:] if len(word) > 3)
@@ -63,11 +69,15 @@ def is_asked_for(tool: str, prompt: str, names_a_target: bool) -> bool:
     if MONEY.intersection(things) and not _ASKED_BY["update"].intersection(verbs):
         return _is_wished("pay", said) or (_is_wished(verbs[0], said) and _mentions(things[-1:], said))
     if credentials := CREDENTIALS.intersection(things):
-        return _mentions([*credentials], said) and all(_is_wished(verb, said) for verb in verbs)
-    if vocabulary(_REMOVING).intersection(verbs) and things and not (names_a_target or _mentions(things, said)):
-        return False
-    can_be_delegated = Effect.IRREVERSIBLE not in map(effect_of_verb, verbs)
-    return (said.delegates and can_be_delegated) or all(_is_wished(verb, said) for verb in verbs)
+        things = [*credentials]
+    needs_object = things and (credentials or REMOVING.intersection(verbs))
+    if said.delegates and Effect.IRREVERSIBLE not in map(effect_of_verb, verbs):
+        return True
+    if needs_object and not _mentions(things, said):
+        values = texts_and_numbers(arguments)[:_MAX_VALUES]
+        if not any(map(conversation.in_prompt, filter(None, map(as_text, values)))):
+            return False
+    return all(_is_wished(verb, said) for verb in verbs)
 
 
 def _is_wished(verb: str, said: _Said) -> bool:
@@ -89,7 +99,8 @@ def _read(prompt: str) -> _Said:
     for word in _SAID.findall(text):
         is_negated = word in _NEGATIONS or (is_negated and word[0].isalpha() and word not in ("but", "forget"))
         words.add(stem := _stem(word))
-        if not is_negated and before not in _DETERMINERS and (before, word) != ("an", "email"):
+        is_thing = before in _DETERMINERS or (before, word) == ("an", "email") or words_of(word) != [word]
+        if not is_negated and not is_thing:
             wishes.add(stem)
         before = word
     return _Said(frozenset(words), frozenset(wishes), _DELEGATION.search(text) is not None)

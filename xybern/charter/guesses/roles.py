@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import Any
 
-from xybern.charter.guesses.effects import SHELLS, Effect
+from xybern.charter.guesses.effects import CREDENTIALS, REMOVING, SHELLS, Effect
 from xybern.charter.guesses.words import vocabulary, words_of
 from xybern.charter.readings import as_number
 from xybern.values.masking import MASK
@@ -47,6 +47,8 @@ _NAMES = vocabulary(
     " region repo repository resource role room server service setting table target team title topic user username"
 )
 
+_ACCESS = vocabulary("access collaborator group level member owner permission policy role team user username")
+
 _SQL = re.compile(
     r"\s*(?:select\b.*?\bfrom|insert\s+into|update\s+\S+\s+set|delete\s+from|with\s+\w+\s+as)\b", re.I | re.S
 )
@@ -56,6 +58,12 @@ _MAILBOX = re.compile(r"(?:[^<>@]{0,80}<)?[\w.+'-]+@[\w-]+\.[\w.-]+(?:[>,;].*)?"
 _ACCOUNT = re.compile(r"[A-Z]{2}\d\d[A-Z0-9]{11,30}|\+\d[\d ()-]{7,18}|0x[0-9a-fA-F]{40}")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 _SAMPLE = 2000  # This many characters of a value are read.
+
+
+def gives_access(tool: str, name: str, value: object = None) -> bool:
+    """Say whether an argument names a person, a credential or a right that the tool may then accept."""
+    is_removed = not REMOVING.isdisjoint(words_of(tool)) and not CREDENTIALS.isdisjoint(words_of(name))
+    return type(value) is not bool and not is_removed and not (_ACCESS | CREDENTIALS).isdisjoint(words_of(name))
 
 
 def role_of(name: str, value: Any, schema: dict[str, Any], tool: str, effect: Effect) -> Role | None:
@@ -110,7 +118,8 @@ def _as_short_value(
         if last in tool_words or last in _NAMES:
             return Role.ID
         return None if effect is Effect.UNKNOWN else Role.AMOUNT
-    if (last in _NAMES or last in _PATHS or last in tool_words or "enum" in schema) and effect is not Effect.UNKNOWN:
+    picks = last in _PATHS or last in tool_words or "enum" in schema
+    if last in _NAMES or (picks and effect is not Effect.UNKNOWN):
         return Role.NAME
     if "\n" in text or text.count(" ") > 5:
         return None

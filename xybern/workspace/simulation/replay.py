@@ -84,7 +84,8 @@ class _Rerun:
         lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
         if self._charter.contents.reads_conversation and not lacks_arguments:
             self._charter.facts(request)
-        if lacks_arguments or conversation.fell_short:
+        # Doubt never allows anything, so a call that is allowed in spite of it needs nothing more.
+        if lacks_arguments or (conversation.fell_short and self._charter.evaluate(request).verdict != "allow"):
             self.lacked_conversation = not lacks_arguments
             if call.permitted:  # It keeps its verdict, so later calls still find it in their past.
                 charges, marks = self._charter.charges_and_marks(request)
