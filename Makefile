@@ -64,6 +64,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).commands
 	$(BENCH).api
 	$(BENCH).dashboard
+	$(BENCH).inbox
 	$(BENCH).learning
 	$(BENCH).verify
 

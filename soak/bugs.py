@@ -13,12 +13,15 @@ from xybern.gate.instrument import threads
 from xybern.gate.pipeline import Authorization
 from xybern.journal.journal import Journal
 from xybern.model.access import Unauthenticated
+from xybern.model.approvers import Quorum
+from xybern.model.coverage import Coverage
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
 from xybern.model.request import Binding, Request
 from xybern.workspace.ledger import tree
-from xybern.workspace.state import escalations
+from xybern.workspace.state import escalations, withdrawals
 from xybern.workspace.state.counters import Counter
+from xybern.workspace.storage.transaction import Transaction
 
 _EVERY = 50
 
@@ -55,6 +58,19 @@ def _forget_spending(limit: int) -> None:
 
 def _ask_without(**forgotten: object) -> None:
     _always(escalations, "fingerprints", lambda real, secrets, request: real(secrets, replace(request, **forgotten)))
+
+
+def _scope_without_user(real: Any, secrets: object, request: Request, *rest: object) -> Any:
+    return real(secrets, replace(request, user=None), *rest)
+
+
+def _scope_without_values(real: Any, secrets: object, request: Request, evaluation: object, _: object) -> Any:
+    return real(secrets, request, evaluation, Coverage((), ""))
+
+
+def _only_record_the_end(real: Any, tx: Transaction, id: str, *rest: object) -> None:
+    real(tx, id, *rest)
+    tx.sql.run("UPDATE standing_approvals SET expires = ? WHERE id = ?", tx.now + 3600 * 10**6, id)
 
 
 def _evaluate_as_admin(real: Any, charter: Charter, request: Request, context: object) -> Any:
@@ -100,6 +116,11 @@ BUGS: dict[str, Callable[[], None]] = {
     "approval": partial(_now_and_then, escalations, "_set_status", lambda _, __, to: to == "spent", _skip, 2),
     "binding-user": partial(_ask_without, user=None),
     "binding-conversation": partial(_ask_without, binding=Binding()),
+    "standing-user": partial(_always, escalations, "scope_of", _scope_without_user),
+    "standing-values": partial(_always, escalations, "scope_of", _scope_without_values),
+    "standing-conversation": partial(setattr, Request, "own_session", "one for all"),
+    "withdrawal": partial(_always, withdrawals, "_end", _only_record_the_end),
+    "group": partial(setattr, Quorum, "admits", lambda quorum, person: True),
     "user": partial(_always, Charter, "evaluate", _evaluate_as_admin),
     "attribution-pool": partial(setattr, threads, "_submit_in_scope", lambda submit, *_, **__: submit),
     "attribution-queue": partial(setattr, threads, "follow_through_queues", lambda: None),

@@ -14,7 +14,7 @@ from soak import checker, faults
 from soak.approver import Approver
 from soak.checker import Violation
 from soak.sheet import Ending, Tool
-from soak.stage import Site, Stage
+from soak.stage import PERSON, Site, Stage
 from tests.support import eventually
 
 _AT_ONCE = 3  # faults
@@ -41,7 +41,7 @@ class Result(NamedTuple):
 def run(plan: Plan, folder: Path) -> Result:
     with ExitStack() as stack:
         stage = Stage(stack, folder, plan.seed, plan.actions, plan.with_servers, plan.bugs)
-        approvers = {site: Approver(site.admin_api) for site in stage.sites}
+        approvers = {site: Approver(site.admin_api, PERSON) for site in stage.sites}
         for approver in approvers.values():
             stack.callback(approver.leave)
         checkpoints: dict[Site, list[str]] = {site: [] for site in stage.sites}
@@ -55,7 +55,7 @@ def run(plan: Plan, folder: Path) -> Result:
             approver.leave()
 
         def check(site: Site) -> list[Violation]:
-            return list(checker.check(site, approvers[site].approved, checkpoints[site]))
+            return list(checker.check(site, approvers[site], checkpoints[site]))
 
         violations += [violation for found in ThreadPoolExecutor().map(check, stage.sites) for violation in found]
         return Result(struck, _tally(stage), sum(site.admin_api.status().records for site in stage.sites), violations)

@@ -6,6 +6,7 @@ rules:
   - {action: promote, when: {user: user-1}, then: allow}
   - {action: wipe, then: block}
   - {action: isolate, then: escalate}
+  - {action: restart, when: {args.host: {ge: 0}}, then: escalate, approvers: {from: on-call}}
 
 budgets:
   - {id: refunds, action: refund, sum: args.amount, max: 60, per: user, window: 7d}

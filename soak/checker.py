@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from soak.approver import Question
-from soak.sheet import ADMIN, Call, Ending, Route, Tool, conversation_name, user_name
+from soak.approver import Approver
+from soak.sheet import ADMIN, Call, Ending, Question, Route, Tool, conversation_name, user_name
 from soak.stage import CHARTER, Seat, Site
+from soak.standing import StandingRecords
 from xybern.ledger.checkpoint import open_checkpoint
 from xybern.ledger.merkle import verify_consistency
 
@@ -29,6 +30,7 @@ class _Line(msgspec.Struct, gc=False):
     kind: str
     action: str | None = None
     verdict: str | None = None
+    reason: str = ""
     enforced: bool = False
     chain: str = ""
     prompt: str | None = None
@@ -48,6 +50,7 @@ class _Ledger:
         self.finished: set[str] = set()
         self.users: dict[str, str | None] = {}
         self.approvals: dict[str, str] = {}  # the escalation that each call spent
+        self.standing = StandingRecords()
         prompts: dict[str, str] = {}  # by chain, since only its first record has one
         unfinished: dict[str | None, str] = {}
         with export.open("rb") as file:
@@ -55,7 +58,9 @@ class _Ledger:
             for line in map(msgspec.json.Decoder(_Line).decode, file):
                 if line.prompt:
                     prompts[line.chain] = line.prompt
-                if line.kind == "outcome" and line.target in unfinished:
+                if line.kind == "admin":
+                    self.standing.follow(line.action, line.target or "", line.arguments)
+                elif line.kind == "outcome" and line.target in unfinished:
                     self.finished.add(unfinished.pop(line.target))
                 elif line.kind == "action" and not (line.enforced and line.verdict == "escalate"):
                     name = line.arguments.get("call") or prompts.get(line.chain, line.id)
@@ -68,13 +73,15 @@ class _Ledger:
         self.users[name] = line.user
         if line.verdict == "allow" or not line.enforced:
             self.permitted.add(name)
-        if line.verdict == "allow" and line.escalation_id:
+        if line.verdict == "allow" and line.action == Tool.restart.name:
+            self.standing.note_call(name, line.reason)
+        elif line.verdict == "allow" and line.escalation_id:
             self.approvals[name] = line.escalation_id
         if line.outcome:
             self.finished.add(name)
 
 
-def check(site: Site, approved: dict[str, Question], checkpoints: list[str]) -> Iterator[Violation]:
+def check(site: Site, approver: Approver, checkpoints: list[str]) -> Iterator[Violation]:
     """`checkpoints` were taken during the faults."""
     export = site.home / "export.jsonl"
     with export.open("wb") as file:
@@ -85,7 +92,8 @@ def check(site: Site, approved: dict[str, Question], checkpoints: list[str]) -> 
     ledger = _Ledger(export)
     yield from _check_calls(site, ledger)
     yield from _check_limits(site)
-    yield from _check_approvals(site, ledger, approved)
+    yield from _check_approvals(site, ledger, approver.approved)
+    yield from _check_standing(site, ledger, approver.standing)
     yield from _check_evidence(site, export, checkpoints)
 
 
@@ -166,6 +174,14 @@ def _check_approvals(site: Site, ledger: _Ledger, approved: dict[str, Question])
     for id, times in Counter(ledger.approvals.values()).items():
         if times > 1:
             yield Violation("approval", f"The ledger shows {id} spent {times} times")
+
+
+def _check_standing(site: Site, ledger: _Ledger, approved: dict[str, Question]) -> Iterator[Violation]:
+    for seat, name, call in _calls(site):
+        if seat.enforces and call.tool == Tool.restart and call.runs:
+            own = Question(call.group, user_name(call.user), conversation_name(call.conversation))
+            for kind, what in ledger.standing.faults_of(name, own, approved):
+                yield Violation(kind, f"{name} {what}")
 
 
 def _check_evidence(site: Site, export: Path, checkpoints: list[str]) -> Iterator[Violation]:

@@ -7,7 +7,7 @@ import mmap
 from ctypes import Structure, c_bool, c_double, c_uint8, c_uint32, sizeof
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ADMIN = 1  # The Charter lets this user alone promote.
 
@@ -20,6 +20,15 @@ class Tool(IntEnum):
     unlent = 5  # outside the grant
     isolate = 6  # held
     promote = 7  # allowed to one user
+    restart = 8  # Standing approvals from one group let it run.
+
+
+class Question(NamedTuple):
+    """A held call, as the approver sees it."""
+
+    host: int
+    user: str | None
+    conversation: str | None
 
 
 class Route(IntEnum):

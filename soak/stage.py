@@ -25,6 +25,7 @@ CHARTER = Path(__file__).with_name("charter.yaml").read_text()
 # Each kind of seat: how many there are, the share of the calls that each makes, and its options.
 Cast = dict[str, tuple[int, int, dict[str, str]]]
 
+PERSON = "operator"  # This person administers every workspace, and made the servers' admin key.
 _WORKER = {"AGENT": "worker", "ESCALATION_WAIT": "0.25"}
 _PINNED = {"MODE": "enforce"}
 _FAILING_OPEN = {"TIMEOUT": "1", "FAIL_OPEN": "true"}
@@ -120,7 +121,7 @@ class Stage:
         self.cluster: Cluster | None = None
         workspace = open_embedded(str(folder / "embedded"))
         stack.callback(workspace.store.close)
-        embedded = Site("embedded", folder / "embedded", WorkspaceAdmin(workspace, "approver"), {})
+        embedded = Site("embedded", folder / "embedded", WorkspaceAdmin(workspace, PERSON), {})
         casts = {embedded: _EMBEDDED}
         if with_servers:
             casts[self._start_servers()] = _ON_SERVERS | _KEYHOLDERS

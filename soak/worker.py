@@ -49,7 +49,8 @@ class Caller:
             self._promote: 30,
             self._refund: 39,
             self._work_under_a_grant: 6,
-            self._isolate: 5,
+            partial(self._ask_together, Tool.isolate): 5,
+            partial(self._ask_together, Tool.restart): 7,
         }
         with suppress(Stopped):
             while True:
@@ -80,11 +81,11 @@ class Caller:
         with suppress(xybern.XybernUnavailable):
             _as_agent("lead", _as_agent("responder", respond))()
 
-    def _isolate(self) -> None:
+    def _ask_together(self, tool: Tool) -> None:
         """Everyone asks for the same host at once. Other processes make the twins of these calls."""
         host, asked = self._contested(), []
         for user, conversation in self._random.sample(_ASKERS, len(_ASKERS)):
-            number = self._begin(Tool.isolate, group=host, user=user, conversation=conversation)
+            number = self._begin(tool, group=host, user=user, conversation=conversation)
             asked.append(self._submit(Route.thread_pool, partial(_ask, number)))
         for done in asked:
             done.result()
@@ -134,6 +135,8 @@ def _make(number: int) -> None:
     try:
         if call.tool == Tool.isolate:
             _TOOLS[call.tool](host=call.group)
+        elif call.tool == Tool.restart:  # The rule does not read `call`, so one standing approval covers many.
+            _TOOLS[call.tool](host=call.group, call=_sheet.name_of(number))
         else:
             _TOOLS[call.tool](call=_sheet.name_of(number), amount=call.amount)
         ending = Ending.returned
