@@ -13,13 +13,14 @@ from xybern.gate.instrument import threads
 from xybern.gate.pipeline import Authorization
 from xybern.journal.journal import Journal
 from xybern.model.access import Unauthenticated
-from xybern.model.approvers import Quorum
+from xybern.model.approvers import Requirement
 from xybern.model.coverage import Coverage
+from xybern.model.evaluation import Evaluation
 from xybern.model.names import record_id
 from xybern.model.record import Entry, Finished
 from xybern.model.request import Binding, Request
 from xybern.workspace.ledger import tree
-from xybern.workspace.state import escalations, withdrawals
+from xybern.workspace.state import escalations
 from xybern.workspace.state.counters import Counter
 from xybern.workspace.storage.transaction import Transaction
 
@@ -68,9 +69,12 @@ def _scope_without_values(real: Any, secrets: object, request: Request, evaluati
     return real(secrets, request, evaluation, Coverage((), ""))
 
 
-def _only_record_the_end(real: Any, tx: Transaction, id: str, *rest: object) -> None:
-    real(tx, id, *rest)
-    tx.sql.run("UPDATE standing_approvals SET expires = ? WHERE id = ?", tx.now + 3600 * 10**6, id)
+def _use_one_that_has_ended(real: Any, tx: Transaction, *rest: object) -> Any:
+    now, tx.now = tx.now, -1
+    try:
+        return real(tx, *rest)
+    finally:
+        tx.now = now
 
 
 def _evaluate_as_admin(real: Any, charter: Charter, request: Request, context: object) -> Any:
@@ -119,8 +123,8 @@ BUGS: dict[str, Callable[[], None]] = {
     "standing-user": partial(_always, escalations, "scope_of", _scope_without_user),
     "standing-values": partial(_always, escalations, "scope_of", _scope_without_values),
     "standing-conversation": partial(setattr, Request, "own_session", "one for all"),
-    "withdrawal": partial(_always, withdrawals, "_end", _only_record_the_end),
-    "group": partial(setattr, Quorum, "admits", lambda quorum, person: True),
+    "withdrawal": partial(_always, escalations, "_use_standing", _use_one_that_has_ended),
+    "group": partial(setattr, Evaluation, "requirement", Requirement()),
     "user": partial(_always, Charter, "evaluate", _evaluate_as_admin),
     "attribution-pool": partial(setattr, threads, "_submit_in_scope", lambda submit, *_, **__: submit),
     "attribution-queue": partial(setattr, threads, "follow_through_queues", lambda: None),

@@ -61,7 +61,7 @@ def _tests(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _exempting(text: str, line: int, request: Request, condition: dict[str, Any]) -> str:
-    rules = _entry(yaml.compose(text, yaml.SafeLoader), "rules")
+    rules = _rules(text)
     [rule] = (node for node in (rules[1].value if rules else ()) if node.start_mark.line + 1 == line)
     if not condition:  # Nothing tells such calls apart, so only the rule's list of tools can change.
         return _without_action(text, rule, request.action)
@@ -85,7 +85,7 @@ def _without_action(text: str, rule: yaml.Node, action: str) -> str:
 
 
 def _with_rule(text: str, rule: str) -> str:
-    rules = _entry(yaml.compose(text, yaml.SafeLoader), "rules")
+    rules = _rules(text)
     if rules is None:
         return f"{text.rstrip()}\n\nrules:\n  - {rule}\n"
     key, listed = rules
@@ -95,6 +95,11 @@ def _with_rule(text: str, rule: str) -> str:
     if listed.flow_style:
         return f"{text[: start.index + 1]}{rule}, {text[start.index + 1 :]}"
     return f"{text[: start.index]}- {rule}\n{' ' * start.column}{text[start.index :]}"
+
+
+def _rules(text: str) -> tuple[yaml.Node, yaml.Node] | None:
+    root = yaml.compose(text, yaml.SafeLoader)
+    return _entry(root, "rules") if root else None
 
 
 def _entry(mapping: yaml.Node, name: str) -> tuple[yaml.Node, yaml.Node] | None:
