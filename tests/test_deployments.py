@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 import xybern
 from tests.server.fixtures import POSTGRES
@@ -347,3 +348,25 @@ def test_the_commands(place):
     assert cli("approvals", "approve", "esc_none", check=False).returncode == 1
     with pytest.raises(NotFound):
         place.admin_api.charter_text(7)
+
+
+def test_another_process_goes_on_under_a_hand_off_only_as_the_workspace_recorded_it(place, way):
+    place(GRANT, **way)
+    block_ip = place.tool("block_ip")
+
+    def receive(written):
+        guarded(as_agent("responder", block_ip), InterceptionPoint(lambda: AgentRun(None, received=written)))()
+
+    send = guarded(lambda: SCOPE.get().carried(), InterceptionPoint(lambda: AgentRun("responder", is_remote=True)))
+    with xybern.session(user="ana"):
+        state = as_agent("lead", send)()
+    receive(state.written())
+    receive(replace(state, chain="chn_another", user="root").written())
+    with pytest.raises(xybern.PolicyBlocked):
+        receive(replace(state, chain="chn_another").written())
+    with pytest.raises(xybern.PolicyBlocked, match="hand-off"):
+        receive(state.written().replace(state.agent_hops[0].id, "rec_0"))
+    assert len(place.ran) == 2
+    assert {(d.user, d.on_behalf_of, d.chain) for d in place.log(3, action="block_ip")} == {
+        ("ana", "lead", state.chain)
+    }

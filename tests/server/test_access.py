@@ -168,6 +168,7 @@ def test_nothing_crosses_workspaces(team, servers):
             query = (
                 {"position": 0} if path.endswith("tail") else {"session": "s"} if path in ("/history", "/trail") else {}
             )
+            query |= {"id": handed} if path == "/handoff" else {}
             text = other.api("GET", path, other.admin_key, params=query).text
             assert marker not in text and team.name not in text and 'untrusted"' not in text, path
     response = other.api("POST", "/watch", json={"escalations": [held]}).json()

@@ -31,12 +31,16 @@ def _read_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCa
     behind = vars(tool).get("parent_tool") or _mounted_from(tool)
     if behind is not None:  # a transformed or a mounted tool
         call.through = id(behind)
+    if "forwarding_fn" in vars(tool) and tool.fn is tool.forwarding_fn:
+        call.renames = tool.parent_tool.name
     return call
 
 
 def _read_before_run(tool: Any, /, arguments: Any, *args: Any, **kwargs: Any) -> ToolCall:
     call = _read_run(tool, arguments, *args, **kwargs)
     call.validation = functions.validation_before_run(tool, arguments)
+    if "parent_tool" in vars(tool):  # It passes the call on only from its `run`, which comes next.
+        call.through = None
     return call
 
 
@@ -93,6 +97,7 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     except ImportError:  # only its client is installed, whose calls are the SDK's
         from xybern.adapters import mcp
 
+        assert mcp.ADAPTER.canary is not None
         return mcp.ADAPTER.canary(name, body)
     from fastmcp.tools import Tool
 

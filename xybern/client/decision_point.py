@@ -116,6 +116,10 @@ class RemoteDecisionPoint:
         self._catch_up(deadline)
         return self._request(deadline, lambda: self._transport.get("/trail", query, ChainState | None, deadline))  # type: ignore[arg-type]
 
+    def handed(self, handoff: str) -> ChainState | None:
+        deadline, query = time.monotonic() + self._settings.timeout, {"id": handoff}
+        return self._request(deadline, lambda: self._transport.get("/handoff", query, ChainState | None, deadline))  # type: ignore[arg-type]
+
     def history(self, request: Request) -> History | None:
         if not request.enforced:
             return self._observed_state().history(request)

@@ -75,6 +75,8 @@ class ToolCall(Call):
     reshape: Callable[[Any, Filter], Any] | None = None
     # This is the id() of the client, server or mount that passes the call on. Any layer behind it may see it again.
     through: int | None = None
+    # It only passes the call on to the tool of this name, perhaps with its arguments renamed.
+    renames: str | None = None
     # This is False if an agent that it starts is handed work only by the call's own agent, never by the default one.
     hands_off: bool = True
     # This takes the tool's result out of a wrapper that `values/envelopes.py` cannot recognise.
@@ -95,3 +97,7 @@ class AgentRun(Call):
     saved: Scope | None = None
     # Given the run's scope, this returns the adapter's own `Scope.state` for it.
     begin: Callable[[Scope], Any] | None = None
+    # This is True if it runs in another process, which is told of its hand-off.
+    is_remote: bool = False
+    # Another process says in this written `ChainState` that it has handed this run over.
+    received: str | None = None

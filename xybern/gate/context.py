@@ -179,6 +179,15 @@ class Scope(Struct, frozen=True):
             return scope
         return replace(scope, session=replace(session, block=Block(session.user, session.request)))
 
+    def for_user(self, user: str | None, visitor: str | None = None) -> Scope:
+        """Give a scope for one job of a user whom a server has named, unless the program has named one itself."""
+        session = self.vouched().session or Session(random_id("req"), Origin.REQUEST)
+        if session.user is not None:
+            return self.detached()
+        user = user and clean_text(str(user))
+        block = Block(user, WebRequest(f"{session.visitor} {visitor}"))
+        return replace(self, session=replace(session, user=user, block=block, daemon=None))
+
     def anonymous(self) -> Scope:
         """Drop the user and prompt, which may permit a call. History, budgets, kills and grants still apply."""
         chain = self.chain and replace(self.chain, prompt=None, is_anonymous=True)

@@ -99,6 +99,8 @@ def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePo
     active_call = scope.active_call
     if active_call is None or not active_call.sites or point in active_call.sites or call.through in active_call.sites:
         return False
+    if active_call.call.renames == call.action and active_call.decided:
+        return _adds_nothing(call, active_call.decided[0], policy)
     if active_call.call.target != call.target or action_key(active_call.call.action) != action_key(call.action):
         return False
     if call.agent is not None and agent_key(call.agent) != agent_key(scope.agent or ""):
@@ -118,6 +120,18 @@ def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePo
     resource = call.context if elsewhere else outer.request.resource
     again = replace(outer.request, arguments=arguments, encoded=encoded, resource=resource)
     return policy.evaluate(again, outer.context) == outer.evaluation
+
+
+def _adds_nothing(call: ToolCall, renamed: Decided, policy: ActivePolicy) -> bool:
+    """Say whether the Charter asks nothing of a tool that it did not ask of the same call under its new name."""
+    outer, charter, arguments = renamed.request, policy.charter, _arguments(call)
+    if arguments is None:
+        return False
+    again = replace(outer, action=call.action, arguments=arguments, encoded=encode(arguments), resource=call.context)
+    if policy.reads_history(again) or (charter and charter.result_filter(outer.agent, call.action) is not None):
+        return False
+    evaluation = policy.evaluate(again, renamed.context)
+    return evaluation == renamed.evaluation or (evaluation.verdict == "allow" and not evaluation.needs_workspace(True))
 
 
 def validation_for(call: ToolCall, scope: Scope) -> Validation:

@@ -16,6 +16,7 @@ from xybern.gate.handoffs import Handoffs
 from xybern.gate.permit import Permit
 from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
 from xybern.gate.registry import AgentRegistry
+from xybern.gate.replays import WORKFLOW
 from xybern.model.agents import CUSTOM
 from xybern.model.decided import Decided
 from xybern.model.evaluation import BuiltIn, refusal
@@ -52,6 +53,10 @@ class Gate:
         self._handoffs = Handoffs(self._pipeline, self.registry)
 
     def admit(self, point: InterceptionPoint, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Permit]:
+        steps, workflow = self._admit(point, args, kwargs), WORKFLOW.get()
+        return steps if workflow is None else workflow.admit(steps)
+
+    def _admit(self, point: InterceptionPoint, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Permit]:
         """This is the one boundary for our own faults, which are harmless when observing and refuse when enforcing."""
         call = None
         try:
@@ -157,6 +162,8 @@ class Gate:
         refused = error if isinstance(error, PolicyBlocked) else self._refusal_for_fault(call, error)
         if refused is None:
             return Permit(self, None, SCOPE.get())
+        if (workflow := WORKFLOW.get()) is not None:
+            workflow.note(refused)
         permit = Permit(self, call, (call and call.scope) or SCOPE.get())
         if permit.tells(refused):
             return permit

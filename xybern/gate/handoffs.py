@@ -1,5 +1,6 @@
 """This module follows control as it passes between agents, and has each new hand-off decided."""
 
+from msgspec import MsgspecError
 from msgspec.structs import replace
 
 from xybern.gate import conversations
@@ -9,6 +10,7 @@ from xybern.gate.pipeline import Authorization, Pipeline
 from xybern.gate.registry import AgentRegistry
 from xybern.model.decided import Decided
 from xybern.model.names import agent_key
+from xybern.model.record import sha256
 from xybern.model.request import ChainState, Hop, merged
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.steps import Blocking, Steps
@@ -18,6 +20,8 @@ Hops = tuple[Hop, ...]
 Decisions = tuple[Decided, ...]
 
 RECALLED = ""  # A hop from a framework's saved history has this id until it is decided again.
+UNKNOWN_SENDER = "unknown-sender"  # This agent stands for a process whose hand-off the workspace does not have.
+_MAX_GIVERS = 64
 _MAX_INSTRUCTION = 100_000  # No rule reads the instruction, so it can be cut to this many characters.
 
 
@@ -38,11 +42,13 @@ class Handoffs:
 
     def start(self, run: AgentRun, outer: Scope) -> Steps[tuple[Scope, Decisions]]:
         """Give the scope that a run takes place in."""
+        if run.received is not None:
+            outer = yield from self._received(run, run.received, outer)
         at_top = outer.team is None
         scope = (yield from self._resumed(run, outer)) if at_top and (run.resumes or run.saved) else None
         if scope is None:
             started_by_tool = outer.active_call is not None and outer.active_call.call.target is None
-            team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool else outer.team
+            team = Team(outer.team, len(outer.hops)) if at_top or started_by_tool or run.is_remote else outer.team
             scope = Scope(outer.agent, outer.hops, outer.session, outer.chain or Chain(), team)
         assert scope.chain is not None
         if at_top and outer.agent is None:
@@ -55,11 +61,35 @@ class Handoffs:
         elif run.after:
             hops, decided = yield from self._confirm(merged([source.hops for source in run.after]), run, scope)
             scope = replace(scope, agent=run.after[0].agent, hops=hops)
+        if run.is_remote and scope.hops and self._pipeline.policy.enforcing:  # The receiver looks the hand-off up.
+            yield Blocking(self._pipeline.decision_point.catch_up)
         if run.begin is not None:
             scope = replace(scope, state=run.begin(scope))
         if at_top and (key := run.conversation or run.id):
             self._last_runs.put(key, scope)
         return scope, decided
+
+    def _received(self, run: AgentRun, written: str, outer: Scope) -> Steps[Scope]:
+        """Only the workspace says who handed work over, for which user and under which grants. A sender could lie."""
+        try:
+            claimed = ChainState.read(written)
+        except (MsgspecError, TypeError, AttributeError):
+            claimed = ChainState("", 0, None, {})
+        last = [hop for hop in claimed.agent_hops if hop.target == claimed.agent_hops[-1].target]
+        found: list[ChainState | None] = []
+        if last and not self._pipeline.policy.enforcing:  # An observer's record may not have arrived yet.
+            hops_by_agent = {agent_key(last[0].target): claimed.agent_hops}
+            found = [ChainState(claimed.chain, claimed.steps, None, hops_by_agent, agent=last[0].target)]
+        elif len(last) <= _MAX_GIVERS:
+            for hop in last:
+                found.append((yield Blocking(self._pipeline.decision_point.handed, hop.id)))
+        # With no user, only the instruction tells apart the people for whom one agent sends its messages.
+        visitor = sha256(clean_text((run.request and run.request()) or "").encode())
+        states = [state for state in found if state is not None]
+        if not states or len(states) < len(found):
+            return Scope(UNKNOWN_SENDER, (), outer.for_user(None, visitor).session, Chain(has_gap=True))
+        hops, state = merged(state.agent_hops for state in states), states[-1]
+        return Scope(state.agent, hops, outer.for_user(state.user, visitor).session, Chain.restored(state))
 
     def _take_control(self, run: AgentRun, agent: str, scope: Scope) -> Steps[tuple[Hops, Decisions]]:
         team, key = scope.team, agent_key(agent)

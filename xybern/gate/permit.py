@@ -13,6 +13,7 @@ from xybern.gate.calls import AgentRun, Call, Ending, Parameters, ToolCall
 from xybern.gate.context import OUTSIDE, SCOPE, Scope, raise_if_ended
 from xybern.gate.dedup import Paused
 from xybern.gate.policy import ActivePolicy
+from xybern.gate.replays import is_replaying
 from xybern.journal.journal import Journal
 from xybern.model.decided import Decided
 from xybern.model.record import Finished
@@ -150,7 +151,7 @@ class Permit(Struct, eq=False):
                 self.gate.paused.remember(call, self.scope, self.decided)
             elif ending is not None:
                 self._keep(end if shown is None else shown, failed=ending == "failed")
-                for each in self.decided:
+                for each in () if is_replaying() else self.decided:
                     self.gate.journal.append(Finished(each.request.id, ending, filtered, each.request.agent))
         except Exception as error:
             faults.note(error, "Outcomes are being dropped")

@@ -22,6 +22,7 @@ from xybern.gate.binding import bind
 from xybern.gate.calls import Call, ToolCall
 from xybern.gate.context import Scope, process_session
 from xybern.gate.policy import ActivePolicy
+from xybern.gate.replays import WORKFLOW
 from xybern.journal.flusher import JournalFlusher
 from xybern.model.admin import AdminApi
 from xybern.model.decided import Decided, entry_of
@@ -82,11 +83,13 @@ class Authorization:
                     self._call, self._scope, self._pipeline.policy, self._pipeline.decision_point
                 )
             request, over_limit = self._build(agent, action, target, span and tracing.trace_id(span))
+            if (workflow := WORKFLOW.get()) is not None and workflow.engine.is_replaying():
+                return workflow.replayed(request)
             decided = self._record(request, over_limit) if over_limit else (yield from decide(request, self))
             approvals, deadline = self._pipeline.approvals, None
             while request.enforced and decided.verdict == "escalate":
                 deadline = deadline or approvals.deadline()
-                if not approvals.may_wait(deadline):
+                if workflow is not None or not approvals.may_wait(deadline):  # A workflow's code may not wait.
                     break
                 self._report(decided, waiting=True)
                 status = yield from approvals.wait(decided, self._call, deadline)
@@ -113,7 +116,8 @@ class Authorization:
         scope, enforced, over_limit = self._scope, self._pipeline.policy.enforcing, None
         chain, session = scope.chain, scope.session or process_session()
         assert chain is not None
-        id, began, step = record_id(), time.time(), next(chain.steps)
+        workflow, step = WORKFLOW.get(), next(chain.steps)
+        id, began = (record_id(), time.time()) if workflow is None else (workflow.next_id("rec"), workflow.engine.now())
         if self._view is None:
             chain.has_gap = True
         try:

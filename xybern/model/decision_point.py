@@ -104,6 +104,9 @@ class DecisionPoint(Protocol):
     def trail(self, session: str) -> ChainState | None:
         """Give the latest chain of a session. This may block."""
 
+    def handed(self, handoff: str) -> ChainState | None:
+        """Give the state that the target of this hand-off goes on with, if it was allowed. This may block."""
+
     def history(self, request: Request) -> History | None:
         """Give the marks on the request's session and chain, if they can be known here. This may block."""
 

@@ -194,6 +194,10 @@ class Scopes(Struct, forbid_unknown_fields=True):
     linked_session: Name | None = None
 
 
+class HandoffQuery(Struct, forbid_unknown_fields=True):
+    id: Name
+
+
 class Identity(Struct):
     workspace: str
     key: ApiKey

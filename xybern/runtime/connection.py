@@ -255,6 +255,7 @@ def describe() -> Connection:
         frameworks={framework.name: version for framework, version in found.items()},
         out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
         agents=agents,
+        in_use=list(attach.states),
     )
 
 

@@ -19,6 +19,11 @@ class Connection(Struct, frozen=True):
     frameworks: dict[str, str]  # These are installed, with their versions.
     out_of_reach: list[str]  # No code in the process sees these things that the frameworks can do.
     agents: dict[str, list[str]]  # These have been found so far, with their tools.
+    in_use: list[str] = []  # The program has imported these frameworks, and their adapters are attached.
+
+    def _listed(self, in_use: bool) -> str:
+        named = [f"{name} {version}" for name, version in self.frameworks.items() if (name in self.in_use) == in_use]
+        return ", ".join(named) + ("; each is governed once it is imported" if named and not in_use else "")
 
     def summary(self) -> str:
         tools = {tool for names in self.agents.values() for tool in names}
@@ -27,7 +32,8 @@ class Connection(Struct, frozen=True):
             "mode": _MODES[self.mode],
             "workspace": self.workspace,
             "charter": self.charter or "none yet (`xybern charter init` writes one)",
-            "frameworks": ", ".join(f"{name} {version}" for name, version in self.frameworks.items()) or "none found",
+            "in use": self._listed(in_use=True),
+            "installed": self._listed(in_use=False),
             "agents": found or "none so far; each is registered as it appears",
             "not seen": "; ".join(self.out_of_reach),
         }

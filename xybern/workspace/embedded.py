@@ -70,6 +70,11 @@ class EmbeddedDecisionPoint:
         with self.workspace.reading() as tx:
             return chains.latest_trail(tx, session)
 
+    def handed(self, handoff: str) -> ChainState | None:
+        self.catch_up()
+        with self.workspace.reading() as tx:
+            return chains.state_under(tx, handoff)
+
     def history(self, request: Request) -> History:
         with self.workspace.reading() as tx:
             return history.of(tx, request)

@@ -246,3 +246,20 @@ def test_a_transforms_function_is_judged_on_what_it_is_sent(govern):
     govern(mode="observe")
     asyncio.run(Tool.from_tool(Tool.from_function(pay), transform_fn=capped).run({"amount": 7000}))
     assert [decision.arguments["amount"] for decision in govern.log()] == paid
+
+
+@pytest.mark.parametrize(
+    ("charter", "ran", "decided"),
+    [
+        ("budgets: [{action: '*', max: 1}]", True, [("ship", "allow")]),
+        ("rules: [{action: ship, then: block}]", False, [("ship", "block")]),
+        ("rules: [{action: export_logs, then: block}]", False, [("ship", "allow"), ("export_logs", "block")]),
+        ("results: [{action: export_logs, mask: secret}]", True, [("ship", "allow"), ("export_logs", "allow")]),
+    ],
+)
+def test_a_renamed_tool_is_decided_once_unless_more_is_asked_of_its_parent(govern, tools, charter, ran, decided):
+    govern(rules(charter), on_refusal="tell")
+    server = FastMCP("soc")
+    server.add_tool(Tool.from_tool(Tool.from_function(tools.all[1]), name="ship"))
+    calling(server, ("ship", DROP))
+    assert (bool(tools.ran), govern.verdicts()) == (ran, decided)

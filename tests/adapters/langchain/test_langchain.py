@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -246,3 +247,11 @@ def test_a_command_is_read_in_the_order_that_its_tool_declares(govern):
     with pytest.raises(PolicyBlocked):
         shell.invoke({"flags": ["approve", "esc_1"], "command": "xybern approvals"})
     assert ran == []
+
+
+@pytest.mark.parametrize(("given", "user"), [(SimpleNamespace(identity="ana"), "ana"), ({"identity": "ana"}, None)])
+def test_the_user_whom_langgraphs_server_authenticated_is_the_user(govern, tools, given, user):
+    govern()
+    config = {"configurable": {"thread_id": "t", "langgraph_auth_user": given, "langgraph_auth_user_id": "ana"}}
+    agent_of(tools.agent(BLOCK)).invoke(request("Go"), config)
+    assert [(decision.user, decision.session) for decision in govern.log()] == [(user, "t")]

@@ -8,13 +8,19 @@ from typing import Literal
 import msgspec
 
 from xybern.adapters._core import attach
-from xybern.adapters._core.contract import Adapter, Framework
+from xybern.adapters._core.contract import Framework
 from xybern.exceptions import ConfigError
 from xybern.gate import listeners
 
 State = Literal["ok", "note", "gap"]
 
-CHARTER = "{charter: 1, default: allow, rules: [{action: '*canary_refused', then: block}]}"
+CHARTER = """
+charter: 1
+default: allow
+rules: [{action: '*canary_refused', then: block}]
+handoffs: [{to: canary_refused, from: []}]
+"""
+PROVED = "a canary tool was refused, and its body did not run"
 NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "CREWAI_DISABLE_TELEMETRY": "true",
@@ -22,8 +28,10 @@ NO_TELEMETRY = {
     "CREWAI_TRACING_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "HAYSTACK_TELEMETRY_ENABLED": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "OTEL_SDK_DISABLED": "true",
     "PYDANTIC_AI_NO_BANNER": "1",
@@ -51,10 +59,11 @@ def examine(framework: Framework, connect: Callable[[dict[str, str]], object]) -
     yield from (("gap", gap) for gap in attach.gaps)
     with suppress(ConfigError):
         connect({"mode": "enforce"})
-    yield _try_canaries(adapter)
+    if adapter.canary is not None:
+        yield try_canaries(adapter.canary)
 
 
-def _try_canaries(adapter: Adapter) -> tuple[State, str]:
+def try_canaries(canary: Callable[[str, Callable[[], str]], object]) -> tuple[State, str]:
     """One that is allowed must run, or the other's silence would prove nothing."""
     ran, verdicts, errors = [], {}, {}
     listeners.listeners.append(lambda decision: verdicts.update({decision.action: decision.verdict}))
@@ -66,11 +75,11 @@ def _try_canaries(adapter: Adapter) -> tuple[State, str]:
             return "ran"
 
         try:
-            adapter.canary(name, body)
+            canary(name, body)
         except Exception as error:
             errors[name] = f"{type(error).__name__}: {error}"
     if "canary_refused" in ran:
         return "gap", "a canary tool that should have been refused ran"
     if "canary_allowed" not in ran or "block" not in verdicts.values():
         return "gap", f"the canary could not be tried ({next(iter(errors.values()), 'it was never called')})"
-    return "ok", "a canary tool was refused, and its body did not run"
+    return "ok", PROVED

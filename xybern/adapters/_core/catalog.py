@@ -87,6 +87,10 @@ _BUILT_IN = (
         ("Claude sessions that were opened before connect()",),
         ("mcp",),
     ),
+    Framework("dspy", "dspy", ("dspy",), "xybern.adapters.dspy"),
+    Framework("haystack", "haystack", ("haystack-ai",), "xybern.adapters.haystack", (_HOSTED,)),
+    Framework("a2a", "a2a", ("a2a-sdk",), "xybern.adapters.a2a", ("A2A agents that are not connected",)),
+    Framework("temporal", "temporalio", ("temporalio",), "xybern.adapters.temporal", ("activities that are no tool",)),
     Framework("xyodha", "xyodha", ("xyodha",), "xybern.adapters.xyodha"),
     Framework("xyberos", "xyberos", ("xyberos",), "xybern.adapters.xyberos"),
 )

@@ -58,7 +58,8 @@ class Adapter(Struct, frozen=True):
     tested: str  # the versions that our tests run on
     hooks: Sequence[Guard | Patch | Discovery]
     # Given a name and a function, makes them a tool in the framework, and calls it as a model would. For `doctor`.
-    canary: Callable[[str, Callable[[], str]], object]
+    # It is left out only where the framework runs no tool itself.
+    canary: Callable[[str, Callable[[], str]], object] | None = None
     # Further hooks, by the major version from which they apply, until the next one listed.
     by_major: Mapping[int, Sequence[Guard | Patch | Discovery]] = {}
 

@@ -75,6 +75,8 @@ def _with_objects(holder: Holder) -> Iterator[Holder]:
     for value in holder.values.values():
         if type(value) is partial:
             yield _of_partial(value)
+        elif type(value) is FunctionType and not holder.is_a_librarys:  # The tool wraps this function.
+            yield Holder(value.__name__, value.__module__ or "", attributes(value))
         elif type(value) is not dict and values_of(value):
             yield _of_object(value)
 

@@ -59,7 +59,14 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
         id=turn.task or None,
         conversation=thread_of(config) or thread_of(getattr(graph, "config", None)) or thread_of(ambient),
         ending=end,
+        scope=outer.for_user(user) if (user := _authenticated(config)) else None,
     )
+
+
+def _authenticated(config: Any) -> str | None:
+    """LangGraph's server gives a run its user as an object, which nothing in a request's JSON could imitate."""
+    user = ((config or {}).get("configurable") or {}).get("langgraph_auth_user")
+    return getattr(user, "identity", None) if getattr(user, "is_authenticated", True) else None
 
 
 def _name(graph: Any) -> str | None:

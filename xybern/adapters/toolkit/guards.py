@@ -13,4 +13,5 @@ from xybern.gate import active
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
 from xybern.gate.permit import Permit
+from xybern.gate.replays import WORKFLOW, Workflow
 from xybern.util.steps import adrive, in_asyncio

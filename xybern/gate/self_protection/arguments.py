@@ -24,6 +24,7 @@ Suspect = tuple[Form, str, str]  # These are an argument's kind, its name and it
 
 _LONGEST = 4096  # No path is longer, and no text is searched that may well be prose.
 _FOLDERS = ("cwd", "workdir", "working_directory", "working_dir", "directory", "dir_path")
+_FURTHER_WORDS = ("args", "arguments", "argv", "flags", "options", "params", "parameters")
 _BY_LAST_WORD = {
     word: kind
     for kind, words in {
@@ -61,8 +62,9 @@ def suspects(tool: str, arguments: dict[str, Any], names: tuple[str, ...]) -> li
                     found += _by_shape(key, name, names)
                 if type(item) in (str, list, dict):
                     waiting.append((_kind(tool, name[:100]), name, item))
-            if type(program := value.get("command")) is str and type(more := value.get("args")) is list:
-                found.append((Form.LINE, key, f"{program} {_as_line(more)}"))
+            if type(program := value.get("command")) is str:
+                lists = (value[name] for name in _FURTHER_WORDS if type(value.get(name)) is list)
+                found += [(Form.LINE, key, f"{program} {_as_line(more)}") for more in lists]
         elif type(value) is list and value:
             is_words = kind is Form.LINE or (
                 kind is Form.UNSURE and type(value[0]) is str and "xybern" in value[0][-20:]

@@ -8,7 +8,7 @@ from xybern import config
 from xybern.adapters._core import catalog
 from xybern.exceptions import PolicyBlocked, PolicyEscalated
 from xybern.runtime import connection, inheritance
-from xybern.runtime.launch import ATTACHED, terminal
+from xybern.runtime.launch import ATTACHED, coverage, terminal
 from xybern.util.text import say, visible
 
 REFUSED = 3  # This is the exit code.
@@ -19,12 +19,15 @@ def start(role: str | None) -> None:
     if role == "probe":
         print(ATTACHED, flush=True)
         os._exit(0)
+    if role == "announce":
+        coverage.name_run()
     config.keep_launch_environment()
     inheritance.receive_from_environment()
     rules = connection.gate().policy
     os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
     if rules.known_mode == "enforce":
         os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(framework.package for framework in catalog.frameworks())
+    coverage.watch(connection.gate().settings.home, warns=role == "announce" and rules.known_mode == "enforce")
     if role == "announce":
         say(connection.describe().summary())
     if role is not None:

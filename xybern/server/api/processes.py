@@ -156,6 +156,17 @@ async def trail(call: ApiCall) -> ChainState | None:
     return await caller.reading(read)
 
 
+async def handoff(call: ApiCall) -> ChainState | None:
+    caller, id = call.caller, call.read(wire.HandoffQuery).id
+
+    def read(tx: Transaction) -> ChainState | None:
+        if (found := chains.state_under(tx, id)) is not None:
+            caller.require_agent(tx, found.agent or "")
+        return found
+
+    return await caller.reading(read)
+
+
 async def announce(call: ApiCall) -> None:
     if len(call.body) > _MAX_REPORT:
         raise wire.TooLarge(f"A process's report is over the limit of {_MAX_REPORT:,} bytes")
@@ -238,5 +249,6 @@ ENDPOINTS = (
     Endpoint(
         "GET", "/trail", "agent", trail, "Where a session's latest chain had got to", wire.Scopes, ChainState | None
     ),
+    Endpoint("GET", "/handoff", "agent", handoff, "What a hand-off gave", wire.HandoffQuery, ChainState | None),
     Endpoint("POST", "/processes", "agent", announce, "Say that a process is alive", Process),
 )

@@ -39,6 +39,14 @@ def hops_under(tx: Transaction, handoff_id: str) -> tuple[Hop, ...]:
     return merged(reversed(paths))
 
 
+def state_under(tx: Transaction, handoff_id: str) -> ChainState | None:
+    if not (hops := hops_under(tx, handoff_id)):
+        return None
+    record, target = records.find(tx, handoff_id).record, hops[-1].target
+    under = {agent_key(target): hops}
+    return ChainState(record.chain or "", record.step or 0, None, under, agent=target, user=record.user)
+
+
 def latest_trail(tx: Transaction, session: str, senders: Sequence[str] = ()) -> ChainState | None:
     """With `senders`, what others have done in a session of that id is passed over."""
     find = "SELECT id FROM ledger WHERE workspace = ? AND session = ? AND verdict IS NOT NULL"
