@@ -53,7 +53,9 @@ def _describe(tool: Any) -> Tool:
 
 def _read_run(agent: Any, /, task: Any, *_: Any, **__: Any) -> AgentRun:
     managed = SCOPE.get().state is _IN_RUN
-    return AgentRun(agent.name, request=lambda: str(task), begin=lambda _: _IN_RUN, swallowed=managed)
+    run = AgentRun(agent.name, request=lambda: str(task), begin=lambda _: _IN_RUN, swallowed=managed)
+    run.has_past = sum(type(step).__name__ == "TaskStep" for step in agent.memory.steps) > 1
+    return run
 
 
 def _read_step(agent: Any, /, *_: Any, **__: Any) -> AgentRun:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from xybern.charter.clauses import Answer, Clause, operands
 from xybern.charter.conditions import Condition
+from xybern.charter.document import Node
 from xybern.charter.entries import Budget, Capability, Rule
 from xybern.charter.handoffs import Routes
 from xybern.charter.plans import Planner
@@ -86,7 +87,7 @@ def _condition(
     start = "  " * depth + lead
     answer = condition.holds(request, context)
     if isinstance(condition, Clause):
-        tests = " and ".join(f"{test} {', '.join(operands(node))}" for test, node in condition.tests.items())
+        tests = " and ".join(f"{test} {_written(test, node)}" for test, node in condition.tests.items())
         path = condition.path.name + "?" * condition.path.optional
         counted = f", which counts as {_said(not condition.strict)}" if isinstance(answer, str) else ""
         yield f"{start} {path} {tests}: {_said(answer)}{counted}"
@@ -94,6 +95,19 @@ def _condition(
     yield f"{start} {'all' if condition.needs_all else 'any'} of these: {_said(answer)}"
     for part in condition.parts:
         yield from _condition("-", part, request, context, depth + 1)
+
+
+def _written(test: str, node: Node) -> str:
+    """Every entry of a `where` must hold, so it is shown as it was typed."""
+    if test != "where":
+        return ", ".join(operands(node))
+    if isinstance(node.value, dict):
+        return "{" + ", ".join(f"{key}: {_written(test, inner)}" for key, inner in node.value.items()) + "}"
+    return (
+        f"[{', '.join(_written(test, item) for item in node.value)}]"
+        if isinstance(node.value, list)
+        else str(node.value)
+    )
 
 
 def _said(answer: Answer) -> str:

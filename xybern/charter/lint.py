@@ -14,6 +14,7 @@ from xybern.charter.index import Index
 from xybern.charter.notations import mistakes
 from xybern.charter.reader import closest
 from xybern.charter.readings import as_number
+from xybern.charter.records import tools_read
 from xybern.charter.sources import place
 from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.agents import Agent
@@ -176,7 +177,7 @@ def _of_names(charter: Charter, known: Known) -> Iterator[Fault]:
         yield from _unmatched(entry.line, entry.agents, agents, "agent")
     for rule in contents.rules:
         for clause in clauses(rule.when, rule.unless):
-            yield from _unmatched(clause.line, _named(clause, "did:"), tools, "tool")
+            yield from _unmatched(clause.line, [*_named(clause, "did:"), *tools_read(clause)], tools, "tool")
     for handoff in contents.handoffs:
         yield from _unmatched(handoff.line, handoff.targets + handoff.sources, agents, "agent")
         if grant := handoff.grant:

@@ -26,6 +26,15 @@ def is_returned(path: Path) -> bool:
     return path.name.startswith(f"{RETURNED}.")
 
 
+def tools_read(clause: Clause) -> list[str]:
+    """Give the names and globs of the tools whose results it reads."""
+    either = clause.tests["either"].value if "either" in clause.tests else None
+    tests = [*clause.tests.items(), *(either.items() if isinstance(either, dict) else ())]
+    names = [name for test, node in tests if test in ("from", "from_text") for name in operands(node)]
+    names += [path.name.split(".")[1] for path in (clause.path, *clause.refs) if is_returned(path)]
+    return list(map(action_key, names))
+
+
 def returned_path(typed: str, only_presence: bool = False) -> Path | None:
     """It finds one list, of the records or of one field of theirs. Whatever may be missing is found as unknown."""
     name = typed.removesuffix("?")

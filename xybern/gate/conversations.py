@@ -63,7 +63,7 @@ def add_prompt(scope: Scope, text: str) -> None:
     if chain is None or chain.is_anonymous or not text.strip():
         return
     for conversation in conversations_of(scope):
-        conversation.add_prompt(text, scope.session and scope.session.user)
+        conversation.add_prompt(text, scope.session.user if scope.session else None)
     chain.unrecorded = (*chain.unrecorded[-20:], text)
     chain.prompt = chain.prompt or text
 
@@ -75,7 +75,7 @@ def restore(scope: Scope, messages: Iterable[PastMessage]) -> None:
         return
     kept = [message for message in messages if message.role == "tool" or not chain.is_prompt_given]
     for conversation in conversations_of(scope):
-        conversation.restore(kept, scope.session and scope.session.user)
+        conversation.restore(kept, scope.session.user if scope.session else None)
         conversation.note_chain(chain.id)
     chain.has_gap = False
 
@@ -87,6 +87,8 @@ def begin_turn(scope: Scope, run: AgentRun, policy: ActivePolicy, decision_point
     is_turn = chain.prompt is None or (run.conversation is not None and not run.conversation_is_generated)
     if is_turn and not chain.is_prompt_given and run.request is not None:
         add_prompt(scope, run.request() or "")
+    if run.has_past and is_followed(scope, policy) and len((own := conversations_of(scope)[0]).prompts) < 2:
+        chain.has_gap |= not own.results
     if (is_turn or run.resumes or run.saved) and run.messages is not None and is_followed(scope, policy):
         chain.is_restored = False
         yield from view_of(run, scope, policy, decision_point)

@@ -7,7 +7,7 @@ from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Found, Guard, Patch
 from xybern.adapters.agent_framework import checkpoints, functional, tools
-from xybern.adapters.agent_framework.messages import answers_an_approval, request_in
+from xybern.adapters.agent_framework.messages import answers_an_approval, holds_results, request_in
 from xybern.adapters.toolkit.guards import guarded_lazily, guarded_like, then_raise_if_ended
 from xybern.adapters.toolkit.runs import SCOPE, workflows
 
@@ -28,6 +28,7 @@ def _read_agent(agent: Any, /, messages: Any = None, *_: Any, session: Any = Non
         agent.name,
         request=partial(request_in, messages),
         resumes=answers_an_approval(messages),
+        has_past=holds_results(messages),
         conversation=getattr(session, "session_id", None),
     )
     if hasattr(agent, "workflow") and (agent.name is None or agent.name.startswith("WorkflowBuilder-")):

@@ -14,5 +14,9 @@ def answers_an_approval(messages: Any) -> bool:
     return any(getattr(part, "type", None) == "function_approval_response" for part in parts)
 
 
+def holds_results(messages: Any) -> bool:
+    return any(getattr(message, "role", None) == "tool" for message in _listed(messages))
+
+
 def _listed(messages: Any) -> list[Any]:
     return list(messages) if isinstance(messages, list | tuple) else [messages]

@@ -56,6 +56,7 @@ def _name(name: str) -> str | None:
 def _read_run(workflow: Any, /, *args: Any, **options: Any) -> AgentRun:
     run = _Run(workflow, args, options)
     start = AgentRun(None, request=run.request)
+    start.has_past = run.past.exists or bool(options.get("chat_history")) or options.get("memory") is not None
     run.past.resume(start)
     return workflows.as_stage(start, subject=run)
 

@@ -19,6 +19,7 @@ class Past:
         self._loaded = getattr(self._context, _LOADED, {})
         self._mark = ChainState.read(self._loaded[BOOKMARK]) if BOOKMARK in self._loaded else None
         self.holders: Sequence[Scope] = holders_in(self._mark).get("", ()) if self._mark else ()
+        self.exists = bool(self._loaded) or hasattr(self._context, _LAST_RUN)
         if last_run := getattr(self._context, _LAST_RUN, None):
             self.holders = last_run.state.holders()
 

@@ -54,6 +54,7 @@ def _read(agent: Any, given: Any, state: Any, options: dict[str, Any], stream: A
         None if _in_guardrail.get() and not _can_act(agent) else agent.name,
         request=partial(last_request, given if state is None else state._original_input),
         conversation=options.get("conversation_id") or _session_id(options.get("session")),
+        has_past=options.get("previous_response_id") is not None,
         begin=begun.append,
         ending=ending,
     )

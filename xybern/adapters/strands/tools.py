@@ -48,7 +48,7 @@ def read_stream(tool: Any, /, tool_use: Any, invocation_state: Any = None, **kwa
         tell=partial(_error, id) if from_model else None,
         swallowed=agent is not None,
         ending=_ending,
-        messages=(lambda: transcripts.of_strands(agent.messages)) if from_model else None,
+        messages=(lambda: transcripts.of_strands(agent.messages)) if from_model and agent else None,
     )
 
 
