@@ -4,5 +4,6 @@
 `gate` finds who is acting, with `context`, `blocks`, `handoffs`, `dedup`, `registry` and `validation`.
 `pipeline` reaches the verdict, with `policy` and `self_protection`.
 `approvals`, `binding` and `argument_snapshot` serve a call that waits for a person.
+`conversations` finds the conversation that a call is in, and feeds it.
 `permit` follows the call to its end, and `listeners`, `tracing` and `faults` report on it.
 """
