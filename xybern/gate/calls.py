@@ -97,12 +97,9 @@ class AgentRun(Call):
     saved: Scope | None = None
     # Given the run's scope, this returns the adapter's own `Scope.state` for it.
     begin: Callable[[Scope], Any] | None = None
-<<<<<<< ours
     # This is True if it runs in another process, which is told of its hand-off.
     is_remote: bool = False
     # Another process says in this written `ChainState` that it has handed this run over.
     received: str | None = None
-=======
     # Its model will read earlier turns that `messages` cannot give. Unless they were followed here, they are unknown.
     has_past: bool = False
->>>>>>> theirs
