@@ -1,4 +1,4 @@
-"""Celery: a task is an action and a session, in the chain of whoever queued it.
+"""In Celery, a task is an action and a session, in the chain of whoever queued it.
 
 Each task's own `run` is guarded, outside its automatic retries: a worker calls that directly, never `Task.__call__`.
 """
@@ -60,7 +60,7 @@ def _read(task: Any, signature: FunctionSignature, /, *args: Any, **kwargs: Any)
 
 
 def _read_call(task: Any, /, *args: Any, **kwargs: Any) -> ToolCall | None:
-    """Only for a task whose body is its `__call__`."""
+    """This is only for a task whose body is its `__call__`."""
     if not _is_action(task) or type(task).run is not sys.modules["celery.app.task"].Task.run:
         return None
     call = _read(task, FunctionSignature(task.__call__), *args, **kwargs)
@@ -83,7 +83,7 @@ def _guarding_after(add_retries: Function) -> Function:
 
 
 def _guarding_before(call: Function) -> Function:
-    """For an instance of a task's class that was never registered."""
+    """This is for an instance of a task's class that was never registered."""
 
     @wraps(call)
     def guard_and_call(task: Any, /, *args: Any, **kwargs: Any) -> Any:

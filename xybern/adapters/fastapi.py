@@ -1,4 +1,4 @@
-"""FastAPI: a refusal that escapes a route is a 403. Routes are not actions."""
+"""In FastAPI, a refusal that escapes a route is a 403. Routes are not actions."""
 
 import copy
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def _round_routes(call: Function) -> Function:
 
 
 def _round_middleware(call: Function) -> Function:
-    """For a refusal in the app's own middleware, before it can become a 500."""
+    """This is for a refusal in the app's own middleware, before it can become a 500."""
 
     @wraps(call)
     async def call_and_answer(middleware: Any, /, scope: dict[str, Any], receive: Any, send: Any) -> None:

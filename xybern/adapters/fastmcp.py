@@ -1,4 +1,4 @@
-"""FastMCP's own tool objects. Its clients and its dispatch are the MCP SDK's."""
+"""This covers FastMCP's own tool objects. Its clients and its dispatch are the MCP SDK's."""
 
 from collections.abc import Callable
 from functools import cache, wraps

@@ -1,4 +1,4 @@
-"""LangChain's tools, by every way of calling them."""
+"""This covers LangChain's tools, by every way of calling them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -30,7 +30,7 @@ _EXECUTORS_OWN = {(_CLASSIC, "_Exception"), ("langchain_classic.agents.tools", "
 
 
 def transfer_target(tool: Any) -> str | None:
-    """How the supervisor and swarm libraries mark their transfer tools."""
+    """This is how the supervisor and swarm libraries mark their transfer tools."""
     return tool.metadata.get("__handoff_destination") if tool.metadata else None
 
 
@@ -62,7 +62,7 @@ def ending(end: Any) -> Ending | None:
 
 
 class _Invocation(Struct):
-    """One call of a tool, and what the gate may come to ask about it."""
+    """This is one call of a tool, and what the gate may come to ask about it."""
 
     tool: Any
     given: Any
@@ -125,7 +125,7 @@ def _read_run(tool: Any, /, tool_input: Any = None, *args: Any, **kwargs: Any) -
 
 
 def _read_invoke(tool: Any, /, input: Any = None, config: Any = None, **kwargs: Any) -> ToolCall:
-    """Only for overrides, which may never reach `run`."""
+    """This is only for overrides, which may never reach `run`."""
     if isinstance(input, dict) and input.get("type") == "tool_call":
         return _Invocation(tool, input["args"], input["id"], (config,), kwargs, input).read(config)
     return _Invocation(tool, input, None, (config,), kwargs).read(config)

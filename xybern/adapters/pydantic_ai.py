@@ -1,4 +1,5 @@
-"""Pydantic AI. A call is decided at the toolset that runs it, after every hook and wrapper, under the tool's own name.
+"""In Pydantic AI, a call is decided at the toolset that runs it, after every hook and wrapper, under the tool's own
+name.
 
 It has no transfer tool: a hand-off is a run that starts inside another, or follows another in a graph.
 """
@@ -65,7 +66,7 @@ def _read_output_function(
 
 
 def _fail(text: str) -> str:
-    """Not `ModelRetry`, whose budget would end the run. Before `ToolFailed` there were only results."""
+    """This does not raise `ModelRetry`, whose budget would end the run. Before `ToolFailed` there were only results."""
     from pydantic_ai import exceptions
 
     if hasattr(exceptions, "ToolFailed"):

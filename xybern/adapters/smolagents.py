@@ -1,4 +1,4 @@
-"""smolagents. It tells the model of whatever a tool or a managed agent raises, and goes on."""
+"""smolagents tells the model of whatever a tool or a managed agent raises, and goes on."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -14,7 +14,7 @@ _FINAL_ANSWER = "final_answer"
 
 
 class Refused(Exception):
-    """What the model is told. The framework catches it."""
+    """The model is told this. The framework catches it."""
 
 
 def _read_call(tool: Any, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> ToolCall | None:

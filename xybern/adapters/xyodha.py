@@ -1,4 +1,4 @@
-"""xyodha's agents and tools. Its loop turns every error of a tool into a message for the model."""
+"""xyodha's loop turns every error of a tool into a message for the model."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Carrying the scope with a message through an actor runtime, which delivers it in a task that was started earlier.
+"""This carries the scope with a message through an actor runtime, which delivers it in a task that was started earlier.
 
 AutoGen and Semantic Kernel have the same runtime under different names.
 """

@@ -38,7 +38,7 @@ def note_name(client: object, name: object) -> None:
 
 
 def noting(connect: Function) -> Function:
-    """For a transport, whose first parameter is a URL or a command."""
+    """This is for a transport, whose first parameter is a URL or a command."""
 
     @wraps(connect)
     @asynccontextmanager

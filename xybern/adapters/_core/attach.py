@@ -1,4 +1,4 @@
-"""Attaching each adapter when its framework is imported, and keeping account of what really attached."""
+"""This attaches each adapter when its framework is imported, and keeps account of what really attached."""
 
 import os
 from functools import partial
@@ -25,7 +25,7 @@ _connecting = False
 
 
 def attach_all() -> None:
-    """Raises if a framework that is already imported cannot be governed, and this process enforces."""
+    """This raises if a framework that is already imported cannot be governed, and this process enforces."""
     global _connecting
     web.follow_requests()
     _connecting = True
@@ -47,7 +47,7 @@ def adapter_of(framework: Framework) -> Adapter:
 
 
 def hooks_of(framework: Framework) -> list[Guard | Patch | Discovery]:
-    """Those for the version that is installed."""
+    """This gives those for the version that is installed."""
     adapter, found = adapter_of(framework), distributions.find(framework.distributions)
     if not adapter.by_major:
         return list(adapter.hooks)
@@ -116,7 +116,7 @@ def _stop_if_enforcing() -> None:
 
 
 def _is_the_framework(framework: Framework, package: ModuleType) -> bool:
-    """False for a user's own module of the same name."""
+    """This is false for a user's own module of the same name."""
     distribution = distributions.find(framework.distributions)
     if distribution is None:
         return False

@@ -1,4 +1,4 @@
-"""Proof that one framework is governed."""
+"""This proves that one framework is governed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

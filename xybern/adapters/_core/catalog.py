@@ -102,7 +102,7 @@ def frameworks() -> tuple[Framework, ...]:
 
 
 def installed() -> list[tuple[Framework, str]]:
-    """With their versions."""
+    """This gives each with its version."""
     found = ((framework, distributions.find(framework.distributions)) for framework in frameworks())
     return [(framework, distribution.version) for framework, distribution in found if distribution]
 

@@ -1,4 +1,6 @@
-"""A call's `context`, from what its tool holds: the folder, the MCP server, and what tells it from another instance."""
+"""This works out a call's `context` from what its tool holds: the folder, the MCP server, and what tells it from
+another instance.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,7 +59,9 @@ class Resource(Mapping[str, object]):
 
 
 def _receiver(held: Sequence[Holder]) -> object:
-    """A stand-in with the tool's settings. Frameworks build tools anew for each request, so identity would not do."""
+    """This makes a stand-in with the tool's settings. Frameworks build tools anew for each request, so identity would
+    not do.
+    """
     settings: dict[str, object] = {}
     names = []
     for holder in held:
@@ -82,7 +86,9 @@ def _stand_in(name: str, settings: tuple[tuple[str, object], ...]) -> object:
 
 
 def _within(values: Mapping[Any, Any], depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
-    """The simple values here and in the objects below, nearest first. A URL or a command's words become text."""
+    """This gives the simple values here and in the objects below, nearest first. A URL or a command's words become
+    text.
+    """
     deeper = []
     for name, value in list(islice(values.items(), _WIDEST)):
         kind = type(value)

@@ -1,4 +1,4 @@
-"""What an adapter declares."""
+"""An adapter declares these."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -21,7 +21,8 @@ class Hook(Struct):
 
 
 class Guard(Hook):
-    """Puts the gate in front of a function of any kind. `read` takes the same parameters, and says what the call is.
+    """This puts the gate in front of a function of any kind. `read` takes the same parameters, and says what the call
+    is.
 
     Those of its parameters that have no default and are not positional-only must still exist in the framework.
     """
@@ -33,7 +34,7 @@ class Guard(Hook):
 
 
 class Patch(Hook):
-    """Replaces a function with what `wrap` makes of it, for what a `Guard` cannot say."""
+    """This replaces a function with what `wrap` makes of it, for what a `Guard` cannot say."""
 
     wrap: Callable[[Function], Function]
     subclasses: Subclasses = "no"
@@ -46,7 +47,7 @@ class Found(Struct):
 
 
 class Discovery(Hook):
-    """Finds agents among the instances of the class at `path`, built before `connect()` or after."""
+    """This finds agents among the instances of the class at `path`, built before `connect()` or after."""
 
     find: Callable[[Any], Iterable[Found]]
     built_by: str | None = None  # a function in the same module that returns one; by default the class's __init__

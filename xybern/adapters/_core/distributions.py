@@ -1,4 +1,7 @@
-"""What is installed, read from folder names. importlib.metadata alone takes a third of connect()'s time to import."""
+"""This reads what is installed from folder names.
+
+importlib.metadata alone takes a third of connect()'s time to import.
+"""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The folder that a file tool's paths start from."""
+"""This finds the folder that a file tool's paths start from."""
 
 import os
 import re
@@ -40,7 +40,9 @@ _MIDDLEWARE = ("langchain.agents.middleware.file_search", "langchain_anthropic.m
 
 @background.blocking()
 def folder_of(holders: Sequence[Holder]) -> str | Unsure | Virtual | None:
-    """None for the working folder. In a program's own tool, a value that is named like a root only may be one."""
+    """This gives None for the working folder. In a program's own tool, a value that is named like a root only may be
+    one.
+    """
     for holder in holders:
         if holder.module.startswith("deepagents.") and "backend" in holder.values:
             return Virtual(_roots_of(holder.values["backend"]))

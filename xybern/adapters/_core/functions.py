@@ -1,4 +1,4 @@
-"""Tools that are made of a plain function. Reading a signature is slow, so each is read once."""
+"""These read tools that are made of a plain function. Reading a signature is slow, so each is read once."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def once_for_each(work_out: Callable[..., T]) -> Callable[..., T]:
-    """Remembers the answer for as long as the first argument lives, which need not be hashable."""
+    """This remembers the answer for as long as the first argument lives, which need not be hashable."""
     known: dict[int, T] = {}
 
     def look_up(subject: object, *more: Any) -> T:
@@ -46,13 +46,13 @@ def called_directly(
 
 
 def lacking(name: str, required: Iterable[str], given: Any) -> str | None:
-    """For `ToolCall.validate`, where the framework's own check cannot be run apart from the tool."""
+    """This is for `ToolCall.validate`, where the framework's own check cannot be run apart from the tool."""
     missing = [parameter for parameter in required if not isinstance(given, Mapping) or parameter not in given]
     return f"These parameters of {name} are mandatory: {', '.join(missing)}" if missing else None
 
 
 def rejection(check: Callable[[Any], object], given: Any, heading: str = "") -> str | None:
-    """For `ToolCall.validate`, where the framework's check raises a ValueError, as pydantic's does."""
+    """This is for `ToolCall.validate`, where the framework's check raises a ValueError, as pydantic's does."""
     try:
         check(given)
     except ValueError as error:
@@ -61,5 +61,5 @@ def rejection(check: Callable[[Any], object], given: Any, heading: str = "") -> 
 
 
 def tell_by_raising(text: str) -> NoReturn:
-    """For `ToolCall.tell`, where the framework shows the model whatever a tool raises."""
+    """This is for `ToolCall.tell`, where the framework shows the model whatever a tool raises."""
     raise PermissionError(text)

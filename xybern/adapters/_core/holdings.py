@@ -1,4 +1,6 @@
-"""What a tool holds: the object that it is a method of, and the values that it closes over. None of its code runs."""
+"""This finds what a tool holds: the object that it is a method of, and the values that it closes over. None of its code
+runs.
+"""
 
 import inspect
 import sys
@@ -37,7 +39,7 @@ def holders(subjects: Iterable[Any]) -> list[Holder]:
 
 
 def values_of(subject: object) -> dict[str, Any]:
-    """Its attributes, with those that pydantic keeps apart."""
+    """This gives its attributes, with those that pydantic keeps apart."""
     if type(subject) is dict:
         return {name: value for name, value in subject.items() if type(name) is str}
     found = {} if type(subject) is FunctionType else attributes(subject)

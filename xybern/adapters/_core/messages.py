@@ -1,11 +1,11 @@
-"""Finding the person's request among chat messages, which every framework shapes a little differently."""
+"""This finds the person's request among chat messages, which every framework shapes a little differently."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def last_request(messages: Any) -> str | None:
-    """The text of the last message from the user, given text, one message, or a list of messages."""
+    """This gives the text of the last message from the user, given text, one message, or a list of messages."""
     for message in reversed(messages if isinstance(messages, list) else [messages]):
         if isinstance(message, str):
             return message
@@ -18,7 +18,7 @@ def last_request(messages: Any) -> str | None:
 
 
 def text_of(content: Any) -> str | None:
-    """Of text, or of a list of parts of which some are text."""
+    """The content is text, or a list of parts of which some are text."""
     parts = content if isinstance(content, list | tuple) else [content]
     texts = [part if isinstance(part, str) else _field(part, "text") for part in parts]
     return "\n".join(text for text in texts if isinstance(text, str)) or None

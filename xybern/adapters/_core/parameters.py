@@ -1,4 +1,4 @@
-"""From the arguments that a model sent to those that the tool will receive, without running any of the tool's code."""
+"""This turns the arguments that a model sent into those that the tool will receive, and runs none of its code."""
 
 import inspect
 import json
@@ -48,7 +48,7 @@ class ToolParameters:
 
     @property
     def first(self) -> str:
-        """The name that a bare value takes."""
+        """This gives the name that a bare value takes."""
         return self.declared[0].name if self.declared else "input"
 
     def received(self, given: Any, as_declared: bool = True) -> Any:
@@ -68,14 +68,18 @@ class ToolParameters:
         return arguments
 
     def converts(self, given: Any) -> bool:
-        """Whether validation could change a value. It leaves alone one that is already of its parameter's class."""
+        """This says whether validation could change a value. It leaves alone one that is already of its parameter's
+        class.
+        """
         if not isinstance(given, _MAPPINGS):
             return False
         kinds = self._kinds
         return self.rewritten or any(name in kinds and kinds[name] is not type(value) for name, value in given.items())
 
     def validated(self, values: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
-        """Like `received`, for what validation has made of `given`. As in `fields_of`, made-up values are left out."""
+        """This is like `received`, for what validation has made of `given`. As in `fields_of`, made-up values are left
+        out.
+        """
         made_up = {each.name for each in self.declared if each.made_up and not any(key in given for key in each.keys)}
         arguments = {each.name: each.default for each in self.declared} | dict(values)
         left_out = made_up | self.injected
@@ -102,14 +106,14 @@ class ToolParameters:
         return self.received(named | {f"**{k}" if k in named else k: v for k, v in kwargs.items()} if args else kwargs)
 
     def given(self, received: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
-        """The reverse: input that leads to `received`, with the injected context of `original`."""
+        """This does the reverse, and gives input that leads to `received`, with the injected context of `original`."""
         keys = {parameter.name: parameter.keys[0] for parameter in self.declared if parameter.keys}
         context = {key: value for key, value in original.items() if key in self.injected}
         return context | {keys.get(name, name): value for name, value in received.items()}
 
 
 def of_model(model: Any, injected: Collection[str] = ()) -> ToolParameters:
-    """For a pydantic model, of either version."""
+    """This is for a pydantic model, of either version."""
     if hasattr(model, "model_fields"):
         config, fields = model.model_config, model.model_fields
         by_name = config.get("populate_by_name") or config.get("validate_by_name")
@@ -143,7 +147,9 @@ def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] =
 
 
 def from_json(text: str | None) -> dict[str, Any]:
-    """What a model sent as text. Anything but a JSON object is kept whole, for a tool that reads it in its own way."""
+    """This reads what a model sent as text. Anything but a JSON object is kept whole, for a tool that reads it in its
+    own way.
+    """
     try:
         given = json.loads(text or "{}")
     except ValueError:
@@ -152,7 +158,7 @@ def from_json(text: str | None) -> dict[str, Any]:
 
 
 def has_validators(core_schema: Any) -> bool:
-    """Whether validation runs the program's own code, or changes text."""
+    """This says whether validation runs the program's own code, or changes text."""
     return _REWRITING.search(repr(core_schema)) is not None
 
 
@@ -177,7 +183,7 @@ def _declared(parameter: inspect.Parameter) -> Parameter:
 
 
 def _aliases(alias: Any, name: str) -> list[str] | None:
-    """None for a path into the input, which is left for the rules to see as it was sent."""
+    """This gives None for a path into the input, which is left for the rules to see as it was sent."""
     choices = getattr(alias, "choices", [alias or name])
     return choices if all(isinstance(choice, str) for choice in choices) else None
 

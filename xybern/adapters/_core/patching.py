@@ -1,4 +1,4 @@
-"""Putting one hook in place."""
+"""This puts one hook in place."""
 
 import gc
 import inspect
@@ -19,7 +19,7 @@ _hooks_in: WeakKeyDictionary[Function, list[object]] = WeakKeyDictionary()
 
 
 def install(hook: Guard | Patch | Discovery, module: ModuleType, framework: str, find_existing: bool) -> None:
-    """Raises if the hook does not fit."""
+    """This raises if the hook does not fit."""
     if isinstance(hook, Discovery):
         _install_discovery(hook, module, framework, find_existing)
         return

@@ -1,4 +1,4 @@
-"""Telling a framework's objects apart, and changing the texts in its results, without importing it.
+"""These tell a framework's objects apart, and change the texts in its results, without importing it.
 
 Like `map_texts`, these give back the very object that they were given if nothing in it changes.
 """
@@ -12,12 +12,12 @@ from xybern.values.results import Filter, map_texts
 
 
 def kinds_of(thing: object) -> set[str]:
-    """The names of its class and of those that it derives from."""
+    """This gives the names of its class and of those that it derives from."""
     return {kind.__name__ for kind in type(thing).__mro__}
 
 
 def map_fields(thing: Any, change: Filter, *names: str) -> Any:
-    """Only in these fields, since the others hold ids and tags."""
+    """This changes only these fields, since the others hold ids and tags."""
     changes = {name: new for name in names if (new := map_texts(old := getattr(thing, name), change)) is not old}
     changed = copy(thing) if changes else thing
     for name, value in changes.items():

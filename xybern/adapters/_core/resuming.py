@@ -22,7 +22,7 @@ Turn = tuple[str, Sequence[str]]  # an agent, and those who passed it work
 
 
 def in_turn(agents: Sequence[str]) -> list[Turn]:
-    """Where each was passed work by the one before."""
+    """In these turns, each was passed work by the one before."""
     return [(agent, agents[max(index - 1, 0) : index]) for index, agent in enumerate(agents)]
 
 
@@ -50,7 +50,7 @@ def recall(turns: Iterable[Turn], outer: Scope, known: Mapping[str, Hops] = {}) 
 
 
 def left_in_control(agent: str, earlier: Sequence[str], outer: Scope) -> list[Scope]:
-    """For `AgentRun.after`, where control has passed through the `earlier` agents and this one only goes on."""
+    """This is for `AgentRun.after`, where control has passed through the `earlier` agents and this one only goes on."""
     hops = recall(in_turn(earlier), outer).get(agent_key(agent))
     return [] if hops is None else [Scope(agent, hops)]
 
@@ -71,7 +71,7 @@ def restore(mark: str, chain: Chain, team: Team) -> dict[str, list[Scope]]:
 
 
 def bookmark(scope: Scope | str | None, holders: Mapping[str, Sequence[Scope]] = {}) -> dict[str, str]:
-    """What to add to saved state, given its run's scope, or the bookmark that it was loaded with."""
+    """This gives what to add to saved state, given its run's scope, or the bookmark that it was loaded with."""
     if scope is None or not active.gate().policy.enforcing:
         return {}
     if isinstance(scope, str):

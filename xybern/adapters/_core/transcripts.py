@@ -1,4 +1,4 @@
-"""Reading a conversation back from the messages that a framework has kept, so that it survives a resume."""
+"""This reads a conversation back from the messages that a framework has kept, so that it survives a resume."""
 
 import json
 import re

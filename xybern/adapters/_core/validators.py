@@ -1,4 +1,4 @@
-"""Having a framework take what a tool's validators made before the decision, instead of running them again."""
+"""This has a framework take what a tool's validators made before the decision, instead of running them again."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial, wraps
@@ -16,14 +16,14 @@ from xybern.gate.validation import Validation, fields_of
 
 
 def waiting() -> Validation | None:
-    """That of the call in progress, until the framework has taken it."""
+    """This gives the validation of the call in progress, until the framework has taken it."""
     active_call = SCOPE.get().active_call
     validation = active_call.call.validation if active_call is not None else None
     return validation if validation is not None and validation.done and not validation.taken else None
 
 
 def once(step: Function) -> Function:
-    """For the framework's own step, whose first parameter is the `Validation.validator`."""
+    """This is for the framework's own step, whose first parameter is the `Validation.validator`."""
 
     @wraps(step)
     def take_or_validate(validator: object, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,7 +54,7 @@ def guard_validating(
 
 
 def by_model(model: Any, given: Mapping[str, Any], read: Callable[[Any], Any] = fields_of) -> Validation:
-    """For a framework that calls `model.model_validate` in the middle of its own method."""
+    """This is for a framework that calls `model.model_validate` in the middle of its own method."""
     _validate_once(model)
     return Validation(model, given, lambda: model.model_validate(dict(given)), read)
 

@@ -59,7 +59,7 @@ class Stage:
 
 
 def current() -> Stage | None:
-    """The stage directly round this code."""
+    """This gives the stage directly round this code."""
     state = SCOPE.get().state
     return state if isinstance(state, Stage) else None
 

@@ -1,4 +1,4 @@
-"""Guards for functions that return before their work is done."""
+"""These guard functions that return before their work is done."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable
@@ -20,7 +20,7 @@ Restream = Callable[[AsyncIterator[Any], Any], Any]
 
 
 def guarded_context(function: Function, point: InterceptionPoint) -> Function:
-    """For a run that is an async context manager. The whole block is inside the run."""
+    """This is for a run that is an async context manager. The whole block is inside the run."""
 
     @wraps(function)
     @asynccontextmanager
@@ -41,7 +41,7 @@ def guarded_context(function: Function, point: InterceptionPoint) -> Function:
 def guarded_lazily(
     function: Function, point: InterceptionPoint, restream: Restream = lambda items, original: items
 ) -> Function:
-    """For a plain function that returns a coroutine or an async stream, and does nothing until that is used."""
+    """This is for a plain function that returns a coroutine or an async stream, and does nothing until that is used."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         return guarded(function, point)
 
@@ -72,7 +72,7 @@ def guarded_lazily(
 
 
 def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, InterceptionPoint], Function]:
-    """For a tool's `__call__`, which has to be awaited if the tool's function does."""
+    """This is for a tool's `__call__`, which has to be awaited if the tool's function does."""
 
     def wrap(method: Function, point: InterceptionPoint) -> Function:
         async def awaited(*args: Any, **kwargs: Any) -> Any:
@@ -90,7 +90,7 @@ def guarded_like(function_of: Callable[[Any], Any]) -> Callable[[Function, Inter
 
 
 def then_raise_if_ended(function: Function) -> Function:
-    """For a coroutine function that has swallowed a tool's errors, in a loop that would otherwise go on."""
+    """This is for a coroutine function that has swallowed a tool's errors, in a loop that would otherwise go on."""
 
     @wraps(function)
     async def checked(*args: Any, **kwargs: Any) -> Any:
@@ -102,7 +102,7 @@ def then_raise_if_ended(function: Function) -> Function:
 
 
 def unless_ended(function: Function) -> Function:
-    """For a plain function that begins the model's next turn, in a loop that has swallowed a tool's errors."""
+    """This is for a plain function that begins the model's next turn, in a loop that has swallowed a tool's errors."""
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
@@ -113,7 +113,9 @@ def unless_ended(function: Function) -> Function:
 
 
 def unwrapping(function: Function) -> Function:
-    """For a coroutine function that wraps a tool's errors in one of its own, where a refusal would not be caught."""
+    """This is for a coroutine function that wraps a tool's errors in one of its own, where a refusal would not be
+    caught.
+    """
 
     @wraps(function)
     async def unwrapped(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""AG2 1.x. A call is decided at the tool itself, after all middleware."""
+"""In AG2 1.x, a call is decided at the tool itself, after all middleware."""
 
 import re
 from collections.abc import Callable, Iterator

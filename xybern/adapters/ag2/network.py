@@ -25,6 +25,6 @@ def noting_sender(send_envelope: Function) -> Function:
 
 
 def read_delivery(envelope: Any, client: Any) -> AgentRun:
-    """Not the hand-off itself, since the agent takes a turn only if it is its own."""
+    """This is not the hand-off itself, since the agent takes a turn only if it is its own."""
     scope, holders = _sent.get((envelope.channel_id, envelope.sender_id), (None, ()))
     return AgentRun(None, scope=scope, conversation=envelope.channel_id, begin=lambda _: workflows.Stage(None, holders))

@@ -1,4 +1,4 @@
-"""Microsoft Agent Framework. In a workflow, an agent is handed work by whoever sent its executor the message."""
+"""In a Microsoft Agent Framework workflow, an agent is handed work by whoever sent its executor the message."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Functional workflows. One resumes by running again, where a finished `@step` gives its result without its agents.
+"""A functional workflow resumes by running again, where a finished `@step` gives its result without its agents.
 
 So each step is a stage, and whose work it passed on is kept with its result.
 """
@@ -15,7 +15,7 @@ from xybern.adapters.toolkit.runs import BOOKMARK, SCOPE, Scope, agent_key, book
 
 
 class _FinishedRun(dict[str, Sequence[Scope]]):
-    """The subject of a run's stages: the holders of each step's work, by the key of its result."""
+    """This is the subject of a run's stages: the holders of each step's work, by the key of its result."""
 
 
 _last_runs: WeakKeyDictionary[Any, tuple[Scope, _FinishedRun]] = WeakKeyDictionary()  # by workflow
@@ -79,7 +79,7 @@ _restored = guarded(lambda checkpoint: checkpoint, InterceptionPoint(_restore, "
 
 
 class _Bookmarking:
-    """Stands between a run and the program's checkpoint storage."""
+    """This stands between a run and the program's checkpoint storage."""
 
     def __init__(self, storage: Any) -> None:
         self._storage = storage

@@ -1,4 +1,4 @@
-"""What an agent or a workflow is given, which may be text, a message, a part of one, or a list of those."""
+"""This reads what an agent or a workflow is given, which may be text, a message, a part of one, or a list of those."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Agno. A team is the agent that leads it, and each member's run is a hand-off from it."""
+"""In Agno, a team is the agent that leads it, and each member's run is a hand-off from it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
@@ -44,7 +44,10 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
 
 
 def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
-    """An agent on another server, or of another framework. Asking a remote one its name would be a request."""
+    """This reads an agent on another server, or of another framework.
+
+    Asking a remote one its name would be a request.
+    """
     name = vars(agent).get("agent_id") or vars(agent).get("team_id") or agent.name
     return workflows.as_agent(
         AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().active_call is None)

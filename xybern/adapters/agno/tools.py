@@ -186,7 +186,9 @@ def _arguments(entrypoint: Any, function: Any) -> validators.Arguments | None:
 
 
 def _validating_once(entrypoint: Any, first: Validation | None) -> Function:
-    """A function of the same kind. It keeps `first`, since a generator only starts once `execute` has returned."""
+    """This makes a function of the same kind. It keeps `first`, since a generator only starts once `execute` has
+    returned.
+    """
     body = entrypoint.__wrapped__
 
     def start(**given: Any) -> Any:
@@ -217,7 +219,7 @@ def _is_plumbing(function: Any) -> bool:
 
 
 def _name(function: Any) -> str:
-    """An MCP tool's own, without the prefix that the model sees."""
+    """This gives an MCP tool's own name, without the prefix that the model sees."""
     caller = getattr(function.entrypoint, "func", function.entrypoint)  # earlier versions make a partial of it
     if getattr(caller, "__module__", None) == "agno.utils.mcp":
         own = getattr(function.entrypoint, "keywords", {}).get("tool_name")

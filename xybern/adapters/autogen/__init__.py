@@ -1,4 +1,4 @@
-"""AutoGen: autogen-core, and AgentChat where it is installed."""
+"""This adapter covers autogen-core, and AgentChat where it is installed."""
 
 from collections.abc import Callable
 

@@ -13,7 +13,7 @@ from xybern.exceptions import PolicyBlocked
 
 
 class _AgentTurn:
-    """The state of an agent's run."""
+    """This is the state of an agent's run."""
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
@@ -64,7 +64,7 @@ def _read_call(*, tool_call: Any, workbench: Any, handoff_tools: Any, agent_name
 
 
 def _closing_the_stream(execute: Function) -> Function:
-    """For a call that could not even be read, and so cannot be answered."""
+    """This is for a call that could not even be read, and so cannot be answered."""
 
     @wraps(execute)
     async def execute_or_close(*, stream: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""AgentChat's teams. A member is handed work by the member who spoke before it, also in an earlier run."""
+"""In AgentChat's teams, a member is handed work by the member who spoke before it, also in an earlier run."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, wraps
@@ -13,7 +13,7 @@ _left_at: WeakKeyDictionary[Any, Scope | str | None] = WeakKeyDictionary()  # a 
 
 
 class Chat:
-    """The state of a team's run."""
+    """This is the state of a team's run."""
 
     def __init__(self, team: Any, outer: Scope) -> None:
         self.members: set[str] = {*_members(team), *(outer.state.members if isinstance(outer.state, Chat) else ())}
@@ -32,7 +32,9 @@ class Chat:
         return self._givers(agent, spoke) or ([agent] if self.recalled.get(agent_key(agent)) else [])
 
     def _givers(self, agent: str, spoke: Sequence[str]) -> list[str]:
-        """In a graph, the parents that have spoken. Otherwise the last speaker, unless that was a person."""
+        """In a graph, these are the parents that have spoken. Otherwise it is the last speaker, unless that was a
+        person.
+        """
         parents = [name for name in self._parents.get(agent, ()) if name in spoke]
         return [name for name in dict.fromkeys(parents or spoke[-1:]) if name in self.members]
 
@@ -68,7 +70,7 @@ def _members(team: Any) -> Iterator[str]:
 
 
 def _thread(team: Any) -> Sequence[Any]:
-    """What has been said in it. Its manager is built at first use."""
+    """This gives what has been said in it. Its manager is built at first use."""
     from autogen_core import AgentId
 
     manager = team._runtime._instantiated_agents.get(AgentId(team._group_chat_manager_topic_type, team._team_id))

@@ -1,4 +1,4 @@
-"""autogen-core's tools, workbenches and code executors."""
+"""This covers autogen-core's tools, workbenches and code executors."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
@@ -28,7 +28,7 @@ def _is_no_action(tool: Any) -> bool:
 
 
 def read_named(workbenches: Sequence[Any], name: str, given: Any) -> ToolCall:
-    """A call by name. Only a static workbench says what its tools are without being awaited."""
+    """This reads a call by name. Only a static workbench says what its tools are without being awaited."""
     for workbench in workbenches:
         own_name = getattr(workbench, "_override_name_to_original", {}).get(name, name)
         tools = getattr(workbench, "_tools", None) if type(workbench).__module__.startswith("autogen_core.") else None
@@ -41,7 +41,7 @@ def read_named(workbenches: Sequence[Any], name: str, given: Any) -> ToolCall:
 
 
 def answering(call: ToolCall, asked: Any) -> ToolCall:
-    """For a layer that answers the model's `FunctionCall` with a `FunctionExecutionResult`."""
+    """This is for a layer that answers the model's `FunctionCall` with a `FunctionExecutionResult`."""
 
     def tell(text: str) -> Any:
         from autogen_core.models import FunctionExecutionResult

@@ -1,4 +1,4 @@
-"""The Claude Agent SDK. Its tools run in the CLI's process, which asks our hooks first."""
+"""The Claude Agent SDK's tools run in the CLI's process, which asks our hooks first."""
 
 import copy
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -113,7 +113,7 @@ def _noting_caller(send: Function) -> Function:
 
 
 def _raise_at_result(query: Any, message: dict[str, Any] | None) -> None:
-    """Not sooner, or a client that is used again would read the rest of this run as its next answer."""
+    """This comes no sooner, or a client that is used again would read the rest of this run as its next answer."""
     hooks = _hooks.get(query)
     if hooks is not None and hooks.ended is not None and (message is None or message.get("type") == "result"):
         refusal, hooks.ended = hooks.ended, None

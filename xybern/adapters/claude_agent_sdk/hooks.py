@@ -104,14 +104,16 @@ class Hooks:
         return None
 
     def use_of(self, use_id: str | None, name: str, arguments: object) -> tuple[str | None, Event]:
-        """An open use of a tool, and who asked for it. Older versions give no id when they ask for permission."""
+        """This finds an open use of a tool, and who asked for it. Older versions give no id when they ask for
+        permission.
+        """
         for known, event in reversed(self._events.items()):
             if known == use_id or (use_id is None and (event["tool_name"], event["tool_input"]) == (name, arguments)):
                 return known, event
         return use_id, {"tool_name": name}
 
     def scope_for_server(self, name: object, arguments: object) -> Scope:
-        """For a tool that the CLI, once we have allowed it, asks this process to run."""
+        """This is for a tool that the CLI, once we have allowed it, asks this process to run."""
         for use_id, event in self._events.items():
             scope = self._open[use_id].scope
             unserved = scope.active_call is not None and scope.active_call.sites == [_POINT]
@@ -167,7 +169,7 @@ def _read_use(event: Event, scope: Scope) -> Call:
 
 
 def _spawn(kind: str | None, instruction: str | None, parent: Scope) -> AgentRun:
-    """In a team of its own, so that starting one of an ancestor's kind is no return of control."""
+    """It has a team of its own, so that starting one of an ancestor's kind is no return of control."""
     agent, team = parent.agent or active.gate().settings.agent, Team(parent.team, len(parent.hops))
     scope = replace(parent, agent=agent, team=team, chain=parent.chain or Chain())
     return AgentRun(kind or "general-purpose", request=lambda: instruction, scope=scope)

@@ -1,4 +1,4 @@
-"""CrewAI. Its loops retry or swallow whatever a tool raises, so an agent's model is always told of a refusal."""
+"""CrewAI's loops retry or swallow whatever a tool raises, so an agent's model is always told of a refusal."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""CrewAI's agents. Work is handed off by delegating, by a task's context, and from one step of a flow to the next."""
+"""CrewAI's agents hand work off by delegating, by a task's context, and from one step of a flow to the next."""
 
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -37,7 +37,7 @@ def _read_flow_method(flow: Any, /, method_name: str, *_: Any, **__: Any) -> Age
 
 
 def _senders() -> dict[str, tuple[int, str] | None]:
-    """The method behind each trigger so far in this flow."""
+    """This gives the method behind each trigger so far in this flow."""
     subject = getattr(current(), "subject", None)
     return subject if isinstance(subject, dict) else {}
 
@@ -63,7 +63,9 @@ def _condition(flow: Any, method_name: str) -> Any:
 
 
 def _joined(condition: Any, in_join: bool = False) -> Iterator[str]:
-    """The triggers under an `and_`. Releases write one as `{"and": …}`, `{"type": "AND", …}` or `("AND", …)`."""
+    """This gives the triggers under an `and_`. Releases write one as `{"and": …}`, `{"type": "AND", …}` or `("AND",
+    …)`.
+    """
     if isinstance(condition, str) and in_join:
         yield condition
     if isinstance(condition, tuple):

@@ -1,4 +1,4 @@
-"""CrewAI's tools. They are judged as they start, after the application's hooks have had their say."""
+"""CrewAI's tools are judged as they start, after the application's hooks have had their say."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ AGENT_LOOP = object()  # the state of an agent's run, in which it is the model t
 
 
 class _Refusal(str):
-    """For releases that have no `ToolFailure`."""
+    """This is for releases that have no `ToolFailure`."""
 
 
 def name_of(tool: Any) -> str:
@@ -54,7 +54,9 @@ _of_function = lru_cache(maxsize=1024)(parameters.of_function)
 
 @lru_cache(maxsize=1024)
 def _identifier(name: str) -> str:
-    """Not CrewAI's own spelling, which makes `git_hub_search` of `GitHub Search`, and so would miss a rule on it."""
+    """This is not CrewAI's own spelling, which makes `git_hub_search` of `GitHub Search`, and so would miss a rule on
+    it.
+    """
     return action_key(name) if " " in name else name
 
 

@@ -1,4 +1,4 @@
-"""Google's Agent Development Kit. Workflows, and the agents that only order others, are stages and not agents."""
+"""In Google's Agent Development Kit, workflows, and the agents that only order others, are stages and not agents."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -48,7 +48,7 @@ def _read_node(node: Any, /, *, ctx: Any, node_input: Any) -> AgentRun:
 
 
 def _senders(name: str) -> list[str] | None:
-    """In a graph, the nodes that have taken an edge to this one. None if no edge leads to it."""
+    """This gives the nodes of a graph that have taken an edge to this one, or None if no edge leads to it."""
     outer = workflows.current()
     graph = outer.subject.graph if outer and outer.subject else None
     edges = [edge for edge in graph.edges if edge.to_node.name == name] if graph else []

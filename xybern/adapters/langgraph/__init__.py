@@ -1,4 +1,4 @@
-"""LangGraph: a named graph is an agent, and one starting inside or after another is a hand-off.
+"""In LangGraph, a named graph is an agent, and one starting inside or after another is a hand-off.
 
 Its tools are LangChain's.
 """
@@ -80,7 +80,7 @@ def _tool_nodes(graph: Any) -> Iterator[Mapping[str, Any]]:
 
 
 def _is_agent(graph: Any) -> bool:
-    """Of an unnamed graph: whether it acts, rather than only prepares or routes."""
+    """This says whether an unnamed graph acts, rather than only prepares or routes."""
     return any(True for _ in _tool_nodes(graph)) or bool({"model", "agent"} & getattr(graph, "nodes", {}).keys())
 
 
@@ -107,7 +107,7 @@ def _speakers(state: Any, since_asked: bool = False) -> list[str]:
 
 
 def _transfers(state: Any, tracker: RunTracker) -> list[str]:
-    """For a swarm whose agents do not sign their messages, as in LangChain 1.0."""
+    """This is for a swarm whose agents do not sign their messages, as in LangChain 1.0."""
     messages = _messages(state) or ()
     results = [
         m.text for m in messages if getattr(m, "type", None) == "tool" and str(m.name).startswith("transfer_to_")
@@ -117,7 +117,9 @@ def _transfers(state: Any, tracker: RunTracker) -> list[str]:
 
 
 def _sources_before_pause(agent: str | None, state: Any, earlier: Iterator[Any], outer: Scope) -> list[Scope]:
-    """In a new process: whoever spoke last; else, unless the ledger has the hand-off, all who could have made it."""
+    """In a new process, this is whoever spoke last, or else all who could have made a hand-off that the
+    ledger lacks.
+    """
     names, handed = _speakers(state)[-1:], outer.team.hops if outer.team else {}
     if not names and agent is not None and agent_key(agent) not in handed:
         names = list(filter(None, map(_name, earlier)))

@@ -16,7 +16,9 @@ _ticks = count()
 
 
 class NodeRun:
-    """One run inside a node: an agent's, or that of a subgraph which stands for whichever agents ran last in it."""
+    """This is one run inside a node: an agent's, or that of a subgraph which stands for whichever agents ran last in
+    it.
+    """
 
     def __init__(self, step: int, node: str, task: str) -> None:
         self.step, self.node, self.task = step, node, task
@@ -62,12 +64,15 @@ class RunTracker:
             self.resumed_blind = False
 
     def left_by(self, graph: Any, new: NodeRun) -> RunTracker | None:
-        """The tracker of this run's failed attempt. It may go on from a checkpoint, past some of its agents."""
+        """This gives the tracker of this run's failed attempt.
+
+        It may go on from a checkpoint, past some of its agents.
+        """
         trackers = [turn.tracker for turn in list(self._turns) if turn.failed and turn.task == new.task]
         return next((tracker for tracker in trackers if tracker is not None and tracker._graph == id(graph)), None)
 
     def sources(self, new: NodeRun) -> list[Scope]:
-        """Who passes control to this run. None of them, if it is the enclosing agent's own code that does."""
+        """This gives who passes control to this run, which is nobody if the enclosing agent's own code does."""
         turns = self._taken()
         # What runs side by side, in one node or in two branches, does not instruct the other.
         same_node = [t for t in turns if t.task == new.task and (t.ended is not None or t.strand == new.strand)]
@@ -94,7 +99,7 @@ class RunTracker:
                 places += [] if subgraphs else [start]
 
     def first_in_swarm(self) -> list[str]:
-        """The default agent, which only the swarm's router knows."""
+        """This gives the default agent, which only the swarm's router knows."""
         router = getattr(self._builder, "branches", {}).get("__start__", {}).get("route_to_active_agent")
         enclosed = inspect.getclosurevars(router.path.func).nonlocals if router else {}
         return [enclosed["default_active_agent"]] if "default_active_agent" in enclosed else []
@@ -106,7 +111,9 @@ class RunTracker:
         return [turn for turn in list(self._turns) if turn.scopes()]
 
     def _linked(self, new: NodeRun, turns: list[NodeRun]) -> list[NodeRun]:
-        """Those that fixed edges lead from, past nodes with no agent. An edge takes one step, and a join any number."""
+        """This gives those that fixed edges lead from, past nodes with no agent. An edge takes one step, and a join any
+        number.
+        """
         linked, seen, places = [], {new.node}, [(new.node, new.step, False)]
         for node, step, joined in places if turns else ():
             for start in sorted(start for start, end in self._edges if end == node):
@@ -129,7 +136,7 @@ def _of_last_step(turns: list[NodeRun]) -> list[NodeRun]:
 
 
 def _final_scopes(turns: Iterable[NodeRun]) -> list[Scope]:
-    """Of each task, the runs that no other began after."""
+    """This gives the runs of each task that no other began after."""
     ordered = sorted(turns, key=lambda turn: turn.began)
     last_began = {turn.task: turn.began for turn in ordered}
     final = (turn for turn in ordered if turn.ended is None or turn.ended > last_began[turn.task])

@@ -1,4 +1,4 @@
-"""LlamaIndex: tools, agents and agent workflows."""
+"""This adapter covers LlamaIndex's tools, agents and agent workflows."""
 
 from collections.abc import Callable
 

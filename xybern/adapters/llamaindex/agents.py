@@ -1,4 +1,4 @@
-"""Agents and `AgentWorkflow`.
+"""This covers agents and `AgentWorkflow`.
 
 `run` is a plain function, where a held hand-off would block the loop, so it only begins the chain. An agent takes
 control when its tools are first fetched, which is before its model reads anything, however control came to it.
@@ -86,7 +86,7 @@ def _read_call(workflow: Any, /, ctx: Any, tool: Any, tool_input: Any) -> ToolCa
 
 
 def _accepts(workflow: Any, source: str | None, target: Any) -> bool:
-    """Whether the workflow itself would let this hand-off happen."""
+    """This says whether the workflow itself would let this hand-off happen."""
     allowed = workflow.agents[source].can_handoff_to if source in workflow.agents else None
     return isinstance(target, str) and target in workflow.agents and (allowed is None or target in allowed)
 

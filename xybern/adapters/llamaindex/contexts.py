@@ -12,7 +12,7 @@ _LAST_RUN, _LOADED = "_xybern_last_run", "_xybern_loaded"
 
 
 class Past:
-    """What the context among a run's parameters has been through, if there is one."""
+    """This says what the context among a run's parameters has been through, if there is one."""
 
     def __init__(self, given: Iterable[Any]) -> None:
         self._context: Any = next((part for part in given if hasattr(type(part), "collect_events")), None)
@@ -24,7 +24,9 @@ class Past:
             self.holders = last_run.state.holders()
 
     def resume(self, run: AgentRun) -> bool:
-        """Whether it was saved half way through a run. That goes on in its own chain; a new message begins another."""
+        """This says whether it was saved half way through a run. That goes on in its own chain; a new message begins
+        another.
+        """
         if self._mark is not None and self._context.is_running:
             run.saved = Scope.restored(self._mark)
         return run.saved is not None

@@ -1,4 +1,4 @@
-"""The program's own `Workflow`. A step is handed work by the agents behind the events that it takes."""
+"""In the program's own `Workflow`, a step is handed work by the agents behind the events that it takes."""
 
 import asyncio
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""LlamaIndex's tools. Nothing validates their arguments, so they receive what was sent."""
+"""Nothing validates the arguments of LlamaIndex's tools, so they receive what was sent."""
 
 from collections.abc import Mapping
 from functools import lru_cache, partial
@@ -21,7 +21,7 @@ def describe(tool: Any) -> Tool:
 
 
 def read_asked(tool: Any, arguments: Any) -> ToolCall:
-    """For a layer that answers the model, and makes text of the tool's exceptions."""
+    """This is for a layer that answers the model, and makes text of the tool's exceptions."""
 
     def tell(text: str) -> Any:
         from llama_index.core.tools import ToolOutput
@@ -69,7 +69,7 @@ def _without_field(parameter: Parameter, defaults: Mapping[str, Any]) -> Paramet
 
 @lru_cache(maxsize=1024)
 def _of_schema(schema: Any) -> ToolParameters:
-    """Only the names: such a tool is given nothing that was not sent."""
+    """This gives only the names: such a tool is given nothing that was not sent."""
     return ToolParameters(tuple(Parameter(name, (name,)) for name in getattr(schema, "model_fields", ["input"])))
 
 

@@ -1,4 +1,4 @@
-"""The MCP SDK, 1.x and 2.x: its clients, its servers, and the tools of its high-level server."""
+"""This adapter covers the MCP SDK, 1.x and 2.x: its clients, its servers, and the tools of its high-level server."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""What a call is, at the three places that see it: a client, a server, and the tool object behind the server."""
+"""This reads a call at the three places that see it: a client, a server, and the tool object behind the server."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -90,7 +90,7 @@ def _context(tool: Any) -> Resource:
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:
-    """For the `run` of the SDK's own tool."""
+    """This is for the `run` of the SDK's own tool."""
     metadata = tool.fn_metadata
     if not _declared(metadata.arg_model).converts(arguments):
         return None
@@ -104,7 +104,9 @@ def _as_passed(made: Any) -> dict[str, Any]:
 
 
 def _validation_behind(owner: Any, tool: Any, given: Any) -> Validation | None:
-    """For a layer in front of the tool, which is known to reach its validators only if its `run` is the library's."""
+    """This is for a layer in front of the tool, which is known to reach its validators only if its `run` is the
+    library's.
+    """
     module = type(tool).run.__module__ if tool is not None else ""
     if module.startswith("mcp."):
         found = validation(tool, given or {})
@@ -138,7 +140,10 @@ def _raise(error: type[Exception], text: str) -> None:
 
 
 def _tool_of(owner: Any, name: str) -> Any:
-    """Only where that takes none of the program's code. Otherwise the tool object has its say further in."""
+    """This is done only where that takes none of the program's code.
+
+    Otherwise the tool object has its say further in.
+    """
     if (manager := getattr(owner, "_tool_manager", None)) is not None:
         return None if getattr(manager, "transformations", None) else getattr(manager, "_tools", {}).get(name)
     if (provider := getattr(owner, "_local_provider", None)) is not None and not getattr(owner, "_transforms", None):

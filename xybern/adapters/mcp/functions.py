@@ -10,7 +10,7 @@ from xybern.adapters.toolkit.calls import Validation, kinds_of, once_for_each, p
 
 
 def validation(tool: Any, /, arguments: Any, *_: Any, **__: Any) -> Validation | None:
-    """For `FunctionTool.run`."""
+    """This is for `FunctionTool.run`."""
     base = next((kind for kind in type(tool).__mro__ if kind.__module__.startswith("fastmcp.")), object)
     if "FunctionTool" not in kinds_of(tool):  # a transformed tool has a function too, which is called as it is
         return None
@@ -47,7 +47,7 @@ def _checker(tool: Any) -> tuple[validators.Arguments, bool]:
 
 
 class _Validated:
-    """Stands in for the function's `TypeAdapter`."""
+    """This stands in for the function's `TypeAdapter`."""
 
     def __init__(self, adapter: Any, function: Function, validation: Validation) -> None:
         self._adapter, self._function, self._validation = adapter, function, validation

@@ -71,5 +71,5 @@ def _fields(thing: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def _is_model(kind: type) -> bool:
-    """One of the protocol's, and not a tool's own."""
+    """This is one of the protocol's, and not a tool's own."""
     return any(base.__module__.startswith(_PACKAGES) for base in kind.__mro__)

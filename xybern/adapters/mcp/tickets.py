@@ -1,4 +1,4 @@
-"""Getting from a client to a server in the same process, over transports that context variables do not cross.
+"""This gets a scope from a client to a server in the same process, over transports that context variables do not cross.
 
 While this process serves MCP, each call that it sends carries a random ticket in `_meta`, which is good once and only
 while the call lasts. A server here takes it out before the program sees the request. Matching on name and arguments
@@ -27,7 +27,7 @@ def serving() -> bool:
 
 
 def note_serving(start: Function) -> Function:
-    """For a function that starts a server, of whatever kind."""
+    """This is for a function that starts a server, of whatever kind."""
 
     @wraps(start)
     def noting(*args: Any, **kwargs: Any) -> Any:
@@ -56,7 +56,7 @@ def attached(params: Mapping[str, Any], ticket: str) -> dict[str, Any]:
 
 
 def scope_of(ticket: object, name: object, web_request: Any) -> Scope:
-    """Where a request stands: with its sender if that is here, else over HTTP in a session of the client's own."""
+    """A request is in its sender's scope if that is here, or else over HTTP in a session of the client's own."""
     _begin_serving()
     if isinstance(ticket, str) and isinstance(name, str) and (sender := _in_flight.pop((ticket, name), None)):
         return sender

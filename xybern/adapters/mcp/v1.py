@@ -1,4 +1,4 @@
-"""Where 1.x sends and serves a call."""
+"""These hooks are where 1.x sends and serves a call."""
 
 import inspect
 from functools import partial, wraps
@@ -110,7 +110,9 @@ def _registering(call_tool: Function) -> Function:
 
 
 def _guard_handler(server: Any) -> None:
-    """The handler, and not the dispatch round it: that has no result to mask, and an error there kills the server."""
+    """This guards the handler, and not the dispatch round it: that has no result to mask, and an error there kills the
+    server.
+    """
     from mcp.types import CallToolRequest
 
     handler = server.request_handlers.get(CallToolRequest)

@@ -1,4 +1,4 @@
-"""Where 2.x sends and serves a call."""
+"""These hooks are where 2.x sends and serves a call."""
 
 import inspect
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK: runs, streamed runs and realtime sessions."""
+"""This adapter covers the OpenAI Agents SDK's runs, streamed runs and realtime sessions."""
 
 from collections.abc import Callable
 

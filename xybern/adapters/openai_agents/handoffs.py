@@ -1,4 +1,4 @@
-"""Native hand-offs, in runs and in realtime sessions. One is judged before its `on_handoff` callback runs."""
+"""A native hand-off, in a run or a realtime session, is judged before its `on_handoff` callback runs."""
 
 from copy import copy
 from dataclasses import replace
@@ -17,7 +17,7 @@ _sessions: WeakKeyDictionary[Any, Scope] = WeakKeyDictionary()
 
 
 class _Told(Exception):
-    """Leaves the SDK's hand-off half way, with the text for the model."""
+    """This leaves the SDK's hand-off half way, with the text for the model."""
 
 
 def _read_transfer(source: Any, handoff: Any, target: str, text: str | None) -> ToolCall:

@@ -23,7 +23,7 @@ _ORIGINAL = "_xybern_original"
 
 
 class _LocalUse:
-    """One call of a tool by an agent."""
+    """This is one call of a tool by an agent."""
 
     def __init__(self, agent: Any, tool: Any) -> None:
         self.agent = agent

@@ -1,4 +1,4 @@
-"""Runs. One that pauses for the SDK's own approval goes on in the same chain, under the same grants."""
+"""A run that pauses for the SDK's own approval goes on in the same chain, under the same grants."""
 
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -37,7 +37,7 @@ def _read_run(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -
 
 
 def _read_stream(*, starting_input: Any, streamed_result: Any, starting_agent: Any, **options: Any) -> AgentRun:
-    """Not `run_streamed`, which is a plain function, where a held hand-off would block the loop."""
+    """This does not guard `run_streamed`, which is a plain function, where a held hand-off would block the loop."""
     state = options["run_state"] if options.get("is_resumed_state") else None
     return _read(starting_agent, starting_input, state, options, streamed_result)
 
@@ -96,7 +96,9 @@ def _session_id(session: Any) -> str | None:
 
 
 def _paused_at(state: Any) -> tuple[Scope, Scope] | tuple[None, None]:
-    """Not by the id of the call that it waits on: some providers give every run's first call the same one."""
+    """It is not known by the id of the call that it waits on: some providers give every run's first call
+    the same one.
+    """
     answers = state._model_responses
     return _ended.get(id(answers[-1]), (None, None)) if answers else (None, None)
 

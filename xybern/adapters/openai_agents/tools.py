@@ -1,4 +1,4 @@
-"""Function tools: decorated, built by hand, from an MCP server, or an agent's `as_tool()`."""
+"""A function tool is decorated, built by hand, from an MCP server, or an agent's `as_tool()`."""
 
 import inspect
 from functools import partial, wraps
@@ -58,7 +58,7 @@ def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -
 
 
 def _read_direct(invoker: Any, /, ctx: Any, input: str) -> ToolCall:
-    """`tool.on_invoke_tool(...)`. A tool that passes its own context on to another is still the caller."""
+    """This reads `tool.on_invoke_tool(...)`. A tool that passes its own context on to another is still the caller."""
     return _read(invoker._function_tool, invoker, ctx if SCOPE.get().active_call is None else None, input)
 
 

@@ -1,4 +1,4 @@
-"""Semantic Kernel: functions, agents and orchestrations."""
+"""This adapter covers Semantic Kernel's functions, agents and orchestrations."""
 
 from collections.abc import Callable
 

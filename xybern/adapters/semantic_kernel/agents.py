@@ -1,4 +1,4 @@
-"""Agents. Where the members of a chat or an orchestration take turns, each is handed work by the one before."""
+"""Where the members of a chat or an orchestration take turns, each is handed work by the one before."""
 
 from collections.abc import Iterator
 from functools import partial, wraps

@@ -1,4 +1,4 @@
-"""Native functions, judged after the kernel's filters. A prompt function only asks a model, and is no action."""
+"""Native functions are judged after the kernel's filters. A prompt function only asks a model, and is no action."""
 
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -18,7 +18,10 @@ _PLUMBING = ("_as_kernel_function", "_complete_task")
 
 
 class _Asked:
-    """A call that a model asked for. The kernel makes text of any exception, so a refusal is carried out here."""
+    """This is a call that a model asked for.
+
+    The kernel makes text of any exception, so a refusal is carried out here.
+    """
 
     def __init__(self, function: Any, history: Any) -> None:
         self.function = function

@@ -1,4 +1,4 @@
-"""Strands Agents. In a graph, an agent is handed work by those whose output is put into its input."""
+"""In a Strands graph, an agent is handed work by those whose output is put into its input."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing

@@ -76,7 +76,7 @@ def name_of(agent: Any) -> str | None:
 
 
 def is_direct(agent: Any, invocation_state: Mapping[str, Any]) -> bool:
-    """Whether the program wrote `agent.tool.name()`. A bidirectional agent has no cycles to tell by."""
+    """This says whether the program wrote `agent.tool.name()`. A bidirectional agent has no cycles to tell by."""
     return "event_loop_cycle_id" not in invocation_state and hasattr(agent, "stream_async")
 
 
@@ -128,7 +128,10 @@ def _ending(end: Any) -> Ending | None:
 
 
 def _reshape(event: Any, change: Filter) -> Any:
-    """Only the content of a result, and never its id. The framework's other events are not for the model."""
+    """This changes only the content of a result, and never its id.
+
+    The framework's other events are not for the model.
+    """
     wrapped = type(event).__name__ == "ToolResultEvent"
     result = event.tool_result if wrapped else event
     if type(result) is not dict or "content" not in result:

@@ -31,7 +31,7 @@ def _visitor(scope: dict[str, Any]) -> str:
 
 
 def _called_directly(app: object, scope: dict[str, Any]) -> bool:
-    """True for an application that is mounted in another, and for one that a client in this process calls."""
+    """This is true for an application that is mounted in another, and for one that a client in this process calls."""
     if "router" in scope or scope.get("app", app) is not app:
         return True
     session = SCOPE.get().session

@@ -1,4 +1,4 @@
-"""The scope of one web request."""
+"""Each web request has a scope of its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,9 @@ def scope_for(request: WebRequest) -> Scope:
 
 
 def scope_in_app(request: WebRequest, called_directly: bool) -> Scope:
-    """For an application, which a server may call, or else middleware, another application, a test or a tool."""
+    """This is for an application, which a server may call, or else middleware, another application, a
+    test or a tool.
+    """
     outer = SCOPE.get()
     if outer.active_call is not None and outer.active_call.sites:  # the tool's grants go with it
         return replace(outer, session=outer.session or scope_for(request).session)

@@ -1,4 +1,4 @@
-"""Servers that handle each request of a connection in one call: `http.server`, `wsgiref` and aiohttp."""
+"""These servers handle each request of a connection in one call: `http.server`, `wsgiref` and aiohttp."""
 
 from functools import wraps
 from typing import Any

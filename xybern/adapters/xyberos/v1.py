@@ -10,7 +10,7 @@ from xybern.adapters.toolkit.runs import SCOPE, Scope
 
 
 class _TeamRun:
-    """One run of a team. Whoever ran last has left the context, and any messages, for the next."""
+    """This is one run of a team. Whoever ran last has left the context, and any messages, for the next."""
 
     def __init__(self) -> None:
         self.last: list[Scope] = []
