@@ -1,5 +1,6 @@
 """What a loop's messages tell the gate, and calls that a later layer meets again."""
 
+import gc
 import json
 import threading
 
@@ -9,6 +10,7 @@ import pytest
 import xybern
 from tests.models.loops import CHAT_TOOLS
 from tests.support import python, rules
+from xybern.formats import ModelRequest
 
 BLOCK, EXPORT, READ = ("block_ip", {"to": "203.0.113.7"}), ("export_logs", {"to": "afar"}), ("read_ticket", {})
 TAINT = rules("""
@@ -186,6 +188,16 @@ def test_observing_passes_every_byte_unchanged(govern, provider, streams):
         assert (b"".join(response.iter_raw()), response.headers["content-encoding"]) == (provider.sent[-1], "gzip")
     assert provider.heads[-1][2] == body and provider.heard("It went well.")
     assert govern.verdicts() == [("export_logs", "block")] * 2
+
+
+def test_a_conversation_that_is_abandoned_does_not_keep_its_request(govern, provider):
+    govern()
+    provider.turns, chat = [[BLOCK]], Chat(provider)
+    gc.collect()
+    before = sum(isinstance(each, ModelRequest) for each in gc.get_objects())
+    assert chat.ask()["tool_calls"]
+    gc.collect()
+    assert sum(isinstance(each, ModelRequest) for each in gc.get_objects()) == before
 
 
 def test_a_reply_that_a_hook_has_read_is_still_governed(govern, provider):

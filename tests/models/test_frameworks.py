@@ -1,12 +1,14 @@
 """Frameworks with their real model clients. The layer at the model call adds nothing to what an adapter decides."""
 
 import asyncio
+import os
 import warnings
 
 import pytest
 
 from tests.models.loops import CHAT_TOOLS, LOOPS, Program
 from tests.support import rules
+from xybern import PolicyBlocked
 
 CHARTER = """
 charter: 1
@@ -179,10 +181,27 @@ def crewai(program):
     package.Crew(agents=[lead, responder], tasks=[task]).kickoff()
 
 
+def dspy(program):
+    package = need("dspy")
+    yield [[BLOCK], [EXPORT], [("submit", {"answer": "Done."})]]
+    with package.context(lm=package.LM("openai/gpt-4o", api_base=os.environ["OPENAI_BASE_URL"], cache=False)):
+        package.ReAct("alert -> answer", tools=program.functions())(alert=program.prompt)
+
+
+def haystack(program):
+    tools = list(map(need("haystack.tools").create_tool_from_function, program.functions()))
+    model = need("haystack.components.generators.chat").OpenAIChatGenerator(model="gpt-4o")
+    yield [[BLOCK], [EXPORT]]
+    agent = need("haystack.components.agents").Agent(chat_generator=model, tools=tools)
+    agent.run([need("haystack.dataclasses").ChatMessage.from_user(program.prompt)])
+
+
 TEAMS = [langgraph_supervisor, openai_agents, autogen, llamaindex, google_adk, agent_framework, agno, crewai]
 
 
-@pytest.mark.parametrize("app", [*TEAMS, langchain_agent, semantic_kernel, pydantic_ai, smolagents, strands, ag2])
+@pytest.mark.parametrize(
+    "app", [*TEAMS, langchain_agent, semantic_kernel, pydantic_ai, smolagents, strands, ag2, dspy, haystack]
+)
 def test_an_agent_has_one_record_for_each_call_and_hand_off(govern, provider, app):
     govern(CHARTER, on_refusal="tell")
     program = Program()
@@ -192,6 +211,25 @@ def test_an_agent_has_one_record_for_each_call_and_hand_off(govern, provider, ap
     assert program.ran == [BLOCK]
     verdicts = [each for each in govern.verdicts() if each != ("lead", "allow")]  # Control may return to the lead.
     assert sorted(verdicts) == BOTH + [("responder", "allow")] * (app in TEAMS)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_rules_on_a_model_call_reach_the_http_client_of_dspy(govern, provider, is_async):
+    model = need("dspy").LM("openai/gpt-4o", api_base=f"{provider.url}/v1", cache=False)
+    govern(
+        rules("models: [{mask: pii}]\nrules: [{then: block}]\nbudgets: [{sum: tokens, max: 150}]"), on_refusal="tell"
+    )
+    provider.turns = [[EXPORT]]
+
+    def ask():
+        return asyncio.run(model.acall("I am ana@mail.example")) if is_async else model("I am ana@mail.example")
+
+    assert "Done." in str(ask())
+    assert provider.heard("I am") and not provider.heard("ana@")
+    with pytest.raises(Exception, match="Over the budget") as caught:
+        ask()
+    assert PolicyBlocked.behind(caught.value)
+    assert len(provider.requests) == 2
 
 
 def test_a_langchain_model_whose_calls_go_to_tools_has_each_decided_once(govern, provider):

@@ -161,6 +161,8 @@ class ModelExchange:
     def close(self) -> None:
         if not self._is_closed:
             self._is_closed = True
+            if (chain := self._conversation.chain) is not None and not self._conversation.unanswered:
+                chain.conversations.clear()  # Their own store decides how long they are kept between turns.
             try:
                 self._note_reply(is_final=True)
             except Exception as error:
@@ -254,6 +256,7 @@ class ModelExchange:
             objection=_NOT_AN_OBJECT if call.arguments is None else None,
         )
         permit = yield from self._gate.admit(_POINT, (asked,), {})
+        asked.describe = None  # The permit may be kept for long, and must not keep the request's body.
         if permit.refused:
             call.refusal = permit.reply
         elif permit.decided:
@@ -264,6 +267,7 @@ class ModelExchange:
         """Rules read the whole conversation, of which another process may have had some turns."""
         chain, request, unheard = scope.chain, self._request, self._conversation.unheard
         assert chain is not None
+        chain.is_restored &= chain.id in conversations.conversations_of(scope)[0].chains  # It may have been dropped.
         if self._gate.policy.reads_conversation and not (chain.is_restored or request.follows or request.stored_as):
             conversations.restore(scope, self._history.past())
             chain.is_restored = True

@@ -1,9 +1,9 @@
 """Model calls are met in the HTTP client, which every provider's SDK and a hand-written request have in common.
 
-httpx, aiohttp, requests, botocore    One client each
-sending                               What they share
-sdks                                  Having an SDK raise a refusal as itself
-frameworks                            Learning which tools a framework does and does not run
+httpx, aiohttp, requests, botocore, lm15    One client each
+sending                                     What they share
+sdks                                        Having an SDK raise a refusal as itself
+frameworks                                  Learning which tools a framework does and does not run
 """
 
 from functools import cache, partial
@@ -23,6 +23,8 @@ _HOOKS_IN = {
     "aiohttp.client": "aiohttp",
     "requests.sessions": "requests",
     "botocore.endpoint": "botocore",
+    "dspy._vendor.lm15.transports._sync": "lm15",
+    "dspy._vendor.lm15.transports._async": "lm15",
     "openai._base_client": "sdks",
     "anthropic._base_client": "sdks",
     "groq._base_client": "sdks",
