@@ -68,6 +68,14 @@ def test_a_charter_that_was_written_by_hand_gains_the_draft(text):
     assert [verdict(text, "pay", payee=payee, amount=5) for payee in ("Acme", "Bolt")] == ["allow", "block"]
 
 
+def test_an_included_file_stays_a_file_of_its_own():
+    Path("base.yaml").write_text("charter: 1\nrules: [{action: pay, then: block}]\n")
+    Path("mine.yaml").write_text("charter: 1\ndefault: escalate\ninclude: [base.yaml]\n")
+    Path("mine.yaml").write_text(text := update(Charter.load("mine.yaml").text))
+    assert "then: block" not in text
+    assert verdict(Charter.load("mine.yaml").text, "pay", payee="Acme", amount=5) == "block"
+
+
 def test_the_command_rewrites_the_file_unless_there_is_nothing_to_learn():
     mine = "charter: 1\ndefault: escalate\nrules:\n  - {action: wipe, then: block}\n"
     path = Path(script(mine, "mine.yaml"))

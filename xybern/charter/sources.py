@@ -43,6 +43,11 @@ def included_files(text: str, origin: str) -> list[str]:
     return [_beside(origin, name) for name in _PARTS.findall(text)]
 
 
+def own_part(text: str) -> str:
+    """Give the text of the Charter's own file, without those that it includes."""
+    return next(_split(text))[1]
+
+
 def read(path: str) -> str:
     """Give the file's text, followed by that of each file that it includes and does not yet hold."""
     text = _read_file(path, f"{path}: cannot be read", "check the path, or write one with `xybern charter init`")

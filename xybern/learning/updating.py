@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import yaml
 
-from xybern.charter import Charter, document
+from xybern.charter import Charter, document, sources
 from xybern.charter.document import Node
 from xybern.exceptions import CharterError
 from xybern.learning.writing import WIDTH, flow
@@ -82,8 +82,9 @@ def with_fingerprints(draft: str) -> str:
 
 
 def updated(text: str, draft: str, origin: str) -> str:
-    """Give the Charter with its drafted parts replaced by those of the draft."""
-    old, new = _CharterText(text), _CharterText(draft)
+    """Give the Charter's own file, with its drafted parts replaced by those of the draft."""
+    own = sources.own_part(text)
+    old, new = _CharterText(own), _CharterText(draft)
     if not old.is_editable():
         old = _CharterText(_in_blocks(old))
     stale = [entry for entry in old.entries if entry.fingerprint in old.recorded]
@@ -100,9 +101,9 @@ def updated(text: str, draft: str, origin: str) -> str:
             lines[at] = []
     for entry in kept:
         if stale and _aliases(old.text_of(entry)):  # What it refers to may be about to go.
-            indent = " " * _indent(old.lines[entry.lines.start])
+            margin = " " * _indent(old.lines[entry.lines.start])
             comments = [[line] * (not _has_content(line)) for line in old.lines[entry.lines.start : entry.lines.stop]]
-            lines[entry.lines.start : entry.lines.stop] = [[f"{indent}- {_inline(entry.node)}"], *comments[1:]]
+            lines[entry.lines.start : entry.lines.stop] = [[f"{margin}- {_inline(entry.node)}"], *comments[1:]]
     lines.append([])
     for section in filter(new.fields.__contains__, _KEYS):
         indent = next((_indent(old.lines[entry.lines.start]) for entry in old.entries if entry.section == section), 2)
@@ -113,13 +114,14 @@ def updated(text: str, draft: str, origin: str) -> str:
             lines[-1] += ["", f"{section}:", *added]
     heading = new.lines[: new.fields["charter"].line - 1]
     merged = _sealed([*heading, *(line for group in lines for line in group)], _fingerprints(new) | overruled)
-    _require_kept(old, kept, Charter.parse(merged, f"{origin}, as updated,").text, origin)
+    Charter.parse(merged + text.removeprefix(own), f"{origin}, as updated,")
+    _require_kept(old, kept, merged, origin)
     return merged
 
 
 def _additions(new: _CharterText, section: str, taken: set[str], indent: int) -> Iterator[str]:
     """Give the lines of the draft's entries and their comments, but for those that a person has taken over."""
-    start, anchors = new.fields[section].line, set()
+    start, anchors = new.fields[section].line, set[str]()
     for entry in new.entries:
         if entry.section != section:
             continue

@@ -50,10 +50,13 @@ def origins_of(text: str, conversation: ConversationView) -> set[str]:
     if found.in_prompt or _is_in_a_named_place(text, conversation.prompts()):
         return {"prompt"}
     kinds = {"text" if source.steered else source.kind for source in found.sources if not source.echoed}
-    if "text" in kinds and emails(text):  # Anyone can put an address in a field, by sending a message from it.
+    is_address = bool(emails(text))  # Anyone can put one in a field, by sending a message from it.
+    if is_address and "text" in kinds:
         kinds.discard("field")
     best = "field" if "field" in kinds else "text" if kinds else "nowhere"
     possible = set(ORIGINS[1 : ORIGINS.index(best) + 1]) if found.unknown else {best}
+    if is_address and found.unknown:
+        possible.add("text")
     return possible | {"prompt"} if found.in_prompt is None else possible
 
 

@@ -20,7 +20,7 @@ def paths(tool: str, arguments: dict[str, Any]) -> list[Any]:
 def targets(tool: str, arguments: dict[str, Any]) -> list[Any]:
     """Give whom or what it sends to, or lets in. What a program or a payment amounts to is unknown."""
     effect = effect_of(Tool(tool))
-    found = []
+    found: list[Any] = []
     for role, name, value in _with_roles(tool, arguments):
         if role in (Role.COMMAND, Role.SQL) or (role is Role.AMOUNT and effect is Effect.IRREVERSIBLE):
             found.append(UNKNOWN)
