@@ -50,10 +50,18 @@ def protected(name: Any = None, *, agent: str | None = None) -> Any:
 
 
 @contextmanager
-def session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[OpenSession]:
-    """Start a chain for the request `prompt`. `user` says who is asking, and `id` which conversation it is."""
+def session(
+    prompt: str | None = None,
+    user: str | None = None,
+    id: str | None = None,
+    attributes: Mapping[str, object] | None = None,
+) -> Iterator[OpenSession]:
+    """Start a chain for the request `prompt`. `user` says who is asking, and `id` which conversation it is.
+
+    Rules read the user's `attributes` as `user.NAME`.
+    """
     connection.gate()
-    with new_session(prompt, user, id):
+    with new_session(prompt, user, id, attributes):
         yield OpenSession(SCOPE.get())
 
 

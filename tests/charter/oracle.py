@@ -4,6 +4,7 @@ import ast
 import json
 import operator
 import re
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
 ORDER = ["allow", "escalate", "block", "terminate"]
@@ -32,11 +33,16 @@ def agent_in(patterns, name):
     return action_in([re.sub("[ _]", "-", pattern) for pattern in listed(patterns)], re.sub("[ _]", "-", name))
 
 
-def verdict(charter, agent, action, arguments):
+def verdict(charter, agent, action, arguments, attributes=None, at=None):
+    at = at or datetime.now(UTC)
+    arguments = {"args": arguments, "user": attributes, "time": at.isoformat()}
+
     def matches(rule, in_doubt):
         permits = rule["then"] == "allow"
         return (
-            action_in(rule.get("action", "*"), action)
+            not rule.get("shadow")
+            and at.date().isoformat() <= rule.get("until", "9999")
+            and action_in(rule.get("action", "*"), action)
             and agent_in(rule.get("agent", "*"), agent)
             and ("when" not in rule or holds(rule["when"], arguments, strict=permits, unknown=in_doubt))
             and ("unless" not in rule or not holds(rule["unless"], arguments, strict=not permits, unknown=not in_doubt))
@@ -61,19 +67,60 @@ def holds(condition, arguments, strict, unknown):
 
 def clause(path, tests, arguments, strict, unknown):
     optional = path.endswith("?")
-    steps = path.rstrip("?").split(".")[1:]
-    found = follow(arguments, steps) if steps else [leaves(arguments)]
-    whole = tests.keys() & {"exists", "has"}
+    steps = [] if path.rstrip("?") == "args" else path.rstrip("?").split(".")
+    found = follow(arguments, steps) if steps else [leaves(arguments["args"])]
+    whole = tests.keys() & {"exists", "has", "count"}
     values = (found or [None]) if whole else flat(found)
     if optional:
         values = [value for value in values if opened(value) not in (None, "", [], {})]
     if not values:
         return strict and optional
-    answers = [[test(name, operand, value, strict) for name, operand in tests.items()] for value in values]
+    answers = [
+        [in_request(name, operand, value, strict, arguments) for name, operand in tests.items()] for value in values
+    ]
     passed = [all(unknown if answer is None else answer for answer in row) for row in answers]
     if list(tests) == ["longer_than"] and steps and not strict:
         passed += [isinstance(value, str) and len(value) > tests["longer_than"] for value in found]
     return all(passed) if strict else any(passed)
+
+
+def in_request(name, operand, value, strict, request):
+    """This does the tests that may read more than their value."""
+    if name == "count":
+        if not isinstance(opened(value), list) or UNREADABLE in flat(value):
+            return None
+        [(inner, bound)] = operand.items()
+        return in_request(inner, bound, len(flat(value)), strict, request)
+    if name == "newer_than":
+        return in_time("gt", (time_of(request["time"]) - timedelta(hours=int(operand[:-1]))).isoformat(), value)
+    if name == "during":
+        days, start, end = re.split("[ -]", operand)
+        moment = time_of(value)
+        return moment and f"{moment:%a}" in days.split(",") and start <= f"{moment:%H:%M}" < end
+    if not isinstance(operand, dict):
+        return in_time(name, operand, value) if time_of(operand) else test(name, operand, value, strict)
+    wanted = [
+        item if item != "" and type(item) in (str, int, float, bool) else None
+        for item in flat(follow(request, operand["ref"].split(".")))
+    ]
+    if name in ("is", "in"):
+        known = [item for item in wanted if item is not None]
+        answer = equal(known, value) if wanted else False
+        return answer or (None if None in wanted else answer)
+    if len(wanted) != 1:
+        return None
+    if time_of(wanted[0]):
+        return in_time(name, wanted[0], value)
+    return None if number_of(wanted[0]) is None else test(name, wanted[0], value, strict)
+
+
+def time_of(value):
+    is_time = isinstance(value, str) and re.match(r"\d{4}-.*T", value)
+    return datetime.fromisoformat(value).astimezone(UTC) if is_time else None
+
+
+def in_time(name, bound, value):
+    return time_of(value) and getattr(operator, name)(time_of(value), time_of(bound))
 
 
 def opened(value):

@@ -17,7 +17,7 @@ ENVELOPE = (
     *("digest", "trace_id", "other_handoffs", "sender", "signature"),
 )
 SIGNATURE = ("key", "value", "request", "content")
-CONTENT = ("arguments", "prompt", "arguments_sha256", "salt")
+CONTENT = ("arguments", "prompt", "arguments_sha256", "salt", "origins", "inputs")
 ASKED = ("id", "kind", "agent", "action", "target", "session", "chain", "step", "user")
 
 

@@ -44,7 +44,7 @@ def _text(message: Any) -> str | None:
 
 def _mark(request: Any, scope: Scope) -> None:
     """The receiver may be anybody's, so it is not told who the user is."""
-    mark = {_KEY: replace(scope.carried(), user=None, visitor=None).written()} if scope.hops else {}
+    mark = {_KEY: replace(scope.carried(), user=None, visitor=None, attributes=None).written()} if scope.hops else {}
     if not isinstance(request.metadata, dict | None):  # From 1.0 it is a protobuf.
         request.metadata.fields.pop(_KEY, None)
         if mark:

@@ -107,8 +107,10 @@ class _Loader:
         for fields in files:
             if "charter" in fields and fields["charter"].value not in ("1", "1.0"):
                 read.wrong_kind(fields["charter"], "`charter`", "1, the only version of the language")
-        defaults = [read.choice(file["default"], "`default`", VERDICTS[:3]) for file in files if "default" in file]
-        verdict = max(defaults, key=VERDICTS.index, default="block")
+        defaults: list[Verdict] = [
+            read.choice(file["default"], "`default`", VERDICTS[:3]) for file in files if "default" in file
+        ]
+        verdict = max(defaults, key=VERDICTS.index) if defaults else VERDICTS[2]
 
         def sections(key: str) -> list[Node]:
             """A heading with nothing under it is a section whose entries are commented out."""

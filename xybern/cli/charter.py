@@ -11,20 +11,23 @@ from typing import TextIO
 import click
 import msgspec
 from click.core import ParameterSource
+from msgspec.structs import replace
 
 from xybern import config
-from xybern.charter import Charter, lint, notations
+from xybern.charter import Charter, lint
+from xybern.charter.moments import MOMENT_FORMS, as_moment, span
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
-from xybern.cli.learn import learn, replay
+from xybern.cli.changing import apply, promote, shadow, tests_pass
+from xybern.cli.learn import learn
 from xybern.cli.options import charter_argument, file_option, json_option
-from xybern.cli.printing import compact, echo, local_time, print_json, print_table
+from xybern.cli.printing import echo, local_time, print_json, print_table
+from xybern.cli.replay import replay
 from xybern.exceptions import CharterError, ConfigError, XybernError
 from xybern.model.admin import NotFound
 from xybern.model.request import NEW_SESSION, Hop, Request
 from xybern.util.text import counted
 from xybern.values.form import OverLimit, snapshot
-from xybern.workspace.simulation.charter_tests import run_tests
 
 TEMPLATES = ("starter", "read-only", "ask-before-writes", "edit-in-project", "customer-support", "security-operations")
 
@@ -34,8 +37,8 @@ def charter() -> None:
     """Write, check, test and apply your rules."""
 
 
-charter.add_command(learn)
-charter.add_command(replay)
+for _command in (apply, learn, promote, replay, shadow):
+    charter.add_command(_command)
 
 
 @charter.command()
@@ -101,7 +104,7 @@ def test(file: str) -> None:
     loaded = Charter.load(file)
     if not loaded.tests:
         echo(f"{file} has no `tests:` yet.")
-    sys.exit(0 if _tests_pass(loaded, summarise=True) else 1)
+    sys.exit(0 if tests_pass(loaded, summarise=True) else 1)
 
 
 @charter.command()
@@ -111,6 +114,9 @@ def test(file: str) -> None:
 @click.option("--args", "as_object", metavar="JSON", help="The arguments, as one JSON object.")
 @click.option("--for", "lender", metavar="AGENT", help="The agent that handed it the work.")
 @click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
+@click.option("--user", help="The person that it is called for.")
+@click.option("--attributes", metavar="JSON", help="That person's attributes, as one JSON object.")
+@click.option("--at", metavar="TIME", help="When it is called, as in 2027-03-01T10:00+01:00.")
 @click.option("--prompt", help="The person's request.")
 @file_option("--charter", "file", help="By default, the Charter that a program started here would use.")
 def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str | None, **given: str | None) -> None:
@@ -121,32 +127,20 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
       xybern charter explain refund amount=2500 --agent billing
       xybern charter explain handoff --agent triage --to responder
     """
-    loaded, now = in_force.loaded(given["file"]), time.time()
+    moment = as_moment(given["at"])
+    if given["at"] and moment is None:
+        raise click.UsageError(f"Give --at as {MOMENT_FORMS}")
+    loaded, now = in_force.loaded(given["file"]), span(moment)[0] if moment else time.time()
     hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
+    call = replace(call, user=given["user"], attributes=_arguments([given["attributes"] or "{}"]))
     evaluation = loaded.evaluate(call, NEW_SESSION).within_limits(repeat(Decimal(0)))
     echo(f"{evaluation.verdict}: {evaluation.reason} ({evaluation.rule}, in {loaded.origin})")
     for line in loaded.explain(call, NEW_SESSION):
         echo(f"  {line}")
     if click.get_current_context().get_parameter_source("agent") is ParameterSource.DEFAULT:
         echo(f"That is for an agent named `{agent}`. To ask about one of yours, give --agent.", err=True)
-
-
-@charter.command()
-@charter_argument
-@click.option("--note", help="What changed, for the history.")
-def apply(file: str, note: str | None) -> None:
-    """Put a Charter in force. Running processes follow within a second.
-
-    It must load, and pass its own tests.
-    """
-    loaded = Charter.load(file)
-    if not _tests_pass(loaded, summarise=False):
-        raise click.ClickException(f"{file} fails its own tests, so it was not applied")
-    for warning in notations.warnings(loaded):
-        echo(f"warning: {warning}", err=True)
-    echo(f"Applied {file} as version {admin_api().apply_charter(loaded.text, note).version}.")
 
 
 @charter.command()
@@ -180,18 +174,6 @@ def rollback(version: int | None) -> None:
         version = versions[-2].version
     applied = workspace.apply_charter(workspace.charter_text(version), f"Rolled back to version {version}")
     echo(f"Version {version} is in force again, as version {applied.version}.")
-
-
-def _tests_pass(loaded: Charter, summarise: bool) -> bool:
-    results = list(run_tests(loaded))
-    failures = [result for result in results if not result.passed]
-    for step, decision in failures:
-        call = f"{step.action} {compact(step.arguments)}" if step.target is None else f"hand-off to {step.target}"
-        got = f"{decision.verdict} ({decision.rule}: {decision.reason})"
-        echo(f"{loaded.origin}:{step.line}: {call}: expected {step.expect}, got {got}")
-    if summarise:
-        echo(f"{len(results) - len(failures)} passed, {len(failures)} failed")
-    return not failures
 
 
 def _arguments(words: list[str]) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""This module implements `xybern charter learn` and `xybern charter replay`."""
+"""This module implements `xybern charter learn`."""
 
 import os
 import sys
@@ -8,15 +8,13 @@ import click
 
 from xybern.charter import Charter
 from xybern.cli.admin import admin_api, showing_progress
-from xybern.cli.options import charter_argument, json_result_option, since_option
-from xybern.cli.printing import compact, echo, local_time, print_json
+from xybern.cli.options import since_option
+from xybern.cli.printing import echo
 from xybern.exceptions import CharterError
 from xybern.model.names import first_id_at
-from xybern.model.replay import Draft, Example, Replay
+from xybern.model.replay import Draft
 from xybern.util.files import write_private
 from xybern.util.text import counted
-
-_LONGEST_ARGUMENTS = 200
 
 
 @click.command()
@@ -60,47 +58,3 @@ def _update(charter: Charter, draft: Draft) -> str:
     write_private(path, text.encode())
     os.chmod(path, mode)
     return text
-
-
-@click.command()
-@charter_argument
-@since_option
-@json_result_option
-def replay(file: str, since: datetime | None, as_json: bool) -> None:
-    """Show which past decisions a Charter would change.
-
-    Nothing is applied, recorded or spent.
-    """
-    text = Charter.load(file).text
-    with showing_progress(admin_api(), "Replaying") as workspace:
-        result = workspace.replay(text, first_id_at(since) if since else None)
-    if as_json:
-        print_json([result])
-        return
-    for change in result.changes:
-        echo(f"{change.rule}: {counted(change.count, 'decision')}, {change.was} -> {change.now}")
-        for example in change.examples:
-            echo(f"  {_described(example)}")
-        echo()
-    _summarise(result)
-
-
-def _described(example: Example) -> str:
-    past = example.decision
-    arguments = compact(past.arguments)
-    if len(arguments) > _LONGEST_ARGUMENTS:
-        arguments = arguments[:_LONGEST_ARGUMENTS] + "..."
-    call = f"{past.action} {arguments}" if past.target is None else f"hand-off to {past.target}"
-    return f"{local_time(past.time)}  {past.agent}  {call}  ({example.reason})"
-
-
-def _summarise(result: Replay) -> None:
-    lost = result.hashed + result.masked
-    apart = f", {lost:,} cannot be replayed" if lost else ""
-    echo(
-        f"{counted(result.total, 'decision')}: {result.changed:,} would change, {result.unchanged:,} would not{apart}."
-    )
-    if result.hashed:
-        echo(f"  {result.hashed:,}: a rule reads arguments that are kept only as a hash. redact=False keeps them.")
-    if result.masked:
-        echo(f"  {result.masked:,}: a rule reads a value that was masked as a credential.")

@@ -194,6 +194,8 @@ class RemoteDecisionPoint:
             body.resource = self._signing.fingerprint(request.agent, request.binding.resource.encode())
         elif request.content is not None and request.encoded != bytes(request.content.arguments):
             body.arguments, body.nonce = request.arguments, os.urandom(16).hex()
+        if request.attributes and not self._settings.redact:
+            body.attributes, body.nonce = request.attributes, os.urandom(16).hex()
         record = entry.record
 
         def ask() -> DecisionResponse:

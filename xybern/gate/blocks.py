@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from typing import Any
 
 from xybern.util import forks
 from xybern.util.steps import in_asyncio
@@ -13,17 +14,26 @@ class Block:
     """Threads and tasks inherit the scope of whoever started them, so they may still be running when this has ended."""
 
     def __init__(
-        self, user: str | None = None, request: WebRequest | None = None, user_from: Block | None = None
+        self,
+        user: str | None = None,
+        request: WebRequest | None = None,
+        user_from: Block | None = None,
+        attributes: dict[str, Any] | None = None,
     ) -> None:
         self.user = user
+        self.attributes = attributes
         self.request = request  # It was opened in this web request.
         self.opener: object | None = runner()  # This is None once it is closed.
         self.serves_others = False  # It started a worker that takes other users' jobs, which we cannot follow.
         self._user_from = user_from
         self._process = _people
 
+    @property
+    def principal(self) -> object:
+        return self.user, self.attributes
+
     def __enter__(self) -> None:
-        if self.user is not None:
+        if self.user is not None or self.attributes:
             _people.present.add(self)
             _people.latest = self
 
@@ -67,6 +77,10 @@ class WebRequest(Block):
         self._first_user = self._first_user or user
         return user is not None and user == self._first_user and self.is_open()
 
+    def sign_in(self, user: str) -> None:
+        self.user = self._first_user = user
+        self.__enter__()
+
     def holds_blocks_open(self) -> bool:
         return self._streams and self.opener is not None
 
@@ -78,11 +92,12 @@ class Daemon:
         self._latest_at_start = _people.latest
         self._has_acted = self._in_doubt = False
 
-    def may_act_for_another(self, user: str | None) -> bool:
+    def may_act_for_another(self, principal: object) -> bool:
         """Its first call is what it was started for. A later one is in doubt once another user has been present."""
         if self._has_acted and not self._in_doubt:
             arrived = None if _people.latest is self._latest_at_start else _people.latest
-            self._in_doubt = any(block and block.user != user for block in (arrived, *_people.present.copy()))
+            blocks = filter(None, (arrived, *_people.present.copy()))
+            self._in_doubt = any(block.principal != principal for block in blocks)
         self._has_acted = True
         return self._in_doubt
 

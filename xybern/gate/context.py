@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
@@ -17,10 +17,11 @@ from xybern.charter.conversation.store import Transcript
 from xybern.exceptions import PolicyBlocked, SessionTerminated
 from xybern.gate.blocks import Block, Daemon, WebRequest
 from xybern.model.decided import Decided
+from xybern.model.inputs import MAX_ATTRIBUTES
 from xybern.model.names import agent_key, chain_id, random_id
 from xybern.model.request import ChainState, Hop, merged
 from xybern.util import forks
-from xybern.values.form import clean_text
+from xybern.values.form import clean_text, snapshot
 
 
 class Origin(IntEnum):
@@ -41,6 +42,12 @@ class Session(Struct, frozen=True):
     daemon: Daemon | None = None  # This is set where a daemon thread has inherited it.
     linked: str | None = None  # It shares this other session's history.
     is_generated: bool = False  # A framework made its id up for one run.
+    attributes: dict[str, Any] | None = None  # The program gave these for its user, and they are lost together.
+
+    @property
+    def principal(self) -> object:
+        """Say who its calls are for, or give None. One name with other attributes is another principal."""
+        return None if self.user is None and not self.attributes else (self.user, self.attributes)
 
     @property
     def is_conversation(self) -> bool:
@@ -140,7 +147,7 @@ class Scope(Struct, frozen=True):
         """This is what another process needs to do work for this code. See `carried_on`."""
         session, agent = self.vouched().session or _process, self.agent and clean_text(self.agent)
         state = (self.chain or Chain()).state({agent_key(agent or ""): self.hops})
-        return replace(state, agent=agent, user=session.user, visitor=session.visitor)
+        return replace(state, agent=agent, user=session.user, visitor=session.visitor, attributes=session.attributes)
 
     def member(self, agent: str) -> Scope:
         """Give the scope of another agent of this team, for a framework that gives only its name."""
@@ -167,7 +174,7 @@ class Scope(Struct, frozen=True):
             return replace(self.anonymous(), chain=self.chain) if in_own_run else self.anonymous()
         if session.daemon is None:
             return self
-        if session.daemon.may_act_for_another(session.user):
+        if session.daemon.may_act_for_another(session.principal):
             return self.anonymous()
         return replace(self, session=replace(session, daemon=None))
 
@@ -175,9 +182,10 @@ class Scope(Struct, frozen=True):
         """Give a scope that keeps its user after the block ends, for one request that is carried out later."""
         scope = self.vouched()
         session = scope.session
-        if session is None or session.user is None:
+        if session is None or session.principal is None:
             return scope
-        return replace(scope, session=replace(session, block=Block(session.user, session.request)))
+        block = Block(session.user, session.request, attributes=session.attributes)
+        return replace(scope, session=replace(session, block=block))
 
     def for_user(self, user: str | None, visitor: str | None = None) -> Scope:
         """Give a scope for one job of a user whom a server has named, unless the program has named one itself."""
@@ -191,7 +199,8 @@ class Scope(Struct, frozen=True):
     def anonymous(self) -> Scope:
         """Drop the user and prompt, which may permit a call. History, budgets, kills and grants still apply."""
         chain = self.chain and replace(self.chain, prompt=None, is_anonymous=True)
-        return replace(self, session=self.session and replace(self.session, user=None, daemon=None), chain=chain)
+        session = self.session and replace(self.session, user=None, attributes=None, daemon=None)
+        return replace(self, session=session, chain=chain)
 
 
 OUTSIDE = Scope()
@@ -215,19 +224,27 @@ def within(scope: Scope) -> Iterator[None]:
 @contextmanager
 def carried_on(state: ChainState, session: Session | None) -> Iterator[None]:
     """This does work that another process has sent, in its chain, under its grants and for its user."""
-    block = Block(state.user, WebRequest(state.visitor))
-    session = session and replace(session, user=state.user, block=block)
+    block = Block(state.user, WebRequest(state.visitor), attributes=state.attributes)
+    session = session and replace(session, user=state.user, attributes=state.attributes, block=block)
     with block, within(Scope(state.agent, state.agent_hops, session, Chain.restored(state))):
         yield
 
 
 @contextmanager
-def new_session(prompt: str | None = None, user: str | None = None, id: str | None = None) -> Iterator[Session]:
+def new_session(
+    prompt: str | None = None,
+    user: str | None = None,
+    id: str | None = None,
+    attributes: Mapping[str, object] | None = None,
+) -> Iterator[Session]:
     """Open a session, which takes any user or conversation that it does not name from the enclosing one."""
     scope = SCOPE.get().vouched()
     outer = scope.session or _process
     name = outer.user if user is None else clean_text(str(user))
-    block = Block(name, outer.request, user_from=outer.block if user is None and name is not None else None)
+    inherited = outer.attributes if name == outer.user and attributes is None else None
+    given = _checked_attributes(attributes) if attributes else inherited
+    borrows = (user is None and name is not None) or inherited
+    block = Block(name, outer.request, outer.block if borrows else None, given)
     if id is not None:
         session = Session(_checked_id(id), Origin.EXPLICIT, name, block)
     elif _goes_on(outer, name):
@@ -237,8 +254,19 @@ def new_session(prompt: str | None = None, user: str | None = None, id: str | No
     else:
         session = Session(random_id("ses"), Origin.BLOCK, name, block)
     chain = Chain(None if prompt is None else clean_text(str(prompt)), is_prompt_given=prompt is not None)
+    session = replace(session, attributes=given)
     with block, within(replace(scope, session=session, chain=chain)):
         yield session
+
+
+def _checked_attributes(attributes: Mapping[str, object]) -> dict[str, Any]:
+    """They are copied, so that what the program changes later does not change who is asking."""
+    if not isinstance(attributes, Mapping):
+        raise TypeError(f"A session's attributes are a mapping of names to values, not {type(attributes).__name__}.")
+    copied, encoded = snapshot(dict(attributes))
+    if len(encoded) > MAX_ATTRIBUTES:
+        raise ValueError(f"A session's attributes are over the limit of {MAX_ATTRIBUTES:,} bytes.")
+    return copied
 
 
 def _checked_id(id: object) -> str:

@@ -16,7 +16,7 @@ from xybern.exceptions import (
     XybernError,
     XybernUnavailable,
 )
-from xybern.gate import argument_snapshot, conversations, faults, listeners, tracing
+from xybern.gate import argument_snapshot, conversations, faults, judge, listeners, tracing
 from xybern.gate.approvals import Approvals
 from xybern.gate.binding import bind
 from xybern.gate.calls import Call, ToolCall
@@ -28,6 +28,7 @@ from xybern.model.admin import AdminApi
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import DecisionPoint, Outdated
 from xybern.model.evaluation import BuiltIn, Evaluation, refusal
+from xybern.model.inputs import Inputs, with_inputs
 from xybern.model.names import record_id
 from xybern.model.record import Content, content_of, with_origins
 from xybern.model.request import NO_CONTEXT, Binding, Context, Request
@@ -63,7 +64,7 @@ class Pipeline:
 class Authorization:
     """This takes one call or hand-off to its verdict, and provides the stages for `procedure.decide`."""
 
-    __slots__ = ("_arguments", "_binding", "_call", "_pipeline", "_scope", "_view")
+    __slots__ = ("_arguments", "_binding", "_call", "_judged", "_pipeline", "_scope", "_view")
 
     def __init__(self, pipeline: Pipeline, call: Call, scope: Scope, arguments: object) -> None:
         self._pipeline = pipeline
@@ -71,6 +72,7 @@ class Authorization:
         self._scope = scope
         self._arguments = arguments  # These are the caller's live objects.
         self._binding: Binding | None = None
+        self._judged: dict[str, bool | None] | None = None  # A call that is decided again keeps these answers.
         self._view: View | None = None
 
     def run(self, agent: str, action: str, target: str | None = None) -> Steps[Decided]:
@@ -137,6 +139,7 @@ class Authorization:
             chain=chain.id,
             step=step,
             user=session.user,
+            attributes=session.attributes,
             hops=scope.hops,
             target=target,
             prompt=chain.prompt,
@@ -152,10 +155,25 @@ class Authorization:
         return request, over_limit
 
     def gather(self, request: Request) -> Steps[Context]:
-        if not self._pipeline.policy.reads_history(request):
-            return NO_CONTEXT
-        self._before_waiting(request)
-        return Context((yield Blocking(self._pipeline.decision_point.history, request)))
+        policy, context = self._pipeline.policy, NO_CONTEXT
+        if policy.reads_history(request):
+            self._before_waiting(request)
+            context = Context((yield Blocking(self._pipeline.decision_point.history, request)))
+        if policy.judging:
+            context = yield from self._ask_judge(request, replace(context, judged=self._judged))
+        return context
+
+    def _ask_judge(self, request: Request, context: Context) -> Steps[Context]:
+        """Only the Charter in force says where values may be sent, even for the shadow Charter's questions."""
+        policy = self._pipeline.policy
+        endpoint = policy.charter and policy.charter.contents.judge
+        asking = [charter for charter in policy.judging if charter.questions(request)]
+        if asking and not self.evaluate(request, context).is_final:
+            self._before_waiting(request)
+            for charter in asking:
+                context = yield from judge.with_answers(charter, endpoint, request, context)
+            self._judged = dict(context.judged or {}) or None
+        return context
 
     def evaluate(self, request: Request, context: Context) -> Evaluation:
         policy, objection = self._pipeline.policy, self._call.objection
@@ -170,6 +188,8 @@ class Authorization:
         pipeline = self._pipeline
         if self._view is not None:
             request = self._with_origins(self._view, request, evaluation)
+        if request.attributes or self._judged or pipeline.policy.shadow:
+            request = self._with_inputs(request)
         if not pipeline.policy.needs_workspace(request, evaluation):
             return self._record(request, evaluation, context)
         self._require_valid(request, evaluation)
@@ -194,6 +214,13 @@ class Authorization:
         wants_all = request.target is None and (not request.enforced or evaluation.may_hold)
         origins = view.traced(request.arguments if wants_all else None)
         return replace(request, content=with_origins(request.content, origins)) if origins else request
+
+    def _with_inputs(self, request: Request) -> Request:
+        assert request.content is not None
+        shadow = self._pipeline.policy.shadow
+        attributes = request.attributes if self._pipeline.settings.keeps_arguments(request.enforced) else None
+        inputs = Inputs(attributes, self._judged, shadow.judge(request, self._judged) if shadow else None)
+        return replace(request, content=with_inputs(request.content, inputs))
 
     def _record(self, request: Request, evaluation: Evaluation, context: Context = NO_CONTEXT) -> Decided:
         entry = entry_of(request, evaluation)

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from xybern.charter import Charter
 from xybern.charter.applied import compiled
+from xybern.charter.sources import included_files
 from xybern.config import Settings, enforces
 from xybern.gate import faults
 from xybern.gate.self_protection import SelfProtection
+from xybern.gate.shadow import ShadowPolicy, shadow_policy
 from xybern.model.decision_point import DecisionPoint, WorkspaceState
 from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Evaluation, Mode, refusal
 from xybern.model.request import Context, Request
@@ -29,11 +31,13 @@ class ActivePolicy:
         self, settings: Settings, decision_point: DecisionPoint, file: Charter | None, gaps: Sequence[str] = ()
     ) -> None:
         self.enforcing = settings.mode == "enforce"
+        self.shadow: ShadowPolicy | None = None
         self._adopt(file)
         self._has_stops = False  # This is true once a session has ended, or an agent is revoked.
         self._stale_at = 0.0
         self.state = WorkspaceState()
-        self.protection = SelfProtection(settings.home, file.origin if file else None)
+        included = included_files(file.text, file.origin) if file else []
+        self.protection = SelfProtection(settings.home, file.origin if file else None, included)
         self.gaps = gaps
         self.needs_sync = False  # The next call must first wait to hear from the server.
         self._server_decides = False  # The server decides enforced calls, and this copy of the Charter does not.
@@ -88,6 +92,9 @@ class ActivePolicy:
         self.enforcing = enforces(settings, state.mode)
         if self._follows_applied and state.charter is not None and state.charter != self.state.charter:
             self._adopt(compiled(state.charter, state.charter_version))
+        if state.shadow_since != self.state.shadow_since:
+            self.shadow = shadow_policy(state.shadow, state.shadow_since)
+            self._adopt(self.charter)
         self._has_synced &= not state.confirmed
         is_in_doubt = settings.mode is None or state.revision < 0  # The mode or the Charter is not known.
         self.needs_sync = not state.confirmed and (self.enforcing or (is_in_doubt and not self._has_synced))
@@ -98,7 +105,9 @@ class ActivePolicy:
 
     def _adopt(self, charter: Charter | None) -> None:
         self.has_results = charter is not None and bool(charter.contents.results)
-        self.reads_conversation = charter is not None and charter.contents.reads_conversation
+        charters = [each for each in (charter, self.shadow and self.shadow.charter) if each]
+        self.judging = [each for each in charters if each.contents.judges]  # These may have questions for a model.
+        self.reads_conversation = any(each.contents.reads_conversation or each.contents.judges for each in charters)
         self.charter = charter
 
     def sync(self) -> None:

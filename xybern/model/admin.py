@@ -142,6 +142,11 @@ class CharterVersion(Struct):
     sha256: str
 
 
+class ShadowCharter(Struct):
+    text: str
+    since: str  # Records with later ids were made beside it.
+
+
 class Status(Struct):
     workspace: str
     mode: Mode
@@ -222,6 +227,17 @@ class AdminApi(Protocol):
 
     def replay(self, text: str, after: str | None) -> Replay:
         """Say what this Charter would have changed among those records. This may take seconds."""
+
+    def shadow_charter(self) -> ShadowCharter: ...
+
+    def set_shadow(self, text: str | None) -> None:
+        """Have processes judge their calls by this Charter too. With None, they stop."""
+
+    def shadow_differences(self, after: str | None) -> Replay:
+        """Say what the shadow Charter would have changed since it was applied. This may take seconds."""
+
+    def promote_shadow(self, since: str, note: str | None) -> CharterVersion:
+        """Put the shadow Charter in force, if it is still the one that `since` names."""
 
     def ledger_head(self) -> LedgerHead: ...
 

@@ -42,6 +42,8 @@ class WorkspaceState(Struct, frozen=True):
     killed_only_for: dict[str, dict[str, str]] = {}  # This maps session, then scope ("" is all), to a reason.
     since: int | None = None  # Sessions that had ended by this revision are left out.
     key_limit: KeyLimit | None = None  # This limits the process that receives the state.
+    shadow: str | None = None  # This is the text of the shadow Charter.
+    shadow_since: str = ""  # Records with later ids were made beside it.
 
     @property
     def has_stops(self) -> bool:

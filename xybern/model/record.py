@@ -78,6 +78,7 @@ class Content(Struct, omit_defaults=True, gc=False):
     arguments_sha256: str | None = None  # This is set only if the arguments are shortened, or not kept.
     salt: str = ""
     origins: tuple[ValueOrigin, ...] = ()  # These say where the values in the arguments came from.
+    inputs: Raw = _NOTHING  # See `model/inputs.py`.
 
     def digest_of_arguments(self) -> str | None:
         """Give the digest of the whole arguments, after masking."""

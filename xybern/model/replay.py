@@ -5,7 +5,8 @@ from collections.abc import Callable
 from msgspec import Raw, Struct
 
 from xybern.decision import Decision
-from xybern.model.evaluation import Verdict
+from xybern.model.evaluation import STRICTNESS, Verdict
+from xybern.model.inputs import NO_INPUTS, Inputs
 from xybern.model.origins import ValueOrigin
 from xybern.model.record import Record
 from xybern.model.request import Hop
@@ -22,6 +23,7 @@ class PastCall(Struct, gc=False):
     hops: tuple[Hop, ...] = ()
     permitted: bool = True  # It was allowed outright, or approved by a person.
     origins: dict[str, ValueOrigin] | None = None  # These are by value, or None if none were recorded.
+    inputs: Inputs = NO_INPUTS
 
 
 class Draft(Struct):
@@ -46,6 +48,10 @@ class Change(Struct):
     count: int
     examples: list[Example]
 
+    @property
+    def loosens(self) -> bool:
+        return STRICTNESS[self.now] < STRICTNESS[self.was]
+
 
 class Replay(Struct):
     """The counts add up to `total`."""
@@ -56,4 +62,4 @@ class Replay(Struct):
     hashed: int = 0  # These cannot be replayed, since a rule reads arguments that were only hashed.
     masked: int = 0  # These cannot be replayed, since a rule reads a credential.
     changes: list[Change] = []  # The largest comes first.
-    untraced: int = 0  # These cannot be replayed, since a rule reads results that the ledger does not tell of.
+    untraced: int = 0  # These cannot be replayed, since a rule reads results or a judge's answer that was not kept.

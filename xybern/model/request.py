@@ -47,6 +47,7 @@ class ChainState(Struct, frozen=True, omit_defaults=True):
     agent: str | None = None  # This agent goes on with the work.
     user: str | None = None
     visitor: str | None = None  # See `Session.visitor`.
+    attributes: dict[str, Any] | None = None
     # Each part of a workflow has the agents whose work it passes on.
     holders: dict[str, list[tuple[str | None, tuple[Hop, ...]]]] = {}
 

@@ -132,6 +132,7 @@ class DecisionRequest(Struct, omit_defaults=True, forbid_unknown_fields=True):
     resource: Name | None = None  # A standing approval holds only where this is equal. By default it is `binding`.
     context: dict[str, Any] = {}  # If the action is held, the approver sees this beside its arguments.
     linked_session: Name | None = None  # The action shares this session's history too.
+    attributes: dict[str, Any] | None = None  # These are the user's, unmasked.
 
 
 class DecisionResponse(Struct, omit_defaults=True):

@@ -18,6 +18,7 @@ from xybern.model.approvers import Quorum
 from xybern.model.decided import Decided
 from xybern.model.decision_point import Outdated, WorkspaceState
 from xybern.model.evaluation import NO_CHARTER, NOTHING_TO_CHECK, BuiltIn, Charge, Evaluation, Hold
+from xybern.model.inputs import inputs_of
 from xybern.model.record import Entry
 from xybern.model.request import Context, Hop, Request, Sender, merged
 from xybern.procedure import decide
@@ -123,19 +124,21 @@ class ServerStages:
         self.knows_handoffs = True
         self._version, self._charter = decider.last_known
         self._tries = 0
+        self._judged = inputs_of(sent.request.content).judged if sent.request.content else None
 
     def gather(self, request: Request) -> Steps[Context]:
         """The Charter that was last in force is tried first, since committing checks that it still is."""
         self._tries += 1
         if self._tries > 1 or self._charter is None or self._reads_history(request):
             return (yield Blocking(self._read, request))  # type: ignore[no-any-return]
-        return Context(None, self.sent.facts)
+        return Context(None, self.sent.facts, self._judged)
 
     def _read(self, request: Request) -> Context:
         with self.decider.workspace.reading() as tx:
             state = self.decider.workspace.state(tx)
             self._version, self._charter = state.charter_version, self.decider.charter(state)
-            return Context(history.of(tx, request) if self._reads_history(request) else None, self.sent.facts)
+            marks = history.of(tx, request) if self._reads_history(request) else None
+            return Context(marks, self.sent.facts, self._judged)
 
     def _reads_history(self, request: Request) -> bool:
         return self._charter is not None and self._charter.reads_history(request)
@@ -221,8 +224,8 @@ def _as_reported(charter: Charter, request: Request, reported: Reported) -> Eval
     evaluation = Evaluation(reported.verdict, reported.rule, reason, holds=holds, expires=reported.expires)
     if evaluation.verdict in ("block", "terminate"):
         return evaluation
-    charges, marks = charter.charges_and_marks(request)
-    as_the_process_names_them, _ = charter.charges_and_marks(replace(request, sender=None))
+    charges, marks = charter.charges_and_marks(request, reported.amounts)
+    as_the_process_names_them, _ = charter.charges_and_marks(replace(request, sender=None), reported.amounts)
     amounts = (reported.amounts.get(charge.counter) for charge in as_the_process_names_them)
     return replace(evaluation, charges=tuple(map(_with_amount, charges, amounts)), marks=marks)
 

@@ -4,7 +4,7 @@ from functools import cache, partial
 from types import ModuleType
 
 from xybern.adapters._core.contract import Patch
-from xybern.adapters.web import asgi, servers, wsgi
+from xybern.adapters.web import asgi, servers, users, wsgi
 from xybern.gate import faults
 from xybern.util.import_hooks import when_imported
 
@@ -12,6 +12,11 @@ _HOOKS = (
     Patch("starlette.applications", "Starlette.__call__", asgi.in_session),  # and so FastAPI
     Patch("django.core.handlers.asgi", "ASGIHandler.__call__", asgi.in_session),
     Patch("django.core.handlers.wsgi", "WSGIHandler.__call__", wsgi.in_session),
+    Patch("django.core.handlers.base", "BaseHandler._get_response", users.before_django_view),
+    Patch("django.core.handlers.base", "BaseHandler._get_response_async", users.before_async_django_view),
+    Patch(
+        "starlette.middleware.authentication", "AuthenticationMiddleware.__call__", users.after_starlette_authentication
+    ),
     Patch("flask.app", "Flask.__call__", wsgi.in_session),
     Patch("aiohttp.web_protocol", "RequestHandler._handle_request", servers.aiohttp_request),
     Patch("http.server", "BaseHTTPRequestHandler.handle_one_request", servers.http_request),

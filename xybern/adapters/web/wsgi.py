@@ -26,6 +26,7 @@ def in_session(call: Function) -> Function:
         try:
             with within(scope):
                 response = call(app, environ, start_response)
+                scope = SCOPE.get()  # The framework may have named the user.
         except BaseException:
             request.close()
             raise

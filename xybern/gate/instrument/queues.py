@@ -119,8 +119,8 @@ def _same_session(one: Scope, other: Scope) -> bool:
 
 def _taking_work(worker: Scope, sender: Scope) -> Scope:
     assert worker.session is not None
-    user, block = worker.session.user, worker.session.block
-    same_user = user is not None and sender.session is not None and sender.session.user == user
+    user, block = worker.session.principal, worker.session.block
+    same_user = user is not None and sender.session is not None and sender.session.principal == user
     if not same_user and user is not None and block is not None and _takes_for_another():
         block.serves_others = True
     if sender.session is None or (

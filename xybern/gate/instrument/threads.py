@@ -46,7 +46,7 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
         if scope is not OUTSIDE and thread.ident is None:
             own_run, run = vars(thread).get("run"), thread.run
             runs_an_agent = scope.team is not None and scope.active_call is None
-            if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.user is not None:
+            if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.principal:
                 scope = replace(scope, session=replace(scope.session, daemon=Daemon()))
 
             def run_in_scope() -> None:

@@ -6,6 +6,7 @@ lines      judges a shell line, by the Charter's own parser.
 """
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from xybern.gate.self_protection.arguments import Form, suspects, use_by
@@ -24,12 +25,12 @@ _USES_OUR_FILES = Evaluation("block", BuiltIn.SELF_PROTECTION, "Agents may not t
 
 
 class SelfProtection:
-    def __init__(self, home: str, charter: str | None) -> None:
+    def __init__(self, home: str, charter: str | None, included: Sequence[str] = ()) -> None:
         self.places = Places()
         with background.blocking():
             self._protect_home(home)
-            if charter is not None:
-                self.places.protect(charter, Level.WHOLE)
+            for path in filter(None, (charter, *included)):
+                self.places.protect(path, Level.WHOLE)
         self._environment: tuple[tuple[str, str], ...] = (("XYBERN_HOME", os.path.abspath(home)),)
         self._environment += (("XYBERN_CHARTER", os.path.abspath(charter)),) if charter else ()
 

@@ -15,6 +15,8 @@ _CHANGING = (
     *("approvals approve", "approvals reject", "approvals withdraw", "keys create", "keys revoke", "people !list"),
     *(
         "charter apply",
+        "charter promote",
+        "charter shadow --end",
         "charter rollback",
         "charter init",
         "charter promote",

@@ -15,6 +15,7 @@ from xybern.ledger.keys import from_base64url, is_signed, to_base64url
 from xybern.ledger.statements import record_of_batch, statement
 from xybern.model.access import ApiKey, Unauthenticated
 from xybern.model.agents import Pin, Profile
+from xybern.model.inputs import inputs_of, with_inputs
 from xybern.model.names import first_id_at
 from xybern.model.record import (
     MAX_PROMPT,
@@ -104,6 +105,7 @@ def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
         trace_id=body.trace_id,
         binding=Binding(binding, _masked_context(body.context), body.resource or body.binding or ""),
         held=body.held,
+        attributes=body.attributes and snapshot(body.attributes)[0],
         sender=Sender(key, signature, "client" if body.reported else None),
     )
     return VerifiedRequest(request, len(signed.body), body.hops, body.facts, body.charter_version, body.reported)
@@ -127,11 +129,12 @@ def masked_content(arguments: object, sent: Content) -> tuple[dict[str, object],
         raise ConfigError("The content's salt or arguments_sha256 is malformed")
     if arguments is None:
         content = Content(prompt=prompt, arguments_sha256=sent.arguments_sha256, salt=sent.salt)
-        return {}, with_origins(content, sent.origins)
+        return {}, with_origins(with_inputs(content, inputs_of(sent)), sent.origins)
     judged, encoded = snapshot(arguments)
     content = content_of(judged, encoded, sent.prompt)
     if sent.arguments_sha256 is not None and is_shortened(encoded):  # Only the process has seen the whole.
         content.arguments_sha256 = sent.arguments_sha256
+    content = with_inputs(content, inputs_of(sent))
     return judged, with_origins(replace(content, salt=sent.salt), sent.origins)
 
 

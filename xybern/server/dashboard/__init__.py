@@ -15,10 +15,11 @@ from xybern.server.dashboard import (
     notifications,
     overview,
     settings,
+    shadow,
     standing,
 )
 
-_SECTIONS = (overview, backlog, standing, inbox, activity, agents, charter, ledger, settings, notifications)
+_SECTIONS = (overview, backlog, standing, inbox, activity, agents, charter, shadow, ledger, settings, notifications)
 PAGES = tuple(page for section in _SECTIONS for page in section.PAGES)
 
 

@@ -12,7 +12,7 @@ from xybern.values.masking import mask_text
 from xybern.workspace.admin.ledger import LedgerAdmin
 from xybern.workspace.directory import agents, api_keys, identities, passwords, people, processes
 from xybern.workspace.ledger import records, tree
-from xybern.workspace.state import controls, escalations, inbox, standing, withdrawals
+from xybern.workspace.state import controls, escalations, inbox, shadow, standing, withdrawals
 from xybern.workspace.state.groups import Answerer
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
@@ -45,6 +45,7 @@ class WorkspaceAdmin(LedgerAdmin):
     escalation = reads(escalations.find)
     charter_text = reads(controls.charter_text)
     charter_history = reads(controls.charter_history)
+    shadow_charter = reads(shadow.current)
 
     def __init__(self, workspace: Workspace, person: str, key: ApiKey | None = None) -> None:
         self.workspace = workspace
@@ -174,6 +175,29 @@ class WorkspaceAdmin(LedgerAdmin):
         charter = Charter.parse(text)
         with self.workspace.reading() as tx:
             return replay(charter, calls(tx, after, self.progress))
+
+    def set_shadow(self, text: str | None) -> None:
+        from xybern.charter import Charter
+
+        if text is not None:
+            Charter.parse(text)
+        with self.workspace.writing() as tx:
+            shadow.put(tx, text, self.person)
+
+    def shadow_differences(self, after: str | None) -> Replay:
+        from xybern.charter import Charter
+        from xybern.workspace.simulation.recorded_calls import calls
+        from xybern.workspace.simulation.replay import replay
+
+        with self.workspace.reading() as tx:
+            trial = shadow.current(tx)
+            return replay(
+                Charter.parse(trial.text), calls(tx, max(after or "", trial.since), self.progress), trial.since
+            )
+
+    def promote_shadow(self, since: str, note: str | None) -> CharterVersion:
+        with self.workspace.writing() as tx:
+            return shadow.promote(tx, since, note, self.person)
 
     def _why(self, what: str, reason: str | None) -> str:
         return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")

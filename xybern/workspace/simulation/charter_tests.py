@@ -11,7 +11,7 @@ from xybern.charter.conversation.store import Transcript
 from xybern.charter.conversation.view import View
 from xybern.decision import Decision
 from xybern.model.names import chain_id, random_id, record_id
-from xybern.model.request import Hop, Request
+from xybern.model.request import Context, Hop, Request
 from xybern.procedure import decide
 from xybern.util.steps import drive
 from xybern.workspace.simulation.stages import SimulatedStages
@@ -38,6 +38,7 @@ def run_tests(charter: Charter) -> Iterator[Result]:
                 for text in filter(None, (test.prompt, *step.prompts)):
                     transcript.add_prompt(text)
                 request = replace(request, conversation=View([transcript]))
+                stages.given = Context(judged=dict.fromkeys(charter.questions(request), step.judge))
                 decision = drive(decide(request, stages)).decision
                 if decision.verdict == "allow" and step.target is None:
                     transcript.add_result(step.action, step.arguments, step.result, request.step, step.fails)
@@ -45,12 +46,14 @@ def run_tests(charter: Charter) -> Iterator[Result]:
 
 
 def _requests(test: CharterTest) -> Iterator[Request]:
-    session, chain, now = random_id("ses"), chain_id(), time.time()
+    session, chain, now = random_id("ses"), chain_id(), test.at or time.time()
     for number, step in enumerate(test.steps, 1):
+        now = step.at or now
         hops = (Hop("", step.on_behalf_of, step.agent, now),) if step.on_behalf_of else ()
         yield Request(
             *(step.agent, step.action, step.arguments, record_id(), now, session, chain, number),
             user=test.user,
+            attributes=test.attributes,
             hops=hops,
             target=step.target,
             prompt=test.prompt,

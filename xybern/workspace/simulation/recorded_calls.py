@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from xybern.model.evaluation import BuiltIn
+from xybern.model.inputs import inputs_of
 from xybern.model.names import MODEL_CALL
 from xybern.model.record import MAX_PROMPT, Content, Record, read_record
 from xybern.model.replay import PastCall, Progress
@@ -65,7 +66,7 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
                 hops = chain.paths.hops.get(record.handoff_id, ()) if record.handoff_id and chain.paths else ()
                 arguments = None if content.arguments == _ERASED.arguments else content.arguments
                 origins = {origin.value: origin for origin in content.origins if origin.value}
-                yield PastCall(record, arguments, chain.prompt, hops, permitted, origins or None)
+                yield PastCall(record, arguments, chain.prompt, hops, permitted, origins or None, inputs_of(content))
 
 
 def _pages(tx: Transaction, after: str, progress: Progress | None) -> Iterator[list[tuple[str, bytes, bytes | None]]]:

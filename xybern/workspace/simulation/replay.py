@@ -14,10 +14,10 @@ from xybern.charter.checks.local import remembering_links
 from xybern.charter.conditions import Condition, clauses
 from xybern.charter.conversation.recorded import RecordedView
 from xybern.charter.paths import Path
-from xybern.model.evaluation import Charge, Verdict
-from xybern.model.record import Content, Entry, Record
+from xybern.model.evaluation import Charge, Evaluation, Verdict
+from xybern.model.record import Content, Entry, Record, to_json
 from xybern.model.replay import Change, Example, PastCall, Replay
-from xybern.model.request import Request
+from xybern.model.request import Context, Request
 from xybern.procedure import decide
 from xybern.util.steps import drive
 from xybern.values.form import UNREADABLE
@@ -35,11 +35,12 @@ _ENCODED_MASK = MASK.encode()
 _read_arguments = msgspec.json.Decoder(dict).decode
 
 
-def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
+def replay(charter: Charter, calls: Iterable[PastCall], shadow_since: str | None = None) -> Replay:
+    """For the shadow Charter, what each process noted at the time stands in for what the ledger lacks."""
     result = Replay()
     changes: dict[tuple[str, Verdict, Verdict], Change] = {}
     with _scratch() as workspace, workspace.writing() as tx, remembering_links():
-        rerun = _Rerun(charter, tx)
+        rerun = _Rerun(charter, tx, shadow_since)
         for call in calls:
             result.total += 1
             now, was = rerun.decide(call), call.record.verdict or "allow"
@@ -63,7 +64,8 @@ def replay(charter: Charter, calls: Iterable[PastCall]) -> Replay:
 
 
 class _Rerun:
-    def __init__(self, charter: Charter, tx: Transaction) -> None:
+    def __init__(self, charter: Charter, tx: Transaction, shadow_since: str | None) -> None:
+        self._shadow_since = shadow_since
         self.lacked_conversation = False  # This is why the latest call could not be replayed.
         self._charter = charter
         self._tx = tx
@@ -78,14 +80,14 @@ class _Rerun:
             return self._ended[was.session]
         conversation = RecordedView(call.origins, call.prompt)
         request = replace(_request_of(call), conversation=conversation)
-        paths = self._paths(request.agent, request.action) if request.target is None else ()
-        if request.hops and request.target is None:
-            paths += _argument_paths(grant.when for grant, _ in self._charter.routes.grants_above(request))
+        self._supply(call, request)
+        paths = self._paths_read(request)
         lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
-        if self._charter.contents.reads_conversation and not lacks_arguments:
+        if self._charter.contents.reads_conversation and not lacks_arguments and self._stages.given.facts is None:
             self._charter.facts(request)
         # Doubt never allows anything, so a call that is allowed in spite of it needs nothing more.
-        if lacks_arguments or (conversation.fell_short and self._charter.evaluate(request).verdict != "allow"):
+        lacks_results = conversation.fell_short and self._charter.evaluate(request).verdict != "allow"
+        if lacks_arguments or lacks_results or self._lacks_answer(request):
             self.lacked_conversation = not lacks_arguments
             if call.permitted:  # It keeps its verdict, so later calls still find it in their past.
                 charges, marks = self._charter.charges_and_marks(request)
@@ -99,10 +101,35 @@ class _Rerun:
             self._ended[was.session] = replace(now, reason=f"The session had been ended: {now.reason}")
         return now
 
-    def _paths_of(self, agent: str, action: str) -> tuple[Path, ...]:
+    def _supply(self, call: PastCall, request: Request) -> None:
+        stages, note = self._stages, call.inputs.shadow
+        if note is not None and note.since != self._shadow_since:
+            note = None
+        stages.given, stages.noted = Context(None, note.facts if note else None, call.inputs.judged), None
+        if note is not None and note.verdict is not None:
+            may_run = note.verdict in ("allow", "escalate")
+            charges, marks = self._charter.charges_and_marks(request) if may_run else ((), ())
+            stages.noted = Evaluation(note.verdict, note.rule, note.reason, charges, marks)
+
+    def _lacks_answer(self, request: Request) -> bool:
+        """Replay asks no model, so it needs the stored answer to each question that matters."""
+        if not self._charter.contents.judges or self._stages.noted:
+            return False
+        return self._charter.next_question(request, drive(self._stages.gather(request))) is not None
+
+    def _paths_read(self, request: Request) -> tuple[Path, ...]:
+        if request.target is not None:
+            return ()
+        of_rules, of_budgets = self._paths(request.agent, request.action)
+        if noted := self._stages.noted:
+            return of_budgets if noted.charges else ()
+        granted = (grant.when for grant, _ in self._charter.routes.grants_above(request))
+        return of_rules + of_budgets + (_argument_paths(granted) if request.hops else ())
+
+    def _paths_of(self, agent: str, action: str) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         plan = self._charter.planner.plan(agent, action)
-        summed = (budget.sum for budget in plan.budgets if budget.sum)
-        return (*_argument_paths(part for rule in plan.rules for part in (rule.when, rule.unless)), *summed)
+        counted = tuple(path for budget in plan.budgets for path in (budget.sum, budget.per_path) if path)
+        return _argument_paths(part for rule in plan.rules for part in (rule.when, rule.unless)), counted
 
     def _spend(self, request: Request, charges: Sequence[Charge], marks: Sequence[str]) -> None:
         self._tx.now = round(request.time * 1e6)
@@ -125,16 +152,20 @@ def _request_of(call: PastCall) -> Request:
         record.target,
         call.prompt,
         record.enforced,
+        attributes=call.inputs.attributes,
     )
 
 
 def _argument_paths(conditions: Iterable[Condition | None]) -> tuple[Path, ...]:
-    return tuple(clause.path for clause in clauses(*conditions) if clause.path.reads_arguments)
+    """Attributes are kept only where arguments are, so their paths count too."""
+    paths = (path for clause in clauses(*conditions) for path in (clause.path, *clause.refs))
+    return tuple(path for path in paths if path.reads_arguments or path.reads_attributes)
 
 
 def _lacks(paths: Sequence[Path], request: Request, encoded: bytes) -> bool:
     """One of these paths leads to something that was masked or cut off when the call was recorded."""
-    gaps = [MASK] * (_ENCODED_MASK in encoded) + [UNREADABLE] * is_shortened(encoded)
+    is_masked = _ENCODED_MASK in encoded or _ENCODED_MASK in to_json(request.attributes)
+    gaps = [MASK] * is_masked + [UNREADABLE] * is_shortened(encoded)
     return any(gap in repr(path.find(request)) for gap in gaps for path in paths)
 
 

@@ -1,5 +1,7 @@
 """On a scratch workspace, the stages of a decision wait for nothing and ask nobody."""
 
+from msgspec.structs import replace
+
 from xybern.charter import Charter
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import WorkspaceState
@@ -16,14 +18,17 @@ class SimulatedStages:
 
     def __init__(self, charter: Charter, tx: Transaction) -> None:
         self.state = WorkspaceState()
+        self.given = NO_CONTEXT  # A record or a test supplies these facts and answers.
+        self.noted: Evaluation | None = None  # The acting process gave this verdict by the same Charter.
         self._charter = charter
         self._tx = tx
 
     def gather(self, request: Request) -> Steps[Context]:
-        return at_once(Context(history.of(self._tx, request)) if self._charter.reads_history(request) else NO_CONTEXT)
+        reads_history = self._charter.reads_history(request)
+        return at_once(replace(self.given, history=history.of(self._tx, request)) if reads_history else self.given)
 
     def evaluate(self, request: Request, context: Context) -> Evaluation:
-        return self.state.stop(request) or self._charter.evaluate(request, context)
+        return self.state.stop(request) or self.noted or self._charter.evaluate(request, context)
 
     def commit(self, request: Request, context: Context, evaluation: Evaluation) -> Steps[Decided]:
         if not evaluation.needs_workspace(request.enforced):

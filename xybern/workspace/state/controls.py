@@ -17,8 +17,8 @@ def revision(tx: Transaction) -> int:
 
 def state(tx: Transaction, since: int | None = None) -> WorkspaceState:
     """Given a revision, it leaves out the sessions that had been ended by then, unless one has been restored."""
-    find = "SELECT mode, edge, revision, lifted FROM workspaces WHERE id = ?"
-    [(mode, edge, current, lifted)] = tx.sql.rows(find, tx.workspace)
+    find = "SELECT mode, edge, revision, lifted, shadow, shadow_since FROM workspaces WHERE id = ?"
+    [(mode, edge, current, lifted, shadow, shadow_since)] = tx.sql.rows(find, tx.workspace)
     if since is not None and not lifted <= since <= current:
         since = None
     latest = "SELECT text, version FROM charters WHERE workspace = ? ORDER BY version DESC LIMIT 1"
@@ -36,7 +36,17 @@ def state(tx: Transaction, since: int | None = None) -> WorkspaceState:
         ends.setdefault(session, {})[termination_scope] = why
     killed = {session: whys[min(whys)] for session, whys in ends.items()}  # A kill for all sorts first.
     return WorkspaceState(
-        current, mode, charter, version, killed, revoked, bool(edge), killed_only_for=ends, since=since
+        current,
+        mode,
+        charter,
+        version,
+        killed,
+        revoked,
+        bool(edge),
+        killed_only_for=ends,
+        since=since,
+        shadow=shadow,
+        shadow_since=shadow_since,
     )
 
 

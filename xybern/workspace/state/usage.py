@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from xybern.charter import Charter
 from xybern.charter.entries import OWNERS, Budget, Grant
 from xybern.decision import Decision
@@ -39,7 +41,8 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
         return []
     recent = records.decisions(tx, LogQuery(newest_first=True, limit=_RECENT))
     callers = [
-        Request(d.agent or "", "", {}, session=d.session or "", chain=d.chain or "", user=d.user) for d in recent
+        Request(d.agent or "", "", d.arguments or {}, session=d.session or "", chain=d.chain or "", user=d.user)
+        for d in recent
     ]
     find = "SELECT name FROM agents WHERE workspace = ? ORDER BY last_seen DESC"
     callers += [Request(name, "", {}) for (name,) in tx.sql.rows(find, tx.workspace)]
@@ -48,8 +51,12 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
     asked: dict[Charge, tuple[Budget, str | None]] = {
         budget.charge(caller): (budget, owner)
         for budget in charter.contents.budgets
-        for owner, caller in list(owners[budget.per].items())[:each]
+        for owner, caller in list(owners.get(budget.per, {}).items())[:each]
     }
+    for budget in charter.contents.budgets:
+        for caller in callers[: min(each, len(recent))] if budget.per_path else ():
+            if budget.per_path and len(values := budget.per_path.elements(caller)) == 1 and values[0] is not None:
+                asked[replace(budget.charges(caller)[0], amount=None, reason="")] = budget, str(values[0])
     uses = [
         BudgetUse(*asked[charge], counters.Counter(tx, charge, enforced).used, enforced)
         for charge, enforced in counters.spent(tx, asked)[:_MAX_READ]

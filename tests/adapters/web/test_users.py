@@ -1,0 +1,100 @@
+"""A web framework's authenticated user is the user of the request's calls, with no code of ours in the program."""
+
+import subprocess
+import sys
+
+import pytest
+from starlette.applications import Starlette
+from starlette.authentication import AuthCredentials, AuthenticationBackend, SimpleUser
+from starlette.middleware import Middleware
+from starlette.middleware.authentication import AuthenticationMiddleware
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+from starlette.testclient import TestClient
+
+import xybern
+from tests.support import rules
+
+CHARTER = rules("rules: [{unless: {user: ana}, then: block}]")
+
+DJANGO = """
+import asyncio, sys
+import django, xybern, xybern.auto
+from django.conf import settings
+
+settings.configure(
+    SECRET_KEY="k", ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"],
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": sys.argv[1] + "/db"}},
+    INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"],
+    MIDDLEWARE=[
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.contrib.auth.middleware.AuthenticationMiddleware",
+    ],
+)
+django.setup()
+from django.contrib.auth.models import User
+from django.core.asgi import get_asgi_application
+from django.core.management import call_command
+from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse, StreamingHttpResponse
+from django.test import Client
+from django.urls import path
+import httpx2
+
+xybern.auto.connect(charter=sys.argv[1] + "/charter.yaml", mode="enforce")
+call_command("migrate", verbosity=0)
+
+def act():
+    try:
+        return xybern.protected("pay")(lambda: "ran")()
+    except xybern.PolicyBlocked:
+        return "refused"
+
+urlpatterns = [
+    path("", lambda request: HttpResponse(act())),
+    path("stream", lambda request: StreamingHttpResponse(act() for _ in "1")),
+]
+
+async def asynchronously(cookies):
+    transport = httpx2.ASGITransport(get_asgi_application())
+    async with httpx2.AsyncClient(transport=transport, cookies=cookies) as client:
+        return await client.get("http://shop.example/")
+
+for name in ("ana", "bo", None):
+    login = Client()
+    if name:
+        login.force_login(User.objects.create(username=name))
+    cookies = {key: cookie.value for key, cookie in login.cookies.items()}
+    client = httpx2.Client(transport=httpx2.WSGITransport(get_wsgi_application()), cookies=cookies)
+    answers = [client.get("http://shop.example/" + page) for page in ("", "stream")]
+    answers.append(asyncio.run(asynchronously(cookies)))
+    assert not any("vary" in answer.headers for answer in answers)
+    print(*(answer.text for answer in answers))
+"""
+
+
+def test_django(tmp_path):
+    pytest.importorskip("django")
+    (tmp_path / "charter.yaml").write_text(CHARTER)
+    (tmp_path / "app.py").write_text(DJANGO)
+    printed = subprocess.run([sys.executable, tmp_path / "app.py", tmp_path], capture_output=True, text=True)
+    assert printed.stdout.split() == ["ran"] * 3 + ["refused"] * 6, printed.stderr
+
+
+def test_starlette(govern):
+    class ByHeader(AuthenticationBackend):
+        async def authenticate(self, connection):
+            name = connection.headers.get("authorization")
+            return (AuthCredentials(), SimpleUser(name)) if name else None
+
+    def pay(request):
+        try:
+            return PlainTextResponse(xybern.protected("pay")(lambda: "ran")())
+        except xybern.PolicyBlocked:
+            return PlainTextResponse("refused")
+
+    govern(CHARTER)
+    app = Starlette(routes=[Route("/", pay)], middleware=[Middleware(AuthenticationMiddleware, backend=ByHeader())])
+    with TestClient(app) as client:
+        answers = [client.get("/", headers={"authorization": name}).text for name in ("ana", "", "bo", "ana")]
+    assert answers == ["ran", "refused", "refused", "ran"]
