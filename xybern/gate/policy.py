@@ -145,7 +145,7 @@ class ActivePolicy:
         # A server evaluates the request again, perhaps by a later Charter that would not end the session.
         surely_ends = evaluation.verdict == "terminate" and self._settings.base_url is None
         if request.target is None and not surely_ends:
-            objection = self.protection.check(request.action, request.arguments, request.resource.get("folder"))
+            objection = self.protection.check(request.action, request.arguments, request.resource)
             return evaluation if objection is None else replace(objection, is_final=True)
         return evaluation
 

@@ -6,7 +6,7 @@ lines      judges a shell line, by the Charter's own parser.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xybern.gate.self_protection.arguments import Form, suspects, use_by
@@ -34,13 +34,13 @@ class SelfProtection:
         self._environment: tuple[tuple[str, str], ...] = (("XYBERN_HOME", os.path.abspath(home)),)
         self._environment += (("XYBERN_CHARTER", os.path.abspath(charter)),) if charter else ()
 
-    def check(self, tool: str, arguments: dict[str, Any], folder: object = None) -> Evaluation | None:
-        """`folder` is where the tool works, if that is known."""
+    def check(self, tool: str, arguments: dict[str, Any], resource: Mapping[str, object]) -> Evaluation | None:
+        """`resource` may say where the tool works. Finding that out is slow, so it is read only for a suspect."""
         found = suspects(tool, arguments, self.places.names)
         if not found:
             return None
         with background.blocking():
-            start = folder if isinstance(folder, str) else ""
+            start = folder if isinstance(folder := resource.get("folder"), str) else ""
             given = next((text for kind, _, text in found if kind is Form.FOLDER), "")
             inside, resolved = os.path.join(start, os.path.expanduser(given)), dict[str, str]()
             for kind, key, text in found:
