@@ -193,7 +193,8 @@ class Authorization:
         if not pipeline.policy.needs_workspace(request, evaluation):
             return self._record(request, evaluation, context)
         self._require_valid(request, evaluation)
-        request = replace(request, binding=self._before_waiting(request))
+        may_hold = evaluation.may_hold or pipeline.settings.base_url is not None  # A server has the last word.
+        request = replace(request, binding=self._before_waiting(request, may_hold))
         pipeline.flusher.start()  # In a forked child, nothing else may have started it.
         try:
             if request.pin is not None and request.enforced:  # The tool's pin may be in the journal.
@@ -240,13 +241,15 @@ class Authorization:
             self._report(self._record(request, _INVALID))
             raise InvalidArguments(problem)
 
-    def _before_waiting(self, request: Request) -> Binding:
+    def _before_waiting(self, request: Request, may_hold: bool = True) -> Binding:
         """Other code can change the caller's objects during a wait, so note what they are now."""
-        if self._binding is None and request.enforced:
-            scope = self._scope
-            if scope.active_call is not None and scope.active_call.call is self._call:
-                scope.active_call.kept = argument_snapshot.keep(self._arguments, request.arguments)
-            session = scope.session or process_session()
+        if not request.enforced:
+            return request.binding
+        active = self._scope.active_call
+        if active is not None and active.call is self._call and active.kept is None:
+            active.kept = argument_snapshot.keep(self._arguments, request.arguments)
+        if self._binding is None and may_hold:
+            session = self._scope.session or process_session()
             self._binding = bind(session, request.prompt, request.resource, self._arguments, request.encoded)
         return self._binding or request.binding
 
