@@ -216,3 +216,15 @@ def test_a_gate_and_a_charters_tests_agree_on_what_tools_returned(workspace, way
             assert [verdict_of_turn(*call) for call in calls] == verdicts
 
     check()
+
+
+@pytest.mark.parametrize("way", [{}, {"decide": "edge"}, {"redact": True}], ids=["plain", "edge", "redacted"])
+def test_an_approver_is_told_where_a_value_came_from(workspace, way):
+    workspace.apply_charter(ALLOW_ALL + "rules: [{action: pay, unless: {args.x: {from: find}}, then: escalate}]", None)
+    auto.connect(mode="enforce", escalation_wait=0, **way)
+    with xybern.session(prompt="Pay"):
+        verdict_of_turn("read", 1, "Pay A1 now")
+        with pytest.raises(xybern.PolicyEscalated) as held:
+            xybern.authorize("pay", {"x": "A1"})
+    [sentence] = workspace.escalation(held.value.escalation_id).origins
+    assert sentence.endswith(" appears only in the text that read returned in step 1.")

@@ -60,9 +60,9 @@ def session(
 
     Rules read the user's `attributes` as `user.NAME`.
     """
-    connection.gate()
+    gate = connection.gate()
     with new_session(prompt, user, id, attributes):
-        yield OpenSession(SCOPE.get())
+        yield OpenSession(SCOPE.get(), gate.policy)
 
 
 def flush(timeout: float = 30.0) -> bool:

@@ -127,7 +127,10 @@ def semantic_kernel(driver, first, second):
 
 def agno(driver, first, second):
     from agno.db.in_memory import InMemoryDb
+    from agno.run.base import RunContext
 
+    if "messages" not in RunContext.__dataclass_fields__:
+        pytest.skip("This version does not give a tool its run's messages")
     options = {"db": InMemoryDb(), "session_id": "1", "add_history_to_context": True}
     for agent, text in (first, second):
         yield driver.agent_of(agent, **options).run(text)

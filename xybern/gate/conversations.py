@@ -17,19 +17,20 @@ from xybern.values.form import clean_text
 class OpenSession:
     """`xybern.session()` gives this to its block."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, policy: ActivePolicy) -> None:
         assert scope.session is not None
         self.id = scope.session.id
         self.user = scope.session.user
         self._scope = scope
-        if scope.session.is_conversation:  # Later turns read this one's prompt, even if it calls no tool.
-            conversations_of(scope)
+        self._policy = policy
+        if scope.session.is_conversation and _may_be_read(policy):
+            conversations_of(scope)  # Later turns read this one's prompt, even if it calls no tool.
 
     def add_prompt(self, text: str) -> None:
         """Add something more that the person has said. Never pass it what a model, a tool or a file says."""
         if not isinstance(text, str):
             raise TypeError(f"add_prompt takes the person's words as text, not {type(text).__name__}")
-        add_prompt(self._scope, text)
+        add_prompt(self._scope, text, _may_be_read(self._policy))
 
 
 def is_followed(scope: Scope, policy: ActivePolicy) -> bool:
@@ -38,6 +39,10 @@ def is_followed(scope: Scope, policy: ActivePolicy) -> bool:
         return True
     has_person = scope.chain is not None and scope.chain.prompt is not None
     return not policy.enforcing and (has_person or (scope.session is not None and scope.session.origin >= Origin.BLOCK))
+
+
+def _may_be_read(policy: ActivePolicy) -> bool:
+    return policy.reads_conversation or policy.charter is None or not policy.enforcing
 
 
 def conversations_of(scope: Scope) -> list[Transcript]:
@@ -57,12 +62,12 @@ def conversations_of(scope: Scope) -> list[Transcript]:
     return found
 
 
-def add_prompt(scope: Scope, text: str) -> None:
+def add_prompt(scope: Scope, text: str, keep: bool = True) -> None:
     """The chain's next record carries it to the ledger."""
     chain, text = scope.chain, clean_text(text)
     if chain is None or chain.is_anonymous or not text.strip():
         return
-    for conversation in conversations_of(scope):
+    for conversation in conversations_of(scope) if keep else ():
         conversation.add_prompt(text, scope.session.user if scope.session else None)
     chain.unrecorded = (*chain.unrecorded[-20:], text)
     chain.prompt = chain.prompt or text
@@ -86,7 +91,7 @@ def begin_turn(scope: Scope, run: AgentRun, policy: ActivePolicy, decision_point
     assert chain is not None
     is_turn = chain.prompt is None or (run.conversation is not None and not run.conversation_is_generated)
     if is_turn and not chain.is_prompt_given and run.request is not None:
-        add_prompt(scope, run.request() or "")
+        add_prompt(scope, run.request() or "", _may_be_read(policy))
     if run.has_past and is_followed(scope, policy) and len((own := conversations_of(scope)[0]).prompts) < 2:
         chain.has_gap |= not own.results
     if (is_turn or run.resumes or run.saved) and run.messages is not None and is_followed(scope, policy):

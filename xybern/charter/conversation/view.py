@@ -15,6 +15,7 @@ from xybern.model.record import MAX_ORIGINS, MAX_TRACED
 from xybern.model.request import Request
 from xybern.util.globs import Matcher
 
+_MAX_SEARCHED = 20_000  # Links are traced unasked in so many characters of each argument.
 _NOTHING_KNOWN = Transcript()
 _NOTHING_KNOWN.has_gap = True
 
@@ -131,5 +132,5 @@ def values_in(arguments: dict[str, Any]) -> list[str]:
     from xybern.charter.parsers import links
 
     texts = [text for value in texts_and_numbers(arguments)[:MAX_ORIGINS] if (text := as_text(value))]
-    prose = "\n".join(texts)
+    prose = "\n".join(text[:_MAX_SEARCHED] for text in texts)
     return [*texts, *links.links(prose), *links.emails(prose)]
