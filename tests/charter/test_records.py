@@ -1,8 +1,10 @@
 """`returned`, `where`, `from` and `from_text`, in both readings of doubt."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.support import rules
+from tests.support import rules, xybern
 from xybern import Charter, CharterError
 from xybern.charter import lint
 from xybern.model.request import Request
@@ -94,3 +96,10 @@ def test_check_warns_of_an_unknown_tool_and_explain_shows_the_condition():
     warnings = "\n".join(lint.warnings(charter, {"a": {"lookup": None, "find": None}}))
     assert "did you mean `lookup`?" in warnings and "did you mean `find`?" in warnings
     assert "returned.fnd where {id: 1, to: [a, b]}: unknown" in "\n".join(charter.explain(Request("a", "b", {})))
+
+
+def test_the_explain_command_takes_what_tools_returned():
+    Path("charter.yaml").write_text(rules("rules: [{action: pay, unless: {args.to: {from: find}}, then: block}]"))
+    asked = ("charter", "explain", "pay", "to=A1")
+    assert xybern(*asked).stdout.startswith("block")
+    assert xybern(*asked, "--returned", '{"find": {"account": "A1"}}').stdout.startswith("allow")

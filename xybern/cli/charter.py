@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from xybern import config
 from xybern.charter import Charter, lint
+from xybern.charter.conversation.view import supposed
 from xybern.charter.moments import MOMENT_FORMS, as_moment, span
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
@@ -118,6 +119,7 @@ def test(file: str) -> None:
 @click.option("--attributes", metavar="JSON", help="That person's attributes, as one JSON object.")
 @click.option("--at", metavar="TIME", help="When it is called, as in 2027-03-01T10:00+01:00.")
 @click.option("--prompt", help="The person's request.")
+@click.option("--returned", metavar="JSON", help="What tools have returned so far, as one JSON object by their names.")
 @file_option("--charter", "file", help="By default, the Charter that a program started here would use.")
 def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str | None, **given: str | None) -> None:
     """Say why a call gets its verdict.
@@ -135,6 +137,7 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
     call = replace(call, user=given["user"], attributes=_arguments([given["attributes"] or "{}"]))
+    call = replace(call, conversation=supposed(given["prompt"], _arguments([given["returned"] or "{}"])))
     evaluation = loaded.evaluate(call, NEW_SESSION).within_limits(repeat(Decimal(0)))
     echo(f"{evaluation.verdict}: {evaluation.reason} ({evaluation.rule}, in {loaded.origin})")
     for line in loaded.explain(call, NEW_SESSION):

@@ -59,11 +59,11 @@ class Errand:
         self.session, self.chain = session or random_id("ses"), chain_id()
         self.charter, self.steps, self.hops = Charter.parse(admin_api.charter_text(None)), 0, ()
 
-    def call(self, agent, name, arguments, target=None, pin=None, redact=False, sender=None):
+    def call(self, agent, name, arguments, target=None, pin=None, redact=False, sender=None, origins=()):
         self.steps += 1
         request = Request(agent, name, arguments, record_id(), time.time(), self.session, self.chain, self.steps)
         content = content_of(arguments, encode(arguments), self.prompt if self.steps == 1 else None)
-        content = Content(arguments_sha256="0" * 64) if redact else content
+        content = Content(arguments_sha256="0" * 64) if redact else replace(content, origins=origins)
         request = replace(request, user=self.user, hops=self.hops, target=target, pin=pin, prompt=self.prompt)
         request = replace(request, enforced=self.enforced, content=content)
         workspace, evaluation = self.admin_api.workspace, self.charter.evaluate(request)

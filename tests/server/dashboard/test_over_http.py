@@ -15,6 +15,7 @@ from tests.server.servers import PASSWORD, Browser
 from tests.support import rules
 from xybern.model.access import Unauthenticated
 from xybern.model.admin import LogQuery
+from xybern.model.origins import Source, ValueOrigin
 from xybern.server import dashboard
 from xybern.workspace.directory import agents
 
@@ -98,6 +99,13 @@ def test_an_approver_is_told_when_arguments_are_too_long_to_store(team, admin_ap
     for length, is_told in (10, False), (2_000_000, True):
         held = scene.refund(admin_api, note="x" * length)
         assert ("Only part of the arguments" in words(approver.get(f"/inbox/{held.escalation_id}"))) is is_told
+
+
+def test_an_approver_reads_where_a_value_came_from_as_text(team, admin_api):
+    origin = ValueOrigin("<b>A1", False, (Source("read_email", "text", 3),), flagged=True)
+    held = scene.Errand(admin_api).call("billing", "refund", {"amount": 500, "to": "<b>A1"}, origins=(origin,))
+    page = team.person("approver").get(f"/inbox/{held.escalation_id}").text
+    assert "“&lt;b&gt;A1” appears only in the text that read_email returned in step 3." in page
 
 
 def test_an_approver_is_told_of_redacted_arguments_and_shown_a_changed_tool(team, admin_api):
