@@ -67,12 +67,14 @@ def _described(example: Example) -> str:
 
 
 def _summarise(result: Replay) -> None:
-    lost = result.hashed + result.masked
+    lost = result.hashed + result.masked + result.untraced
     apart = f", {lost:,} cannot be replayed" if lost else ""
     echo(
         f"{counted(result.total, 'decision')}: {result.changed:,} would change, {result.unchanged:,} would not{apart}."
     )
     if result.hashed:
         echo(f"  {result.hashed:,}: a rule reads arguments that are kept only as a hash. redact=False keeps them.")
+    if result.untraced:
+        echo(f"  {result.untraced:,}: a rule reads tools' results, or a judge's answer, that the ledger does not have.")
     if result.masked:
         echo(f"  {result.masked:,}: a rule reads a value that was masked as a credential.")
