@@ -166,7 +166,7 @@ class Authorization:
     def _ask_judge(self, request: Request, context: Context) -> Steps[Context]:
         """Only the Charter in force says where values may be sent, even for the shadow Charter's questions."""
         policy = self._pipeline.policy
-        endpoint = policy.charter and policy.charter.contents.judge
+        endpoint = policy.charter.contents.judge if policy.charter else None
         asking = [charter for charter in policy.judging if charter.questions(request)]
         if asking and not self.evaluate(request, context).is_final:
             self._before_waiting(request)

@@ -39,7 +39,7 @@ from django.core.wsgi import get_wsgi_application
 from django.http import HttpResponse, StreamingHttpResponse
 from django.test import Client
 from django.urls import path
-import httpx2
+import httpx
 
 xybern.auto.connect(charter=sys.argv[1] + "/charter.yaml", mode="enforce")
 call_command("migrate", verbosity=0)
@@ -56,8 +56,8 @@ urlpatterns = [
 ]
 
 async def asynchronously(cookies):
-    transport = httpx2.ASGITransport(get_asgi_application())
-    async with httpx2.AsyncClient(transport=transport, cookies=cookies) as client:
+    transport = httpx.ASGITransport(get_asgi_application())
+    async with httpx.AsyncClient(transport=transport, cookies=cookies) as client:
         return await client.get("http://shop.example/")
 
 for name in ("ana", "bo", None):
@@ -65,7 +65,7 @@ for name in ("ana", "bo", None):
     if name:
         login.force_login(User.objects.create(username=name))
     cookies = {key: cookie.value for key, cookie in login.cookies.items()}
-    client = httpx2.Client(transport=httpx2.WSGITransport(get_wsgi_application()), cookies=cookies)
+    client = httpx.Client(transport=httpx.WSGITransport(get_wsgi_application()), cookies=cookies)
     answers = [client.get("http://shop.example/" + page) for page in ("", "stream")]
     answers.append(asyncio.run(asynchronously(cookies)))
     assert not any("vary" in answer.headers for answer in answers)

@@ -19,7 +19,6 @@ _CHANGING = (
         "charter shadow --end",
         "charter rollback",
         "charter init",
-        "charter promote",
         "hook !charter",
         "edge allow",
         "edge forbid",
