@@ -24,6 +24,13 @@ def chromium():
 
 
 @pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    return expect
+
+
+@pytest.fixture
 def browse(chromium):
     """Opens a tab on a team's server, as one of its people or as a stranger. A fault in a script fails the test."""
     contexts, faults = [], []

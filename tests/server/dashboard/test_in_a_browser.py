@@ -35,13 +35,6 @@ OBEDIENT = """
 
 
 @pytest.fixture
-def expect():
-    from playwright.sync_api import expect
-
-    return expect
-
-
-@pytest.fixture
 def start():
     """Starts Python beside the test, and stops it afterwards."""
     started = []

@@ -3,40 +3,27 @@
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from msgspec import json
 
-from xybern.util.text import counted, duration, visible
+from xybern.server.web.text import has_hidden, prose, whole
+from xybern.util.text import counted, duration
 from xybern.values.masking import MASK
 from xybern.values.shortening import is_shortened
 
-_UNUSUAL = re.compile(r"[^\t\n -~]")
 _MIXED_ALPHABETS = re.compile(r"[A-Za-z][\u0370-\u052f]|[\u0370-\u052f][A-Za-z]")
-_QUOTED = re.compile(r"`([^`\n]+)`")
 _MAX_PARTS = 400  # Arguments with more parts than this are shown as JSON.
 _DEEPEST = 4
 _PREVIEW = 160
-
-
-def whole(text: str) -> Markup:
-    """Show text with its lines and tabs, and each hidden character spelled out and marked."""
-    return Markup(_UNUSUAL.sub(lambda found: _marked(found[0]), str(escape(text))))
-
-
-@lru_cache(maxsize=8192)
-def _marked(letter: str) -> str:
-    spelled = visible(letter)
-    return letter if spelled == letter else f'<mark title="A hidden character">{spelled}</mark>'
 
 
 def cautions(text: str) -> list[str]:
     """List what a quick reader would miss."""
     lines = text.count("\n") + 1
     found = {
-        "has hidden characters": any(_marked(letter) != letter for letter in set(_UNUSUAL.findall(text))),
+        "has hidden characters": has_hidden(text),
         "a credential is masked": MASK in text,
         "mixes alphabets within a word": _MIXED_ALPHABETS.search(text),
         f"{lines:,} lines, {len(text):,} characters": lines > 12 or len(text) > 1200,
@@ -75,11 +62,6 @@ def preview(arguments: dict[str, Any] | None) -> str:
 def line_by_line(difference: str) -> str:
     """Show the reason for holding a changed tool, with the old and the new under each other."""
     return difference.replace(" pinned: ", " pinned:\n\n", 1).replace(" and is now ", "\n\nand is now ")
-
-
-def prose(message: str) -> Markup:
-    """Show one of our own messages, with its `code` set as such."""
-    return Markup(_QUOTED.sub(r"<code>\1</code>", str(whole(message))))
 
 
 def moment(time: datetime, style: str = "relative") -> Markup:

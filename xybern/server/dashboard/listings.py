@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
-from xybern.server.dashboard.display import whole
+from xybern.server.web.text import whole
 
 ORIGIN = "charter"  # Faults and warnings call the text this.
 

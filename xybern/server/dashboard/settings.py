@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from starlette.responses import Response
@@ -9,6 +10,7 @@ from starlette.responses import Response
 from xybern.exceptions import ConfigError
 from xybern.model.access import NewKey, Role
 from xybern.model.admin import Conflict
+from xybern.model.names import agent_key
 from xybern.server.dashboard.rendering import listed, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
@@ -36,14 +38,18 @@ def members(visit: Visit, invitation: tuple[Role, str] | None = None, reset: tup
     admin_api, now = visit.caller.admin_api, datetime.now(UTC)
     made = admin_api.keys()
     valid = [key for key in made if not key.revoked and (key.expires is None or key.expires > now)]
-    return render(
-        visit, "people.html", page=paged(visit, admin_api.people()), keys=valid, invitation=invitation, reset=reset
-    )
+    values = {"keys": valid, "invitation": invitation, "reset": reset, "invitations": admin_api.invitations()}
+    return render(visit, "people.html", page=paged(visit, admin_api.people()), **values)
 
 
 def invite(visit: Visit) -> Response:
     role = read(visit, _Person).role
     return members(visit, (role, visit.server_state.url(visit.request) + visit.caller.admin_api.invite(role)))
+
+
+def withdraw_invitation(visit: Visit) -> Response:
+    visit.caller.admin_api.withdraw_invitation(visit.request.path_params["id"])
+    return redirect("/settings")
 
 
 def add(visit: Visit) -> Response:
@@ -87,6 +93,8 @@ def keys(visit: Visit, made: NewKey | None = None, problem: str | None = None) -
 def create_key(visit: Visit) -> Response:
     key = read(visit, _Key)
     agents = [glob.strip() for glob in key.agents.split(",")] if key.agents else None
+    if spaced := next((glob for glob in agents or () if " " in glob and not _is_known(visit, glob)), None):
+        return keys(visit, problem=f"No agent is called `{spaced}`. Put commas between names, or `?` for a space.")
     try:
         return keys(visit, visit.caller.admin_api.create_key(key.role, key.name, agents, key.days and key.days * 86400))
     except ConfigError as error:
@@ -119,6 +127,10 @@ def set_edge(visit: Visit) -> Response:
     return redirect("/settings/workspaces")
 
 
+def _is_known(visit: Visit, glob: str) -> bool:
+    return any(fnmatchcase(agent_key(agent.name), agent_key(glob)) for agent in visit.caller.admin_api.agents())
+
+
 def _someone_else(visit: Visit) -> _Person:
     person = read(visit, _Person)
     if person.name == visit.caller.name:
@@ -129,6 +141,7 @@ def _someone_else(visit: Visit) -> _Person:
 PAGES = (
     Page("GET", "/settings", "admin", members),
     Page("POST", "/settings/people/invite", "admin", invite),
+    Page("POST", "/settings/people/invitations/{id}/withdraw", "admin", withdraw_invitation),
     Page("POST", "/settings/people/add", "admin", add),
     Page("POST", "/settings/people/role", "admin", set_role),
     Page("POST", "/settings/people/groups", "admin", set_groups),

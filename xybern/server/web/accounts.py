@@ -22,7 +22,9 @@ _hashing = threading.Lock()  # Each hash takes 64 MiB.
 
 
 def sign_in_form(visit: Visit) -> Response:
-    return visit.render("sign_in.html", next=visit.request.query_params.get("next", "/"), name="", problem=None)
+    asked = visit.request.query_params
+    problem = "Your sign-in had ended, so nothing was done. Sign in, and send it again." if "unsent" in asked else None
+    return visit.render("sign_in.html", next=asked.get("next", "/"), name="", problem=problem)
 
 
 def sign_in(visit: Visit) -> Response:

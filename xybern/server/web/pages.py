@@ -2,9 +2,10 @@
 
 import hmac
 import inspect
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, NamedTuple
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jinja2
 from starlette.concurrency import run_in_threadpool
@@ -19,6 +20,8 @@ from xybern.protocol.wire import MAX_BODY
 from xybern.server.api.endpoints import explain, read_body
 from xybern.server.callers import Caller
 from xybern.server.state import server_state_of
+from xybern.server.web.once import FormResponse, act_once
+from xybern.server.web.text import prose
 from xybern.util.text import visible
 from xybern.workspace.directory import sign_ins
 
@@ -40,7 +43,7 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters["visible"] = visible
+templates.filters |= {"visible": visible, "prose": prose}
 
 
 class Visit:
@@ -54,6 +57,7 @@ class Visit:
         self.cookie_name = "__Host-xybern" if self.secure else f"xybern-{request.url.port or 80}"
         self.cookie = request.cookies.get(self.cookie_name) or sign_ins.new_cookie()  # Set it to change the browser's.
         self.form = FormData()
+        self.once = os.urandom(16).hex()  # The forms of this page carry it, so that a second copy is recognised.
         self.account: sign_ins.Account | None = None
         self.known: Caller | None = None
 
@@ -72,6 +76,13 @@ class Visit:
     @property
     def csrf(self) -> str:
         return hmac.digest(self.cookie.encode(), b"csrf", "sha256").hex()
+
+    @property
+    def address(self) -> str:
+        """Give a path that a GET can return to. For a form, that is the page which it was on."""
+        is_form = self.request.method == "POST"
+        url = urlsplit(self.request.headers.get("referer", "/") if is_form else str(self.request.url))
+        return _local(url.path + (f"?{url.query}" if url.query else ""))
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         return HTMLResponse(templates.get_template(template).render(visit=self, **values), status)
@@ -111,13 +122,29 @@ class Page(NamedTuple):
         await run_in_threadpool(visit.recognise)
         if self.method == "POST" and (visit.known is not None or self.role == "anyone"):
             await _read_form(visit)
+            if self.path == SIGN_IN and _is_signed_in_already(visit):
+                return redirect(visit.field("next"))
+            _require_unforged(visit)
             await run_in_threadpool(visit.recognise)  # A slow form can outlast its sender's access.
         if self.role != "anyone":
             if visit.known is None:
-                url = visit.request.url
-                back = {"next": url.path + (f"?{url.query}" if url.query else "")} if self.method == "GET" else {}
+                back = {"next": visit.address} | ({"unsent": "1"} if self.method == "POST" else {})
                 return redirect(f"{SIGN_IN}?{urlencode(back)}")
             visit.known.require(self.role)
+        if not visit.field("once") or self.path == SIGN_IN:
+            return await self._act(visit)
+        form = urlencode([("", str(visit.request.url)), *visit.form.multi_items()])
+        key = hmac.digest(visit.cookie.encode(), form.encode(), "sha256")
+
+        async def act() -> FormResponse:
+            response = await self._act(visit)
+            return FormResponse(response.status_code, dict(response.headers), bytes(response.body), visit.cookie)
+
+        first = await act_once(visit.server_state.store, key, act)
+        visit.cookie = first.cookie
+        return Response(first.body, first.status, first.headers)
+
+    async def _act(self, visit: Visit) -> Response:
         if self.method == "POST" and self.role in ("approver", "admin"):
             _require_same_workspace(visit)
         if inspect.iscoroutinefunction(self.handle):
@@ -132,8 +159,12 @@ class Page(NamedTuple):
 
 def redirect(path: str) -> Response:
     """Redirect only within this server."""
+    return RedirectResponse(_local(path), 303)
+
+
+def _local(path: str) -> str:
     is_ours = path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()
-    return RedirectResponse(path if is_ours else "/", 303)
+    return path if is_ours else "/"
 
 
 def error_page(error: Exception, visit: Visit | None = None) -> Response:
@@ -151,6 +182,22 @@ def _require_same_workspace(visit: Visit) -> None:
 async def _read_form(visit: Visit) -> None:
     body = await read_body(visit.request, MAX_BODY if visit.known else _MAX_ANONYMOUS_FORM)
     visit.form = FormData(list(parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=1000)))
+
+
+def _is_signed_in_already(visit: Visit) -> bool:
+    """A sign-in in another tab changes the cookie, which outdates this form's token. Nothing is left to do."""
+    return (
+        visit.account is not None
+        and visit.account.name == visit.field("name").strip().lower()
+        and not _has_token(visit)
+    )
+
+
+def _has_token(visit: Visit) -> bool:
+    return hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode())
+
+
+def _require_unforged(visit: Visit) -> None:
     from_here = visit.request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    if not from_here or not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+    if not from_here or not _has_token(visit):
         raise Forbidden("This form has expired, or came from another site. Go back, reload the page and try again.")

@@ -37,6 +37,7 @@ class DashboardAdmin(WorkspaceAdmin):
     destinations = reads(webhook_queue.listing)
     destination = reads(webhook_queue.find)
     waiting_notices = reads(webhook_queue.waiting)
+    invitations = reads(people.unused_invitations)
     test_charter = staticmethod(charter_tests.run_tests)
 
     def waiting(self) -> list[Waiting]:
@@ -78,6 +79,10 @@ class DashboardAdmin(WorkspaceAdmin):
     def set_role(self, name: str, role: Role) -> None:
         with self.workspace.writing() as tx:
             people.set_role(tx, name, role, self.person)
+
+    def withdraw_invitation(self, id: str) -> None:
+        with self.workspace.writing() as tx:
+            people.withdraw_invitation(tx, id, self.person)
 
     def add_destination(
         self, kind: DestinationKind, url: str, secret: str | None, dashboard: str, groups: Sequence[str] = ()

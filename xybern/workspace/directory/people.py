@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from xybern.exceptions import ConfigError
@@ -25,6 +26,13 @@ class Invitation(NamedTuple):
     workspace: str
     role: Role
     author: str
+
+
+class UnusedInvitation(NamedTuple):
+    id: str  # This is the digest of its token.
+    role: Role
+    author: str
+    expires: datetime
 
 
 def invite(tx: Transaction, role: Role, by: str) -> str:
@@ -153,6 +161,19 @@ def roles_of(sql: Sql, name: str) -> dict[str, Role]:
     """Give a person's role in each of their workspaces, by its name."""
     find = "SELECT w.name, m.role FROM members m JOIN workspaces w ON w.id = m.workspace WHERE m.person = ?"
     return dict(sql.rows(find + " ORDER BY m.joined", name))
+
+
+def unused_invitations(tx: Transaction) -> list[UnusedInvitation]:
+    find = "SELECT digest, role, author, expires FROM invitations WHERE workspace = ? AND expires > ? ORDER BY expires"
+    rows = tx.sql.rows(find, tx.workspace, tx.now)
+    return [UnusedInvitation(id, role, author, to_datetime(expires)) for id, role, author, expires in rows]
+
+
+def withdraw_invitation(tx: Transaction, id: str, by: str) -> None:
+    role = next((unused.role for unused in unused_invitations(tx) if unused.id == id), None)
+    if role is None or not tx.sql.run("DELETE FROM invitations WHERE digest = ?", id):
+        raise NotFound("That invitation has been used or withdrawn, or has expired.")
+    tx.entries.append(admin_entry("person.uninvite", role, by, {}))
 
 
 def withdraw_invitations(tx: Transaction, author: str) -> None:

@@ -7,6 +7,9 @@ let armed = null; // This is the key of the chosen answer, since a live update r
 const marked = (attribute, key) => document.querySelector(`[${attribute}="${CSS.escape(key)}"]`);
 
 export function listenForKeys() {
+  // The N that opened this page may have begun a word, so the pause runs from now, however long the page took to load.
+  if (sessionStorage.getItem("stepped")) sessionStorage.setItem("writing", Date.now());
+  sessionStorage.removeItem("stepped");
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     const handled = event.target.matches("input:not([type=checkbox]), textarea, select") ? whileTyping(event) : shortcut(event.key.toLowerCase());
@@ -46,6 +49,7 @@ function shortcut(key) {
     document.getElementById("reason").focus();
     arm(key);
   } else if (target) {
+    if (target.href) sessionStorage.setItem("stepped", key);
     target.focus();
     target.click();
   } else {

@@ -1,10 +1,11 @@
 // Keeps the part of a page marked data-live="seconds" up to date, by asking for the same page again.
 
 const live = () => document.querySelector("[data-live]");
+const contentOf = (part) => part.outerHTML.replaceAll(/name="once" value="\w+"/g, ""); // Each copy of a page has its own.
 
 export function keepLive(afterwards) {
   if (!live()) return;
-  let shown = live().outerHTML;
+  let shown = contentOf(live());
   const pause = document.querySelector("[data-pause]");
   const offline = Object.assign(document.createElement("p"), { className: "alert offline", role: "status", hidden: true });
   document.querySelector("main").append(offline);
@@ -19,8 +20,10 @@ export function keepLive(afterwards) {
     // Forms and rows of another workspace or person must never appear under this page's label.
     const [ours, theirs] = [document, page].map(({ body }) => body.dataset.shownTo);
     if (theirs && theirs !== ours) return `This page is of ${ours}, and another tab has changed to ${theirs}. Reload it to follow.`;
+    if (!theirs && new URL(response.url).pathname === "/sign-in") return "Your sign-in has ended. Reload this page to sign in again.";
+    document.getElementById("mode-now").replaceWith(page.getElementById("mode-now"));
     const fresh = page.getElementById(live().id);
-    const html = fresh.outerHTML;
+    const html = contentOf(fresh);
     if (html !== shown && !isInUse(live())) {
       shown = html;
       replace(live(), fresh);
