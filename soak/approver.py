@@ -26,7 +26,7 @@ class Approver(threading.Thread):
         while not self._leaving.wait(0.05):
             with suppress(XybernError):
                 self._grantor.withdraw_those_used()
-                for held in self._admin_api.pending():
+                for held in reversed(self._admin_api.pending()):  # The newest may still have a caller waiting.
                     with suppress(Conflict):  # A standing approval may have answered it.
                         self._answer(held)
 

@@ -182,6 +182,8 @@ def _check_standing(site: Site, ledger: _Ledger, approved: dict[str, Question]) 
             own = Question(call.group, user_name(call.user), conversation_name(call.conversation))
             for kind, what in ledger.standing.faults_of(name, own, approved):
                 yield Violation(kind, f"{name} {what}")
+    for id in ledger.standing.from_outside:
+        yield Violation("group", f"{id} was given by someone who was not in the group")
 
 
 def _check_evidence(site: Site, export: Path, checkpoints: list[str]) -> Iterator[Violation]:

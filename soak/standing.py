@@ -19,27 +19,30 @@ class Grantor:
     def __init__(self, admin_api: AdminApi, name: str) -> None:
         self._admin_api, self._name = admin_api, name
         self._turns = count()
+        self._is_member = False
 
     def answer(self, held: Escalation, question: Question) -> None:
         """Now and then it first leaves the group, which ends its approvals, and tries to answer from outside."""
         lasts: Any = "session" if _is_for_a_conversation(question) else 3600
-        if next(self._turns) % 5 == 0:
+        if next(self._turns) % 16 == 0:
+            self._is_member = False
             self._admin_api.set_groups(self._name, [])
             with suppress(Forbidden):
                 self._admin_api.answer(held.id, True, None, lasts)
-        self._admin_api.set_groups(self._name, [GROUP])
+        if not self._is_member:
+            self._admin_api.set_groups(self._name, [GROUP])
+            self._is_member = True
         self._admin_api.answer(held.id, True, None, lasts)
 
     def withdraw_those_used(self) -> None:
         for approval in self._admin_api.standing_approvals():
-            if approval.uses:
+            if approval.uses > 1:
                 self._admin_api.withdraw(approval.id, None)
 
 
 class _Use(NamedTuple):
     given_for: str | None  # This is the escalation.
     was_in_force: bool
-    was_authorised: bool
 
 
 class StandingRecords:
@@ -48,7 +51,7 @@ class StandingRecords:
     def __init__(self) -> None:
         self._given_for: dict[str, str] = {}
         self._in_force: set[str] = set()
-        self._from_outside: set[str] = set()
+        self.from_outside: set[str] = set()  # Someone who was not in the group gave these.
         self._is_member = False
         self._uses: dict[str, _Use] = {}  # They are kept by the call's name.
 
@@ -59,13 +62,13 @@ class StandingRecords:
         elif change == "standing.grant":
             self._given_for[target] = detail["escalation"]
             self._in_force.add(target)
-            self._from_outside |= set() if self._is_member else {target}
+            self.from_outside |= set() if self._is_member else {target}
         elif change == "standing.withdraw":
             self._in_force.discard(target)
 
     def note_call(self, name: str, reason: str) -> None:
         for id in re.findall(r"std_\w+", reason):
-            self._uses[name] = _Use(self._given_for.get(id), id in self._in_force, id not in self._from_outside)
+            self._uses[name] = _Use(self._given_for.get(id), id in self._in_force)
 
     def faults_of(self, name: str, own: Question, approved: dict[str, Question]) -> Iterator[tuple[str, str]]:
         """Give the faults of a call that ran."""
@@ -78,8 +81,6 @@ class StandingRecords:
             yield "standing", f"was {own}, and ran on the standing approval of {seen}"
         if not use.was_in_force:
             yield "withdrawal", "ran on a standing approval that had ended"
-        if not use.was_authorised:
-            yield "group", f"ran on the approval of someone who was not in {GROUP}"
 
 
 def _is_for_a_conversation(question: Question) -> bool:
