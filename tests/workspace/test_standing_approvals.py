@@ -1,6 +1,7 @@
 """A standing approval covers what it says and no more: embedded, on a server, at the edge and under redact."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,6 +108,15 @@ def test_one_for_a_session_stays_in_it_and_releases_what_waits_there(admin_api):
     assert (pay(), pay(session="another") == RAN) == (RAN, False)
     admin_api.kill("chat", None)
     assert admin_api.standing_approvals() == []
+
+
+def test_one_for_a_time_releases_every_program_that_waits(admin_api):
+    auto.connect(mode="enforce", escalation_wait=60, redact=connection.gate().settings.redact)
+    with ThreadPoolExecutor(4) as pool:
+        waiting = [pool.submit(pay, session=f"chat-{number}") for number in range(4)]
+        held = eventually(lambda: len(pending := admin_api.pending(False)) == 4 and pending)
+        admin_api.answer(held[0].id, True, None, HOUR)
+        assert [each.result() for each in waiting] == [RAN] * 4
 
 
 def test_withdrawing_it_leaves_nothing_to_spend(admin_api):
