@@ -82,8 +82,8 @@ def serving(machine: Machine) -> Iterator[str]:
 
 
 def main() -> None:
-    shutil.rmtree(DATA / "host", ignore_errors=True)
-    shutil.rmtree(DATA / "laptop", ignore_errors=True)
+    for name in ("host", "laptop", "accounts"):
+        shutil.rmtree(DATA / name, ignore_errors=True)
     elsewhere = DATA / "laptop" / "project"  # with no charter.yaml: there, the rules come from the server
     elsewhere.mkdir(parents=True)
     shutil.copy(EXAMPLE / "app.py", elsewhere)
@@ -116,7 +116,7 @@ def main() -> None:
         "4. Where did that value come from?",
         "examples/payments/app.py pays an account that it looked up, then one that a stranger's e-mail gave it.",
     )
-    Machine("host", EXAMPLE.parent / "payments").run("run", "python", "app.py")
+    Machine("accounts", EXAMPLE.parent / "payments").run("run", "--enforce", "python", "app.py")
 
     chapter("That is all", "To see these decisions in the dashboard, run this and open the link that it prints:")
     print("\n  make dashboard\n")
