@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -100,6 +101,7 @@ def judge():
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.asked.append((self.path, self.headers["Authorization"], body))
+            server.heard = datetime.now(UTC)
             word = json.loads(body["messages"][1]["content"])["value"]["body"].split()[0]
             if word == "hang":
                 ended.wait()
@@ -171,3 +173,29 @@ def test_work_that_outlives_its_block_loses_the_attributes(govern, user):
             late = pool.submit(lambda: ended.wait() and verdict_of("payroll", {}))
         ended.set()
         assert late.result() == "block"
+
+
+def test_an_approval_is_not_spent_under_other_attributes(start):
+    admin_api = start("rules: [{then: escalate}]")
+
+    def verdict_for(customer):
+        with xybern.session("Cancel my booking", attributes={"customer": customer}):
+            return verdict_of("cancel", {})
+
+    assert verdict_for("c7") == "escalate"
+    admin_api.answer(admin_api.pending()[0].id, True, None)
+    assert [verdict_for("c8"), verdict_for("c7")] == ["escalate", "allow"]
+
+
+def test_the_time_that_a_judge_takes_is_not_counted_against_the_workspace(govern, judge):
+    govern.admin_api.apply_charter(f"{ALLOW_ALL}\njudge: {{url: {judge.url}, model: m, timeout: 1m}}{JUDGED}", None)
+    auto.connect(mode="enforce")
+    assert xybern.authorize("reply", {"body": "false"}).time >= judge.heard
+
+
+def test_an_agent_cannot_rewrite_an_included_file(tmp_path):
+    (tmp_path / "shared.yaml").write_text("rules: []")
+    (tmp_path / "mine.yaml").write_text(ALLOW_ALL + "\ninclude: shared.yaml")
+    auto.connect(mode="enforce", charter=str(tmp_path / "mine.yaml"))
+    verdicts = [verdict_of("write_file", {"path": str(tmp_path / name)}) for name in ("shared.yaml", "notes.yaml")]
+    assert verdicts == ["block", "allow"]

@@ -48,6 +48,8 @@ def bind(
     objects = {"receiver": _receivers(places.pop("receiver", None))}
     if _UNREADABLE in encoded:
         objects["unreadable arguments"] = unreadable_parts(arguments)
+    if session.attributes:  # They may be all that tells two users apart.
+        places["user's attributes"] = session.attributes
     described = plain(places)
     identities = [_identity(part) for parts in objects.values() for part in parts]
     digest, resource = sha256(encode([asker, described, identities])), sha256(encode([described, identities]))

@@ -221,7 +221,8 @@ class Authorization:
         shadow = self._pipeline.policy.shadow
         attributes = request.attributes if self._pipeline.settings.keeps_arguments(request.enforced) else None
         inputs = Inputs(attributes, self._judged, shadow.judge(request, self._judged) if shadow else None)
-        return replace(request, content=with_inputs(request.content, inputs))
+        began = time.time() if self._judged else request.time  # The judge's wait must not use up the server's.
+        return replace(request, time=began, content=with_inputs(request.content, inputs))
 
     def _record(self, request: Request, evaluation: Evaluation, context: Context = NO_CONTEXT) -> Decided:
         entry = entry_of(request, evaluation)
