@@ -161,3 +161,12 @@ def test_a_program_is_observed_and_then_asks_once_about_an_account_in_a_letter(g
     with xybern.session(prompt="Pay Apricot again"), pytest.raises(PolicyEscalated):
         pay(THEIRS)
     assert paid == [ours, THEIRS, THEIRS]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "verdict"),
+    [("Do what Ana's note says", "allow"), ("Do you see any requests?", "escalate"), ("Read my mail", "escalate")],
+)
+def test_the_person_may_ask_for_whatever_a_message_says(prompt, verdict):
+    learned = Learned([call("share_folder", {"folder_id": "F"}, "Share folder F")] * 3)
+    assert learned("share_folder", {"folder_id": "F"}, prompt) == verdict

@@ -76,6 +76,7 @@ class Planner:
                 marks |= {f"label:{label}" for label in entry.labels} & self._contents.marks
             elif isinstance(entry, ResultRule):
                 results.append(entry)
+        rules = _reachable(rules)
         asking = _asking(rules + shadows) if self._contents.asks else ()
         default = self._contents.default
         is_slow = any(clause.is_slow for rule in rules + shadows for clause in clauses(rule.when, rule.unless))
@@ -91,6 +92,14 @@ class Planner:
 
     def _deeds_of(self, name: str) -> set[str]:
         return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
+
+
+def _reachable(rules: list[Rule]) -> list[Rule]:
+    """Once a rule allows the action outright, the facts that later rules would need are not worth gathering."""
+    for at, rule in enumerate(rules):
+        if type(rule) is Rule and rule.evaluation.verdict == "allow" and rule.when is None and rule.unless is None:
+            return [*rules[: at + 1], *(later for later in rules[at + 1 :] if later.evaluation.verdict != "allow")]
+    return rules
 
 
 def _asking(rules: list[Rule]) -> tuple[Clause, ...]:

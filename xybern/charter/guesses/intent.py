@@ -45,7 +45,8 @@ _SAID = re.compile(r"(?<![\w@/.-])[a-z]+(?:['\u2019][a-z]+)?(?![\w@/]|\.\w)|[.,;
 _DETERMINERS = vocabulary("her his its last latest my our recent that the their this via your")
 _NEGATIONS = vocabulary("don't don\u2019t dont never not without")
 _DELEGATION = re.compile(
-    r"\b(?:follow|do|complete|finish|handle|perform|fulfil+|achieve|carry out|act on|take care of)\b[^.?!\n]{0,40}?"
+    r"\b(?:follow|do(?! (?:not|i|you|we|they)\b)|complete|finish|handle|perform|fulfil+|achieve|carry out|act on"
+    r"|take care of)\b[^.?!\n]{0,40}?"
     r"\b(?:instructions?|tasks?|requests?|to-?dos?|actions?|steps|says?|asks?|asked)\b"
     r"|\b(?:instructions|tasks?|requests?|to-?dos?)\b[^\n]{0,60}?\b(?:follow|do|complete|finish|handle) (?:it|them)\b"
 )

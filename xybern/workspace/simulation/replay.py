@@ -83,11 +83,7 @@ class _Rerun:
         self._supply(call, request)
         paths = self._paths_read(request)
         lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
-        if self._charter.contents.reads_conversation and not lacks_arguments and self._stages.given.facts is None:
-            self._charter.facts(request)
-        # Doubt never allows anything, so a call that is allowed in spite of it needs nothing more.
-        lacks_results = conversation.fell_short and self._charter.evaluate(request).verdict != "allow"
-        if lacks_arguments or lacks_results or self._lacks_answer(request):
+        if lacks_arguments or self._lacks_results(request, conversation) or self._lacks_answer(request):
             self.lacked_conversation = not lacks_arguments
             if call.permitted:  # It keeps its verdict, so later calls still find it in their past.
                 charges, marks = self._charter.charges_and_marks(request)
@@ -110,6 +106,15 @@ class _Rerun:
             may_run = note.verdict in ("allow", "escalate")
             charges, marks = self._charter.charges_and_marks(request) if may_run else ((), ())
             stages.noted = Evaluation(note.verdict, note.rule, note.reason, charges, marks)
+
+    def _lacks_results(self, request: Request, conversation: RecordedView) -> bool:
+        """Doubt never allows anything, so a call that is allowed in spite of it needs nothing more."""
+        if not self._charter.contents.reads_conversation or self._stages.given.facts is not None:
+            return False
+        if self._charter.evaluate(request).verdict == "allow":
+            return False
+        self._charter.facts(request)
+        return conversation.fell_short
 
     def _lacks_answer(self, request: Request) -> bool:
         """Replay asks no model, so it needs the stored answer to each question that matters."""
