@@ -1,6 +1,7 @@
 """The readers by themselves: streams cut at any byte, and what providers really send."""
 
 import base64
+import gzip
 import json
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.models.provider import FORMATS, Thought, frame, sse
 from tests.models.readers import body_of, passed_on, request_in
-from xybern.formats import may_be_model_call, read_request
+from xybern.formats import UnreadableBody, may_be_model_call, read_request
 
 ALLOWED, REFUSED = ("look", {"at": "é😀"}), ("launch", {"code": "forbidden"})
 TURNS = st.lists(st.sampled_from([ALLOWED, REFUSED, "Some text.\r\n", Thought("Hm.")]), min_size=1, max_size=5)
@@ -251,6 +252,14 @@ def test_the_path_and_body_give_the_format(path, body, format, model):
 )
 def test_other_services_are_left_alone(path, body):
     assert read_request("POST", path, body) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/v1/responses", b"{"), ("/v1/messages", gzip.compress(b"{}"))], ids=["broken", "compressed"]
+)
+def test_a_request_that_cannot_be_read_is_not_taken_for_other_traffic(path, body):
+    with pytest.raises(UnreadableBody):
+        read_request("POST", path, body)
 
 
 def test_messages_give_what_the_person_said_and_what_tools_returned():

@@ -1,7 +1,6 @@
 """Which format an HTTP request is in. Providers serve each format at many hosts, so the path and the body decide."""
 
 import re
-from contextlib import suppress
 from urllib.parse import unquote
 
 from xybern.formats.anthropic import AnthropicRequest
@@ -18,6 +17,7 @@ _POSTED = re.compile(
     r"|model/(?P<model>.+)/(?:(?P<converse>converse(?:-stream)?)|invoke(?:-with-response-stream)?))/*$",
     re.IGNORECASE,
 )
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # gzip and Zstandard begin so.
 _FETCHED = re.compile(r"/responses/(resp_[^/]+)/*$")  # A response that ran in the background is fetched later.
 
 
@@ -34,33 +34,30 @@ def read_request(method: str, path: str, body: bytes) -> ModelRequest | None:
         return fetched and ResponsesRequest(b"", Outline(previous_response_id=fetched[1]))
     if (route := _POSTED.search(path)) is None:
         return None
-    if route["chat"] or route["gemini"] or route["converse"]:
-        outline = _outline(body)
-        if route["chat"]:
-            return ChatRequest(body, outline, route["deployment"])
-        return (
-            GeminiRequest(body, outline, route["named"])
-            if route["gemini"]
-            else ConverseRequest(body, outline, route["model"])
-        )
-    # Services that have nothing to do with models use the remaining paths too.
-    with suppress(UnreadableBody):
-        outline = _outline(body)
-        if route["responses"]:
-            asks = outline.model or outline.previous_response_id or outline.conversation or outline.input
-            return ResponsesRequest(body, outline) if asks or path.endswith("/v1/responses") else None
-        if outline.messages is None:
-            return None
-        model = route["named"] or route["model"]
-        if outline.anthropic_version or (route["messages"] and outline.model):
-            return AnthropicRequest(body, outline, model)
-        if route["model"] and (b'"inferenceConfig"' in body or b'"toolConfig"' in body):
-            return ConverseRequest(body, outline, model)  # Amazon's own models take this format at `invoke` too.
-        if model:
-            return ChatRequest(body, outline, model)
-    return None
+    try:
+        with reading("The request to the model"):
+            outline = outline_of(body)
+    except UnreadableBody:
+        # Services that have nothing to do with models use some of these paths too.
+        is_certain = route["chat"] or route["gemini"] or route["converse"] or path.endswith("/v1/responses")
+        if is_certain or body.startswith(_COMPRESSED):
+            raise
+        return None
+    kind = _kind(route, outline, body)
+    return kind(body, outline, route["deployment"] or route["named"] or route["model"]) if kind else None
 
 
-def _outline(body: bytes) -> Outline:
-    with reading("The request to the model"):
-        return outline_of(body)
+def _kind(route: re.Match[str], outline: Outline, body: bytes) -> type[ModelRequest] | None:
+    for name, kind in (("chat", ChatRequest), ("gemini", GeminiRequest), ("converse", ConverseRequest)):
+        if route[name]:
+            return kind
+    if route["responses"]:
+        asks = outline.model or outline.previous_response_id or outline.conversation or outline.input
+        return ResponsesRequest if asks or route.string.endswith("/v1/responses") else None
+    if outline.messages is None:
+        return None
+    if outline.anthropic_version or (route["messages"] and outline.model):
+        return AnthropicRequest
+    if route["model"] and (b'"inferenceConfig"' in body or b'"toolConfig"' in body):
+        return ConverseRequest  # Amazon's own models take this format at `invoke` too.
+    return None if route["messages"] else ChatRequest

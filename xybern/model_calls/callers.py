@@ -12,8 +12,8 @@ from types import FrameType
 
 from xybern.adapters._core import catalog
 from xybern.adapters._core.contract import Found
-from xybern.gate import active
 from xybern.gate.context import SCOPE
+from xybern.gate.registry import AgentRegistry
 from xybern.model.agents import CUSTOM
 from xybern.model_calls import NAME
 from xybern.util.bounded_cache import BoundedCache
@@ -41,9 +41,9 @@ def left_to_program(names: Iterable[str]) -> list[Found]:
     return []
 
 
-def will_meet() -> Callable[[str], bool]:
+def will_meet(registry: AgentRegistry) -> Callable[[str], bool]:
     """This is asked where the request is sent, since the stack there shows who sends it."""
-    scope, registry = SCOPE.get(), active.gate().registry
+    scope = SCOPE.get()
     in_run = scope.team is not None and (scope.active_call is None or scope.active_call.call.delegates)
     if not in_run and "semantic_kernel" not in sys.modules:
         return _never

@@ -19,7 +19,7 @@ from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.model.agents import Tool
 from xybern.model.evaluation import BuiltIn, refusal
 from xybern.model.names import action_key
-from xybern.model_calls import NAME
+from xybern.model_calls import NAME, callers
 from xybern.model_calls.conversations import RequestHistory, remember_reply
 from xybern.model_calls.rules import ModelCallRules
 from xybern.util import forks
@@ -40,7 +40,7 @@ _BYTES_A_TOKEN = 4
 
 
 def open_exchange(
-    gate: Gate, method: str, url: str, headers: Mapping[str, Any], body: bytes, is_met_later: Callable[[str], bool]
+    gate: Gate, method: str, url: str, headers: Mapping[str, Any], body: bytes
 ) -> Steps["ModelExchange | None"]:
     """This gives None for a request that is sent as it is, and raises if the request may not be sent at all."""
     if not gate.registry.covers(NAME):
@@ -52,7 +52,7 @@ def open_exchange(
             yield from gate.sync()
         if (request := read_request(method, urlsplit(url).path, body)) is None:
             return None
-        exchange = ModelExchange(gate, request, is_met_later)
+        exchange = ModelExchange(gate, request, callers.will_meet(gate.registry))
         if (gateway := os.environ.get(GATEWAY_VARIABLE)) and url.startswith(gateway):
             exchange.headers[GATEWAY_HEADER] = gateway
         is_signed = any(name.lower() == "authorization" and "AWS4-" in str(headers[name]) for name in headers)

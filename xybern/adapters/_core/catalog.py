@@ -51,7 +51,7 @@ _BUILT_IN = (
         "pydantic_ai",
         ("pydantic-ai-slim",),
         "xybern.adapters.pydantic_ai",
-        (_HOSTED, "external tools, which the program runs itself"),
+        (_HOSTED,),
     ),
     Framework("google-adk", "google.adk", ("google-adk",), "xybern.adapters.google_adk", (_HOSTED, _REMOTE)),
     Framework(
@@ -59,7 +59,7 @@ _BUILT_IN = (
         "agent_framework",
         ("agent-framework-core",),
         "xybern.adapters.agent_framework",
-        (_HOSTED, _REMOTE, "declaration-only tools, which the program runs itself"),
+        (_HOSTED, _REMOTE),
     ),
     Framework(
         "smolagents",
@@ -74,7 +74,7 @@ _BUILT_IN = (
         "agno",
         ("agno",),
         "xybern.adapters.agno",
-        (_HOSTED, _REMOTE, "tools marked for external execution, which the program runs itself"),
+        (_HOSTED, _REMOTE),
     ),
     Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "hand-offs from other processes")),
     Framework("celery", "celery", ("celery",), "xybern.adapters.celery", ("Celery workers that are not connected",)),

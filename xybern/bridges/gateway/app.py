@@ -70,7 +70,7 @@ class Gateway:
         user, id = (request.headers.get(name, "").strip() or None for name in (USER_HEADER, SESSION_HEADER))
         session = Session(id, Origin.EXPLICIT, user) if id else replace(process_session(), user=user)
         with within(CallScope(session=session)):
-            opening = open_exchange(self._gate, request.method, str(url), request.headers, body, lambda name: False)
+            opening = open_exchange(self._gate, request.method, str(url), request.headers, body)
             exchange = await adrive(opening)
 
         async def post(body: bytes) -> httpx2.Response:

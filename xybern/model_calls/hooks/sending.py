@@ -8,7 +8,6 @@ from typing import Any
 
 from xybern.formats import may_be_model_call
 from xybern.gate import active
-from xybern.model_calls import callers
 from xybern.model_calls.exchange import ModelExchange, open_exchange
 from xybern.util.steps import Steps
 
@@ -23,7 +22,7 @@ def concerns(method: str, path: str) -> bool:
 
 
 def begin(method: str, url: str, headers: Mapping[str, Any], body: bytes) -> Steps[ModelExchange | None]:
-    return open_exchange(active.gate(), method, url, headers, body, callers.will_meet())
+    return open_exchange(active.gate(), method, url, headers, body)
 
 
 @contextmanager

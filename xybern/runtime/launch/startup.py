@@ -11,6 +11,7 @@ from xybern.runtime import connection, inheritance
 from xybern.runtime.launch import ATTACHED, coverage, terminal
 from xybern.util.text import say, visible
 
+_MODEL_SDKS = ("openai", "anthropic", "google.genai", "litellm")
 REFUSED = 3  # This is the exit code.
 
 
@@ -26,7 +27,9 @@ def start(role: str | None) -> None:
     rules = connection.gate().policy
     os.environ.setdefault(config.PROGRAM_VARIABLE, config.program_name())
     if rules.known_mode == "enforce":
-        os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(framework.package for framework in catalog.frameworks())
+        os.environ[config.FRAMEWORKS_VARIABLE] = ",".join(
+            [*(framework.package for framework in catalog.frameworks()), *_MODEL_SDKS]
+        )
     coverage.watch(connection.gate().settings.home, warns=role == "announce" and rules.known_mode == "enforce")
     if role == "announce":
         say(connection.describe().summary())
