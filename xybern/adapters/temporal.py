@@ -16,7 +16,7 @@ class _TemporalEngine:
         self._instance = instance
 
     def is_replaying(self) -> bool:
-        return bool(self._instance.workflow_is_replaying_history_events())
+        return bool(self._instance.workflow_is_replaying())
 
     def now(self) -> float:
         return float(self._instance.workflow_time_ns() / 1e9)
@@ -39,7 +39,7 @@ def _in_workflow(activate: Function) -> Function:
     def activate_in_workflow(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         info = instance.workflow_info()
         if not hasattr(instance, "_xybern_workflow"):
-            instance._xybern_workflow = Workflow(_TemporalEngine(instance), info.first_execution_run_id)
+            instance._xybern_workflow = Workflow(_TemporalEngine(instance), clean_text(info.workflow_id))
         token = WORKFLOW.set(instance._xybern_workflow)
         try:
             with within(Scope(session=Session(clean_text(info.workflow_id), Origin.CONVERSATION))):
