@@ -72,7 +72,7 @@ def _remembering(schedule: Function) -> Function:
     async def schedule_and_remember(execution: Any, /, *args: Any, **kwargs: Any) -> Any:
         scope = SCOPE.get().detached()
         if scope.active_call is not None:
-            _queued.put(execution.key, replace(scope, active_call=replace(scope.active_call, sites=[schedule])))
+            _queued.put(execution.key, replace(scope, active_call=replace(scope.active_call, points=[schedule])))
         return await schedule(execution, *args, **kwargs)
 
     return schedule_and_remember

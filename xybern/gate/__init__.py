@@ -5,5 +5,6 @@
 `pipeline` reaches the verdict, with `policy` and `self_protection`.
 `approvals`, `binding` and `argument_snapshot` serve a call that waits for a person.
 `conversations` finds the conversation that a call is in, and feeds it.
+`replays` decides a durable workflow's calls only the first time that its code runs.
 `permit` follows the call to its end, and `listeners`, `tracing` and `faults` report on it.
 """

@@ -122,7 +122,7 @@ class ActiveCall(Struct):
     """This is a tool call in progress."""
 
     call: Any  # This is the `ToolCall`, which can itself hold a scope.
-    sites: list[object]  # It has passed these interception points. The list is emptied when it ends.
+    points: list[object]  # It has passed these interception points. The list is emptied when it ends.
     decided: tuple[Decided, ...] = ()  # There is one, unless the call is skipped or only returns control.
     kept: dict[str, Any] | None = None  # These are copies of its arguments, from before its first wait.
 
@@ -170,7 +170,7 @@ class Scope(Struct, frozen=True):
         if session is None or session.block is None:
             return self
         if not session.block.holds_for_user():
-            in_own_run = self.team is not None and (self.active_call is None or self.active_call.sites)
+            in_own_run = self.team is not None and (self.active_call is None or self.active_call.points)
             return replace(self.anonymous(), chain=self.chain) if in_own_run else self.anonymous()
         if session.daemon is None:
             return self

@@ -97,7 +97,12 @@ def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: Act
 def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePolicy) -> bool:
     """Say whether an inner layer sees the call in progress again. A recursive tool passes one point twice."""
     active_call = scope.active_call
-    if active_call is None or not active_call.sites or point in active_call.sites or call.through in active_call.sites:
+    if (
+        active_call is None
+        or not active_call.points
+        or point in active_call.points
+        or call.through in active_call.points
+    ):
         return False
     if active_call.call.renames == call.action and active_call.decided:
         return _adds_nothing(call, active_call.decided[0], policy)
@@ -150,11 +155,11 @@ def inner_scope(call: ToolCall, point: object, scope: Scope) -> Scope:
     """Note that the call in progress has reached this layer, and give the scope behind it."""
     active_call = scope.active_call
     assert active_call is not None
-    active_call.sites.append(point)
+    active_call.points.append(point)
     active_call.call.validation = call.validation  # The framework takes the innermost layer's.
     if call.through is None:
         return scope
-    relays = [layer for layer in active_call.sites if isinstance(layer, int)]
+    relays = [layer for layer in active_call.points if isinstance(layer, int)]
     return replace(scope, active_call=ActiveCall(call, [*relays, call.through], active_call.decided))
 
 

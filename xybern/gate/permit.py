@@ -142,7 +142,7 @@ class Permit(Struct, eq=False):
     def _finish(self, end: Any, ending: Ending | None, filtered: bool = False, shown: Any = None) -> None:
         call, active_call = self.call, self.scope.active_call
         if active_call is not None and active_call.call is call:
-            active_call.sites.clear()
+            active_call.points.clear()
         try:
             if call is not None and call.ending is not None:
                 ending = call.ending(end) or ending

@@ -130,7 +130,7 @@ def _watching_hooks(call: Any, point: InterceptionPoint) -> Iterator[None]:
     if call.function is not function and _has_hooks(function):
         scope = SCOPE.get()
         if scope.active_call is not None:  # a generator only starts once `execute` has returned, and is still this call
-            scope = replace(scope, active_call=replace(scope.active_call, sites=list(scope.active_call.sites)))
+            scope = replace(scope, active_call=replace(scope.active_call, points=list(scope.active_call.points)))
         is_lazy = inspect.isgeneratorfunction(function.entrypoint) or inspect.isasyncgenfunction(function.entrypoint)
 
         def read(**given: Any) -> ToolCall:

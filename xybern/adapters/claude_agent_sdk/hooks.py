@@ -116,9 +116,9 @@ class Hooks:
         """This is for a tool that the CLI, once we have allowed it, asks this process to run."""
         for use_id, event in self._events.items():
             scope = self._open[use_id].scope
-            unserved = scope.active_call is not None and scope.active_call.sites == [_POINT]
+            unserved = scope.active_call is not None and scope.active_call.points == [_POINT]
             if unserved and own_name(event["tool_name"]) == name and event["tool_input"] == (arguments or {}):
-                scope.active_call.sites.append(self)
+                scope.active_call.points.append(self)
                 return scope  # type: ignore[no-any-return]
         return self._main or self._run or self.caller
 

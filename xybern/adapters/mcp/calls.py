@@ -80,7 +80,7 @@ def at_tool(tool: Any, given: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         reshape=results.reshape,
     )
     active_call = SCOPE.get().active_call
-    if active_call is not None and active_call.sites and active_call.call.must_tell:  # a server's client is waiting
+    if active_call is not None and active_call.points and active_call.call.must_tell:  # a server's client is waiting
         call.tell, call.must_tell = partial(_raise, error), True
     return _following_rounds(call)
 

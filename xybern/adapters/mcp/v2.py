@@ -36,7 +36,7 @@ def _in_rounds(call: ToolCall, params: Mapping[str, Any]) -> ToolCall:
     if scope.chain is None:
         earlier = _awaiting_input.get(call.id)
         scope = replace(scope, chain=earlier.chain if earlier else Chain(), session=(earlier or scope).session)
-    passed = scope.active_call.sites if scope.active_call else []
+    passed = scope.active_call.points if scope.active_call else []
     passed_before = len(passed)
 
     def ending(result: Any) -> Ending | None:

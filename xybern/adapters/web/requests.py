@@ -28,7 +28,7 @@ def scope_in_app(request: WebRequest, called_directly: bool) -> Scope:
     test or a tool.
     """
     outer = SCOPE.get()
-    if outer.active_call is not None and outer.active_call.sites:  # the tool's grants go with it
+    if outer.active_call is not None and outer.active_call.points:  # the tool's grants go with it
         return replace(outer, session=outer.session or scope_for(request).session)
     block = outer.session.block if outer.session else None
     if block is not None and block.is_open() and (called_directly or block.opened_here()):

@@ -108,7 +108,7 @@ def _getting(get: Function, stack: type) -> Function:
 def _is_inherited(scope: Scope) -> bool:
     """Say whether the scope came from other code, and not from a session that this code opened."""
     if scope.session is None or scope.session.block is None:
-        return scope.session is not None and scope.active_call is not None and not scope.active_call.sites
+        return scope.session is not None and scope.active_call is not None and not scope.active_call.points
     return not scope.session.block.opened_here()
 
 
@@ -124,7 +124,7 @@ def _taking_work(worker: Scope, sender: Scope) -> Scope:
     if not same_user and user is not None and block is not None and _takes_for_another():
         block.serves_others = True
     if sender.session is None or (
-        worker.active_call is not None and worker.active_call.sites
+        worker.active_call is not None and worker.active_call.points
     ):  # A tool keeps its own grants.
         return worker if same_user else worker.anonymous()
     sender = replace(sender, active_call=sender.active_call and ActiveCall(sender.active_call.call, []), state=None)
