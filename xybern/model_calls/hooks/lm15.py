@@ -23,7 +23,7 @@ def _governed(send: Function) -> Function:
             with suppress(Exception):
                 answer = send(transport, _rewritten(request, body, exchange))
                 if answer.status < 300:
-                    return iter(answer)
+                    return iter(answer)  # type: ignore[no-any-return]
                 answer.close()
             return None
 
@@ -45,7 +45,7 @@ def _agoverned(send: Function) -> Function:
             with suppress(Exception):
                 answer = await send(transport, _rewritten(request, body, exchange))
                 if answer.status < 300:
-                    return aiter(answer)
+                    return aiter(answer)  # type: ignore[no-any-return]
                 await answer.aclose()
             return None
 
