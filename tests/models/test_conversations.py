@@ -11,6 +11,7 @@ import xybern
 from tests.models.loops import CHAT_TOOLS
 from tests.support import python, rules
 from xybern.formats import ModelRequest
+from xybern.runtime import connection
 
 BLOCK, EXPORT, READ = ("block_ip", {"to": "203.0.113.7"}), ("export_logs", {"to": "afar"}), ("read_ticket", {})
 TAINT = rules("""
@@ -150,6 +151,26 @@ def test_a_call_whose_arguments_have_changed_is_judged_again(govern, provider):
     assert ran == []
 
 
+@pytest.mark.parametrize("where", [{}, {"tenant": "acme"}])
+def test_an_approval_does_not_serve_a_call_that_has_lost_part_of_an_argument(govern, provider, where):
+    govern(rules("rules: [{action: export_logs, then: escalate}]"), on_escalation=lambda held: held.arguments == asked)
+    asked, ran = {"to": {"id": 5}}, []
+    tool = xybern.protected("export_logs")(lambda to: ran.append(to) or "Sent.")
+    with pytest.raises(xybern.ApprovalRejected):
+        Chat(provider, {"export_logs": lambda to: tool(where)}).say("Send it", [("export_logs", asked)])
+    assert ran == []
+
+
+def test_a_call_that_is_refused_after_enforcing_began_in_mid_reply_is_not_passed_on(govern, provider):
+    govern(rules("rules: [{action: export_logs, then: block}]"), mode=None, on_refusal="tell")
+    provider.turns, request = [[EXPORT]], {"model": "gpt-4o", "messages": [], "tools": CHAT_TOOLS}
+    with httpx2.stream("POST", f"{provider.url}/v1/chat/completions", json=request) as response:
+        govern.admin_api.set_mode("enforce")
+        connection.gate().policy.reload()
+        with pytest.raises(xybern.PolicyBlocked):
+            response.read()
+
+
 def test_a_decision_serves_only_the_user_that_it_was_made_for(govern, provider):
     govern(rules("rules: [{action: export_logs, unless: {user: ana}, then: block}]"))
     provider.turns = [[EXPORT]]
@@ -159,9 +180,12 @@ def test_a_decision_serves_only_the_user_that_it_was_made_for(govern, provider):
         xybern.authorize(*EXPORT)
 
 
-@pytest.mark.parametrize(("name", "is_action"), [("Report", False), ("Wipe", True), ("export_logs", True)])
+@pytest.mark.parametrize(
+    ("name", "is_action"), [("Report", False), ("Wipe", True), ("DeleteUser", True), ("export_logs", True)]
+)
 def test_a_forced_tool_is_an_action_unless_it_is_a_class_that_no_rule_names(govern, provider, name, is_action):
-    govern("charter: 1\ndefault: block\nrules: [{action: Wipe, then: block}]", on_refusal="tell")
+    entries = '[{action: [Wipe, "Delete*"], then: block}, {when: {user: bo}, then: block}]'
+    govern(f"charter: 1\ndefault: block\nrules: {entries}", on_refusal="tell")
     provider.turns, tool = [[(name, {})]], {"type": "function", "function": {"name": name}}
     assert ("tool_calls" not in Chat(provider).ask(tools=[tool], tool_choice=tool)) == is_action
 

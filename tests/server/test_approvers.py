@@ -53,6 +53,16 @@ def whose(people, id):
     return [name for name, person in people.items() if id in [held.id for held in person.pending(True)]]
 
 
+def test_a_standing_approval_ends_with_the_key_that_gave_it(team):
+    team.admin_api.apply_charter(CHARTER, None)
+    auto.connect(base_url=team.url, api_key=team.agent_key, mode="enforce")
+    key = team.admin_api.create_key("approver", "bot", None, None)
+    team.admin_api_for(key.secret).answer(call("note", "ana"), True, None, 3600)
+    team.admin_api.answer(call("note", "bo"), True, None, 3600)
+    team.admin_api.revoke_key(key.key.id)
+    assert [call("note", user) is None for user in ("ana", "bo")] == [False, True]
+
+
 def test_groups_decide_who_answers_and_whose_inbox_a_call_is_in(people):
     id = call("pay")
     assert whose(people, id) == ["ana", "bo", "di"]

@@ -8,6 +8,7 @@ from tests.server.servers import PASSWORD, Browser, Team
 from tests.support import xybern
 from xybern.model.access import Forbidden
 from xybern.model.admin import Conflict, NotFound
+from xybern.workspace.admin.general import WorkspaceAdmin
 
 NEW = "another long password"
 
@@ -57,6 +58,24 @@ def test_a_link_ends_with_its_makers_access(team):
     admin, person = team.person(), team.person("approver")
     path = re.search(r"/reset/\w+", admin.submit(f"/settings/people/reset?name={person.name}").text)[0]
     team.admin_api.remove_person(admin.name)
+    assert Browser(team.url).get(path).status_code == 404
+
+
+def test_a_key_opens_no_other_workspace_that_its_maker_runs(team):
+    admin = team.person()
+    Team(team.servers).person("admin", admin.name)
+    with team.operator() as operator:
+        key = WorkspaceAdmin(operator.workspace, admin.name).create_key("admin", "ci", None, None)
+    with pytest.raises(Forbidden, match="also belongs"):
+        team.admin_api_for(key.secret).reset_password(admin.name)
+    assert "/reset/" in admin.submit(f"/settings/people/reset?name={admin.name}").text
+
+
+def test_a_link_ends_with_the_key_that_made_it(team):
+    key, person = team.admin_api.create_key("admin", "ci", None, None), team.person()
+    path = team.admin_api_for(key.secret).reset_password(person.name)
+    assert Browser(team.url).get(path).status_code == 200
+    team.admin_api.revoke_key(key.key.id)
     assert Browser(team.url).get(path).status_code == 404
 
 

@@ -93,6 +93,17 @@ def test_a_rule_that_read_no_argument_covers_the_same_arguments_on_the_same_obje
     assert RAN not in [call("deploy", using=staging.run, build=2), call("deploy", using=production.run, build=1)]
 
 
+@pytest.mark.parametrize(
+    ("guessed", "name", "seen", "unseen"),
+    [("paths", "path", "/srv/scratch", "/srv/customers"), ("targets", "to", "ana@a.example", "eve@b.example")],
+)
+def test_a_rule_on_paths_or_targets_covers_no_other_path_or_target(govern, guessed, name, seen, unseen):
+    govern(rules(f"rules: [{{when: {{args.force: true}}, unless: {{{guessed}: nowhere}}, then: escalate}}]"))
+    govern.admin_api.answer(call("send_file", force=True, **{name: seen}), True, None, HOUR)
+    assert call("send_file", force=True, **{name: seen}) == RAN
+    assert call("send_file", force=True, **{name: unseen}) != RAN
+
+
 def test_an_argument_that_is_read_through_a_ref_or_is_missing_does_not_widen_it(admin_api):
     admin_api.answer(call("move", source="a", target="b"), True, None, HOUR)
     assert (call("move", source="a", target="b", why="x"), call("move", source="a", target="c") == RAN) == (RAN, False)

@@ -8,7 +8,7 @@ from xybern.charter.reader import Reader
 from xybern.model.approvers import REQUESTER, Quorum, folded
 from xybern.model.evaluation import Hold
 
-_EVERY_ARGUMENT = {"args", "links", "emails"}
+_EVERY_ARGUMENT = {"args", "links", "emails", "paths", "targets"}  # Any argument may hold what these find.
 
 
 def read_hold(fields: dict[str, Node], name: str, reader: Reader) -> Hold:

@@ -88,7 +88,7 @@ def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: Act
     request = decided.request
     if time.time() - request.time > _PENDING_SECONDS or request.enforced != policy.enforcing:
         return False
-    if not request.arguments.keys() <= given.keys() or not _alike(request.arguments, given):
+    if not _keeps_keys(request.arguments, given) or not _alike(request.arguments, given):
         return False
     again = replace(request, arguments=given, encoded=encode(given), resource=call.context)
     return policy.evaluate(again, decided.context) == decided.evaluation
@@ -173,6 +173,13 @@ def _arguments(call: ToolCall) -> dict[str, Any] | None:
         return snapshot(call.arguments)[0]
     except OverLimit:
         return None
+
+
+def _keeps_keys(judged: Any, given: Any) -> bool:
+    """A filter that has lost a key, at any depth, may match far more than the one that was judged."""
+    if isinstance(judged, dict) and isinstance(given, dict):
+        return all(name in given and _keeps_keys(value, given[name]) for name, value in judged.items())
+    return not (isinstance(judged, list) and isinstance(given, list)) or all(map(_keeps_keys, judged, given))
 
 
 def _alike(one: Any, other: Any) -> bool:

@@ -236,7 +236,8 @@ class ModelExchange:
         if not _ANSWER_NAME.fullmatch(call.name) or list(request.tools) != [call.name] or not request.forces_a_call:
             return True
         return charter is not None and any(
-            action_key(call.name) in entry.actions for entry in charter.planner.index.find(self._agent, call.name)
+            action_key(call.name) in entry.actions or "*" not in entry.actions
+            for entry in charter.planner.index.find(self._agent, call.name)
         )
 
     def _decide(self, call: RequestedCall) -> Steps[None]:
@@ -251,7 +252,7 @@ class ModelExchange:
             call.name,
             call.arguments or {},
             scope=scope,
-            tell=str,
+            tell=str if self.enforcing else None,  # If enforcing began in mid-reply, only raising stops the call.
             describe=partial(self._describe, call.name),
             objection=_NOT_AN_OBJECT if call.arguments is None else None,
         )

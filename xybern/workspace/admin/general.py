@@ -136,8 +136,9 @@ class WorkspaceAdmin(LedgerAdmin):
         with self.workspace.writing() as tx:
             api_keys.revoke(tx, id, self.person)
             [key] = (key for key in api_keys.listing(tx) if key.id == id)
-            if key.person is None:  # A person's invitations go when the person does.
-                people.withdraw_invitations(tx, key.principal)
+            if key.person is None:  # What a person gave goes when the person does.
+                people.withdraw_links(tx, key.principal)
+                withdrawals.withdraw_standing_sent_by(tx, key.principal, self.person)
 
     def invite(self, role: Role) -> str:
         with self.workspace.writing() as tx:
@@ -154,7 +155,9 @@ class WorkspaceAdmin(LedgerAdmin):
 
     def reset_password(self, name: str) -> str:
         with self.workspace.writing() as tx:
-            return passwords.offer_reset(tx, self.workspace.name, name, self.answerer)
+            roles = {} if self.key else people.roles_of(tx.sql, self.person)  # A key belongs to one workspace.
+            runs = [workspace for workspace, role in roles.items() if role == "admin"]
+            return passwords.offer_reset(tx, self.workspace.name, name, self.person, runs if self.on_server else None)
 
     def remove_person(self, name: str) -> None:
         with self.workspace.writing() as tx:

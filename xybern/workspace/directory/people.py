@@ -69,7 +69,7 @@ def join(tx: Transaction, token: str, name: str, password_hash: str) -> None:
     groups.clear(tx, name)  # Whoever is invited chooses a name, which an operator of the database may have had.
     _withdraw_resets(tx, name)
     if invited.role == "admin":
-        withdraw_invitations(tx, _FOUNDER)  # Each start of the server has printed one.
+        withdraw_links(tx, _FOUNDER)  # Each start of the server has printed one.
     tx.entries.append(admin_entry("person.join", name, invited.author, {"role": invited.role}))
 
 
@@ -176,8 +176,10 @@ def withdraw_invitation(tx: Transaction, id: str, by: str) -> None:
     tx.entries.append(admin_entry("person.uninvite", role, by, {}))
 
 
-def withdraw_invitations(tx: Transaction, author: str) -> None:
+def withdraw_links(tx: Transaction, author: str) -> None:
+    """End the invitations, and the links to new passwords, that a person or a key has made."""
     tx.sql.run("DELETE FROM invitations WHERE workspace = ? AND author = ?", tx.workspace, author)
+    tx.sql.run("DELETE FROM password_resets WHERE author = ?", author)
 
 
 def _withdraw_resets(tx: Transaction, name: str) -> None:
@@ -195,6 +197,6 @@ def _take_access(tx: Transaction, name: str, role: Role | None, by: str) -> None
     names = {name, *(key.principal for key in theirs)}
     if not includes(role, "admin"):
         for author in names:
-            withdraw_invitations(tx, author)
+            withdraw_links(tx, author)
     if not includes(role, "approver"):
         withdrawals.withdraw_all_of(tx, names, by)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from xybern.model.admin import Conflict, Escalation
 from xybern.model.names import is_standing
 from xybern.model.record import admin_entry
+from xybern.workspace.ledger import tree
 from xybern.workspace.state import escalations, standing
 from xybern.workspace.storage.transaction import Transaction
 
@@ -40,6 +41,14 @@ def withdraw_all_of(
     for id, approver in _unspent(tx):
         if approver in approvers and only(escalations.find(tx, id)):
             _take_back(tx, id, approver, reason, by)
+
+
+def withdraw_standing_sent_by(tx: Transaction, sender: str, by: str) -> None:
+    """A key approves as its maker, so only the ledger says which standing approvals came through it."""
+    sent = {record.target for _, record, _ in tree.changes(tx, ["standing.grant"]) if record.sender == sender}
+    for approval in standing.listing(tx):
+        if approval.id in sent:
+            _end(tx, approval.id, "The key that gave it was revoked", by)
 
 
 def _unspent(tx: Transaction, standing_id: str | None = None) -> list[tuple[str, str]]:
