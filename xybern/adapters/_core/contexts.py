@@ -1,6 +1,4 @@
-"""This works out a call's `context` from what its tool holds: the folder, the MCP server, and what tells it from
-another instance.
-"""
+"""A call's `context` comes from its tool: the folder, the MCP server, and what tells it from another instance."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,9 +57,7 @@ class Resource(Mapping[str, object]):
 
 
 def _receiver(held: Sequence[Holder]) -> object:
-    """This makes a stand-in with the tool's settings. Frameworks build tools anew for each request, so identity would
-    not do.
-    """
+    """Frameworks build tools anew for each request, so a stand-in with the tool's settings identifies it."""
     settings: dict[str, object] = {}
     names = []
     for holder in held:
@@ -86,9 +82,7 @@ def _stand_in(name: str, settings: tuple[tuple[str, object], ...]) -> object:
 
 
 def _within(values: Mapping[Any, Any], depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
-    """This gives the simple values here and in the objects below, nearest first. A URL or a command's words become
-    text.
-    """
+    """This gives the simple values here and below, nearest first. A URL or a command's words become text."""
     deeper = []
     for name, value in list(islice(values.items(), _WIDEST)):
         kind = type(value)

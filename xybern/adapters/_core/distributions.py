@@ -1,7 +1,4 @@
-"""This reads what is installed from folder names.
-
-importlib.metadata alone takes a third of connect()'s time to import.
-"""
+"""Folder names say what is installed. Importing importlib.metadata would take a third of connect()'s time."""
 
 import os
 import sys

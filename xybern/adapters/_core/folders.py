@@ -40,9 +40,7 @@ _MIDDLEWARE = ("langchain.agents.middleware.file_search", "langchain_anthropic.m
 
 @background.blocking()
 def folder_of(holders: Sequence[Holder]) -> str | Unsure | Virtual | None:
-    """This gives None for the working folder. In a program's own tool, a value that is named like a root only may be
-    one.
-    """
+    """None stands for the working folder. In a program's own tool, a value named like a root may not be one."""
     for holder in holders:
         if holder.module.startswith("deepagents.") and "backend" in holder.values:
             return Virtual(_roots_of(holder.values["backend"]))

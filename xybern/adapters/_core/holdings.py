@@ -1,6 +1,4 @@
-"""This finds what a tool holds: the object that it is a method of, and the values that it closes over. None of its code
-runs.
-"""
+"""A tool holds the object that it is a method of, and the values that it closes over. None of its code runs here."""
 
 import inspect
 import sys

@@ -68,18 +68,14 @@ class ToolParameters:
         return arguments
 
     def converts(self, given: Any) -> bool:
-        """This says whether validation could change a value. It leaves alone one that is already of its parameter's
-        class.
-        """
+        """Validation could change any value that is not already of its parameter's class."""
         if not isinstance(given, _MAPPINGS):
             return False
         kinds = self._kinds
         return self.rewritten or any(name in kinds and kinds[name] is not type(value) for name, value in given.items())
 
     def validated(self, values: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
-        """This is like `received`, for what validation has made of `given`. As in `fields_of`, made-up values are left
-        out.
-        """
+        """This is like `received`, for what validation has made of `given`. Made-up values are left out."""
         made_up = {each.name for each in self.declared if each.made_up and not any(key in given for key in each.keys)}
         arguments = {each.name: each.default for each in self.declared} | dict(values)
         left_out = made_up | self.injected
@@ -147,9 +143,7 @@ def of_json_schema(schema: Mapping[str, Any] | None, injected: Collection[str] =
 
 
 def from_json(text: str | None) -> dict[str, Any]:
-    """This reads what a model sent as text. Anything but a JSON object is kept whole, for a tool that reads it in its
-    own way.
-    """
+    """Anything that a model sent but a JSON object is kept whole, for a tool that reads it in its own way."""
     try:
         given = json.loads(text or "{}")
     except ValueError:

@@ -113,9 +113,7 @@ def unless_ended(function: Function) -> Function:
 
 
 def unwrapping(function: Function) -> Function:
-    """This is for a coroutine function that wraps a tool's errors in one of its own, where a refusal would not be
-    caught.
-    """
+    """This frees a refusal from the error that a framework's coroutine has wrapped it in."""
 
     @wraps(function)
     async def unwrapped(*args: Any, **kwargs: Any) -> Any:

@@ -44,10 +44,7 @@ def _read_run(resumes: bool, *args: Any, **kwargs: Any) -> AgentRun:
 
 
 def _read_outsider(agent: Any, /, input: Any = None, **_: Any) -> AgentRun:
-    """This reads an agent on another server, or of another framework.
-
-    Asking a remote one its name would be a request.
-    """
+    """The agent is on another server, or of another framework. Asking a remote one its name would be a request."""
     name = vars(agent).get("agent_id") or vars(agent).get("team_id") or agent.name
     return workflows.as_agent(
         AgentRun(name, request=partial(last_request, input), swallowed=SCOPE.get().active_call is None)

@@ -186,9 +186,7 @@ def _arguments(entrypoint: Any, function: Any) -> validators.Arguments | None:
 
 
 def _validating_once(entrypoint: Any, first: Validation | None) -> Function:
-    """This makes a function of the same kind. It keeps `first`, since a generator only starts once `execute` has
-    returned.
-    """
+    """The new function is of the same kind. It keeps `first`, since a generator starts after `execute` returns."""
     body = entrypoint.__wrapped__
 
     def start(**given: Any) -> Any:

@@ -32,9 +32,7 @@ class Chat:
         return self._givers(agent, spoke) or ([agent] if self.recalled.get(agent_key(agent)) else [])
 
     def _givers(self, agent: str, spoke: Sequence[str]) -> list[str]:
-        """In a graph, these are the parents that have spoken. Otherwise it is the last speaker, unless that was a
-        person.
-        """
+        """These are a graph's parents that have spoken, or else the last speaker, unless that was a person."""
         parents = [name for name in self._parents.get(agent, ()) if name in spoke]
         return [name for name in dict.fromkeys(parents or spoke[-1:]) if name in self.members]
 

@@ -63,9 +63,7 @@ def _condition(flow: Any, method_name: str) -> Any:
 
 
 def _joined(condition: Any, in_join: bool = False) -> Iterator[str]:
-    """This gives the triggers under an `and_`. Releases write one as `{"and": …}`, `{"type": "AND", …}` or `("AND",
-    …)`.
-    """
+    """Releases write the triggers of an `and_` as `{"and": …}`, `{"type": "AND", …}` or `("AND", …)`."""
     if isinstance(condition, str) and in_join:
         yield condition
     if isinstance(condition, tuple):

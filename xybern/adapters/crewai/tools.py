@@ -54,9 +54,7 @@ _of_function = lru_cache(maxsize=1024)(parameters.of_function)
 
 @lru_cache(maxsize=1024)
 def _identifier(name: str) -> str:
-    """This is not CrewAI's own spelling, which makes `git_hub_search` of `GitHub Search`, and so would miss a rule on
-    it.
-    """
+    """CrewAI's own spelling makes `git_hub_search` of `GitHub Search`, and so would miss a rule on it."""
     return action_key(name) if " " in name else name
 
 

@@ -16,9 +16,7 @@ _ticks = count()
 
 
 class NodeRun:
-    """This is one run inside a node: an agent's, or that of a subgraph which stands for whichever agents ran last in
-    it.
-    """
+    """A node runs an agent, or a subgraph which stands for whichever agents ran last in it."""
 
     def __init__(self, step: int, node: str, task: str) -> None:
         self.step, self.node, self.task = step, node, task
@@ -64,10 +62,7 @@ class RunTracker:
             self.resumed_blind = False
 
     def left_by(self, graph: Any, new: NodeRun) -> RunTracker | None:
-        """This gives the tracker of this run's failed attempt.
-
-        It may go on from a checkpoint, past some of its agents.
-        """
+        """A retry takes its failed attempt's tracker, since it may go on from a checkpoint, past some agents."""
         trackers = [turn.tracker for turn in list(self._turns) if turn.failed and turn.task == new.task]
         return next((tracker for tracker in trackers if tracker is not None and tracker._graph == id(graph)), None)
 
@@ -111,9 +106,7 @@ class RunTracker:
         return [turn for turn in list(self._turns) if turn.scopes()]
 
     def _linked(self, new: NodeRun, turns: list[NodeRun]) -> list[NodeRun]:
-        """This gives those that fixed edges lead from, past nodes with no agent. An edge takes one step, and a join any
-        number.
-        """
+        """This follows fixed edges back, past nodes with no agent. An edge takes one step, and a join any number."""
         linked, seen, places = [], {new.node}, [(new.node, new.step, False)]
         for node, step, joined in places if turns else ():
             for start in sorted(start for start, end in self._edges if end == node):

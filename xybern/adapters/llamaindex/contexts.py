@@ -24,9 +24,7 @@ class Past:
             self.holders = last_run.state.holders()
 
     def resume(self, run: AgentRun) -> bool:
-        """This says whether it was saved half way through a run. That goes on in its own chain; a new message begins
-        another.
-        """
+        """A context that was saved half way through a run goes on in its own chain. A new message begins another."""
         if self._mark is not None and self._context.is_running:
             run.saved = Scope.restored(self._mark)
         return run.saved is not None

@@ -104,9 +104,7 @@ def _as_passed(made: Any) -> dict[str, Any]:
 
 
 def _validation_behind(owner: Any, tool: Any, given: Any) -> Validation | None:
-    """This is for a layer in front of the tool, which is known to reach its validators only if its `run` is the
-    library's.
-    """
+    """A layer in front of the tool is known to reach its validators only if the tool's `run` is the library's."""
     module = type(tool).run.__module__ if tool is not None else ""
     if module.startswith("mcp."):
         found = validation(tool, given or {})
@@ -140,10 +138,7 @@ def _raise(error: type[Exception], text: str) -> None:
 
 
 def _tool_of(owner: Any, name: str) -> Any:
-    """This is done only where that takes none of the program's code.
-
-    Otherwise the tool object has its say further in.
-    """
+    """This runs none of the program's code. Where that is needed, the tool object has its say further in."""
     if (manager := getattr(owner, "_tool_manager", None)) is not None:
         return None if getattr(manager, "transformations", None) else getattr(manager, "_tools", {}).get(name)
     if (provider := getattr(owner, "_local_provider", None)) is not None and not getattr(owner, "_transforms", None):

@@ -110,9 +110,7 @@ def _registering(call_tool: Function) -> Function:
 
 
 def _guard_handler(server: Any) -> None:
-    """This guards the handler, and not the dispatch round it: that has no result to mask, and an error there kills the
-    server.
-    """
+    """This guards the handler. The dispatch round it has no result to mask, and an error there kills the server."""
     from mcp.types import CallToolRequest
 
     handler = server.request_handlers.get(CallToolRequest)

@@ -96,9 +96,7 @@ def _session_id(session: Any) -> str | None:
 
 
 def _paused_at(state: Any) -> tuple[Scope, Scope] | tuple[None, None]:
-    """It is not known by the id of the call that it waits on: some providers give every run's first call
-    the same one.
-    """
+    """The id of the call that it waits on would not do: some providers give every run's first call the same one."""
     answers = state._model_responses
     return _ended.get(id(answers[-1]), (None, None)) if answers else (None, None)
 

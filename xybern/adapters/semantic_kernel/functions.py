@@ -18,10 +18,7 @@ _PLUMBING = ("_as_kernel_function", "_complete_task")
 
 
 class _Asked:
-    """This is a call that a model asked for.
-
-    The kernel makes text of any exception, so a refusal is carried out here.
-    """
+    """The kernel makes text of any exception in a model's call, so this carries a refusal out."""
 
     def __init__(self, function: Any, history: Any) -> None:
         self.function = function

@@ -128,10 +128,7 @@ def _ending(end: Any) -> Ending | None:
 
 
 def _reshape(event: Any, change: Filter) -> Any:
-    """This changes only the content of a result, and never its id.
-
-    The framework's other events are not for the model.
-    """
+    """This changes a result's content, and never its id. The framework's other events are not for the model."""
     wrapped = type(event).__name__ == "ToolResultEvent"
     result = event.tool_result if wrapped else event
     if type(result) is not dict or "content" not in result:

@@ -24,9 +24,7 @@ def scope_for(request: WebRequest) -> Scope:
 
 
 def scope_in_app(request: WebRequest, called_directly: bool) -> Scope:
-    """This is for an application, which a server may call, or else middleware, another application, a
-    test or a tool.
-    """
+    """An application may be called by a server, or else by middleware, another application, a test or a tool."""
     outer = SCOPE.get()
     if outer.active_call is not None and outer.active_call.points:  # the tool's grants go with it
         return replace(outer, session=outer.session or scope_for(request).session)
