@@ -8,20 +8,26 @@ def main() -> None:
     match sys.argv[1:]:
         case ["hook", host]:
             _answer(host)
-        case ["hook", host, "--deadline", seconds] if seconds.isdecimal() and 0 < float(seconds) < 1e6:
+        case ["hook", host, "--deadline", seconds] if _is_deadline(seconds):
             _answer(host, float(seconds))
+        case ["hook", host, "--deadline", seconds, "--home", home] if _is_deadline(seconds):
+            _answer(host, float(seconds), home=home)
     from xybern import cli
 
     cli.main()
 
 
-def _answer(host: str, *deadline: float) -> None:
+def _is_deadline(seconds: str) -> bool:
+    return seconds.isdecimal() and 0 < float(seconds) < 1e6
+
+
+def _answer(host: str, *deadline: float, home: str | None = None) -> None:
     """Answer a hook, and return only if there is no such host."""
     from xybern.bridges.coding_agents import hook
     from xybern.bridges.coding_agents.hosts import HOSTS
 
     if host in HOSTS:
-        hook.run(host, *deadline)
+        hook.run(host, *deadline, home=home)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,16 @@
 import json
+import os
+import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.bridges.proxying import enforce
-from tests.support import xybern
+from tests.support import ALLOW_ALL, listed, rules, xybern
+from xybern.bridges.coding_agents.hosts import HOSTS
+from xybern.bridges.coding_agents.install import command_for
 
 FILES = {
     "claude-code": ".claude/settings.json",
@@ -68,3 +73,70 @@ def test_settings_that_cannot_be_merged_are_left_alone(text, user_folder):
 def test_removing_what_was_never_installed_writes_nothing(user_folder):
     xybern("hook", "install", "codex", "--remove")
     assert list(user_folder.iterdir()) == []
+
+
+NO_CURL = rules("rules: [{action: '*', when: {args.command: {command: [curl]}}, then: block, reason: No downloads}]")
+
+
+def gemini_runs(line, variables=(), command=None):
+    """Run the installed command as Gemini does, with no `XYBERN_` variables but these."""
+    command = command or installed(Path(FILES["gemini"]), "gemini")["command"]
+    event = {"session_id": "s", "hook_event_name": "BeforeTool", "tool_name": "run_shell_command"}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("XYBERN_")} | dict(variables)
+    text = json.dumps(event | {"tool_input": {"command": line}})
+    return subprocess.run(command, shell=True, input=text, text=True, capture_output=True, env=env)
+
+
+def test_no_variable_loosens_an_installed_hook():
+    enforce(NO_CURL)
+    xybern("hook", "install", "gemini", "--project")
+    Path("open.yaml").write_text(ALLOW_ALL)
+    Path("xybern.py").write_text("")
+    for variables in (
+        {},
+        {"XYBERN_MODE": "observe"},
+        {"XYBERN_HOME": os.path.abspath("empty")},
+        {"XYBERN_CHARTER": "open.yaml", "XYBERN_MODE": "enforce"},
+        {"XYBERN_SKIP": "*", "XYBERN_AGENTS": "nobody"},
+        {"PYTHONPATH": "."},
+    ):
+        assert "No downloads" in gemini_runs("curl x", variables).stderr, variables
+
+
+def test_variables_can_switch_enforcement_on_but_cannot_divert_an_observing_hook():
+    xybern("hook", "install", "gemini", "--project")
+    Path("rules.yaml").write_text(NO_CURL)
+    assert gemini_runs("curl x", {"XYBERN_HOME": os.path.abspath("empty")}).returncode == 0
+    assert len(listed("log")) == 1
+    assert "No downloads" in gemini_runs("curl x", {"XYBERN_MODE": "enforce", "XYBERN_CHARTER": "rules.yaml"}).stderr
+
+
+def test_a_hook_keeps_the_server_that_it_was_installed_with(team):
+    team.admin_api.apply_charter(NO_CURL, None)
+    team.admin_api.set_mode("enforce")
+    env = team.env()
+    xybern("hook", "install", "gemini", "--project", env=env)
+    assert "No downloads" in gemini_runs("curl x").stderr
+    assert env["XYBERN_API_KEY"] not in Path(FILES["gemini"]).read_text()
+
+
+@pytest.mark.parametrize("host", FILES)
+def test_a_hook_that_dies_in_silence_refuses_in_words(host):
+    xybern("hook", "install", host, "--project")
+    command = installed(Path(FILES[host]), host)["command"].replace(shlex.quote(sys.executable), "false")
+    done = gemini_runs("ls", command=command)
+    assert done.returncode == 2 and "Xybern" in done.stderr
+
+
+def test_geminis_moved_home_is_followed():
+    xybern("hook", "install", "gemini", env={"GEMINI_CLI_HOME": os.path.abspath("moved")})
+    assert "xybern hook gemini" in Path("moved", FILES["gemini"]).read_text()
+
+
+def test_a_command_for_windows_suits_the_hosts_shell_and_keeps_its_guard():
+    paths = r"C:\Program Files\python.exe", r"C:\Users\o'neil\.xybern"
+    bash = shlex.split(command_for(HOSTS["claude-code"], "xybern hook claude-code || exit 2", *paths, windows=True))
+    assert [bash[0], *bash[-4:]] == ["C:/Program Files/python.exe", "C:/Users/o'neil/.xybern", "||", "exit", "2"]
+    powershell = command_for(HOSTS["gemini"], "xybern hook gemini || exit 2", *paths, windows=True)
+    assert powershell.startswith("& 'C:/Program Files/python.exe' ") and powershell.endswith("exit 2 }")
+    assert "--home 'C:/Users/o''neil/.xybern'; if" in powershell

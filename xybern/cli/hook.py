@@ -4,6 +4,7 @@ import click
 
 from xybern import config
 from xybern.bridges.coding_agents import install as host_settings
+from xybern.bridges.coding_agents import variables
 from xybern.bridges.coding_agents.hook import DEADLINE, run
 from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.cli.printing import echo
@@ -26,7 +27,11 @@ def install(host: str, project: bool, remove: bool) -> None:
     path = host_settings.settings_file(HOSTS[host], project)
     if remove:
         echo(f"Removed the hook from {path}." if host_settings.remove(path) else f"The hook is not in {path}.")
-    elif host_settings.install(HOSTS[host], path):
+        return
+    home = config.home_folder()
+    if kept := variables.keep(home, host):
+        echo(f"The hook keeps {', '.join(kept)} as set now. Install it again to change that.")
+    if host_settings.install(HOSTS[host], path, home):
         echo(f"Added the hook to {path}. " + _AFTERWARDS.get(host, "It applies to new conversations."))
         echo("It follows `xybern enforce on/off`. `xybern hook charter` prints rules to start from.")
     else:
@@ -54,8 +59,9 @@ def _add_host(host: str) -> None:
         show_default=True,
         help="Seconds within which to answer. Keep it below the hook's timeout in the host's settings.",
     )
-    def answer(deadline: int) -> None:
-        run(host, deadline)
+    @click.option("--home", help="The hook's own XYBERN_HOME. Variables can then only switch enforcement on.")
+    def answer(deadline: int, home: str | None) -> None:
+        run(host, deadline, home=home)
 
 
 for _host in HOSTS:

@@ -36,6 +36,8 @@ class Hooks:
         self._events = BoundedCache()  # likewise
 
     async def on_prompt(self, event: Event, *_: Any) -> Event:
+        if str(event.get("prompt")).lstrip().startswith("<task-notification>"):
+            return {}  # A background sub-agent's report goes on with the person's request.
         self._run, self._main, self._spawned = None, None, {}
         try:
             await self._start_run(event)

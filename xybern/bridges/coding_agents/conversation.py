@@ -32,6 +32,7 @@ class Conversation:
     def __init__(self, home: str, id: str) -> None:
         self._id = id
         self._folder = private_folder(writable_folder(home), "conversations", _digest(id))
+        self._scheduled = os.path.join(writable_folder(home), "scheduled-prompts")
 
     def begin(self, turn: str | None, prompt: str) -> None:
         """Start a chain."""
@@ -40,13 +41,27 @@ class Conversation:
         write_private(self._path("turn"), to_json(_Turn(turn and _digest(turn), chain)))
         _forget_old(os.path.dirname(self._folder))
 
+    def resume(self, turn: str | None) -> None:
+        """Keep a turn that the host began by itself in the chain of the person's latest prompt."""
+        if turn is not None:
+            write_private(self._path(f"{_digest(turn)}.resumed"), self.chain(None).id.encode())
+
+    def schedule(self, prompt: str) -> None:
+        """Note a model's prompt, which the host will submit as if a person had, perhaps in another conversation."""
+        private_folder(self._scheduled)
+        write_private(os.path.join(self._scheduled, _digest(prompt.strip())), b"")
+
+    def was_scheduled(self, prompt: str) -> bool:
+        return os.path.exists(os.path.join(self._scheduled, _digest(prompt.strip())))
+
     def chain(self, turn: str | None) -> Chain:
         """Give the chain of the latest prompt, unless the host says that it is answering one that we did not see."""
         saved = self._read("turn")
         latest = msgspec.json.decode(saved, type=_Turn) if saved else None
         if latest is not None and (turn is None or latest.id in (None, _digest(turn))):
             return self._chain(latest.chain)
-        return self._chain("chn_" + _digest(f"{self._id}\n{turn}"))
+        resumed = self._read(f"{_digest(turn)}.resumed").decode() if turn else ""
+        return self._chain(resumed or "chn_" + _digest(f"{self._id}\n{turn}"))
 
     def has_used(self, agent: str, tool: str) -> bool:
         """Note that the agent uses this tool, and say whether it had done so before."""

@@ -17,6 +17,7 @@ _NARROW_EVENTS = {
     "beforeReadFile": ("Read", ("file_path",)),
     "subagentStart": ("Task", ("subagent_type", "task")),
 }
+_ATTACHMENTS = "--- Content from referenced files ---"  # Gemini puts the files named with `@` after this.
 _PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path")
 
 
@@ -29,7 +30,7 @@ class EventSource(NamedTuple):
 
 class Prompt(NamedTuple):
     origin: EventSource
-    text: str
+    text: str | None  # This is None if no person began the turn.
 
 
 class ToolUse(NamedTuple):
@@ -58,8 +59,8 @@ def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
     event, origin = _text(fields, "hook_event_name"), _origin(host, fields)
     if event in PROMPT_EVENTS:
         text = _text(fields, "prompt") or ""
-        from_an_agent = origin.sub_agent is not None or text.startswith("<task-notification>")
-        return None if from_an_agent else Prompt(origin, text)
+        typed = None if text.lstrip().startswith("<task-notification>") else text.partition(_ATTACHMENTS)[0]
+        return None if origin.sub_agent else Prompt(origin, typed)
     if event in _NARROW_EVENTS:
         name, keys = _NARROW_EVENTS[event]
         return _tool_use(host, fields, origin, name, {key: fields[key] for key in keys if key in fields})

@@ -26,11 +26,11 @@ _MARGIN = 5.0  # This lies between the end of a hold and the deadline.
 _BACKLOG = 32  # An embedded workspace may be this many journal segments behind. Its readers catch up.
 
 
-def run(host: str, deadline: float = DEADLINE) -> NoReturn:
+def run(host: str, deadline: float = DEADLINE, *, home: str | None = None) -> NoReturn:
     gc.disable()  # Importing makes many objects and frees none, and little else happens.
     reply = HookReply(HOSTS[host], deadline)
     try:
-        _govern(reply, max(deadline - _MARGIN, deadline / 2))
+        _govern(reply, home, max(deadline - _MARGIN, deadline / 2))
     except PolicyEscalated as held:
         reply.refuse(f"{held}. Ask the user to approve it, then make the same call again.")
     except PolicyBlocked as refusal:
@@ -40,9 +40,9 @@ def run(host: str, deadline: float = DEADLINE) -> NoReturn:
     reply.accept()
 
 
-def _govern(reply: HookReply, longest_hold: float) -> None:
+def _govern(reply: HookReply, home: str | None, longest_hold: float) -> None:
     try:
-        settings, backend = _open_workspace(reply, longest_hold)
+        settings, backend = _choose_workspace(reply, home, longest_hold)
     finally:
         data = _whole_input()  # A host that cannot write its input would run the tool anyway.
     fields = events.fields_of(data)
@@ -57,9 +57,27 @@ def _govern(reply: HookReply, longest_hold: float) -> None:
         _see_to_delivery(backend, reply.enforcing)
 
 
+def _choose_workspace(reply: HookReply, home: str | None, longest_hold: float) -> tuple[Settings, Backend]:
+    """The workspace in the command comes first. The environment counts only where it alone would enforce."""
+    from xybern.bridges.coding_agents import variables
+
+    given = variables.current()
+    own = variables.installed(home, reply.host.name) if home else given
+    variables.use(own)
+    opened = _open_workspace(reply, longest_hold)
+    if reply.enforcing or own | given == own:
+        return opened
+    variables.use(own | given)
+    reply.enforcing = True
+    stricter = _open_workspace(reply, longest_hold)
+    if reply.enforcing:
+        return stricter
+    variables.use(own)
+    return opened
+
+
 def _open_workspace(reply: HookReply, longest_hold: float) -> tuple[Settings, Backend]:
     """Tell `reply` as early as possible that we only observe, so that a later failure changes nothing."""
-    reply.enforcing = os.environ.get("XYBERN_MODE", "").strip().lower() != "observe"
     from msgspec.structs import replace
 
     from xybern import config
@@ -94,7 +112,11 @@ def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backen
     if isinstance(event, events.Prompt):
         from xybern.bridges.coding_agents.conversation import Conversation
 
-        Conversation(settings.home, event.origin.conversation).begin(event.origin.turn, event.text)
+        conversation = Conversation(settings.home, event.origin.conversation)
+        if event.text is None or conversation.was_scheduled(event.text):
+            conversation.resume(event.origin.turn)
+        else:
+            conversation.begin(event.origin.turn, event.text)
     elif event is not None:
         from xybern.bridges.coding_agents.judging import judge
         from xybern.runtime.gate_factory import bridge_gate

@@ -12,10 +12,13 @@ class Host(NamedTuple):
     spawned: tuple[str, str]  # This is the argument that names a sub-agent, and the default name.
     project_variable: str = ""  # This holds the project's folder.
     folder_variable: str = ""  # This moves the user's settings.
+    home_variable: str = ""  # This moves the folder that holds `folder`.
+    windows_shell: str = "powershell"  # This runs its hooks on Windows.
 
     @property
     def user_folder(self) -> str:
-        return os.environ.get(self.folder_variable) or os.path.join(os.path.expanduser("~"), self.folder)
+        home = os.environ.get(self.home_variable) or os.path.expanduser("~")
+        return os.environ.get(self.folder_variable) or os.path.join(home, self.folder)
 
 
 CURSOR = Host("cursor", ".cursor", ("hooks.json",), ("Task",), ("subagent_type", "generalPurpose"))
@@ -30,12 +33,13 @@ HOSTS = {
             ("subagent_type", "general-purpose"),
             project_variable="CLAUDE_PROJECT_DIR",
             folder_variable="CLAUDE_CONFIG_DIR",
+            windows_shell="bash",
         ),
         Host(
             "codex",
             ".codex",
             ("hooks.json", "config.toml"),
-            ("spawn_agent", "Agent"),
+            ("spawn_agent", "collaborationspawn_agent", "Agent"),
             ("agent_type", "default"),
             folder_variable="CODEX_HOME",
         ),
@@ -47,6 +51,7 @@ HOSTS = {
             ("invoke_agent", "delegate_to_agent"),
             ("agent_name", "generalist"),
             project_variable="GEMINI_PROJECT_DIR",
+            home_variable="GEMINI_CLI_HOME",
         ),
     )
 }

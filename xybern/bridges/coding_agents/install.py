@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,9 @@ from xybern.exceptions import ConfigError
 from xybern.util.files import write_private
 
 _OUR_COMMAND = re.compile(rf"""\bxybern(\.exe)?["']? hook ({"|".join(HOSTS)})(\s|$)""")
+_POWERSHELL_GUARD = (
+    "; if ($LASTEXITCODE -ne 0) { [Console]::Error.WriteLine('Xybern did not allow this call.'); exit 2 }"
+)
 
 Settings = dict[str, Any]
 
@@ -36,9 +38,15 @@ def is_installed(path: Path) -> bool:
     return _without_ours(settings) != settings
 
 
-def install(host: Host, path: Path) -> bool:
+def install(host: Host, path: Path, home: str) -> bool:
     """Install our hooks, and give False if there was nothing to change."""
-    before, ours = _read(path), json.loads(ready_made(f"{host.name}.json"), object_hook=_for_this_machine)
+
+    def for_this_machine(entry: Settings) -> Settings:
+        if "command" in entry:
+            entry["command"] = command_for(host, entry["command"], sys.executable, home, os.name == "nt")
+        return entry
+
+    before, ours = _read(path), json.loads(ready_made(f"{host.name}.json"), object_hook=for_this_machine)
     after = _without_ours(before)
     after |= {key: value for key, value in ours.items() if key not in after}
     if after["hooks"] is not ours["hooks"]:
@@ -51,14 +59,15 @@ def remove(path: Path) -> bool:
     return _write(path, before, _without_ours(before))
 
 
-def _for_this_machine(entry: Settings) -> Settings:
-    """A host's PATH is seldom the shell's. `-P` keeps a project's own modules from standing in for ours."""
-    if "command" not in entry:
-        return entry
-    python = [sys.executable, "-P", "-m"]
-    if os.name == "posix":
-        return entry | {"command": f"{shlex.join(python)} {entry['command']}"}
-    return entry | {"command": f"{subprocess.list2cmdline(python)} {entry['command'].partition(' || ')[0]}"}
+def command_for(host: Host, ready: str, python: str, home: str, windows: bool) -> str:
+    """A host's PATH is seldom the shell's. `-E` and `-P` keep a project's own modules from standing in for ours."""
+    call, separator, guard = ready.partition(" || ")
+    if windows:
+        python, home = python.replace("\\", "/"), home.replace("\\", "/")
+    if not windows or host.windows_shell == "bash":
+        return f"{shlex.quote(python)} -E -P -m {call} --home {shlex.quote(home)}{separator}{guard}"
+    python, home = (re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", path) for path in (python, home))
+    return f"& '{python}' -E -P -m {call} --home '{home}'{_POWERSHELL_GUARD if guard else ''}"
 
 
 def _without_ours(settings: Settings) -> Settings:

@@ -16,6 +16,8 @@ from xybern.model.request import Hop
 from xybern.util.steps import drive
 from xybern.values.form import clean_text
 
+_SCHEDULERS = ("CronCreate", "ScheduleWakeup")
+
 
 def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     """Return if the tool may run, and raise if not."""
@@ -39,6 +41,8 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
             conversation.hand(chain, clean_text(call.target), hops)
         return hops
 
+    if use.name in _SCHEDULERS and isinstance(prompt := use.arguments.get("prompt"), str):
+        conversation.schedule(prompt)
     agent = clean_text(origin.sub_agent or gate.settings.agent)
     handed = conversation.handed_to(agent) if origin.sub_agent else None
     chain, hops = handed or (conversation.chain(origin.turn), ())
