@@ -1,8 +1,10 @@
 """Hand-written loops on every SDK, whole and streamed."""
 
+import gzip
+
 import pytest
 
-from tests.models.loops import Program
+from tests.models.loops import CHAT_TOOLS, Program
 from tests.models.provider import Thought
 from tests.support import rules
 from xybern import PolicyBlocked, XybernUnavailable
@@ -68,6 +70,18 @@ def test_observing_records_and_refuses_nothing(govern, provider, loop):
     assert loop(provider, program).endswith("Done.")
     assert program.ran == [BLOCK, EXPORT]
     assert [(each.verdict, each.outcome) for each in govern.log()] == [("allow", "ran"), ("block", "ran")]
+
+
+@pytest.mark.parametrize("decodes", [False, True])
+def test_observing_leaves_a_raw_body_compressed_unless_it_is_asked_to_decode(govern, provider, decodes):
+    requests = pytest.importorskip("requests")
+    govern(CHARTER, mode="observe")
+    provider.compresses, provider.turns = True, [[EXPORT]]
+    request = {"model": "gpt-4o", "messages": [], "tools": CHAT_TOOLS}
+    with requests.post(f"{provider.url}/v1/chat/completions", json=request, stream=True) as response:
+        response.raw.decode_content = decodes
+        assert response.raw.read() == (gzip.decompress(provider.sent[0]) if decodes else provider.sent[0])
+    assert govern.verdicts() == [("export_logs", "block")]
 
 
 def test_a_reply_that_cannot_be_read_is_refused(govern, provider, loop):
