@@ -51,6 +51,8 @@ def parse(text: str, faults: list[Fault]) -> Node:
         documents = _Builder(faults).build(_Parser(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if opened := _unclosed_quote(text, line):
+            raise Unparsable(opened, "this is not valid YAML; a quote on this line is not closed") from None
         raise Unparsable(line, _syntax_fault(error, text, line)) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(0, text.find(chr(error.character)))) + 1
@@ -67,6 +69,21 @@ def parse(text: str, faults: list[Fault]) -> Node:
 
 def _joined_pair(high: str, low: str) -> str:
     return bytes.fromhex(high + low).decode("utf-16-be")
+
+
+def _unclosed_quote(text: str, line: int) -> int | None:
+    """Give the line of a quote that runs on to the fault, which is at a later quote or at the end."""
+    try:
+        for token in yaml.scan(text, _Parser):
+            start, end = token.start_mark.line + 1, token.end_mark.line + 1
+            if getattr(token, "style", None) in ("'", '"') and start < end == line:
+                return int(start)
+    except yaml.MarkedYAMLError as error:
+        if error.context_mark and "quoted scalar" in str(error.context) and "unexpected" in str(error.problem):
+            return error.context_mark.line + 1
+    except yaml.YAMLError:
+        pass
+    return None
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, line: int) -> str:

@@ -1,5 +1,7 @@
 """The dashboard asks a workspace for these reports."""
 
+from collections import Counter
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +18,8 @@ class Search(NamedTuple):
     query: LogQuery
     text: str = ""  # It is sought in names, ids, reason, arguments and prompt, ignoring case.
     rule: str = ""
+    user: str = ""
+    is_part: bool = False  # The text may be part of a value. Otherwise it must be the whole of one.
 
     def before(self, id: str) -> "Search":
         return self._replace(query=replace(self.query, before=id))
@@ -34,3 +38,9 @@ class Tally(NamedTuple):
     action: str
     target: str
     decisions: int
+
+
+class PeriodCounts(NamedTuple):
+    since: datetime
+    over_time: dict[int, Counter[Verdict]]  # The key is the start of an hour or a day. The first and last are partial.
+    totals: list[Tally]  # The largest is first.

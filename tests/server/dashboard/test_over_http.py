@@ -245,7 +245,7 @@ def test_revoking_and_restoring(team, admin_api):
 def test_a_decision_has_a_receipt_and_can_be_erased(team, admin_api):
     admin, path = team.person(), f"/activity/{scene.refund(admin_api, 5, note='private').id}"
     assert "private" in admin.get(re.search(r"/ledger/receipts/\w+", admin.get(path).text)[0]).text
-    assert "The arguments cannot be shown" in words(admin.submit(f"{path}/erase"))
+    assert f"Erased by {admin.name}" in words(admin.submit(f"{path}/erase"))
 
 
 def test_an_agents_keys_are_shown_until_they_are_retired(team, admin_api):
@@ -261,7 +261,7 @@ def test_a_charter_is_applied_only_if_it_loads_passes_its_tests_and_undoes_nothi
     failing = rules("tests:\n  - {action: pay, expect: block}\n")
     assert "Line 4 : this test expects block" in words(admin.submit("/charter/apply", text=failing, base=1), 400)
     assert "Line 3" in words(admin.submit("/charter/apply", text=rules("rulez: []"), base=1), 400)
-    assert "Someone applied version 1" in words(admin.submit("/charter/apply", text=rules(""), base=0), 409)
+    assert "operator applied version 1" in words(admin.submit("/charter/apply", text=rules(""), base=0), 409)
     assert len(team.admin_api.charter_history()) == 1
 
     admin.submit("/charter/apply", text=rules("").replace("\n", "\r\n"), base=1)

@@ -39,7 +39,7 @@ def test_a_search_that_stops_and_goes_on_misses_nothing(admin_api):
             Search(LogQuery(agent="billing", after=whole[2500].id)),
             lambda d: d.agent == "billing" and d.id > whole[2500].id,
         ),
-        (Search(LogQuery(), "PASTE.example"), lambda d: "paste.example" in str(d.arguments)),
+        (Search(LogQuery(), "PASTE.example", is_part=True), lambda d: "paste.example" in str(d.arguments)),
         (Search(LogQuery(), rule="production"), lambda d: d.rule == "production"),
     ]:
         assert [] != in_steps(admin_api, wanted) == list(filter(matches, whole)), wanted
@@ -48,7 +48,7 @@ def test_a_search_that_stops_and_goes_on_misses_nothing(admin_api):
 @pytest.mark.parametrize(("text", "found"), [('SAY "ÉTÉ"', 1), ("c:\\x", 1), ("100%", 1), ("1_0", 0), ("salt", 0)])
 def test_text_is_found_as_it_was_written(admin_api, text, found):
     scene.Errand(admin_api).call("a", "read", {"text": 'say "été" in C:\\x, 100%'})
-    assert len(in_steps(admin_api, Search(LogQuery(), text))) == found
+    assert len(in_steps(admin_api, Search(LogQuery(), text, is_part=True))) == found
 
 
 def test_tallies_agree_with_the_ledger_whatever_the_names(admin_api):
@@ -58,9 +58,7 @@ def test_tallies_agree_with_the_ledger_whatever_the_names(admin_api):
     whole = everything(admin_api)
     with admin_api.workspace.reading() as tx:
         for span, count in (HOUR, 24), (DAY, 7):
-            starts = rollups.latest(tx, span, count)
-            counted = {
-                (at, v): n for at, verdicts in rollups.over_time(tx, starts).items() for v, n in verdicts.items()
-            }
+            counts = rollups.lately(tx, span, count)
+            counted = {(at, v): n for at, verdicts in counts.over_time.items() for v, n in verdicts.items()}
             assert counted == Counter((d.time.timestamp() // span * span, d.verdict) for d in whole)
-            assert sum(tally.decisions for tally in rollups.totals(tx, starts)) == len(whole)
+            assert sum(tally.decisions for tally in counts.totals) == len(whole)

@@ -27,7 +27,7 @@ class _Naming(Struct):
 
 def agents(visit: Visit) -> Response:
     admin_api, wanted = visit.caller.admin_api, visit.request.query_params.get("q", "")
-    known, routes, killed = admin_api.agents(), _routes(visit), admin_api.state().killed
+    known, routes, killed = admin_api.agents(), _routes(visit), admin_api.state().killed_only_for
     page = paged(visit, [agent for agent in known if agent_key(wanted) in agent_key(agent.name)])
     values = {"routes": routes, "picture": graph.draw(routes), "days": _DAYS}
     return render(visit, "agents.html", known=len(known), q=wanted, page=page, killed=killed, **values)
@@ -47,7 +47,7 @@ def agent(visit: Visit) -> Response:
         "agent.html",
         agent=found,
         revocation=state.revoked.get(key),
-        killed=state.killed,
+        killed=state.killed_only_for,
         tokens=admin_api.tokens_used(found.name, _DAYS),
         tokens_today=dict(admin_api.tokens_used(found.name, 1)),
         keys=sorted(map(_signing_key, found.credentials), reverse=True),
@@ -72,7 +72,7 @@ def retire_keys(visit: Visit) -> Response:
 
 def kill(visit: Visit) -> Response:
     given = read(visit, _Naming)
-    visit.caller.admin_api.kill(given.name, given.reason)
+    visit.caller.admin_api.kill(_session(visit, given.name), given.reason)
     return redirect(given.next)
 
 
@@ -82,8 +82,20 @@ def restore(visit: Visit) -> Response:
     return redirect(given.next)
 
 
+def _session(visit: Visit, typed: str) -> str:
+    """Give the session that was meant. Killing an id that nobody uses would look like success, and stop nothing."""
+    admin_api = visit.caller.admin_api
+    live = {process.id for process in admin_api.status().processes}
+    for session in typed, typed.strip():
+        if session in live or admin_api.log(LogQuery(session=session, limit=1)):
+            return session
+    if any(agent_key(agent.name) == agent_key(typed) for agent in admin_api.agents()):
+        raise NotFound(f"`{typed}` is an agent, so nothing was killed. Its page lists its sessions, and can revoke it.")
+    raise NotFound(f"No session `{typed}` has been seen, so nothing was killed. `xybern kill` takes any id.")
+
+
 def _routes(visit: Visit) -> list[graph.EdgePath]:
-    return graph.routes(visit.caller.admin_api.totals(visit.caller.admin_api.periods(DAY, _DAYS)))
+    return graph.routes(visit.caller.admin_api.lately(DAY, _DAYS).totals)
 
 
 def _signing_key(credential: str) -> tuple[datetime, str]:

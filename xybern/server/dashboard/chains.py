@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xybern.decision import Decision
 
-_DEEPEST = 6  # Agents that pass work back and forth would otherwise be indented off the page.
+DEEPEST = 6  # Agents that pass work back and forth would otherwise be indented off the page.
 
 
 class Branch(NamedTuple):
@@ -23,5 +23,5 @@ def tree(decisions: list[Decision], grants: Mapping[str | None, Sequence[object]
         branch = Branch(decision, grants.get(decision.id, ()), [])
         siblings, depth = places[decision.handoff_id]
         siblings.append(branch)
-        places[decision.id] = (branch.beneath, depth + 1) if depth < _DEEPEST else (siblings, depth)
+        places[decision.id] = (branch.beneath, depth + 1) if depth < DEEPEST else (siblings, depth)
     return roots

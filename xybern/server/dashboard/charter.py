@@ -33,13 +33,15 @@ Version = Annotated[int, Meta(ge=0, lt=2**31)]
 
 class _Reading(Struct):
     version: Version | None = None
+    base: Version | None = None
 
 
 class _Edit(Struct):
     text: str = ""
-    base: Version = 0  # This version was in force when its author last looked.
+    base: Version = 0  # This version was in force when its author began.
     note: str | None = None
     reach: Literal["latest", "day", "week", "month", "all"] = "latest"
+    reviewed: Version | None = None  # The review showed the difference from this version.
 
     def __post_init__(self) -> None:
         self.text = self.text.replace("\r\n", "\n")  # Forms send line ends as CRLF.
@@ -80,9 +82,9 @@ def learn(visit: Visit) -> Response:
 
 
 def roll_back(visit: Visit) -> Response:
-    version = read(visit, _Reading).version
-    text = visit.caller.admin_api.charter_text(version)
-    return _review(visit, _Edit(text, _in_force(visit)[1], f"Rolled back to version {version}"))
+    asked = read(visit, _Reading)
+    text, base = visit.caller.admin_api.charter_text(asked.version), asked.base or _in_force(visit)[1]
+    return _review(visit, _Edit(text, base, f"Rolled back to version {asked.version}"))
 
 
 def always(visit: Visit) -> Response:
@@ -109,7 +111,9 @@ def apply(visit: Visit) -> Response:
     if faults := _faults(visit, change.text):
         return _editor(visit, change, faults)
     try:
-        applied = visit.caller.admin_api.apply_charter(change.text, change.note, replaces=change.base)
+        applied = visit.caller.admin_api.apply_charter(
+            change.text, change.note, replaces=change.reviewed or change.base
+        )
     except Conflict:
         return _review(visit, change)
     return redirect(link("/charter", version=applied.version))
@@ -131,6 +135,7 @@ def _review(visit: Visit, change: _Edit) -> Response:
         200 if version == change.base else 409,
         change=change,
         version=version,
+        meanwhile=admin_api.charter_history()[change.base : version],
         runs=listings.difference(text, change.text),
         tests=len(loaded.tests),
         warnings=[Remark.parse(warning) for warning in lint.warnings(loaded, lint.tools_of(admin_api.agents()))],

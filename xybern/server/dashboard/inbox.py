@@ -8,7 +8,6 @@ from starlette.responses import Response
 from xybern.model.access import includes
 from xybern.model.admin import Conflict, Lasts, LogQuery, NotFound
 from xybern.model.names import is_standing
-from xybern.server.callers import Caller
 from xybern.server.dashboard.rendering import read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
@@ -53,6 +52,8 @@ def escalation(visit: Visit, problem: str | None = None) -> Response:
         "objections": {"approve": admin_api.objection(held, True), "reject": admin_api.objection(held, False)},
         "standing": held.standing_id and admin_api.standing_approval(held.standing_id),
         "lasting": _LASTING,
+        "opening": admin_api.entry(held.decision_id),
+        "machines": [process for process in admin_api.status().processes if process.id == held.session],
     }
     return render(visit, "escalation.html", 409 if problem else 200, held=held, problem=problem, **values)
 
@@ -72,10 +73,8 @@ def answer(visit: Visit) -> Response:
 
 def _workspace_with(visit: Visit, id: str) -> str | None:
     """A link in a message may be to any of the workspaces in which its reader approves."""
-    assert visit.account is not None
-    for name, role in visit.account.roles.items():
-        reader = Caller(visit.server_state.tenant(name), visit.account.name, role)
-        if includes(role, "approver") and reader.admin_api.has_escalation(id):
+    for name, reader in visit.readers().items():
+        if includes(reader.role, "approver") and reader.admin_api.has_escalation(id):
             return name
     return None
 

@@ -1,8 +1,11 @@
 """These pages show, verify and export the ledger, and set how long its content is kept."""
 
+import re
+
 from msgspec import Struct
 from starlette.responses import Response
 
+from xybern.exceptions import ConfigError
 from xybern.ledger import auditor
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.model.evidence import Verification, retention_in_words
@@ -10,6 +13,7 @@ from xybern.server.dashboard.rendering import download, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
 _DAY = 86400
+_CHECKPOINT = re.compile(r"\S+\n\d+\n(.+\n)+(\n\N{EM DASH} \S+ \S+)+")
 
 
 class _Retention(Struct):
@@ -27,8 +31,7 @@ def show(visit: Visit, result: Verification | None = None) -> Response:
 
 
 def verify(visit: Visit) -> Response:
-    earlier = visit.field("checkpoint").replace("\r\n", "\n").strip()
-    return show(visit, auditor.verify_workspace(visit.caller.admin_api, None, earlier + "\n" if earlier else None))
+    return show(visit, auditor.verify_workspace(visit.caller.admin_api, None, _pasted(visit.field("checkpoint"))))
 
 
 def retain(visit: Visit) -> Response:
@@ -47,8 +50,17 @@ def checkpoint(visit: Visit) -> Response:
 
 
 def receipt(visit: Visit) -> Response:
-    id = visit.request.path_params["id"]
-    return download(f"receipt-{id}.json", [visit.caller.admin_api.receipt(id, None).encode()])
+    id, checkpoint = visit.request.path_params["id"], _pasted(visit.request.query_params.get("checkpoint", ""))
+    return download(f"receipt-{id}.json", [visit.caller.admin_api.receipt(id, checkpoint).encode()])
+
+
+def _pasted(text: str) -> str | None:
+    note = text.replace("\r\n", "\n").strip()
+    if note and not _CHECKPOINT.fullmatch(note):
+        raise ConfigError(
+            "That is not a checkpoint, so nothing was checked. Paste the whole of one, with its signature."
+        )
+    return note + "\n" if note else None
 
 
 PAGES = (

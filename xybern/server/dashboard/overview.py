@@ -7,6 +7,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from xybern.model.evaluation import BuiltIn, Mode
+from xybern.model.names import first_id_at
 from xybern.model.reports import DAY, HOUR
 from xybern.server.dashboard import chart
 from xybern.server.dashboard.rendering import read, render
@@ -42,8 +43,7 @@ def overview(visit: Visit) -> Response:
             visit, "welcome.html", workspace=status, is_embedded=visit.server_state.is_embedded(status.workspace)
         )
     chosen = read(visit, _Viewing).period
-    starts = admin_api.periods(PERIODS[chosen].span, PERIODS[chosen].bars)
-    over_time, totals = admin_api.over_time(starts), admin_api.totals(starts)
+    since, over_time, totals = admin_api.lately(PERIODS[chosen].span, PERIODS[chosen].bars)
     rules: Counter[tuple[str, str]] = Counter()
     for tally in totals:
         if (tally.rule, tally.verdict) != (BuiltIn.DEFAULT, "allow"):  # No rule fired for these.
@@ -54,11 +54,14 @@ def overview(visit: Visit) -> Response:
         workspace=status,
         periods=PERIODS,
         chosen=chosen,
+        since=since,
+        after=first_id_at(since),
         chart=chart.draw(over_time),
         verdicts=sum(over_time.values(), Counter()),
         rules=rules.most_common(6),
         observed=[tally for tally in totals if tally.verdict != "allow" and not tally.enforced],
         budgets=admin_api.budgets(),
+        every_budget="budgets" in visit.request.query_params,
     )
 
 

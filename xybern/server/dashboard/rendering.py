@@ -9,6 +9,7 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
+from xybern.exceptions import ConfigError
 from xybern.model.evaluation import BuiltIn
 from xybern.model.names import time_of
 from xybern.server.dashboard import display, listings
@@ -44,7 +45,12 @@ def download(name: str, pieces: Iterable[str | bytes], media_type: str = "text/p
 def read(visit: Visit, kind: type[T]) -> T:
     """Read the path's, query's and form's fields. One that was left blank counts as not given."""
     given = {**visit.form, **visit.request.query_params, **visit.request.path_params}
-    return msgspec.convert({name: value for name, value in given.items() if value}, kind, strict=False)
+    try:
+        return msgspec.convert({name: value for name, value in given.items() if value}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        name = str(error).rpartition("`$.")[2].removesuffix("`")
+        problem = f"`{name}` cannot be `{str(given[name])[:100]}`" if name in given else "Something is missing"
+        raise ConfigError(f"{problem}. Check the address or the form.") from None
 
 
 def listed(typed: str) -> list[str]:

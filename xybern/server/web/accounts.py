@@ -2,6 +2,7 @@
 
 import re
 import threading
+import unicodedata
 from functools import cache
 
 from argon2 import PasswordHasher, profiles
@@ -58,7 +59,7 @@ def join_form(visit: Visit, problem: str | None = None) -> Response:
 def join(visit: Visit) -> Response:
     invitation, name, password = _invitation(visit), _name(visit), visit.field("password")
     if not _NAME.fullmatch(name) or name.startswith("key_"):
-        return join_form(visit, "A name is made of letters, digits and . _ @ + -, like an e-mail address.")
+        return join_form(visit, "A name is made of Latin letters, digits and . _ @ + -, like an e-mail address.")
     with visit.server_state.store.reading() as sql:
         is_taken = people.password_of(sql, name) is not None
     if is_taken:
@@ -76,7 +77,9 @@ def join(visit: Visit) -> Response:
 
 
 def _name(visit: Visit) -> str:
-    return visit.field("name").strip().lower()[:200]
+    """José García is the account jose.garcia, however the name is typed."""
+    letters = unicodedata.normalize("NFD", visit.field("name")[:200].lower())
+    return ".".join("".join(letter for letter in letters if not unicodedata.combining(letter)).split())
 
 
 def _invitation(visit: Visit) -> people.Invitation:

@@ -90,6 +90,12 @@ class Visit:
     def choose(self, workspace: str) -> None:
         sign_ins.choose(self.server_state.store, self.cookie, workspace)
 
+    def readers(self) -> dict[str, Caller]:
+        """Give the visitor as a caller in each of their workspaces, since a link may lead to any of them."""
+        assert self.account is not None
+        person, roles = self.account.name, self.account.roles
+        return {name: Caller(self.server_state.tenant(name), person, role) for name, role in roles.items()}
+
     def recognise(self) -> None:
         account = self.account = sign_ins.account(self.server_state.store, self.cookie)
         self.known = None

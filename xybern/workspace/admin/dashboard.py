@@ -11,6 +11,7 @@ from xybern.model.decision_point import WorkspaceState
 from xybern.model.record import Entry
 from xybern.model.reports import DestinationKind
 from xybern.workspace.admin.general import WorkspaceAdmin, reads
+from xybern.workspace.audit import erasure
 from xybern.workspace.directory import people
 from xybern.workspace.ledger import records, rollups, search
 from xybern.workspace.simulation import charter_tests
@@ -24,10 +25,10 @@ class DashboardAdmin(WorkspaceAdmin):
 
     prompt = reads(records.prompt_of)
     id_back = reads(search.id_back)
+    copies = reads(search.copies)
     search = reads(search.within)
-    periods = reads(rollups.latest)
-    over_time = reads(rollups.over_time)
-    totals = reads(rollups.totals)
+    erasure_of = reads(erasure.record_of)
+    lately = reads(rollups.lately)
     tokens_used = reads(tokens.used_by)
     has_escalation = reads(escalations.exists)
     pending_ids = reads(escalations.pending_ids)
@@ -74,7 +75,7 @@ class DashboardAdmin(WorkspaceAdmin):
             if not versions:
                 return {}
             charter = compiled(controls.charter_text(tx, versions[-1]), versions[-1])
-            return {step.id: usage.of_grants(tx, charter, step) for step in steps if records.hands_over(step)}
+            return usage.of_grants(tx, charter, [step for step in steps if records.hands_over(step)])
 
     def set_role(self, name: str, role: Role) -> None:
         with self.workspace.writing() as tx:

@@ -36,6 +36,13 @@ def erase(workspace: Workspace, id: str, by: str) -> list[str]:
     return erased
 
 
+def record_of(tx: Transaction, id: str) -> Record | None:
+    """Give the record that says who erased this decision's content, and when."""
+    position = tx.sql.value("SELECT position FROM ledger WHERE workspace = ? AND id = ?", tx.workspace, id)
+    later = (record for _, record, _ in tree.changes(tx, [ERASE, EXPIRE], position))
+    return next((r for r in later if r.target == id or (r.action == EXPIRE and id < (r.target or ""))), None)
+
+
 def retention(tx: Transaction) -> float | None:
     period = tx.sql.value("SELECT period FROM retention WHERE workspace = ?", tx.workspace)
     return None if period is None else period / 1e6

@@ -48,16 +48,19 @@ def prompt_of(tx: Transaction, chain: str | None) -> str | None:
 
 
 def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
+    return [read_entry(row).decision() for row in rows_of(tx, query)]
+
+
+def rows_of(tx: Transaction, query: LogQuery) -> list[Row]:
     where, values = conditions(query)
     index, more, more_values = _route(tx, query)
     order = "DESC" if query.newest_first else "ASC"
     # Finding ids first lets an index alone do the searching and sorting.
     ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where}{more} ORDER BY id {order} LIMIT ?"
-    rows = tx.sql.rows(
+    return tx.sql.rows(
         f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
         *(tx.workspace, tx.workspace, *values, *more_values, min(query.limit, MAX_PAGE)),
     )
-    return [read_entry(row).decision() for row in rows]
 
 
 def handoffs(tx: Transaction, chain: str) -> list[Record]:

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from xybern.model.evaluation import Verdict
-from xybern.model.record import Entry, Record
-from xybern.model.reports import DAY, HOUR, Tally
+from xybern.model.names import first_id_at
+from xybern.model.record import Entry, Record, read_record
+from xybern.model.reports import DAY, HOUR, PeriodCounts, Tally
+from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
 
 _LONGEST_NAME = 150  # Four of them must fit in an entry of a PostgreSQL index.
+_MOST_READ = 5000  # A period that begins in a busier hour than this starts at the next hour instead.
 _GROUP = "verdict, enforced, rule, agent, action, target"
 _ADD = (
     f"ON CONFLICT (workspace, span, start, {_GROUP}) DO UPDATE SET decisions = tallies.decisions + excluded.decisions"
@@ -48,18 +52,26 @@ def stored(tx: Transaction) -> Iterator[tuple[tuple[object, ...], object]]:
         yield from ((row[:-1], row[-1]) for row in tx.sql.rows(find, tx.workspace, *period))
 
 
-def latest(tx: Transaction, span: int, count: int) -> range:
-    """Give the starts of the last so many hours or days, of which the last is still going on."""
-    end = (tx.now // 1_000_000 // span + 1) * span
-    return range(end - count * span, end, span)
-
-
-def over_time(tx: Transaction, starts: range) -> dict[int, Counter[Verdict]]:
-    found: dict[int, Counter[Verdict]] = {start: Counter() for start in starts}
-    find = f"SELECT start, verdict, sum(decisions) {_WITHIN} GROUP BY start, verdict"
-    for start, verdict, decisions in tx.sql.rows(find, tx.workspace, starts.step, starts.start, starts.stop):
-        found[start][verdict] = int(decisions)
-    return found
+def lately(tx: Transaction, span: int, count: int) -> PeriodCounts:
+    """Count the decisions of the last so many hours or days, to the minute."""
+    since = tx.now // 60_000_000 * 60 - count * span
+    first, hour = since // span * span, since // HOUR * HOUR
+    over_time: dict[int, Counter[Verdict]] = {first + n * span: Counter() for n in range(count + 1)}
+    rows = _between(tx, HOUR, hour + HOUR, first + span) + _between(tx, span, first + span, max(over_time) + span)
+    if sum(row[-1] for row in _between(tx, HOUR, hour, hour + HOUR)) > _MOST_READ:
+        since = hour + HOUR
+    else:  # The period begins within this hour, so only its records can say which are inside.
+        ids = (first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (since, hour + HOUR))
+        find = "SELECT envelope FROM ledger WHERE workspace = ? AND id > ? AND id < ?"
+        edge = counted(tx, (read_record(envelope) for (envelope,) in tx.sql.rows(find, tx.workspace, *ids)))
+        rows += [(hour, *key[3:], decisions) for key, decisions in edge.items() if key[1] == HOUR]
+    totals: Counter[Row] = Counter()
+    for start, verdict, enforced, *names, decisions in rows:
+        over_time[start // span * span][verdict] += decisions
+        totals[verdict, bool(enforced), *names] += decisions
+    largest_first = sorted(totals.items(), key=lambda total: (-total[1], total[0]))
+    tallies = [Tally._make((*key, decisions)) for key, decisions in largest_first]
+    return PeriodCounts(datetime.fromtimestamp(since, UTC), over_time, tallies)
 
 
 def all_time(tx: Transaction) -> Counter[tuple[Verdict, bool]]:
@@ -69,11 +81,5 @@ def all_time(tx: Transaction) -> Counter[tuple[Verdict, bool]]:
     return Counter({(verdict, bool(enforced)): int(decisions) for verdict, enforced, decisions in rows})
 
 
-def totals(tx: Transaction, starts: range) -> list[Tally]:
-    """Give the totals, largest first."""
-    find = f"SELECT {_GROUP}, sum(decisions) AS total {_WITHIN} GROUP BY {_GROUP} ORDER BY total DESC, {_GROUP}"
-    rows = tx.sql.rows(find, tx.workspace, starts.step, starts.start, starts.stop)
-    return [
-        Tally(verdict, bool(enforced), rule, agent, action, target, int(decisions))
-        for verdict, enforced, rule, agent, action, target, decisions in rows
-    ]
+def _between(tx: Transaction, span: int, start: int, end: int) -> list[Row]:
+    return tx.sql.rows(f"SELECT start, {_GROUP}, decisions {_WITHIN}", tx.workspace, span, start, end)

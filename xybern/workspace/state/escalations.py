@@ -223,11 +223,15 @@ def exists(tx: Transaction, id: str) -> bool:
 
 
 def lately_answered(tx: Transaction, most: int) -> list[Escalation]:
-    """Give those of the latest answers that settled something, newest first."""
+    """Give those of the latest answers that settled something, newest first, and then the latest to expire."""
     unpruned = "EXISTS (SELECT 1 FROM escalations WHERE workspace = a.workspace AND id = a.escalation)"
     statement = f"SELECT escalation FROM answers a WHERE workspace = ? AND {unpruned} ORDER BY at DESC LIMIT ?"
     answered = [find(tx, id) for (id,) in dict.fromkeys(tx.sql.rows(statement, tx.workspace, most))]
-    return [escalation for escalation in answered if escalation.status != "pending"]
+    lapsed = "SELECT id FROM escalations WHERE workspace = ? AND status = 'pending' AND expires <= ?"
+    expired = [
+        find(tx, id) for (id,) in tx.sql.rows(f"{lapsed} ORDER BY expires DESC LIMIT ?", tx.workspace, tx.now, most)
+    ]
+    return list({each.id: each for each in answered + expired if each.status != "pending"}.values())
 
 
 def resolved(tx: Transaction, ids: Sequence[str]) -> dict[str, EscalationStatus]:

@@ -1,5 +1,6 @@
 """This module says how much of each budget and grant is used, for people to read."""
 
+from collections import defaultdict
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ from xybern.charter.entries import OWNERS, Budget, Grant
 from xybern.decision import Decision
 from xybern.model.admin import LogQuery
 from xybern.model.evaluation import Charge
+from xybern.model.names import time_of
 from xybern.model.request import Hop, Request
 from xybern.workspace.ledger import records
 from xybern.workspace.state import counters
+from xybern.workspace.state.chains import Paths
 from xybern.workspace.storage.transaction import Transaction
 
 _RECENT = 200  # Users, sessions and chains are taken from this many decisions.
@@ -24,6 +27,7 @@ class BudgetUse(NamedTuple):
     owner: str | None
     used: Decimal
     enforced: bool
+    is_partial: bool = False  # Some observed calls were redacted, or lie too far back to be read.
 
     @property
     def share(self) -> float:
@@ -39,11 +43,9 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
     """Give the use of the workspace's budgets and of those who acted lately, fullest first."""
     if not charter.contents.budgets:
         return []
-    recent = records.decisions(tx, LogQuery(newest_first=True, limit=_RECENT))
-    callers = [
-        Request(d.agent or "", "", d.arguments or {}, session=d.session or "", chain=d.chain or "", user=d.user)
-        for d in recent
-    ]
+    latest = records.decisions(tx, LogQuery(newest_first=True))
+    recent = latest[:_RECENT]
+    callers = list(map(_request_of, recent))
     find = "SELECT name FROM agents WHERE workspace = ? ORDER BY last_seen DESC"
     callers += [Request(name, "", {}) for (name,) in tx.sql.rows(find, tx.workspace)]
     owners = {per: {owner_of(caller): caller for caller in callers} for per, owner_of in OWNERS.items()}
@@ -57,18 +59,57 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
         for caller in callers[: min(each, len(recent))] if budget.per_path else ():
             if budget.per_path and len(values := budget.per_path.elements(caller)) == 1 and values[0] is not None:
                 asked[replace(budget.charges(caller)[0], amount=None, reason="")] = budget, str(values[0])
-    uses = [
-        BudgetUse(*asked[charge], counters.Counter(tx, charge, enforced).used, enforced)
+    uses = {
+        (charge, enforced): BudgetUse(*asked[charge], counters.Counter(tx, charge, enforced).used, enforced)
         for charge, enforced in counters.spent(tx, asked)[:_MAX_READ]
-    ]
-    return sorted((use for use in uses if use.used), key=lambda use: -use.share)
+    }
+    observed = _observed(tx, charter, latest, Paths())
+    for charge in (charge for charge in asked if charge.counter in observed):
+        amounts, stored = observed[charge.counter], uses.get((charge, False))
+        used = sum(filter(None, amounts), Decimal(0))
+        if stored is None or used > stored.used:
+            is_cut = len(latest) == records.MAX_PAGE and _still_counts(tx, latest[-1], charge)
+            uses[charge, False] = BudgetUse(*asked[charge], used, False, is_cut or None in amounts)
+    return sorted((use for use in uses.values() if use.used or use.is_partial), key=lambda use: -use.share)
 
 
-def of_grants(tx: Transaction, charter: Charter, handoff: Decision) -> list[GrantUse]:
-    hop = Hop(handoff.id or "", handoff.agent or "", handoff.target or "", 0)
-    request = Request(hop.target, "", {}, chain=handoff.chain or "")
-    charges = [(grant, grant.charge(request, hop)) for grant in charter.routes.between(hop.source, hop.target).grants]
-    return [
-        GrantUse(grant, counters.Counter(tx, charge, bool(handoff.enforced)).used if charge else None)
-        for grant, charge in charges
-    ]
+def of_grants(tx: Transaction, charter: Charter, handoffs: list[Decision]) -> dict[str | None, list[GrantUse]]:
+    """Give the use of the grants of each of these hand-offs, which are of one chain."""
+    chain = handoffs[0].chain or "" if handoffs else ""
+    steps = [] if all(handoff.enforced for handoff in handoffs) else records.decisions(tx, LogQuery(chain=chain))
+    observed = _observed(tx, charter, steps, Paths(records.handoffs(tx, chain) if steps else ()))
+
+    def use_of(grant: Grant, hop: Hop, enforced: bool) -> GrantUse:
+        if (charge := grant.charge(Request(hop.target, "", {}, chain=chain), hop)) is None:
+            return GrantUse(grant, None)
+        reported = Decimal(0 if enforced else len(observed.get(charge.counter, ())))
+        return GrantUse(grant, max(reported, counters.Counter(tx, charge, enforced).used))
+
+    hops = {Hop(h.id or "", h.agent or "", h.target or "", 0): bool(h.enforced) for h in handoffs}
+    return {
+        hop.id: [use_of(grant, hop, enforced) for grant in charter.routes.between(hop.source, hop.target).grants]
+        for hop, enforced in hops.items()
+    }
+
+
+def _observed(
+    tx: Transaction, charter: Charter, decisions: list[Decision], paths: Paths
+) -> dict[str, list[Decimal | None]]:
+    """Give what these decisions took from each counter. A process that observes keeps its counters to itself."""
+    amounts = defaultdict(list)
+    for d in decisions:
+        if d.verdict == "allow" and not d.enforced:
+            request = replace(_request_of(d), hops=paths.hops.get(d.handoff_id or "", ()))
+            for charge in charter.charges_and_marks(request)[0]:
+                if _still_counts(tx, d, charge):
+                    amounts[charge.counter].append(charge.amount)
+    return amounts
+
+
+def _still_counts(tx: Transaction, decision: Decision, charge: Charge) -> bool:
+    return charge.window is None or tx.now / 1e6 - time_of(decision.id or "").timestamp() < charge.window
+
+
+def _request_of(d: Decision) -> Request:
+    request = Request(d.agent or "", d.action or "", d.arguments or {}, session=d.session or "", chain=d.chain or "")
+    return replace(request, user=d.user, target=d.target)
