@@ -75,9 +75,9 @@ def _unclosed_quote(text: str, line: int) -> int | None:
     """Give the line of a quote that runs on to the fault, which is at a later quote or at the end."""
     try:
         for token in yaml.scan(text, _Parser):
-            start, end = token.start_mark.line + 1, token.end_mark.line + 1
-            if getattr(token, "style", None) in ("'", '"') and start < end == line:
-                return int(start)
+            start, end = token.start_mark, token.end_mark
+            if start and end and getattr(token, "style", None) in ("'", '"') and start.line < end.line == line - 1:
+                return start.line + 1
     except yaml.MarkedYAMLError as error:
         if error.context_mark and "quoted scalar" in str(error.context) and "unexpected" in str(error.problem):
             return error.context_mark.line + 1

@@ -184,6 +184,5 @@ def test_the_sidebar_follows_the_mode_and_the_tabs_fit_a_phone(team, admin_api, 
     page = browse(team, team.person(), viewport={"width": 360, "height": 800})
     page.goto("/settings")
     expect(page.get_by_role("link", name="Notifications")).to_be_in_viewport(ratio=1)
-    page.goto("/inbox")
     admin_api.set_mode("enforce")
     expect(page.locator("#mode-now")).to_have_text("Enforcing")

@@ -65,9 +65,18 @@ def overview(visit: Visit) -> Response:
     )
 
 
+def sidebar(visit: Visit) -> Response:
+    """A page with no live part of its own fetches this one, to keep its mode and its count of held calls true."""
+    return render(visit, "page.html")
+
+
 def switch(visit: Visit) -> Response:
     visit.caller.admin_api.set_mode(read(visit, _Switching).mode)
     return redirect("/")
 
 
-PAGES = (Page("GET", "/", "agent", overview), Page("POST", "/mode", "admin", switch))
+PAGES = (
+    Page("GET", "/", "agent", overview),
+    Page("GET", "/sidebar", "agent", sidebar),
+    Page("POST", "/mode", "admin", switch),
+)

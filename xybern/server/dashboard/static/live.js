@@ -1,11 +1,11 @@
-// Keeps the part of a page marked data-live="seconds" up to date, by asking for the same page again.
+// Keeps the sidebar and the part of a page marked data-live="seconds" up to date, by asking for the same page again.
 
 const live = () => document.querySelector("[data-live]");
 const contentOf = (part) => part.outerHTML.replaceAll(/name="once" value="\w+"/g, ""); // Each copy of a page has its own.
 
 export function keepLive(afterwards) {
-  if (!live()) return;
-  let shown = contentOf(live());
+  const interval = (live()?.dataset.live ?? 5) * 1000;
+  let shown = live() && contentOf(live());
   const pause = document.querySelector("[data-pause]");
   const offline = Object.assign(document.createElement("p"), { className: "alert offline", role: "status", hidden: true });
   document.querySelector("main").append(offline);
@@ -15,20 +15,21 @@ export function keepLive(afterwards) {
   }
 
   async function refresh() {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+    const response = await fetch(live() ? location.href : "/sidebar", { signal: AbortSignal.timeout(15000) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     // Forms and rows of another workspace or person must never appear under this page's label.
     const [ours, theirs] = [document, page].map(({ body }) => body.dataset.shownTo);
     if (theirs && theirs !== ours) return `This page is of ${ours}, and another tab has changed to ${theirs}. Reload it to follow.`;
     if (!theirs && new URL(response.url).pathname === "/sign-in") return "Your sign-in has ended. Reload this page to sign in again.";
     document.getElementById("mode-now").replaceWith(page.getElementById("mode-now"));
+    document.getElementById("waiting")?.replaceChildren(page.getElementById("waiting").textContent);
+    if (!live()) return;
     const fresh = page.getElementById(live().id);
     const html = contentOf(fresh);
     if (html !== shown && !isInUse(live())) {
       shown = html;
       replace(live(), fresh);
     }
-    document.getElementById("waiting")?.replaceChildren(page.getElementById("waiting").textContent);
     afterwards();
   }
 
@@ -38,9 +39,9 @@ export function keepLive(afterwards) {
       offline.hidden = !problem;
       if (problem && offline.textContent !== problem) offline.textContent = problem;
     }
-    setTimeout(loop, live().dataset.live * 1000);
+    setTimeout(loop, interval);
   }
-  setTimeout(loop, live().dataset.live * 1000);
+  setTimeout(loop, interval);
 }
 
 function isInUse(part) {
