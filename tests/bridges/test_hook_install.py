@@ -140,3 +140,31 @@ def test_a_command_for_windows_suits_the_hosts_shell_and_keeps_its_guard():
     powershell = command_for(HOSTS["gemini"], "xybern hook gemini || exit 2", *paths, windows=True)
     assert powershell.startswith("& 'C:/Program Files/python.exe' ") and powershell.endswith("exit 2 }")
     assert "--home 'C:/Users/o''neil/.xybern'; if" in powershell
+
+
+def doctors_findings(host, **env):
+    done = xybern("doctor", "--json", env=env | {"XYBERN_FRAMEWORKS": "crewai"}, check=False)
+    return [
+        (check["state"], check["detail"])
+        for check in map(json.loads, done.stdout.splitlines())
+        if check["subject"] == f"{host} hook"
+    ]
+
+
+def test_a_project_that_switches_hooks_off_is_a_gap_until_the_hook_is_managed():
+    managed = Path("system/settings.json").absolute()
+    env = {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(managed)}
+    xybern("hook", "install", "gemini")
+    Path(".gemini").mkdir()
+    Path(FILES["gemini"]).write_text('{"hooksConfig": {"enabled": false}}')
+    assert [
+        "hooksConfig.enabled" in detail for state, detail in doctors_findings("gemini", **env) if state == "gap"
+    ] == [True]
+    xybern("hook", "install", "gemini", "--managed", env=env)
+    assert json.loads(managed.read_text())["hooksConfig"] == {"enabled": True} and managed.stat().st_mode & 0o004
+    assert {state for state, _ in doctors_findings("gemini", **env)} == {"ok", "note"}
+
+
+def test_a_hook_that_codex_does_not_trust_is_a_gap():
+    xybern("hook", "install", "codex")
+    assert ("gap", "Codex skips the hook until you trust it: run /hooks there") in doctors_findings("codex")

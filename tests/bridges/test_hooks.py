@@ -299,3 +299,15 @@ def test_codexs_newer_way_to_start_a_sub_agent_is_a_hand_off(enforcing):
     assert CODEX.passed(CODEX.tool("collaborationspawn_agent", {"task_name": "helper", "message": "Write"}))
     assert only_ana_is_in_the_prompt(CODEX, turn="its-own", agent_id="a1", agent_type="default")
     assert CODEX.refused(CODEX.tool("collaborationspawn_agent", {"agent_type": "deployer"}), "Not from here")
+
+
+def test_a_rule_holds_for_an_mcp_tool_that_the_host_has_renamed():
+    enforce(
+        rules("""
+            agents: {codex: {can: [notes.*, drop-*]}}
+            rules: [{action: [notes.delete, drop-table], then: block, reason: Keep it}]
+        """)
+    )
+    assert CODEX.refused(CODEX.tool("mcp__store__notes_delete", {}), "Keep it")
+    assert CODEX.refused(CODEX.tool("mcp__store__drop_table", {}), "Keep it")
+    assert CODEX.passed(CODEX.tool("mcp__store__notes_read", {}))

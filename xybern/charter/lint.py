@@ -19,7 +19,7 @@ from xybern.charter.sources import place
 from xybern.charter.tool_schemas import Schema, absent_step, choices
 from xybern.model.agents import Agent
 from xybern.model.evaluation import STRICTNESS
-from xybern.model.names import action_key, agent_key
+from xybern.model.names import action_key, agent_key, match_key
 from xybern.model.request import NO_CONTEXT, Request
 from xybern.util.globs import is_glob, matcher
 from xybern.util.text import counted
@@ -188,8 +188,10 @@ def _of_names(charter: Charter, known: Known) -> Iterator[Fault]:
 
 
 def _unmatched(line: int, patterns: Collection[str], names: set[str], kind: str) -> Iterator[Fault]:
+    key = match_key if kind == "tool" else agent_key
+    keys = set(map(key, names))
     for pattern in patterns:
-        if pattern not in names and not (is_glob(pattern) and any(map(matcher(pattern), names))):
+        if key(pattern) not in keys and not (is_glob(pattern) and any(map(matcher(key(pattern)), keys))):
             yield line, f"`{pattern}` names no known {kind}; {_hint(pattern, names, 'check the spelling')}"
 
 

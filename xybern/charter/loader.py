@@ -31,8 +31,8 @@ from xybern.charter.paths import Path, read_path
 from xybern.charter.reader import Reader
 from xybern.exceptions import CharterError
 from xybern.model.evaluation import DEFAULT_EXPIRY, STRICTNESS, BuiltIn, Evaluation, Verdict
-from xybern.model.names import action_key, agent_key
-from xybern.util.globs import any_matcher
+from xybern.model.names import action_key, agent_key, match_key
+from xybern.util.globs import any_matcher, name_matcher
 
 Fields = dict[str, Node]
 
@@ -159,7 +159,7 @@ class _Loader:
         can = self._names(self._fields(node, "an agent", "can"), "can", action_key, may_be_empty=True)
         listing = ", ".join(can[:10]) + (", …" if can[10:] else "")
         refusal = Evaluation("block", f"line {node.line}", f"Outside what {name} can do: {listing or 'nothing'}")
-        return Capability(node.line, _ALL, (agent_key(name),), can, any_matcher(can), refusal)
+        return Capability(node.line, _ALL, (agent_key(name),), can, name_matcher(can, match_key), refusal)
 
     def _rule(self, node: Node) -> Rule:
         fields = self._fields(node, "a rule", "then")
@@ -252,7 +252,7 @@ class _Loader:
         when = self._compiler.condition(fields["when"], "`when`", strict=True) if "when" in fields else None
         lasts = read.duration(fields["for"], "`for`") if "for" in fields else None
         most = read.count(fields["max_actions"], "`max_actions`") if "max_actions" in fields else None
-        return Grant(node.line, rule, identity, actions, any_matcher(actions), when, lasts, most)
+        return Grant(node.line, rule, identity, actions, name_matcher(actions, match_key), when, lasts, most)
 
     def _result(self, node: Node) -> ResultRule:
         read = self._reader

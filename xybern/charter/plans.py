@@ -9,7 +9,7 @@ from xybern.charter.index import Index
 from xybern.charter.judged import JudgedClause
 from xybern.charter.results import result_filter
 from xybern.model.evaluation import STRICTNESS, BuiltIn, Evaluation
-from xybern.model.names import MODEL_CALL, action_key, agent_key
+from xybern.model.names import MODEL_CALL, action_key, agent_key, match_key
 from xybern.model.request import Context, Request
 from xybern.util.globs import GlobIndex, any_matcher
 from xybern.values.results import Filter
@@ -52,7 +52,7 @@ class Planner:
         self._deeds = sorted(mark for mark in contents.marks if mark.startswith("did:"))
         self._deed_index = GlobIndex()
         for number, mark in enumerate(self._deeds):
-            self._deed_index.add(mark.removeprefix("did:"), number)
+            self._deed_index.add(match_key(mark.removeprefix("did:")), number)
 
     def plan(self, agent: str, action: str) -> Plan:
         if action == MODEL_CALL:
@@ -91,7 +91,7 @@ class Planner:
         return Plan((*rules,), _MODEL_ALLOWED, (*budgets,), (), (), masks, False, ())
 
     def _deeds_of(self, name: str) -> set[str]:
-        return {self._deeds[number] for numbers in self._deed_index.find(name) for number in numbers}
+        return {self._deeds[number] for numbers in self._deed_index.find(match_key(name)) for number in numbers}
 
 
 def _reachable(rules: list[Rule]) -> list[Rule]:

@@ -14,6 +14,8 @@ import msgspec
 from xybern import config, model_calls
 from xybern.adapters._core import canary, catalog, distributions
 from xybern.adapters._core.canary import Check
+from xybern.bridges.coding_agents import diagnosis
+from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.charter import Charter
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
@@ -46,6 +48,7 @@ def doctor(as_json: bool) -> None:
     or if it proved nothing. XYBERN_FRAMEWORKS limits it to some frameworks.
     """
     checks = list(_workspace_checks())
+    checks += [Check(f"{name} hook", *finding) for name, host in HOSTS.items() for finding in diagnosis.findings(host)]
     chosen = catalog.selected(
         config.checked({"frameworks": os.getenv("XYBERN_FRAMEWORKS") or None}, str).get("frameworks")
     )

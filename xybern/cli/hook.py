@@ -1,5 +1,8 @@
 """This module implements `xybern hook`. Hosts take a shorter way, through `xybern.__main__`."""
 
+import os
+from pathlib import Path
+
 import click
 
 from xybern import config
@@ -21,17 +24,22 @@ def hook() -> None:
 @hook.command()
 @click.argument("host", type=click.Choice(list(HOSTS)))
 @click.option("--project", is_flag=True, help="Change the settings of the project in this folder, and not your own.")
+@click.option("--managed", is_flag=True, help="Change the settings for all users, which a project cannot override.")
 @click.option("--remove", is_flag=True, help="Take the hook out again.")
-def install(host: str, project: bool, remove: bool) -> None:
+def install(host: str, project: bool, managed: bool, remove: bool) -> None:
     """Add the hook to a host's settings, keeping what is there."""
     path = host_settings.settings_file(HOSTS[host], project)
+    if managed:
+        if project or not (file := HOSTS[host].managed_file):
+            raise click.UsageError("--managed is for claude-code and gemini, and does not go with --project.")
+        path = Path(file)
     if remove:
         echo(f"Removed the hook from {path}." if host_settings.remove(path) else f"The hook is not in {path}.")
         return
-    home = config.home_folder()
-    if kept := variables.keep(home, host):
+    home = "~/.xybern" if managed and not os.environ.get("XYBERN_HOME") else config.home_folder()
+    if not managed and (kept := variables.keep(home, host)):
         echo(f"The hook keeps {', '.join(kept)} as set now. Install it again to change that.")
-    if host_settings.install(HOSTS[host], path, home):
+    if host_settings.install(HOSTS[host], path, home, managed):
         echo(f"Added the hook to {path}. " + _AFTERWARDS.get(host, "It applies to new conversations."))
         echo("It follows `xybern enforce on/off`. `xybern hook charter` prints rules to start from.")
     else:

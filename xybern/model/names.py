@@ -27,6 +27,11 @@ def action_key(name: str) -> str:
     return name.strip().casefold().replace(" ", "_")
 
 
+def match_key(name: str) -> str:
+    """Normalise an action's name for matching rules. Hosts turn `.` and `-` in an MCP tool's name into `_`."""
+    return action_key(name).replace(".", "_").replace("-", "_")
+
+
 def is_standing(id: str) -> bool:
     """A call that a standing approval let through has that approval's id in place of an escalation's."""
     return id.startswith(f"{STANDING_PREFIX}_")

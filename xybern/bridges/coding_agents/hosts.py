@@ -1,6 +1,7 @@
 """Coding agents differ in where their settings are, and in how they start a sub-agent."""
 
 import os
+import sys
 from typing import NamedTuple
 
 
@@ -14,6 +15,16 @@ class Host(NamedTuple):
     folder_variable: str = ""  # This moves the user's settings.
     home_variable: str = ""  # This moves the folder that holds `folder`.
     windows_shell: str = "powershell"  # This runs its hooks on Windows.
+    managed_files: tuple[str, ...] = ()  # An administrator's settings are here on Linux, macOS and Windows.
+    managed_variable: str = ""  # This moves them.
+
+    @property
+    def managed_file(self) -> str | None:
+        if not self.managed_files:
+            return None
+        return (
+            os.environ.get(self.managed_variable) or self.managed_files[{"darwin": 1, "win32": 2}.get(sys.platform, 0)]
+        )
 
     @property
     def user_folder(self) -> str:
@@ -34,6 +45,11 @@ HOSTS = {
             project_variable="CLAUDE_PROJECT_DIR",
             folder_variable="CLAUDE_CONFIG_DIR",
             windows_shell="bash",
+            managed_files=(
+                "/etc/claude-code/managed-settings.json",
+                "/Library/Application Support/ClaudeCode/managed-settings.json",
+                "C:/Program Files/ClaudeCode/managed-settings.json",
+            ),
         ),
         Host(
             "codex",
@@ -52,6 +68,12 @@ HOSTS = {
             ("agent_name", "generalist"),
             project_variable="GEMINI_PROJECT_DIR",
             home_variable="GEMINI_CLI_HOME",
+            managed_files=(
+                "/etc/gemini-cli/settings.json",
+                "/Library/Application Support/GeminiCli/settings.json",
+                "C:/ProgramData/gemini-cli/settings.json",
+            ),
+            managed_variable="GEMINI_CLI_SYSTEM_SETTINGS_PATH",
         ),
     )
 }

@@ -38,7 +38,7 @@ def is_installed(path: Path) -> bool:
     return _without_ours(settings) != settings
 
 
-def install(host: Host, path: Path, home: str) -> bool:
+def install(host: Host, path: Path, home: str, managed: bool = False) -> bool:
     """Install our hooks, and give False if there was nothing to change."""
 
     def for_this_machine(entry: Settings) -> Settings:
@@ -51,7 +51,9 @@ def install(host: Host, path: Path, home: str) -> bool:
     after |= {key: value for key, value in ours.items() if key not in after}
     if after["hooks"] is not ours["hooks"]:
         after["hooks"] |= {event: after["hooks"].get(event, []) + added for event, added in ours["hooks"].items()}
-    return _write(path, before, after)
+    if managed and host is HOSTS["gemini"]:  # A project's value would count if this file gave none.
+        after["hooksConfig"] = after.get("hooksConfig", {}) | {"enabled": True}
+    return _write(path, before, after, 0o644 if managed else 0o600)
 
 
 def remove(path: Path) -> bool:
@@ -105,13 +107,13 @@ def _read(path: Path) -> Settings:
     return settings  # type: ignore[no-any-return]
 
 
-def _write(path: Path, before: Settings, after: Settings) -> bool:
+def _write(path: Path, before: Settings, after: Settings, new_mode: int = 0o600) -> bool:
     if after == before:
         return False
     real = path.resolve()  # Settings are often a link into a repository of dotfiles.
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        mode = real.stat().st_mode if real.exists() else 0o600
+        mode = real.stat().st_mode if real.exists() else new_mode
         write_private(str(real), (json.dumps(after, indent=2, ensure_ascii=False) + "\n").encode())
         real.chmod(mode)
     except OSError as error:

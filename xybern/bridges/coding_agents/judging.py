@@ -61,6 +61,8 @@ def _protect_hooks(places: Places, use: ToolUse) -> None:
             for name in host.files:
                 places.protect(os.path.join(folder, name), Level.SETTINGS)
             places.protect(folder, Level.FOLDER)
+        if host.managed_file:
+            places.protect(host.managed_file, Level.SETTINGS)
 
 
 def _repository(folder: str) -> str:
