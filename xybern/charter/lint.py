@@ -1,4 +1,4 @@
-"""Warnings about a Charter that loads, but may not mean what its author does."""
+"""The linter warns about a Charter that loads, but may not mean what its author does."""
 
 import re
 import time
@@ -24,7 +24,7 @@ from xybern.model.request import NO_CONTEXT, Request
 from xybern.util.globs import is_glob, matcher
 from xybern.util.text import counted
 
-Known = Mapping[str, Mapping[str, Schema | None]]  # agent -> tool -> the JSON Schema of its arguments
+Known = Mapping[str, Mapping[str, Schema | None]]  # This maps agent and tool to a JSON Schema.
 
 _ADDRESS = re.compile(r"@|://|^[*.]*[\w*-]+(?:\.[\w*-]+)*\.(?:com|org|net|io|dev|example|internal|local|[a-z]{2}/)")
 _ADDRESS_NAME = re.compile(r"url|uri|e?mail|domain|recipient|^(?:to|b?cc)$", re.IGNORECASE)
@@ -40,7 +40,7 @@ def tools_of(agents: Iterable[Agent]) -> Known:
 
 
 def warnings(charter: Charter, known: Known) -> list[str]:
-    """Each as `origin:line: what is doubtful; a suggestion`. Those about tools need `known` to have some."""
+    """Give each warning as `origin:line: doubt; suggestion`. Those about tools need `known` to list some."""
     found = [*_of_conditions(charter), *_of_rules(charter), *_of_handoffs(charter, known)]
     found += mistakes(charter.contents)
     if any(known.values()):
@@ -137,7 +137,7 @@ def _overruled_by(overruling: Index[Rule | Capability], rule: Rule) -> int | Non
 
 
 def _of_handoffs(charter: Charter, known: Known) -> Iterator[Fault]:
-    """A source's `can` does not follow a hand-off, so only a grant keeps the target within it."""
+    """Warn where a target can do more than its source, since only a grant limits it after a hand-off."""
     contents = charter.contents
     named = [name for entry in contents.handoffs for name in entry.targets + entry.sources]
     named += [name for capability in contents.capabilities for name in capability.agents]

@@ -1,4 +1,4 @@
-"""From text to a Charter's contents, or to every fault in it."""
+"""The loader turns text into a Charter's contents, or reports every fault in it."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -179,7 +179,7 @@ class _Loader:
         return Rule(node.line, *self._scope(fields), when, unless, evaluation, until, is_shadow)
 
     def _budgets(self, nodes: list[Node]) -> list[Budget]:
-        # Twins are told apart by rank, not by place, so that moving them swaps no counts.
+        # Budgets that match the same calls are numbered by their limits, so that reordering them swaps no counts.
         budgets = sorted(map(self._budget, nodes), key=lambda budget: (-(budget.window or 1e18), budget.limit))
         budgets = [replace(budget, identity=self._unique(budget.identity)) for budget in budgets]
         return sorted(budgets, key=lambda budget: budget.line)
@@ -233,7 +233,7 @@ class _Loader:
         targets = self._names(fields, "to", agent_key)
         sources = self._names(fields, "from", agent_key, may_be_empty=True)
         admission = self._verdict(fields, name, "allow")
-        if admission.verdict == "allow":  # its `reason` is for those whom it turns away
+        if admission.verdict == "allow":  # Its `reason` is only for refusals.
             admission = Evaluation("allow", name, "The Charter allows this hand-off")
         reason = self._reader.optional_text(fields, "reason")
         reason = reason or f"Who may instruct {', '.join(targets)}: {', '.join(sources) or 'nobody'}"
@@ -304,7 +304,7 @@ class _Loader:
         return tuple(dict.fromkeys(map(as_key, names)))
 
     def _name(self, node: Node, fields: Fields, kind: str) -> str:
-        """What decisions call this entry."""
+        """Give the name that decisions use for this entry."""
         name = self._reader.optional_text(fields, "id")
         if not name:
             return f"line {node.line}"

@@ -165,7 +165,7 @@ class Scope(Struct, frozen=True):
         return replace(self, session=named)
 
     def vouched(self) -> Scope:
-        """The scope for a call made now, which has a user only if the session's block still holds_for_user for one."""
+        """Give the scope for a call made now, which has a user only while the session's block still applies."""
         session = self.session
         if session is None or session.block is None:
             return self
