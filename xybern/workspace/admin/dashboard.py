@@ -31,7 +31,6 @@ class DashboardAdmin(WorkspaceAdmin):
     lately = reads(rollups.lately)
     tokens_used = reads(tokens.used_by)
     has_escalation = reads(escalations.exists)
-    pending_ids = reads(escalations.pending_ids)
     crowds = reads(inbox.crowds)
     standing_approval = reads(standing.find)
     lately_answered = reads(escalations.lately_answered)
