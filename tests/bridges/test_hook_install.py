@@ -168,3 +168,18 @@ def test_a_project_that_switches_hooks_off_is_a_gap_until_the_hook_is_managed():
 def test_a_hook_that_codex_does_not_trust_is_a_gap():
     xybern("hook", "install", "codex")
     assert ("gap", "Codex skips the hook until you trust it: run /hooks there") in doctors_findings("codex")
+
+
+def test_a_kept_charter_is_the_same_file_in_every_project(monkeypatch):
+    Path("rules.yaml").write_text(NO_CURL)
+    xybern("hook", "install", "gemini", "--project", env={"XYBERN_CHARTER": "rules.yaml", "XYBERN_MODE": "enforce"})
+    command = installed(Path(FILES["gemini"]), "gemini")["command"]
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    Path("rules.yaml").write_text(ALLOW_ALL)
+    assert "No downloads" in gemini_runs("curl x", command=command).stderr
+
+
+def test_a_bad_variable_installs_nothing(user_folder):
+    done = xybern("hook", "install", "codex", env={"XYBERN_MODE": "strict"}, check=False)
+    assert "XYBERN_MODE" in done.stderr and not (user_folder / FILES["codex"]).exists()

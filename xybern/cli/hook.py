@@ -36,6 +36,7 @@ def install(host: str, project: bool, managed: bool, remove: bool) -> None:
     if remove:
         echo(f"Removed the hook from {path}." if host_settings.remove(path) else f"The hook is not in {path}.")
         return
+    config.resolve({})  # A bad variable must not be kept.
     home = "~/.xybern" if managed and not os.environ.get("XYBERN_HOME") else config.home_folder()
     if not managed and (kept := variables.keep(home, host)):
         echo(f"The hook keeps {', '.join(kept)} as set now. Install it again to change that.")

@@ -21,6 +21,8 @@ def current() -> Variables:
 def keep(home: str, host: str) -> list[str]:
     """Save the installer's variables, and give their names. A key is safer in the home than in a host's settings."""
     kept = {name: value for name, value in current().items() if not name.startswith(_NOT_KEPT)}
+    if charter := kept.get("XYBERN_CHARTER"):  # A relative path would name a file of each repository.
+        kept["XYBERN_CHARTER"] = os.path.abspath(os.path.expanduser(charter.strip()))
     if kept:
         write_saved(home, _file(host), kept)
     else:
