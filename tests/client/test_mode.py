@@ -77,7 +77,7 @@ def test_a_machine_that_has_never_heard_refuses_unless_told_otherwise(remote, va
     go_down(remote)
     variables["XYBERN_TIMEOUT"] = "0.3"
     assert not runs(variables)
-    assert runs(variables | {"XYBERN_MODE": "observe"})
+    assert runs(variables | {"XYBERN_MODE": "observe"}) is (runs is not hook_runs)  # A repository can set it.
     assert runs(variables | {"XYBERN_FAIL_OPEN": "true"})
 
 
