@@ -127,7 +127,7 @@ def view_of(call: Call, scope: Scope, policy: ActivePolicy, decision_point: Deci
     assert chain is not None
     parts = conversations_of(scope)
     if session.is_conversation and chain.id not in parts[0].chains:
-        may_be_shared = policy.reads_conversation and not session.is_generated
+        may_be_shared = policy.reads_conversation and not session.is_generated and not chain.has_gap
         if may_be_shared and (yield from _went_on_elsewhere(session.id, chain.id, parts[0], decision_point)):
             parts[0].note_gap()
         parts[0].note_chain(chain.id)
