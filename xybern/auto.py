@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     skip: str | Sequence[str] | None
     escalation_wait: float | None
     on_escalation: Callable[[Escalation], object] | None
+    on_hold: str | None
     on_refusal: str | None
     trace: bool | None
 

@@ -20,7 +20,7 @@ from xybern.adapters.toolkit.calls import (
     parameters,
     validators,
 )
-from xybern.adapters.toolkit.runs import graph_ending, last_request, transcripts
+from xybern.adapters.toolkit.runs import GRAPH_PAUSE, graph_ending, last_request, transcripts
 
 _by_schema: dict[int, ToolParameters] = {}  # by the id of each model, for as long as it lives
 _NONE: frozenset[str] = frozenset()
@@ -89,6 +89,7 @@ class _Invocation(Struct):
             conversation=thread_of(config),
             messages=partial(_graphs_messages, config),
             tell=None if self.call_id is None else self.tell,
+            pause=GRAPH_PAUSE.get(),
             ending=ending,
         )
 

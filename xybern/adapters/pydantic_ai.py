@@ -11,9 +11,10 @@ from functools import partial, wraps
 from typing import Any, NoReturn
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Function, Guard, Tool, ToolCall
-from xybern.adapters.toolkit.calls import Resource, parameters
-from xybern.adapters.toolkit.guards import InterceptionPoint, guarded, guarded_context
-from xybern.adapters.toolkit.runs import text_of, transcripts, workflows
+from xybern.adapters.toolkit.calls import Resource, describe_hold, parameters
+from xybern.adapters.toolkit.guards import InterceptionPoint, active, guarded, guarded_context
+from xybern.adapters.toolkit.runs import BOOKMARK, text_of, transcripts, workflows
+from xybern.exceptions import PolicyEscalated
 
 # The modules of toolsets that only pass a call on, several of them in a row. Any other is taken to run it.
 _PASSING_ON = re.compile(
@@ -37,7 +38,9 @@ def _read_tool(toolset: Any, /, name: str, tool_args: Any, ctx: Any, tool: Any) 
         rebuild=lambda judged: ((toolset, name, judged, ctx, tool), {}),
         id=ctx.tool_call_id,
         conversation=ctx.conversation_id,
-        conversation_is_generated=True,  # If the run was given an id, it is in that conversation already.
+        # A run that was given an id is in that conversation already. One that pauses goes on under the id that it has.
+        conversation_is_generated=active.gate().settings.on_hold != "pause",
+        pause=_defer if ctx.tool_call_id and getattr(ctx, "realtime_session", None) is None else None,
         tell=_fail if ctx.tool_call_id else None,
         ending=_ending,
         messages=lambda: transcripts.of_pydantic_ai(ctx.messages),
@@ -72,6 +75,12 @@ def _fail(text: str) -> str:
     if hasattr(exceptions, "ToolFailed"):
         raise exceptions.ToolFailed(text)
     return text
+
+
+def _defer(hold: PolicyEscalated) -> NoReturn:
+    from pydantic_ai.exceptions import ApprovalRequired
+
+    raise ApprovalRequired({BOOKMARK: describe_hold(hold)})
 
 
 def _ask_again(text: str) -> NoReturn:

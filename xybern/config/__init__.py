@@ -44,6 +44,7 @@ class Settings(msgspec.Struct, frozen=True):
     skip: tuple[str, ...] = ()
     escalation_wait: float = 0.0
     on_escalation: Callable[[Any], Any] | None = None
+    on_hold: Literal["wait", "pause"] = "wait"
     on_refusal: Literal["raise", "tell"] = "raise"
     trace: bool = False
 
@@ -294,6 +295,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "skip": _list,
     "escalation_wait": _seconds,
     "on_escalation": _callback,
+    "on_hold": _one_of("wait", "pause"),
     "on_refusal": _one_of("raise", "tell"),
     "trace": _switch,
 }

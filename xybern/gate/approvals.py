@@ -24,6 +24,9 @@ class Approvals:
         self._decision_point = decision_point
         self._admin_api = admin_api
 
+    def pauses(self, call: Call) -> bool:
+        return call.pause is not None and self._settings.on_hold == "pause"
+
     def deadline(self) -> float:
         return time.monotonic() + self._settings.escalation_wait
 
@@ -34,7 +37,7 @@ class Approvals:
         """The status is still "pending" if nobody has answered by the deadline."""
         id = held.decision.escalation_id or ""
         status = yield from self._ask_application(id, held.request.prompt, deadline)
-        if status != "pending" or (left := deadline - time.monotonic()) <= 0:
+        if status != "pending" or self.pauses(call) or (left := deadline - time.monotonic()) <= 0:
             return status
         answer = self._decision_point.watch(id)
         step = Calling(partial(call.wait, answer, left, held.decision)) if call.wait else WaitingOn(answer, left)

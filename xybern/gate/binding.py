@@ -37,11 +37,18 @@ _first_alike = BoundedCache()
 
 
 def bind(
-    session: Session, prompt: str | None, context: Mapping[str, object], arguments: object, encoded: bytes
+    session: Session,
+    prompt: str | None,
+    context: Mapping[str, object],
+    arguments: object,
+    encoded: bytes,
+    paused_run: str | None = None,
 ) -> Binding:
     """Bind a call to its conversation or prompt, and to whatever its arguments' JSON form leaves out."""
     if session.is_conversation and not session.is_generated:
         asker: list[object] = [session.id]
+    elif paused_run is not None:  # Another request may resume it, and the chain is all that they share.
+        asker = [paused_run]
     else:
         asker = [prompt, None if session.user else session.visitor]
     places = dict(context) if context.keys() & {"folder", "server"} else {"folder": _working_folder(), **context}

@@ -1,12 +1,13 @@
 """An adapter hands the gate either a tool call or the start of an agent's run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from msgspec import Struct
 
 from xybern.charter.conversation.store import PastMessage
 from xybern.decision import Decision
+from xybern.exceptions import PolicyEscalated
 from xybern.gate.context import Scope
 from xybern.gate.validation import Validation
 from xybern.model.agents import Pin, Tool
@@ -16,6 +17,7 @@ from xybern.values.results import Filter
 
 Ending = Literal["ran", "failed", "paused"]
 Parameters = tuple[tuple[Any, ...], dict[str, Any]]
+Pause = Callable[[PolicyEscalated], NoReturn]
 
 
 class Call(Struct, kw_only=True):
@@ -38,6 +40,8 @@ class Call(Struct, kw_only=True):
     swallowed: bool = False
     # This waits in the gate's place for a held call's answer, for so many seconds. It gives None if none came.
     wait: Callable[[Any, float, Decision], EscalationStatus | None] | None = None
+    # This raises whatever suspends the run until it is resumed, when the call is entered and decided again.
+    pause: Pause | None = None
     # This says how it ended, from its result or exception. By default, any exception but a cancellation is a failure.
     ending: Callable[[Any], Ending | None] | None = None
     # This is the caller's own reason to block it, which stands unless the Charter refuses it too.

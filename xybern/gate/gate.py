@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.exceptions import PolicyBlocked, XybernUnavailable
+from xybern.exceptions import PolicyBlocked, PolicyEscalated, XybernUnavailable
 from xybern.gate import argument_snapshot, faults
 from xybern.gate.calls import AgentRun, Call, Parameters, ToolCall
 from xybern.gate.context import SCOPE, ActiveCall, Chain, Origin, Scope
@@ -164,6 +164,8 @@ class Gate:
             return Permit(self, None, SCOPE.get())
         if (workflow := WORKFLOW.get()) is not None:
             workflow.note(refused)
+        elif isinstance(refused, PolicyEscalated) and call and call.pause and self._pipeline.approvals.pauses(call):
+            call.pause(refused)
         permit = Permit(self, call, (call and call.scope) or SCOPE.get())
         if permit.tells(refused):
             return permit

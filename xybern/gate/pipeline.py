@@ -251,7 +251,8 @@ class Authorization:
             active.kept = argument_snapshot.keep(self._arguments, request.arguments)
         if self._binding is None and may_hold:
             session = self._scope.session or process_session()
-            self._binding = bind(session, request.prompt, request.resource, self._arguments, request.encoded)
+            run = request.chain if self._pipeline.approvals.pauses(self._call) else None
+            self._binding = bind(session, request.prompt, request.resource, self._arguments, request.encoded, run)
         return self._binding or request.binding
 
     def _without_workspace(self, request: Request, evaluation: Evaluation, error: Exception) -> Evaluation:

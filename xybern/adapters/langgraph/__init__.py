@@ -9,8 +9,18 @@ from typing import Any
 
 from xybern.adapters import Adapter, AgentRun, Discovery, Ending, Found, Guard, Patch
 from xybern.adapters.langchain import describe, ending, thread_of, transfer_target
+from xybern.adapters.langgraph import holds
 from xybern.adapters.langgraph.runs import NodeRun, RunTracker
-from xybern.adapters.toolkit.runs import SCOPE, Scope, agent_key, in_turn, last_request, left_in_control, recall
+from xybern.adapters.toolkit.runs import (
+    GRAPH_PAUSE,
+    SCOPE,
+    Scope,
+    agent_key,
+    in_turn,
+    last_request,
+    left_in_control,
+    recall,
+)
 from xybern.exceptions import PolicyBlocked
 
 _UNNAMED = "LangGraph"
@@ -58,6 +68,7 @@ def _read_stream(graph: Any, /, input: Any, config: Any = None, **_: Any) -> Age
         begin=begin,
         id=turn.task or None,
         conversation=thread_of(config) or thread_of(getattr(graph, "config", None)) or thread_of(ambient),
+        pause=GRAPH_PAUSE.get(),
         ending=end,
         scope=outer.for_user(user) if (user := _authenticated(config)) else None,
     )
@@ -164,6 +175,7 @@ ADAPTER = Adapter(
         Guard("langgraph.pregel.remote", "RemoteGraph.stream", _read_stream),
         Guard("langgraph.pregel.remote", "RemoteGraph.astream", _read_stream),
         Patch("langgraph.pregel._retry", "_should_retry_on", _never_on_refusals, optional=True),
+        *holds.HOOKS,
         Discovery("langgraph.graph.state", "CompiledStateGraph", _find, built_by="StateGraph.compile"),
     ],
     canary=_canary,

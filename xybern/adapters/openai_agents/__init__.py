@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter
-from xybern.adapters.openai_agents import handoffs, local_tools, runs, tools
+from xybern.adapters.openai_agents import handoffs, holds, local_tools, runs, tools
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
@@ -19,6 +19,6 @@ def _canary(name: str, body: Callable[[], str]) -> object:
 
 ADAPTER = Adapter(
     tested="openai-agents 0.20 to 0.30",
-    hooks=[*tools.HOOKS, *local_tools.HOOKS, *handoffs.HOOKS, *runs.HOOKS],
+    hooks=[*tools.HOOKS, *local_tools.HOOKS, *handoffs.HOOKS, *holds.HOOKS, *runs.HOOKS],
     canary=_canary,
 )

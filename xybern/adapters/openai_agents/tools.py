@@ -5,6 +5,7 @@ from functools import partial, wraps
 from typing import Any, NamedTuple
 
 from xybern.adapters import Function, Guard, Patch, Tool, ToolCall
+from xybern.adapters.openai_agents.holds import pause_for
 from xybern.adapters.toolkit.calls import (
     Filter,
     Resource,
@@ -52,6 +53,7 @@ def _read_asked(*, function_tool: Any, context: Any, arguments: str, **_: Any) -
     call = _read(function_tool, function_tool.on_invoke_tool, context, arguments)
     call.reshape, call.content = _reshape, lambda result: getattr(result, "output", result)
     call.messages = lambda: transcripts.of_chat(getattr(context, "turn_input", None))
+    call.pause = pause_for(context)
     if call.agent is not None:  # otherwise the application made the context itself
         call.tell, call.validate = _error, partial(_validate, function_tool, arguments)
     return call

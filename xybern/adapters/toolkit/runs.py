@@ -1,7 +1,7 @@
 """These follow a run: its request, its scope, and the hand-offs in its workflow or its saved state."""
 
 from xybern.adapters._core import actors, transcripts, workflows
-from xybern.adapters._core.interrupts import graph_ending
+from xybern.adapters._core.interrupts import GRAPH_PAUSE, graph_ending
 from xybern.adapters._core.messages import last_request, text_of
 from xybern.adapters._core.resuming import (
     BOOKMARK,
