@@ -132,7 +132,25 @@ def test_what_has_been_answered_is_not_tried_again(office, receiver):
     office.team.admin_api.answer(id, False, None)
     receiver.awake.set()
     office.drained()
-    assert len(receiver.posts) == 1
+    assert [post.json["type"] for post in receiver.posts] == ["escalation.opened", "escalation.answered"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_answer_is_announced_to_webhooks_until_it_arrives(office, receivers, approved):
+    receiver, slack = receivers(), receivers()
+    secret = office.add(receiver.url)
+    office.add(slack.url, "slack")
+    id = office.hold(host="prod-db-1")
+    office.drained()
+    receiver.answers.append((500, {}))
+    office.team.admin_api.answer(id, approved, "About prod-db-1")
+    opened, failed, post = receiver.received(3)
+    event = Webhook(secret).verify(post.body, post.headers)
+    assert (event["type"], event["data"]["id"], event["data"]["approved"]) == ("escalation.answered", id, approved)
+    assert opened.headers["webhook-id"] != post.headers["webhook-id"] == failed.headers["webhook-id"]
+    assert b"prod-db-1" not in post.body
+    office.drained()
+    assert len(slack.posts) == 1
 
 
 def test_gone_switches_it_off_until_a_test_succeeds(office, receiver):
@@ -173,7 +191,7 @@ def test_only_slack_is_held_to_one_message_a_second(office, kind, receiver):
             [destination] = webhook_queue.listing(tx)
         place, start = (admin_api.workspace.id, destination.id), 2**61  # no running server finds these due
         with admin_api.workspace.store.writing(None) as sql:
-            sql.insert("notices", [(*place, f"esc_{n}", 0, start) for n in range(9)])
+            sql.insert("notices", [(*place, f"esc_{n}", "opened", 0, start) for n in range(9)])
 
             def claims_at(seconds):
                 return webhook_queue.claim(sql, *place, start + int(seconds * 1e6), 60)

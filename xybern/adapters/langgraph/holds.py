@@ -22,10 +22,10 @@ from xybern.adapters.toolkit.runs import BOOKMARK, GRAPH_PAUSE
 from xybern.exceptions import ApprovalRejected, PolicyEscalated
 
 _RESULT = "__xybern_result__"  # This is the channel of a saved result. No graph reads it.
-_CHECKPOINT = "__xybern_checkpoint"  # A task finds its `_Checkpoint` under this key of its configuration.
+_CHECKPOINT = "__xybern_checkpoint"  # A task finds its `_FoundAtStart` under this key of its configuration.
 
 
-class _Checkpoint(NamedTuple):
+class _FoundAtStart(NamedTuple):
     """This is what a run found as it began. It applies to the run's first step alone."""
 
     loop: Callable[[], Any]
@@ -34,7 +34,7 @@ class _Checkpoint(NamedTuple):
     paused_tasks: set[str]
 
 
-class _Asked(NamedTuple):
+class _GraphCall(NamedTuple):
     id: str | None
     name: str
     arguments: object
@@ -43,7 +43,7 @@ class _Asked(NamedTuple):
 class _TaskCalls:
     """These are the tool calls of one attempt at a node."""
 
-    def __init__(self, task: Any, checkpoint: _Checkpoint) -> None:
+    def __init__(self, task: Any, checkpoint: _FoundAtStart) -> None:
         self._settings, self._loop = task.config["configurable"], checkpoint.loop()
         self.key = sha256(ascii((task.name, task.path)).encode())
         saved = checkpoint.results if self._loop.checkpoint["id"] == checkpoint.id else {}
@@ -56,7 +56,7 @@ class _TaskCalls:
         if task.id in checkpoint.paused_tasks:  # The value that resumed it is no answer to a tool's own `interrupt()`.
             self._settings["__pregel_scratchpad"].get_null_resume(True)
 
-    def key_of(self, asked: _Asked, enclosing: str) -> str:
+    def key_of(self, asked: _GraphCall, enclosing: str) -> str:
         key = f"{enclosing}/{sha256(ascii(asked).encode())}"
         return f"{key}.{next(self._repeats[key])}"
 
@@ -91,17 +91,18 @@ class _TaskCalls:
             self._loop.put_writes(str(uuid.uuid5(uuid.NAMESPACE_OID, key)), [(_RESULT, [key, self.results[key]])])
 
 
-class _Position(NamedTuple):
+class _CallPosition(NamedTuple):
     calls: _TaskCalls
     key: str  # This is the key of the call in progress, or else the task's.
     call_id: str | None = None
 
 
-_position: ContextVar[_Position | None] = ContextVar("xybern_graph_position", default=None)
+_position: ContextVar[_CallPosition | None] = ContextVar("xybern_graph_position", default=None)
 
 
 def _has_hold(interrupts: Any) -> bool:
-    return any(isinstance(each.value, dict) and BOOKMARK in each.value for each in interrupts)
+    listed = interrupts if isinstance(interrupts, list | tuple) else [interrupts]
+    return any(isinstance(value := getattr(each, "value", None), dict) and BOOKMARK in value for each in listed)
 
 
 def _is_pause(error: BaseException | None) -> bool:
@@ -120,7 +121,7 @@ def _loading(first: Function) -> Function:
         results = dict(value for _, channel, value in writes if channel == _RESULT)
         if loop.checkpointer is not None and (results or active.gate().policy.enforcing):
             paused = {task for task, channel, value in writes if channel == "__interrupt__" and _has_hold(value)}
-            found = _Checkpoint(weakref.ref(loop), loop.checkpoint["id"], results, paused)
+            found = _FoundAtStart(weakref.ref(loop), loop.checkpoint["id"], results, paused)
             loop.config = {**loop.config, "configurable": {**loop.config["configurable"], _CHECKPOINT: found}}
         return updated
 
@@ -134,8 +135,9 @@ def _following(task: Any) -> Iterator[_TaskCalls | None]:
     checkpoint = settings.get(_CHECKPOINT) if settings.get("__pregel_checkpointer") else None
     loop = checkpoint and checkpoint.loop()
     is_own = loop and loop.config["configurable"].get("checkpoint_ns", "") == _graph_of(settings)
-    calls = _TaskCalls(task, checkpoint) if is_own else None
-    position, pause = _position.set(calls and _Position(calls, calls.key)), GRAPH_PAUSE.set(calls and calls.pause)
+    calls = _TaskCalls(task, checkpoint) if checkpoint and is_own else None
+    position = _position.set(_CallPosition(calls, calls.key) if calls else None)
+    pause = GRAPH_PAUSE.set(calls.pause if calls else None)
     try:
         yield calls
     finally:
@@ -173,16 +175,16 @@ def _saving(run: Function) -> Function:
     return arun_task if inspect.iscoroutinefunction(run) else run_task
 
 
-def _next_position(asked: _Asked) -> _Position | None:
+def _next_position(asked: _GraphCall) -> _CallPosition | None:
     """Give None outside a graph that can be resumed, and for a further layer of the call in progress."""
     outer = _position.get()
     if outer is None or (asked.id is not None and asked.id == outer.call_id):
         return None
-    return _Position(outer.calls, outer.calls.key_of(asked, outer.key), asked.id)
+    return _CallPosition(outer.calls, outer.calls.key_of(asked, outer.key), asked.id)
 
 
 @contextmanager
-def _inside(position: _Position, is_nodes: bool) -> Iterator[None]:
+def _inside(position: _CallPosition, is_nodes: bool) -> Iterator[None]:
     token = _position.set(position)
     try:
         yield
@@ -194,7 +196,7 @@ def _inside(position: _Position, is_nodes: bool) -> Iterator[None]:
         _position.reset(token)
 
 
-def _once(read: Callable[..., _Asked], call: Function) -> Function:
+def _once(read: Callable[..., _GraphCall], call: Function) -> Function:
     is_nodes = read is _asked_of_node
 
     @wraps(call)
@@ -225,14 +227,14 @@ def _once(read: Callable[..., _Asked], call: Function) -> Function:
     return acall_once if inspect.iscoroutinefunction(call) else call_once
 
 
-def _asked_of_node(node: Any, /, call: Any, *_: Any, **__: Any) -> _Asked:
-    return _Asked(call["id"], call["name"], call["args"])
+def _asked_of_node(node: Any, /, call: Any, *_: Any, **__: Any) -> _GraphCall:
+    return _GraphCall(call["id"], call["name"], call["args"])
 
 
-def _asked_of_tool(tool: Any, /, input: Any = None, *_: Any, **__: Any) -> _Asked:
+def _asked_of_tool(tool: Any, /, input: Any = None, *_: Any, **__: Any) -> _GraphCall:
     if isinstance(input, dict) and input.get("type") == "tool_call":
-        return _Asked(input.get("id"), tool.name, input.get("args"))
-    return _Asked(None, tool.name, input)
+        return _GraphCall(input.get("id"), tool.name, input.get("args"))
+    return _GraphCall(None, tool.name, input)
 
 
 def _sparing_neighbours(should_stop: Function) -> Function:

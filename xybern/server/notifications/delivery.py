@@ -4,13 +4,13 @@ import asyncio
 import logging
 import random
 
-from xybern.model.admin import NotFound
+from xybern.model.admin import Escalation, NotFound
 from xybern.server.notifications import messages, outbound
 from xybern.server.notifications.messages import Message
 from xybern.server.state import ServerState
 from xybern.workspace.state import escalations, webhook_queue
 from xybern.workspace.state.webhook_queue import Destination, Failure, Notice
-from xybern.workspace.storage.store import now_micros
+from xybern.workspace.storage.store import now_micros, to_datetime
 from xybern.workspace.workspace import Workspace
 
 _POLL_EVERY = 0.25  # This is in seconds.
@@ -88,14 +88,18 @@ def _next(server_state: ServerState, workspace: Workspace, id: str) -> tuple[Not
             except NotFound:
                 return None
         groups = destination.address.groups
-        if held.status == "pending" and not (groups and held.requirement.groups.isdisjoint(groups)):
-            return (
-                notice,
-                destination,
-                messages.of_escalation(held, workspace.name, _dashboard(server_state, destination)),
-            )
+        if _is_news(notice, held) and not (groups and held.requirement.groups.isdisjoint(groups)):
+            write = messages.of_escalation if notice.event == "opened" else messages.of_answer
+            return notice, destination, write(held, workspace.name, _dashboard(server_state, destination))
         with server_state.store.writing(None) as sql:  # Nobody needs to hear of it any more.
             webhook_queue.finish(sql, notice)
+
+
+def _is_news(notice: Notice, held: Escalation) -> bool:
+    if notice.event == "opened":
+        return held.status == "pending"
+    is_answered = held.status in ("approved", "spent", "rejected")
+    return is_answered and (notice.attempts == 1 or held.expires > to_datetime(now_micros()))
 
 
 def _conclude(workspace: Workspace, destination: Destination, notice: Notice | None, failure: Failure | None) -> None:

@@ -59,6 +59,14 @@ def of_escalation(held: Escalation, workspace: str, dashboard: str) -> Message:
     return Message(f"msg_{held.id}", event, lines, link, "Review it in Xybern")
 
 
+def of_answer(held: Escalation, workspace: str, dashboard: str) -> Message:
+    """An approval can be withdrawn and given again, so the id includes the answer's time."""
+    opened, last = of_escalation(held, workspace, dashboard), held.answers[-1]
+    data = opened.event["data"] | {"approved": held.status != "rejected", "session": held.session}
+    event = {"type": "escalation.answered", "timestamp": last.time, "data": data}
+    return opened._replace(id=f"{opened.id}_{last.time:%Y%m%d%H%M%S%f}", event=event)
+
+
 def trial(workspace: str, dashboard: str) -> Message:
     link = f"{dashboard}/inbox"
     event = {"type": "test", "timestamp": datetime.now(UTC), "data": {"workspace": workspace, "url": link}}

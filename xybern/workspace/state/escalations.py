@@ -54,6 +54,9 @@ def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Finge
     )
     if id := tx.sql.value(_SAME_CALL + this_session, *call, "rejected", request.session):
         return Lookup(id, "rejected")
+    latest = tx.sql.value(_SAME_CALL + " ORDER BY decision DESC LIMIT 1", *call, "rejected")
+    if latest and request.chain and find(tx, latest).chain == request.chain:  # A resumed run may be in a new session.
+        return Lookup(latest, "rejected")
 
     still_good = (
         _SAME_CALL + " AND expires > ? AND approvers >= ? AND requirement = ? AND standing IS NULL ORDER BY expires"
@@ -104,8 +107,10 @@ def answer(tx: Transaction, id: str, approved: bool, reason: str | None, who: An
     record_answer(tx, id, approved, reason, who.name)
     if not approved:
         _set_status(tx, id, "rejected")
+        webhook_queue.enqueue_answer(tx, id)
     elif not held.requirement.missing([*_approvers_so_far(tx, held, who), person]):
         _set_status(tx, id, "approved")
+        webhook_queue.enqueue_answer(tx, id)
     return find(tx, id)
 
 

@@ -7,7 +7,7 @@ from xybern.model.admin import Conflict, Escalation, Lasts, NotFound, StandingAp
 from xybern.model.names import STANDING_PREFIX, random_id
 from xybern.model.record import admin_entry
 from xybern.util.text import duration
-from xybern.workspace.state import escalations
+from xybern.workspace.state import escalations, webhook_queue
 from xybern.workspace.state.groups import Answerer
 from xybern.workspace.storage.store import to_datetime
 from xybern.workspace.storage.transaction import Transaction
@@ -50,6 +50,7 @@ def grant(tx: Transaction, id: str, lasts: Lasts, reason: str | None, who: Answe
     values = tx.workspace, tx.now, scope, opener
     for (waiting,) in tx.sql.rows(f"SELECT id FROM escalations {alike}", *values):
         escalations.record_answer(tx, waiting, True, reason, who.name)
+        webhook_queue.enqueue_answer(tx, waiting)
     tx.sql.run(f"UPDATE escalations SET status = 'approved', standing = ? {alike}", standing_id, *values)
     return escalations.find(tx, id)
 

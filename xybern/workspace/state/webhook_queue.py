@@ -1,7 +1,7 @@
 """This module stores the destinations of notifications, and the queue of what is still to be sent."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,7 @@ from xybern.workspace.storage.store import Sql, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
 _SLACK_SPACING = 1_000_000  # Slack may not show messages that are fewer microseconds apart.
+_ONE_NOTICE = "workspace = ? AND destination = ? AND escalation = ? AND event = ?"
 
 
 class Address(NamedTuple):
@@ -38,6 +39,7 @@ class Notice(NamedTuple):
     workspace: int
     destination: str
     escalation: str
+    event: Literal["opened", "answered"]
     attempts: int
 
 
@@ -89,8 +91,15 @@ def waiting(tx: Transaction) -> dict[str, int]:
 
 
 def enqueue(tx: Transaction, escalation: str) -> None:
-    each = "SELECT workspace, id, ?, 0, ? FROM destinations WHERE workspace = ? AND gone = 0"
+    each = "SELECT workspace, id, ?, 'opened', 0, ? FROM destinations WHERE workspace = ? AND gone = 0"
     tx.sql.run(f"INSERT INTO notices {each}", escalation, tx.now, tx.workspace)
+
+
+def enqueue_answer(tx: Transaction, escalation: str) -> None:
+    """Programs resume their paused runs on this news, so it goes to webhooks alone."""
+    each = "SELECT workspace, id, ?, 'answered', 0, ? FROM destinations WHERE workspace = ? AND gone = 0"
+    statement = f"INSERT INTO notices {each} AND kind = 'webhook' ON CONFLICT DO NOTHING"
+    tx.sql.run(statement, escalation, tx.now, tx.workspace)
 
 
 def destinations_due(sql: Sql, now: int) -> list[tuple[str, str]]:
@@ -101,12 +110,12 @@ def destinations_due(sql: Sql, now: int) -> list[tuple[str, str]]:
 
 def claim(sql: Sql, workspace: int, destination: str, now: int, seconds: float) -> Notice | None:
     """Claim the next message that is due. No other server takes it for so many seconds."""
-    statement = "SELECT escalation, attempts FROM notices WHERE workspace = ? AND destination = ? AND due <= ?"
+    statement = "SELECT escalation, event, attempts FROM notices WHERE workspace = ? AND destination = ? AND due <= ?"
     row = sql.row(statement + " ORDER BY due LIMIT 1", workspace, destination, now)
     until = now + int(seconds * 1e6)
     if row is None or _is_too_soon_for_slack(sql, workspace, destination, now, until):
         return None
-    notice = Notice(workspace, destination, row[0], row[1] + 1)
+    notice = Notice(workspace, destination, row[0], row[1], row[2] + 1)
     postpone(sql, notice, until)
     return notice
 
@@ -124,12 +133,11 @@ def _is_too_soon_for_slack(sql: Sql, workspace: int, destination: str, now: int,
 
 
 def postpone(sql: Sql, notice: Notice, due: int) -> None:
-    update = "UPDATE notices SET attempts = ?, due = ? WHERE workspace = ? AND destination = ? AND escalation = ?"
-    sql.run(update, notice.attempts, due, *notice[:3])
+    sql.run(f"UPDATE notices SET attempts = ?, due = ? WHERE {_ONE_NOTICE}", notice.attempts, due, *notice[:4])
 
 
 def finish(sql: Sql, notice: Notice) -> None:
-    sql.run("DELETE FROM notices WHERE workspace = ? AND destination = ? AND escalation = ?", *notice[:3])
+    sql.run(f"DELETE FROM notices WHERE {_ONE_NOTICE}", *notice[:4])
 
 
 def note_attempt(sql: Sql, workspace: int, destination: str, failure: Failure | None, now: int) -> None:
