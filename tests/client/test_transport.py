@@ -15,6 +15,7 @@ from tests.client.peers import OK, Peer, Tunnel, answering, read_request
 from tests.server.servers import certificate, free_port
 from tests.support import python
 from xybern import auto
+from xybern.client.http.deadline import DeadlineSocket
 from xybern.client.http.exchange import Interrupted
 from xybern.client.http.proxies import proxy_for
 from xybern.client.http.transport import BadAnswer, Outage, Transport
@@ -143,6 +144,17 @@ def test_a_refusal_counts_although_it_never_ends_and_the_request_is_not_read(res
 
     with Peer(serve) as server, pytest.raises(BadAnswer, match="403"):
         ask(server.url, 60 if hangs_up else 1, b" " * 16_000_000)
+
+
+def test_a_refusal_that_has_arrived_counts_however_late_it_is_read(monkeypatch, ending):
+    def serve(connection):
+        connection.sendall(b"HTTP/1.1 403 Forbidden\r\n")
+        ending.wait()
+
+    recv = DeadlineSocket.recv
+    monkeypatch.setattr(DeadlineSocket, "recv", lambda *arguments: time.sleep(0.1) or recv(*arguments))
+    with Peer(serve) as server, pytest.raises(BadAnswer, match="403"):
+        ask(server.url, 1, b" " * 16_000_000)
 
 
 @pytest.mark.parametrize(

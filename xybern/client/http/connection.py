@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 _BROKEN_OFF = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
-_REFUSAL_WAIT = 0.01  # We wait this many seconds for a refusal that came while the request was being sent.
+_EARLY_REFUSAL_BYTES = 1 << 16
 
 
 class ServerConnection:
@@ -63,7 +63,7 @@ class ServerConnection:
         try:
             self._stream.send_request()
         except OSError:  # A server may refuse, and stop reading, before the end of a long request.
-            self._socket.deadline = max(deadline, time.monotonic() + _REFUSAL_WAIT)
+            self._socket.late_bytes = _EARLY_REFUSAL_BYTES
         try:
             response = self._http.getresponse()
             self._socket.wakeup = None

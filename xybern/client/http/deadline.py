@@ -16,6 +16,7 @@ class DeadlineSocket:
         self.inner = inner
         self.deadline = 0.0
         self.wakeup: socket.socket | None = None
+        self.late_bytes = 0  # So many bytes that have already arrived may be read after the deadline.
 
     def sendall(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -24,11 +25,15 @@ class DeadlineSocket:
             rest = rest[self.inner.send(rest) :]
 
     def recv(self, size: int) -> bytes:
-        while self.wakeup is not None:
+        while self.wakeup is not None or self.late_bytes > 0:
             # Reading comes first, because TLS may hold data already, and what wakes us may be only a session ticket.
             self.inner.settimeout(0)
             with suppress(BlockingIOError, ssl.SSLWantReadError):
-                return self.inner.recv(size)
+                data = self.inner.recv(size)
+                self.late_bytes -= len(data)
+                return data
+            if self.wakeup is None:
+                break
             self._wait_for_either(self.wakeup)
         self.inner.settimeout(time_left(self.deadline))
         return self.inner.recv(size)
