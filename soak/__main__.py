@@ -22,7 +22,7 @@ _SHOWN = 5  # violations of each kind
 @click.option("--seed", default=1, help="Chooses the calls and the faults.")
 @click.option("--actions", default=1_000_000, type=click.IntRange(1000))
 @click.option("--faults", default=200, type=click.IntRange(0))
-@click.option("--seconds", default=1800, type=click.IntRange(1), help="Fail if it takes longer.")
+@click.option("--seconds", default=3600, type=click.IntRange(1), help="Fail if it takes longer.")
 @click.option("--embedded", is_flag=True, help="Leave out the servers and PostgreSQL.")
 @click.option(
     "--plant", type=click.Choice(list(BUGS)), multiple=True, help="Plant a bug, which the checker should find."

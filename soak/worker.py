@@ -16,9 +16,11 @@ from typing import Any
 import xybern
 from soak.pools import Pools
 from soak.sheet import ADMIN, Call, Ending, Route, Sheet, Tool, conversation_name, user_name
+from tests.support import eventually
 from xybern.gate.calls import AgentRun
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
+from xybern.runtime.connection import gate
 
 THREADS = 2
 _SHARED = 4  # All processes compete for so many budgets and hosts in each round.
@@ -173,6 +175,8 @@ def work(sheet: Sheet, seed: str) -> None:
     global _sheet
     _sheet = sheet
     xybern.auto.connect()
+    if gate().settings.fail_open:  # It runs anything until it first hears from its workspace, as the manual says.
+        eventually(lambda: gate().policy.reload() or gate().policy.charter, 300)
     pools, turn = Pools(sheet.dials.may_fork), threading.Lock()
     threads = [threading.Thread(target=Caller(pools, turn, f"{seed} {n}").run) for n in range(THREADS)]
     for thread in threads:
