@@ -32,7 +32,8 @@ def built(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_package_and_never_depends_on_its_namesake(built):
     tracked = run("git", "ls-files", "xybern", "hooks", cwd=ROOT).stdout.split()
     with zipfile.ZipFile(built) as wheel:
-        assert {name if name.startswith("xybern/") else f"xybern/{name}" for name in tracked} <= set(wheel.namelist())
+        inside = {f"xybern/{name.removeprefix('xybern/')}" for name in tracked if not name.endswith(".pth")}
+        assert inside | {"xybern.pth"} <= set(wheel.namelist())
         metadata = next(wheel.read(name) for name in wheel.namelist() if name.endswith("METADATA"))
     assert b"Requires-Dist: xybern" not in metadata
 

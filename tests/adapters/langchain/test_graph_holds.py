@@ -49,7 +49,8 @@ class TestInterrupts(Pausing):
             saver.storage["one"].update(storage)
             saver.writes.update(writes)
             saver.blobs.update(blobs)
-        result = graph_of(tool_node(), saver, name="clerk").invoke(given, THREAD)
+        # With `invoke`, a call that no thread has begun yet is left for the next attempt.
+        result = asyncio.run(graph_of(tool_node(), saver, name="clerk").ainvoke(given, THREAD))
         Path("thread").write_bytes(pickle.dumps([dict(saver.storage["one"]), dict(saver.writes), dict(saver.blobs)]))
         return paused_for(result)
 
