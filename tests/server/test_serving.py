@@ -121,8 +121,8 @@ def test_replicas_start_together_and_need_the_same_signing_key(cluster, tmp_path
 
 
 @pytest.mark.postgres
-def test_a_large_batch_is_stored_as_it_is_and_its_ids_are_found_without_reading_the_ledger(postgres_servers):
-    team, odd = Team(postgres_servers), "a\0\uffff0\t\n\\N\\."
+def test_a_large_batch_is_stored_as_it_is_and_its_ids_are_found_without_reading_the_ledger(new_postgres_server):
+    team, odd = Team(new_postgres_server), "a\0\uffff0\t\n\\N\\."
     signer = Signer(team)
     assert signer.send(*signer.batch(*(signer.record(session=odd) for _ in range(5000)))).status_code == 200
     assert len(team.admin_api.log(LogQuery(session=odd, limit=3))) == 3 and team.admin_api.verify_ledger().flaw is None
@@ -148,3 +148,10 @@ def test_a_server_outlives_its_database(servers, tmp_path):
             eventually(lambda: signer.decide().status_code == 200)
     finally:
         cluster.remove()
+
+
+@pytest.fixture
+def new_postgres_server(cluster, tmp_path):
+    """Its planner has no statistics from other tests."""
+    with running(Server(tmp_path / "server", cluster.database())) as started:
+        yield started
