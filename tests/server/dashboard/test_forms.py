@@ -186,3 +186,17 @@ def test_the_sidebar_follows_the_mode_and_the_tabs_fit_a_phone(team, admin_api, 
     expect(page.get_by_role("link", name="Notifications")).to_be_in_viewport(ratio=1)
     admin_api.set_mode("enforce")
     expect(page.locator("#mode-now")).to_have_text("Enforcing")
+
+
+@in_a_browser
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_badge_is_clear_of_the_logo_and_labels_can_be_read(team, browse, width):
+    page = browse(team, team.person(), viewport={"width": width, "height": 800})
+    page.goto("/")
+    logo = page.locator(".brand").evaluate(
+        "brand => { const all = new Range(); all.selectNodeContents(brand); return all.getBoundingClientRect() }"
+    )
+    badge = page.locator("#mode-now").bounding_box()
+    assert max(badge["x"] - logo["right"], badge["y"] - logo["bottom"]) >= 6
+    labels = page.locator("nav[aria-label=Main] a > span:not(.count)")
+    assert min(labels.evaluate_all("all => all.map(label => parseFloat(getComputedStyle(label).fontSize))")) >= 11.5
