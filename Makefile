@@ -57,6 +57,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).scaling
 	$(BENCH).remote
 	$(BENCH).server --postgres
+	$(BENCH).neighbours
 	$(BENCH).capacity
 	$(BENCH).hook
 	$(BENCH).proxy

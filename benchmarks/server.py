@@ -9,10 +9,10 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from pydoc_data.topics import topics
 
 from benchmarks.harness import CHARTER, percentiles, table
 from tests.server.servers import Cluster, Server, Team, running
@@ -21,13 +21,14 @@ from tests.server.signer import Signer
 ROUNDS = 3
 LOADS = [("decisions", 1, 600), ("decisions", 64, 8000), ("batched records", 2, 40_000)]  # what, connections, how many
 BATCH = 2000
+PROSE = topics["specialnames"]  # Each decision has 1 kB of it.
 
 
 def cpu_seconds(pid: int) -> float:
     """Of a process and its live children."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        children = " ".join(file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children")).split()
     except OSError:
         return 0.0
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds(int(child)) for child in children)
@@ -37,7 +38,10 @@ def prepared(team: Team, what: str, count: int) -> list[bytes]:
     """Signed beforehand, so that sending them leaves the machine to the server."""
     signer, given = Signer(team), {"ip": "203.0.113.9", "amount": 12, "note": "routine"}
     if what == "decisions":
-        requests = [signer.question("block_ip", given, chain=f"chn_{n:08x}") for n in range(count)]
+        notes = (PROSE[n * 61 % (len(PROSE) - 1000) :][:1000] for n in range(count))
+        requests = [
+            signer.question("block_ip", given | {"note": note}, chain=f"chn_{n:08x}") for n, note in enumerate(notes)
+        ]
     else:
         requests = []
         for start in range(0, count, BATCH):  # as a process sends them: in chains, and each with its outcome
@@ -50,7 +54,7 @@ def prepared(team: Team, what: str, count: int) -> list[bytes]:
     ]
 
 
-async def send_all(port: int, requests: list[bytes], connections: int) -> list[float]:
+async def send_all(port: int, requests: list[bytes], connections: int, pause: float = 0) -> list[float]:
     waiting, latencies = iter(requests), []
 
     async def send_some() -> None:
@@ -62,13 +66,15 @@ async def send_all(port: int, requests: list[bytes], connections: int) -> list[f
             body = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head)[0]))
             latencies.append(time.perf_counter() - began)
             assert head.startswith(b"HTTP/1.1 200") and (b'"allow"' in body or b"/batches" in request[:30]), body
+            if pause:
+                await asyncio.sleep(pause)
         writer.close()
 
     await asyncio.gather(*(send_some() for _ in range(connections)))
     return latencies
 
 
-def measure(store: str, server: Any, pids: list[int]) -> Iterator[list[object]]:
+def measure(store: str, server: Server, pids: list[int]) -> Iterator[list[object]]:
     team = Team([server])
     team.admin_api.apply_charter(CHARTER, None)
     for what, connections, count in LOADS:
@@ -93,18 +99,22 @@ def measure(store: str, server: Any, pids: list[int]) -> Iterator[list[object]]:
         ]
 
 
-def main() -> None:
+def on_each_store(measure: Callable[[str, Server, list[int]], Iterator[list[object]]]) -> Iterator[list[object]]:
+    """`measure` gets the store's name, a new server, and the ids of the server's process and the database's."""
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="xybern-bench-"))
         with running(Server(home)) as [server]:
-            rows = list(measure("SQLite", server, [server.process.pid]))
+            yield from measure("SQLite", server, [server.process.pid])
         if "--postgres" in sys.argv:
             cluster = Cluster()
             stack.callback(cluster.remove)
             with running(Server(home, cluster.database())) as [server]:
-                rows += measure("PostgreSQL", server, [server.process.pid, cluster.pid])
+                yield from measure("PostgreSQL", server, [server.process.pid, cluster.pid])
+
+
+def main() -> None:
     headings = ["", "connections", "a CPU-second", "PostgreSQL's µs each", "a second", "p50 ms", "p99 ms", "peak MB"]
-    table("Server: signed and committed", headings, rows)
+    table("Server: signed and committed", headings, on_each_store(measure))
 
 
 if __name__ == "__main__":

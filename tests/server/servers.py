@@ -179,7 +179,7 @@ class Cluster:
         """The ids of those that live, the postmaster's first."""
         with suppress(FileNotFoundError, ProcessLookupError):
             children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-            return list(filter(_is_alive, [self.pid, *map(int, children)]))
+            return list(filter(is_alive, [self.pid, *map(int, children)]))
         return []
 
     def kill(self):
@@ -187,7 +187,7 @@ class Cluster:
         killed = self.processes()
         for pid in reversed(killed):
             os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not any(map(_is_alive, killed)))
+        eventually(lambda: not any(map(is_alive, killed)))
         for lock in Path(self._folder, "data", "postmaster.pid"), *Path(self._folder).glob(".s.*.lock"):
             lock.unlink()  # they name a process that may be a zombie for a while
 
@@ -213,7 +213,7 @@ class Cluster:
         subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
 
 
-def _is_alive(pid):
+def is_alive(pid):
     with suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     return False

@@ -12,7 +12,7 @@ from tests.server.signer import Signer
 from tests.support import ALLOW_ALL, eventually
 from xybern import auto
 from xybern.protocol.wire import MAX_BODY
-from xybern.server.admission import MAX_BYTES, MAX_REQUESTS
+from xybern.server.admission import MAX_BYTES, MAX_REQUESTS, SMALL
 
 pytestmark = pytest.mark.faulty
 
@@ -51,18 +51,20 @@ def test_too_many_decisions_get_429_which_never_fails_open_and_spares_other_work
     eventually(lambda: signer.decide().status_code == 200)
 
 
-def test_too_many_bytes_of_batches_get_429_while_deciding_goes_on(team):
-    signer = Signer(team)
+def test_too_many_bytes_get_429_while_small_calls_are_decided(team):
+    signer, large = Signer(team), {"note": "x" * SMALL}
     with ExitStack() as stack:
         begin(stack, team, "/batches", MAX_BYTES // MAX_BODY, MAX_BODY)
-        assert signer.send(*signer.batch(signer.record())).status_code == 429
+        begin(stack, team, "/decisions", MAX_BYTES // MAX_BODY, MAX_BODY)
+        assert signer.send(*signer.batch(signer.record(), given=large)).status_code == 429
+        assert signer.decide(given=large).status_code == 429
         assert signer.decide().status_code == 200
-    eventually(lambda: signer.send(*signer.batch(signer.record())).status_code == 200)
+    eventually(lambda: signer.send(*signer.batch(signer.record(), given=large)).status_code == 200)
 
 
 def test_the_pypi_client_is_told_to_block_since_it_would_take_429_for_an_outage(team):
     Signer(team)
     with ExitStack() as stack:
         begin(stack, team, "/enforce/intercept", MAX_BYTES // MAX_BODY, MAX_BODY)
-        answer = team.api("POST", "/enforce/intercept", json={"action_type": "pay"})
+        answer = team.api("POST", "/enforce/intercept", json={"action_type": "pay", "note": "x" * SMALL})
         assert (answer.json()["decision"], "too many requests" in answer.text) == ("block", True)

@@ -193,7 +193,7 @@ def test_a_group_is_committed_together_and_one_bad_job_fails_alone(monkeypatch):
 
     async def main():
         queue = committer.Committer(commit)
-        answers = asyncio.gather(*(queue.submit(n, 1) for n in (1, 2, 5, 10, 1, 0, 2, 5, 10)), return_exceptions=True)
+        answers = asyncio.gather(*(queue.submit(n) for n in (1, 2, 5, 10, 1, 0, 2, 5, 10)), return_exceptions=True)
         release.set()
         return await answers
 

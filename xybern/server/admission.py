@@ -5,6 +5,7 @@ from xybern.protocol.wire import Busy
 MAX_REQUESTS = 1024
 MAX_WATCHES = 10_000  # These requests only wait.
 MAX_BYTES = 64 << 20
+SMALL = 16 << 10  # A body of up to this size is quicker to work on at once than to hand over.
 
 
 class Overloaded(Busy):
@@ -12,7 +13,7 @@ class Overloaded(Busy):
 
 
 class ConcurrencyLimit:
-    """This counts one workspace's requests in progress on one route, so a flood leaves other routes open."""
+    """This counts one workspace's small or large requests on one route, so a flood leaves the others open."""
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0

@@ -12,7 +12,6 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 MAX_WAITING = 4096
-_MAX_WAITING_BYTES = 64 << 20
 _MAX_AT_ONCE = 256
 
 
@@ -25,22 +24,17 @@ class Committer(Generic[Job, Result]):
     def __init__(self, commit: Callable[[Sequence[Job]], Sequence[Result | Exception]]) -> None:
         self._commit = commit
         self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
-        self._bytes = 0
         self._task: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "xybern-committer")  # With its own thread, slow pages hold up no decision.
 
-    async def submit(self, job: Job, size: int) -> Result:
-        if len(self._waiting) >= MAX_WAITING or self._bytes > _MAX_WAITING_BYTES:
+    async def submit(self, job: Job) -> Result:
+        if len(self._waiting) >= MAX_WAITING:
             raise Busy("Too many decisions are waiting to be committed")
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         self._waiting.append((job, future))
         self._task = self._task or loop.create_task(self._drain())
-        self._bytes += size
-        try:
-            return await future
-        finally:
-            self._bytes -= size
+        return await future
 
     async def _drain(self) -> None:
         try:

@@ -24,6 +24,7 @@ from xybern.model.request import Context, Hop, Request, Sender, merged
 from xybern.procedure import decide
 from xybern.protocol.wire import Reported, StaleCharter
 from xybern.server.committer import Committer
+from xybern.server.offload import NeedsOffloading
 from xybern.util.bounded_cache import BoundedCache
 from xybern.util.steps import Blocking, Steps, adrive, drive
 from xybern.values.masking import mask_text
@@ -36,7 +37,7 @@ from xybern.workspace.storage.store import StoreError
 from xybern.workspace.storage.transaction import Transaction
 from xybern.workspace.workspace import Workspace
 
-SMALL = 16 << 10  # A body of up to this size is quicker to work on at once than to hand to a thread.
+_QUICK_TO_PARSE = 2 << 10  # A parser usually takes a few milliseconds at most over a body of this size.
 
 _UNKNOWN_HANDOFF = Evaluation(
     "block", BuiltIn.UNKNOWN_HANDOFF, "The workspace has no record of a hand-off above this action"
@@ -57,8 +58,9 @@ class VerifiedRequest(Struct, frozen=True):
 class Decider:
     """This decides one workspace's requests, and keeps its Charter and API keys in memory until they change."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, offloads: bool) -> None:
         self.workspace = workspace
+        self._offloads = offloads
         self.last_known: tuple[int, Charter | None] = 0, None  # This is a Charter's version, and that Charter.
         self._keyring: Keyring | None = None
         self.committer = Committer(self._commit_all)
@@ -85,9 +87,11 @@ class Decider:
         stages.knows_handoffs = all(paths)
         request = replace(sent.request, hops=merged(paths)) if paths else sent.request
         charter = self.last_known[1]
-        if sent.size > SMALL or charter is None or charter.may_be_slow(request):
-            return await run_in_threadpool(drive, decide(request, stages))  # Others' requests go on meanwhile.
-        return await adrive(decide(request, stages))
+        if not self._offloads or (charter is not None and not charter.may_be_slow(request)):
+            return await adrive(decide(request, stages))
+        if charter is not None and sent.size > _QUICK_TO_PARSE and request.enforced:  # Observed ones come in batches.
+            raise NeedsOffloading
+        return await run_in_threadpool(drive, decide(request, stages))  # Others' requests go on meanwhile.
 
     def _read_hops(self, handoffs: list[str]) -> None:
         with self.workspace.reading() as tx:
@@ -190,7 +194,7 @@ class _Commit(Struct):
     prints: Fingerprints | None
 
     async def arun(self) -> Decided:
-        return await self.stages.decider.committer.submit(self, self.stages.sent.size)
+        return await self.stages.decider.committer.submit(self)
 
     def run(self) -> Decided:
         return from_thread.run(self.arun)

@@ -20,6 +20,7 @@ from xybern.workspace.directory import people
 from xybern.workspace.location import Location
 
 _FOR_WORKERS = "XYBERN_SERVING"
+_SWITCH_INTERVAL = 0.0002  # A decision waits this long for a busy thread at each system call. The default is 5 ms.
 
 
 class ServerOptions(msgspec.Struct):
@@ -73,6 +74,7 @@ def serve(options: ServerOptions) -> None:
 def worker() -> Starlette:
     options = msgspec.json.decode(os.environ[_FOR_WORKERS], type=ServerOptions)
     made = app.create(ServerState(options.location, options.public_url, options.oidc, options.notify_internal))
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()  # What is loaded by now stays, so collections need not walk it.
     return made
 

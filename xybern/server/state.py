@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from ipaddress import ip_network
 
 from starlette.concurrency import run_in_threadpool
@@ -13,6 +13,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.access import Unauthenticated
 from xybern.server.admission import ConcurrencyLimit
 from xybern.server.callers import Caller
+from xybern.server.offload import Offloader
 from xybern.server.oidc import OidcClient, Provider
 from xybern.server.tenant import Tenant
 from xybern.server.throttle import Throttle
@@ -24,10 +25,16 @@ from xybern.workspace.workspace import DEFAULT, exists
 
 class ServerState:
     def __init__(
-        self, location: Location, public_url: str | None, oidc: OidcClient | None, notify_internal: Sequence[str]
+        self,
+        location: Location,
+        public_url: str | None,
+        oidc: OidcClient | None,
+        notify_internal: Sequence[str],
+        offloads: bool = True,
     ) -> None:
         self.location = location
         self.store = location.open_store()
+        self.offloader = Offloader(location) if offloads else None
         self.public_url = public_url
         self.provider = Provider(oidc) if oidc else None
         self.notify_internal = [ip_network(network) for network in notify_internal]
@@ -41,14 +48,14 @@ class ServerState:
         self._opening = threading.Lock()
         self._known: dict[str, Caller] = {}  # This holds good keys by their digests.
         self._places: dict[str, tuple[str, str]] = {}  # This holds every key found.
-        self._limits: defaultdict[tuple[str, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
+        self._limits: defaultdict[tuple[Hashable, str | None], ConcurrencyLimit] = defaultdict(ConcurrencyLimit)
 
     def tenant(self, name: str) -> Tenant:
         """Give the tenant of a workspace that the store has named. This may block."""
         with self._opening:
             if name not in self._tenants:
                 try:
-                    self._tenants[name] = Tenant(self.location.open_workspace(self.store, name))
+                    self._tenants[name] = Tenant(self.location.open_workspace(self.store, name), bool(self.offloader))
                 except ConfigError as error:  # This is the operator's fault, and not the request's.
                     raise StoreError(str(error)) from error
             return self._tenants[name]
@@ -68,7 +75,7 @@ class ServerState:
         """Say where people reach this server, with no slash at the end."""
         return self.public_url or str(request.base_url).rstrip("/")
 
-    def concurrency_limit(self, route: str, digest: str | None) -> ConcurrencyLimit:
+    def concurrency_limit(self, route: Hashable, digest: str | None) -> ConcurrencyLimit:
         """Give a route's limit. Unknown keys share one, so turning a request away needs no database."""
         place = self._places.get(digest or "")
         return self._limits[route, place[0] if place else None]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -12,11 +13,12 @@ from starlette.routing import Route
 from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import Role
 from xybern.model.record import to_json
-from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, Busy, Problem, TooLarge
-from xybern.server.admission import MAX_REQUESTS
+from xybern.protocol.wire import ERRORS, MAX_BODY, PREFIX, SIGNATURE_HEADER, Busy, Problem, TooLarge
+from xybern.server.admission import MAX_REQUESTS, SMALL
 from xybern.server.callers import Caller
+from xybern.server.offload import NeedsOffloading
 from xybern.server.state import ServerState, key_digest_of, server_state_of
-from xybern.values.form import OverLimit
+from xybern.values.form import MAX_MESSAGE, OverLimit
 from xybern.workspace.storage.store import StoreError
 
 T = TypeVar("T")
@@ -61,6 +63,7 @@ class Endpoint(msgspec.Struct, frozen=True):
     rechecks_key: bool = False  # The handler checks the key as it commits, which spares a read beforehand.
     at_once: int = MAX_REQUESTS
     max_body: int = MAX_BODY  # This applies to a body of declared length.
+    offload_over: int = MAX_MESSAGE  # A larger body is answered by a subprocess.
 
     def route(self) -> Route:
         return Route(PREFIX + self.path, self.respond, methods=[self.method])
@@ -71,22 +74,33 @@ class Endpoint(msgspec.Struct, frozen=True):
         if self.role == "anyone":
             limit = _MAX_ANONYMOUS_BODY
         try:
-            in_progress = server_state.concurrency_limit(self.method + self.path, digest)
             size = _max_bytes(request, limit)
+            in_progress = server_state.concurrency_limit((self.method, self.path, size > SMALL), digest)
             in_progress.enter(size, self.at_once)
             try:
                 if self.role != "anyone":
                     caller = await server_state.caller(request, digest, recheck=not self.rechecks_key)
                     caller.require(self.role)
                 body = await read_body(request, limit)
-                if body and self.role in ("approver", "admin"):
+                if self.role in ("approver", "admin") and any(body):
                     await server_state.caller(request, digest)  # A slow body can outlast its key.
-                result = await self.handle(ApiCall(server_state, request, body, caller))
+                result = await self._handle(server_state, request, body, caller)
             finally:
                 in_progress.leave(size)
         except Exception as error:
             return self.answer_error(error, caller)
         return result if isinstance(result, Response) else json_response(result)
+
+    async def _handle(
+        self, server_state: ServerState, request: Request, body: list[bytes], caller: Caller | None
+    ) -> Any:
+        offloader = server_state.offloader
+        if offloader is None or sum(map(len, body)) <= self.offload_over:
+            with suppress(NeedsOffloading):
+                return await self.handle(ApiCall(server_state, request, b"".join(body), caller))
+        assert offloader is not None
+        signer = request.headers.get(SIGNATURE_HEADER, "").partition(".")[0]
+        return await offloader.respond(request, body, sender=(self.path, key_digest_of(request), signer))
 
     def answer_error(self, error: Exception, caller: Caller | None) -> Response:
         return json_response(*explain(error))
@@ -101,7 +115,8 @@ def _max_bytes(request: Request, limit: int) -> int:
     return limit if "transfer-encoding" in headers else min(int(headers.get("content-length", 0)), limit)
 
 
-async def read_body(request: Request, limit: int) -> bytes:
+async def read_body(request: Request, limit: int) -> list[bytes]:
+    """Give it in the parts that it came in."""
     parts, size = [], int(request.headers.get("content-length", 0))
     if size <= limit:
         size = 0
@@ -111,7 +126,7 @@ async def read_body(request: Request, limit: int) -> bytes:
             parts.append(part)
     if size > limit:
         raise TooLarge(f"The request is over the limit of {limit:,} bytes")
-    return b"".join(parts)
+    return parts
 
 
 def explain(error: Exception) -> tuple[Problem, int, dict[str, str]]:

@@ -18,12 +18,12 @@ from xybern.model.names import agent_key
 from xybern.model.record import Signature
 from xybern.model.request import ChainState, History, Request, Sender
 from xybern.protocol import wire
-from xybern.server.admission import MAX_WATCHES
+from xybern.server.admission import MAX_WATCHES, SMALL
 from xybern.server.api import batches
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.api.signed import Signed, read_batch, read_request
 from xybern.server.callers import Caller
-from xybern.server.decisions import SMALL, ServerStages
+from xybern.server.decisions import ServerStages
 from xybern.values.form import MAX_MESSAGE
 from xybern.workspace.audit import rotation
 from xybern.workspace.directory import agents, processes
@@ -32,6 +32,7 @@ from xybern.workspace.state import chains, controls, escalations, history
 from xybern.workspace.storage.transaction import Transaction
 
 _MAX_REPORT = 64 << 10
+_LARGE_BATCH = 128 << 10  # A thread reads a smaller one within a few milliseconds.
 
 
 class BatchSchema(Struct):
@@ -77,10 +78,7 @@ async def register(call: ApiCall) -> wire.Credential:
 async def decide(call: ApiCall) -> wire.DecisionResponse:
     caller, signed = call.caller, _signed(call)
     assert caller.key is not None
-    if len(call.body) <= SMALL:
-        sent = read_request(signed, caller.key)
-    else:
-        sent = await run_in_threadpool(read_request, signed, caller.key)
+    sent = read_request(signed, caller.key)
     assert sent.request.sender is not None
     await _require_signer(caller, sent.request.agent, sent.request.sender.signature)
     decided = await caller.tenant.decider.decide(ServerStages(caller.tenant.decider, sent))
@@ -232,12 +230,17 @@ ENDPOINTS = (
         signed=True,
         rechecks_key=True,
         max_body=MAX_MESSAGE,
+        offload_over=SMALL,
     ),
     Endpoint(
-        "POST", "/batches", "agent", deliver, "Deliver an agent's journal", BatchSchema, wire.Receipt, signed=True
+        *("POST", "/batches", "agent", deliver, "Deliver an agent's journal", BatchSchema, wire.Receipt),
+        signed=True,
+        offload_over=_LARGE_BATCH,
     ),
     Endpoint(
-        "POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", DeliverySchema, list[wire.Receipt]
+        *("POST", "/agents/batches", "agent", deliver_many, "Deliver many journals", DeliverySchema),
+        returns=list[wire.Receipt],
+        offload_over=_LARGE_BATCH,
     ),
     Endpoint(
         *("POST", "/watch", "agent", watch, "Wait for the mode, Charter, stops or answers"),

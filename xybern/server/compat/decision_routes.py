@@ -10,6 +10,7 @@ from xybern.exceptions import XybernError
 from xybern.model.access import Forbidden
 from xybern.model.decided import Decided, Usage
 from xybern.protocol.wire import Problem
+from xybern.server.admission import SMALL
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.callers import Caller
 from xybern.server.compat import translation
@@ -85,8 +86,12 @@ def _block(problem: Problem) -> Json:
 
 
 ENDPOINTS = (
-    RefusingEndpoint("POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block),
-    RefusingEndpoint("POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block),
-    Endpoint("POST", "/enforce/batch", "agent", record, "Record what was observed"),
+    RefusingEndpoint(
+        "POST", "/enforce/intercept", "agent", intercept, "Decide one action", refusal=_block, offload_over=SMALL
+    ),
+    RefusingEndpoint(
+        "POST", "/enforce/agent-comm", "agent", hand_off, "Decide a hand-off", refusal=_block, offload_over=SMALL
+    ),
+    Endpoint("POST", "/enforce/batch", "agent", record, "Record what was observed", offload_over=SMALL),
     Endpoint("GET", "/enforce/red-lines", "agent", red_lines, "Prohibitions for the client to apply"),
 )

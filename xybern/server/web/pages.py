@@ -186,7 +186,7 @@ def _require_same_workspace(visit: Visit) -> None:
 
 
 async def _read_form(visit: Visit) -> None:
-    body = await read_body(visit.request, MAX_BODY if visit.known else _MAX_ANONYMOUS_FORM)
+    body = b"".join(await read_body(visit.request, MAX_BODY if visit.known else _MAX_ANONYMOUS_FORM))
     visit.form = FormData(list(parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=1000)))
 
 
