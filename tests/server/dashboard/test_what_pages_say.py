@@ -190,3 +190,16 @@ def test_enter_in_the_note_applies_the_edit_and_ends_its_draft(team, admin_api, 
     admin_api.apply_charter(scene.CHARTER, None)
     page.goto("/charter/edit")
     expect(page.get_by_role("textbox")).to_have_value(scene.CHARTER)
+
+
+@pytest.mark.parametrize("agents", [None, ["billing"]], ids=["a shared key", "a key with sessions of its own"])
+def test_a_sessions_budget_is_shown_with_its_tool_and_its_id(team, admin_api, agents):
+    admin_api.apply_charter("charter: 1\ndefault: allow\nbudgets: [{action: refund, max: 10, per: session}]", None)
+    program = """
+        import xybern
+
+        with xybern.session(id="chat-7"):
+            xybern.authorize("refund", agent="billing")
+    """
+    python(program, env=team.env(team.key(agents=agents)) | {"XYBERN_MODE": "enforce"})
+    assert "line 3 refund 1 of 10 Session chat-7" in words(team.person("approver").get("/"))

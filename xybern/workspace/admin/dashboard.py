@@ -12,7 +12,7 @@ from xybern.model.record import Entry
 from xybern.model.reports import DestinationKind
 from xybern.workspace.admin.general import WorkspaceAdmin, reads
 from xybern.workspace.audit import erasure
-from xybern.workspace.directory import people
+from xybern.workspace.directory import api_keys, people
 from xybern.workspace.ledger import records, rollups, search
 from xybern.workspace.simulation import charter_tests
 from xybern.workspace.state import controls, escalations, inbox, standing, tokens, usage, webhook_queue
@@ -64,7 +64,9 @@ class DashboardAdmin(WorkspaceAdmin):
     def budgets(self) -> list[usage.BudgetUse]:
         with self.workspace.reading() as tx:
             state = self.workspace.state(tx)
-            return usage.of_budgets(tx, compiled(state.charter, state.charter_version)) if state.charter else []
+            if not state.charter:
+                return []
+            return usage.of_budgets(tx, compiled(state.charter, state.charter_version), api_keys.listing(tx))
 
     def grants(self, steps: list[Decision]) -> dict[str | None, list[usage.GrantUse]]:
         """Give the grants of a chain's hand-offs, from the Charter that was in force at its first step."""

@@ -1,6 +1,7 @@
 """This module says how much of each budget and grant is used, for people to read."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from msgspec.structs import replace
 from xybern.charter import Charter
 from xybern.charter.entries import OWNERS, Budget, Grant
 from xybern.decision import Decision
+from xybern.model.access import ApiKey
 from xybern.model.admin import LogQuery
 from xybern.model.evaluation import Charge
 from xybern.model.names import time_of
-from xybern.model.request import Hop, Request
+from xybern.model.request import Hop, Request, Sender
 from xybern.workspace.ledger import records
 from xybern.workspace.state import counters
 from xybern.workspace.state.chains import Paths
@@ -39,19 +41,21 @@ class GrantUse(NamedTuple):
     used: Decimal | None  # This is None if it has no `max_actions`.
 
 
-def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
+def of_budgets(tx: Transaction, charter: Charter, keys: Iterable[ApiKey]) -> list[BudgetUse]:
     """Give the use of the workspace's budgets and of those who acted lately, fullest first."""
     if not charter.contents.budgets:
         return []
-    latest = records.decisions(tx, LogQuery(newest_first=True))
+    senders = {key.principal: Sender(key) for key in keys}  # A session is known by its id and by its key.
+    entries = list(map(records.read_entry, records.rows_of(tx, LogQuery(newest_first=True))))
+    latest = [(d := entry.decision(), _request_of(d, senders.get(entry.record.sender or ""))) for entry in entries]
     recent = latest[:_RECENT]
-    callers = list(map(_request_of, recent))
+    callers = [request for _, request in recent]
     find = "SELECT name FROM agents WHERE workspace = ? ORDER BY last_seen DESC"
     callers += [Request(name, "", {}) for (name,) in tx.sql.rows(find, tx.workspace)]
     owners = {per: {owner_of(caller): caller for caller in callers} for per, owner_of in OWNERS.items()}
     each = max(1, _MAX_ASKED // len(charter.contents.budgets))
     asked: dict[Charge, tuple[Budget, str | None]] = {
-        budget.charge(caller): (budget, owner)
+        budget.charge(caller): (budget, caller.session if budget.per == "session" else owner)
         for budget in charter.contents.budgets
         for owner, caller in list(owners.get(budget.per, {}).items())[:each]
     }
@@ -68,7 +72,7 @@ def of_budgets(tx: Transaction, charter: Charter) -> list[BudgetUse]:
         amounts, stored = observed[charge.counter], uses.get((charge, False))
         used = sum(filter(None, amounts), Decimal(0))
         if stored is None or used > stored.used:
-            is_cut = len(latest) == records.MAX_PAGE and _still_counts(tx, latest[-1], charge)
+            is_cut = len(latest) == records.MAX_PAGE and _still_counts(tx, latest[-1][0], charge)
             uses[charge, False] = BudgetUse(*asked[charge], used, False, is_cut or None in amounts)
     return sorted((use for use in uses.values() if use.used or use.is_partial), key=lambda use: -use.share)
 
@@ -77,7 +81,8 @@ def of_grants(tx: Transaction, charter: Charter, handoffs: list[Decision]) -> di
     """Give the use of the grants of each of these hand-offs, which are of one chain."""
     chain = handoffs[0].chain or "" if handoffs else ""
     steps = [] if all(handoff.enforced for handoff in handoffs) else records.decisions(tx, LogQuery(chain=chain))
-    observed = _observed(tx, charter, steps, Paths(records.handoffs(tx, chain) if steps else ()))
+    paths = Paths(records.handoffs(tx, chain) if steps else ())
+    observed = _observed(tx, charter, [(step, _request_of(step)) for step in steps], paths)
 
     def use_of(grant: Grant, hop: Hop, enforced: bool) -> GrantUse:
         if (charge := grant.charge(Request(hop.target, "", {}, chain=chain), hop)) is None:
@@ -93,13 +98,13 @@ def of_grants(tx: Transaction, charter: Charter, handoffs: list[Decision]) -> di
 
 
 def _observed(
-    tx: Transaction, charter: Charter, decisions: list[Decision], paths: Paths
+    tx: Transaction, charter: Charter, decisions: list[tuple[Decision, Request]], paths: Paths
 ) -> dict[str, list[Decimal | None]]:
     """Give what these decisions took from each counter. A process that observes keeps its counters to itself."""
     amounts = defaultdict(list)
-    for d in decisions:
+    for d, request in decisions:
         if d.verdict == "allow" and not d.enforced:
-            request = replace(_request_of(d), hops=paths.hops.get(d.handoff_id or "", ()))
+            request = replace(request, hops=paths.hops.get(d.handoff_id or "", ()))
             for charge in charter.charges_and_marks(request)[0]:
                 if _still_counts(tx, d, charge):
                     amounts[charge.counter].append(charge.amount)
@@ -110,6 +115,6 @@ def _still_counts(tx: Transaction, decision: Decision, charge: Charge) -> bool:
     return charge.window is None or tx.now / 1e6 - time_of(decision.id or "").timestamp() < charge.window
 
 
-def _request_of(d: Decision) -> Request:
+def _request_of(d: Decision, sender: Sender | None = None) -> Request:
     request = Request(d.agent or "", d.action or "", d.arguments or {}, session=d.session or "", chain=d.chain or "")
-    return replace(request, user=d.user, target=d.target)
+    return replace(request, user=d.user, target=d.target, sender=sender)
