@@ -39,6 +39,7 @@ class PolicyBlocked(XybernError):
         """Give the reason, with the rule's id if it has one of its own."""
         rule = getattr(self.decision, "rule", "default")  # A queue that sends errors as JSON leaves only text there.
         is_named = rule not in ("default", "unavailable") and not rule.startswith("line ")
+        is_named = is_named and not self.reason.startswith(f"The rule {rule} ")
         return f"{self.reason} (rule {rule})" if is_named else self.reason
 
     @staticmethod

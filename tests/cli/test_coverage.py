@@ -21,9 +21,10 @@ def test_an_enforcing_run_that_decided_nothing_ends_with_a_warning(mode, program
 
 def test_the_banner_tells_what_is_in_use_from_what_is_only_installed():
     banner = python("import langchain_core; from xybern import auto; print(auto.connect().summary())").stdout
-    rows = {line[8:18].strip(): line for line in banner.splitlines()}
+    rows = {line[8:19].strip(): line for line in banner.splitlines()}
     assert ["langchain" in rows[label] for label in ("in use", "installed")] == [True, False]
     assert ["langgraph" in rows[label] for label in ("in use", "installed")] == [False, True]
+    assert "decided in the reply" in rows["model calls"]
 
 
 def test_doctor_fails_if_it_proved_nothing():

@@ -40,7 +40,10 @@ def test_the_browser_flow_saves_an_agent_key_and_keeps_a_stronger_one_from_progr
         login.stdin.close()
         code = eventually(lambda: re.search(r"code (\S+)", login.stdout.readline()))[1]
         person.submit("/device", code=code, answer="approve", workspace=team.name)
-        assert f"Logged in to {team.name}" in login.stdout.read()
+        assert re.search(
+            rf"Logged in to {team.name} .*\nYour commands have the role admin until 2", login.stdout.read()
+        )
+    assert "your own key lasts until" in xybern("status").stdout
 
     assert {file.stat().st_mode & 0o777 for file in home.glob("*.json")} == {0o600}
     assert team.api("GET", "/me", config.resolve({}).api_key).json()["key"]["role"] == "agent"

@@ -319,3 +319,6 @@ def test_a_refusal_names_a_rule_that_has_an_id(govern):
     govern(rules("rules: [{id: keep-archives, action: shred, then: block, reason: Not today}]"))
     with pytest.raises(xybern.PolicyBlocked, match=r"^shred was refused: Not today \(rule keep-archives\)$"):
         xybern.authorize("shred")
+    govern(rules("rules: [{id: keep-archives, action: shred, then: block}]"))
+    with pytest.raises(xybern.PolicyBlocked, match=r"^shred was refused: The rule keep-archives blocks this$"):
+        xybern.authorize("shred")

@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -27,7 +28,8 @@ def audit(run, tmp_path):
 
     offline = partial(xybern, "ledger", "verify", env={"XYBERN_HOME": str(tmp_path / "auditor")}, check=False)
     assert offline("export", "--key", "key", "--checkpoint", checkpoint.strip()).returncode == 0
-    assert offline("receipt", "--key", key.strip()).returncode == 0
+    receipt = offline("receipt", "--key", key.strip())
+    assert receipt.returncode == 0 and re.match(rf"The receipt for {id} \(\S+, pay, allow\) is intact", receipt.stdout)
     tampered = offline("-", "--key", "key", input=export.replace("rent", "yacht"))
     assert (tampered.returncode, id in tampered.stdout, "changed" in tampered.stdout) == (1, True, True)
     keyless = offline("export")

@@ -9,7 +9,7 @@ from contextlib import suppress
 import click
 
 from xybern import config
-from xybern.cli.printing import echo
+from xybern.cli.printing import echo, local_time
 from xybern.client.http.transport import Outage, Transport
 from xybern.config import Settings, logins
 from xybern.exceptions import ConfigError, XybernError
@@ -39,7 +39,7 @@ def login(url: str | None, api_key: str | None, role: Role) -> None:
     home = config.home_folder()
     api_key = click.prompt("API key", hide_input=True, err=True) if api_key == "-" else api_key
     given = config.checked({"base_url": url or _known_url(home), "api_key": api_key}, _as_option)
-    url, cli_key = given["base_url"], None
+    url, cli_key, expires = given["base_url"], None, None
     if api_key is None:
         answer = _confirmed_in_a_browser(url, role)
         given |= config.checked({"api_key": answer.api_key}, lambda name: "the server's key")
@@ -52,7 +52,9 @@ def login(url: str | None, api_key: str | None, role: Role) -> None:
     if not _enforces(Settings(home, "", **given)):
         _keep_enforcing(home)
     logins.save(home, logins.Login(url, given["api_key"], identity.workspace, minted=api_key is None), cli_key)
-    echo(f"Logged in to {identity.workspace} at {url}" + (f", with the role {role} for a while." if cli_key else "."))
+    echo(f"Logged in to {identity.workspace} at {url}.")
+    if expires:
+        echo(f"Your commands have the role {role} until {local_time(expires)}. Programs have the role agent.")
     if identity.key.role != "agent":
         echo(f"Programs on this machine will hold an {identity.key.role} key. An agent key is safer.", err=True)
 

@@ -1,6 +1,7 @@
 """This module implements `xybern status`."""
 
 import time
+from datetime import UTC, datetime
 
 import click
 import msgspec
@@ -9,7 +10,8 @@ from xybern import config
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option
-from xybern.cli.printing import echo, print_json, print_table
+from xybern.cli.printing import echo, local_time, print_json, print_table
+from xybern.config import logins
 from xybern.protocol.wire import Identity
 from xybern.util.text import counted
 
@@ -35,6 +37,10 @@ def status(as_json: bool) -> None:
     if settings.base_url is not None:
         key = identify(settings)[0].key
         rows["Key"] = f"{key.id}, with the role {key.role}" + (f", for {', '.join(key.agents)}" if key.agents else "")
+        if own := logins.saved_cli_key(settings.home):
+            when = local_time(datetime.fromtimestamp(own.expires, UTC))
+            lasts = f"lasts until {when}" if own.expires > time.time() else f"expired on {when} (xybern login --role)"
+            rows["Commands"] = f"your own key {lasts}"
         rows["Edge"] = "allowed" if found.edge else "forbidden"
     for label, text in rows.items():
         echo(f"{label:<10} {text}")

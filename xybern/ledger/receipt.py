@@ -39,7 +39,8 @@ def verify(receipt: dict[str, Any], key: str, earlier: str | None) -> Verificati
         raise audit.not_agents_own(position, record)
     if earlier is not None:
         _compare(audit.signed_by_any(earlier, [key]), checkpoint)
-    return Verification(records=1, signatures=int(record.signature is not None), erased=int(is_erased))
+    proves = f"{record.id} ({', '.join(filter(None, (record.agent, record.action, record.target, record.verdict)))})"
+    return Verification(records=1, signatures=int(record.signature is not None), erased=int(is_erased), proves=proves)
 
 
 def _included(fields: Any, checkpoint: Checkpoint) -> tuple[int, Record, bytes | None]:

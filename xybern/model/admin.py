@@ -85,7 +85,9 @@ class Escalation(Struct):
     def described(self) -> list[str]:
         """Give lines for a terminal. Nothing is cut short, since the end of an argument can matter most."""
         rows = {
-            "arguments": "cannot be shown (redacted)" if self.arguments is None else _on_one_line(self.arguments),
+            "arguments": "cannot be shown (redacted or erased)"
+            if self.arguments is None
+            else _on_one_line(self.arguments),
             "context": _on_one_line(self.context) if self.context else None,
             "reason": f"{self.reason} ({self.rule})",
             "request": self.prompt,

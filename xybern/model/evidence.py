@@ -47,6 +47,7 @@ class Verification(Struct):
     records: int = 0
     signatures: int = 0  # This counts agents' signatures.
     erased: int = 0
+    proves: str | None = None  # A receipt proves this one record, and nothing of the rest of the ledger.
 
     @property
     def summary(self) -> str:
@@ -55,7 +56,8 @@ class Verification(Struct):
         counts = [f"{counted(self.records, 'record')} verified"]
         counts += [f"{self.signatures:,} signed by agents"] if self.signatures else []
         counts += [f"{self.erased:,} with content erased on record"] if self.erased else []
-        return f"The ledger is intact: {', '.join(counts)}."
+        intact = "The ledger is intact" if self.proves is None else f"The receipt for {self.proves} is intact"
+        return f"{intact}: {', '.join(counts)}."
 
 
 def retention_in_words(seconds: float | None) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from xybern import config
+from xybern import config, model_calls
 from xybern.adapters._core import attach, catalog
 from xybern.charter import Charter, notations
 from xybern.config import Settings
@@ -248,14 +248,16 @@ def describe() -> Connection:
     for agent, tool in list(current.registry.registered):
         agents.setdefault(agent, []).extend([tool] if tool else [])
     charter = current.policy.charter
+    is_unheard = backend.settings.base_url is not None and not current.policy.state.confirmed
     return Connection(
         mode=current.policy.known_mode,
         workspace=backend.description,
-        charter="the server's" if backend.settings.base_url else charter.origin if charter else None,
+        charter="the server's" if is_unheard else charter.origin if charter else None,
         frameworks={framework.name: version for framework, version in found.items()},
         out_of_reach=list({text: None for framework in found for text in framework.out_of_reach}),
         agents=agents,
         in_use=list(attach.states),
+        governs_model_calls=current.registry.covers(model_calls.NAME),
     )
 
 

@@ -20,6 +20,7 @@ class Connection(Struct, frozen=True):
     out_of_reach: list[str]  # No code in the process sees these things that the frameworks can do.
     agents: dict[str, list[str]]  # These have been found so far, with their tools.
     in_use: list[str] = []  # The program has imported these frameworks, and their adapters are attached.
+    governs_model_calls: bool = False
 
     def _listed(self, in_use: bool) -> str:
         named = [f"{name} {version}" for name, version in self.frameworks.items() if (name in self.in_use) == in_use]
@@ -34,10 +35,11 @@ class Connection(Struct, frozen=True):
             "charter": self.charter or "none yet (`xybern charter init` writes one)",
             "in use": self._listed(in_use=True),
             "installed": self._listed(in_use=False),
+            "model calls": self.governs_model_calls and "with no framework, tool calls are decided in the reply",
             "agents": found or "none so far; each is registered as it appears",
             "not seen": "; ".join(self.out_of_reach),
         }
-        return "\n".join(visible(f"xybern  {label:<10}  {text}") for label, text in rows.items() if text)
+        return "\n".join(visible(f"xybern  {label:<11} {text}") for label, text in rows.items() if text)
 
 
 def _some(names: list[str]) -> str:
