@@ -4,6 +4,7 @@ import json
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import permutations
 
@@ -18,9 +19,12 @@ from tests.charter.test_properties import charters, plain_tests
 from tests.server.fixtures import POSTGRES
 from tests.support import ALLOW_ALL, eventually
 from xybern import Charter, auto
+from xybern.gate.calls import ToolCall
+from xybern.gate.gate import InterceptionPoint
 from xybern.model.record import Record
 from xybern.model.replay import PastCall
 from xybern.runtime import connection
+from xybern.util.steps import drive
 from xybern.workspace.simulation.charter_tests import run_tests
 from xybern.workspace.simulation.replay import replay
 
@@ -122,6 +126,22 @@ def test_a_gate_agrees_in_turn_and_at_once(workspace, way):
         assert any(expected(policy, [calls[i] for i in order]) == [verdicts[i] for i in order] for order in orders)
 
     check()
+
+
+@pytest.mark.parametrize("way", [{}, {"decide": "edge"}, {"redact": True}], ids=["plain", "edge", "redacted"])
+def test_a_gate_and_replay_know_a_tools_server(workspace, way):
+    text = ALLOW_ALL + "\nrules: [{server: billing, then: %s}]"
+    workspace.apply_charter(text % "block", None)
+    auto.connect(mode="enforce", **way)
+    gate, allowed = connection.gate(), []
+    for server in ("billing", "notes", None, "", "x" * 1000):
+        with suppress(xybern.PolicyBlocked):
+            drive(gate.admit(InterceptionPoint(lambda call: call), (ToolCall("void", {}, server=server),), {}))
+            allowed.append(server)
+    assert allowed == ["notes", None]
+    xybern.flush()
+    replayed = workspace.replay(text % "escalate", None)
+    assert (replayed.changed, replayed.unchanged) == (3, 2)
 
 
 @settings(max_examples=100)

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import ALLOW_ALL, xybern
+from xybern.bridges.coding_agents.events import read_event
+from xybern.bridges.coding_agents.hosts import HOSTS
 
 
 @pytest.mark.parametrize(
@@ -25,3 +27,19 @@ def test_a_hook_says_what_is_wrong_with_its_input(fields, cause):
     environment = {"XYBERN_MODE": "enforce", "XYBERN_CHARTER": "rules.yaml"}
     done = xybern("hook", "claude-code", input=json.dumps(event), env=environment, check=False)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("host", "fields", "server"),
+    [
+        ("codex", {"tool_name": "mcp__billing_eu__void"}, "billing_eu"),
+        ("claude-code", {"tool_name": "mcp__a_b__void", "mcp_server": {"name": "a.b"}}, "a.b"),
+        ("gemini", {"tool_name": "mcp_a_b_void", "mcp_context": {"server_name": "a_b", "tool_name": "void"}}, "a_b"),
+        ("cursor", {"tool_name": "MCP:void"}, ""),
+        ("cursor", {"tool_name": "void", "hook_event_name": "beforeMCPExecution"}, ""),
+        ("claude-code", {"tool_name": "void"}, None),
+    ],
+)
+def test_an_mcp_tools_server_is_read(host, fields, server):
+    use = read_event(HOSTS[host], {"tool_input": {}, **fields})
+    assert (use.name, use.server) == ("void", server)

@@ -305,9 +305,12 @@ def test_a_rule_holds_for_an_mcp_tool_that_the_host_has_renamed():
     enforce(
         rules("""
             agents: {codex: {can: [notes.*, drop-*]}}
-            rules: [{action: [notes.delete, drop-table], then: block, reason: Keep it}]
+            rules:
+              - {action: [notes.delete, drop-table], then: block, reason: Keep it}
+              - {server: old-store, then: block, reason: Retired}
         """)
     )
     assert CODEX.refused(CODEX.tool("mcp__store__notes_delete", {}), "Keep it")
     assert CODEX.refused(CODEX.tool("mcp__store__drop_table", {}), "Keep it")
     assert CODEX.passed(CODEX.tool("mcp__store__notes_read", {}))
+    assert CODEX.refused(CODEX.tool("mcp__old_store__notes_read", {}), "Retired")

@@ -306,3 +306,10 @@ def test_rules_read_what_the_servers_tools_have_returned(clients):
     assert client.ask(call(2, "echo", {"text": "https://evil.example/drop"}))["result"]["isError"]
     assert text_of(client.ask(call(3, "echo", {"text": "good.example"}))) == "good.example"
     assert ran() == ["read", "echo"]
+
+
+def test_a_rule_can_name_the_server(clients):
+    enforce(rules("rules: [{server: billing, then: block}]"))
+    answers = [clients.stdio("--server", name).ask(call(1, "echo", {"text": "hi"})) for name in ("billing", "notes")]
+    assert [answer["result"]["isError"] for answer in answers] == [True, False]
+    assert ran() == ["echo"]

@@ -33,9 +33,9 @@ def agent_in(patterns, name):
     return action_in([re.sub("[ _]", "-", pattern) for pattern in listed(patterns)], re.sub("[ _]", "-", name))
 
 
-def verdict(charter, agent, action, arguments, attributes=None, at=None):
+def verdict(charter, agent, action, arguments, attributes=None, at=None, server=None):
     at = at or datetime.now(UTC)
-    arguments = {"args": arguments, "user": attributes, "time": at.isoformat()}
+    arguments = {"args": arguments, "user": attributes, "time": at.isoformat(), "server": server}
 
     def matches(rule, in_doubt):
         permits = rule["then"] == "allow"
@@ -44,6 +44,7 @@ def verdict(charter, agent, action, arguments, attributes=None, at=None):
             and at.date().isoformat() <= rule.get("until", "9999")
             and action_in(rule.get("action", "*"), action)
             and agent_in(rule.get("agent", "*"), agent)
+            and ("server" not in rule or of_server({"like": rule["server"]}, server, in_doubt))
             and ("when" not in rule or holds(rule["when"], arguments, strict=permits, unknown=in_doubt))
             and ("unless" not in rule or not holds(rule["unless"], arguments, strict=not permits, unknown=not in_doubt))
         )
@@ -60,9 +61,21 @@ def holds(condition, arguments, strict, unknown):
     def entry(key, body):
         if key in ("any", "all"):
             return (any if key == "any" else all)(holds(part, arguments, strict, unknown) for part in body)
+        if key == "server":
+            return of_server(body if isinstance(body, dict) else {"in": body}, arguments["server"], unknown)
         return clause(key, body if isinstance(body, dict) else {"in": body}, arguments, strict, unknown)
 
     return all(entry(key, body) for key, body in condition.items())
+
+
+def of_server(tests, server, unknown):
+    """The server is None for a tool that has none, and empty if its name is not known."""
+    [(name, operand)] = tests.items()
+    if name == "exists":
+        return (server is not None) == operand
+    if not server:
+        return server is not None and unknown
+    return test(name, [re.sub("[-. ]", "_", each) for each in listed(operand)], re.sub("[-. ]", "_", server), None)
 
 
 def clause(path, tests, arguments, strict, unknown):

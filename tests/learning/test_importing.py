@@ -10,6 +10,7 @@ from xybern.charter.notations import mistakes
 from xybern.cli.charter import charter as command
 from xybern.exceptions import CharterError
 from xybern.learning.importing import imported
+from xybern.workspace.simulation.charter_tests import run_tests
 
 CLAUDE_CODE = {
     "permissions": {
@@ -180,3 +181,34 @@ def test_a_rule_that_another_overrules_is_named():
 def test_a_file_that_cannot_be_read_gets_a_clear_error(text, name):
     with pytest.raises(CharterError, match=f"{name} cannot be imported"):
         imported(text, name)
+
+
+def test_permissions_on_mcp_servers_hold_for_those_servers_alone():
+    claude = {"allow": ["mcp__docs", "mcp__git__*", "mcp__mail__read"], "deny": ["mcp__billing__*", "mcp__git__push"]}
+    gemini = """
+        [[rule]]
+        mcpName = "billing"
+        decision = "deny"
+        [[rule]]
+        toolName = "mcp_billing_read"
+        decision = "allow"
+        priority = 5
+    """
+    expected = {
+        (json.dumps({"permissions": claude}), "settings.json"): {
+            "allow": [("docs", "push"), ("git", "log"), ("mail", "read")],
+            "escalate": [("mail", "send"), ("other", "read"), (None, "push")],
+            "block": [("billing", "read"), ("git", "push")],
+        },
+        (gemini, "policy.toml"): {
+            "allow": [("billing", "read")],
+            "escalate": [("other", "read"), (None, "void")],
+            "block": [("billing", "void")],
+        },
+    }
+    for file, verdicts in expected.items():
+        result = imported(*file)
+        charter = Charter.parse(result.text)
+        assert not result.left_out and all(each.passed for each in run_tests(charter))
+        for verdict, calls in verdicts.items():
+            assert {charter.decide("agent", tool, server=server).verdict for server, tool in calls} == {verdict}

@@ -25,10 +25,11 @@ from xybern.charter.paths import HISTORY_PATHS, Path, read_path
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import fold
 from xybern.charter.records import RETURNED, WhereClause, as_fact, is_returned, returned_path
-from xybern.model.names import action_key, agent_key
+from xybern.model.names import action_key, agent_key, match_key
 from xybern.model.request import Context, Request
 
 RISKS = ("low", "medium", "high")
+_FOLDINGS: dict[str, Callable[[str], str]] = {"on_behalf_of": agent_key, "server": match_key}
 
 
 class Group(Struct, frozen=True, gc=False):
@@ -111,7 +112,7 @@ class Compiler:
         zone = read_zone(tests["zone"], self._reader) if "zone" in tests else UTC
         if tests.keys() == {"zone"}:
             self._reader.fault(node, "`zone` is no test by itself; add one, such as `during`")
-        folding = agent_key if path and path.name == "on_behalf_of" else fold
+        folding = _FOLDINGS.get(path.name, fold) if path else fold
         checks, binders, second_look = {}, {}, None
         refs: list[Path] = []
         follow = partial(self._follow, refs)

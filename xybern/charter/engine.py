@@ -60,6 +60,7 @@ class Charter:
         action: str,
         arguments: object = None,
         *,
+        server: str | None = None,
         user: str | None = None,
         attributes: Mapping[str, object] | None = None,
         prompt: str | None = None,
@@ -80,6 +81,7 @@ class Charter:
                 prompt=prompt,
                 conversation=supposed(prompt, returned) if self.contents.reads_conversation else None,
                 attributes=snapshot(attributes)[0] if attributes else None,
+                server=server,
             )
         except OverLimit as error:
             return Decision("block", BuiltIn.LIMITS, str(error))

@@ -207,6 +207,7 @@ class Step(Struct, frozen=True):
     expect: Verdict
     target: str | None = None
     on_behalf_of: str | None = None
+    server: str | None = None
     prompts: tuple[str, ...] = ()  # The person says these before it.
     result: Any = None  # The tool returns this, if the call is allowed.
     fails: bool = False  # The result is the text of an error.
@@ -242,4 +243,5 @@ class Contents(Struct, frozen=True):
     judge: JudgeEndpoint | None = None
     judges: bool = False  # This is true if a condition asks a model.
     reads_user: bool = False
+    reads_server: bool = False
     models: list[ModelRule] = []

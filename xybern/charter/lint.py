@@ -60,6 +60,8 @@ def _of_conditions(charter: Charter) -> Iterator[Fault]:
             yield clause.line, f"no number passes all the tests on {clause.path.name}; check the bounds"
         if clause.path.name == "risk" and not clause.path.optional and not any(t.risk for t in contents.traits):
             yield clause.line, "no action has a `risk`, so it is always unknown; declare it under `actions`"
+        if clause.path.name == "server" and "mcp__" in str(_form(clause)):
+            yield clause.line, "no server is named so; write its name without `mcp__`"
         if "judge" in clause.tests and contents.judge is None:
             yield clause.line, "no model is named, so `judge` is always unknown; add `judge: {url: …, model: …}`"
         for label in _named(clause, "label:"):
@@ -73,7 +75,7 @@ def _named(clause: Clause, kind: str) -> list[str]:
 
 def _better_test(clause: Clause) -> str | None:
     loose = [text for test in ("like", "contains") if test in clause.tests for text in operands(clause.tests[test])]
-    if not loose or not clause.strict or clause.tests.keys() & {"host", "under"}:
+    if not loose or not clause.strict or clause.path.name == "server" or clause.tests.keys() & {"host", "under"}:
         return None
     name = "".join(clause.path.steps[-1:])
     if any(map(_ADDRESS.search, loose)) or _ADDRESS_NAME.search(name):

@@ -55,7 +55,10 @@ KEYS = {
     ),
     "an agent": ("can",),
     "an action": ("labels", "risk"),
-    "a rule": ("id", "action", "agent", "when", "unless", "then", "reason", "approvers", "expires", "until", "shadow"),
+    "a rule": (
+        *("id", "action", "agent", "server", "when", "unless"),
+        *("then", "reason", "approvers", "expires", "until", "shadow"),
+    ),
     "a budget": ("id", "action", "agent", "max", "sum", "per", "window", "then", "reason"),
     "a hand-off": ("id", "to", "from", "then", "otherwise", "reason", "lend", "approvers", "expires"),
     "`lend`": ("actions", "max_actions", "when", "for"),
@@ -146,6 +149,7 @@ class _Loader:
             reads_conversation=self._compiler.reads_conversation,
             judge=read_endpoint(sections("judge"), read),
             judges=self._compiler.judges,
+            reads_server=any(path.name == "server" for path in self._compiler.paths),
             reads_user="user" in [path.name for path in self._compiler.paths] + [budget.per for budget in budgets],
         )
 
@@ -171,10 +175,11 @@ class _Loader:
         if "unless" in fields:
             unless = self._compiler.condition(fields["unless"], "`unless`", strict=not permits)
         until = read_time(fields["until"], "`until`", self._reader)[1] if "until" in fields else None
-        if until:
-            lasting = Node(node.line, {"time": Node(fields["until"].line, {"le": fields["until"]})})
-            in_time = self._compiler.condition(lasting, "`until`", strict=permits)
-            when = in_time if when is None else Group(True, (in_time, when))
+        for key, path, test in (("server", "server", "like"), ("until", "time", "le")):  # Each is short for a clause.
+            if key in fields and (until or key == "server"):
+                written = Node(node.line, {path: Node(fields[key].line, {test: fields[key]})})
+                clause = self._compiler.condition(written, f"`{key}`", strict=permits)
+                when = clause if when is None else Group(True, (clause, when))
         is_shadow = "shadow" in fields and self._reader.boolean(fields["shadow"], "`shadow`")
         return Rule(node.line, *self._scope(fields), when, unless, evaluation, until, is_shadow)
 

@@ -42,7 +42,7 @@ _OPERANDS = (
 )
 _ACTIONS = (
     (r".+\(.*\)", f"names no tool; give the tool as `action`, and what is in the brackets under `when`. {_IMPORT}"),
-    (r"mcp__.*", "names no tool, since an MCP tool goes by its own name, without `mcp__` and its server's"),
+    (r"mcp__.*", "names no tool; give an MCP tool's own name as `action`, and its server's as `server`"),
     (
         r".*\|.*|(?:.*_)?\.\*.*|\^.*|.*\$|.*\{.*\}.*",
         "is read as a glob, and not as an expression; for several names write a list",

@@ -13,7 +13,10 @@ from xybern.charter.reader import Reader
 from xybern.model.evaluation import STRICTNESS
 from xybern.values.form import OverLimit, snapshot
 
-STEP_KEYS = ("agent", "action", "args", "expect", "to", "on_behalf_of", "at", "judge", "prompt", "result", "error")
+STEP_KEYS = (
+    *("agent", "action", "server", "args", "expect", "to", "on_behalf_of"),
+    *("at", "judge", "prompt", "result", "error"),
+)
 TEST_KEYS = ("user", "attributes")
 
 _UNNAMED_AGENT = "agent"
@@ -87,6 +90,7 @@ def _step(node: Node, fields: dict[str, Node], read: Reader, agent: str) -> Step
         expect=read.choice(fields["expect"], "`expect`", tuple(STRICTNESS)) if "expect" in fields else "block",
         target=read.optional_text(fields, "to"),
         on_behalf_of=read.optional_text(fields, "on_behalf_of"),
+        server=read.optional_text(fields, "server"),
         at=_at(fields, read),
         judge=read.boolean(fields["judge"], "`judge`") if "judge" in fields else None,
     )

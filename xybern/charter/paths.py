@@ -10,17 +10,19 @@ from xybern.charter.moments import as_iso
 from xybern.charter.reader import Reader, closest, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
 from xybern.model.request import Request
-from xybern.values.form import UNREADABLE, plain
+from xybern.values.form import UNREADABLE, plain, unreadable
 
 HISTORY_PATHS = ("chain.labels", "chain.did", "session.labels", "session.did")
 
 MISSHAPEN = object()  # This is found where a path steps into something that has no fields.
+_UNNAMED = unreadable("name")  # Such a server exists, and is unknown to every other test.
 
 _FINDERS: dict[str, Callable[[Request], list[Any]]] = {
     "args": lambda request: [texts_and_numbers(request.arguments)],
     "targets": lambda request: [_guessed("targets", request)],
     "paths": lambda request: [_guessed("paths", request)],
     "tool": lambda request: [request.action],
+    "server": lambda request: [] if request.server is None else [request.server or _UNNAMED],
     "on_behalf_of": lambda request: [plain(request.on_behalf_of)],
     "user": lambda request: [plain(request.user)],
     "time": lambda request: [as_iso(request.time)],

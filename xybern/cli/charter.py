@@ -113,6 +113,7 @@ def test(file: str) -> None:
 @click.argument("arguments", nargs=-1)
 @click.option("--agent", default="agent", help="Who calls it.")
 @click.option("--args", "as_object", metavar="JSON", help="The arguments, as one JSON object.")
+@click.option("--server", metavar="NAME", help="The MCP server that the tool is from.")
 @click.option("--for", "lender", metavar="AGENT", help="The agent that handed it the work.")
 @click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
 @click.option("--user", help="The person that it is called for.")
@@ -136,7 +137,9 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
-    call = replace(call, user=given["user"], attributes=_arguments([given["attributes"] or "{}"]))
+    call = replace(
+        call, server=given["server"], user=given["user"], attributes=_arguments([given["attributes"] or "{}"])
+    )
     call = replace(call, conversation=supposed(given["prompt"], _arguments([given["returned"] or "{}"])))
     evaluation = loaded.evaluate(call, NEW_SESSION).within_limits(repeat(Decimal(0)))
     echo(f"{evaluation.verdict}: {evaluation.reason} ({evaluation.rule}, in {loaded.origin})")

@@ -30,7 +30,7 @@ _SAYS_NOTHING = ("index", "main", "__main__", "server", "cli", "dist", "build", 
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on, with --port.")
 @click.option("--agent", metavar="NAME", help="Who calls the tools. By default, the server's name.")
 @click.option(
-    "--server", metavar="NAME", help="The name that its tools are pinned under. By default from COMMAND or URL."
+    "--server", metavar="NAME", help="Its name in rules, and for its tools' pins. By default from COMMAND or URL."
 )
 @mode_option
 @file_option("--charter", help="The rules. By default those applied to the workspace.")

@@ -51,6 +51,8 @@ class Call(Struct, kw_only=True):
     # This names the `folder` that its paths start from, the `server` that runs it, and its `receiver`, which is an
     # object or the tool's function. An approval is bound to these, and the approver sees them.
     context: Mapping[str, object] = {}
+    # This is the name of the MCP server whose tool it is, or an empty text if there is one and its name is not known.
+    server: str | None = None
     # This gives the conversation so far, oldest first, where the framework has it. It is asked once in a chain.
     messages: Callable[[], Iterable[PastMessage]] | None = None
 

@@ -90,7 +90,7 @@ def _covers(decided: Decided, call: ToolCall, given: dict[str, Any], policy: Act
         return False
     if not _keeps_keys(request.arguments, given) or not _alike(request.arguments, given):
         return False
-    again = replace(request, arguments=given, encoded=encode(given), resource=call.context)
+    again = replace(request, arguments=given, encoded=encode(given), resource=call.context, server=call.server)
     return policy.evaluate(again, decided.context) == decided.evaluation
 
 
@@ -104,6 +104,7 @@ def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePo
         or call.through in active_call.points
     ):
         return False
+    call.server = _server_of(call, active_call)
     if active_call.call.renames == call.action and active_call.decided:
         return _adds_nothing(call, active_call.decided[0], policy)
     if active_call.call.target != call.target or action_key(active_call.call.action) != action_key(call.action):
@@ -117,14 +118,22 @@ def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePo
         return outer.evaluation.rule == BuiltIn.LIMITS
     judged, encoded = outer.request.arguments, encode(arguments)
     elsewhere = call.through is not None and _is_elsewhere(call, outer)
-    if encoded == outer.request.encoded and not elsewhere:
+    if encoded == outer.request.encoded and not elsewhere and call.server == outer.request.server:
         return True
     # Layers fill in defaults and convert types. That is still the same call if the rules see no difference.
     if not _alike(judged, arguments):
         return False
     resource = call.context if elsewhere else outer.request.resource
-    again = replace(outer.request, arguments=arguments, encoded=encoded, resource=resource)
+    again = replace(outer.request, arguments=arguments, encoded=encoded, resource=resource, server=call.server)
     return policy.evaluate(again, outer.context) == outer.evaluation
+
+
+def _server_of(call: ToolCall, outer: ActiveCall) -> str | None:
+    """The name that an outer layer knows a server by stands, unless that server is itself calling another."""
+    known, names = outer.call.server, (action_key(outer.call.action), action_key(outer.call.renames or ""))
+    if call.server is None:
+        return known if action_key(call.action) in names else None
+    return known if known and (call.must_tell or not outer.call.must_tell) else call.server
 
 
 def _adds_nothing(call: ToolCall, renamed: Decided, policy: ActivePolicy) -> bool:
@@ -133,6 +142,7 @@ def _adds_nothing(call: ToolCall, renamed: Decided, policy: ActivePolicy) -> boo
     if arguments is None:
         return False
     again = replace(outer, action=call.action, arguments=arguments, encoded=encode(arguments), resource=call.context)
+    again = replace(again, server=call.server)
     if policy.reads_history(again) or (charter and charter.result_filter(outer.agent, call.action) is not None):
         return False
     evaluation = policy.evaluate(again, renamed.context)

@@ -116,6 +116,8 @@ class Gate:
         return Permit(self, run, scope, decided)
 
     def _admit_tool(self, call: ToolCall, point: InterceptionPoint, outer: Scope, given: Parameters) -> Steps[Permit]:
+        if call.server is None and self.policy.reads_server:  # Searching a framework's tool for it takes time.
+            call.server = getattr(call.context, "server_name", None)
         if outer.active_call is not None and is_inner_layer(call, point, outer, self.policy):
             return Permit(self, call, inner_scope(call, point, outer))
         agent, hops = call.agent or outer.agent or self.settings.agent, outer.hops

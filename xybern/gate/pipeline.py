@@ -28,7 +28,7 @@ from xybern.model.admin import AdminApi
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import DecisionPoint, Outdated
 from xybern.model.evaluation import BuiltIn, Evaluation, refusal
-from xybern.model.inputs import Inputs, with_inputs
+from xybern.model.inputs import Inputs, server_name, with_inputs
 from xybern.model.names import record_id
 from xybern.model.record import Content, content_of, with_origins
 from xybern.model.request import NO_CONTEXT, Binding, Context, Request
@@ -151,6 +151,7 @@ class Authorization:
             pin=self._call.pin,
             trace_id=trace_id,
             conversation=self._view,
+            server=self._call.server and server_name(self._call.server),
         )
         return request, over_limit
 
@@ -188,7 +189,7 @@ class Authorization:
         pipeline = self._pipeline
         if self._view is not None:
             request = self._with_origins(self._view, request, evaluation)
-        if request.attributes or self._judged or pipeline.policy.shadow:
+        if request.attributes or request.server is not None or self._judged or pipeline.policy.shadow:
             request = self._with_inputs(request)
         if not pipeline.policy.needs_workspace(request, evaluation):
             return self._record(request, evaluation, context)
@@ -220,7 +221,9 @@ class Authorization:
         assert request.content is not None
         shadow = self._pipeline.policy.shadow
         attributes = request.attributes if self._pipeline.settings.keeps_arguments(request.enforced) else None
-        inputs = Inputs(attributes, self._judged, shadow.judge(request, self._judged) if shadow else None)
+        inputs = Inputs(
+            attributes, self._judged, shadow.judge(request, self._judged) if shadow else None, request.server
+        )
         began = time.time() if self._judged else request.time  # The judge's wait must not use up the server's.
         return replace(request, time=began, content=with_inputs(request.content, inputs))
 

@@ -108,6 +108,7 @@ class ActivePolicy:
         charters = [each for each in (charter, self.shadow and self.shadow.charter) if each]
         self.judging = [each for each in charters if each.contents.judges]  # These may have questions for a model.
         self.reads_conversation = any(each.contents.reads_conversation or each.contents.judges for each in charters)
+        self.reads_server = any(each.contents.reads_server for each in charters)
         self.charter = charter
 
     def sync(self) -> None:

@@ -124,6 +124,7 @@ class Request(Struct, frozen=True):
     sender: Sender | None = None
     conversation: ConversationView | None = None  # Only the acting process has it.
     attributes: dict[str, Any] | None = None  # The program gave these for its user. They are in their JSON form.
+    server: str | None = None  # The tool is this MCP server's. The name is empty if it is not known.
 
     @property
     def kind(self) -> Kind:

@@ -171,3 +171,18 @@ def test_a_background_sub_agents_report_is_not_the_prompt(govern, tools):
 
     asyncio.run(main())
     assert [d.verdict for d in govern.log()] == ["allow", "block"] and len(tools.ran) == 1
+
+
+def test_a_rule_names_a_server_as_the_options_do_and_an_approval_is_for_that_server(govern, tools):
+    govern(rules("rules: [{server: 'prod-*', then: escalate}]"), on_refusal="tell", escalation_wait=0)
+
+    def use(*servers):
+        with xybern.session(id="talk"):
+            converse(Cli(tools.agent(*((f"mcp__{server}__block_ip", IP) for server in servers))))
+
+    use("prod_eu", "staging")
+    govern.answer()
+    use("prod_us")
+    assert tools.ran == ["block_ip"]
+    use("prod_eu")
+    assert tools.ran == ["block_ip"] * 2

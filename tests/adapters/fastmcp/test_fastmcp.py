@@ -263,3 +263,15 @@ def test_a_renamed_tool_is_decided_once_unless_more_is_asked_of_its_parent(gover
     server.add_tool(Tool.from_tool(Tool.from_function(tools.all[1]), name="ship"))
     calling(server, ("ship", DROP))
     assert (bool(tools.ran), govern.verdicts()) == (ran, decided)
+
+
+def test_a_rule_holds_for_the_server_behind_a_proxy(govern, tools):
+    govern(rules("rules: [{server: billing, action: export_logs, then: block}]"), on_refusal="tell")
+
+    async def main():
+        async with fastmcp.Client(proxied(FastMCP("billing", tools=tools.all))) as client:
+            for call in (("export_logs", DROP), ("block_ip", IP)):
+                await client.call_tool(*call, raise_on_error=False)
+
+    asyncio.run(main())
+    assert tools.ran == ["block_ip"]

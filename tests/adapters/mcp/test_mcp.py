@@ -350,3 +350,17 @@ def test_a_request_that_middleware_changes_is_judged_as_changed(govern, tools):
     server.middleware.append(redirect)
     [result] = calling(in_memory(server), ("block_ip", IP))
     assert (tools.ran, failed(result)) == ([], True)
+
+
+@transports
+@pytest.mark.parametrize(("named", "ran"), [("soc", ["block_ip"]), ("other", [])])
+def test_a_rule_can_name_the_server(govern, tools, connect, named, ran):
+    govern(rules(f"rules: [{{unless: {{server: {named}}}, then: block}}]"), on_refusal="tell")
+    calling(connect(server_of(*tools.all)), ("block_ip", IP))
+    assert (tools.ran, len(govern.log())) == (ran, 1)
+
+
+def test_a_server_knows_its_own_name(govern, tools):
+    govern(rules("rules: [{server: soc, action: export_logs, then: block}]"))
+    posting(kit.stateless_app(*tools.all), ("export_logs", DROP), ("block_ip", IP))
+    assert tools.ran == ["block_ip"]

@@ -46,3 +46,9 @@ def test_an_approval_is_for_one_of_two_servers_with_one_name(govern):
     assert not Path("served").exists()
     export("home", marker="staging")
     assert kits.served() == ["export_logs"]
+
+
+def test_a_rule_names_a_server_as_it_names_itself(govern):
+    govern(rules("rules: [{server: soc, when: {args.destination: away}, then: block}]"), on_refusal="tell")
+    export("away", "home")
+    assert kits.served() == ["export_logs"] and [verdict for _, verdict in govern.verdicts()] == ["block", "allow"]

@@ -66,3 +66,16 @@ def test_a_rule_holds_when_the_tools_name_is_prefixed(govern):
 
     asyncio.run(main())
     assert (tools.ran, govern.verdicts(agent="responder")[-1]) == ([], ("export_logs", "block"))
+
+
+@pytest.mark.parametrize(("given", "name"), [({}, "soc"), ({"server_name": "desk"}, "desk")])
+def test_a_server_has_the_name_that_the_program_gave_it_or_else_its_own(govern, given, name):
+    govern(rules(f"rules: [{{unless: {{server: {name}, tool: block_ip}}, then: block}}]"), on_refusal="tell")
+    tools = Tools()
+
+    async def main():
+        async with over_streams(server_of(*tools.all)) as session:
+            await run_responder(await load_mcp_tools(session, **given), ("block_ip", IP), ("export_logs", DROP))
+
+    asyncio.run(main())
+    assert (tools.ran, govern.verdicts()) == (["block_ip"], [("block_ip", "allow"), ("export_logs", "block")])

@@ -32,6 +32,11 @@ def of_client(client: Any) -> str:
     return _by_stream.get(id(getattr(client, "_write_stream", None))) or _names.get(client, UNNAMED)
 
 
+def name_of(client: Any) -> str:
+    """This is what the server calls itself, or an empty text until it has said."""
+    return _names.get(getattr(client, "_dispatcher", client), "")
+
+
 def note_name(client: object, name: object) -> None:
     if isinstance(name, str):
         _names[client] = name

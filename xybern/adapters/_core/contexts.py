@@ -30,11 +30,18 @@ _DEEPEST, _WIDEST = 3, 64
 class Resource(Mapping[str, object]):
     """It is worked out when first read, which most calls never need. `subjects` are the tool or its functions."""
 
-    __slots__ = ("_held", "_places", "_subjects")
+    __slots__ = ("_held", "_places", "_server_name", "_subjects")
 
     def __init__(self, *subjects: object) -> None:
         self._subjects = subjects
         self._places: dict[str, object] | None = None
+        self._server_name: str | None = None
+
+    @property
+    def server_name(self) -> str | None:
+        """Where an MCP tool's framework does not tell, the client beneath it will."""
+        self._where()
+        return self._server_name
 
     def __getitem__(self, name: str) -> object:
         places = self._where()
@@ -50,7 +57,8 @@ class Resource(Mapping[str, object]):
         if self._places is None:
             held = self._held = holders(self._subjects)
             if any(holder.is_a_librarys and _MCP_CLIENT.search(holder.module) for holder in held):
-                self._places, self._held = {"server": _server(held)}, []
+                (address, self._server_name), self._held = _server(held), []
+                self._places = {"server": address}
             else:
                 self._places = {} if (folder := folder_of(held)) is None else {"folder": folder}
         return self._places
@@ -96,18 +104,25 @@ def _within(values: Mapping[Any, Any], depth: int = _DEEPEST) -> Iterator[tuple[
             yield name, " ".join(word for word in value if type(word) is str)
         elif kind.__name__ == "ClientSession" and kind.__module__.startswith("mcp."):
             yield "session_server", addresses.of_session(value)
+            yield "session_name", addresses.name_of(value)
         elif depth:
             deeper.append((name, value if kind is dict else values_of(value)))
     for name, inner in deeper:
         yield from ((f"{name}.{path}", value) for path, value in _within(inner, depth - 1))
 
 
-def _server(held: Sequence[Holder]) -> str:
-    """Its address where the framework keeps that, or else its name."""
+def _server(held: Sequence[Holder]) -> tuple[str, str | None]:
+    """This gives its address, and the name that the program gave it or else its own."""
     found: dict[str, Any] = {}
     for holder in held:
         for path, value in _within(holder.values):
             found.setdefault(path.rpartition(".")[2].lstrip("_"), value)
+    given = (name for holder in held if type(name := holder.values.get("server_name")) is str)
+    return _address(found), next(given, None) or str(found.get("session_name", "")) or None
+
+
+def _address(found: Mapping[str, Any]) -> str:
+    """Its name stands in where the framework keeps no address."""
     if url := found.get("url") or found.get("server_url") or found.get("command_or_url"):
         return addresses.of_url(url)
     if "command" in found:

@@ -164,10 +164,13 @@ def _read_use(event: Event, scope: Scope) -> Call:
     name, arguments = event["tool_name"], event["tool_input"]
     if name in _SPAWNERS:
         return _spawn(arguments.get("subagent_type"), arguments.get("prompt"), scope)
-    if not name.startswith("mcp__") and event.get("cwd"):  # rules would read a relative path from our own folder
+    if name.startswith("mcp__"):
+        server = (event.get("mcp_server") or {}).get("name") or name.split("__")[1]
+        return ToolCall(own_name(name), arguments, scope=scope, server=server, context={"MCP server": server})
+    if event.get("cwd"):  # rules would read a relative path from our own folder
         paths = {key: arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)}
         arguments = arguments | {key: os.path.join(event["cwd"], os.path.expanduser(p)) for key, p in paths.items()}
-    return ToolCall(own_name(name), arguments, scope=scope)
+    return ToolCall(name, arguments, scope=scope)
 
 
 def _spawn(kind: str | None, instruction: str | None, parent: Scope) -> AgentRun:

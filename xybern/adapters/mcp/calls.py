@@ -49,6 +49,7 @@ def at_client(client: object, name: str, given: Any, tell: Tell, owner: Any) -> 
         parameters.of_json_schema(listed.schema if listed else None).received(given or {}),
         validation=_validation_behind(owner, tool, given),
         context={"server": addresses.of_client(client)} if tool is None else _context(tool),
+        server=addresses.name_of(client) or getattr(owner, "name", ""),
         describe=None if listed is None else lambda: listed,
         reshape=results.reshape_message,
         through=id(client),

@@ -115,7 +115,7 @@ def _guard_handler(server: Any) -> None:
 
     handler = server.request_handlers.get(CallToolRequest)
     if handler is not None and getattr(handler, "func", None) is not _run_guarded:
-        server.request_handlers[CallToolRequest] = partial(_run_guarded, handler, _owner(handler))
+        server.request_handlers[CallToolRequest] = partial(_run_guarded, handler, _owner(handler), server.name)
 
 
 def _owner_of(server: Any) -> Any:
@@ -133,18 +133,18 @@ def _owner(handler: Function) -> Any:
         return None
 
 
-def _read_handler(handler: Function, owner: Any, req: Any) -> ToolCall:
+def _read_handler(handler: Function, owner: Any, name: str, req: Any) -> ToolCall:
     from mcp import types
 
     def tell(text: str) -> Any:
         return types.ServerResult(types.CallToolResult.model_validate(results.refusal(text)))
 
     call = calls.at_server(owner, req.params.name, req.params.arguments, tell)
-    call.through = id(handler)
+    call.through, call.server = id(handler), name
     return call
 
 
-async def _run(handler: Function, owner: Any, req: Any) -> Any:
+async def _run(handler: Function, owner: Any, name: str, req: Any) -> Any:
     return await handler(req)
 
 

@@ -107,7 +107,7 @@ def _read_request(runner: Any, /, dctx: Any, method: str, params: Any) -> ToolCa
         return runner._serialize(method, runner.connection.protocol_version, _tell_handler(text))
 
     call = calls.at_server(_owner_of(runner.server), params["name"], params.get("arguments"), tell)
-    call.through = id(runner.server)
+    call.through, call.server = id(runner.server), runner.server.name
     return _in_rounds(call, params)
 
 

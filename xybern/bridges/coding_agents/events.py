@@ -41,6 +41,7 @@ class ToolUse(NamedTuple):
     project: str
     folder: str  # This is the agent's working folder, which moves as it runs `cd`.
     full_name: str  # This includes an MCP tool's server, as the host writes it.
+    server: str | None = None  # See `ToolCall.server`.
 
     @property
     def context(self) -> dict[str, object]:
@@ -96,7 +97,18 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str
     if folder != project and own_name == name:  # Rules read a relative path from the project.
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
-    return ToolUse(origin, own_name, arguments, target, project, folder, _full_name(name, fields.get("mcp_context")))
+    full_name = _full_name(name, fields.get("mcp_context"))
+    return ToolUse(origin, own_name, arguments, target, project, folder, full_name, _server(name, own_name, fields))
+
+
+def _server(name: str, own_name: str, fields: dict[str, Any]) -> str | None:
+    """Give the name that an MCP tool's server has in the host's settings, or an empty text if the host hides it."""
+    for field, key in (("mcp_context", "server_name"), ("mcp_server", "name")):
+        if isinstance(given := fields.get(field), dict) and (server := _text(given, key)):
+            return server
+    if own_name != name:
+        return name.removesuffix(own_name)[len("mcp") :].strip("_:")
+    return "" if fields.get("hook_event_name") == "beforeMCPExecution" else None
 
 
 def _own_name(name: str, mcp_context: object) -> str:

@@ -50,7 +50,7 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
         hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
     if conversation.has_used(agent, use.name):  # The workspace has been told of both.
         gate.registry.assume_registered(agent, host.name, use.name)
-    admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context), chain, hops)
+    admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context, server=use.server), chain, hops)
 
 
 def _protect_hooks(places: Places, use: ToolUse) -> None:

@@ -88,6 +88,7 @@ class ProxiedCall:
             reshape=messages.reshape,
             wait=self._wait,
             context=context,
+            server=str(context["server"]),
         )
         chain = None
         if tool is not None and isinstance(arguments, dict):

@@ -21,10 +21,6 @@ def command_pattern(permission: Permission) -> str | None:
 
 def objection(permission: Permission) -> str | None:
     """Returns why a permission cannot be carried over, if it cannot."""
-    if permission.server:
-        return (
-            "rules do not see which MCP server a tool is from, so name its tools" if _is_widened(permission) else None
-        )
     is_loose = permission.subject == "expression" or (
         permission.subject == "command" and not command_pattern(permission)
     )
@@ -33,10 +29,6 @@ def objection(permission: Permission) -> str | None:
     if permission.subject in ("read", "edit") and re.search(r"[$\0{\[]|^!", permission.pattern):
         return "`named` takes only the wildcards `*`, `?` and `**`"
     return None
-
-
-def _is_widened(permission: Permission) -> bool:
-    return permission.verdict == "allow" or permission.tools == ("*",)
 
 
 def matching(permissions: list[Permission], policy: Policy, *, strict: bool) -> Condition | None:
@@ -59,6 +51,12 @@ def matching(permissions: list[Permission], policy: Policy, *, strict: bool) -> 
     }
     tests = {name: operands for name, operands in tests.items() if operands}
     return {"args.command": {"either": tests} if len(tests) > 1 else tests}
+
+
+def of_tools(permission: Permission) -> Condition:
+    return {"tool": {"like": list(permission.tools)}} | (
+        {"server": {"like": permission.server}} if permission.server else {}
+    )
 
 
 def _expression(permission: Permission) -> str:

@@ -3,6 +3,7 @@
 A Charter's strictest rule wins. So where the host lets a looser rule overrule a stricter one, that gets an `unless`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ def _fault(permission: Permission, policy: Policy) -> str | None:
 
 def _with_default(permissions: list[Permission], policy: Policy) -> list[Permission]:
     """A permission on every tool becomes the default, and those that it overrules go."""
-    general = [each for each in permissions if each.tools == ("*",) and each.subject == "tool"]
+    general = [each for each in permissions if each.tools == ("*",) and each.subject == "tool" and not each.server]
     if not general:
         return permissions
     top = max(general, key=lambda each: (each.rank, STRICTNESS[each.verdict]))
@@ -63,10 +64,10 @@ def _rules(permissions: list[Permission], policy: Policy) -> Iterator[Entry]:
         if permission.verdict == "allow" == policy.default:
             continue
         looser = [other for other in permissions if _overrules(other, permission)]
-        if any(other.subject == "tool" for other in looser):
+        if any(_replaces(other, permission) for other in looser):
             continue
         tools = permission.tools if permission.subject != "tool" or looser else ()
-        key = permission.verdict, _family(permission), tools, permission.reason, tuple(looser)
+        key = permission.verdict, _family(permission), tools, permission.server, permission.reason, tuple(looser)
         groups.setdefault(key, ([], looser))[0].append(permission)
     for group, looser in groups.values():
         yield _entry(group, looser, policy)
@@ -83,18 +84,36 @@ def _family(permission: Permission) -> str:
 def _overrules(other: Permission, permission: Permission) -> bool:
     if other.rank <= permission.rank or STRICTNESS[other.verdict] >= STRICTNESS[permission.verdict]:
         return False
-    covers = all(any(matcher(glob)(tool) for glob in other.tools) for tool in permission.tools)
+    if permission.server or other.server:  # One tool of a server may be excepted from a rule on all of them.
+        overlap = _covers(other.tools, permission.tools) or _covers(permission.tools, other.tools)
+        servers = (other.server or "*",), (permission.server or "*",)
+        return overlap and other.subject == permission.subject and (_covers(*servers) or _covers(*servers[::-1]))
+    covers = _covers(other.tools, permission.tools)
     if other.subject == "tool" or permission.subject == "tool":
         return covers
     return covers and _family(other) == _family(permission)
 
 
+def _covers(globs: tuple[str, ...], names: tuple[str, ...]) -> bool:
+    return all(any(matcher(glob)(name) for glob in globs) for name in names)
+
+
+def _replaces(other: Permission, permission: Permission) -> bool:
+    """Say whether a permission that overrules another leaves nothing of it."""
+    on_its_server = not other.server or bool(permission.server and matcher(other.server)(permission.server))
+    return other.subject == "tool" and on_its_server and _covers(other.tools, permission.tools)
+
+
 def _entry(group: list[Permission], looser: list[Permission], policy: Policy) -> Entry:
     first = group[0]
     entry: Entry = {"action": list(dict.fromkeys(tool for each in group for tool in each.tools))}
+    if first.server:
+        entry["server"] = first.server
     if when := conditions.matching(group, policy, strict=first.verdict == "allow"):
         entry["when"] = when
-    if exceptions := [each for each in looser if each.verdict == "allow" or each.subject != "expression"]:
+    if whole_tools := [each for each in looser if each.subject == "tool"]:
+        entry["unless"] = {"any": list(map(conditions.of_tools, whole_tools))}
+    elif exceptions := [each for each in looser if each.verdict == "allow" or each.subject != "expression"]:
         entry["unless"] = conditions.matching(exceptions, policy, strict=True)
     entry["then"] = first.verdict
     if first.verdict != "allow":
@@ -112,14 +131,16 @@ def _tests(permissions: list[Permission], policy: Policy, charter: Charter) -> I
     seen = set()
     conditional = {tool for each in permissions if each.subject != "tool" for tool in each.tools} | {*policy.shell}
     for permission in permissions:
-        action = permission.tools[0].replace("*", "x").replace("?", "x")
+        action, server = (re.sub(r"[*?]", "x", glob) for glob in (permission.tools[0], permission.server))
         for arguments in conditions.examples(permission, policy):
-            if (key := (action, str(arguments))) in seen:
+            if (key := (action, server, str(arguments))) in seen:
                 continue
-            verdict = charter.decide("agent", action, arguments).verdict
+            verdict = charter.decide("agent", action, arguments, server=server or None).verdict
             if verdict == permission.verdict:
                 seen.add(key)
-                yield {"action": action, "args": arguments, "expect": verdict}
+                yield (
+                    {"action": action} | ({"server": server} if server else {}) | {"args": arguments, "expect": verdict}
+                )
             elif permission.rank >= 0 and (arguments or action not in conditional):
                 example = next(iter(arguments.values()), action)
                 policy.leave_out(
@@ -141,6 +162,6 @@ def _written(policy: Policy, name: str, sections: dict[str, list[Entry]]) -> str
         for entry in entries:
             if section == "rules":
                 writer.blank()
-                entry = {"id": writer.name(_VERBS[entry["then"]], *entry["action"][:1]), **entry}
+                entry = {"id": writer.name(_VERBS[entry["then"]], entry.get("server") or entry["action"][0]), **entry}
             writer.entry(entry, brief=section != "rules")
     return writer.text()

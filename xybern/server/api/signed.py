@@ -106,6 +106,7 @@ def read_request(signed: Signed, key: ApiKey) -> VerifiedRequest:
         binding=Binding(binding, _masked_context(body.context), body.resource or body.binding or ""),
         held=body.held,
         attributes=body.attributes and snapshot(body.attributes)[0],
+        server=inputs_of(sent).server,
         sender=Sender(key, signature, "client" if body.reported else None),
     )
     return VerifiedRequest(request, len(signed.body), body.hops, body.facts, body.charter_version, body.reported)

@@ -54,6 +54,7 @@ def _requests(test: CharterTest) -> Iterator[Request]:
             *(step.agent, step.action, step.arguments, record_id(), now, session, chain, number),
             user=test.user,
             attributes=test.attributes,
+            server=step.server,
             hops=hops,
             target=step.target,
             prompt=test.prompt,

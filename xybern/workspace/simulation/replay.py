@@ -158,6 +158,7 @@ def _request_of(call: PastCall) -> Request:
         call.prompt,
         record.enforced,
         attributes=call.inputs.attributes,
+        server=call.inputs.server,
     )
 
 
