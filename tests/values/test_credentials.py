@@ -6,8 +6,11 @@ import random
 import string
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from xybern.values.form import encode
+from xybern.values.form import encode, snapshot
+from xybern.values.labels import secrecy_of
 from xybern.values.masking import mask, mask_encoded, mask_text
 
 S = "Zq8vR2mX7kLp4Nw9"
@@ -182,3 +185,20 @@ def test_json_stays_json(layers, indent):
 def test_source_code_stays_source_code():
     source = f"def f(password='{S}', *, token: str = \"{S}\"):\n    return g(secret=b'{S}', pin=pin, auth=(u, p))\n"
     assert ast.dump(ast.parse(mask_text(source))) == ast.dump(ast.parse(source.replace(S, "[masked]")))
+
+
+NAME_PARTS = "api key keys pass word phrase code wd secret token s credential creds auth cookie pin db seed old id x"
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from(NAME_PARTS.split()), min_size=1, max_size=3),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.sampled_from(["", "_", "-"]),
+    st.sampled_from(["", "Some words. " * 400]),
+)
+def test_the_quick_scan_misses_no_name_that_marks_a_credential(parts, case, separator, padding):
+    name, secret = separator.join(map(case, parts)), "q7Xk29fLw0ZpV4tRb8Nc"
+    for arguments in {name: secret, "more": padding}, {"text": f'{padding}{name} = "{secret}"'}:
+        is_stored = secret.encode() in mask_encoded(*snapshot(arguments))[1]
+        assert is_stored == (not secrecy_of(name)) or name.lower() == "key"

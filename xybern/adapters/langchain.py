@@ -150,17 +150,17 @@ def _find_in_executor(executor: Any) -> list[Found]:
 
 def _validation(tool: Any, given: Any, call_id: str | None) -> Validation | None:
     declared = _parameters(tool)
-    has_model = isinstance(tool.args_schema, type)
-    if not (has_model and declared.converts(given)) and not _parses_input(tool.__class__):
+    if not (declared.converts(given) and isinstance(tool.args_schema, type)) and not _parses_input(tool.__class__):
         return None
+    return Validation(tool, given, partial(_parsed, tool, given, call_id), partial(_as_parsed, declared, given))
 
-    def check() -> Any:
-        return tool._to_args_and_kwargs(dict(given) if isinstance(given, dict) else given, call_id)
 
-    def read(parsed: Parameters) -> Any:
-        return declared.bound(*parsed) if parsed[0] else declared.validated(parsed[1], given)
+def _parsed(tool: Any, given: Any, call_id: str | None) -> Any:
+    return tool._to_args_and_kwargs(dict(given) if isinstance(given, dict) else given, call_id)
 
-    return Validation(tool, given, check, read)
+
+def _as_parsed(declared: ToolParameters, given: Any, parsed: Parameters) -> Any:
+    return declared.bound(*parsed) if parsed[0] else declared.validated(parsed[1], given)
 
 
 def _validation_in_run(tool: Any, /, tool_input: Any = None, *_: Any, **kwargs: Any) -> Validation | None:
@@ -177,10 +177,12 @@ def _validation_in_ainvoke(tool: Any, /, input: Any = None, *_: Any, **__: Any) 
     return validation
 
 
+@lru_cache(maxsize=1024)
 def _reads_raw_input(kind: type) -> bool:
     return _overrides(kind, _WAYS_IN) or _parses_input(kind)
 
 
+@lru_cache(maxsize=1024)
 def _parses_input(kind: type) -> bool:
     return _overrides(kind, ("_parse_input", "_to_args_and_kwargs"))
 

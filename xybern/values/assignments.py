@@ -28,7 +28,8 @@ class NamedValue(NamedTuple):
     quote: str = ""  # This goes round the mask, where a bare one would break JSON.
 
 
-_STEM = rf"(?:(?:{STEMS})[\w-]{{0,24}}|{SHORT_STEMS})"
+# A stem ends its word, so that "passed" and "keyboard" are not looked at.
+_STEM = rf"(?:(?:{STEMS})(?:(?-i:[A-Z\d_-])[\w-]{{0,23}})?|(?:{SHORT_STEMS})(?:[_-][\w-]{{0,23}})?)"
 _FOLLOWS = (
     r"""(?:\\*["'`]|[\]*]*(?:[ \t]|\\t)*(?:[=:>|]|\?=|<-|\(\\*["'])|\t|\\t|(?:\s|\\[nr])+(?:value:|string =)"""
     r"""| +(?:(?:is|to):? +)?(?:\\*["']|[a-z]*[\d_!@#$%^*+]))"""
@@ -36,7 +37,7 @@ _FOLLOWS = (
 _LABEL = rf"(?i){_STEM}{_FOLLOWS}|(?:--|\b(?:ENV|ARG) +)[\w-]{{0,30}}{_STEM} "
 CLUE = (  # The last two are for JSON: a key, and a field that names another.
     rf"(?i){_STEM}{_FOLLOWS}|(?:--|(?:ENV|ARG) +)[\w-]*{_STEM} "
-    rf"""|(?:{STEMS}|(?:{SHORT_STEMS})(?-i:[^a-z"]))[^"]*":"""
+    rf"""|(?:{STEMS}|{SHORT_STEMS})(?-i:[^a-z"])[^"]*":"""
     rf"""|(?:{"|".join(sorted(NAMING_KEYS))})":"[^"]*(?:{STEMS}|{SHORT_STEMS})"""
 )
 

@@ -77,8 +77,14 @@ def _defined(kind: type, name: str) -> tuple[type, Any]:
 
 
 def _own_dict(value: object) -> dict[str, Any]:
-    getter = _defined(type(value), "__dict__")[1]
-    return getter.__get__(value) if type(getter) in (GetSetDescriptorType, MemberDescriptorType) else {}
+    getter = _dict_getter(type(value))  # type: ignore[arg-type]
+    return {} if getter is None else getter.__get__(value)
+
+
+@lru_cache(maxsize=1024)
+def _dict_getter(kind: type) -> Any:
+    getter = _defined(kind, "__dict__")[1]
+    return getter if type(getter) in (GetSetDescriptorType, MemberDescriptorType) else None
 
 
 @lru_cache(maxsize=1024)

@@ -80,9 +80,12 @@ _SHORTEST = 5
 clues_in = Scanner(*(clue for clue, _ in _FINDERS)).which
 
 
-def mask_text(text: str) -> str:
-    """Most texts hold no clue to a credential, and are scanned once."""
-    if len(text) < _SHORTEST or not (clues := clues_in(data := as_bytes(text))):
+def mask_text(text: str, clues: list[int] | None = None) -> str:
+    """Most texts hold no clue to a credential, and are scanned once. The caller may have found the `clues` already."""
+    if len(text) < _SHORTEST:
+        return text
+    data = as_bytes(text)
+    if not (clues := clues or clues_in(data)):
         return text
     pieces, kept_from = [], 0
     for start, end, quote in sorted(NamedValue(*found) for clue in clues for found in _FINDERS[clue][1](text, data)):

@@ -85,7 +85,10 @@ def require_few_values(document: bytes, spare: int = 0) -> None:
 
 def clean_text(text: str) -> str:
     """Spell out lone surrogates, which UTF-8 cannot carry."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    try:
+        return text if text.isascii() or text.encode() else ""
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace").decode()
 
 
 class _Copy:

@@ -25,8 +25,11 @@ class Secrecy(IntEnum):
     PASSWORD = 4  # All of them are.
 
 
-# Every name that marks a credential holds one of these.
-STEMS = "pass|pwd|secret|token|cred|authori[sz]ation|cookie|key|bearer|mnemonic|phrase|sess(?:ion)?_?id|jwt"
+# In every name that marks a credential, a word ends with one of these.
+STEMS = (
+    "(?:pass(?:word|wd|code)?|phrase|secret|token|cred(?:ential)?|cookie|key)s?"
+    "|pwd|authori[sz]ation|bearer|mnemonic|sess(?:ion)?_?id|jwt"
+)
 SHORT_STEMS = "auth|pin|otp|cv[vc]|pat|pw"  # These count only as whole words.
 
 # These are matched against a name's words, in lower case and joined by `_`. The first that fits decides.

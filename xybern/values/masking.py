@@ -1,5 +1,6 @@
 """This module hides the credentials in what is stored or shown, by their keys' names and by their shapes."""
 
+from functools import partial
 from typing import Any
 
 from xybern.values.credentials import clues_in, mask_text
@@ -10,6 +11,7 @@ from xybern.values.results import Filter, map_texts
 __all__ = ["MASK", "mask", "mask_encoded", "mask_schema", "mask_text"]
 
 _CREDENTIALS = Filter(mask_text, by_name=True)
+_LONG = 2000
 
 
 def mask(value: Any) -> Any:
@@ -19,9 +21,15 @@ def mask(value: Any) -> Any:
 
 def mask_encoded(arguments: dict[str, Any], encoded: bytes) -> tuple[dict[str, Any], bytes]:
     """Mask and encode `arguments`, which `encoded` encodes. Most hold no credential, and are not walked."""
-    if not clues_in(encoded) or (masked := mask(arguments)) is arguments:
+    if not (clues := clues_in(encoded)):
         return arguments, encoded
-    return masked, encode(masked)
+    masked = map_texts(arguments, Filter(partial(_mask_part, clues, len(encoded)), by_name=True))
+    return masked, encoded if masked is arguments else encode(masked)
+
+
+def _mask_part(clues: list[int], size: int, text: str) -> str:
+    """A long text that is most of the arguments is not scanned for its clues again."""
+    return mask_text(text, clues if len(text) > max(size // 2, _LONG) else None)
 
 
 def mask_schema(schema: Any, name: str = "") -> Any:

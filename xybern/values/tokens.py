@@ -71,8 +71,10 @@ _OTHERS = {
     r"\.acc[_-]": rf"(?:sc|ext|scauth|authress)_\w{{5,30}}\.\w{{4,6}}\.acc[_-][\w-]{{10,32}}\.{_BASE64}{{30,}}",
 }
 
-_PREFIXES = "|".join(prefix for prefixes in _PREFIXED.values() for prefix in prefixes)
-PREFIX_CLUE, OTHER_CLUE = rf"(?:{_PREFIXES})[\w+/=.-]{{8}}", "|".join(_OTHERS)
+_BEFORE_HEX = "|".join(prefix for rest, prefixes in _PREFIXED.items() for prefix in prefixes if rest.startswith(_HEX))
+_BEFORE_ANY = "|".join(each for rest, prefixes in _PREFIXED.items() for each in prefixes if not rest.startswith(_HEX))
+# Base64 holds a short prefix such as SK by chance, but seldom before eight hexadecimal digits.
+PREFIX_CLUE, OTHER_CLUE = rf"(?:{_BEFORE_HEX}){_HEX}{{8}}|(?:{_BEFORE_ANY})[\w+/=.-]{{8}}", "|".join(_OTHERS)
 _TOKEN = "|".join(f"(?:{'|'.join(prefixes)}){rest}" for rest, prefixes in _PREFIXED.items())
 # An escape ends in a letter, but is not a word.
 _ESCAPE = r"(?:%[0-9A-Fa-f]{2}|\\[nrt]|\\u[0-9a-f]{4}|\[[\d;]*m|bot)\Z"

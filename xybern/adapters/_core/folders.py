@@ -23,6 +23,7 @@ _ROOTS = (
     "cwd",
     "target_directory",
 )
+_PUBLIC_AND_PRIVATE_ROOTS = tuple(prefix + name for name in _ROOTS for prefix in ("", "_"))
 _LIKE_A_ROOT = re.compile(
     r"(^|_)(root|base|sandbox|workspace|home|cwd|workdir|dir|directory|folder)(_path)?$", re.IGNORECASE
 )
@@ -72,7 +73,7 @@ def _may_be_root(name: str, value: Any) -> bool:
 
 
 def _root_in(values: dict[str, Any]) -> str | None:
-    for value in (values.get(name, values.get(f"_{name}")) for name in _ROOTS):
+    for value in map(values.get, filter(values.__contains__, _PUBLIC_AND_PRIVATE_ROOTS)):
         if issubclass(type(value), str | PurePath) and value and "://" not in str(value):
             return os.path.join(os.getcwd(), value)
     return None

@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
+from itertools import filterfalse
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -36,14 +37,13 @@ def holders(subjects: Iterable[Any]) -> list[Holder]:
     return found[:_MAX_HOLDERS]
 
 
-def values_of(subject: object) -> dict[str, Any]:
+def values_of(subject: object, without: frozenset[str] = frozenset()) -> dict[str, Any]:
     """This gives its attributes, with those that pydantic keeps apart."""
     if type(subject) is dict:
         return {name: value for name, value in subject.items() if type(name) is str}
     found = {} if type(subject) is FunctionType else attributes(subject)
-    return {name: value for name, value in found.items() if not name.startswith("__")} | (
-        found.get("__pydantic_private__") or {}
-    )
+    found |= found.get("__pydantic_private__") or {}
+    return {name: found[name] for name in filterfalse(without.__contains__, found) if not name.startswith("__")}
 
 
 @lru_cache(maxsize=1024)
@@ -88,8 +88,7 @@ def _of_partial(subject: partial[Any]) -> Holder:
 
 def _of_object(subject: object) -> Holder:
     kind: type = type(subject)
-    common = _common_to_tools(kind)
-    return Holder(kind.__name__, kind.__module__, {k: v for k, v in values_of(subject).items() if k not in common})
+    return Holder(kind.__name__, kind.__module__, values_of(subject, _common_to_tools(kind)))
 
 
 @lru_cache(maxsize=1024)

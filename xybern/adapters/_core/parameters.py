@@ -71,8 +71,10 @@ class ToolParameters:
         """Validation could change any value that is not already of its parameter's class."""
         if not isinstance(given, _MAPPINGS):
             return False
-        kinds = self._kinds
-        return self.rewritten or any(name in kinds and kinds[name] is not type(value) for name, value in given.items())
+        for name, value in given.items():
+            if self._kinds.get(name, type(value)) is not type(value):
+                return True
+        return self.rewritten
 
     def validated(self, values: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
         """This is like `received`, for what validation has made of `given`. Made-up values are left out."""

@@ -40,13 +40,15 @@ class SelfProtection:
         if not found:
             return None
         with background.blocking():
-            start = folder if isinstance(folder := resource.get("folder"), str) else ""
-            given = next((text for kind, _, text in found if kind is Form.FOLDER), "")
+            is_relative = any(kind not in ("path", "folder") or not os.path.isabs(text) for kind, _, text in found)
+            start = folder if is_relative and isinstance(folder := resource.get("folder"), str) else ""
+            given = next((text for kind, _, text in found if kind == "folder"), "")
             inside, resolved = os.path.join(start, os.path.expanduser(given)), dict[str, str]()
             for kind, key, text in found:
-                if kind is Form.PATH or kind is Form.FOLDER:
-                    paths = {os.path.join(each, _expanded(text)) for each in ("", start, inside)}
-                    if any(self.places.forbid(use_by(tool, key), path, resolved) for path in paths):
+                if kind in ("path", "folder"):
+                    use, path = use_by(tool, key), _expanded(text)
+                    paths = (os.path.join(each, path) for each in {"", start, inside})
+                    if any(self.places.forbid(use, each, resolved) for each in paths):
                         return _USES_OUR_FILES
                 elif refusal := self._check_text(kind, text, inside):
                     return refusal

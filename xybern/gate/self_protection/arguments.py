@@ -5,38 +5,26 @@ Prose is never searched, so a call costs the same however long its texts are.
 
 import re
 import shlex
-from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
-
-class Form(Enum):
-    PATH = auto()
-    FOLDER = auto()  # The call's other paths start from it.
-    LINE = auto()  # It is a shell line.
-    CODE = auto()
-    PATCH = auto()
-    PROSE = auto()
-    UNSURE = auto()  # Its name says nothing, so only its shape can.
-
-
+# The call's other paths start from a "folder". A "line" is for a shell. The name of one that is "unsure" says nothing.
+Form = Literal["path", "folder", "line", "code", "patch", "prose", "unsure"]
 Suspect = tuple[Form, str, str]  # These are an argument's kind, its name and its text.
 
+_WITH_TEXT = frozenset({str, list, dict})
 _LONGEST = 4096  # No path is longer, and no text is searched that may well be prose.
 _FOLDERS = ("cwd", "workdir", "working_directory", "working_dir", "directory", "dir_path")
 _FURTHER_WORDS = ("args", "arguments", "argv", "flags", "options", "params", "parameters")
-_BY_LAST_WORD = {
-    word: kind
-    for kind, words in {
-        Form.PATH: "path filepath file filename dir directory folder src dst dest destination",
-        Form.LINE: "command cmd cmdline commandline script shell argv keystroke",
-        Form.CODE: "code",
-        Form.PATCH: "patch diff",
-        Form.PROSE: "content text body message description explanation justification reason title subject summary "
-        "comment note prompt question answer string str query pattern regex thought plan html markdown instruction",
-    }.items()
-    for word in words.split()
+_NAMED: dict[Form, str] = {
+    "path": "path filepath file filename dir directory folder src dst dest destination",
+    "line": "command cmd cmdline commandline script shell argv keystroke",
+    "code": "code",
+    "patch": "patch diff",
+    "prose": "content text body message description explanation justification reason title subject summary "
+    "comment note prompt question answer string str query pattern regex thought plan html markdown instruction",
 }
+_BY_LAST_WORD = {word: kind for kind, words in _NAMED.items() for word in words.split()}
 _RUN_LINES = frozenset(
     {"shell", "bash", "sh", "zsh", "powershell", "terminal", "tmux", "stdin", "cmd", "command", "exec"}
 )
@@ -47,33 +35,28 @@ _ONLY_READ = frozenset({"read", "view", "cat", "grep", "glob", "ls", "list", "se
 def suspects(tool: str, arguments: dict[str, Any], names: tuple[str, ...]) -> list[Suspect]:
     """`names` are those of the protected files."""
     found: list[Suspect] = []
-    waiting: list[tuple[Form, str, Any]] = [(Form.UNSURE, "", arguments)]
+    waiting: list[tuple[Form, str, Any]] = [("unsure", "", arguments)]
     for kind, key, value in waiting:
-        if type(value) is str:
-            if kind is Form.UNSURE:
-                found += _by_shape(key, value, names)
-            elif kind is Form.PATH or kind is Form.FOLDER:
-                found += [(kind, key, value)] if 0 < len(value) <= _LONGEST and "\n" not in value else []
-            elif kind is not Form.PROSE:
-                found.append((Form.PATCH if value.startswith("*** Begin Patch") else kind, key, value))
-        elif type(value) is dict:
+        if type(value) is dict:
             for name, item in value.items():
                 if "." in name or "/" in name:  # This is so in {"charter.yaml": "new content"}.
-                    found += _by_shape(key, name, names)
-                if type(item) in (str, list, dict):
+                    found += _of_text("unsure", key, name, names)
+                if (form := type(item)) is str:
+                    found += _of_text(_kind(tool, name[:100]), name, item, names)
+                elif form is list or form is dict:
                     waiting.append((_kind(tool, name[:100]), name, item))
-            if type(program := value.get("command")) is str:
+            if "command" in value and type(program := value["command"]) is str:
                 lists = (value[name] for name in _FURTHER_WORDS if type(value.get(name)) is list)
-                found += [(Form.LINE, key, f"{program} {_as_line(more)}") for more in lists]
-        elif type(value) is list and value:
-            is_words = kind is Form.LINE or (
-                kind is Form.UNSURE and type(value[0]) is str and "xybern" in value[0][-20:]
-            )
-            if is_words and type(value[0]) is str and " " not in value[0]:
-                found.append((kind if kind is Form.UNSURE else Form.LINE, key, _as_line(value)))
-                kind = Form.LINE if key.endswith("s") and kind is Form.LINE and key != "args" else Form.PROSE
-            waiting += [(kind, key, item) for item in value if type(item) in (str, list, dict)]
-    return list(dict.fromkeys(found))
+                found += [("line", key, f"{program} {_as_line(more)}") for more in lists]
+        elif type(value) is str:
+            found += _of_text(kind, key, value, names)
+        elif value:
+            first = value[0] if type(value[0]) is str else " "
+            if " " not in first and (kind == "line" or (kind == "unsure" and "xybern" in first[-20:])):
+                found.append((kind, key, _as_line(value)))
+                kind = "line" if key.endswith("s") and kind == "line" and key != "args" else "prose"
+            waiting += [(kind, key, item) for item in value if type(item) in _WITH_TEXT]
+    return found and list(dict.fromkeys(found))
 
 
 def _as_line(words: list[Any]) -> str:
@@ -81,33 +64,38 @@ def _as_line(words: list[Any]) -> str:
     return " ".join(word if word.split() == [word] else shlex.quote(word) for word in map(str, words))
 
 
-def _by_shape(key: str, text: str, names: tuple[str, ...]) -> list[Suspect]:
+def _of_text(kind: Form, key: str, text: str, names: tuple[str, ...]) -> list[Suspect]:
+    if kind == "prose":
+        return []
+    if kind == "path" or kind == "folder":
+        return [(kind, key, text)] if 0 < len(text) <= _LONGEST and "\n" not in text else []
     if text.startswith("*** Begin Patch"):
-        return [(Form.PATCH, key, text)]
+        return [("patch", key, text)]
+    if kind != "unsure":
+        return [(kind, key, text)]
     if len(text) > _LONGEST:
         return []
     is_one_word = " " not in text and "\n" not in text
     if is_one_word and "/" in text:  # It may lead to ours through a link.
         is_path = text.startswith(("file:", "sqlite:")) if "://" in text else not text.partition("/")[0].isdigit()
-        return [(Form.PATH, key, text)] if is_path else []
-    lowered = text.lower()
-    if not any(map(lowered.__contains__, names)):
+        return [("path", key, text)] if is_path else []
+    if is_one_word and "." not in text and "~" not in text:  # A plain word such as "keys" is only a word.
+        return []
+    if not any(map(text.lower().__contains__, names)):
         return []
     if text.startswith(("/", "~", "./")) and "\n" not in text:
-        return [(Form.PATH, key, text), (Form.UNSURE, key, text)]
-    if is_one_word:  # A plain word such as "keys" is only a word.
-        return [(Form.PATH, key, text)] if "." in text else []
-    return [(Form.UNSURE, key, text)]
+        return [("path", key, text), ("unsure", key, text)]
+    return [("path" if is_one_word else "unsure", key, text)]
 
 
 @lru_cache(maxsize=4096)
 def _kind(tool: str, key: str) -> Form:
     last = "".join(_words(key)[-1:]).removesuffix("s")
-    kind = Form.FOLDER if key in _FOLDERS else _BY_LAST_WORD.get(last, Form.UNSURE)
-    is_input = kind is Form.UNSURE or key in ("text", "query", "code")
+    kind: Form = "folder" if key in _FOLDERS else _BY_LAST_WORD.get(last, "unsure")
+    is_input = kind == "unsure" or key in ("text", "query", "code")
     if is_input and not _RUN_LINES.isdisjoint(_words(tool)):
-        return Form.LINE if key != "code" or _RUN_CODE.isdisjoint(_words(tool)) else kind
-    return Form.CODE if is_input and not _RUN_CODE.isdisjoint(_words(tool)) else kind
+        return "line" if key != "code" or _RUN_CODE.isdisjoint(_words(tool)) else kind
+    return "code" if is_input and not _RUN_CODE.isdisjoint(_words(tool)) else kind
 
 
 @lru_cache(maxsize=1024)

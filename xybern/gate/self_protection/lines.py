@@ -30,18 +30,18 @@ _SPELLING = 3  # A wildcard singles a file out if it has this many letters befor
 
 
 def effects(kind: Form, text: str, environment: Environment, names: tuple[str, ...]) -> Line:
-    if kind is Form.PATCH:
+    if kind == "patch":
         return Line(files=[FileUse("write", joined(START, path)) for path in files.patched(text)])
-    if kind is Form.UNSURE and not programs.is_known(text.split(maxsplit=1)[0]):
+    if kind == "unsure" and not programs.is_known(text.split(maxsplit=1)[0]):
         return Line()
-    if kind is Form.CODE:
+    if kind == "code":
         lowered = text.lower()
         if not any(name in lowered for name in names):
             return Line()
         if not programs.is_known(text.split(maxsplit=1)[0]):
             text = f"python -c {shlex.quote(text)}"
     line = read(text, environment if "XYBERN_" in text else ())
-    if kind is Form.UNSURE and line.is_unreadable:
+    if kind == "unsure" and line.is_unreadable:
         return Line()
     is_hidden = any(command.program == ANY for command in line.commands) or (os.sep in text and os.sep != "/")
     return _with_mentions(line, text, names) if is_hidden else line

@@ -40,6 +40,8 @@ class Places:
         return any(self._touch(use, spelling.lower()) for spelling in {real, os.path.abspath(path)})
 
     def _touch(self, use: str, path: str) -> bool:
+        if use != "delete" and not path.startswith(tuple(self._folded)):
+            return False
         for folded, place in self._folded.items():
             guard = self.guards[place]
             is_inside = path == folded or (guard is not Level.FOLDER and path.startswith(folded + os.sep))
