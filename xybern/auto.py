@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TypedDict, Unpack
 
 from xybern.model.admin import Escalation
-from xybern.runtime import connection
+from xybern.runtime import connection, summary
 from xybern.runtime.summary import Connection
 from xybern.util.text import say
 
@@ -40,5 +40,6 @@ def connect(**options: Unpack[Options]) -> Connection:
     """
     connection.connect(options)
     connected = connection.describe()
-    say(connected.summary())
+    if connected != summary.shown_at_launch:
+        say(connected.summary())
     return connected

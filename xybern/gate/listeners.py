@@ -62,7 +62,7 @@ def trace(decision: Decision, seconds: float, waiting: bool) -> None:
     subject = decision.action if decision.target is None else f"{'→' if unicode else '->'} {decision.target}"
     word = f"{enforced:<8}" if decision.enforced else f"{observed:<12}"
     status = f"{mark if unicode else plain_mark} {word}"
-    say(visible(f"xybern  {status}  {subject:<14}  {decision.agent:<10}  {_details(decision, seconds, waiting)}"))
+    say(visible(f"xybern  {status}  {subject:<16}  {decision.agent:<10}  {_details(decision, seconds, waiting)}"))
 
 
 def _details(decision: Decision, seconds: float, waiting: bool) -> str:

@@ -42,5 +42,8 @@ class Connection(Struct, frozen=True):
         return "\n".join(visible(f"xybern  {label:<11} {text}") for label, text in rows.items() if text)
 
 
+shown_at_launch: Connection | None = None  # `xybern run` has printed this, so `connect()` need not repeat it.
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -7,7 +7,7 @@ from types import TracebackType
 from xybern import config
 from xybern.adapters._core import catalog
 from xybern.exceptions import PolicyBlocked, PolicyEscalated
-from xybern.runtime import connection, inheritance
+from xybern.runtime import connection, inheritance, summary
 from xybern.runtime.launch import ATTACHED, coverage, terminal
 from xybern.util.text import say, visible
 
@@ -32,7 +32,8 @@ def start(role: str | None) -> None:
         )
     coverage.watch(connection.gate().settings.home, warns=role == "announce" and rules.known_mode == "enforce")
     if role == "announce":
-        say(connection.describe().summary())
+        summary.shown_at_launch = connection.describe()
+        say(summary.shown_at_launch.summary())
     if role is not None:
         terminal.offer(lambda: connection.gate().settings)
     _exit_on_uncaught_refusals()
