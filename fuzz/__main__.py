@@ -13,7 +13,18 @@ import click
 from tests.support import ROOT
 
 ENVIRONMENT = ROOT / ".envs" / "fuzz"
-TARGETS = ("charter", "arguments", "journal", "evidence", "hook", "proxy", "masking", "api")
+TARGETS = (
+    "charter",
+    "arguments",
+    "journal",
+    "evidence",
+    "hook",
+    "proxy",
+    "masking",
+    "model_replies",
+    "model_requests",
+    "api",
+)
 
 _PYTHON = ENVIRONMENT / "bin" / "python"
 _MAX_MEMORY = 4 << 30
