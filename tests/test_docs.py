@@ -74,6 +74,15 @@ def test_the_tutorial_gives_the_output_that_it_shows():
         script(blocks(page, "yaml")[0], "charter.yaml")
 
 
+def test_the_readmes_first_rules_hold_the_payment_that_it_shows():
+    script(blocks(ROOT / "README.md", "yaml")[0], "charter.yaml")
+    done = xybern("run", "--enforce", str(ROOT / "examples/payments/app.py"))
+    shown = blocks(ROOT / "README.md", "text")[0].partition("  ")[2]
+    assert [line for line in shown.splitlines() if line not in done.stdout] == []
+    assert "paid 400" in done.stdout and "paid 900" not in done.stdout
+    assert done.stderr.count("xybern  mode") == 1  # The program's own connect() has nothing new to say.
+
+
 def test_the_readmes_way_from_observing_to_enforcing():
     shutil.copy(ROOT / "examples/incident/app.py", ".")
     [loop] = [block for block in blocks(ROOT / "README.md", "sh") if "charter learn" in block]
