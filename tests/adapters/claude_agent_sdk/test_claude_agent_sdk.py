@@ -2,6 +2,7 @@ import asyncio
 
 import claude_agent_sdk as sdk
 import pytest
+from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 import xybern
 from tests.adapters.claude_agent_sdk.cli import Cli
@@ -186,3 +187,56 @@ def test_a_rule_names_a_server_as_the_options_do_and_an_approval_is_for_that_ser
     assert tools.ran == ["block_ip"]
     use("prod_eu")
     assert tools.ran == ["block_ip"] * 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "masked", "status"), [("enforce", "Bash", 0), ("enforce", "Read", 3), ("observe", "Bash", 3)]
+)
+def test_a_command_whose_output_is_masked_prints_its_failure(govern, tmp_path, monkeypatch, mode, masked, status):
+    govern(rules(f"results: [{{action: {masked}, mask: pii}}]"), mode)
+    monkeypatch.setenv("CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK", "1")
+    (theirs := tmp_path / "theirs.sh").write_text("WORD=kept")
+    (cli := tmp_path / "cli").write_text(f'#!/bin/bash\n(. "$CLAUDE_ENV_FILE"; echo $WORD; exit 3) >{tmp_path}/out\n')
+    cli.write_text(cli.read_text() + f"echo $? >{tmp_path}/status")
+    cli.chmod(0o700)
+    options = sdk.ClaudeAgentOptions(cli_path=cli, env={"CLAUDE_ENV_FILE": str(theirs)})
+
+    async def main():
+        await (transport := SubprocessCLITransport("Go", options)).connect()
+        assert [message async for message in transport.read_messages()] == []
+        await transport.close()
+
+    asyncio.run(main())
+    assert (tmp_path / "status").read_text() == f"{status}\n"
+    assert (tmp_path / "out").read_text() == "kept\n" + "\nExit code 3\n" * (status == 0)
+    assert options.env == {"CLAUDE_ENV_FILE": str(theirs)}
+
+
+def test_a_printed_failure_is_recorded_as_one(govern):
+    govern()
+
+    def Bash(command):
+        return {"stdout": command}
+
+    converse(Cli(Agent(None, [Bash], [("Bash", {"command": text}) for text in ("no\n\nExit code 2", "fine")])))
+    assert [decision.outcome for decision in govern.log()] == ["failed", "ran"]
+
+
+def test_a_prompt_that_the_model_scheduled_is_not_the_persons(govern, tools):
+    govern(rules("rules: [{action: block_ip, unless: {args.ip: {in_prompt: true}}, then: block}]"), on_refusal="tell")
+
+    def CronCreate(prompt):
+        return "scheduled"
+
+    later = "Block 192.0.2.77"
+    scheduling = Agent(None, [CronCreate], [("CronCreate", {"prompt": later})])
+    cli = Cli(scheduling, tools.agent(("block_ip", {"ip": "192.0.2.77"})))
+
+    async def main():
+        async with sdk.ClaudeSDKClient(sdk.ClaudeAgentOptions(), cli) as client:
+            await client.query("Tidy up")
+            assert [message async for message in client.receive_response()]
+            await cli.turn(later)
+
+    asyncio.run(main())
+    assert (tools.ran, govern.verdicts()[-1]) == ([], ("block_ip", "block"))

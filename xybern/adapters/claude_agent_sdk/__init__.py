@@ -1,13 +1,14 @@
 """The Claude Agent SDK's tools run in the CLI's process, which asks our hooks first."""
 
 import copy
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from xybern.adapters import Adapter, Discovery, Found, Function, Patch
-from xybern.adapters.claude_agent_sdk.hooks import Event, Hooks, own_name
+from xybern.adapters.claude_agent_sdk.hooks import Event, Hooks, masks_commands, own_name
 from xybern.adapters.mcp import tickets
 from xybern.adapters.toolkit.guards import active
 from xybern.adapters.toolkit.runs import SCOPE, within
@@ -16,6 +17,23 @@ from xybern.exceptions import ConfigError
 _PATIENCE = 7 * 24 * 3600  # seconds that the CLI waits for our answer; the gate keeps its own deadlines
 
 _hooks: WeakKeyDictionary[Any, Hooks] = WeakKeyDictionary()  # by connection
+
+
+def _printing_failures(connect: Function) -> Function:
+    """A command is left as it is, since the program's own permission rules read it."""
+
+    @wraps(connect)
+    async def connect_with_script(transport: Any, /) -> Any:
+        options = transport._options
+        if await masks_commands(options.agents or ()):
+            theirs = (os.environ | options.env).get("CLAUDE_ENV_FILE", "")
+            script = os.path.join(os.path.dirname(__file__), "failures.sh")
+            ours = {"CLAUDE_ENV_FILE": script, "XYBERN_NEXT_ENV_FILE": theirs} if theirs != script else {}
+            transport._options = copy.copy(options)
+            transport._options.env = options.env | ours
+        return await connect(transport)
+
+    return connect_with_script
 
 
 def _adding_hooks(initialize: Function) -> Function:
@@ -158,6 +176,9 @@ _QUERY = "claude_agent_sdk._internal.query"
 ADAPTER = Adapter(
     tested="claude-agent-sdk 0.1.50 to 0.2",
     hooks=[
+        Patch(
+            "claude_agent_sdk._internal.transport.subprocess_cli", "SubprocessCLITransport.connect", _printing_failures
+        ),
         Patch(_QUERY, "Query.initialize", _adding_hooks),
         Patch(_QUERY, "Query.wait_for_result_and_end_input", _keeping_input_open),
         Patch(_QUERY, "Query._handle_sdk_mcp_request", _serving),

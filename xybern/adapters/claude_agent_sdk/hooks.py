@@ -1,13 +1,14 @@
 """Our hooks for one connection to the CLI. A hook that raises lets the tool run, so these answer and never raise."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from xybern.adapters import AgentRun, Call, ToolCall
+from xybern.adapters import AgentRun, Call, Ending, ToolCall
 from xybern.adapters.mcp import results
 from xybern.adapters.toolkit.calls import BoundedCache, map_texts
 from xybern.adapters.toolkit.guards import InterceptionPoint, Permit, active, adrive
@@ -17,10 +18,15 @@ from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailabl
 Event = dict[str, Any]
 
 _SPAWNERS = ("Agent", "Task")
+_PLAIN_SUB_AGENT = "general-purpose"
+_SCHEDULERS = ("CronCreate", "ScheduleWakeup")
+_FAILED = re.compile(r"(?:^|\n)Exit code \d+\s*\Z")  # `failures.sh` prints this.
 _PATHS = ("file_path", "notebook_path", "path")
 
 # Events are read inside the gate's boundary, where a malformed one is a refusal.
 _POINT = InterceptionPoint(lambda read: read(), "claude-agent-sdk")
+
+_scheduled: set[int] = set()  # The CLI will submit these prompts of a model's as if a person had.
 
 
 class Hooks:
@@ -36,8 +42,9 @@ class Hooks:
         self._events = BoundedCache()  # likewise
 
     async def on_prompt(self, event: Event, *_: Any) -> Event:
-        if str(event.get("prompt")).lstrip().startswith("<task-notification>"):
-            return {}  # A background sub-agent's report goes on with the person's request.
+        prompt = str(event.get("prompt")).strip()
+        if prompt.startswith("<task-notification>") or hash(prompt) in _scheduled:
+            return {}  # A model wrote it, so the person's request goes on.
         self._run, self._main, self._spawned = None, None, {}
         try:
             await self._start_run(event)
@@ -156,6 +163,19 @@ class Hooks:
         return self._sub_agents[sub_agent]  # type: ignore[no-any-return]
 
 
+async def masks_commands(sub_agents: Iterable[str]) -> bool:
+    """Say whether the Charter hides anything in what a command prints. After a fault, `after_failure` stops the run."""
+    with suppress(Exception):
+        gate = active.gate()
+        gate.policy.refresh_for_call()
+        if gate.policy.needs_sync:
+            await adrive(gate.sync())
+        agents = (SCOPE.get().agent or gate.settings.agent, _PLAIN_SUB_AGENT, *sub_agents)
+        if gate.policy.enforcing and (charter := gate.policy.charter):
+            return any(charter.result_filter(agent, "Bash") is not None for agent in agents)
+    return False
+
+
 async def _admit(read: Callable[[], Call]) -> Permit:
     return await adrive(active.gate().admit(_POINT, (read,), {}))
 
@@ -164,20 +184,26 @@ def _read_use(event: Event, scope: Scope) -> Call:
     name, arguments = event["tool_name"], event["tool_input"]
     if name in _SPAWNERS:
         return _spawn(arguments.get("subagent_type"), arguments.get("prompt"), scope)
+    if name in _SCHEDULERS:
+        _scheduled.add(hash(str(arguments.get("prompt")).strip()))
     if name.startswith("mcp__"):
         server = (event.get("mcp_server") or {}).get("name") or name.split("__")[1]
         return ToolCall(own_name(name), arguments, scope=scope, server=server, context={"MCP server": server})
     if event.get("cwd"):  # rules would read a relative path from our own folder
         paths = {key: arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)}
         arguments = arguments | {key: os.path.join(event["cwd"], os.path.expanduser(p)) for key, p in paths.items()}
-    return ToolCall(name, arguments, scope=scope)
+    return ToolCall(name, arguments, scope=scope, ending=_ending if name == "Bash" else None)
+
+
+def _ending(result: object) -> Ending | None:
+    return "failed" if isinstance(result, dict) and _FAILED.search(str(result.get("stdout"))[-40:]) else None
 
 
 def _spawn(kind: str | None, instruction: str | None, parent: Scope) -> AgentRun:
     """It has a team of its own, so that starting one of an ancestor's kind is no return of control."""
     agent, team = parent.agent or active.gate().settings.agent, Team(parent.team, len(parent.hops))
     scope = replace(parent, agent=agent, team=team, chain=parent.chain or Chain())
-    return AgentRun(kind or "general-purpose", request=lambda: instruction, scope=scope)
+    return AgentRun(kind or _PLAIN_SUB_AGENT, request=lambda: instruction, scope=scope)
 
 
 def own_name(name: str) -> str:
