@@ -51,6 +51,7 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).charter_tests
 	$(BENCH).startup
 	$(BENCH).overhead
+	$(BENCH).traffic $(RUNS)
 	$(BENCH).conversation
 	$(BENCH).intake
 	$(BENCH).frameworks

@@ -1,8 +1,8 @@
 """A governed call by its arguments, by what the Charter asks of it, and by how many threads or tasks make it."""
 
 import asyncio
-import inspect
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from pydoc_data.topics import topics
 
 import xybern
 from benchmarks.harness import CHARTER, scratch, table
+from benchmarks.samples import KINDS
 from xybern.runtime import connection
 
 CALLS = 20_000
@@ -29,18 +30,10 @@ ORDINARY = {
 }
 
 
-def repeated(text: str, size: int) -> str:
-    return (text * (size // len(text) + 1))[: size * 9 // 10]  # escaping takes up the rest
-
-
-def rows(size: int) -> list[dict[str, object]]:
-    return [{"sku": f"A-{n}", "quantity": n % 9, "price": 4.5} for n in range(max(1, size // 45))]
-
-
-def best(work: Callable[[], object], calls: int) -> float:
+def best(work: Callable[[], object], calls: int, rounds: int = 5) -> float:
     """Microseconds of the calling thread's CPU."""
     times = []
-    for _ in range(5):
+    for _ in range(rounds):
         started = time.thread_time()
         for _ in range(calls):
             work()
@@ -81,12 +74,11 @@ def main() -> None:
             by_kind.append([kind, f"{best(partial(xybern.protected(action)(lambda amount: None), 5), 500):.0f}"])
         table("A @protected call (µs of CPU)", ["with", "µs"], by_kind)
 
-        by_size, manual, source = [], "".join(topics.values()), inspect.getsource(threading) + inspect.getsource(os)
-        for size in (100, 10_000, 1_000_000):
-            values = repeated(manual, size), repeated(source, size), rows(size)
-            times = [best(partial(tool, value=value), max(2, 100_000 // size)) for value in values]
-            by_size.append([f"{size:,} bytes", *(f"{figure:,.0f}" for figure in times)])
-        table("The same, by the size of its argument", ["size", "prose", "source code", "rows"], by_size)
+        by_size = []
+        for label, size in ("1 MB", 1_000_000), ("30 MB", 30_000_000):
+            times = (best(partial(tool, value=make(size, random.Random())), 1, rounds=2) for make in KINDS.values())
+            by_size.append([label, *(f"{figure / size * 1000:.1f}" for figure in times)])
+        table("The same with a large argument (ms a MB)", ["size", *KINDS], by_size)
 
         def call() -> object:
             return xybern.authorize("block_ip", {"ip": "203.0.113.7"})
