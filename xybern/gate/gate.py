@@ -14,7 +14,8 @@ from xybern.gate.context import SCOPE, ActiveCall, Chain, Origin, Scope
 from xybern.gate.dedup import DecidedAhead, Paused, inner_scope, is_inner_layer, validation_for
 from xybern.gate.handoffs import Handoffs
 from xybern.gate.permit import Permit
-from xybern.gate.pipeline import Authorization, InvalidArguments, Pipeline
+from xybern.gate.pipeline import Authorization, Pipeline
+from xybern.gate.refusals import InvalidArguments
 from xybern.gate.registry import AgentRegistry
 from xybern.gate.replays import WORKFLOW
 from xybern.model.agents import CUSTOM

@@ -7,40 +7,32 @@ from msgspec.structs import replace
 
 from xybern.charter.conversation.view import View
 from xybern.config import Settings
-from xybern.decision import Decision
 from xybern.exceptions import (
     ApprovalRejected,
-    PolicyBlocked,
-    PolicyEscalated,
-    SessionTerminated,
     XybernError,
-    XybernUnavailable,
 )
-from xybern.gate import argument_snapshot, conversations, faults, judge, listeners, tracing
+from xybern.gate import argument_snapshot, conversations, evidence, faults, judge, listeners, tracing
 from xybern.gate.approvals import Approvals
 from xybern.gate.binding import bind
 from xybern.gate.calls import Call, ToolCall
 from xybern.gate.context import Scope, process_session
 from xybern.gate.policy import ActivePolicy
-from xybern.gate.replays import WORKFLOW
+from xybern.gate.refusals import InvalidArguments, refusal_for
+from xybern.gate.replays import WORKFLOW, Workflow
 from xybern.journal.flusher import JournalFlusher
 from xybern.model.admin import AdminApi
 from xybern.model.decided import Decided, entry_of
 from xybern.model.decision_point import DecisionPoint, Outdated
 from xybern.model.evaluation import BuiltIn, Evaluation, refusal
-from xybern.model.inputs import Inputs, server_name, with_inputs
+from xybern.model.inputs import server_name
 from xybern.model.names import record_id
-from xybern.model.record import Content, content_of, with_origins
+from xybern.model.record import Content, content_of
 from xybern.model.request import NO_CONTEXT, Binding, Context, Request
 from xybern.procedure import decide
 from xybern.util.steps import Blocking, Steps
 from xybern.values.form import OverLimit, snapshot
 
 _INVALID = refusal(BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
-
-
-class InvalidArguments(Exception):
-    """The framework would reject this call, so no person was asked. This holds its error, or the text to tell."""
 
 
 class Pipeline:
@@ -64,7 +56,7 @@ class Pipeline:
 class Authorization:
     """This takes one call or hand-off to its verdict, and provides the stages for `procedure.decide`."""
 
-    __slots__ = ("_arguments", "_binding", "_call", "_judged", "_pipeline", "_scope", "_view")
+    __slots__ = ("_arguments", "_binding", "_call", "_judged", "_pipeline", "_reported", "_scope", "_view")
 
     def __init__(self, pipeline: Pipeline, call: Call, scope: Scope, arguments: object) -> None:
         self._pipeline = pipeline
@@ -73,52 +65,42 @@ class Authorization:
         self._arguments = arguments  # These are the caller's live objects.
         self._binding: Binding | None = None
         self._judged: dict[str, bool | None] | None = None  # A call that is decided again keeps these answers.
+        self._reported: Decided | None = None
         self._view: View | None = None
 
     def run(self, agent: str, action: str, target: str | None = None) -> Steps[Decided]:
         """The call may go ahead unless this raises. The names must be clean text."""
         span = tracing.start(agent, action, target, self._scope, self._call) if tracing.may_be_on() else None
-        decided, error = None, None
+        error = None
         try:
-            if conversations.is_followed(self._scope, self._pipeline.policy):
-                self._view = yield from conversations.view_of(
-                    self._call, self._scope, self._pipeline.policy, self._pipeline.decision_point
-                )
-            request, over_limit = self._build(agent, action, target, span and tracing.trace_id(span))
-            if (workflow := WORKFLOW.get()) is not None and workflow.engine.is_replaying():
+            policy = self._pipeline.policy
+            if conversations.is_followed(self._scope, policy):
+                point = self._pipeline.decision_point
+                self._view = yield from conversations.view_of(self._call, self._scope, policy, point)
+            workflow = WORKFLOW.get()
+            request, over_limit = self._build(agent, action, target, workflow, span and tracing.trace_id(span))
+            if workflow is not None and workflow.engine.is_replaying():
                 return workflow.replayed(request)
             decided = self._record(request, over_limit) if over_limit else (yield from decide(request, self))
-            approvals, deadline = self._pipeline.approvals, None
-            while request.enforced and decided.verdict == "escalate":
-                deadline = deadline or approvals.deadline()
-                if workflow is not None or not approvals.may_wait(deadline):  # A workflow's code may not wait.
-                    break
-                self._report(decided, waiting=True)
-                status = yield from approvals.wait(decided, self._call, deadline)
-                if status == "pending":
-                    raise refusal_for(decided.decision)
-                if status == "expired":
-                    decided = self._expired(decided)
-                    raise ApprovalRejected(action, decided.decision.reason, decided.decision)
-                self._pipeline.policy.reload()
-                decided = yield from decide(self._again(decided), self)
+            if decided.entry.record.verdict == "escalate" and request.enforced and workflow is None:
+                decided = yield from self._hold(decided)  # A workflow's code may not wait.
             return self._enforce(decided)
         except BaseException:
             error = sys.exception()
             raise
         finally:
             if span is not None:
-                tracing.end(span, decided, error)
+                tracing.end(span, self._reported, error)
             del error  # It would keep the caller's objects alive through its traceback.
 
     def _build(
-        self, agent: str, action: str, target: str | None, trace_id: str | None
+        self, agent: str, action: str, target: str | None, workflow: Workflow | None, trace_id: str | None
     ) -> tuple[Request, Evaluation | None]:
         """Give the request, and a refusal if its arguments are too large to evaluate."""
         scope, enforced, over_limit = self._scope, self._pipeline.policy.enforcing, None
         chain, session = scope.chain, scope.session or process_session()
         assert chain is not None
-        workflow, step = WORKFLOW.get(), next(chain.steps)
+        step = next(chain.steps)
         id, began = (record_id(), time.time()) if workflow is None else (workflow.next_id("rec"), workflow.engine.now())
         if self._view is None:
             chain.has_gap = True
@@ -188,9 +170,10 @@ class Authorization:
         """A verdict that needs no shared state goes to the journal, and any other to the workspace."""
         pipeline = self._pipeline
         if self._view is not None:
-            request = self._with_origins(self._view, request, evaluation)
+            request = evidence.with_origins(request, self._view, evaluation)
         if request.attributes or request.server is not None or self._judged or pipeline.policy.shadow:
-            request = self._with_inputs(request)
+            keeps_values = pipeline.settings.keeps_arguments(request.enforced)
+            request = evidence.with_inputs(request, self._judged, pipeline.policy.shadow, keeps_values)
         if not pipeline.policy.needs_workspace(request, evaluation):
             return self._record(request, evaluation, context)
         self._require_valid(request, evaluation)
@@ -209,23 +192,6 @@ class Authorization:
         if decided.verdict == "terminate":
             pipeline.policy.expire()
         return decided
-
-    def _with_origins(self, view: View, request: Request, evaluation: Evaluation) -> Request:
-        """Learning and approvers need the origin of every value. Otherwise, those that the rules asked about do."""
-        assert request.content is not None
-        wants_all = request.target is None and (not request.enforced or evaluation.may_hold)
-        origins = view.traced(request.arguments if wants_all else None)
-        return replace(request, content=with_origins(request.content, origins)) if origins else request
-
-    def _with_inputs(self, request: Request) -> Request:
-        assert request.content is not None
-        shadow = self._pipeline.policy.shadow
-        attributes = request.attributes if self._pipeline.settings.keeps_arguments(request.enforced) else None
-        inputs = Inputs(
-            attributes, self._judged, shadow.judge(request, self._judged) if shadow else None, request.server
-        )
-        began = time.time() if self._judged else request.time  # The judge's wait must not use up the server's.
-        return replace(request, time=began, content=with_inputs(request.content, inputs))
 
     def _record(self, request: Request, evaluation: Evaluation, context: Context = NO_CONTEXT) -> Decided:
         entry = entry_of(request, evaluation)
@@ -267,18 +233,30 @@ class Authorization:
         may_quote_arguments = self._pipeline.settings.redact and not isinstance(error, XybernError)
         return refusal(BuiltIn.UNAVAILABLE, type(error).__name__ if may_quote_arguments else faults.describe(error))
 
+    def _hold(self, decided: Decided) -> Steps[Decided]:
+        """Wait for an answer and decide the call again, for as long as it is held and may wait."""
+        approvals = self._pipeline.approvals
+        deadline = approvals.deadline()
+        while decided.verdict == "escalate" and approvals.may_wait(deadline):
+            self._report(decided, waiting=True)
+            status = yield from approvals.wait(decided, self._call, deadline)
+            if status == "pending":
+                raise refusal_for(decided.decision)
+            if status == "expired":
+                reason = f"Nobody answered {decided.decision.escalation_id} before it expired"
+                decided = self._record(self._again(decided), refusal(decided.decision.rule, reason))
+                self._report(decided)
+                raise ApprovalRejected(decided.request.action, reason, decided.decision)
+            self._pipeline.policy.reload()
+            decided = yield from decide(self._again(decided), self)
+        return decided
+
     def _again(self, decided: Decided) -> Request:
         """Give the same call as a further request, which gets a record of its own."""
         request, chain = decided.request, self._scope.chain
         assert chain is not None and request.content is not None
         content, held = replace(request.content, prompt=None, salt=""), decided.entry.record.escalation_id
         return replace(request, id=record_id(), time=time.time(), step=next(chain.steps), content=content, held=held)
-
-    def _expired(self, held: Decided) -> Decided:
-        reason = f"Nobody answered {held.decision.escalation_id} before it expired"
-        decided = self._record(self._again(held), refusal(held.decision.rule, reason))
-        self._report(decided)
-        return decided
 
     def overrule(self, decided: Decided, evaluation: Evaluation) -> None:
         """Refuse a call that had been allowed."""
@@ -291,21 +269,8 @@ class Authorization:
         return decided
 
     def _report(self, decided: Decided, waiting: bool = False) -> None:
+        self._reported = decided
         if self._pipeline.settings.trace:
             listeners.trace(decided.decision, time.time() - decided.request.time, waiting)
         if listeners.listeners:
             listeners.notify(decided.decision)
-
-
-def refusal_for(decision: Decision) -> PolicyBlocked:
-    kind: type[PolicyBlocked] = PolicyBlocked
-    if decision.verdict == "terminate":
-        kind = SessionTerminated
-    elif decision.verdict == "escalate":
-        kind = PolicyEscalated
-    elif decision.escalation_id:
-        kind = ApprovalRejected
-    elif decision.rule in (BuiltIn.UNAVAILABLE, BuiltIn.NO_CHARTER):
-        kind = XybernUnavailable
-    name = decision.action if decision.target is None else f"The hand-off to {decision.target}"
-    return kind(name or "", decision.reason, decision)
