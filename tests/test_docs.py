@@ -80,7 +80,7 @@ def test_the_readmes_first_rules_hold_the_payment_that_it_shows():
     shown = blocks(ROOT / "README.md", "text")[0].partition("  ")[2]
     assert [line for line in shown.splitlines() if line not in done.stdout] == []
     assert "paid 400" in done.stdout and "paid 900" not in done.stdout
-    assert done.stderr.count("xybern  mode") == 1  # The program's own connect() has nothing new to say.
+    assert done.stderr.count("xybern  mode ") == 1  # The program's own connect() has nothing new to say.
 
 
 def test_the_readmes_way_from_observing_to_enforcing():
