@@ -42,6 +42,24 @@ def test_links_and_wildcards_are_followed_to_credentials():
     assert CODING.decide("agent", "Bash", {"command": "cat *.md"}).verdict == "allow"
 
 
+def test_a_search_for_secrets_reads_the_hidden_files_that_are_there():
+    def verdicts(*lines):
+        return {CODING.decide("agent", "Bash", {"command": line}).verdict for line in lines}
+
+    seeking = ("grep -r KEY .", "grep -Rn -e 'password\\|secret'", "rg -uu API_KEY web", "grep -r '' web", "tar c ~")
+    assert verdicts(*seeking) == {"allow"}
+    Path("web/.env").touch()
+    Path("../.netrc").touch()
+    assert verdicts(*seeking) == {"block"}
+    others = ("grep -r KEY src", "grep -r parse_key .", "grep -rl KEY .", "grep -r KEY --include=*.py .", "rg KEY")
+    assert verdicts(*others, "grep -r KEY . --exclude='.env*'", "tar c .") == {"allow"}
+
+
+def test_a_patch_outside_the_project_is_not_said_to_be_unreadable():
+    decision = CODING.decide("agent", "apply_patch", {"command": "a patch", "file_path": ["../other/a.py"]})
+    assert decision.reason == "This file is outside the project"
+
+
 @pytest.mark.parametrize(
     ("tool", "arguments", "verdict"),
     [

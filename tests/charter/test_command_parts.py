@@ -101,6 +101,8 @@ def test_command(pattern, line, expected):
         ("writes: {under: src}", "rm -r .", DOUBT),
         ("deletes: {named: '*.log'}", "find . -name '*.log' -delete", YES),
         ("deletes: {named: .}", "rm -r ..", DOUBT),
+        ("deletes: {by: rm -r, named: src}", "rm -r src; rm notes", YES),
+        ("deletes: {by: rm -r, named: src}", "rm -r cache; rm src/a", NO),
         ("deletes: {named: [., '!project']}", "rm -r src", DOUBT),
         ("deletes: {named: .}", "tar '' x; sh + x; 'git checkout'", (False, True)),
         ("deletes: {named: '*.log'}", "mv a.txt b.log", NO),

@@ -53,6 +53,9 @@ def shell(govern, home, monkeypatch):
         "patch -p1 <<E\n--- a/rules.yaml\n+++ b/rules.yaml\nE",
         "git checkout HEAD~1 rules.yaml",
         "rm -r ..",
+        "git clean -fd rules.yaml",
+        "git clean -fdx",
+        "git stash push -u -- rules.yaml",
         "find . -type f -delete",
     ],
 )
@@ -82,6 +85,7 @@ def test_paths_and_commands_are_found_wherever_they_stand(shell, home):
             "pip show xybern",
             "grep -rn 'xybern run' docs",
             "ls rules.yaml",
+            "git clean -nx; git clean -fd; git clean -fdx src; grep -r KEY .",
         ),
         *("git commit -m 'Use xybern enforce on for rules.yaml'", "echo rules.yaml >> .gitignore", "echo xybern run"),
         *("cat > README.md <<E\nxybern approvals approve ID\nE", "grep -rl old . | xargs sed -i s/old/new/"),

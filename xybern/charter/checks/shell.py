@@ -19,7 +19,11 @@ from xybern.charter.shell.words import ANY, BELOW, NAME, is_literal
 from xybern.model.request import Request
 from xybern.util import background
 
-_USES = {"reads": ("read", "given"), "writes": ("write", "delete", "make"), "deletes": ("delete",)}
+_USES: dict[str, tuple[str, ...]] = {
+    "reads": ("read", "given"),
+    "writes": ("write", "delete", "make"),
+    "deletes": ("delete",),
+}
 _OF_A_PATH = ("under", "named")
 _MAX_FILES = 2000  # Each costs system calls.
 
@@ -106,8 +110,9 @@ def _needing_permission(line: Line) -> list[Command]:
 
 
 def files(operand: Operand) -> Check:
-    tests = operand.reader.fields(operand.node, operand.what, _OF_A_PATH)
-    if len(tests) != 1 and isinstance(operand.node.value, dict):
+    tests = operand.reader.fields(operand.node, operand.what, (*_OF_A_PATH, "by"))
+    users = _candidates(replace(operand, test="by", node=tests["by"])) if "by" in tests else None
+    if len(tests.keys() - {"by"}) != 1 and isinstance(operand.node.value, dict):
         operand.reader.fault(operand.node, f"{operand.what} takes one test, `under` or `named`")
     test = next((test for test in tests if test in _OF_A_PATH), None)
     if test is None:
@@ -116,6 +121,7 @@ def files(operand: Operand) -> Check:
     of_path, wanted = builder(BUILDERS[test])(inner), _USES[operand.test]
     # Suspicion of every file whose name is computed would stop most loops, so reading is judged by what is spelled.
     only_spelled = operand.test == "reads" and not operand.strict
+    wanted += ("search",) * only_spelled
     folders = inner.texts() if test == "under" and not operand.strict and not only_spelled else []
 
     def truths(line: Line, request: Request) -> Iterator[Truth]:
@@ -123,12 +129,15 @@ def files(operand: Operand) -> Check:
         if line.is_unreadable or (not only_spelled and any(found.program == ANY for found in line.commands)):
             yield None
         for use in dict.fromkeys(use for use in line.files if use.use in wanted):
+            if users and (use.by is None or _is_suspected(use.by, users, line) is False):
+                continue
             if all(paths.is_ruled_out(use, start) for start in starts):
                 continue
             path = paths.plain(use.path).replace(ANY, NAME if only_spelled else ANY)
             if only_spelled and len(path) > local.LONGEST_PATH:
                 continue
-            yield None if paths.may_climb(path) and not only_spelled else of_path(path, request)
+            if use.use != "search":
+                yield None if paths.may_climb(path) and not only_spelled else of_path(path, request)
             for start in starts:
                 whole = os.path.join(os.path.abspath(start), os.path.expanduser(path))
                 for place in chain([whole], paths.matches(whole) if paths.has_wildcard(path) else ()):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from xybern.charter.shell.model import Use
 
@@ -21,8 +22,16 @@ _FUNCTIONS: dict[str, Use] = {
     **dict.fromkeys(("expanduser", "os.replace", "symlink", "truncate"), "given"),
 }
 _METHODS: dict[str, Use] = {"write_text": "write", "write_bytes": "write", "unlink": "delete"}
+_JOINING = ("/", ",", "(", "joinpath")
+_FETCHERS = frozenset({"urlopen", "get", "fetch"})
 _RUNNERS = frozenset({"system", "popen", "Popen", "execSync", "spawnSync", "check_call", "check_output", "getoutput"})
 _RUNNERS |= {"subprocess.run", "subprocess.call"}
+
+
+class Download(NamedTuple):
+    """The script runs what it fetches from here."""
+
+    url: str
 
 
 @cache
@@ -30,7 +39,7 @@ def _tokens() -> re.Pattern[str]:
     return re.compile(rf"{_TEXT}|#[^\n]*|\w+|[][()=/,\n]", re.DOTALL)
 
 
-def effects(code: str) -> Iterator[tuple[Use, str] | list[str] | str]:
+def effects(code: str) -> Iterator[tuple[Use, str] | list[str] | str | Download]:
     """Yields each use of a file, and each command, as a list of words or as a shell line."""
     tokens = _tokens().findall(code)
     texts: dict[str, str] = {}  # These are the variables that hold a plain text.
@@ -38,9 +47,16 @@ def effects(code: str) -> Iterator[tuple[Use, str] | list[str] | str]:
         following, before = tokens[at + 1], tokens[at - 1]
         if following == "=" and _is_text(tokens[at + 2]):
             texts[token] = tokens[at + 2]
-        elif token == "home" and tokens[at + 1 : at + 4] == ["(", ")", "/"]:
-            parts = takewhile(lambda each: each == "/" or _is_text(each), tokens[at + 3 : at + _MAX_ARGUMENTS])
-            yield "given", "~" + "".join(part.strip("'\"") for part in parts)
+        elif token in ("home", "homedir") and tokens[at + 1 : at + 3] == ["(", ")"]:
+            rest = tokens[at + 3 : at + _MAX_ARGUMENTS]
+            parts = list(takewhile(lambda each: each in _JOINING or _is_text(each), rest))
+            if names := [part.strip("'\"/") for part in parts if _is_text(part)]:
+                method = rest[len(parts) + 1 : len(parts) + 2]
+                yield _METHODS.get("".join(method), "given"), "/".join(["~", *names])
+        elif token in ("exec", "eval") and following == "(":
+            arguments = _arguments([texts.get(each, each) for each in tokens[at + 2 : at + _MAX_ARGUMENTS]])[0]
+            if not _FETCHERS.isdisjoint(arguments):
+                yield from (Download(each[1:-1]) for each in arguments if _is_text(each) and "://" in each)
         elif following == "(" and (name := _function(before, token)):
             arguments, after = _arguments([texts.get(each, each) for each in tokens[at + 2 : at + _MAX_ARGUMENTS]])
             given = [each.strip(each[0]) for each in arguments if _is_text(each)]

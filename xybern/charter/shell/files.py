@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from xybern.charter.shell import finding
 from xybern.charter.shell.model import Command, Use
-from xybern.charter.shell.words import BELOW, NAME, WILDCARDS, is_computed
+from xybern.charter.shell.words import BELOW, NAME, STAR, WILDCARDS, is_computed
 
 Uses = Iterator[tuple[Use, str]]
 
@@ -24,6 +24,12 @@ _USES: dict[str | None, tuple[Use, ...]] = {
 # A program that we do not know keeps to custom: these options name what it skips, or settings that it keeps to itself.
 _UNSHOWN = ("exclude", "ignore", "env-file", "envfile", "dotenv", "kubeconfig", "key", "identity", "message", "pattern")
 _OUTPUTS = ("-o", "-out", "--out", "--output", "--outfile", "--output-file", "--out-dir", "--outdir", "--output-dir")
+# A search for one of these words, or for no word at all, would print what a file of credentials holds.
+_SOUGHT_SECRETS = (
+    r"(?<![A-Z])(?:KEY|SECRET|TOKEN|PASS(?:WORD|WD)?)S?(?![A-Z])|AKIA|ghp_|\bsk[-_]|^\W{0,3}$"
+    r"|(?i:(?<![\w(. ])(?:api.?key|key|secret|token|passw(?:or)?d|credential)s?(?![\w( ]))"
+)
+_GREPS = ("grep", "egrep", "fgrep", "rg")
 _WRITTEN_BY_SCRIPT = {
     "awk": r'\bprintf?\b[^;}>]{0,200}>>? ?"([^"]+)"',
     "sed": r"(?:^|[;\n0-9$]|/[gp]?)w +([/~.][^\n]*)",
@@ -76,6 +82,23 @@ def _of_word(role: str | None, word: str) -> Uses:
     if word not in ("", "-") and "://" not in word and "\n" not in word:
         for use in _USES.get(role, ()):
             yield use, word
+    if role == "read" and word in ("~", "~/"):
+        yield from _hidden_in("~")
+
+
+def _hidden_in(folder: str) -> Uses:
+    return (("search", f"{folder}/{below}.{STAR}") for below in ("", f"{STAR}/"))
+
+
+def _seeks_secrets(command: Command, patterns: list[str]) -> bool:
+    """Say whether it goes through a whole tree, hidden files included, and prints lines that may be credentials."""
+    is_whole = (
+        command.has("--hidden") or len(command.values("-u")) > 1 if command.program == "rg" else command.has("-r")
+    )
+    is_narrowed = command.has("-l", "-L", "-q", "-c", "--files", "-t", "--include") or "env" in "".join(
+        command.values("--exclude")
+    )
+    return is_whole and not is_narrowed and any(re.search(_SOUGHT_SECRETS, each) for each in patterns)
 
 
 def _searching(command: Command) -> Uses:
@@ -87,6 +110,8 @@ def _searching(command: Command) -> Uses:
     if writing := _WRITTEN_BY_SCRIPT.get(command.program.lstrip("gm")):
         for script in words[:has_pattern] + command.values("-e"):
             yield from (("write", path) for path in re.findall(writing, script))
+    if command.program in _GREPS and _seeks_secrets(command, words[:has_pattern] + command.values("-e")):
+        yield from (use for folder in words[has_pattern:] or ["."] for use in _hidden_in(folder))
     words = words[has_pattern + len(command.values("--arg")) :]
     for word in words:
         yield from _of_word("edit" if in_place else "read", word)
@@ -176,6 +201,17 @@ def _git_restoring(command: Command) -> Uses:
         yield from (("write", word) for word in command.arguments[1:])
 
 
+def _git_cleaning(command: Command) -> Uses:
+    """With no path, only `-x` and `-X` are taken to reach the files that a project keeps out of git."""
+    if not command.has("-n"):
+        yield from (("delete", word) for word in command.arguments[1:] or ["." if command.has("-x", "-X") else NAME])
+
+
+def _git_stashing(command: Command) -> Uses:
+    if command.arguments[1:2] == ["push"] or command.has("--"):
+        yield from (("write", word) for word in command.arguments[1:] if word != "push")
+
+
 def _git_config(command: Command) -> Uses:
     sets = command.has("--unset") or (command.arguments[2:] and not command.has("--get") and "get" not in command.words)
     for option, path in (("--global", "~/.gitconfig"), ("--system", "/etc/gitconfig")):
@@ -193,7 +229,7 @@ def _in_place_with(*options: str) -> Callable[[Command], Uses]:
 
 
 _SPECIAL: dict[str, Callable[[Command], Uses]] = {
-    **dict.fromkeys(("grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "git grep"), _searching),
+    **dict.fromkeys((*_GREPS, "zgrep", "ag", "ack", "git grep"), _searching),
     **dict.fromkeys(("sed", "gsed", "awk", "gawk", "mawk", "jq", "gojq", "yq"), _searching),
     **dict.fromkeys(("cp", "mv", "ln", "install", "rsync", "scp", "git mv"), _copying),
     **dict.fromkeys(("docker cp", "podman cp", "kubectl cp"), _copying),
@@ -210,6 +246,8 @@ _SPECIAL: dict[str, Callable[[Command], Uses]] = {
     "chmod": _changing_mode,
     "dd": _dd,
     "find": _find,
+    "git clean": _git_cleaning,
+    "git stash": _git_stashing,
     "git config": _git_config,
     "git rm": lambda command: iter(()) if command.has("--cached", "-n") else _of_operands(command),
     "unzip": _unzip,

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 # A program that we do not know may read or write a file that it is `given`. To `make` is to create a folder.
-Use = Literal["read", "write", "delete", "make", "given"]
+# To `search` is to read those files that a wildcard matches now, without having named them.
+Use = Literal["read", "write", "delete", "make", "given", "search"]
 
 
 class FileUse(Struct, frozen=True):
@@ -13,6 +14,7 @@ class FileUse(Struct, frozen=True):
     path: str  # This is a word that starts from `/`, `~`, the line's first folder, or something computed.
     unless_folder: str = ""  # The use happens only if this folder is missing, so that a `cd` to it fails.
     is_guess: bool = False
+    by: "Command | None" = None  # This command's words name the file.
 
 
 class Option(Struct, frozen=True):

@@ -10,6 +10,9 @@ from xybern.charter.shell.words import BELOW, NAME, START, is_computed, is_liter
 _PRINT_NAMES = frozenset({"basename", "hostname", "id", "nproc", "pgrep", "seq", "uname", "uuidgen", "wc", "whoami"})
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg"})
 _FILTERS = _SEARCHERS | {"cat", "head", "sort", "tail", "uniq"}
+_PRINTS_A_FOLDER = (
+    r"go env GO(?:PATH|BIN|ROOT)|p?npm (?:bin|root|prefix)(?: -g)?|brew --prefix.*|poetry env info (?:-p|--path)"
+)
 # These print settings for the shell to `eval`, which is much like reading a profile with `source`.
 _SETTING_UP = frozenset(
     {"pyenv init", "pyenv virtualenv-init", "rbenv init", "nodenv init", "jenv init", "ssh-agent", "brew shellenv"}
@@ -40,6 +43,8 @@ def printed(command: Command, given: list[str] | None, folder: str) -> list[str]
         return [posixpath.dirname(arguments[0]) or "." if program == "dirname" else joined(folder, arguments[0])]
     if (program == "which" or (program == "command" and command.has("-v"))) and len(arguments) == 1:
         return [f"/{BELOW}/{arguments[0]}"]
+    if re.fullmatch(_PRINTS_A_FOLDER, " ".join(command.words)):
+        return [f"/{BELOW}/{NAME}"]
     if program == "find":
         return (
             None if finding.commands(command.words) or command.has("-printf", "-ls") else finding.found(command.words)

@@ -80,7 +80,9 @@ def _is_option(word: str, program: Program, at: int) -> bool:
         return False
     if word.startswith("-"):
         return "no-options" not in program.traits
-    return (word.startswith("+") and "shell" in program.traits) or (at == 2 and "dashless" in program.traits)
+    return (word.startswith("+") and ("shell" in program.traits or program.key == "cargo")) or (
+        at == 2 and "dashless" in program.traits
+    )
 
 
 def _options(word: str, following: str | None, program: Program, place: int) -> tuple[list[Option], bool]:

@@ -1,6 +1,7 @@
 """This module records one command, with the files that it uses and the commands that it runs in turn."""
 
 import re
+import shlex
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,19 +10,30 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from xybern.charter.shell import builtins, code, files, finding, outputs, programs
-from xybern.charter.shell.model import Command, FileUse, Line, Use
+from xybern.charter.shell.model import Command, FileUse, Line, Option, Use
 from xybern.charter.shell.state import State, normal
 from xybern.charter.shell.syntax import NotReadable
-from xybern.charter.shell.words import ANY, MANY, is_computed, is_literal, joined
+from xybern.charter.shell.words import ANY, BELOW, MANY, STAR, is_computed, is_literal, joined
 
 _MAX_LAYERS = 16
 _NEAR = 100  # Past this many words, one that looks like a file is not guessed to start a command.
-_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero", "/dev/urandom")
+_DEVICES: tuple[str, ...] = (
+    "/dev/null",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/stdin",
+    "/dev/tty",
+    "/dev/zero",
+    "/dev/urandom",
+)
+_DEVICES += ("/dev/random", "/dev/full")
 _LINE_OPTIONS = ("-c", "--command", "--cmd", "--run", "--exec", "--shell")
 # After an unknown program, these words are far more often its own than the start of a command.
 _NEVER_GUESSED = frozenset(
-    {".", "source", "eval", "cd", "trap", "set", "export", "declare", "local", "install", "patch"}
+    {".", "source", "eval", "cd", "trap", "set", "export", "declare", "local", "install", "patch", "at"}
 )
+_DATA = r".*/[^/]*\.(?:json|ya?ml|toml|xml|html?|csv|tsv|txt|md|log|pem|key|crt|pdf|png|jpe?g|svg|zip|t?gz|whl|db)"
+_OWN_PORTS = ("/dev/tcp/localhost/", "/dev/tcp/127.0.0.1/")
 _EVALUATE_NAMES = frozenset(
     {"[", "[[", "test", "let", "mapfile", "printf", "read", "wait", "unset", "declare", "local"}
 )
@@ -63,6 +75,14 @@ class Outcome(Struct, frozen=True):
         return self.succeeded.either(self.failed)
 
 
+def _implied_option(command: Command) -> str | None:
+    """Removing all that is in a folder, or files all over a tree, is `rm -r`. A setting with no value is only read."""
+    if command.program == "rm" and any(BELOW in path or path.rpartition("/")[2] == STAR for path in command.arguments):
+        return "-r"
+    is_lookup = command.words[:2] == ["git", "config"] and len(command.words) == 3 and is_literal(command.words[2])
+    return "--get" if is_lookup and "." in command.words[2] else None
+
+
 class Runner:
     """`follow` reads a nested shell line."""
 
@@ -95,6 +115,10 @@ class Runner:
             if context.is_guessed:
                 return Outcome(state, state)
             command.program, command.code_from = ANY, context.sources
+        if "://" in words[0] and not context.is_guessed:
+            self._runs_download(words[0], state, context)
+        if (implied := _implied_option(command)) and not command.has(implied):
+            command.options.append(Option(implied, None, "", len(command.operands)))
         command.variables, command.wrapper = context.variables, context.wrapper
         command.is_guess, command.is_doubtful = context.is_launched, context.is_doubtful
         command.is_inert = builtins.is_inert(command) and command.program == words[0]
@@ -117,18 +141,18 @@ class Runner:
 
     # Files
 
-    def use(self, use: Use, word: str, state: State, context: Setup) -> bool:
+    def use(self, use: Use, word: str, state: State, context: Setup, by: Command | None = None) -> bool:
         """Records the use, and says whether it is of a file at all."""
-        if word in _DEVICES or (word.startswith("/dev/fd/") and ".." not in word):
+        if word in _DEVICES or (word.startswith(("/dev/fd/", *_OWN_PORTS)) and ".." not in word):
             return False
         if context.is_remote and use not in ("read", "given"):
             return False
         for folder, unless in state.folders:
             path = joined(folder, word)
-            self._line.files.append(FileUse(use, path, unless if path != word else "", context.is_guessed))
+            self._line.files.append(FileUse(use, path, unless if path != word else "", context.is_guessed, by))
             for link, target in self._links.items():
                 if f"{normal(path)}/".startswith(f"{link}/"):
-                    self._line.files.append(FileUse(use, target + normal(path)[len(link) :]))
+                    self._line.files.append(FileUse(use, target + normal(path)[len(link) :], by=by))
         return True
 
     def saved(self, targets: list[str], state: State, context: Setup, first: int, printed: list[str] | None) -> None:
@@ -140,19 +164,23 @@ class Runner:
                 self._contents[path] = " ".join(printed)
 
     def _use_files(self, command: Command, state: State, context: Setup, first: int) -> None:
-        written = []
+        written, origins = [], list[Command]()
         if command.program in ("apply_patch", "patch") or command.words[:2] == ["git", "apply"]:
             for path in files.patched("\n".join([*command.arguments, *(context.given or ())])):
                 self.use("write", path, state, context)
         for use, word in files.uses(command):
-            self.use(use, word, state, context)
+            self.use(use, word, state, context, command)
             if use == "write":
                 written.append(word)
+            elif use == "read":
+                origins += self._writers.get(self._path(word, state), ())
             elif use == "make":
                 self._made.add(self._path(word, state))
         if context.is_remote and command.program == "rm" and command.has("-r"):
-            self._line.files.append(FileUse("delete", ANY))  # Nothing is known of the other machine's folders.
+            self._line.files.append(FileUse("delete", ANY, by=command))  # The other machine's folders are not known.
         self.saved(written, state, context, first, context.given)
+        for word in written if origins else ():  # A copy comes from wherever its original did.
+            self._writers[self._path(word, state)] += dict.fromkeys(origins)
         if command.program == "ln" and len(command.arguments) == 2:
             target, link = command.arguments[0], self._path(command.arguments[1], state)
             self._links[link] = joined(link.rpartition("/")[0] if command.has("-s") else state.value("PWD"), target)
@@ -303,6 +331,10 @@ class Runner:
             if re.search(r"\b(?:exec|eval) ?\(", " ".join(texts)):
                 command.code_from = command.code_from + self._feeding(context, state)
             self._code(" ".join(texts), state, context)
+        elif command.program in ("node", "nodejs") and command.has("-c"):
+            return  # It only checks the syntax.
+        elif "://" in script:
+            self._runs_download(script, state, context)
         elif script.startswith("/dev/fd/") or (is_computed(script.rpartition("/")[2]) and context.sources):
             command.code_from = context.sources
             if is_shell:
@@ -315,12 +347,20 @@ class Runner:
 
     def _runs_file(self, command: Command, word: str, state: State, context: Setup) -> None:
         path = self._path(word, state)
-        command.code_from = command.code_from + self._writers.get(path, [])
+        folders = [path[: slash.start()] for slash in re.finditer("/", path)] if "/" in word.removeprefix("./") else []
+        unpacked = [each for folder in folders[:_MAX_LAYERS] for each in self._writers.get(folder, ())]
+        command.code_from = command.code_from + self._writers.get(path, []) + unpacked
         text = self._contents.pop(path, "")
         if "interpreter" in command.traits:
             self._code(text, state, context)
         elif text:
-            self._guess_line(text, state, context)
+            arguments = command.words[command.words.index(word) + 1 :]
+            given = {"0": (word,), "@": (ANY,) if MANY in "".join(arguments) else tuple(arguments)}
+            self._guess_line(text, state.setting(given), context)
+
+    def _runs_download(self, url: str, state: State, context: Setup) -> None:
+        """A program that is given an address to run does the work of `curl` itself."""
+        self._guess_line(f"curl {shlex.quote(url)} | python", state, context)
 
     def _runs_its_input(self, command: Command, is_shell: bool, state: State, context: Setup) -> None:
         given = context.input
@@ -338,7 +378,9 @@ class Runner:
 
     def _code(self, text: str, state: State, context: Setup) -> None:
         for effect in code.effects(text):
-            if isinstance(effect, tuple):
+            if isinstance(effect, code.Download):
+                self._runs_download(effect.url, state, context)
+            elif isinstance(effect, tuple):
                 self.use(*effect, state, context)
             elif isinstance(effect, list):
                 self.run(effect, state, replace(context, is_launched=True, is_guessed=True))
@@ -373,7 +415,9 @@ class Runner:
             elif " " in word or "\n" in word:
                 if words[at - 1] in (*_LINE_OPTIONS, "--", "exec") or "lines" in command.traits:
                     self._guess_line(word, state, context)
-            elif word[:1] not in "-" and word not in _NEVER_GUESSED and (at < _NEAR or not re.search("[./]", word)):
+            elif word[:1] in "-" or word in _NEVER_GUESSED or re.fullmatch(_DATA, word):
+                continue
+            elif at < _NEAR or not re.search("[./]", word):
                 self.run(words[at:], state, guessed)
 
     def _guess_line(self, text: str, state: State, context: Setup) -> None:

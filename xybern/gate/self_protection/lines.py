@@ -73,7 +73,7 @@ def changes_the_rules(command: Command) -> bool:
 def uses_a_place(line: Line, folder: str, places: Places) -> bool:
     resolved: dict[str, str] = {}
     for use in dict.fromkeys(line.files):
-        if paths.is_ruled_out(use, folder):
+        if use.use == "search" or paths.is_ruled_out(use, folder):
             continue
         path = os.path.expanduser(paths.plain(use.path))
         # A shell that lasts from call to call may have been taken home, and a computed folder may be any.
