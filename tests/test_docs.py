@@ -15,7 +15,7 @@ from tests.support import ROOT, listed, python, rules, script, xybern
 from xybern import Charter
 from xybern.cli import main
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [page for pages in ("*.md", "docs/**/*.md", "examples/*/*.md") for page in sorted(ROOT.glob(pages))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
