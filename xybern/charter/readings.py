@@ -1,5 +1,6 @@
 """These functions read a JSON value as a lenient tool would. None always means that it cannot be read."""
 
+import math
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -85,7 +86,7 @@ def elements(values: Iterable[Any]) -> list[Any]:
     return found
 
 
-def texts_and_numbers(arguments: dict[str, Any]) -> list[Any]:
+def texts_and_numbers(arguments: dict[str, Any], enough: float = math.inf) -> list[Any]:
     """Give every text and number at any depth, and every unreadable value, since it might be either."""
     found = []
     waiting: list[Any] = [arguments]
@@ -101,4 +102,6 @@ def texts_and_numbers(arguments: dict[str, Any]) -> list[Any]:
             waiting += value.values()
         elif value is not None and kind is not bool:
             found.append(value)
+            if len(found) >= enough:
+                break
     return found

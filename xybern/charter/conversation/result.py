@@ -19,6 +19,7 @@ _OVERHEAD = 500  # A result counts as so many characters more than it has.
 _MAX_QUERIES = 8
 _LONGEST_QUERY = 200
 _MAX_OCCURRENCES = 1000
+_SHORT, _MAX_SHORT_VALUES = 3, 32
 _RUN = re.compile(r"[a-z0-9]+")
 _IS_URL = re.compile(r"[a-z][a-z0-9+.-]*://|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
 # These escapes can spell a letter or a digit, or join two lines into one word.
@@ -72,7 +73,16 @@ class ToolResult:
         return from_yaml(self.text) if found is self.text else found
 
     def kinds(self, sought: Sought) -> list[SourceKind]:
-        """Say in which ways it holds the value."""
+        """Say in which ways it holds the value. Short values recur in many calls, and are slow to rule out."""
+        if len(sought.whole) > _SHORT:
+            return self._kinds(sought)
+        if (known := self._short_values.get(sought.whole)) is None:
+            known = self._kinds(sought)
+            if len(self._short_values) < _MAX_SHORT_VALUES:
+                self._short_values[sought.whole] = known
+        return known
+
+    def _kinds(self, sought: Sought) -> list[SourceKind]:
         (fields, prose), whole, word = self._parts, sought.whole, sought.in_text
         found: list[SourceKind] = ["field"] if whole in fields else []
         if not found and self._is_yaml:
@@ -101,6 +111,10 @@ class ToolResult:
     @property
     def _is_yaml(self) -> bool:
         return not self._is_json and self.text.lstrip()[:1] not in ("[", "{", "(") and type(self.structure) is not str
+
+    @cached_property
+    def _short_values(self) -> dict[str, list[SourceKind]]:
+        return {}
 
     @cached_property
     def _given(self) -> set[str]:

@@ -131,6 +131,7 @@ def values_in(arguments: dict[str, Any]) -> list[str]:
     """Give the texts and numbers at any depth, and the links and e-mail addresses inside them."""
     from xybern.charter.parsers import links
 
-    texts = [text for value in texts_and_numbers(arguments)[:MAX_ORIGINS] if (text := as_text(value))]
+    starts = {name: value[:_MAX_SEARCHED] if type(value) is str else value for name, value in arguments.items()}
+    texts = [text for value in texts_and_numbers(starts, MAX_ORIGINS)[:MAX_ORIGINS] if (text := as_text(value))]
     prose = "\n".join(text[:_MAX_SEARCHED] for text in texts)
     return [*texts, *links.links(prose), *links.emails(prose)]

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from xybern.charter.readings import texts_and_numbers
+from xybern.values.scanning import as_bytes, spans
 
 # These can end a bare host name. Those that more often end a file's name (.py, .sh, .md, .zip) are left out.
 _TOP_LEVEL = (
@@ -19,7 +20,8 @@ _LINK = re.compile(
     rf"|{_LABELS}(?:(?:{_TOP_LEVEL})(?![\w(@-])|[a-z]{{2,24}}+(?=/\w))(?:[:/?#]{_REST}*+)?)",
     re.IGNORECASE,
 )
-_MAY_LINK = re.compile(r"://|\.[^\W\d]{2}|(?i:www)\.")
+# Only words with this in them are searched. In it, `?` is any character beyond ASCII, which may fold to a letter.
+_MAY_LINK = rf"(?i)://|www\.|\.(?:(?:{_TOP_LEVEL})\b|[a-z]{{2,24}}/|[a-z]{{0,24}}\?)"
 _NEXT_LINK = re.compile(r"\]\(|\|")  # This matches [shown](followed) and <followed|shown>.
 _EMAIL = re.compile(rf"(?<![\w.%+-])[\w.%+-]++@{_LABELS}[^\W\d_][\w-]++")
 _LOGIN = re.compile(r"://[^\s/@]*+@")  # A login in a URL is no mailbox.
@@ -40,7 +42,7 @@ def text_of(arguments: dict[str, Any]) -> tuple[str, list[Any]]:
 def links(text: str) -> list[str]:
     if "." not in text and "://" not in text:
         return []
-    text = " ".join([word for word in text.split() if ("." in word or ":" in word) and _MAY_LINK.search(word)])
+    text = _words_with(_MAY_LINK, text)
     if "](" in text or "|" in text:
         text = _NEXT_LINK.sub(" ", text)
     return [link.rstrip(_CLOSING) for link in _LINK.findall(text)]
@@ -49,4 +51,8 @@ def links(text: str) -> list[str]:
 def emails(text: str) -> list[str]:
     if "@" not in text:
         return []
-    return _EMAIL.findall(_LOGIN.sub("://", " ".join([word for word in text.split() if "@" in word])))
+    return _EMAIL.findall(_LOGIN.sub("://", _words_with(r"\S@", text)))
+
+
+def _words_with(pattern: str, text: str) -> str:
+    return " ".join([text[start:end] for start, end in spans(rf"\S*(?:{pattern})\S*", as_bytes(text))])
