@@ -124,6 +124,8 @@ def test_replicas_start_together_and_need_the_same_signing_key(cluster, tmp_path
 def test_a_large_batch_is_stored_as_it_is_and_its_ids_are_found_without_reading_the_ledger(new_postgres_server):
     team, odd = Team(new_postgres_server), "a\0\uffff0\t\n\\N\\."
     signer = Signer(team)
+    with team.operator() as admin_api, admin_api.workspace.writing() as tx:
+        tx.sql.script("ALTER TABLE ledger SET (autovacuum_enabled = false); ANALYZE ledger")  # It now seems tiny.
     assert signer.send(*signer.batch(*(signer.record(session=odd) for _ in range(5000)))).status_code == 200
     assert len(team.admin_api.log(LogQuery(session=odd, limit=3))) == 3 and team.admin_api.verify_ledger().flaw is None
 

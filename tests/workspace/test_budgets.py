@@ -11,6 +11,7 @@ import pytest
 import xybern
 from tests.support import rules, script
 from xybern import PolicyBlocked, PolicyEscalated, SessionTerminated
+from xybern.runtime import connection
 
 
 def allowed(action="pay", agent=None, **arguments):
@@ -112,3 +113,12 @@ def test_a_locked_workspace_neither_holds_up_nor_loses_observed_calls(govern, ho
         other.execute("BEGIN IMMEDIATE")
         assert all(allowed() for _ in range(200))
     assert len(govern.log()) == 200
+
+
+def test_a_counted_call_keeps_its_record_though_the_journal_is_full(govern, monkeypatch):
+    govern(rules("budgets: [{max: 1}]"))
+    journal = connection.gate().flusher.journal
+    monkeypatch.setattr(journal, "_cap", 0)
+    journal.rotate()
+    assert [allowed(), allowed()] == [True, False]
+    assert [decision.verdict for decision in govern.log()] == ["allow", "block"]

@@ -107,8 +107,8 @@ def test_the_signed_checkpoint_covers_every_record_and_outlives_their_content(go
 
 @pytest.mark.faulty
 def test_a_ledger_rewritten_without_the_key_is_never_signed_again(govern, home):
-    govern(rules("budgets: [{max: 10}]"))
-    xybern.authorize("pay")
+    govern(rules("rules: [{then: escalate}]"))
+    refusal()
     govern.log()
     with sqlite3.connect(home / "workspace.db") as database:
         database.execute("UPDATE heads SET frontier = zeroblob(length(frontier))")

@@ -197,3 +197,16 @@ def test_a_clock_that_was_behind_refills_nothing(govern, set_clock):
         set_clock(seconds)
         verdicts.append(allowed())
     assert verdicts == [True, True, False, False, True]
+
+
+def test_a_session_that_resumes_keeps_what_it_did_before_its_records_arrive(govern, set_clock, monkeypatch):
+    govern(EVERY_KIND)
+    with xybern.session("idle"):
+        assert allowed("read")
+    govern.log()
+    set_clock(92 * DAY, lasting=True)
+    monkeypatch.setattr(connection.gate().flusher.journal, "append", lambda line: None)
+    with xybern.session("idle"):
+        assert allowed("pay") and allowed("refund")
+        pruned(govern)
+        assert not allowed("pay") and not allowed("refund")

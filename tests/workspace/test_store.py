@@ -14,7 +14,7 @@ import pytest
 
 import xybern
 from tests.server.fixtures import POSTGRES
-from tests.support import python, rules
+from tests.support import ALLOW_ALL, python, rules
 from xybern.ledger.keys import seed_at
 from xybern.workspace.storage import mounts
 from xybern.workspace.storage.sqlite import SqliteStore
@@ -109,8 +109,8 @@ def test_a_network_file_system_gets_no_write_ahead_log(govern, tmp_path, monkeyp
 @pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
 @pytest.mark.parametrize("death", ["sys.exit(0)", "os._exit(0)"])
 def test_a_ledger_that_cannot_be_written_is_verified_and_exported(home, death):
-    Path("charter.yaml").write_text(rules("budgets: [{max: 30}]"))
-    python(f"import os, sys, xybern; xybern.authorize('pay'); {death}")
+    Path("charter.yaml").write_text(ALLOW_ALL)
+    python(f"import os, sys, xybern; xybern.authorize('pay'); xybern.flush(); {death}")
     for path in [*home.rglob("*"), home]:
         path.chmod(0o500)
     try:

@@ -30,7 +30,7 @@ from xybern.model.record import Content, content_of
 from xybern.model.request import NO_CONTEXT, Binding, Context, Request
 from xybern.procedure import decide
 from xybern.util.steps import Blocking, Steps
-from xybern.values.form import OverLimit, snapshot
+from xybern.values.form import UNREADABLE, OverLimit, snapshot
 
 _INVALID = refusal(BuiltIn.INVALID_ARGUMENTS, "The tool would not accept these arguments")
 
@@ -140,7 +140,7 @@ class Authorization:
     def gather(self, request: Request) -> Steps[Context]:
         policy, context = self._pipeline.policy, NO_CONTEXT
         if policy.reads_history(request):
-            self._before_waiting(request)
+            self._before_waiting(request, may_hold=UNREADABLE.encode() in request.encoded)  # Nothing else pins those.
             context = Context((yield Blocking(self._pipeline.decision_point.history, request)))
         if policy.judging:
             context = yield from self._ask_judge(request, replace(context, judged=self._judged))

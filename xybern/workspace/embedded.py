@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xybern.exceptions import ConfigError
 from xybern.journal.delivery import catch_up
-from xybern.journal.journal import Journal
+from xybern.journal.journal import Journal, JournalFull
 from xybern.ledger.keys import agent_signer, seed_at
 from xybern.model.agents import Process, Profile
 from xybern.model.decided import Decided
@@ -84,10 +84,19 @@ class EmbeddedDecisionPoint:
         try:
             with self.workspace.writing(TIMEOUT if request.enforced else self._observers_timeout) as tx:
                 self._observers_timeout = _OBSERVERS_TIMEOUT
-                return commit(tx, self.workspace.state(tx), request, context, evaluation, prints)
+                decided = commit(tx, self.workspace.state(tx), request, context, evaluation, prints)
+                # Nothing reads back the record of a call that was only counted, so it can share a batch's signature.
+                if len(tx.entries) > 1 or decided.entry.record.escalation_id or request.target is not None:
+                    return decided
+                tx.entries.clear()
         except StoreError:
             self._observers_timeout = _AFTER_A_TIMEOUT
             raise
+        try:
+            self.journal.append(decided.entry)
+        except JournalFull:
+            self.ingest([decided.entry])  # It has been counted, and must not run without its record.
+        return decided
 
     def watch(self, escalation_id: str) -> Future[EscalationStatus]:
         return self._watcher.watch(escalation_id)

@@ -77,12 +77,18 @@ def _is_over(tx: Transaction, kind: str, id: str, cutoff: int) -> bool:
 def _drop_marks(tx: Transaction, scope: str, cutoff: int) -> None:
     kind, _, id = scope.partition(" ")
     if _is_over(tx, kind, id.partition("\n")[2] if kind == "session" else id, cutoff):
-        tx.sql.run("DELETE FROM marks WHERE workspace = ? AND scope = ?", tx.workspace, scope)
+        _drop_unless_used(tx, "marks WHERE workspace = ? AND scope = ?", scope, cutoff)
 
 
 def _drop_counter(tx: Transaction, name: str, cutoff: int) -> None:
     if (scope := counters.scope_of(name)) is not None and _is_over(tx, *scope, cutoff):
-        tx.sql.run("DELETE FROM spends WHERE workspace = ? AND counter = ? AND expires IS NULL", tx.workspace, name)
+        _drop_unless_used(tx, "spends WHERE workspace = ? AND counter = ? AND expires IS NULL", name, cutoff)
+
+
+def _drop_unless_used(tx: Transaction, rows: str, key: str, cutoff: int) -> None:
+    """The record of a call that has just resumed its session may still be in a journal."""
+    if not tx.sql.row(f"SELECT 1 FROM {rows} AND at >= ? LIMIT 1", tx.workspace, key, cutoff):
+        tx.sql.run(f"DELETE FROM {rows}", tx.workspace, key)
 
 
 def _drop_escalation(tx: Transaction, id: str, cutoff: int) -> None:

@@ -45,9 +45,10 @@ class Workspace:
         with self.store.writing(self.id, timeout) as sql:
             tx = Transaction(sql, self.id, self.secrets)
             yield tx
-            agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
-            rollups.add(tx, tx.entries)
-            tree.append(tx, tx.entries)
+            if tx.entries:
+                agents.touch(tx, {entry.record.agent for entry in tx.entries if entry.record.agent})
+                rollups.add(tx, tx.entries)
+                tree.append(tx, tx.entries)
 
     def write_in_steps(self, step: Callable[[Transaction], bool], seconds: float) -> bool:
         """Repeat `step`, each time in a new transaction, until it says that it is done or the time is up."""

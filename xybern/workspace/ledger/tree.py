@@ -22,8 +22,6 @@ def copies(r: Record) -> Row:
 
 
 def append(tx: Transaction, entries: Sequence[Entry]) -> None:
-    if not entries:
-        return
     tree, key = _signed_frontier(tx)
     rows, leaves = [], []
     for position, entry in enumerate(entries, tree.size):

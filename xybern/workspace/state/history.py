@@ -16,8 +16,8 @@ def of(tx: Transaction, request: Request) -> History:
 
 
 def leave(tx: Transaction, request: Request, marks: Sequence[str]) -> None:
-    rows = [(tx.workspace, scope, mark) for scope in _scopes(request) for mark in marks]
-    tx.sql.insert("marks", rows, "ON CONFLICT DO NOTHING")
+    rows = [(tx.workspace, scope, mark, tx.now) for scope in set(_scopes(request)) for mark in set(marks)]
+    tx.sql.insert("marks", rows, "ON CONFLICT (workspace, scope, mark) DO UPDATE SET at = excluded.at")
 
 
 def _scopes(request: Request) -> list[str]:

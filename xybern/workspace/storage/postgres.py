@@ -67,13 +67,14 @@ class _PostgresSql(Sql):
                 copy.write_row(row)
 
     def rows_among(self, statement: str, *parameters: Any, among: Sequence[Any]) -> list[Row]:
-        """The query is planned anew, blind to the values. Until a young table or workspace has been analysed, the
-        planner would otherwise compare each of its rows with each value, for seconds, under the write lock."""
+        """Each value is looked up by itself, in a query that is planned anew and blind to the values. A table or
+        workspace that was last analysed when it was young would otherwise be read whole, under the write lock."""
         if not among:
             return []
-        blind = statement.removesuffix("IN ").replace("?", "(SELECT ?)") + "= ANY ((SELECT ?::text[])::text[])"
-        values = [*_escaped(parameters), _escaped(among)]
-        return self._cursor.execute(_numbered(blind), values, prepare=False).fetchall()
+        one = statement.removesuffix("IN ").replace("?", "(SELECT ?)") + "= wanted OFFSET 0"
+        each = f"SELECT found.* FROM unnest(?::text[]) AS wanted, LATERAL ({one}) AS found"
+        values = [_escaped([*dict.fromkeys(among)]), *_escaped(parameters)]
+        return self._cursor.execute(_numbered(each), values, prepare=False).fetchall()
 
     def script(self, statements: str) -> None:
         # Ids sort by time only if text sorts by its bytes, as it does in SQLite.
