@@ -63,7 +63,10 @@ class Clause(Struct, frozen=True, gc=False):
         truth: Truth = True
         if self.each or self.fact:
             values = self.path.elements(request)
-            truth = self._across(values and self._of_elements(values, request, context))
+            if len(values) == 1 and self.each and not self.fact:
+                truth = self.each(values[0])
+            else:
+                truth = self._across(values and self._of_elements(values, request, context))
         if self.whole:
             truth = every([truth, self._across([*map(self.whole, self._found(request))])])
         if self.second_look and not truth:

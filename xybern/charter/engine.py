@@ -85,7 +85,9 @@ class Charter:
             )
         except OverLimit as error:
             return Decision("block", BuiltIn.LIMITS, str(error))
-        result = self.evaluate(request, NEW_SESSION).within_limits(_NOTHING_USED)
+        result = self.evaluate(request, NEW_SESSION)
+        if result.charges:
+            result = result.within_limits(_NOTHING_USED)
         return Decision(result.verdict, result.rule, result.reason)
 
     def evaluate(self, request: Request, context: Context = NO_CONTEXT) -> Evaluation:

@@ -50,7 +50,10 @@ class Path(Struct, frozen=True):
     def elements(self, request: Request) -> list[Any]:
         """Give what is found, with lists opened. An optional path leaves out what is absent, null or empty."""
         found = self.find(request)
-        found = found[0] if self.name in _FLAT else elements(found)
+        if self.name in _FLAT:
+            found = found[0]
+        elif len(found) != 1 or (kind := type(found[0])) is list or (kind is str and "[" in found[0]):
+            found = elements(found)
         return [value for value in found if not is_empty(value)] if self.optional and found else found
 
 
