@@ -6,6 +6,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 BENCH := $(BIN)/python -m benchmarks
+LEDGER := .envs/ledger
 
 .PHONY: demo dashboard test lint test-all test-services test-frameworks test-latest test-versions soak fuzz bench clean
 
@@ -46,7 +47,7 @@ soak: .venv/.test
 fuzz: .venv/.test
 	$(BIN)/python -m fuzz
 
-bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guards/ready
+bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guards/ready .envs/litellm/ready
 	.envs/charter-peers/bin/python -m benchmarks.charter
 	$(BENCH).charter_tests
 	$(BENCH).startup
@@ -59,16 +60,19 @@ bench: .venv/.test .envs/charter-peers/ready .envs/pypi-client/ready .envs/guard
 	$(BENCH).remote
 	$(BENCH).server --postgres
 	$(BENCH).neighbours
+	$(BENCH).growth
 	$(BENCH).capacity
 	$(BENCH).hook
 	$(BENCH).proxy
 	$(BENCH).model_calls
-	$(BENCH).commands
-	$(BENCH).api
-	$(BENCH).dashboard
 	$(BENCH).inbox
-	$(BENCH).learning
-	$(BENCH).verify
+	rm -rf $(LEDGER) && $(BENCH).ledgers $(LEDGER) 1000000
+	$(BENCH).learning --home $(LEDGER)
+	$(BENCH).verify --home $(LEDGER)
+	$(BENCH).commands --home $(LEDGER)
+	$(BENCH).api --home $(LEDGER)
+	$(BENCH).dashboard --home $(LEDGER)
+	rm -rf $(LEDGER)
 
 clean:
 	rm -rf .venv .envs .demo dist
@@ -89,7 +93,7 @@ $(BIN)/python:
 	$(BIN)/uv pip install -q --python $(@D) -e . -r $<
 	@touch $@
 
-.envs/pypi-client/ready .envs/guards/ready: .envs/%/ready: benchmarks/%.txt | .venv/.test
+.envs/pypi-client/ready .envs/guards/ready .envs/litellm/ready: .envs/%/ready: benchmarks/%.txt | .venv/.test
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q --python $(@D) -r $<
 	@touch $@

@@ -3,12 +3,11 @@
 Deciding, learning, replaying and verifying have benchmarks of their own.
 """
 
-import sys
 import time
 from collections.abc import Callable
 
 from benchmarks import ledgers
-from benchmarks.harness import ROOT, scratch, table
+from benchmarks.harness import ROOT, table
 from tests.server import servers
 from xybern.model.admin import AdminApi, LogQuery
 
@@ -49,16 +48,15 @@ def milliseconds(request: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1e3
 
 
-def main(records: int) -> None:
-    with scratch() as environment, servers.running(servers.Server(environment["XYBERN_HOME"])) as started:
+def main() -> None:
+    options = ledgers.options(__doc__)
+    with ledgers.filled(options) as environment, servers.running(servers.Server(environment["XYBERN_HOME"])) as started:
         team = servers.Team(started, "default")
-        with team.operator() as admin_api:
-            ledgers.fill(admin_api.workspace, records)
         rows = [
             [name, f"{min(milliseconds(r) for _ in range(ROUNDS)):.1f}"] for name, r in requests(team.admin_api).items()
         ]
-    table(f"Routes, with {records:,} records", ["request", "best ms"], rows)
+    table(f"Routes, with {options.records:,} records", ["request", "best ms"], rows)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+    main()

@@ -1,12 +1,13 @@
-"""Each command from a cold start, on ledgers of several sizes: python -m benchmarks.commands [RECORDS ...]"""
+"""Each command from a cold start, on two sizes of ledger: python -m benchmarks.commands [RECORDS] [--home FOLDER]"""
 
+import argparse
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from benchmarks.harness import scratch, table
-from benchmarks.ledgers import fill
+from benchmarks import ledgers
+from benchmarks.harness import table
 from xybern.model.admin import LogQuery
 from xybern.workspace.admin.general import WorkspaceAdmin
 from xybern.workspace.embedded import open_embedded
@@ -39,10 +40,9 @@ run --quiet python -c pass
 """.strip().splitlines()
 
 
-def times(records: int) -> list[str]:
-    with scratch() as environment:
+def times(size: argparse.Namespace) -> list[str]:
+    with ledgers.filled(size) as environment:
         workspace = open_embedded(environment["XYBERN_HOME"])
-        fill(workspace, records)
         [first] = WorkspaceAdmin(workspace, "").log(LogQuery(limit=1))
         workspace.store.close()
         values = {name: getattr(first, name) for name in ("agent", "action", "chain", "session", "id")}
@@ -60,6 +60,6 @@ def milliseconds(words: list[str], environment: dict[str, str]) -> str:
 
 
 if __name__ == "__main__":
-    sizes = [int(word) for word in sys.argv[1:]] or [10_000, 1_000_000]
-    headings = ["xybern", *(f"{size:,} records" for size in sizes)]
+    sizes = [argparse.Namespace(records=10_000, home=None), ledgers.options(__doc__)]
+    headings = ["xybern", *(f"{size.records:,} records" for size in sizes)]
     table("Whole process (ms)", headings, zip(COMMANDS, *map(times, sizes), strict=True))

@@ -9,14 +9,17 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, closing
 
 import httpx2
 
+from benchmarks import litellm_proxy
 from benchmarks.harness import scratch, table
 from tests.models.provider import FORMATS, Provider
 from xybern import auto
 
 ROUNDS, CALLS = 10, 100
+GATEWAY_CALLS = 30
 CONVERSATIONS = 100_000
 TARGETS_MS = {50: 0.3, 500: 1.0}
 GATEWAY_TARGET_MS = 2.0
@@ -86,9 +89,12 @@ def memory() -> None:
 
 
 def first_token(connection: http.client.HTTPConnection, path: str) -> float:
-    body = json.dumps({"model": "gpt-4o", "stream": True, "messages": [{"role": "user", "content": "Hello"}]}).encode()
+    messages = [{"role": "user", "content": "Hello"}]
+    body = json.dumps({"model": "gpt-4o", "stream": True, "tools": TOOLS, "messages": messages}).encode()
     began = time.perf_counter()
-    connection.request("POST", path, body, {"content-type": "application/json"})
+    connection.request(
+        "POST", path, body, {"content-type": "application/json", "authorization": f"Bearer {litellm_proxy.KEY}"}
+    )
     response = connection.getresponse()
     while b"Done." not in (line := response.readline()):
         assert line, "the reply had no text"
@@ -97,22 +103,30 @@ def first_token(connection: http.client.HTTPConnection, path: str) -> float:
     return taken * 1000
 
 
+def median_first_token(connection: http.client.HTTPConnection, path: str) -> float:
+    with closing(connection):  # A server would close it while the others have their turns.
+        return statistics.median(first_token(connection, path) for _ in range(GATEWAY_CALLS))
+
+
 def gateway(environment: dict[str, str]) -> None:
     provider = Provider()
     command = [sys.executable, "-m", "xybern", "gateway", "--enforce", "--port=0", f"--upstream=model={provider.url}"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            address = next(line for line in process.stderr if "/model" in line).split("http://")[1].split("/")[0]
-            routes = [
-                (http.client.HTTPConnection("127.0.0.1", provider.server_port), "/v1/chat/completions"),
-                (http.client.HTTPConnection(address), "/model/v1/chat/completions"),
-            ]
-            rounds = [[statistics.median(first_token(*r) for _ in range(CALLS)) for r in routes] for _ in range(ROUNDS)]
-        finally:
-            process.terminate()
-    direct, through = map(min, zip(*rounds, strict=True))
-    row = (f"{direct:.2f}", f"{through - direct:.2f}", GATEWAY_TARGET_MS)
-    table("The gateway, to the first token (ms, median of the best round)", ("direct", "added", "target"), [row])
+    with ExitStack() as stack:
+        process = stack.enter_context(subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True))
+        stack.callback(process.terminate)
+        address = next(line for line in process.stderr if "/model" in line).split("http://")[1].split("/")[0]
+        routes = {
+            "direct": (http.client.HTTPConnection("127.0.0.1", provider.server_port), "/v1/chat/completions"),
+            "xybern gateway": (http.client.HTTPConnection(address), "/model/v1/chat/completions"),
+        }
+        if litellm_proxy.PROGRAM.exists():
+            port = stack.enter_context(litellm_proxy.running(provider))
+            routes["LiteLLM's proxy"] = http.client.HTTPConnection("127.0.0.1", port), "/v1/chat/completions"
+        rounds = [[median_first_token(*route) for route in routes.values()] for _ in range(ROUNDS)]
+    best = dict(zip(routes, map(min, zip(*rounds, strict=True)), strict=True))
+    rows = [(name, f"{taken:.2f}", f"{taken - best['direct']:.2f}") for name, taken in best.items()]
+    title = f"To the first token (ms, median of the best round; the gateway may add {GATEWAY_TARGET_MS:g})"
+    table(title, ("", "in all", "added"), rows)
 
 
 def main() -> None:

@@ -13,10 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import TypeVar
 
 from benchmarks.harness import CHARTER, percentiles, table
 from tests.server.servers import Cluster, Server, Team, running
 from tests.server.signer import Signer
+
+T = TypeVar("T")
 
 ROUNDS = 3
 LOADS = [("decisions", 1, 600), ("decisions", 64, 8000), ("batched records", 2, 40_000)]  # what, connections, how many
@@ -99,7 +102,7 @@ def measure(store: str, server: Server, pids: list[int]) -> Iterator[list[object
         ]
 
 
-def on_each_store(measure: Callable[[str, Server, list[int]], Iterator[list[object]]]) -> Iterator[list[object]]:
+def on_each_store(measure: Callable[[str, Server, list[int]], Iterator[T]]) -> Iterator[T]:
     """`measure` gets the store's name, a new server, and the ids of the server's process and the database's."""
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="xybern-bench-"))

@@ -17,7 +17,7 @@ from xybern.model.evaluation import BuiltIn, Mode
 from xybern.model.record import to_json
 from xybern.protocol.wire import Watch, WatchResponse
 from xybern.util import background, forks
-from xybern.util.files import private_folder, write_private
+from xybern.util.files import private_folder, private_opener, write_private
 
 CONFIRMED_FOR = 60.0
 
@@ -25,7 +25,7 @@ CONFIRMED_FOR = 60.0
 class _CachedState(msgspec.Struct, frozen=True):
     origin: str = ""
     public_key: str = ""  # It is trusted from first sight.
-    state: WorkspaceState = msgspec.field(default=WorkspaceState(revision=-1), name="standing")
+    state: WorkspaceState = msgspec.field(default_factory=lambda: WorkspaceState(revision=-1), name="standing")
 
 
 class _Flag:
@@ -54,6 +54,7 @@ class StateCache:
     def __init__(self, home: str, workspace_tag: str, key_tag: str) -> None:
         self._home = home
         self._path = os.path.join(home, "servers", workspace_tag + ".json")
+        self._ends_path = os.path.join(home, "servers", workspace_tag + ".ended")  # These came since it was written.
         self._heard = self._read()
         self._refusal = _Flag(home, f"{workspace_tag}.{key_tag}.refused")
         self._silence = _Flag(home, f"{workspace_tag}.silent")
@@ -100,11 +101,9 @@ class StateCache:
                 raise ConfigError(
                     f"The workspace's signing key has changed. If that is as it should be, delete {self._path}"
                 )
-            if state is not None and state.since is not None:
-                if state.since > known.state.revision:  # Another thread has since heard of a restored database.
-                    self.invalidate()
-                    return
-                state = replace(state, killed=known.state.killed | state.killed, since=None)
+            if state is not None and state.since is not None and state.since > known.state.revision:
+                self.invalidate()  # Another thread has since heard of a restored database.
+                return
             is_latest = request.revision == known.state.revision or not self.state().confirmed  # Two threads may ask.
             if state is not None and (is_latest or state.revision > known.state.revision):
                 self._keep(_CachedState(response.origin, response.public_key, self._with_charter(state, response)))
@@ -128,8 +127,8 @@ class StateCache:
             state = self._heard.state
             if rule in BuiltIn.STOPS:
                 self.invalidate()
-            else:
-                self._keep(replace(self._heard, state=replace(state, killed={session: reason} | state.killed)))
+            elif session not in state.killed:
+                self._keep(replace(self._heard, state=replace(state, killed={session: reason}, since=state.revision)))
 
     def _with_charter(self, state: WorkspaceState, response: WatchResponse) -> WorkspaceState:
         text, version, known = state.charter, state.charter_version, self._heard.state
@@ -147,20 +146,35 @@ class StateCache:
         return state
 
     def _keep(self, heard: _CachedState) -> None:
-        if heard != self._heard:
-            with suppress(OSError):  # The next process will have to ask.
-                private_folder(self._home, "servers")
+        """Sessions that have ended are only appended, since there may be very many."""
+        known, change = self._heard, heard.state
+        heard = replace(heard, state=change.merged_into(known.state))
+        with suppress(OSError):  # The next process will have to ask.
+            private_folder(self._home, "servers")
+            if change.since is not None and change.killed:
+                with open(self._ends_path, "ab", opener=private_opener) as file:
+                    file.write(b"\n" + to_json(change.killed))
+                known = replace(known, state=replace(known.state, revision=change.revision))
+            if heard != known:
                 write_private(self._path, to_json(heard))
-            self._heard = heard
+                os.unlink(self._ends_path)
+        self._heard = heard
 
     def _read(self) -> _CachedState:
+        ends: dict[str, str] = {}
+        with suppress(OSError), open(self._ends_path, "rb") as file:  # Another process may be about to move these.
+            for line in file:
+                with suppress(ValueError):  # It was cut short.
+                    ends |= msgspec.json.decode(line, type=dict[str, str])
         try:
             with open(self._path, "rb") as file:
-                return msgspec.json.decode(file.read(), type=_CachedState)
+                heard = msgspec.json.decode(file.read(), type=_CachedState)
         except (FileNotFoundError, NotADirectoryError):
-            return _CachedState()
+            heard = _CachedState()
         except (OSError, ValueError) as error:
             raise ConfigError(f"{self._path} cannot be read: {error}. Delete it.") from None
+        heard.state.killed.update(ends)
+        return heard
 
     def _start_afresh(self) -> None:
         self._lock = background.Lock()

@@ -20,7 +20,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._workspace.reading() as tx:
             counts, records = rollups.all_time(tx), tree.size(tx)
-            pending, live = len(escalations.pending_ids(tx)), len(processes.live(tx))
+            pending, live = escalations.count_pending(tx), len(processes.live(tx))
         decisions = CounterMetricFamily("xybern_decisions", "Decisions in the ledger", labels=["verdict", "mode"])
         for verdict in get_args(Verdict):
             for mode in get_args(Mode):  # A series that starts at zero lets `increase()` see its first decision.

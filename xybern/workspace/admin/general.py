@@ -71,7 +71,7 @@ class WorkspaceAdmin(LedgerAdmin):
                 charter=next(reversed(controls.charter_history(tx)), None),
                 agents=agents.count(tx),
                 records=tree.size(tx),
-                pending=len(escalations.pending_ids(tx)),
+                pending=escalations.count_pending(tx),
                 processes=processes.live(tx),
                 edge=self.workspace.state(tx).edge,
             )

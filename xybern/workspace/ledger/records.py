@@ -1,6 +1,6 @@
 """This module reads decisions back from the ledger."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
 
 import msgspec
@@ -33,6 +33,11 @@ def find_among(tx: Transaction, ids: Sequence[str]) -> dict[str, Entry]:
     return {entry.record.id: entry for entry in entries}
 
 
+def envelopes(tx: Transaction, ids: Sequence[str]) -> Iterator[Record]:
+    find = "SELECT envelope FROM ledger WHERE workspace = ? AND id IN "
+    return (read_record(envelope) for (envelope,) in tx.sql.rows_among(find, tx.workspace, among=ids))
+
+
 def stored_ids(tx: Transaction, ids: Iterable[str]) -> list[str]:
     """Give the ids that the ledger holds. Ids sort by time, so most that arrive are past its last."""
     last = tx.sql.value("SELECT max(id) FROM ledger WHERE workspace = ?", tx.workspace) or ""
@@ -51,14 +56,18 @@ def decisions(tx: Transaction, query: LogQuery) -> list[Decision]:
     return [read_entry(row).decision() for row in rows_of(tx, query)]
 
 
-def rows_of(tx: Transaction, query: LogQuery) -> list[Row]:
+def rows_of(tx: Transaction, query: LogQuery, longest: int | None = None) -> list[Row]:
+    """Content of more than `longest` bytes is left out, unread."""
+    select = (
+        _SELECT.replace("content", f"CASE WHEN length(content) <= {longest} THEN content END") if longest else _SELECT
+    )
     where, values = conditions(query)
     index, more, more_values = _route(tx, query)
     order = "DESC" if query.newest_first else "ASC"
     # Finding ids first lets an index alone do the searching and sorting.
     ids = f"SELECT id FROM ledger {index} WHERE workspace = ?{where}{more} ORDER BY id {order} LIMIT ?"
     return tx.sql.rows(
-        f"{_SELECT} AND id IN ({ids}) ORDER BY id {order}",
+        f"{select} AND id IN ({ids}) ORDER BY id {order}",
         *(tx.workspace, tx.workspace, *values, *more_values, min(query.limit, MAX_PAGE)),
     )
 

@@ -26,7 +26,11 @@ from xybern.workspace.storage.transaction import Transaction
 
 # Expiry is never written down, so nothing has to be running when it comes.
 _STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
-_SAME_CALL = "SELECT id FROM escalations e WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
+_OPEN = "SELECT id, decision FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
+_STANDING = (
+    "SELECT id, (SELECT decision FROM escalations WHERE workspace = s.workspace AND id = s.escalation)"
+    " FROM standing_approvals s WHERE workspace = ? AND expires > ?"
+)
 _OPENED_WITH = (
     "workspace, id, fingerprint, status, decision, approvers, expires, context,"
     " requirement, kind, requester, opener, scope, paths"
@@ -48,18 +52,18 @@ class Lookup(NamedTuple):
 
 def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Fingerprints) -> Lookup:
     """Find the answer to this exact call and spend it, or use a standing approval, or join or open an escalation."""
-    call = tx.workspace, prints.own, prints.unbound
+    same_call, call = _same_call(tx), (tx.workspace, prints.own, prints.unbound)
     this_session = (
         " AND EXISTS (SELECT 1 FROM askers WHERE workspace = e.workspace AND escalation = e.id AND session = ?)"
     )
-    if id := tx.sql.value(_SAME_CALL + this_session, *call, "rejected", request.session):
+    if id := tx.sql.value(same_call + this_session, *call, "rejected", request.session):
         return Lookup(id, "rejected")
-    latest = tx.sql.value(_SAME_CALL + " ORDER BY decision DESC LIMIT 1", *call, "rejected")
+    latest = tx.sql.value(same_call + " ORDER BY decision DESC LIMIT 1", *call, "rejected")
     if latest and request.chain and find(tx, latest).chain == request.chain:  # A resumed run may be in a new session.
         return Lookup(latest, "rejected")
 
     still_good = (
-        _SAME_CALL + " AND expires > ? AND approvers >= ? AND requirement = ? AND standing IS NULL ORDER BY expires"
+        same_call + " AND expires > ? AND approvers >= ? AND requirement = ? AND standing IS NULL ORDER BY expires"
     )
     requirement = evaluation.requirement
     needs = requirement.missing(), to_json(requirement).decode() if requirement.groups else ""
@@ -86,6 +90,12 @@ def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Finge
     return Lookup(id, "pending")
 
 
+def _same_call(tx: Transaction) -> str:
+    """To save sorting a few rows, SQLite would rather read every escalation by another index."""
+    rows = f"escalations e {tx.sql.through('escalations_by_call')}"
+    return f"SELECT id FROM {rows} WHERE workspace = ? AND fingerprint IN (?, ?) AND status = ?"
+
+
 def _use_standing(tx: Transaction, request: Request, prints: Fingerprints) -> Lookup | None:
     """Calls that were waiting when it was given run under it too, so nothing is left to spend once it ends."""
     find = "SELECT id, person FROM standing_approvals WHERE workspace = ? AND scope = ? AND expires > ?"
@@ -94,7 +104,9 @@ def _use_standing(tx: Transaction, request: Request, prints: Fingerprints) -> Lo
         return None
     id, person = row
     tx.sql.run("UPDATE standing_approvals SET uses = uses + 1 WHERE workspace = ? AND id = ?", tx.workspace, id)
-    waited = tx.sql.value(_SAME_CALL + " AND standing = ?", tx.workspace, prints.own, prints.unbound, "approved", id)
+    waited = tx.sql.value(
+        _same_call(tx) + " AND standing = ?", tx.workspace, prints.own, prints.unbound, "approved", id
+    )
     if waited:
         _set_status(tx, waited, "spent")
     return Lookup(waited or id, "spent", f"Approved by {person}, under the standing approval {id}")
@@ -151,22 +163,26 @@ def cancel(
     """End the escalations and unspent approvals of a killed session or a revoked agent, which wakes it."""
     asked = f"SELECT escalation FROM askers {tx.sql.through('askers_by_session')} WHERE workspace = ? AND session = ?"
     ids = [id for (id,) in tx.sql.rows(asked + " AND ? IN ('', reach)", tx.workspace, session, termination_scope)]
-    is_open = "SELECT id FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
     end_standing = "UPDATE standing_approvals SET expires = 0 WHERE workspace = ? AND {} = ?"
     tx.sql.run(end_standing.format("session"), tx.workspace, session)
     if agent:
-        ids += [id for (id,) in tx.sql.rows(is_open, tx.workspace, tx.now) if _involves(find(tx, id), agent)]
-        in_force = "SELECT id, escalation FROM standing_approvals WHERE workspace = ? AND expires > ?"
-        for id, given_for in tx.sql.rows(in_force, tx.workspace, tx.now):
-            if _involves(find(tx, given_for), agent):
-                tx.sql.run(end_standing.format("id"), tx.workspace, id)
+        ids += _involving(tx, agent, _OPEN)
+        for id in _involving(tx, agent, _STANDING):
+            tx.sql.run(end_standing.format("id"), tx.workspace, id)
     over = {id for id, status in resolved(tx, ids).items() if status != "approved"}
     for id in set(ids) - over:
         _set_status(tx, id, "cancelled")
 
 
-def _involves(held: Escalation, agent: str) -> bool:
-    return agent_key(agent) in {agent_key(name) for name in (held.agent, held.on_behalf_of, held.target) if name}
+def _involving(tx: Transaction, agent: str, statement: str) -> list[str]:
+    """Give the ids of the rows whose decision was by this agent, for it, or a hand-off to it."""
+    key, rows = agent_key(agent), tx.sql.rows(statement, tx.workspace, tx.now)
+    decisions = {
+        r.id
+        for r in records.envelopes(tx, [decision for _, decision in rows])
+        if key in map(agent_key, filter(None, (r.agent, r.on_behalf_of, r.target)))
+    }
+    return [id for id, decision in rows if decision in decisions]
 
 
 def read_requirement(stored: str, approvers: int) -> Requirement:
@@ -211,16 +227,14 @@ def find(tx: Transaction, id: str) -> Escalation:
 
 
 def answers(tx: Transaction, id: str) -> list[Answer]:
-    statement = "SELECT person, approved, reason, at FROM answers WHERE workspace = ? AND escalation = ? ORDER BY at"
-    rows = tx.sql.rows(statement, tx.workspace, id)
+    statement = "SELECT person, approved, reason, at FROM answers WHERE workspace = ? AND escalation = ?"
+    rows = tx.sql.rows(statement + " ORDER BY at + 0", tx.workspace, id)  # `+ 0` keeps it off the index of times.
     return [Answer(person, bool(approved), reason, to_datetime(at)) for person, approved, reason, at in rows]
 
 
-def pending_ids(tx: Transaction) -> list[str]:
-    statement = (
-        "SELECT id FROM escalations WHERE workspace = ? AND status = 'pending' AND expires > ? ORDER BY decision"
-    )
-    return [id for (id,) in tx.sql.rows(statement, tx.workspace, tx.now)]
+def count_pending(tx: Transaction) -> int:
+    statement = "SELECT count(*) FROM escalations WHERE workspace = ? AND status = 'pending' AND expires > ?"
+    return int(tx.sql.value(statement, tx.workspace, tx.now))
 
 
 def exists(tx: Transaction, id: str) -> bool:

@@ -47,11 +47,11 @@ def grant(tx: Transaction, id: str, lasts: Lasts, reason: str | None, who: Answe
     tx.entries.append(admin_entry("standing.grant", standing_id, who.name, detail))
 
     alike = "WHERE workspace = ? AND status = 'pending' AND expires > ? AND scope = ? AND ? IN ('', opener)"
-    values = tx.workspace, tx.now, scope, opener
-    for (waiting,) in tx.sql.rows(f"SELECT id FROM escalations {alike}", *values):
+    rows, values = f"escalations {tx.sql.through('escalations_by_scope')}", (tx.workspace, tx.now, scope, opener)
+    for (waiting,) in tx.sql.rows(f"SELECT id FROM {rows} {alike}", *values):
         escalations.record_answer(tx, waiting, True, reason, who.name)
         webhook_queue.enqueue_answer(tx, waiting)
-    tx.sql.run(f"UPDATE escalations SET status = 'approved', standing = ? {alike}", standing_id, *values)
+    tx.sql.run(f"UPDATE {rows} SET status = 'approved', standing = ? {alike}", standing_id, *values)
     return escalations.find(tx, id)
 
 

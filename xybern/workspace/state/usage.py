@@ -21,6 +21,7 @@ from xybern.workspace.state.chains import Paths
 from xybern.workspace.storage.transaction import Transaction
 
 _RECENT = 200  # Users, sessions and chains are taken from this many decisions.
+_LONGEST_READ = 32_000  # A call with more bytes of content is counted as if it were redacted.
 _MAX_ASKED, _MAX_READ = 4000, 200  # These count counters.
 
 
@@ -29,7 +30,7 @@ class BudgetUse(NamedTuple):
     owner: str | None
     used: Decimal
     enforced: bool
-    is_partial: bool = False  # Some observed calls were redacted, or lie too far back to be read.
+    is_partial: bool = False  # Some observed calls were redacted, are too large, or lie too far back to be read.
 
     @property
     def share(self) -> float:
@@ -46,7 +47,7 @@ def of_budgets(tx: Transaction, charter: Charter, keys: Iterable[ApiKey]) -> lis
     if not charter.contents.budgets:
         return []
     senders = {key.principal: Sender(key) for key in keys}  # A session is known by its id and by its key.
-    entries = list(map(records.read_entry, records.rows_of(tx, LogQuery(newest_first=True))))
+    entries = list(map(records.read_entry, records.rows_of(tx, LogQuery(newest_first=True), _LONGEST_READ)))
     latest = [(d := entry.decision(), _request_of(d, senders.get(entry.record.sender or ""))) for entry in entries]
     recent = latest[:_RECENT]
     callers = [request for _, request in recent]

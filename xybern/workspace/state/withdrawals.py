@@ -53,12 +53,18 @@ def withdraw_standing_sent_by(tx: Transaction, sender: str, by: str) -> None:
 
 def _unspent(tx: Transaction, standing_id: str | None = None) -> list[tuple[str, str]]:
     """Give each approval's escalation and approver."""
+    index = tx.sql.through("escalations_by_scope" if standing_id else "escalations_by_status")
     find = (
-        "SELECT e.id, a.person, e.standing FROM escalations e"
-        " JOIN answers a ON a.workspace = e.workspace AND a.escalation = e.id"
-        " WHERE e.workspace = ? AND e.status IN ('pending', 'approved') AND e.expires > ?"
+        f"SELECT e.id, a.person FROM escalations e {index}"
+        " CROSS JOIN answers a WHERE a.workspace = e.workspace AND a.escalation = e.id"  # SQLite keeps this order.
+        " AND e.workspace = ? AND e.status IN ('pending', 'approved') AND e.expires > ?"
     )
-    return [(id, person) for id, person, via in tx.sql.rows(find, tx.workspace, tx.now) if standing_id in (None, via)]
+    if standing_id is None:
+        return tx.sql.rows(find, tx.workspace, tx.now)
+    scope = tx.sql.value(
+        "SELECT scope FROM standing_approvals WHERE workspace = ? AND id = ?", tx.workspace, standing_id
+    )
+    return tx.sql.rows(f"{find} AND e.scope = ? AND e.standing = ?", tx.workspace, tx.now, scope, standing_id)
 
 
 def _end(tx: Transaction, standing_id: str, reason: str | None, by: str) -> None:

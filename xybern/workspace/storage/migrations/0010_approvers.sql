@@ -7,6 +7,8 @@ ALTER TABLE escalations ADD COLUMN opener TEXT;     -- This is the session that 
 ALTER TABLE escalations ADD COLUMN scope BLOB;      -- A standing approval would cover the calls with this keyed digest.
 ALTER TABLE escalations ADD COLUMN paths TEXT;      -- These arguments are in that digest.
 ALTER TABLE escalations ADD COLUMN standing TEXT;   -- This standing approval answered it.
+CREATE INDEX escalations_by_scope ON escalations (workspace, scope, status);
+CREATE INDEX answers_by_time ON answers (workspace, at);
 
 CREATE TABLE standing_approvals (
     workspace INTEGER NOT NULL,
