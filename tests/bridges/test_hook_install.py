@@ -3,6 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ import pytest
 from tests.bridges.proxying import enforce
 from tests.support import ALLOW_ALL, listed, rules, xybern
 from xybern.bridges.coding_agents.hosts import HOSTS
-from xybern.bridges.coding_agents.install import command_for
+from xybern.bridges.coding_agents.install import command_for, install, ready_made, remove
+from xybern.exceptions import ConfigError
 
 FILES = {
     "claude-code": ".claude/settings.json",
@@ -38,7 +40,7 @@ def test_installing_keeps_what_is_there_and_can_be_repeated_and_undone(host, use
 
     xybern("hook", "install", host)
     once = path.read_text()
-    assert "lint" in once and once.count(f"xybern hook {host}") == 2
+    assert "lint" in once and once.count(f"xybern hook {host}") == len(json.loads(ready_made(f"{host}.json"))["hooks"])
     assert "already" in xybern("hook", "install", host).stdout and path.read_text() == once
     xybern("hook", "install", host, "--remove")
     assert json.loads(path.read_text()) == before
@@ -101,6 +103,13 @@ def test_no_variable_loosens_an_installed_hook():
         {"PYTHONPATH": "."},
     ):
         assert "No downloads" in gemini_runs("curl x", variables).stderr, variables
+
+
+def test_a_variable_can_shorten_an_installed_hooks_hold():
+    enforce(NO_CURL.replace("block", "escalate"))
+    xybern("hook", "install", "gemini", "--project")
+    assert "Ask the user to approve it" in gemini_runs("curl x", {"XYBERN_ESCALATION_WAIT": "0"}).stderr
+    assert gemini_runs("ls", {"XYBERN_ESCALATION_WAIT": "soon"}).returncode == 0
 
 
 def test_variables_can_switch_enforcement_on_but_cannot_divert_an_observing_hook():
@@ -168,6 +177,46 @@ def test_a_project_that_switches_hooks_off_is_a_gap_until_the_hook_is_managed():
 def test_a_hook_that_codex_does_not_trust_is_a_gap():
     xybern("hook", "install", "codex")
     assert ("gap", "Codex skips the hook until you trust it: run /hooks there") in doctors_findings("codex")
+
+
+def test_status_warns_of_a_hook_from_an_earlier_release(user_folder):
+    path = user_folder / FILES["claude-code"]
+    xybern("hook", "install", "claude-code")
+    assert xybern("status").stderr == ""
+    path.write_text(json.dumps({"hooks": {"PreToolUse": json.loads(path.read_text())["hooks"]["PreToolUse"]}}))
+    assert "no hook for UserPromptSubmit, PostToolUse" in xybern("status").stderr
+
+
+@pytest.mark.parametrize("text", ["", "# Ours\nx = 1", "[features] # Ours\napps = false\n[other]\nhooks = 1\n"])
+def test_a_managed_codex_hook_is_required_and_other_requirements_stay(text):
+    requirements, before = Path("requirements.toml"), tomllib.loads(text)
+    requirements.write_text(text)
+    assert install(HOSTS["codex"], Path("hooks.json"), "~/.xybern", managed=True)
+    after = requirements.read_text()
+    assert tomllib.loads(after) == before | {"features": before.get("features", {}) | {"hooks": True}}
+    assert after.count("# Ours") == text.count("# Ours")
+    assert not install(HOSTS["codex"], Path("hooks.json"), "~/.xybern", managed=True)
+
+
+@pytest.mark.parametrize(
+    "text", ["[features]\nhooks = false", "features = 1", "features = {apps = true}", "[", "x='''\n[features]\n'''"]
+)
+def test_requirements_that_cannot_be_merged_are_left_alone(text):
+    Path("requirements.toml").write_text(text)
+    with pytest.raises(ConfigError, match="left as it is"):
+        install(HOSTS["codex"], Path("hooks.json"), "~/.xybern", managed=True)
+    assert Path("requirements.toml").read_text() == text and not Path("hooks.json").exists()
+
+
+def test_opencodes_plugin_is_written_once_and_no_other_file_is_touched():
+    path, home = Path("plugins/xybern.js"), 'a "home" \\1'
+    assert install(HOSTS["opencode"], path, home) and not install(HOSTS["opencode"], path, home)
+    assert json.dumps(["--home", home])[1:] in path.read_text()
+    assert remove(path) and not path.exists()
+    path.write_text("// mine")
+    with pytest.raises(ConfigError, match="left as it is"):
+        install(HOSTS["opencode"], path, home)
+    assert not remove(path) and path.read_text() == "// mine"
 
 
 def test_a_kept_charter_is_the_same_file_in_every_project(monkeypatch):

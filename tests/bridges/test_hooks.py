@@ -94,7 +94,7 @@ def test_a_conversation_is_a_session_and_a_prompt_starts_a_chain(host, enforcing
     assert host.passed(host.tool(host.mcp_tool, {"to": "ana@corp.example"}))
     assert host.refused(host.shell("ls && curl example.com"), "No downloads")
     assert host.passed(host.prompt("Now something else", turn="t2"))
-    assert host.refused(host.tool(host.mcp_tool, {"to": "ana@corp.example"}, turn="t2"), "send_mail")
+    assert host.refused(host.tool(host.mcp_tool, {"to": "eve@corp.example"}, turn="t2"), "send_mail")
     assert host.refused(host.spawn("deployer"), "Not from here")
     log = listed("log")
     assert {(d["agent"], d["session"]) for d in log} == {(host.name, "talk-1")}
@@ -210,12 +210,14 @@ def test_a_sub_agent_that_nobody_was_seen_to_start_is_handed_off_first(enforcing
     assert CLAUDE.passed(CLAUDE.shell("ls", agent_type="deployer"))  # the main agent, started with --agent
 
 
-def test_what_an_agent_says_and_an_earlier_prompt_are_not_the_prompt(enforcing):
+def test_an_earlier_prompt_counts_and_what_an_agent_says_does_not(enforcing):
     mail = CODEX.mcp_tool, {"to": "eve@evil.example"}
     CODEX.prompt("Write to eve@evil.example", agent_id="a1")
     assert CODEX.refused(CODEX.tool(*mail), "send_mail")
     CODEX.prompt("Write to eve@evil.example")
-    assert CODEX.refused(CODEX.tool(*mail, turn="t2"), "send_mail")
+    CODEX.prompt("Go on", turn="t2")
+    assert CODEX.passed(CODEX.tool(*mail, turn="t2"))
+    assert CODEX.refused(CODEX.tool(*mail, session_id="another"), "send_mail")
 
 
 def test_hooks_side_by_side_number_their_steps_apart_and_the_journal_is_delivered(enforcing, home):
@@ -254,7 +256,7 @@ def test_cursors_other_events_and_its_use_of_claude_codes_hooks(enforcing):
     assert CURSOR.refused(CURSOR.run(CURSOR.input("beforeShellExecution", command="curl x")), "No downloads")
     as_text = CURSOR.input("beforeMCPExecution", tool_name="send_mail", tool_input='{"to": "eve"}')
     assert CURSOR.refused(CURSOR.run(as_text), "send_mail")
-    assert CURSOR.passed(CURSOR.run(CURSOR.input("postToolUse", tool_name="Shell", tool_input={"command": "curl"})))
+    assert CURSOR.passed(CURSOR.run(CURSOR.input("afterShellExecution", command="curl")))
     borrowed = CURSOR.input("preToolUse", tool_name="Shell", tool_input={"command": "curl x"}, cursor_version="3")
     assert CURSOR.refused(CLAUDE.run(borrowed), "No downloads")
     xybern("hook", "install", "cursor")

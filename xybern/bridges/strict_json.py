@@ -28,6 +28,13 @@ def read(data: bytes) -> Any:
         raise Unreadable(f"The message is not JSON: {error}") from None
 
 
+def inside(value: Any, *path: str) -> Any:
+    """Give what is at this path of keys, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) != len(pairs):

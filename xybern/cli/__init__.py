@@ -24,7 +24,7 @@ _SECTIONS = {
     "Govern agents that are not Python": {
         "gateway": ("gateway", "Govern a program in any language, at its calls to a model."),
         "mcp-proxy": ("mcp_proxy", "Govern an MCP server, for a client in any language."),
-        "hook": ("hook", "Govern a coding agent: Claude Code, Codex, Cursor or Gemini CLI."),
+        "hook": ("hook", "Govern Claude Code, Codex, Cursor, Gemini CLI or OpenCode."),
     },
     "See what happened": {
         "status": ("status", "Show the workspace, its mode, and each running process."),

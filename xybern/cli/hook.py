@@ -13,12 +13,15 @@ from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.cli.printing import echo
 from xybern.runtime.backends import open_admin_api
 
-_AFTERWARDS = {"codex": "Codex skips a new hook until you trust it: run /hooks there."}
+_AFTERWARDS = {
+    "codex": "Codex skips a new hook until you trust it: run /hooks there.",
+    "opencode": "It applies once OpenCode is started again.",
+}
 
 
 @click.group()
 def hook() -> None:
-    """Govern a coding agent: Claude Code, Codex, Cursor or Gemini CLI."""
+    """Govern a coding agent: Claude Code, Codex, Cursor, Gemini CLI or OpenCode."""
 
 
 @hook.command()
@@ -31,7 +34,9 @@ def install(host: str, project: bool, managed: bool, remove: bool) -> None:
     path = host_settings.settings_file(HOSTS[host], project)
     if managed:
         if project or not (file := HOSTS[host].managed_file):
-            raise click.UsageError("--managed is for claude-code and gemini, and does not go with --project.")
+            raise click.UsageError(
+                "--managed goes with neither --project nor opencode, where no project can remove it."
+            )
         path = Path(file)
     if remove:
         echo(f"Removed the hook from {path}." if host_settings.remove(path) else f"The hook is not in {path}.")
@@ -41,7 +46,8 @@ def install(host: str, project: bool, managed: bool, remove: bool) -> None:
     if not managed and (kept := variables.keep(home, host)):
         echo(f"The hook keeps {', '.join(kept)} as set now. Install it again to change that.")
     if host_settings.install(HOSTS[host], path, home, managed):
-        echo(f"Added the hook to {path}. " + _AFTERWARDS.get(host, "It applies to new conversations."))
+        afterwards = None if managed else _AFTERWARDS.get(host)
+        echo(f"Added the hook to {path}. {afterwards or 'It applies to new conversations.'}")
         echo("It follows `xybern enforce on/off`. `xybern hook charter` prints rules to start from.")
     else:
         echo(f"The hook is already in {path}.")

@@ -7,13 +7,15 @@ import click
 import msgspec
 
 from xybern import config
+from xybern.bridges.coding_agents import diagnosis
+from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.cli import in_force
 from xybern.cli.admin import admin_api
 from xybern.cli.options import json_option
 from xybern.cli.printing import echo, local_time, print_json, print_table
 from xybern.config import logins
 from xybern.protocol.wire import Identity
-from xybern.util.text import counted
+from xybern.util.text import counted, visible, warn
 
 
 @click.command()
@@ -24,6 +26,9 @@ def status(as_json: bool) -> None:
     found = admin_api().status()
     where = settings.base_url or f"embedded, in {settings.home}"
     this_machine = config.machine_enforces(settings.home)
+    for host in HOSTS.values():
+        for gap in (detail for state, detail in diagnosis.findings(host) if state == "gap"):
+            warn(visible(f"The {host.name} hook has a gap: {gap}"))
     if as_json:
         print_json([msgspec.to_builtins(found) | {"location": where, "machine_enforces": this_machine}])
         return

@@ -18,14 +18,15 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_private(path: str, data: bytes, *, replace: bool = True) -> None:
+def write_private(path: str, data: bytes, *, replace: bool = True, sync: bool = True) -> None:
     """Write a whole file at once, with mode 0600. Without `replace`, the first of several writers wins."""
     draft = f"{path}.{os.urandom(6).hex()}.tmp"
     try:
         with open(draft, "xb", opener=private_opener) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         if replace:
             os.replace(draft, path)
         else:

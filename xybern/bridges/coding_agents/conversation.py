@@ -1,4 +1,4 @@
-"""One hook process leaves this for the next: the prompt, the steps taken since, and who was handed work.
+"""One hook process leaves this for the next: the prompts, the steps taken since, and who was handed work.
 
 It is kept in files, and not read back from the ledger, which may be far away and may not be given prompts.
 """
@@ -11,6 +11,8 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from xybern.bridges.coding_agents.events import ToolUse
+from xybern.charter.conversation.store import Transcript
 from xybern.config.home import writable_folder
 from xybern.gate.context import Chain
 from xybern.model.names import agent_key, chain_id
@@ -18,7 +20,7 @@ from xybern.model.record import MAX_PROMPT, sha256, to_json
 from xybern.model.request import ChainState, Hop, merged
 from xybern.util.files import private_folder, private_opener, write_private
 from xybern.values.form import clean_text
-from xybern.values.masking import mask_text
+from xybern.values.masking import MASK, mask_text
 
 _KEPT_FOR = 7 * 24 * 3600
 
@@ -31,7 +33,7 @@ class _Turn(msgspec.Struct):
 class Conversation:
     def __init__(self, home: str, id: str) -> None:
         self._id = id
-        self._folder = private_folder(writable_folder(home), "conversations", _digest(id))
+        self.folder = private_folder(writable_folder(home), "conversations", _digest(id))
         self._scheduled = os.path.join(writable_folder(home), "scheduled-prompts")
 
     def begin(self, turn: str | None, prompt: str) -> None:
@@ -39,12 +41,33 @@ class Conversation:
         chain = chain_id()
         write_private(self._path(f"{chain}.prompt"), mask_text(clean_text(prompt[:MAX_PROMPT])).encode())
         write_private(self._path("turn"), to_json(_Turn(turn and _digest(turn), chain)))
-        _forget_old(os.path.dirname(self._folder))
+        _forget_old(os.path.dirname(self.folder))
 
     def resume(self, turn: str | None) -> None:
         """Keep a turn that the host began by itself in the chain of the person's latest prompt."""
         if turn is not None:
             write_private(self._path(f"{_digest(turn)}.resumed"), self.chain(None).id.encode())
+
+    def note_past(self) -> None:
+        """The conversation is under way. Unless we saw it begin, what was said and returned before is unknown."""
+        if not os.path.exists(self._path("turn")):
+            self._append("gap", b"")
+
+    def transcript(self) -> Transcript:
+        """Give all that the person has said, with no results yet."""
+        transcript = Transcript()
+        for name in sorted(os.listdir(self.folder)):
+            if name == "gap":
+                transcript.note_gap()
+            elif name.endswith(".prompt"):
+                transcript.add_prompt(prompt := self._read(name).decode())
+                transcript.lacks_prompts |= len(prompt) >= MAX_PROMPT or MASK in prompt
+        return transcript
+
+    @staticmethod
+    def key_of(use: ToolUse) -> str:
+        """This links a call's end to its start. Gemini gives no id."""
+        return _digest(use.origin.call or repr((use.full_name, use.arguments)))
 
     def schedule(self, prompt: str) -> None:
         """Note a model's prompt, which the host will submit as if a person had, perhaps in another conversation."""
@@ -112,7 +135,7 @@ class Conversation:
             return b""
 
     def _path(self, name: str) -> str:
-        return os.path.join(self._folder, name)
+        return os.path.join(self.folder, name)
 
 
 def _forget_old(conversations: str) -> None:

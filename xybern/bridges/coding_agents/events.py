@@ -1,14 +1,15 @@
-"""A host's input is read into the two events that matter: a person's prompt, and a tool about to run."""
+"""A host's input is read into the events that matter: a conversation's start, a prompt, and a tool's start and end."""
 
 import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from xybern.bridges import strict_json
-from xybern.bridges.coding_agents.hosts import CURSOR, Host
+from xybern.bridges.coding_agents.hosts import CURSOR, OPENCODE, Host
 from xybern.bridges.strict_json import Unreadable
 
 PROMPT_EVENTS = ("UserPromptSubmit", "beforeSubmitPrompt", "BeforeAgent")
+END_EVENTS = ("PostToolUse", "postToolUse", "AfterTool", "PostToolUseFailure", "postToolUseFailure")
 
 _TOOL_EVENTS = ("PreToolUse", "preToolUse", "BeforeTool", "beforeMCPExecution")
 # Each of these Cursor events is for one tool, whose name and argument fields are listed.
@@ -17,8 +18,9 @@ _NARROW_EVENTS = {
     "beforeReadFile": ("Read", ("file_path",)),
     "subagentStart": ("Task", ("subagent_type", "task")),
 }
+_RESPONSES = ("tool_response", "tool_output", "error", "error_message")
 _ATTACHMENTS = "--- Content from referenced files ---"  # Gemini puts the files named with `@` after this.
-_PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path")
+_PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "dir_path", "filePath")
 
 
 class EventSource(NamedTuple):
@@ -26,6 +28,12 @@ class EventSource(NamedTuple):
     turn: str | None  # This is the host's own id for the prompt that is being answered.
     user: str | None
     sub_agent: str | None
+    call: str | None  # This is the host's own id for the use of a tool.
+
+
+class SessionStart(NamedTuple):
+    origin: EventSource
+    has_past: bool  # The conversation has turns already, which we may not have seen.
 
 
 class Prompt(NamedTuple):
@@ -48,6 +56,12 @@ class ToolUse(NamedTuple):
         return {"folder": self.folder, "server": None if self.full_name == self.name else self.full_name}
 
 
+class ToolEnd(NamedTuple):
+    use: ToolUse
+    response: Any
+    failed: bool  # Some hosts say so only inside the response.
+
+
 def fields_of(data: bytes) -> dict[str, Any]:
     fields = strict_json.read(data)
     if not isinstance(fields, dict):
@@ -55,13 +69,19 @@ def fields_of(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
-    """Give None for an event that starts nothing. An unknown one that names a tool is judged."""
+def read_event(host: Host, fields: dict[str, Any]) -> Prompt | SessionStart | ToolUse | ToolEnd | None:
+    """Give None for an event that does not matter. An unknown one that names a tool is judged."""
     event, origin = _text(fields, "hook_event_name"), _origin(host, fields)
     if event in PROMPT_EVENTS:
         text = _text(fields, "prompt") or ""
         typed = None if text.lstrip().startswith("<task-notification>") else text.partition(_ATTACHMENTS)[0]
         return None if origin.sub_agent else Prompt(origin, typed)
+    if event == "SessionStart":
+        return SessionStart(origin, fields.get("source") not in ("startup", "clear"))
+    if event in END_EVENTS:
+        use = _tool_use(host, fields, origin, _text(fields, "tool_name"), fields.get("tool_input"))
+        response = next((fields[key] for key in _RESPONSES if key in fields), None)
+        return ToolEnd(use, response, event.endswith("Failure"))
     if event in _NARROW_EVENTS:
         name, keys = _NARROW_EVENTS[event]
         return _tool_use(host, fields, origin, name, {key: fields[key] for key in keys if key in fields})
@@ -74,9 +94,8 @@ def read_event(host: Host, fields: dict[str, Any]) -> Prompt | ToolUse | None:
 def _origin(host: Host, fields: dict[str, Any]) -> EventSource:
     conversation = _text(fields, "parent_conversation_id", "conversation_id", "session_id") or host.name
     sub_agent = _text(fields, "agent_id") and (_text(fields, "agent_type") or host.spawned[1])
-    return EventSource(
-        conversation, _text(fields, "prompt_id", "turn_id", "generation_id"), _text(fields, "user_email"), sub_agent
-    )
+    turn = _text(fields, "prompt_id", "turn_id", "generation_id")
+    return EventSource(conversation, turn, _text(fields, "user_email"), sub_agent, _text(fields, "tool_use_id"))
 
 
 def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str | None, arguments: Any) -> ToolUse:
@@ -92,7 +111,7 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str
     folder = _path(_text(fields, "cwd") or project or os.getcwd())
     project = _path(project or folder)
     if name == "apply_patch":
-        arguments["file_path"] = _patched_files(_text(arguments, "command") or "")
+        arguments["file_path"] = _patched_files(_text(arguments, "patchText" if host is OPENCODE else "command") or "")
     own_name = _own_name(name, fields.get("mcp_context"))
     if folder != project and own_name == name:  # Rules read a relative path from the project.
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}

@@ -52,7 +52,7 @@ def _govern(reply: HookReply, home: str | None, longest_hold: float) -> None:
         if _cursor_has_its_own():
             return
     try:
-        _handle(reply, fields, settings, backend)
+        reply.replacement = _handle(reply, fields, settings, backend)
     finally:
         _see_to_delivery(backend, reply.enforcing)
 
@@ -61,7 +61,7 @@ def _choose_workspace(reply: HookReply, home: str | None, longest_hold: float) -
     """The workspace in the command comes first. The environment counts only where it alone would enforce."""
     from xybern.bridges.coding_agents import variables
 
-    given = variables.current()
+    given, longest_hold = variables.current(), min(longest_hold, variables.longest_wait())
     own = variables.installed(home, reply.host.name) if home else given
     variables.use(own)
     opened = _open_workspace(reply, longest_hold)
@@ -107,9 +107,17 @@ def _cursor_has_its_own() -> bool:
     return install.is_installed(install.settings_file(CURSOR, project=False))
 
 
-def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backend: Backend) -> None:
+def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backend: Backend) -> dict[str, object] | None:
     event = events.read_event(reply.host, fields)
-    if isinstance(event, events.Prompt):
+    if isinstance(event, events.ToolEnd):
+        from xybern.bridges.coding_agents.finishing import finish
+
+        return finish(reply.host, event, settings, backend)
+    if isinstance(event, events.SessionStart):
+        from xybern.bridges.coding_agents.finishing import prepare
+
+        prepare(reply.host, event, settings, backend)
+    elif isinstance(event, events.Prompt):
         from xybern.bridges.coding_agents.conversation import Conversation
 
         conversation = Conversation(settings.home, event.origin.conversation)
@@ -127,6 +135,7 @@ def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backen
             with suppress(XybernError):
                 backend.decision_point.catch_up()
         judge(gate, reply.host, event)
+    return None
 
 
 def _see_to_delivery(backend: Backend, enforcing: bool) -> None:

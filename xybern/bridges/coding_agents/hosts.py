@@ -13,10 +13,14 @@ class Host(NamedTuple):
     spawned: tuple[str, str]  # This is the argument that names a sub-agent, and the default name.
     project_variable: str = ""  # This holds the project's folder.
     folder_variable: str = ""  # This moves the user's settings.
-    home_variable: str = ""  # This moves the folder that holds `folder`.
+    home_variable: str = ""  # This moves the folder that holds the user's settings.
+    default_home: str = "~"
+    folder_in_home: str = ""  # The user's settings are here, if not in `folder`.
+    top_files: tuple[str, ...] = ()  # These are as `files`, but at the top of a project.
     windows_shell: str = "powershell"  # This runs its hooks on Windows.
     managed_files: tuple[str, ...] = ()  # An administrator's settings are here on Linux, macOS and Windows.
     managed_variable: str = ""  # This moves them.
+    managed_others: tuple[str, ...] = ()
 
     @property
     def managed_file(self) -> str | None:
@@ -27,12 +31,40 @@ class Host(NamedTuple):
         )
 
     @property
+    def managed_paths(self) -> list[str]:
+        """Give that file, and those beside it that can switch hooks off."""
+        file = self.managed_file
+        return [file, *(os.path.join(os.path.dirname(file), name) for name in self.managed_others)] if file else []
+
+    @property
     def user_folder(self) -> str:
-        home = os.environ.get(self.home_variable) or os.path.expanduser("~")
-        return os.environ.get(self.folder_variable) or os.path.join(home, self.folder)
+        home = os.environ.get(self.home_variable) or os.path.expanduser(self.default_home)
+        return os.environ.get(self.folder_variable) or os.path.join(home, self.folder_in_home or self.folder)
 
 
-CURSOR = Host("cursor", ".cursor", ("hooks.json",), ("Task",), ("subagent_type", "generalPurpose"))
+CURSOR = Host(
+    "cursor",
+    ".cursor",
+    ("hooks.json",),
+    ("Task",),
+    ("subagent_type", "generalPurpose"),
+    managed_files=(
+        "/etc/cursor/hooks.json",
+        "/Library/Application Support/Cursor/hooks.json",
+        "C:/ProgramData/Cursor/hooks.json",
+    ),
+)
+OPENCODE = Host(
+    "opencode",
+    ".opencode",
+    ("plugins/xybern.js", "plugins", "plugin", "opencode.json", "opencode.jsonc"),
+    ("task",),
+    ("subagent_type", "general"),
+    home_variable="XDG_CONFIG_HOME",
+    default_home="~/.config",
+    folder_in_home="opencode",
+    top_files=("opencode.json", "opencode.jsonc"),
+)
 HOSTS = {
     host.name: host
     for host in (
@@ -58,6 +90,8 @@ HOSTS = {
             ("spawn_agent", "collaborationspawn_agent", "Agent"),
             ("agent_type", "default"),
             folder_variable="CODEX_HOME",
+            managed_files=("/etc/codex/hooks.json", "/etc/codex/hooks.json", "C:/ProgramData/OpenAI/Codex/hooks.json"),
+            managed_others=("requirements.toml", "config.toml"),
         ),
         CURSOR,
         Host(
@@ -75,5 +109,6 @@ HOSTS = {
             ),
             managed_variable="GEMINI_CLI_SYSTEM_SETTINGS_PATH",
         ),
+        OPENCODE,
     )
 }

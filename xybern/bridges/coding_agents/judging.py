@@ -6,9 +6,11 @@ from contextlib import suppress
 from xybern.bridges.coding_agents.conversation import Conversation
 from xybern.bridges.coding_agents.events import ToolUse
 from xybern.bridges.coding_agents.hosts import HOSTS, Host
+from xybern.bridges.coding_agents.results import OpenCall, Results
 from xybern.bridges.strict_json import Unreadable
 from xybern.gate.calls import ToolCall
 from xybern.gate.context import Chain, Origin, Scope, Session, Team
+from xybern.gate.conversations import is_followed
 from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.self_protection.places import Level, Places
 from xybern.model.names import agent_key
@@ -29,13 +31,22 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     _protect_hooks(gate.policy.protection.places, use)
     origin, point = use.origin, InterceptionPoint(lambda call: call, host.name)
     conversation = Conversation(gate.settings.home, origin.conversation)
+    conversation.note_past()
+    results = Results(conversation.folder)
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
 
     def admit(call: ToolCall, chain: Chain, hops: tuple[Hop, ...]) -> tuple[Hop, ...]:
         """Give the hops that the call's target goes on under."""
         team = Team(None, len(hops))
         call.scope = Scope(call.agent, hops, session, chain, team)
-        drive(gate.admit(point, (call,), {}))
+        if is_followed(call.scope, gate.policy) or gate.policy.needs_sync:
+            _recall(conversation, results, use, chain, session)
+        decided = drive(gate.admit(point, (call,), {})).decided
+        if call.action == use.name:
+            record, step = (decided[0].request.id, decided[0].request.step) if decided else (None, None)
+            needs_charter = gate.policy.has_results or gate.policy.reads_conversation
+            opened = OpenCall(clean_text(use.name), record, step, needs_charter, call.target is not None)
+            results.open(conversation.key_of(use), opened)
         if call.target is not None:
             hops = team.hops.get(agent_key(call.target), hops)
             conversation.hand(chain, clean_text(call.target), hops)
@@ -53,6 +64,15 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context, server=use.server), chain, hops)
 
 
+def _recall(conversation: Conversation, results: Results, use: ToolUse, chain: Chain, session: Session) -> None:
+    """Give the gate the conversation as if this process had followed all of it."""
+    transcript = chain.conversations[session.id] = conversation.transcript()
+    results.fill(transcript, use.arguments)
+    transcript.note_chain(chain.id)
+    transcript.lacks_prompts |= chain.prompt is None
+    chain.has_gap = False
+
+
 def _protect_hooks(places: Places, use: ToolUse) -> None:
     """Protect every host's hooks, since one coding agent can start another."""
     projects = {use.project, use.folder, _repository(use.folder)}
@@ -61,8 +81,8 @@ def _protect_hooks(places: Places, use: ToolUse) -> None:
             for name in host.files:
                 places.protect(os.path.join(folder, name), Level.SETTINGS)
             places.protect(folder, Level.FOLDER)
-        if host.managed_file:
-            places.protect(host.managed_file, Level.SETTINGS)
+        for path in (*host.managed_paths, *(os.path.join(top, name) for top in projects for name in host.top_files)):
+            places.protect(path, Level.SETTINGS)
 
 
 def _repository(folder: str) -> str:

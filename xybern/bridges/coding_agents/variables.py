@@ -1,8 +1,11 @@
 """Hosts let a repository set a hook's variables, and some strip them. So an installed hook keeps its own."""
 
+import math
 import os
 from contextlib import suppress
 
+from xybern import config
+from xybern.exceptions import ConfigError
 from xybern.util.config_files import read_saved, write_saved
 
 Variables = dict[str, str]
@@ -16,6 +19,14 @@ def current() -> Variables:
     if found.get("XYBERN_MODE", "").strip().lower() == "observe":
         del found["XYBERN_MODE"]
     return found
+
+
+def longest_wait() -> float:
+    """Anyone may shorten a hold, since that only refuses sooner."""
+    with suppress(ConfigError):
+        given = config.checked({"escalation_wait": current().get("XYBERN_ESCALATION_WAIT")}, str)
+        return float(given.get("escalation_wait", math.inf))
+    return math.inf
 
 
 def keep(home: str, host: str) -> list[str]:
