@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 BENCH := $(BIN)/python -m benchmarks
 LEDGER := .envs/ledger
 
-.PHONY: demo dashboard test lint test-all test-services test-frameworks test-latest test-versions soak fuzz bench clean
+.PHONY: demo dashboard test lint test-all test-services test-frameworks test-hosts test-latest test-versions soak fuzz bench clean
 
 demo: .venv/.demo
 	@$(BIN)/python examples/demo.py
@@ -33,6 +33,10 @@ test-services: .venv/.test .venv/.browser
 
 test-frameworks: .venv/.test
 	$(BIN)/python tests/environments/run.py
+
+# Real coding agents, with a scripted model. It needs Linux, Node with npm, git and iproute2.
+test-hosts: .venv/.test
+	$(BIN)/python -m tests.hosts
 
 test-latest: .venv/.test
 	$(BIN)/python tests/environments/run.py --latest
