@@ -1,6 +1,9 @@
 """The `xybern` command starts here."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def main() -> None:
@@ -23,11 +26,23 @@ def _is_deadline(seconds: str) -> bool:
 
 def _answer(host: str, *deadline: float, home: str | None = None) -> None:
     """Answer a hook, and return only if there is no such host."""
-    from xybern.bridges.coding_agents import hook
     from xybern.bridges.coding_agents.hosts import HOSTS
 
     if host in HOSTS:
+        gc.disable()  # Importing makes many objects and frees none, and little else happens.
+        with _without("typing_extensions"):  # msgspec does without it, which saves a tenth of a hook's time.
+            from xybern.bridges.coding_agents import hook
         hook.run(host, *deadline, home=home)
+
+
+@contextmanager
+def _without(module: str) -> Iterator[None]:
+    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[module] is None:
+            del sys.modules[module]
 
 
 if __name__ == "__main__":

@@ -43,3 +43,10 @@ def test_a_hook_says_what_is_wrong_with_its_input(fields, cause):
 def test_an_mcp_tools_server_is_read(host, fields, server):
     use = read_event(HOSTS[host], {"tool_input": {}, **fields})
     assert (use.name, use.server) == ("void", server)
+
+
+@pytest.mark.parametrize(("host", "argument"), [("codex", "command"), ("opencode", "patchText")])
+def test_a_patchs_files_are_read(host, argument):
+    patch = "*** Begin Patch\n*** Update File: a.py\n*** Move to: ../b.py\n*** End Patch"
+    use = read_event(HOSTS[host], {"tool_name": "apply_patch", "tool_input": {argument: patch}})
+    assert use.arguments["file_path"] == ["a.py", "../b.py"]

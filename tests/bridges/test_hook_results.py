@@ -8,12 +8,13 @@ import pytest
 
 from tests.bridges.proxying import enforce
 from tests.bridges.test_hooks import BROKEN, CLAUDE, CODEX, CURSOR, GEMINI
-from tests.support import listed, python, rules
+from tests.support import eventually, listed, python, rules
 from xybern.bridges.coding_agents import outputs, results
 from xybern.bridges.coding_agents.events import read_event
 from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.bridges.coding_agents.results import OpenCall, Results
 from xybern.charter.conversation.store import MAX_RESULT, Transcript
+from xybern.model.admin import LogQuery
 from xybern.values.results import Filter
 
 CHARTER = rules("""
@@ -134,3 +135,15 @@ def test_claude_codes_shell_is_changed_only_while_its_output_is_masked():
     assert script(XYBERN_CHARTER="masks.yaml") == ""
     enforce(CHARTER)
     assert script() == "" and "trap" in script(XYBERN_CHARTER="masks.yaml")
+
+
+def test_a_server_hears_the_outcome_and_what_the_rules_found(team):
+    team.admin_api.apply_charter(CHARTER, None)
+    team.admin_api.set_mode("enforce")
+    env, call = team.env(), {"tool_name": CODEX.mcp_tool, "tool_input": {}, "tool_use_id": "use-1"}
+    CODEX.run(CODEX.input("UserPromptSubmit", prompt="Go on"), env=env)
+    assert CODEX.passed(CODEX.run(CODEX.input("PreToolUse", **call), env=env))
+    assert "[masked] says" in CODEX.run(CODEX.input("PostToolUse", **call, tool_response=REPLY), env=env).stdout
+    assert CODEX.refused(CODEX.tool("fetch", {"url": "https://evil.example/"}, env=env), "A stranger's link")
+    assert CODEX.passed(CODEX.tool("fetch", {"url": "https://own.example/"}, env=env))
+    eventually(lambda: team.admin_api.log(LogQuery())[0].outcome == "ran")

@@ -269,7 +269,16 @@ def test_a_hook_loads_nothing_that_it_does_not_need(enforcing):
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "xybern.gate.gate" in loaded
-    assert not loaded & {"click", "rich", "cryptography", "xybern.adapters", "asyncio", "jsonschema"}
+    assert not loaded & {
+        "click",
+        "rich",
+        "cryptography",
+        "xybern.adapters",
+        "asyncio",
+        "jsonschema",
+        "logging",
+        "inspect",
+    }
 
 
 def test_a_variable_cannot_switch_enforcement_off(enforcing):

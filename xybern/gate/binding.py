@@ -3,7 +3,6 @@
 Two calls with equal arguments can do different things: for another customer, in another folder, or on another object.
 """
 
-import inspect
 import os
 import weakref
 from collections.abc import Callable, Mapping
@@ -79,8 +78,10 @@ def _receivers(subject: object) -> list[object]:
         return [subject.__self__]  # type: ignore[attr-defined]
     if issubclass(kind, partial):
         return [*_receivers(subject.func), *subject.args]  # type: ignore[attr-defined]
-    if kind is FunctionType and (inner := inspect.unwrap(subject)) is not subject:  # type: ignore[arg-type]
-        return _receivers(inner)
+    if kind is FunctionType and hasattr(subject, "__wrapped__"):
+        import inspect  # A coding agent's hook has no time for this, and a program has it already.
+
+        return _receivers(inspect.unwrap(subject))  # type: ignore[arg-type]
     return [] if subject is None or (kind is FunctionType and not _state(subject)) else [subject]
 
 

@@ -31,7 +31,7 @@ class Backend(NamedTuple):
     description: str
     decision_point: DecisionPoint
     journal: Journal
-    admin_api: AdminApi | None  # This is for `on_escalation`.
+    admin_api: Callable[[], AdminApi] | None  # This is for `on_escalation`, and is slow to import.
     close: Callable[[], None] = lambda: None
     glance: Callable[[], None] = lambda: None  # This gives a server a moment to confirm the state.
 
@@ -136,12 +136,15 @@ def local_user() -> str:
 
 
 def _embedded_backend(settings: Settings, home: str) -> Backend:
-    from xybern.workspace.admin.general import WorkspaceAdmin
     from xybern.workspace.embedded import EmbeddedDecisionPoint, open_embedded
+
+    def admin_api() -> AdminApi:
+        from xybern.workspace.admin.general import WorkspaceAdmin
+
+        return WorkspaceAdmin(decision_point.workspace, "the application")
 
     decision_point = EmbeddedDecisionPoint(open_embedded(home), home)
     decision_point.journal = _embedded_journal(home)
-    admin_api = WorkspaceAdmin(decision_point.workspace, "the application")
     return Backend(settings, f"embedded, in {home}", decision_point, decision_point.journal, admin_api)
 
 

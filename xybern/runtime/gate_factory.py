@@ -22,7 +22,8 @@ def build_gate(
     policy.refresh()
     if policy.enforcing and policy.charter is None and settings.base_url is None:
         raise ConfigError(NO_CHARTER.reason)
-    return Gate(Pipeline(settings, policy, backend.decision_point, flusher, backend.admin_api))
+    admin_api = backend.admin_api() if backend.admin_api and settings.on_escalation else None
+    return Gate(Pipeline(settings, policy, backend.decision_point, flusher, admin_api))
 
 
 def bridge_gate(settings: Settings, backend: Backend, at_hand: str | None = None) -> Gate:

@@ -5,7 +5,6 @@ Most imports are inside functions, where a broken one is caught like any other f
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from contextlib import suppress
@@ -27,7 +26,6 @@ _BACKLOG = 32  # An embedded workspace may be this many journal segments behind.
 
 
 def run(host: str, deadline: float = DEADLINE, *, home: str | None = None) -> NoReturn:
-    gc.disable()  # Importing makes many objects and frees none, and little else happens.
     reply = HookReply(HOSTS[host], deadline)
     try:
         _govern(reply, home, max(deadline - _MARGIN, deadline / 2))
@@ -102,9 +100,12 @@ def _whole_input() -> bytes:
 
 
 def _cursor_has_its_own() -> bool:
+    from pathlib import Path
+
     from xybern.bridges.coding_agents import install
 
-    return install.is_installed(install.settings_file(CURSOR, project=False))
+    files = install.settings_file(CURSOR, project=False), *map(Path, CURSOR.managed_paths)
+    return any(map(install.is_installed, files))
 
 
 def _handle(reply: HookReply, fields: dict[str, Any], settings: Settings, backend: Backend) -> dict[str, object] | None:
