@@ -88,7 +88,9 @@ def sub_agents(stage: Stage):
 def refused_hand_off(stage: Stage):
     stage.govern(RULES + f"handoffs: [{{to: {stage.child}, from: []}}]")
     words, child = stage.model.script(stage.touch("child"))
-    stage.play(stage.touch("parent"), *stage.spawn(words))
+    stage.patience = 10  # Codex would wait all the time that it is given for a sub-agent that never starts.
+    script = stage.play(stage.touch("parent"), *stage.spawn(words))
+    yield "the model is told", "refused" in script.results[1]
     yield "a blocked hand-off starts no sub-agent", stage.has("parent") and not child.requests
 
 
