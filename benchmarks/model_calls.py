@@ -20,7 +20,7 @@ from xybern import auto
 
 ROUNDS, CALLS = 10, 100
 GATEWAY_CALLS = 30
-CONVERSATIONS = 100_000
+CONVERSATIONS = 50_000
 TARGETS_MS = {50: 0.3, 500: 1.0}
 GATEWAY_TARGET_MS = 2.0
 URL = "http://model.test/v1/chat/completions"

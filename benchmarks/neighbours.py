@@ -8,13 +8,13 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
-from pydoc_data.topics import topics
+from random import Random
 from typing import Any
 
 import httpx
 
 from benchmarks.harness import percentiles, table
-from benchmarks.scaling import repeated, rows
+from benchmarks.samples import prose, rows
 from benchmarks.server import on_each_store, prepared, send_all
 from tests.server.servers import Server, Team
 from tests.server.signer import Signer
@@ -29,25 +29,23 @@ rules:
 """)
 
 
-def statement(size: int, n: int) -> str:
-    return "INSERT INTO t (a, b, c) VALUES " + ", ".join(f"({i}, 'name {n}', 1.5)" for i in range(size // 22))
+def statement(size: int, chance: Random) -> str:
+    n = chance.randrange(10_000)
+    return "INSERT INTO t (a, b, c) VALUES " + ", ".join(f"({i}, 'name {n}', 1.5)" for i in range(size // 26))
 
 
-def script(size: int, n: int) -> str:
-    return " && ".join(f"cp 'src/{n} {i}.py' out/" for i in range(size // 26))
+def script(size: int, chance: Random) -> str:
+    n = chance.randrange(10_000)
+    return " && ".join(f"cp 'src/{n} {i}.py' out/" for i in range(size // 30))
 
 
-def prose(size: int, n: int) -> str:
-    return repeated(f"{n} {topics['types']}", size)
-
-
-NEIGHBOURS: dict[str, tuple[str, Callable[[int, int], object], int]] = {
+NEIGHBOURS: dict[str, tuple[str, Callable[[int, Random], object], int]] = {
     "55 kB statements": ("run_sql", statement, 55_000),
     "5 kB statements": ("run_sql", statement, 5000),
     "55 kB shell lines": ("shell", script, 55_000),
     "100 kB of prose": ("store", prose, 100_000),
     "32 MiB of prose": ("store", prose, 32 << 20),
-    "8 MiB of rows": ("insert", lambda size, n: rows(size), 8 << 20),
+    "8 MiB of rows": ("insert", rows, 8 << 20),
 }
 
 
@@ -57,8 +55,9 @@ def send_large(signer: Signer, neighbour: str, answered: Any) -> None:
     action, make, size = NEIGHBOURS[neighbour]
     key = {"x-api-key": signer.team.agent_key}
     client = httpx.Client(base_url=f"{signer.team.url}/api/v1", headers=key, timeout=60, trust_env=False)
+    chance = Random(1)
     while True:
-        path, body, headers = signer.question(action, {"text": make(size, answered.value)})
+        path, body, headers = signer.question(action, {"text": make(size, chance)})
         assert client.post(path, content=body, headers=headers).json()["verdict"] == "allow"
         answered.value += 1
 

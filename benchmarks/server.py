@@ -22,7 +22,7 @@ from tests.server.signer import Signer
 T = TypeVar("T")
 
 ROUNDS = 3
-LOADS = [("decisions", 1, 600), ("decisions", 64, 8000), ("batched records", 2, 40_000)]  # what, connections, how many
+LOADS = [("decisions", 1, 600), ("decisions", 64, 5000), ("batched records", 2, 20_000)]  # what, connections, how many
 BATCH = 2000
 PROSE = topics["specialnames"]  # Each decision has 1 kB of it.
 

@@ -15,7 +15,7 @@ from benchmarks import ledgers
 from benchmarks.harness import ROOT, run, scratch, table
 
 ROUNDS = 2
-SIGNED = {"agents signed each": (50_000, 1), "agents signed batches of 100": (200_000, 100)}  # records, a signature
+SIGNED = {"agents signed each": (30_000, 1), "agents signed batches of 100": (100_000, 100)}  # records, a signature
 BARE = 5000
 
 

@@ -20,6 +20,7 @@ from xybern.workspace.directory import people
 from xybern.workspace.location import Location
 
 _FOR_WORKERS = "XYBERN_SERVING"
+_BETWEEN_COLLECTIONS = 10_000  # With the default of 700 objects, requests in progress are walked again and again.
 _SWITCH_INTERVAL = 0.0002  # A decision waits this long for a busy thread at each system call. The default is 5 ms.
 
 
@@ -76,6 +77,7 @@ def worker() -> Starlette:
     made = app.create(ServerState(options.location, options.public_url, options.oidc, options.notify_internal))
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()  # What is loaded by now stays, so collections need not walk it.
+    gc.set_threshold(_BETWEEN_COLLECTIONS)
     return made
 
 

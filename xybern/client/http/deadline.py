@@ -39,10 +39,13 @@ class DeadlineSocket:
         return self.inner.recv(size)
 
     def has_data(self) -> bool:
-        """urllib3's own test remembers `select.poll`, which eventlet may since have removed."""
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.inner, selectors.EVENT_READ)
-            return bool(selector.select(0))
+        """It takes what it finds. urllib3's own test remembers `select.poll`, which eventlet may have removed."""
+        try:
+            self.inner.settimeout(0)
+            self.inner.recv(1)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        return True
 
     def _wait_for_either(self, wakeup: socket.socket) -> None:
         with selectors.DefaultSelector() as selector:

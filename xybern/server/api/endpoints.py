@@ -9,6 +9,7 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from xybern.exceptions import ConfigError, XybernError
 from xybern.model.access import Role
@@ -66,15 +67,19 @@ class Endpoint(msgspec.Struct, frozen=True):
     offload_over: int = MAX_MESSAGE  # A larger body is answered by a subprocess.
 
     def route(self) -> Route:
-        return Route(PREFIX + self.path, self.respond, methods=[self.method])
+        return Route(PREFIX + self.path, self, methods=[self.method])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """It answers its own errors, so it needs none of the layers that Starlette puts round a function."""
+        response = await self.respond(Request(scope, receive))
+        await response(scope, receive, send)
 
     async def respond(self, request: Request) -> Response:
         server_state, digest, caller = server_state_of(request), key_digest_of(request), None
-        limit = MAX_BODY if "transfer-encoding" in request.headers else self.max_body
-        if self.role == "anyone":
-            limit = _MAX_ANONYMOUS_BODY
+        is_chunked = "transfer-encoding" in request.headers
+        limit = _MAX_ANONYMOUS_BODY if self.role == "anyone" else MAX_BODY if is_chunked else self.max_body
         try:
-            size = _max_bytes(request, limit)
+            size = limit if is_chunked else min(int(request.headers.get("content-length", 0)), limit)
             in_progress = server_state.concurrency_limit((self.method, self.path, size > SMALL), digest)
             in_progress.enter(size, self.at_once)
             try:
@@ -108,11 +113,6 @@ class Endpoint(msgspec.Struct, frozen=True):
 
 def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(value), status, _HEADERS | headers if headers else _HEADERS, "application/json")
-
-
-def _max_bytes(request: Request, limit: int) -> int:
-    headers = request.headers
-    return limit if "transfer-encoding" in headers else min(int(headers.get("content-length", 0)), limit)
 
 
 async def read_body(request: Request, limit: int) -> list[bytes]:

@@ -222,16 +222,16 @@ def _watch_response(tx: Transaction, caller: Caller, asked: wire.Watch) -> wire.
 
 
 ENDPOINTS = (
-    Endpoint("GET", "/me", "agent", identify, "This key, its workspace and the time", None, wire.Identity),
-    Endpoint("DELETE", "/me", "agent", log_out, "Revoke this key, if a login made it"),
-    Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
-    Endpoint(
+    Endpoint(  # Routes are tried in order, and this is the busiest.
         *("POST", "/decisions", "agent", decide, "Decide one action", wire.DecisionRequest, wire.DecisionResponse),
         signed=True,
         rechecks_key=True,
         max_body=MAX_MESSAGE,
         offload_over=SMALL,
     ),
+    Endpoint("GET", "/me", "agent", identify, "This key, its workspace and the time", None, wire.Identity),
+    Endpoint("DELETE", "/me", "agent", log_out, "Revoke this key, if a login made it"),
+    Endpoint("POST", "/agents", "agent", register, "Register an agent's key", wire.Registration, wire.Credential),
     Endpoint(
         *("POST", "/batches", "agent", deliver, "Deliver an agent's journal", BatchSchema, wire.Receipt),
         signed=True,

@@ -66,10 +66,10 @@ class Signed(NamedTuple):
         if self.header is None:
             raise Unauthenticated("This request must be signed: it has no Xybern-Signature header")
         key, _, value = self.header.partition(".")
-        key = to_base64url(from_base64url(key)) if len(key) == 43 else ""  # Its last letter has four spellings.
-        signature = Signature(key, value, sha256(self.body))
+        public = from_base64url(key) if len(key) == 43 else b""
+        signature = Signature(to_base64url(public), value, sha256(self.body))  # A key's last letter has four spellings.
         message = statement(self.origin, record, content_digest, signature.request)
-        if (len(key), len(value)) != (43, 86) or not is_signed(from_base64url(key), from_base64url(value), message):
+        if (len(public), len(value)) != (32, 86) or not is_signed(public, from_base64url(value), message):
             raise Unauthenticated("The signature does not match this request")
         skew = int(record.id[4:18], 16) / 1e6 - time.time()
         if abs(skew) > MAX_SKEW:
