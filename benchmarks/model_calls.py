@@ -17,6 +17,7 @@ from benchmarks import litellm_proxy
 from benchmarks.harness import scratch, table
 from tests.models.provider import FORMATS, Provider
 from xybern import auto
+from xybern.runtime import connection
 
 ROUNDS, CALLS = 10, 100
 GATEWAY_CALLS = 30
@@ -88,14 +89,14 @@ def memory() -> None:
     table("Peak memory", ("conversations", "MB"), rows)
 
 
-def first_token(connection: http.client.HTTPConnection, path: str) -> float:
+def first_token(client: http.client.HTTPConnection, path: str) -> float:
     messages = [{"role": "user", "content": "Hello"}]
     body = json.dumps({"model": "gpt-4o", "stream": True, "tools": TOOLS, "messages": messages}).encode()
     began = time.perf_counter()
-    connection.request(
+    client.request(
         "POST", path, body, {"content-type": "application/json", "authorization": f"Bearer {litellm_proxy.KEY}"}
     )
-    response = connection.getresponse()
+    response = client.getresponse()
     while b"Done." not in (line := response.readline()):
         assert line, "the reply had no text"
     taken = time.perf_counter() - began
@@ -103,9 +104,9 @@ def first_token(connection: http.client.HTTPConnection, path: str) -> float:
     return taken * 1000
 
 
-def median_first_token(connection: http.client.HTTPConnection, path: str) -> float:
-    with closing(connection):  # A server would close it while the others have their turns.
-        return statistics.median(first_token(connection, path) for _ in range(GATEWAY_CALLS))
+def median_first_token(client: http.client.HTTPConnection, path: str) -> float:
+    with closing(client):  # A server would close it while the others have their turns.
+        return statistics.median(first_token(client, path) for _ in range(GATEWAY_CALLS))
 
 
 def gateway(environment: dict[str, str]) -> None:
@@ -135,6 +136,7 @@ def main() -> None:
         os.environ.update(environment)
         in_process(httpx2.Client.send)
         memory()
+        connection.gate().flusher.stop()  # before its folder goes
 
 
 if __name__ == "__main__":

@@ -79,11 +79,11 @@ class _Rerun:
         if was.session in self._ended:
             return self._ended[was.session]
         conversation = RecordedView(call.origins, call.prompt)
-        request = replace(_request_of(call), conversation=conversation)
+        request = _request_of(call, conversation)
         self._supply(call, request)
         paths = self._paths_read(request)
         lacks_arguments = paths and (call.arguments is None or _lacks(paths, request, bytes(call.arguments)))
-        if lacks_arguments or self._lacks_results(request, conversation) or self._lacks_answer(request):
+        if lacks_arguments or self._lacks_answer(request) or self._lacks_results(request, conversation):
             self.lacked_conversation = not lacks_arguments
             if call.permitted:  # It keeps its verdict, so later calls still find it in their past.
                 charges, marks = self._charter.charges_and_marks(request)
@@ -109,9 +109,12 @@ class _Rerun:
 
     def _lacks_results(self, request: Request, conversation: RecordedView) -> bool:
         """Doubt never allows anything, so a call that is allowed in spite of it needs nothing more."""
-        if not self._charter.contents.reads_conversation or self._stages.given.facts is not None:
+        stages = self._stages
+        if not self._charter.contents.reads_conversation or stages.given.facts is not None:
             return False
-        if self._charter.evaluate(request).verdict == "allow":
+        evaluation = self._charter.evaluate(request, drive(stages.gather(request)))
+        stages.noted = stages.noted or evaluation  # It need not be evaluated again.
+        if evaluation.verdict == "allow":
             return False
         self._charter.facts(request)
         return conversation.fell_short
@@ -128,8 +131,13 @@ class _Rerun:
         of_rules, of_budgets = self._paths(request.agent, request.action)
         if noted := self._stages.noted:
             return of_budgets if noted.charges else ()
-        granted = (grant.when for grant, _ in self._charter.routes.grants_above(request))
-        return of_rules + of_budgets + (_argument_paths(granted) if request.hops else ())
+        if not request.hops:
+            return of_rules + of_budgets
+        return (
+            of_rules
+            + of_budgets
+            + _argument_paths(grant.when for grant, _ in self._charter.routes.grants_above(request))
+        )
 
     def _paths_of(self, agent: str, action: str) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         plan = self._charter.planner.plan(agent, action)
@@ -141,7 +149,7 @@ class _Rerun:
         spend(self._tx, request, marks, [Counter(self._tx, charge, request.enforced) for charge in charges])
 
 
-def _request_of(call: PastCall) -> Request:
+def _request_of(call: PastCall, conversation: RecordedView) -> Request:
     record = call.record
     return Request(
         record.agent or "",
@@ -157,6 +165,7 @@ def _request_of(call: PastCall) -> Request:
         record.target,
         call.prompt,
         record.enforced,
+        conversation=conversation,
         attributes=call.inputs.attributes,
         server=call.inputs.server,
     )
@@ -172,7 +181,7 @@ def _lacks(paths: Sequence[Path], request: Request, encoded: bytes) -> bool:
     """One of these paths leads to something that was masked or cut off when the call was recorded."""
     is_masked = _ENCODED_MASK in encoded or _ENCODED_MASK in to_json(request.attributes)
     gaps = [MASK] * is_masked + [UNREADABLE] * is_shortened(encoded)
-    return any(gap in repr(path.find(request)) for gap in gaps for path in paths)
+    return bool(gaps) and any(gap in repr(path.find(request)) for gap in gaps for path in paths)
 
 
 @contextmanager

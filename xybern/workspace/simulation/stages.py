@@ -19,7 +19,7 @@ class SimulatedStages:
     def __init__(self, charter: Charter, tx: Transaction) -> None:
         self.state = WorkspaceState()
         self.given = NO_CONTEXT  # A record or a test supplies these facts and answers.
-        self.noted: Evaluation | None = None  # The acting process gave this verdict by the same Charter.
+        self.noted: Evaluation | None = None  # The same Charter has already given this verdict.
         self._charter = charter
         self._tx = tx
 

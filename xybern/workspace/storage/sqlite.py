@@ -14,7 +14,7 @@ from xybern.workspace.storage.store import TIMEOUT, Row, Sql, Store, StoreError,
 
 IN_MEMORY = ":memory:"
 
-_BETWEEN_TRIES = 0.002
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.002  # These lie between tries. Most transactions are over after a few.
 _READERS_TIMEOUT = 5.0  # With a write-ahead log, readers wait only for recovery after a crash.
 
 
@@ -159,11 +159,12 @@ class SqliteStore(Store):
 
     def _tries(self, timeout: float) -> Iterator[float]:
         """Yield the time that is left. Nothing is held between tries, so forks and other green threads go on."""
-        deadline = time.monotonic() + timeout
+        deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
         yield timeout
         while (left := deadline - time.monotonic()) > 0:
             with background.blocking():
-                time.sleep(_BETWEEN_TRIES)
+                time.sleep(pause)
+            pause = min(pause * 1.3, _LONGEST_PAUSE)
             yield left
         raise StoreError(f"{self.path}: database is locked")
 
