@@ -30,6 +30,7 @@ from xybern.ledger.offline import verify_file
 from xybern.model.admin import LogQuery
 from xybern.runtime.backends import open_backend
 from xybern.runtime.gate_factory import bridge_gate
+from xybern.util.json_text import encode
 from xybern.values.form import OverLimit, snapshot
 from xybern.values.masking import mask_encoded
 from xybern.workspace.admin.general import WorkspaceAdmin
@@ -147,7 +148,7 @@ class _Server:
             assert not (messages.is_call(message) and name == "wipe"), "A refused tool ran"
 
     def answer(self, reply: Any) -> None:
-        messages.write(reply)
+        encode(reply)
 
     ask = notify = answer
 

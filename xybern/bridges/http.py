@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from xybern.config import is_loopback
-from xybern.exceptions import ConfigError
+from xybern.config.options import is_loopback
+from xybern.util import sockets
 
 # These headers belong to one connection, or each side's HTTP library writes them for itself.
 NOT_PASSED = frozenset(
@@ -18,13 +18,8 @@ NOT_PASSED = frozenset(
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
     """Give the socket and its URL."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ConfigError(f"Port {port} of {host} cannot be listened on: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address = f"[{host}]" if ":" in host else host
-    return listener, f"http://{address}:{listener.getsockname()[1]}"
+    listener, address = sockets.listen(host, port)
+    return listener, f"http://{address}"
 
 
 def server(app: Any) -> uvicorn.Server:

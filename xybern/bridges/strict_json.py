@@ -1,10 +1,10 @@
 """Another program will act on this JSON, so whatever two parsers could read differently is refused."""
 
 import json
-from collections import Counter
 from typing import Any, NoReturn
 
 from xybern.exceptions import XybernError
+from xybern.util.json_text import RepeatedKey, without_repeats
 from xybern.values.form import MAX_MESSAGE as MAX_MESSAGE
 
 
@@ -22,6 +22,8 @@ def read(data: bytes) -> Any:
         return _decode(data.decode().removeprefix("\ufeff"))
     except RecursionError:
         raise Unreadable("The message is nested too deeply") from None
+    except RepeatedKey as error:
+        raise Unreadable(f"The message repeats the key {error.args[0][:40]!r}") from None
     except UnicodeError:
         raise Unreadable("The message is not UTF-8") from None
     except ValueError as error:
@@ -35,16 +37,8 @@ def inside(value: Any, *path: str) -> Any:
     return value
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) != len(pairs):
-        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise Unreadable(f"The message repeats the key {key[:40]!r}")
-    return members
-
-
 def _no_constant(name: str) -> NoReturn:
     raise ValueError(f"it has no {name}")
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant).decode
+_decode = json.JSONDecoder(object_pairs_hook=without_repeats, parse_constant=_no_constant).decode

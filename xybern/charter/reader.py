@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from xybern.charter.document import Fault, Node
 from xybern.charter.readings import as_number
+from xybern.util import text
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -31,10 +32,8 @@ _ELSEWHERE = {  # This is what other policy languages call our words.
 
 
 def closest(word: str, known: Collection[str]) -> str | None:
-    from difflib import get_close_matches
-
     word = _ELSEWHERE[word] if _ELSEWHERE.get(word) in known else word.lower()[:100]
-    return next(iter(get_close_matches(word, known, n=1)), None)
+    return text.closest(word, known)
 
 
 def suggest(word: str, known: Collection[str]) -> str:

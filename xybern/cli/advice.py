@@ -1,7 +1,6 @@
 """This module says what to do next, after a mistyped command or an error that programs meet too."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 
 import click
 
@@ -9,6 +8,7 @@ from xybern.cli.printing import echo
 from xybern.client.http.transport import Outage
 from xybern.exceptions import XybernError
 from xybern.model.access import Unauthenticated
+from xybern.util.text import closest
 
 
 def meant(word: str, commands: Mapping[str, click.Command | None]) -> str:
@@ -17,7 +17,7 @@ def meant(word: str, commands: Mapping[str, click.Command | None]) -> str:
         name: f"{group} {name}" for group, command in commands.items() for name in getattr(command, "commands", ())
     }
     whole |= {name: name for name in commands} | {"help": "--help", "version": "--version"}
-    return "".join(f" Did you mean `xybern {whole[near]}`?" for near in get_close_matches(word, whole, 1))
+    return f" Did you mean `xybern {whole[near]}`?" if (near := closest(word, whole)) else ""
 
 
 def explain(error: XybernError, command: str | None) -> None:

@@ -114,7 +114,7 @@ def test(file: str) -> None:
 @click.option("--agent", default="agent", help="Who calls it.")
 @click.option("--args", "as_object", metavar="JSON", help="The arguments, as one JSON object.")
 @click.option("--server", metavar="NAME", help="The MCP server that the tool is from.")
-@click.option("--for", "lender", metavar="AGENT", help="The agent that handed it the work.")
+@click.option("--for", "source", metavar="AGENT", help="The agent that handed it the work.")
 @click.option("--to", "target", metavar="AGENT", help="Explain a hand-off to this agent instead.")
 @click.option("--user", help="The person that it is called for.")
 @click.option("--attributes", metavar="JSON", help="That person's attributes, as one JSON object.")
@@ -134,7 +134,7 @@ def explain(action: str, arguments: tuple[str, ...], agent: str, as_object: str 
     if given["at"] and moment is None:
         raise click.UsageError(f"Give --at as {MOMENT_FORMS}")
     loaded, now = in_force.loaded(given["file"]), span(moment)[0] if moment else time.time()
-    hops = (Hop("", given["lender"], agent, now),) if given["lender"] else ()
+    hops = (Hop("", given["source"], agent, now),) if given["source"] else ()
     values = _arguments([*arguments, *([as_object] if as_object else [])])
     call = Request(agent, action, values, time=now, hops=hops, target=given["target"], prompt=given["prompt"])
     call = replace(

@@ -10,6 +10,7 @@ from xybern.model.access import Forbidden
 from xybern.model.admin import LogQuery, StopKind
 from xybern.model.evaluation import Mode
 from xybern.model.names import agent_key
+from xybern.util.text import suggestion
 
 
 @click.command()
@@ -74,7 +75,7 @@ def revoke(agent: str, reason: str | None) -> None:
     workspace.revoke(agent, reason)
     echo(f"Revoked {agent}. Enforcing processes stop it at its next action.")
     if agent_key(agent) not in known:
-        hint = config.suggestion(agent_key(agent), known) or " `xybern agents` lists them."
+        hint = suggestion(agent_key(agent), known) or " `xybern agents` lists them."
         echo(f"warning: No agent named {agent} has been seen yet.{hint}", err=True)
 
 

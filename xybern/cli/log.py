@@ -16,6 +16,7 @@ from xybern.decision import Decision
 from xybern.model.admin import AdminApi, LogQuery
 from xybern.model.evaluation import Verdict
 from xybern.model.names import first_id_at
+from xybern.util.text import clipped
 
 _SHOWN = 50
 
@@ -82,13 +83,12 @@ def _followed(earlier: Iterator[Decision], workspace: AdminApi, query: LogQuery,
 
 
 def _cells(decision: Decision) -> list[str]:
-    arguments = compact(decision.arguments)
     return [
         local_time(decision.time),
         decision.verdict if decision.enforced or decision.verdict == "allow" else f"would {decision.verdict}",
         (decision.agent or "") + (f" for {decision.on_behalf_of}" if decision.on_behalf_of else ""),
         (decision.action or "") if decision.target is None else f"-> {decision.target}",
-        arguments if len(arguments) <= 80 else arguments[:77] + "...",
+        clipped(compact(decision.arguments), 80, "..."),
         decision.outcome or "",
         decision.reason if decision.verdict != "allow" or decision.escalation_id else "",
     ]

@@ -11,7 +11,7 @@ from xybern.cli.options import charter_argument, json_result_option, since_optio
 from xybern.cli.printing import compact, echo, local_time, print_json
 from xybern.model.names import first_id_at
 from xybern.model.replay import Change, Example, Replay
-from xybern.util.text import counted
+from xybern.util.text import clipped, counted
 
 _LONGEST_ARGUMENTS = 200
 
@@ -59,9 +59,7 @@ def print_changes(changes: list[Change], err: bool = False) -> None:
 
 def _described(example: Example) -> str:
     past = example.decision
-    arguments = compact(past.arguments)
-    if len(arguments) > _LONGEST_ARGUMENTS:
-        arguments = arguments[:_LONGEST_ARGUMENTS] + "..."
+    arguments = clipped(compact(past.arguments), _LONGEST_ARGUMENTS, "...")
     call = f"{past.action} {arguments}" if past.target is None else f"hand-off to {past.target}"
     return f"{local_time(past.time)}  {past.agent}  {call}  ({example.reason})"
 

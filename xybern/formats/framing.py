@@ -10,7 +10,8 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from xybern.formats.values import MAX_BODY, UnreadableBody, encode
+from xybern.formats.values import MAX_BODY, UnreadableBody
+from xybern.util.json_text import encode
 
 DONE = "[DONE]"
 TOO_LARGE = f"The model's reply is over the limit of {MAX_BODY >> 20} MiB"

@@ -11,7 +11,8 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any, ClassVar
 
 from xybern.formats.framing import TOO_LARGE, AmazonEvents, ServerSentEvents, StreamEvent
-from xybern.formats.values import MAX_BODY, Json, RequestedCall, Round, UnreadableBody, count, encode, reading
+from xybern.formats.values import MAX_BODY, Json, RequestedCall, Round, UnreadableBody, count, reading
+from xybern.util.json_text import encode
 
 Passing = Iterator[StreamEvent | RequestedCall]
 

@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from xybern.formats.reply import ModelReply
-from xybern.formats.values import Json, ModelMessage, RequestedCall, Round, ToolSchema, encode, reading
+from xybern.formats.values import Json, ModelMessage, RequestedCall, Round, ToolSchema, reading
+from xybern.util.json_text import encode
 
 Change = Callable[[Any], Any]  # It is given a text, or a JSON value in which any key may stand.
 

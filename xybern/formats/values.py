@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from xybern.exceptions import XybernError
+from xybern.util.json_text import without_repeats
 
 Json = dict[str, Any]
 
@@ -95,26 +96,16 @@ def reading(what: str) -> Iterator[None]:
         raise UnreadableBody(f"{what} does not follow its format ({type(error).__name__})") from None
 
 
-def encode(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
-
-
 def arguments_of(written: Any) -> Json | None:
     """Text that programs could read in different ways, or might repair, gives None."""
     if written is None or written == "":
         return {}
     if isinstance(written, str):
         try:
-            written = json.loads(written, object_pairs_hook=_without_repeats)
+            written = json.loads(written, object_pairs_hook=without_repeats)
         except (ValueError, RecursionError):
             return None
     return written if isinstance(written, dict) else None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    if len(members := dict(pairs)) != len(pairs):
-        raise ValueError("a key is repeated")
-    return members
 
 
 def text_of(content: Any) -> str:

@@ -17,7 +17,7 @@ from xybern.model.names import action_key, agent_key
 from xybern.util.bounded_cache import BoundedCache
 from xybern.values.form import OverLimit, encode, snapshot
 
-_MOST_PENDING = 256
+_MAX_PENDING = 256
 _PENDING_SECONDS = 600  # After this, a call that looks the same is taken to be another.
 
 
@@ -54,7 +54,7 @@ class DecidedAhead(BoundedCache):
     def add(self, outer: Scope, id: str | None, scope: Scope, decided: Decided) -> Pending:
         key = _caller(outer, scope.agent or "", decided.request.action)
         pending = Pending(key, id, scope, decided)
-        self.put(key, (*self.get(key, ())[-_MOST_PENDING:], pending))
+        self.put(key, (*self.get(key, ())[-_MAX_PENDING:], pending))
         return pending
 
     def remove(self, pending: Pending) -> bool:

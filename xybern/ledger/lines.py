@@ -16,6 +16,7 @@ from xybern.ledger.audit import Flawed, is_content_of
 from xybern.ledger.checkpoint import BadEvidence, Checkpoint, open_checkpoint
 from xybern.ledger.merkle import HASH_SIZE, leaf_hash
 from xybern.model.record import Content, Record, Signature, read_record, to_json
+from xybern.util.json_text import without_repeats
 from xybern.values.form import encode
 
 Opened = tuple[bytes, bytes, Record, bytes | None]  # These are the leaf hash, proof, envelope and content.
@@ -61,7 +62,9 @@ def open_line(line: bytes, position: int) -> Opened | None:
 def parse(text: bytes) -> dict[str, Any]:
     """Parse a JSON object that every reader takes to mean the same. Anything else comes back empty."""
     try:
-        parsed = json.loads(text.decode(), object_pairs_hook=_once_each, parse_float=_exact, parse_constant=_refuse)
+        parsed = json.loads(
+            text.decode(), object_pairs_hook=without_repeats, parse_float=_exact, parse_constant=_refuse
+        )
     except MALFORMED:
         return {}
     return parsed if isinstance(parsed, dict) else {}
@@ -102,13 +105,6 @@ def _without_content(record: Record) -> bytes:
 
 def _in_order(fields: dict[str, Any], order: tuple[str, ...]) -> dict[str, Any]:
     return {name: fields[name] for name in order if name in fields} | fields
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) != len(pairs):
-        raise ValueError("A key is repeated")
-    return fields
 
 
 def _exact(digits: str) -> float:

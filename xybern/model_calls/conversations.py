@@ -21,10 +21,10 @@ from xybern.model.record import sha256
 from xybern.util.bounded_cache import BoundedCache
 
 _TURNS_SEARCHED = 8
-_MOST_TWINS = 64
-_MOST_UNANSWERED = 256
-_MOST_WITHHELD = 32
-_MOST_UNHEARD = 32
+_MAX_CANDIDATES = 64
+_MAX_UNANSWERED = 256
+_MAX_WITHHELD = 32
+_MAX_NEW_PROMPTS = 32
 _RANDOM = re.compile(
     r"(?=[a-zA-Z]*\d|[a-z]+[A-Z])[a-zA-Z0-9]{9}|[0-9a-f]{8}-"
 )  # Some providers only number their calls.
@@ -35,13 +35,15 @@ class ModelConversation:
         self.id = id  # It is chosen when it is first needed.
         self.chain: Chain | None = None  # The person's latest request started this.
         self.is_first_turn = True
-        self.unheard: deque[str] = deque(maxlen=_MOST_UNHEARD)  # The person has said these since the last decision.
-        self.unanswered: deque[tuple[RequestedCall, Permit, Pending]] = deque(maxlen=_MOST_UNANSWERED)
-        self.withheld: deque[Round] = deque(maxlen=_MOST_WITHHELD)  # The program saw these rounds only in part.
+        self.new_prompts: deque[str] = deque(
+            maxlen=_MAX_NEW_PROMPTS
+        )  # The person has said these since the last decision.
+        self.unanswered: deque[tuple[RequestedCall, Permit, Pending]] = deque(maxlen=_MAX_UNANSWERED)
+        self.withheld: deque[Round] = deque(maxlen=_MAX_WITHHELD)  # The program saw these rounds only in part.
         self.latest: Round | None = None
 
 
-class _Twin(NamedTuple):
+class _CandidateConversation(NamedTuple):
     """One of the conversations that opened alike, and in which the model has lately said the same."""
 
     conversation: ModelConversation
@@ -65,7 +67,7 @@ class RequestHistory:
         self._user = user
         self._groups = groupby(map(request.__getitem__, reversed(range(len(request)))), lambda each: each.from_model)
         from_model, last = next(self._groups, (False, iter(())))
-        self.news = [] if from_model else list(last)[::-1]  # The model has yet to see these messages.
+        self.new_messages = [] if from_model else list(last)[::-1]  # The model has yet to see these messages.
 
     def find(self) -> ModelConversation:
         request = self._request
@@ -77,26 +79,28 @@ class RequestHistory:
         if following := _by_id.get(request.follows):
             return following  # type: ignore[no-any-return]
         for key in islice(self._keys(), _TURNS_SEARCHED):
-            if twins := _by_last_words.get(key):
-                return self._choose(twins)
+            if candidates := _by_last_words.get(key):
+                return self._choose(candidates)
         return ModelConversation()
 
     def remember(self, conversation: ModelConversation, said: RequestedCall | str) -> None:
         """The next request will repeat what the model has now said."""
-        key, count = self._key(said, self.news[-1:]), len(self._request)
+        key, count = self._key(said, self.new_messages[-1:]), len(self._request)
         checksum = 0 if isinstance(said, RequestedCall) and _is_unique(said) else self._request.checksum(count)
-        twins = [twin for twin in _by_last_words.get(key, ()) if twin.conversation is not conversation]
-        _by_last_words.put(key, [*twins[-_MOST_TWINS:], _Twin(conversation, count, checksum)])
+        candidates = [
+            candidate for candidate in _by_last_words.get(key, ()) if candidate.conversation is not conversation
+        ]
+        _by_last_words.put(key, [*candidates[-_MAX_CANDIDATES:], _CandidateConversation(conversation, count, checksum)])
 
-    def _choose(self, twins: list[_Twin]) -> ModelConversation:
+    def _choose(self, candidates: list[_CandidateConversation]) -> ModelConversation:
         """Conversations that have been word for word the same so far each take one of the places."""
-        alike = list(twins)
+        alike = list(candidates)
         if len(alike) > 1:
             checksum = cache(self._request.checksum)
-            alike = [twin for twin in alike if checksum(twin.length) == twin.checksum] or alike
+            alike = [candidate for candidate in alike if checksum(candidate.length) == candidate.checksum] or alike
         if len(alike) > 1:
             with suppress(ValueError):
-                twins.remove(alike[-1])
+                candidates.remove(alike[-1])
         return alike[-1].conversation
 
     def new_id(self, call: RequestedCall | None) -> str:
@@ -126,7 +130,9 @@ class RequestHistory:
 
     @property
     def is_first_turn(self) -> bool:
-        return len(self.news) == len(self._request) and not self._request.follows and not self._request.stored_as
+        return (
+            len(self.new_messages) == len(self._request) and not self._request.follows and not self._request.stored_as
+        )
 
     @cached_property
     def _opening(self) -> str:

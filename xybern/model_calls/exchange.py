@@ -27,7 +27,7 @@ from xybern.util.steps import Steps
 from xybern.values.form import clean_text
 from xybern.values.results import map_texts
 
-MOST_FOLLOW_UPS = 3
+MAX_FOLLOW_UPS = 3
 # `xybern run --gateway` sets this variable. A Python process that sends it in this header has governed the call itself.
 GATEWAY_VARIABLE, GATEWAY_HEADER = "XYBERN_RUN_GATEWAY", "x-xybern-governed"
 
@@ -88,7 +88,7 @@ class ModelExchange:
         self._can_change = can_change
         conversation, request = self._conversation, self._request
         is_changed = self.enforcing and self._mask_results()
-        self._take_news()
+        self._read_new_messages()
         if request.body:
             is_changed |= self._rules.mask() and self.enforcing
             if is_changed and not can_change:
@@ -133,7 +133,7 @@ class ModelExchange:
     def follow_up(self) -> Steps[bytes | None]:
         """This gives the request that tells the model of its refusals, if the program would otherwise get no answer."""
         reply = self._reply
-        if not (self.enforcing and reply.is_stuck and self._can_change and len(reply.rounds) <= MOST_FOLLOW_UPS):
+        if not (self.enforcing and reply.is_stuck and self._can_change and len(reply.rounds) <= MAX_FOLLOW_UPS):
             return None
         try:
             self._note_reply(is_final=True)
@@ -186,22 +186,23 @@ class ModelExchange:
     def _is_ours(self, tool: str) -> bool:
         return not self._is_met_later(tool) and self._gate.registry.governs(self._agent, tool)
 
-    def _take_news(self) -> None:
+    def _read_new_messages(self) -> None:
         """The messages that the model has yet to see say how its calls ended, and what the person now wants."""
-        conversation, news = self._conversation, self._history.news
-        for result in (result for message in news for result in message.results):
+        conversation, new_messages = self._conversation, self._history.new_messages
+        for result in (result for message in new_messages for result in message.results):
             for answered in list(conversation.unanswered):
                 call, permit, pending = answered
                 if result.answers(call):
                     with suppress(ValueError):  # Another request of this conversation may have come first.
                         conversation.unanswered.remove(answered)
                     if self._gate.ahead.remove(pending):
-                        permit.raised(RuntimeError(result.content)) if result.failed else permit.returned(
-                            result.content
-                        )
+                        if result.failed:
+                            permit.raised(RuntimeError(result.content))
+                        else:
+                            permit.returned(result.content)
                     break
-        conversation.unheard += (message.text for message in news if message.text)
-        if conversation.chain is None or any(message.text for message in news):
+        conversation.new_prompts += (message.text for message in new_messages if message.text)
+        if conversation.chain is None or any(message.text for message in new_messages):
             prompt = self._history.prompt
             conversation.is_first_turn = conversation.chain is None and self._history.is_first_turn
             conversation.chain = Chain(prompt and clean_text(prompt))
@@ -266,15 +267,15 @@ class ModelExchange:
 
     def _tell_conversation(self, scope: Scope) -> None:
         """Rules read the whole conversation, of which another process may have had some turns."""
-        chain, request, unheard = scope.chain, self._request, self._conversation.unheard
+        chain, request, new_prompts = scope.chain, self._request, self._conversation.new_prompts
         assert chain is not None
         chain.is_restored &= chain.id in conversations.conversations_of(scope)[0].chains  # It may have been dropped.
         if self._gate.policy.reads_conversation and not (chain.is_restored or request.follows or request.stored_as):
             conversations.restore(scope, self._history.past())
             chain.is_restored = True
-        for text in () if chain.is_prompt_given else list(unheard):
+        for text in () if chain.is_prompt_given else list(new_prompts):
             conversations.add_prompt(scope, text)
-        unheard.clear()
+        new_prompts.clear()
 
     def _describe(self, name: str) -> Tool:
         tool = self._request.tools[name]

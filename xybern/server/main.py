@@ -2,7 +2,6 @@
 
 import gc
 import os
-import socket
 import ssl
 import sys
 from contextlib import suppress
@@ -11,10 +10,12 @@ import msgspec
 import uvicorn
 from starlette.applications import Starlette
 
+from xybern.config.options import is_loopback
 from xybern.exceptions import ConfigError
 from xybern.server import app
 from xybern.server.oidc import OidcClient
 from xybern.server.state import ServerState
+from xybern.util.sockets import listen
 from xybern.util.text import say, warn
 from xybern.workspace.directory import people
 from xybern.workspace.location import Location
@@ -41,12 +42,12 @@ class ServerOptions(msgspec.Struct):
 def serve(options: ServerOptions) -> None:
     _check_tls(options)
     _allow_many_connections()
-    with _listen(options) as listener:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
-        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    listener, address = listen(options.host, options.port)
+    listener.set_inheritable(True)
+    with listener:
         url = options.public_url or f"{'https' if options.tls_cert else 'http'}://{address}"
         _introduce(options, url)
-        if not url.startswith("https") and options.host not in ("127.0.0.1", "::1", "localhost"):
+        if not url.startswith("https") and not is_loopback(options.host):
             warn("Other machines connect only over HTTPS. Give --tls-cert, or run behind a proxy with --public-url.")
         os.environ[_FOR_WORKERS] = msgspec.json.encode(options).decode()
         config = uvicorn.Config(
@@ -102,16 +103,6 @@ def _allow_many_connections() -> None:
         now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # macOS may claim more than it allows.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, min(most, 1 << 16)), most))
-
-
-def _listen(options: ServerOptions) -> socket.socket:
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-    try:
-        listener = socket.create_server((options.host, options.port), family=family, backlog=2048)
-    except OSError as error:
-        raise ConfigError(f"Cannot listen on {options.host}:{options.port}: {error}. Try another --port.") from None
-    listener.set_inheritable(True)
-    return listener
 
 
 def _check_tls(options: ServerOptions) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from xybern.config import is_loopback
+from xybern.config.options import is_loopback
 from xybern.exceptions import ConfigError
 
 _YES = (True, "true", "1")  # Some providers send text.

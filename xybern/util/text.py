@@ -1,6 +1,7 @@
-"""These functions make text safe to show, put counts and durations in words, and write to stderr."""
+"""These functions prepare text for people, and write it to stderr."""
 
 import sys
+from collections.abc import Iterable
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -30,6 +31,20 @@ def duration(seconds: float) -> str:
     """Write a duration in the largest unit that divides it."""
     unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
     return f"{seconds / length:,.10g} {unit}{'s' * (seconds != length)}"
+
+
+def clipped(text: str, length: int, mark: str = "…") -> str:
+    return text if len(text) <= length else text[: length - len(mark)] + mark
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, list(known), 1, cutoff)), None)
+
+
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    return f" Did you mean {near}?" if (near := closest(word, known, cutoff)) else ""
 
 
 def say(text: str) -> None:

@@ -4,8 +4,8 @@ from functools import cache
 
 from xybern.adapters._core import distributions
 from xybern.adapters._core.contract import Framework
-from xybern.config import suggestion
 from xybern.exceptions import ConfigError
+from xybern.util.text import suggestion
 
 _ENTRY_POINTS = "xybern.adapters"
 _HOSTED = "tools that the model's provider runs"

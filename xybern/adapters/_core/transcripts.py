@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from xybern.adapters._core.messages import field_of
 from xybern.charter.conversation.store import PastMessage
 
 # Some messages have no field that says so. These are our refusals, and frameworks' stock texts.
@@ -38,19 +39,25 @@ def of_chat(messages: Any) -> Iterator[PastMessage]:
     for message in messages if isinstance(messages, list | tuple) else ():
         if isinstance(message, tuple) and len(message) == 2:
             message = {"role": message[0], "content": message[1]}
-        role, name = _get(message, "role") or _get(message, "type"), _get(message, "name")
-        for call in _get(message, "tool_calls") or ():
-            function = _get(call, "function") or call
-            reader.call(_get(call, "id"), _get(function, "name"), _get(function, "args") or _get(function, "arguments"))
+        role, name = field_of(message, "role") or field_of(message, "type"), field_of(message, "name")
+        for call in field_of(message, "tool_calls") or ():
+            function = field_of(call, "function") or call
+            reader.call(
+                field_of(call, "id"),
+                field_of(function, "name"),
+                field_of(function, "args") or field_of(function, "arguments"),
+            )
         if role == "function_call":
-            reader.call(_get(message, "call_id"), name, _get(message, "arguments"))
+            reader.call(field_of(message, "call_id"), name, field_of(message, "arguments"))
         elif role == "function_call_output":
-            yield reader.result(_get(message, "call_id"), None, _get(message, "output"))
+            yield reader.result(field_of(message, "call_id"), None, field_of(message, "output"))
         elif role == "tool":
-            failed = _get(message, "status") == "error" or bool(_get(message, "tool_call_error"))
-            yield reader.result(_get(message, "tool_call_id"), name, _get(message, "content"), failed)
-        elif role in ("user", "human") and not name and not _get(_get(message, "additional_kwargs"), "lc_source"):
-            yield from _said(_get(message, "content"))  # An agent signs its own, and a summary names its source.
+            failed = field_of(message, "status") == "error" or bool(field_of(message, "tool_call_error"))
+            yield reader.result(field_of(message, "tool_call_id"), name, field_of(message, "content"), failed)
+        elif (
+            role in ("user", "human") and not name and not field_of(field_of(message, "additional_kwargs"), "lc_source")
+        ):
+            yield from _said(field_of(message, "content"))  # An agent signs its own, and a summary names its source.
 
 
 def of_pydantic_ai(messages: Iterable[Any]) -> Iterator[PastMessage]:
@@ -121,10 +128,6 @@ def of_semantic_kernel(messages: Iterable[Any]) -> Iterator[PastMessage]:
 def _said(content: Any) -> Iterator[PastMessage]:
     """An attached file is not the person's words, even where it comes as text."""
     for part in content if isinstance(content, list | tuple) else [content]:
-        is_text = isinstance(part, str) or _get(part, "type") in (None, "text", "input_text")
-        if is_text and isinstance(text := part if isinstance(part, str) else _get(part, "text"), str):
+        is_text = isinstance(part, str) or field_of(part, "type") in (None, "text", "input_text")
+        if is_text and isinstance(text := part if isinstance(part, str) else field_of(part, "text"), str):
             yield PastMessage("person", text)
-
-
-def _get(thing: Any, name: str) -> Any:
-    return thing.get(name) if isinstance(thing, Mapping) else getattr(thing, name, None)

@@ -14,13 +14,14 @@ from starlette.types import Receive, Scope, Send
 from xybern.bridges.http import NOT_PASSED, is_from_this_machine
 from xybern.exceptions import PolicyBlocked
 from xybern.formats import may_be_model_call
-from xybern.formats.values import MAX_BODY, encode
+from xybern.formats.values import MAX_BODY
 from xybern.gate.context import Origin, Session, process_session, within
 from xybern.gate.context import Scope as CallScope
 from xybern.gate.gate import Gate
 from xybern.model_calls.exchange import GATEWAY_HEADER, open_exchange
 from xybern.model_calls.hooks.sending import sending
 from xybern.model_calls.httpx_bodies import arelayed
+from xybern.util.json_text import encode
 from xybern.util.steps import adrive
 
 USER_HEADER, SESSION_HEADER = "x-xybern-user", "x-xybern-session"

@@ -14,6 +14,7 @@ from xybern.gate import faults
 from xybern.gate.context import Session
 from xybern.gate.gate import Gate
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.json_text import encode
 from xybern.util.text import warn
 from xybern.values.results import Filter
 
@@ -82,14 +83,14 @@ class Channel:
                 return data
             text = f"The server's answer was withheld: {faults.describe(error)}"
             errors = [self.give_up(id, text) for id in map(messages.id_of, found) if id is not None]
-            return messages.write(errors[0] if len(errors) == 1 else errors) if errors else None
+            return encode(errors[0] if len(errors) == 1 else errors) if errors else None
         if not found and is_line and b"{" in data and self._proxy.enforcing:
             # A client that reads a stream, and not lines, could put a message together that we never saw.
             warn("A line from the server was dropped, because it is not a whole JSON-RPC message")
             return None
         if list(map(id, shown)) == list(map(id, found)):
             return data
-        return messages.write(shown[0] if len(shown) == 1 else shown) if shown else None
+        return encode(shown[0] if len(shown) == 1 else shown) if shown else None
 
     def give_up(self, id: Id | None, why: str) -> Message:
         """Give the answer to a request that the server will not answer."""

@@ -21,6 +21,7 @@ from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
 from xybern.gate.context import Origin, Session
 from xybern.model.record import sha256
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.json_text import encode
 from xybern.util.text import say
 
 
@@ -127,7 +128,7 @@ class Exchange:
                     listing = listings.create_task(self._list(order[1]))
                     self._loop.call_later(self._proxy.gate.settings.timeout, listing.cancel)
                 elif EVENT_STREAM in self._request.headers.get("accept", ""):
-                    await self._stream(streamable.event_of(messages.write(order[1])))
+                    await self._stream(streamable.event_of(encode(order[1])))
             kind, content = order
             await (self._relay(content) if kind == "forward" else self._finish(content, _status_of(content)))
 
@@ -156,13 +157,13 @@ class Exchange:
         if "mcp-method" in headers:
             headers["mcp-method"] = "tools/list"
         with suppress(httpx2.HTTPError):
-            async with self._endpoint.exchange("POST", headers, messages.write(request)) as response:
+            async with self._endpoint.exchange("POST", headers, encode(request)) as response:
                 if streamable.is_stream(response):
                     async for event in streamable.events(response):
                         self._channel.from_server(event.data)
                 else:
                     self._channel.from_server(await response.aread())
-        self._channel.from_server(messages.write({"id": request["id"]}))  # It may have given no answer.
+        self._channel.from_server(encode({"id": request["id"]}))  # It may have given no answer.
 
     async def _relay(self, body: bytes | None) -> None:
         try:
@@ -180,7 +181,7 @@ class Exchange:
                 self._id, f"The server answered HTTP {response.status_code}, with no result"
             )
             if self._streaming:  # It is too late to pass its status on.
-                data = messages.write(failure)
+                data = encode(failure)
         if not self._streaming:
             await self._start(response.status_code, [*_passed(response), (b"content-length", b"%d" % len(data))])
         await self._end(streamable.event_of(data) if self._streaming else data)
@@ -199,7 +200,7 @@ class Exchange:
             await self._end(b"")
 
     async def _finish(self, reply: Message | list[Message], status: int) -> None:
-        data = messages.write(reply)
+        data = encode(reply)
         if not self._streaming:
             await self._start(status, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(data))])
         await self._end(streamable.event_of(data) if self._streaming else data)

@@ -77,10 +77,6 @@ def member(value: Message, key: str) -> Message:
     return found if isinstance(found, dict) else {}
 
 
-def write(message: Message | list[Message]) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode()
-
-
 def error(id: Id | None, code: int, text: str) -> Message:
     return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": f"Xybern: {text}"}}
 

@@ -15,7 +15,7 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from xybern.config import is_loopback
+from xybern.config.options import is_loopback
 from xybern.model.record import sha256
 
 Metadata = dict[str, Any]

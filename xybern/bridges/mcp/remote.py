@@ -12,6 +12,7 @@ from xybern.bridges.mcp import messages, streamable
 from xybern.bridges.mcp.messages import Message, member, params_of
 from xybern.bridges.mcp.stdio import StdioClient
 from xybern.bridges.mcp.streamable import EVENT_STREAM, POSTED, SESSION, Upstream
+from xybern.util.json_text import encode
 
 _VERSION = "mcp-protocol-version"
 _GRACE = 5.0
@@ -109,7 +110,7 @@ class Remote:
     async def _renew(self) -> None:
         """The client is not told, since it has no way to begin again but to restart us."""
         agreed, result = {name: value for name, value in self._agreed.items() if name != SESSION}, Message()
-        async with self._endpoint.exchange("POST", POSTED, messages.write(self._initialize)) as response:
+        async with self._endpoint.exchange("POST", POSTED, encode(self._initialize)) as response:
             async for data in _contents(response, _StreamPosition(agreed)):
                 if result := member(messages.first_in(data), "result"):
                     break
@@ -117,7 +118,7 @@ class Remote:
             raise httpx2.RequestError("it has lost our session, and would not begin another like it")
         if SESSION in response.headers:
             agreed[SESSION] = response.headers[SESSION]
-        initialized = messages.write({"jsonrpc": "2.0", "method": _INITIALIZED})
+        initialized = encode({"jsonrpc": "2.0", "method": _INITIALIZED})
         async with self._endpoint.exchange("POST", POSTED | agreed, initialized):
             self._agreed = agreed
         self._client.channel.catalog.outdate()  # A server that has restarted may have other tools.
@@ -149,7 +150,7 @@ class Remote:
             if request.get("method") == "initialize" and version:
                 self._agreed[_VERSION] = str(version)
             if "error" in message and id not in (None, message.get("id")):  # The HTTP layer's errors name no request.
-                data = messages.write(message | {"id": id})
+                data = encode(message | {"id": id})
         if found:
             self._client.receive(data.strip().replace(b"\r", b" ").replace(b"\n", b" "))
 

@@ -13,6 +13,7 @@ from xybern.bridges.mcp.catalog import Catalog
 from xybern.bridges.mcp.channel import Channel, Proxy
 from xybern.bridges.mcp.messages import Message
 from xybern.bridges.strict_json import MAX_MESSAGE, TOO_LARGE
+from xybern.util.json_text import encode
 
 
 class StdioUpstream(Protocol):
@@ -60,10 +61,10 @@ class StdioClient:
         self._upstream.send(data)
 
     def ask(self, request: Message) -> None:
-        self._upstream.send(messages.write(request) + b"\n")
+        self._upstream.send(encode(request) + b"\n")
 
     def answer(self, reply: Message | list[Message]) -> None:
-        self._write(messages.write(reply))
+        self._write(encode(reply))
 
     notify = answer
 

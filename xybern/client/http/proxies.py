@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from xybern.config import is_loopback
+from xybern.config.options import is_loopback
 from xybern.exceptions import ConfigError
 from xybern.util import forks
 

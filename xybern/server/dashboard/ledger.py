@@ -9,10 +9,10 @@ from xybern.exceptions import ConfigError
 from xybern.ledger import auditor
 from xybern.ledger.checkpoint import BadEvidence
 from xybern.model.evidence import Verification, retention_in_words
+from xybern.model.reports import DAY
 from xybern.server.dashboard.rendering import download, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
-_DAY = 86400
 _CHECKPOINT = re.compile(r"\S+\n\d+\n(.+\n)+(\n\N{EM DASH} \S+ \S+)+")
 
 
@@ -26,7 +26,7 @@ def show(visit: Visit, result: Verification | None = None) -> Response:
         head = admin_api.ledger_head()
     except BadEvidence:
         return render(visit, "ledger.html", head=None, result=result or admin_api.verify_ledger())
-    days = f"{head.retention / _DAY:g}" if head.retention else ""
+    days = f"{head.retention / DAY:g}" if head.retention else ""
     return render(visit, "ledger.html", head=head, result=result, days=days, kept=retention_in_words(head.retention))
 
 
@@ -36,7 +36,7 @@ def verify(visit: Visit) -> Response:
 
 def retain(visit: Visit) -> Response:
     days = read(visit, _Retention).days
-    visit.caller.admin_api.retain(None if days is None else days * _DAY)
+    visit.caller.admin_api.retain(None if days is None else days * DAY)
     return redirect("/ledger")
 
 

@@ -11,6 +11,7 @@ from xybern.exceptions import ConfigError
 from xybern.model.access import NewKey, Role
 from xybern.model.admin import Conflict
 from xybern.model.names import agent_key
+from xybern.model.reports import DAY
 from xybern.server.dashboard.rendering import listed, paged, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
@@ -96,7 +97,7 @@ def create_key(visit: Visit) -> Response:
     if spaced := next((glob for glob in agents or () if " " in glob and not _is_known(visit, glob)), None):
         return keys(visit, problem=f"No agent is called `{spaced}`. Put commas between names, or `?` for a space.")
     try:
-        return keys(visit, visit.caller.admin_api.create_key(key.role, key.name, agents, key.days and key.days * 86400))
+        return keys(visit, visit.caller.admin_api.create_key(key.role, key.name, agents, key.days and key.days * DAY))
     except ConfigError as error:
         return keys(visit, problem=f"{error}.")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from xybern.model.admin import Escalation
 from xybern.model.names import random_id
 from xybern.model.record import to_json
-from xybern.util.text import visible
+from xybern.util.text import clipped, visible
 from xybern.values.masking import mask_text
 from xybern.workspace.state.webhook_queue import Destination
 
@@ -51,8 +51,8 @@ def of_escalation(held: Escalation, workspace: str, dashboard: str) -> Message:
     data = {name: getattr(held, name) for name in shown} | {"workspace": workspace, "url": link}
     data["groups"] = sorted(held.requirement.groups)
     deed = f"call {held.action}" if held.target is None else f"hand work to {held.target}"
-    lender = f", for {held.on_behalf_of}" if held.on_behalf_of else ""
-    lines = [f"{held.agent} is waiting to {deed}{lender}", f"Held in {workspace}: {held.reason}"]
+    source = f", for {held.on_behalf_of}" if held.on_behalf_of else ""
+    lines = [f"{held.agent} is waiting to {deed}{source}", f"Held in {workspace}: {held.reason}"]
     if held.requirement.groups:
         lines.append(f"It needs {held.requirement}")
     event = {"type": "escalation.opened", "timestamp": held.created, "data": data}
@@ -83,5 +83,4 @@ def signature(secret: str, id: str, timestamp: int, body: bytes) -> str:
 
 
 def _as_slack_text(line: str) -> str:
-    text = visible(mask_text(line))
-    return html.escape(text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 1] + "…", quote=False)
+    return html.escape(clipped(visible(mask_text(line)), _LONGEST_LINE), quote=False)

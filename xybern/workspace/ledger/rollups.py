@@ -12,7 +12,7 @@ from xybern.workspace.storage.store import Row
 from xybern.workspace.storage.transaction import Transaction
 
 _LONGEST_NAME = 150  # Four of them must fit in an entry of a PostgreSQL index.
-_MOST_READ = 5000  # A period that begins in a busier hour than this starts at the next hour instead.
+_MAX_READ = 5000  # A period that begins in a busier hour than this starts at the next hour instead.
 _GROUP = "verdict, enforced, rule, agent, action, target"
 _ADD = (
     f"ON CONFLICT (workspace, span, start, {_GROUP}) DO UPDATE SET decisions = tallies.decisions + excluded.decisions"
@@ -58,7 +58,7 @@ def lately(tx: Transaction, span: int, count: int) -> PeriodCounts:
     first, hour = since // span * span, since // HOUR * HOUR
     over_time: dict[int, Counter[Verdict]] = {first + n * span: Counter() for n in range(count + 1)}
     rows = _between(tx, HOUR, hour + HOUR, first + span) + _between(tx, span, first + span, max(over_time) + span)
-    if sum(row[-1] for row in _between(tx, HOUR, hour, hour + HOUR)) > _MOST_READ:
+    if sum(row[-1] for row in _between(tx, HOUR, hour, hour + HOUR)) > _MAX_READ:
         since = hour + HOUR
     else:  # The period begins within this hour, so only its records can say which are inside.
         ids = (first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (since, hour + HOUR))
