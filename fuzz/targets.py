@@ -55,7 +55,7 @@ def charter() -> Target:
                 loaded.decide("agent", action, {"value": "text", "amount": 5})
 
     templates = [_RULES, *(ROOT / "xybern" / "charter" / "templates").glob("*.yaml")]
-    return Target(check, [path.read_bytes() for path in templates])
+    return Target(check, [path.read_bytes() for path in (*templates, *ROOT.glob("examples/*/charter.yaml"))])
 
 
 def arguments() -> Target:
@@ -129,7 +129,7 @@ def proxy() -> Target:
     gate = _gate()
 
     def check(data: bytes) -> None:
-        channel = Channel(Proxy(gate, "server"), Catalog(gate, "server"))
+        channel = Channel(Proxy(gate, "server", {}), Catalog(gate, "server"))
         for line in data.split(b"\n"):
             channel.catalog.asked = True
             if b'"method"' in line:
