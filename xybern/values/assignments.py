@@ -30,9 +30,9 @@ class NamedValue(NamedTuple):
 
 # A stem ends its word, so that "passed" and "keyboard" are not looked at.
 _STEM = rf"(?:(?:{STEMS})(?:(?-i:[A-Z\d_-])[\w-]{{0,23}})?|(?:{SHORT_STEMS})(?:[_-][\w-]{{0,23}})?)"
-_FOLLOWS = (
-    r"""(?:\\*["'`]|[\]*]*(?:[ \t]|\\t)*(?:[=:>|]|\?=|<-|\(\\*["'])|\t|\\t|(?:\s|\\[nr])+(?:value:|string =)"""
-    r"""| +(?:(?:is|to):? +)?(?:\\*["']|[a-z]*[\d_!@#$%^*+]))"""
+_FOLLOWS = (  # It also matches the same text in JSON, where escapes are doubled and a `?` may be several bytes.
+    r"""(?:\\*["'`]|[\]*]*(?:[ \t]|\\+t)*(?:[=:>|]|[?\x80-\xff]+=|<-|\(\\*["'])|\t|\\+t"""
+    r"""|(?:\s|\\+[nrtf])+(?:value:|string =)| +(?:(?:is|to):? +)?(?:\\*["']|[a-z]*[\d_!@#$%^*+]))"""
 )
 _LABEL = rf"(?i){_STEM}{_FOLLOWS}|(?:--|\b(?:ENV|ARG) +)[\w-]{{0,30}}{_STEM} "
 CLUE = (  # The last two are for JSON: a key, and a field that names another.
