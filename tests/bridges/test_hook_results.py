@@ -124,6 +124,14 @@ def test_a_result_that_cannot_be_checked_is_withheld_unless_observing():
     assert json.loads(broken(CLAUDE, "PostToolUse").stdout)["continue"] is False
 
 
+def test_a_result_is_withheld_if_the_workspace_cannot_be_opened(home):
+    enforce(CHARTER)
+    (home / "settings.json").write_text("{")
+    call = {"tool_name": CURSOR.mcp_tool, "tool_input": {}, "tool_output": json.dumps(REPLY)}
+    done = CURSOR.run(CURSOR.input("postToolUse", **call))
+    assert "The call ran, but" in json.loads(done.stdout)["updated_mcp_tool_output"]["error"]
+
+
 def test_claude_codes_shell_is_changed_only_while_its_output_is_masked():
     def script(**variables):
         env = {"CLAUDE_ENV_FILE": os.path.abspath("env.sh")} | variables

@@ -22,7 +22,7 @@ def build_gate(
     policy.refresh()
     if policy.enforcing and policy.charter is None and settings.base_url is None:
         raise ConfigError(NO_CHARTER.reason)
-    admin_api = backend.admin_api() if backend.admin_api and settings.on_escalation else None
+    admin_api = backend.admin_api() if backend.admin_api and settings.on_escalation is not None else None
     return Gate(Pipeline(settings, policy, backend.decision_point, flusher, admin_api))
 
 

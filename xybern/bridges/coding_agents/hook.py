@@ -42,13 +42,12 @@ def _govern(reply: HookReply, home: str | None, longest_hold: float) -> None:
     try:
         settings, backend = _choose_workspace(reply, home, longest_hold)
     finally:
-        data = _whole_input()  # A host that cannot write its input would run the tool anyway.
-    fields = events.fields_of(data)
-    reply.event = fields.get("hook_event_name")
-    if reply.host is not CURSOR and "cursor_version" in fields:  # Cursor runs Claude Code's hooks too.
-        reply.host = CURSOR
-        if _cursor_has_its_own():
-            return
+        fields = events.fields_of(_whole_input())  # A host that cannot write its input would run the tool anyway.
+        reply.event = fields.get("hook_event_name")  # Even a failure is answered as this event and host need.
+        if is_borrowed := reply.host is not CURSOR and "cursor_version" in fields:
+            reply.host = CURSOR  # Cursor runs Claude Code's hooks too.
+    if is_borrowed and _cursor_has_its_own():
+        return
     try:
         reply.replacement = _handle(reply, fields, settings, backend)
     finally:
