@@ -56,12 +56,12 @@ class Conversation:
     def transcript(self) -> Transcript:
         """Give all that the person has said, with no results yet."""
         transcript = Transcript()
-        for name in sorted(os.listdir(self.folder)):
-            if name == "gap":
-                transcript.note_gap()
-            elif name.endswith(".prompt"):
-                transcript.add_prompt(prompt := self._read(name).decode())
-                transcript.lacks_prompts |= len(prompt) >= MAX_PROMPT or MASK in prompt
+        if os.path.exists(self._path("gap")):
+            transcript.note_gap()
+        names = [name for name in os.listdir(self.folder) if name.endswith(".prompt")]
+        for name in sorted(names, key=lambda name: os.stat(self._path(name)).st_mtime_ns):
+            transcript.add_prompt(prompt := self._read(name).decode())
+            transcript.lacks_prompts |= len(prompt) >= MAX_PROMPT or MASK in prompt
         return transcript
 
     @staticmethod

@@ -14,7 +14,7 @@ from xybern.gate.conversations import is_followed
 from xybern.gate.gate import Gate, InterceptionPoint
 from xybern.gate.self_protection.places import Level, Places
 from xybern.model.names import agent_key
-from xybern.model.request import Hop
+from xybern.model.request import Hop, Request
 from xybern.util.steps import drive
 from xybern.values.form import clean_text
 
@@ -35,22 +35,17 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     results = Results(conversation.folder)
     session = Session(clean_text(origin.conversation), Origin.CONVERSATION, origin.user and clean_text(origin.user))
 
-    def admit(call: ToolCall, chain: Chain, hops: tuple[Hop, ...]) -> tuple[Hop, ...]:
-        """Give the hops that the call's target goes on under."""
+    def admit(call: ToolCall, chain: Chain, hops: tuple[Hop, ...]) -> tuple[Request | None, tuple[Hop, ...]]:
+        """Give the request, unless the call is skipped, and the hops that the call's target goes on under."""
         team = Team(None, len(hops))
         call.scope = Scope(call.agent, hops, session, chain, team)
         if is_followed(call.scope, gate.policy) or gate.policy.needs_sync:
             _recall(conversation, results, use, chain, session)
         decided = drive(gate.admit(point, (call,), {})).decided
-        if call.action == use.name:
-            record, step = (decided[0].request.id, decided[0].request.step) if decided else (None, None)
-            needs_charter = gate.policy.has_results or gate.policy.reads_conversation
-            opened = OpenCall(clean_text(use.name), record, step, needs_charter, call.target is not None)
-            results.open(conversation.key_of(use), opened)
         if call.target is not None:
             hops = team.hops.get(agent_key(call.target), hops)
             conversation.hand(chain, clean_text(call.target), hops)
-        return hops
+        return decided[0].request if decided else None, hops
 
     if use.name in _SCHEDULERS and isinstance(prompt := use.arguments.get("prompt"), str):
         conversation.schedule(prompt)
@@ -58,10 +53,15 @@ def judge(gate: Gate, host: Host, use: ToolUse) -> None:
     handed = conversation.handed_to(agent) if origin.sub_agent else None
     chain, hops = handed or (conversation.chain(origin.turn), ())
     if origin.sub_agent and handed is None:  # The host started it without a tool call, as for some skills.
-        hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
+        _, hops = admit(ToolCall("handoff", {}, gate.settings.agent, agent), chain, ())
     if conversation.has_used(agent, use.name):  # The workspace has been told of both.
         gate.registry.assume_registered(agent, host.name, use.name)
-    admit(ToolCall(use.name, use.arguments, agent, use.target, context=use.context, server=use.server), chain, hops)
+    call = ToolCall(use.name, use.arguments, agent, use.target, context=use.context, server=use.server)
+    request, _ = admit(call, chain, hops)
+    record, step = (request.id, request.step) if request else (None, None)
+    needs_charter = gate.policy.has_results or gate.policy.reads_conversation
+    opened = OpenCall(clean_text(use.name), record, step, needs_charter, use.target is not None)
+    results.open(conversation.key_of(use), opened)
 
 
 def _recall(conversation: Conversation, results: Results, use: ToolUse, chain: Chain, session: Session) -> None:
