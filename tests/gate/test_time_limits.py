@@ -5,7 +5,7 @@ import pytest
 from tests.support import python, rules
 
 PROGRAM = """
-    import ctypes, functools, signal, sys, threading, xybern
+    import ctypes, dis, functools, signal, sys, threading, xybern
     from pathlib import Path
     mode, limit, where = sys.argv[1:]
     xybern.auto.connect(mode=mode, charter="rules.yaml")
@@ -29,7 +29,9 @@ PROGRAM = """
         seen = 0
         def profile(frame, event, _):
             nonlocal seen
-            if event == "call" and where in frame.f_code.co_filename:
+            # Closing a generator is reported as a call too, but runs no instruction at which a real limit could land.
+            runs = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RESUME"
+            if event == "call" and runs and where in frame.f_code.co_filename:
                 seen += 1
                 if seen == at:
                     landed.append(frame.f_code.co_qualname)
