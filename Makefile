@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+PYTEST := $(BIN)/python -m pytest -q
 BENCH := $(BIN)/python -m benchmarks
 LEDGER := .envs/ledger
 
@@ -16,8 +16,9 @@ demo: .venv/.demo
 dashboard: .venv/.demo
 	XYBERN_HOME=.demo/host $(BIN)/xybern serve
 
+# Many tests wait for another process, so four workers suit even two cores.
 test: .venv/.test
-	$(PYTEST)
+	$(PYTEST) -n 4
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check
@@ -26,10 +27,10 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/lint-imports
 
 # Also needs PostgreSQL's server programs, Chromium, Node and npm.
-test-all: test-services test-frameworks
+test-all: test test-services test-frameworks
 
 test-services: .venv/.test .venv/.browser
-	$(PYTEST) --postgres --chromium --pypi-client --packaging --peers
+	$(PYTEST) -n auto --maxprocesses 4 -m "slow or postgres or browser or pypi_client or packaging or peers"
 
 test-frameworks: .venv/.test
 	$(BIN)/python tests/environments/run.py

@@ -341,6 +341,7 @@ def test_forked_children_have_their_own_connections_and_deliver_their_own_record
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_hundred_thousand_observed_calls_arrive_once_through_an_outage_and_kills(lone_team, monkeypatch, home):
     program = """
         import os, signal, sys, xybern

@@ -11,6 +11,8 @@ import pytest
 from tests.support import listed, python, rules
 from xybern.model.admin import LogQuery
 
+pytestmark = pytest.mark.slow
+
 CHARTER = rules("""
     rules:
       - {action: ask, then: escalate}

@@ -10,7 +10,7 @@ import pytest
 from soak.bugs import BUGS
 from tests.support import ROOT, python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The soak needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="The soak needs Linux")]
 
 SOAK = "from soak.__main__ import main; main()"
 NEED_SERVERS = ["key", "mode"]
