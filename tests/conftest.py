@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -46,6 +47,11 @@ def pytest_collection_modifyitems(config, items):
         if not config.getoption(flag) and marker not in config.getoption("markexpr"):
             config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
             items[:] = [item for item in items if not item.get_closest_marker(marker)]
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection of garbage walks every framework and test that has been imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
