@@ -40,6 +40,7 @@ def shell(govern, home, monkeypatch):
         "cd && rm -r xybern-home",
         "./shortcut/settings.json",
         "shortcut/settings.json",
+        "missing/../shortcut/settings.json",
         'x=xybern; "$x" --version && uv run $x enforce off',
         "$PYTHON -m xybern enforce off",
         "any-launcher -- xybern keys create",

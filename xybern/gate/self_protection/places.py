@@ -33,7 +33,7 @@ class Places:
             return False
         folder, name = os.path.split(path)
         if folder not in resolved:
-            resolved[folder] = os.path.realpath(folder)
+            resolved[folder] = _real_folder(folder)
         real = os.path.join(resolved[folder], name)
         if name in ("", os.curdir, os.pardir) or (use != "delete" and os.path.islink(real)):
             real = os.path.realpath(real)
@@ -51,3 +51,10 @@ class Places:
             if is_above and guard is not Level.FOLDER and os.path.lexists(place):
                 return True
         return False
+
+
+def _real_folder(folder: str) -> str:
+    """Most words with slashes are no paths, and there is no link to look for beneath a folder that is missing."""
+    first = folder.partition(os.sep)[0]
+    is_missing = first and os.pardir not in folder and not os.path.lexists(first)
+    return os.path.join(os.getcwd(), os.path.normpath(folder)) if is_missing else os.path.realpath(folder)
