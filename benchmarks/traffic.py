@@ -37,6 +37,14 @@ def cases(recordings: list[str]) -> Iterator[tuple[str, list[dict[str, object]]]
             yield f"{label} of {kind}", [{"tool": "store", "args": {"value": value}} for value in values]
 
 
+def added(workers: list[subprocess.Popen[str]], question: str, rounds: int) -> list[str]:
+    """Give what we add to the bare call, what the peer adds, and their ratio."""
+    answers = [[ask(worker, question) for worker in workers] for _ in range(rounds)]
+    bare, ours, *peer = map(min, zip(*answers, strict=True))
+    theirs = [f"{peer[1] - peer[0]:,.0f}", f"{(ours - bare) / (peer[1] - peer[0]):.2f}"] if peer else ["", ""]
+    return [f"{ours - bare:,.0f}", *theirs]
+
+
 def main(recordings: list[str]) -> None:
     with ExitStack() as stack:
 
@@ -53,11 +61,9 @@ def main(recordings: list[str]) -> None:
         folder, found = stack.enter_context(tempfile.TemporaryDirectory()), []
         for number, (name, calls) in enumerate(cases(recordings)):
             (path := Path(folder, f"{number}.json")).write_text(json.dumps(calls))
-            rounds = [[ask(worker, str(path)) for worker in workers] for _ in range(ROUNDS)]
-            bare, ours, *peer = map(min, zip(*rounds, strict=True))
-            theirs = [f"{peer[1] - peer[0]:,.0f}", f"{(ours - bare) / (peer[1] - peer[0]):.2f}"] if peer else ["", ""]
-            found.append([name, f"{bare:,.0f}", f"{ours - bare:,.0f}", *theirs])
-    table("Added to a LangChain call (µs of its thread's CPU)", ["with", "bare", "ours", "PyPI client", "ratio"], found)
+            found.append([name, *added(workers, f"burst {path}", ROUNDS), *added(workers, f"run {path}", 1)])
+    headings = ["with", "on its thread", "PyPI client", "ratio", "in the process", "PyPI client", "ratio"]
+    table("Added to a LangChain call (µs of CPU)", headings, found)
 
 
 if __name__ == "__main__":
