@@ -14,6 +14,7 @@ from xybern.bridges.coding_agents.events import read_event
 from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.bridges.coding_agents.results import OpenCall, Results
 from xybern.charter.conversation.store import MAX_RESULT, Transcript
+from xybern.journal.journal import SUFFIX
 from xybern.model.admin import LogQuery
 from xybern.values.results import Filter
 
@@ -130,6 +131,27 @@ def test_a_result_is_withheld_if_the_workspace_cannot_be_opened(home):
     call = {"tool_name": CURSOR.mcp_tool, "tool_input": {}, "tool_output": json.dumps(REPLY)}
     done = CURSOR.run(CURSOR.input("postToolUse", **call))
     assert "The call ran, but" in json.loads(done.stdout)["updated_mcp_tool_output"]["error"]
+
+
+def test_a_call_that_the_person_once_declined_is_not_taken_for_its_repeat():
+    call = {"tool_name": GEMINI.mcp_tool, "tool_input": {}}  # Gemini gives no id.
+    enforce(rules("rules: []"))
+    assert GEMINI.passed(GEMINI.run(GEMINI.input("BeforeTool", **call)))
+    enforce(CHARTER)
+    GEMINI.prompt("Go on")
+    assert GEMINI.passed(GEMINI.run(GEMINI.input("BeforeTool", **call)))
+    done = GEMINI.run(GEMINI.input("AfterTool", **call, tool_response={"llmContent": REPLY["content"]}))
+    assert "[masked] says" in done.stdout
+    assert [decision.get("outcome") for decision in listed("log")] == [None, "ran"]
+
+
+def test_a_result_is_masked_though_the_journal_takes_no_more(home):
+    enforce(CHARTER)
+    call = {"tool_name": CLAUDE.mcp_tool, "tool_input": {}, "tool_use_id": "use-1"}
+    assert CLAUDE.passed(CLAUDE.run(CLAUDE.input("PreToolUse", **call)))
+    with open(home / "journal/embedded" / f"0{SUFFIX}", "wb") as backlog:
+        backlog.truncate(1 << 30)
+    assert "[masked] says" in CLAUDE.run(CLAUDE.input("PostToolUse", **call, tool_response=REPLY["content"])).stdout
 
 
 def test_claude_codes_shell_is_changed_only_while_its_output_is_masked():

@@ -9,6 +9,7 @@ from xybern.bridges.coding_agents.events import SessionStart, ToolEnd
 from xybern.bridges.coding_agents.hosts import Host
 from xybern.bridges.coding_agents.results import OpenCall, Results
 from xybern.config import Settings
+from xybern.journal.journal import JournalFull
 from xybern.model.captions import without_caption
 from xybern.model.record import Finished
 from xybern.runtime.backends import Backend
@@ -51,9 +52,10 @@ def finish(host: Host, end: ToolEnd, settings: Settings, backend: Backend) -> di
             answer, value = (answer, shown if is_filtered else value) if policy.enforcing else (None, value)
         is_read = policy.reads_conversation
 
-    with suppress(OSError, OverLimit):  # The call then stays open, and so its result is unknown.
-        if call.record is not None:
+    if call.record is not None:
+        with suppress(JournalFull):  # The masked result matters more than its outcome.
             backend.journal.append(Finished(call.record, "failed" if failed else "ran", is_filtered, agent))
+    with suppress(OSError, OverLimit):  # The call then stays open, and so its result is unknown.
         if is_read:
             parts = outputs.parts_of(host, end, value) or [None]
             results.keep(call.tool, call.step, without_caption(use.name, use.arguments), parts, failed)

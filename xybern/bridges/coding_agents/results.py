@@ -60,8 +60,8 @@ class Results:
             self._drop(name, OpenCall)
 
     def find(self, key: str) -> tuple[str, OpenCall] | None:
-        """Give the oldest open call with this key, and its name for `close`."""
-        for name in self._names(f"{key}.open"):
+        """Give the newest open call with this key, and its name for `close`. The host may have refused older ones."""
+        for name in reversed(self._names(f"{key}.open")):
             if call := self._read(name, OpenCall):
                 return name, call
         return None
