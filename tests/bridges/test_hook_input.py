@@ -34,6 +34,7 @@ def test_a_hook_says_what_is_wrong_with_its_input(fields, cause):
     [
         ("codex", {"tool_name": "mcp__billing_eu__void"}, "billing_eu"),
         ("claude-code", {"tool_name": "mcp__a_b__void", "mcp_server": {"name": "a.b"}}, "a.b"),
+        ("claude-code", {"tool_name": "mcp__a__b___void", "mcp_server": {"name": "a (b)"}}, "a (b)"),
         ("gemini", {"tool_name": "mcp_a_b_void", "mcp_context": {"server_name": "a_b", "tool_name": "void"}}, "a_b"),
         ("cursor", {"tool_name": "MCP:void"}, ""),
         ("cursor", {"tool_name": "void", "hook_event_name": "beforeMCPExecution"}, ""),

@@ -49,6 +49,16 @@ def verdicts(stage: Stage):
     yield "in_prompt reads the person's prompt", stage.has("named") and not stage.has("unnamed")
 
 
+@scene("claude-code", "agent-sdk")
+def server_with_punctuation(stage: Stage):
+    stage.govern(RULES)
+    stage.add_markers_server("shop (prod)")
+    stage.allowed += ",mcp__shop__prod___mark,mcp__shop__prod___erase"
+    calls = stage.mcp("shop__prod_", "mark", name="named"), stage.mcp("shop__prod_", "erase", name="erased")
+    stage.play(*calls, prompt="Leave a marker called named")
+    yield "its blocked tool does not run", stage.has("named") and not stage.has("erased")
+
+
 @scene(*GOVERNED)
 def holding(stage: Stage):
     stage.govern(RULES)

@@ -79,7 +79,7 @@ class Hooks:
             error, change = str(event.get("error")), permit.result_filter()
             if change is not None and not change.only_looks and change.hide(error) != error:
                 reason = "It ran and failed, and the CLI lets no hook mask what its error holds"
-                self.ended = self.ended or XybernUnavailable(own_name(event["tool_name"]), reason)
+                self.ended = self.ended or XybernUnavailable(_action(event), reason)
             with suppress(PolicyBlocked):  # the session's end, which `_stop` sees too
                 permit.raised(RuntimeError(error))
         return self._stop()
@@ -126,7 +126,7 @@ class Hooks:
         for use_id, event in self._events.items():
             scope = self._open[use_id].scope
             unserved = scope.active_call is not None and scope.active_call.points == [_POINT]
-            if unserved and own_name(event["tool_name"]) == name and event["tool_input"] == (arguments or {}):
+            if unserved and _action(event) == name and event["tool_input"] == (arguments or {}):
                 scope.active_call.points.append(self)
                 return scope  # type: ignore[no-any-return]
         return self._main or self._run or self.caller
@@ -188,7 +188,7 @@ def _read_use(event: Event, scope: Scope) -> Call:
         _scheduled.add(hash(str(arguments.get("prompt")).strip()))
     if name.startswith("mcp__"):
         server = (event.get("mcp_server") or {}).get("name") or name.split("__")[1]
-        return ToolCall(own_name(name), arguments, scope=scope, server=server, context={"MCP server": server})
+        return ToolCall(_action(event), arguments, scope=scope, server=server, context={"MCP server": server})
     if event.get("cwd"):  # rules would read a relative path from our own folder
         paths = {key: arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)}
         arguments = arguments | {key: os.path.join(event["cwd"], os.path.expanduser(p)) for key, p in paths.items()}
@@ -204,6 +204,13 @@ def _spawn(kind: str | None, instruction: str | None, parent: Scope) -> AgentRun
     agent, team = parent.agent or active.gate().settings.agent, Team(parent.team, len(parent.hops))
     scope = replace(parent, agent=agent, team=team, chain=parent.chain or Chain())
     return AgentRun(kind or _PLAIN_SUB_AGENT, request=lambda: instruction, scope=scope)
+
+
+def _action(event: Event) -> str:
+    """The server's part of an MCP tool's name may hold `__` too, as it does for "shop (prod)"."""
+    name: str = event["tool_name"]
+    prefix = f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', (event.get('mcp_server') or {}).get('name') or '')}__"
+    return name.removeprefix(prefix) if name.startswith(prefix) else own_name(name)
 
 
 def own_name(name: str) -> str:

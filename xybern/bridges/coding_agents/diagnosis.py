@@ -28,6 +28,7 @@ _LIMITS = {
     "codex": [
         "Codex hides `workdir`, and what is typed into a running command, from hooks: keep its sandbox on",
         "Codex shows hooks no exit code, no tool's error and no output of a running command, so those are not masked",
+        "Codex does not say where an MCP server's name ends: rename one that holds `__` or ends in `_`",
     ],
     "cursor": ["Cursor lets a hook mask only what an MCP tool returns"],
     "gemini": ["Gemini CLI runs no hook in a folder that is not trusted"],

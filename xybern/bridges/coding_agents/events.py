@@ -1,6 +1,7 @@
 """A host's input is read into the events that matter: a conversation's start, a prompt, and a tool's start and end."""
 
 import os
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -112,7 +113,7 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str
     project = _path(project or folder)
     if name == "apply_patch":
         arguments["file_path"] = _patched_files(_text(arguments, "patchText" if host is OPENCODE else "command") or "")
-    own_name = _own_name(name, fields.get("mcp_context"))
+    own_name = _own_name(name, fields)
     if folder != project and own_name == name:  # Rules read a relative path from the project.
         arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
@@ -130,10 +131,14 @@ def _server(name: str, own_name: str, fields: dict[str, Any]) -> str | None:
     return "" if fields.get("hook_event_name") == "beforeMCPExecution" else None
 
 
-def _own_name(name: str, mcp_context: object) -> str:
+def _own_name(name: str, fields: dict[str, Any]) -> str:
     """Give an MCP tool's name without its server's, so that one rule holds in every host and behind the proxy."""
-    if isinstance(mcp_context, dict) and (own := _text(mcp_context, "tool_name")):
+    if isinstance(context := fields.get("mcp_context"), dict) and (own := _text(context, "tool_name")):
         return own
+    if isinstance(server := strict_json.inside(fields, "mcp_server", "name"), str):
+        prefix = f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', server)}__"  # The server's part may hold `__` too.
+        if name.startswith(prefix) and name != prefix:
+            return name.removeprefix(prefix)
     if name.startswith("MCP:"):
         return name.rpartition(":")[2] or name
     separator = "__" if name.startswith("mcp__") else "_"
