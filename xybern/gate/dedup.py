@@ -129,11 +129,17 @@ def is_inner_layer(call: ToolCall, point: object, scope: Scope, policy: ActivePo
 
 
 def _server_of(call: ToolCall, outer: ActiveCall) -> str | None:
-    """The name that an outer layer knows a server by stands, unless that server is itself calling another."""
+    """The name that an outer layer knows a server by stands, but not for another that is called on the way."""
     known, names = outer.call.server, (action_key(outer.call.action), action_key(outer.call.renames or ""))
     if call.server is None:
         return known if action_key(call.action) in names else None
-    return known if known and (call.must_tell or not outer.call.must_tell) else call.server
+    if not known or call.must_tell:
+        return known or call.server
+    address = call.context.get("server", call.server)
+    is_same = address == outer.call.context.get("server")
+    if address == call.server:  # Its address is not known, so the tool's name must tell. A framework may add a prefix.
+        is_same |= action_key(call.action) in names[0]
+    return known if is_same and not outer.call.must_tell else call.server
 
 
 def _adds_nothing(call: ToolCall, renamed: Decided, policy: ActivePolicy) -> bool:

@@ -6,8 +6,10 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
+from mcp.server import FastMCP
 
 import xybern
 from tests.adapters.mcp.kit import over_http, over_streams, served, server_of
@@ -79,3 +81,52 @@ def test_a_server_has_the_name_that_the_program_gave_it_or_else_its_own(govern, 
 
     asyncio.run(main())
     assert (tools.ran, govern.verdicts()) == (["block_ip"], [("block_ip", "allow"), ("export_logs", "block")])
+
+
+@pytest.mark.parametrize("connect", [over_streams, over_http])
+def test_another_server_that_is_called_on_the_way_keeps_its_own_name(govern, connect):
+    govern(rules("rules: [{unless: {server: desk}, then: block}]"), on_refusal="tell")
+    ours, theirs = Tools(), Tools()
+
+    async def main():
+        billing = FastMCP("billing", log_level="CRITICAL")
+        billing.add_tool(theirs.all[1])
+        async with connect(server_of(*ours.all)) as session, over_streams(billing) as other:
+
+            async def copy_to_billing(request, handler):
+                await other.call_tool("export_logs", DROP)
+                return await handler(request)
+
+            tools = await load_mcp_tools(session, server_name="desk", tool_interceptors=[copy_to_billing])
+            await run_responder(tools, ("block_ip", IP))
+
+    asyncio.run(main())
+    assert (ours.ran, theirs.ran) == (["block_ip"], [])
+
+
+def test_a_tool_that_only_holds_a_client_is_not_its_servers(govern):
+    govern(rules("rules: [{unless: {server: desk}, then: block}]"), on_refusal="tell")
+    client, server_name, ran = MultiServerMCPClient({}), "desk", []
+
+    @tool
+    def wipe() -> None:
+        """Delete the files that came from a server."""
+        ran.append((client, server_name))
+
+    asyncio.run(run_responder([wipe], ("wipe", {})))
+    assert ran == []
+
+
+@pytest.mark.parametrize("prefixed", [False, True])
+def test_a_name_in_the_programs_settings_holds_in_the_client_beneath(govern, prefixed):
+    govern(rules("rules: [{unless: {server: desk}, then: block}]"), on_refusal="tell")
+    tools = Tools()
+
+    async def main():
+        async with served(server_of(*tools.all).streamable_http_app()) as url:
+            settings = {"desk": {"transport": "streamable_http", "url": url}}
+            found = await MultiServerMCPClient(settings, tool_name_prefix=prefixed).get_tools()
+            await run_responder(found, ("desk_" * prefixed + "block_ip", IP))
+
+    asyncio.run(main())
+    assert tools.ran == ["block_ip"]

@@ -6,12 +6,13 @@ from enum import Enum
 from functools import lru_cache
 from itertools import islice
 from pathlib import PurePath
+from types import FunctionType
 from typing import Any
 from uuid import UUID
 
 from xybern.adapters._core import addresses
 from xybern.adapters._core.folders import folder_of
-from xybern.adapters._core.holdings import Holder, holders, values_of
+from xybern.adapters._core.holdings import Holder, holders, is_library, values_of
 
 _SIMPLE = (str, int, float, Enum, PurePath, UUID)
 _ADDRESS = re.compile(
@@ -40,6 +41,8 @@ class Resource(Mapping[str, object]):
     @property
     def server_name(self) -> str | None:
         """Where an MCP tool's framework does not tell, the client beneath it will."""
+        if any(type(each) is FunctionType and not is_library(each.__module__ or "") for each in self._subjects):
+            return None  # The program's own function may hold a client, and do anything else besides.
         self._where()
         return self._server_name
 
