@@ -1,5 +1,6 @@
 """The frameworks that have adapters, and which of them are installed."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from xybern.adapters._core import distributions
@@ -11,94 +12,78 @@ _ENTRY_POINTS = "xybern.adapters"
 _HOSTED = "tools that the model's provider runs"
 _REMOTE = "the tools of remote agents"
 
+
+def _ours(name: str, package: str = "", distributions: Sequence[str] = (), **more: Sequence[str]) -> Framework:
+    """Our adapter is named after its framework, and so by default are the package and the distribution."""
+    module = name.replace("-", "_")
+    lists = {field: tuple(values) for field, values in more.items()}
+    return Framework(name, package or module, tuple(distributions or [name]), f"xybern.adapters.{module}", **lists)
+
+
 _BUILT_IN = (
-    Framework(
-        "langchain", "langchain_core", ("langchain-core",), "xybern.adapters.langchain", (_HOSTED,), ("langgraph",)
+    _ours(
+        "langchain",
+        package="langchain_core",
+        distributions=["langchain-core"],
+        out_of_reach=[_HOSTED],
+        goes_with=["langgraph"],
     ),
-    Framework("langgraph", "langgraph", ("langgraph",), "xybern.adapters.langgraph", (), ("langchain",)),
-    Framework("crewai", "crewai", ("crewai",), "xybern.adapters.crewai", (_HOSTED, "what remote A2A agents do")),
-    Framework("openai-agents", "agents", ("openai-agents",), "xybern.adapters.openai_agents", (_HOSTED,)),
-    Framework(
+    _ours("langgraph", goes_with=["langchain"]),
+    _ours("crewai", out_of_reach=[_HOSTED, "what remote A2A agents do"]),
+    _ours("openai-agents", package="agents", out_of_reach=[_HOSTED]),
+    _ours(
         "autogen",
-        "autogen_core",
-        ("autogen-core",),
-        "xybern.adapters.autogen",
-        (_HOSTED, "the built-in actions of the web and file surfer agents"),
-        companions=("autogen_agentchat",),
+        package="autogen_core",
+        distributions=["autogen-core"],
+        out_of_reach=[_HOSTED, "the built-in actions of the web and file surfer agents"],
+        companions=["autogen_agentchat"],
     ),
-    Framework(
-        "semantic-kernel", "semantic_kernel", ("semantic-kernel",), "xybern.adapters.semantic_kernel", (_HOSTED,)
-    ),
-    Framework(
+    _ours("semantic-kernel", out_of_reach=[_HOSTED]),
+    _ours(
         "llamaindex",
-        "llama_index.core",
-        ("llama-index-core",),
-        "xybern.adapters.llamaindex",
-        (_HOSTED, "functions that a CodeActAgent's code calls"),
+        package="llama_index.core",
+        distributions=["llama-index-core"],
+        out_of_reach=[_HOSTED, "functions that a CodeActAgent's code calls"],
     ),
-    Framework("mcp", "mcp", ("mcp",), "xybern.adapters.mcp", ("MCP resources and prompts",), ("fastmcp",)),
-    Framework(
+    _ours("mcp", out_of_reach=["MCP resources and prompts"], goes_with=["fastmcp"]),
+    _ours(
         "fastmcp",
-        "fastmcp",
-        ("fastmcp", "fastmcp-slim"),
-        "xybern.adapters.fastmcp",
-        ("the results of FastMCP's background tasks",),
-        ("mcp",),
-        ("fastmcp_tasks",),
+        distributions=["fastmcp", "fastmcp-slim"],
+        out_of_reach=["the results of FastMCP's background tasks"],
+        goes_with=["mcp"],
+        companions=["fastmcp_tasks"],
     ),
-    Framework(
-        "pydantic-ai",
-        "pydantic_ai",
-        ("pydantic-ai-slim",),
-        "xybern.adapters.pydantic_ai",
-        (_HOSTED,),
-    ),
-    Framework("google-adk", "google.adk", ("google-adk",), "xybern.adapters.google_adk", (_HOSTED, _REMOTE)),
-    Framework(
-        "agent-framework",
-        "agent_framework",
-        ("agent-framework-core",),
-        "xybern.adapters.agent_framework",
-        (_HOSTED, _REMOTE),
-    ),
-    Framework(
-        "smolagents",
-        "smolagents",
-        ("smolagents",),
-        "xybern.adapters.smolagents",
-        ("remote executors", "what generated code does without a tool"),
-    ),
-    Framework("strands", "strands", ("strands-agents",), "xybern.adapters.strands", (_HOSTED, _REMOTE)),
-    Framework(
-        "agno",
-        "agno",
-        ("agno",),
-        "xybern.adapters.agno",
-        (_HOSTED, _REMOTE),
-    ),
-    Framework("ag2", "ag2", ("ag2",), "xybern.adapters.ag2", (_HOSTED, "hand-offs from other processes")),
-    Framework("celery", "celery", ("celery",), "xybern.adapters.celery", ("Celery workers that are not connected",)),
-    Framework("fastapi", "fastapi", ("fastapi", "fastapi-slim"), "xybern.adapters.fastapi"),
-    Framework(
-        "claude-agent-sdk",
-        "claude_agent_sdk",
-        ("claude-agent-sdk",),
-        "xybern.adapters.claude_agent_sdk",
-        ("Claude sessions that were opened before connect()",),
-        ("mcp",),
-    ),
-    Framework("dspy", "dspy", ("dspy",), "xybern.adapters.dspy"),
-    Framework("haystack", "haystack", ("haystack-ai",), "xybern.adapters.haystack", (_HOSTED,)),
-    Framework("a2a", "a2a", ("a2a-sdk",), "xybern.adapters.a2a", ("A2A agents that are not connected",)),
-    Framework("temporal", "temporalio", ("temporalio",), "xybern.adapters.temporal", ("activities that are no tool",)),
-    Framework("xyodha", "xyodha", ("xyodha",), "xybern.adapters.xyodha"),
-    Framework("xyberos", "xyberos", ("xyberos",), "xybern.adapters.xyberos"),
+    _ours("pydantic-ai", distributions=["pydantic-ai-slim"], out_of_reach=[_HOSTED]),
+    _ours("google-adk", package="google.adk", out_of_reach=[_HOSTED, _REMOTE]),
+    _ours("agent-framework", distributions=["agent-framework-core"], out_of_reach=[_HOSTED, _REMOTE]),
+    _ours("smolagents", out_of_reach=["remote executors", "what generated code does without a tool"]),
+    _ours("strands", distributions=["strands-agents"], out_of_reach=[_HOSTED, _REMOTE]),
+    _ours("agno", out_of_reach=[_HOSTED, _REMOTE]),
+    _ours("ag2", out_of_reach=[_HOSTED, "hand-offs from other processes"]),
+    _ours("celery", out_of_reach=["Celery workers that are not connected"]),
+    _ours("fastapi", distributions=["fastapi", "fastapi-slim"]),
+    _ours("claude-agent-sdk", out_of_reach=["Claude sessions that were opened before connect()"], goes_with=["mcp"]),
+    _ours("dspy"),
+    _ours("haystack", distributions=["haystack-ai"], out_of_reach=[_HOSTED]),
+    _ours("a2a", distributions=["a2a-sdk"], out_of_reach=["A2A agents that are not connected"]),
+    _ours("temporal", package="temporalio", distributions=["temporalio"], out_of_reach=["activities that are no tool"]),
+    _ours("xyodha"),
+    _ours("xyberos"),
 )
 
 
 @cache
 def frameworks() -> tuple[Framework, ...]:
-    return (*_BUILT_IN, *(_outside(point) for point in distributions.entry_points(_ENTRY_POINTS)))
+    found = list(_BUILT_IN)
+    for point in distributions.entry_points(_ENTRY_POINTS):
+        try:
+            framework = point.load()
+            if not isinstance(framework, Framework):
+                raise TypeError("it is not a xybern.adapters.Framework")
+        except Exception as error:
+            raise ConfigError(f"The adapter {point.name} ({point.value}) cannot be loaded: {error}") from error
+        found.append(framework)
+    return tuple(found)
 
 
 def installed() -> list[tuple[Framework, str]]:
@@ -120,13 +105,3 @@ def selected(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
             raise ConfigError(f"Unknown in the option frameworks: {given}.{hint}")
         chosen += [name, *known[name]]
     return tuple(chosen)
-
-
-def _outside(point: distributions.EntryPoint) -> Framework:
-    try:
-        framework = point.load()
-        if not isinstance(framework, Framework):
-            raise TypeError("it is not a xybern.adapters.Framework")
-    except Exception as error:
-        raise ConfigError(f"The adapter {point.name} ({point.value}) cannot be loaded: {error}") from error
-    return framework

@@ -5,7 +5,10 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 
 class Distribution(NamedTuple):
@@ -13,20 +16,12 @@ class Distribution(NamedTuple):
     metadata: str  # its .dist-info folder
 
 
-class EntryPoint(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def value(self) -> str: ...
-    def load(self) -> Any: ...
-
-
 def find(names: Iterable[str]) -> Distribution | None:
     installed = _installed(tuple(sys.path))
     return next(filter(None, (installed.get(_normalised(name)) for name in names)), None)
 
 
-def entry_points(group: str) -> list[EntryPoint]:
+def entry_points(group: str) -> list["EntryPoint"]:
     for distribution in _installed(tuple(sys.path)).values():
         with suppress(OSError), open(os.path.join(distribution.metadata, "entry_points.txt"), "rb") as file:
             if f"[{group}]".encode() in file.read():

@@ -31,10 +31,7 @@ class Holder(NamedTuple):
 
 def holders(subjects: Iterable[Any]) -> list[Holder]:
     """A closure comes first, and then each object in it."""
-    found: list[Holder] = []
-    for subject in subjects:
-        found.extend(_holders(subject))
-    return found[:_MAX_HOLDERS]
+    return [holder for subject in subjects for holder in _holders(subject)][:_MAX_HOLDERS]
 
 
 def values_of(subject: object, without: frozenset[str] = frozenset()) -> dict[str, Any]:
