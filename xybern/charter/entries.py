@@ -218,7 +218,6 @@ class Step(Struct, frozen=True):
 class CharterTest(Struct, frozen=True):
     """A test is a series of steps in one session."""
 
-    line: int
     prompt: str | None
     user: str | None
     steps: tuple[Step, ...]

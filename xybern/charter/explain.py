@@ -28,17 +28,11 @@ def explain(planner: Planner, routes: Routes, request: Request, context: Context
         if isinstance(entry, Rule):
             lines += _rule(entry, request, context)
         elif isinstance(entry, Capability):
-            inside = entry.covers(action_key(request.action))
-            lines.append(
-                f"can (line {entry.line}): {request.action} is {'inside' if inside else 'outside'} it" + _so(inside)
-            )
+            outcome = "inside it" if entry.covers(action_key(request.action)) else "outside it, so block"
+            lines.append(f"can (line {entry.line}): {request.action} is {outcome}")
         elif isinstance(entry, Budget):
             lines.append(_budget(entry, request))
     return lines
-
-
-def _so(passes: bool) -> str:
-    return "" if passes else ", so block"
 
 
 def _title(kind: str, name: str, line: int) -> str:

@@ -1,12 +1,11 @@
 """Budgets and marks get names that stay the same when the Charter is edited."""
 
+from xybern.model.record import sha256
 from xybern.values.form import clean_text, encode
 
 
 def digest(*parts: object) -> str:
-    from hashlib import sha256
-
-    return sha256(encode(parts)).hexdigest()[:20]
+    return sha256(encode(parts))[:20]
 
 
 def counter(*parts: str | None) -> str:

@@ -12,7 +12,7 @@ from xybern.charter.engine import Charter
 from xybern.charter.entries import Budget, Capability, Rule
 from xybern.charter.index import Index
 from xybern.charter.notations import mistakes
-from xybern.charter.reader import closest
+from xybern.charter.reader import suggest
 from xybern.charter.readings import as_number
 from xybern.charter.records import tools_read
 from xybern.charter.sources import place
@@ -66,7 +66,7 @@ def _of_conditions(charter: Charter) -> Iterator[Fault]:
             yield clause.line, "no model is named, so `judge` is always unknown; add `judge: {url: …, model: …}`"
         for label in _named(clause, "label:"):
             if label not in labels:
-                yield clause.line, f"no action has the label `{label}`; {_hint(label, labels, 'add it in `actions`')}"
+                yield clause.line, f"no action has the label `{label}`; {suggest(label, labels, 'add it in `actions`')}"
 
 
 def _named(clause: Clause, kind: str) -> list[str]:
@@ -194,7 +194,7 @@ def _unmatched(line: int, patterns: Collection[str], names: set[str], kind: str)
     keys = set(map(key, names))
     for pattern in patterns:
         if key(pattern) not in keys and not (is_glob(pattern) and any(map(matcher(key(pattern)), keys))):
-            yield line, f"`{pattern}` names no known {kind}; {_hint(pattern, names, 'check the spelling')}"
+            yield line, f"`{pattern}` names no known {kind}; {suggest(pattern, names, 'check the spelling')}"
 
 
 def _of_coverage(charter: Charter, known: Known) -> Iterator[Fault]:
@@ -226,7 +226,7 @@ def _of_argument(line: int, steps: tuple[str, ...], schemas: list[Schema | None]
     missing = [step for step in absent if isinstance(step, tuple)]
     if missing and len(missing) == len(absent):
         offered = {name for _, names in missing for name in names}
-        advice = _hint(missing[0][0], offered, f"there are: {_listing(offered) or 'none'}")
+        advice = suggest(missing[0][0], offered, f"there are: {_listing(offered) or 'none'}")
         yield line, f"`args.{'.'.join(steps)}` is no argument of the tools that this covers; {advice}"
 
 
@@ -238,11 +238,6 @@ def _of_choices(clause: Clause, schemas: list[Schema | None]) -> Iterator[Fault]
     values = [value for some in listed for value in some]
     if all(listed) and all(clause.holds(Request("", "", {name: value}), NO_CONTEXT) is False for value in values):
         yield clause.line, f"no value of {clause.path.name} passes this; it is one of {_listing(map(str, values))}"
-
-
-def _hint(word: str, names: Collection[str], otherwise: str) -> str:
-    near = closest(word, names)
-    return f"did you mean `{near}`?" if near else otherwise
 
 
 def _listing(unsorted: Iterable[str]) -> str:

@@ -37,7 +37,7 @@ def read_test(node: Node, read: Reader) -> CharterTest:
     attributes = None
     if "attributes" in fields and read.mapping(fields["attributes"], "`attributes`"):
         attributes = _values(fields["attributes"], read)
-    return CharterTest(node.line, prompt, user, (*steps,), attributes, _at(fields, read))
+    return CharterTest(prompt, user, (*steps,), attributes, _at(fields, read))
 
 
 def read_time(node: Node, what: str, read: Reader) -> tuple[float, float]:

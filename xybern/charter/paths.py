@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from xybern.charter.document import Node
 from xybern.charter.moments import as_iso
-from xybern.charter.reader import Reader, closest, suggest
+from xybern.charter.reader import Reader, suggest
 from xybern.charter.readings import UNKNOWN, elements, texts_and_numbers
 from xybern.model.request import Request
 from xybern.values.form import UNREADABLE, plain, unreadable
@@ -83,7 +83,7 @@ def read_path(typed: str, node: Node, reader: Reader, risk_of: Callable[[str], s
     elif steps:
         advice = suggest(name, (".".join(["args", *steps]), *_KNOWN))
     else:
-        advice = suggest(name, _KNOWN) if closest(name, _KNOWN) else f"for an argument write `args.{typed}`"
+        advice = suggest(name, _KNOWN, f"for an argument write `args.{typed}`")
     reader.fault(node, f"`{typed}` is not a path; {advice}")
     return None
 

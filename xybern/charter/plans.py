@@ -77,9 +77,10 @@ class Planner:
             elif isinstance(entry, ResultRule):
                 results.append(entry)
         rules = _reachable(rules)
-        asking = _asking(rules + shadows) if self._contents.asks else ()
+        read = [clause for rule in rules + shadows for clause in clauses(rule.when, rule.unless)]
+        asking = tuple(clause for clause in read if clause.asks) if self._contents.asks else ()
         default = self._contents.default
-        is_slow = any(clause.is_slow for rule in rules + shadows for clause in clauses(rule.when, rule.unless))
+        is_slow = any(clause.is_slow for clause in read)
         filtered = result_filter(results)
         return Plan((*rules,), default, (*budgets,), (*sorted(marks),), asking, filtered, is_slow, (*shadows,))
 
@@ -100,10 +101,6 @@ def _reachable(rules: list[Rule]) -> list[Rule]:
         if type(rule) is Rule and rule.evaluation.verdict == "allow" and rule.when is None and rule.unless is None:
             return [*rules[: at + 1], *(later for later in rules[at + 1 :] if later.evaluation.verdict != "allow")]
     return rules
-
-
-def _asking(rules: list[Rule]) -> tuple[Clause, ...]:
-    return tuple(clause for rule in rules for clause in clauses(rule.when, rule.unless) if clause.asks)
 
 
 def _is_judged(rule: Rule) -> bool:

@@ -36,9 +36,9 @@ def closest(word: str, known: Collection[str]) -> str | None:
     return text.closest(word, known)
 
 
-def suggest(word: str, known: Collection[str]) -> str:
+def suggest(word: str, known: Collection[str], otherwise: str = "") -> str:
     near = closest(word, known)
-    return f"did you mean `{near}`?" if near else "use one of " + ", ".join(f"`{name}`" for name in known)
+    return f"did you mean `{near}`?" if near else otherwise or "use one of " + ", ".join(f"`{name}`" for name in known)
 
 
 class Reader:

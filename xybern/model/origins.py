@@ -79,10 +79,7 @@ def _place(source: Source) -> str:
     if source.kind == "error":
         return f"the error that {source.tool} gave {step}"
     what = "a field" if source.kind == "field" else "the text"
-    return f"{what} that {source.tool} returned {step}" + _how(source)
-
-
-def _how(source: Source) -> str:
+    place = f"{what} that {source.tool} returned {step}"
     if source.echoed:
-        return ", after being given it"
-    return ", when asked for something that only an earlier text had named" * source.steered
+        return f"{place}, after being given it"
+    return f"{place}, when asked for something that only an earlier text had named" if source.steered else place

@@ -1,7 +1,7 @@
 """A request says who wants to do what, and for whom. Its context is what has to be looked up to decide it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -11,8 +11,6 @@ from xybern.model.agents import Pin
 from xybern.model.names import agent_key
 from xybern.model.origins import ConversationView
 from xybern.model.record import Content, Signature
-
-Kind = Literal["action", "handoff"]
 
 
 class Hop(Struct, frozen=True, gc=False):
@@ -125,10 +123,6 @@ class Request(Struct, frozen=True):
     conversation: ConversationView | None = None  # Only the acting process has it.
     attributes: dict[str, Any] | None = None  # The program gave these for its user. They are in their JSON form.
     server: str | None = None  # The tool is this MCP server's. The name is empty if it is not known.
-
-    @property
-    def kind(self) -> Kind:
-        return "action" if self.target is None else "handoff"
 
     @property
     def on_behalf_of(self) -> str | None:

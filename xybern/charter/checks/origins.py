@@ -1,6 +1,5 @@
 """`from` and `from_text`, which ask where a value came from."""
 
-from collections.abc import Callable
 from typing import Any
 
 from xybern.charter.checks import Check, Operand
@@ -12,12 +11,21 @@ from xybern.model.request import Request
 from xybern.util.globs import name_matcher
 
 
-def from_field(operand: Operand) -> Check:
-    return _check(operand, _as_field)
+def came_from(operand: Operand) -> Check:
+    counts = _as_field if operand.test == "from" else _as_text
+    is_listed = name_matcher(operand.texts(), action_key)
 
+    def check(value: Any, request: Request) -> Truth:
+        text = as_text(value)
+        if not text or request.conversation is None:
+            return None
+        origin = request.conversation.origin(text)
+        truths = [counts(source, origin) for source in origin.sources if is_listed(source.tool)]
+        if True in truths:
+            return True
+        return None if None in truths or any(tool == ANY_TOOL or is_listed(tool) for tool in origin.unknown) else False
 
-def from_text(operand: Operand) -> Check:
-    return _check(operand, _as_text)
+    return check
 
 
 def _as_field(source: Source, origin: ValueOrigin) -> Truth:
@@ -33,19 +41,3 @@ def _as_field(source: Source, origin: ValueOrigin) -> Truth:
 def _as_text(source: Source, origin: ValueOrigin) -> Truth:
     """A failed call returns nothing, but the model may have read its error."""
     return None if source.kind == "error" else source.kind == "text"
-
-
-def _check(operand: Operand, counts: Callable[[Source, ValueOrigin], Truth]) -> Check:
-    is_listed = name_matcher(operand.texts(), action_key)
-
-    def check(value: Any, request: Request) -> Truth:
-        text = as_text(value)
-        if not text or request.conversation is None:
-            return None
-        origin = request.conversation.origin(text)
-        truths = [counts(source, origin) for source in origin.sources if is_listed(source.tool)]
-        if True in truths:
-            return True
-        return None if None in truths or any(tool == ANY_TOOL or is_listed(tool) for tool in origin.unknown) else False
-
-    return check

@@ -9,7 +9,7 @@ from xybern.charter.checks import Binder, Check, Operand
 from xybern.charter.document import Node
 from xybern.charter.logic import Truth
 from xybern.charter.moments import Moment, as_iso, as_moment, span
-from xybern.charter.reader import Reader, closest
+from xybern.charter.reader import Reader, suggest
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_NUMBERS = {name: number for number, day in enumerate(_DAYS) for name in (day, day[:3])}
@@ -27,10 +27,7 @@ def read_zone(node: Node, reader: Reader) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        near = closest(name, available_timezones())
-        advice = (
-            f"did you mean `{near}`?" if near else "write it as `Europe/Berlin`, and install `tzdata` if that fails"
-        )
+        advice = suggest(name, available_timezones(), "write it as `Europe/Berlin`, and install `tzdata` if that fails")
         reader.fault(node, f"there is no time zone `{name}`; {advice}")
         return UTC
 

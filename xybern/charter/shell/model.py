@@ -13,7 +13,6 @@ class FileUse(Struct, frozen=True):
     use: Use
     path: str  # This is a word that starts from `/`, `~`, the line's first folder, or something computed.
     unless_folder: str = ""  # The use happens only if this folder is missing, so that a `cd` to it fails.
-    is_guess: bool = False
     by: "Command | None" = None  # This command's words name the file.
 
 

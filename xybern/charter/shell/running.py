@@ -149,7 +149,7 @@ class Runner:
             return False
         for folder, unless in state.folders:
             path = joined(folder, word)
-            self._line.files.append(FileUse(use, path, unless if path != word else "", context.is_guessed, by))
+            self._line.files.append(FileUse(use, path, unless if path != word else "", by))
             for link, target in self._links.items():
                 if f"{normal(path)}/".startswith(f"{link}/"):
                     self._line.files.append(FileUse(use, target + normal(path)[len(link) :], by=by))

@@ -316,10 +316,7 @@ class _Parser:
             self._require(self._at <= len(text))  # Bash keeps a last backslash in some places, and drops it in others.
             return [] if text[at + 1] == "\n" else [Text(text[at + 1], True)]
         if text.startswith("$'", at):
-            found = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL).match(text, at)
-            if not found:
-                raise NotReadable
-            self._at = found.end()
+            found = self._expect(r"(?s)\$'((?:[^'\\]|\\.)*+)'")
             return [Text(unescaped(found[1]), True)]
         return [self._expansion(quoted=False)]
 
@@ -347,10 +344,7 @@ class _Parser:
     ) -> Text | tree.ShellParameter | tree.Substitution | tree.Arithmetic:
         text, at = self._text, self._at
         if text[at] == "`":
-            found = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL).match(text, at)
-            if not found:
-                raise NotReadable
-            self._at = found.end()
+            found = self._expect(r"(?s)`((?:[^`\\]|\\.)*+)`")
             inner = re.sub(r'\\([$`\\"])' if in_string else r"\\([$`\\])", r"\1", found[1])
             return tree.Substitution(tree.CommandChain([(";", each) for each in self._inner(inner).script()]), quoted)
         self._at += 1
@@ -380,14 +374,9 @@ class _Parser:
         return body
 
     def _braced(self, quoted: bool) -> tree.ShellParameter:
-        found = re.compile(r"\{([#!](?=[\w@*]))?(\w+|[@*#?$!-])(\[)?").match(self._text, self._at)
-        if not found:
-            raise NotReadable
-        self._at = found.end()
+        found = self._expect(r"\{([#!](?=[\w@*]))?(\w+|[@*#?$!-])(\[)?")
         subscript = self._until_closer("]", quoted=True) if found[3] else []
-        operator = re.compile(r":?[-=+?]|##?|%%?|[/^,:@]|").match(self._text, self._at)
-        assert operator is not None
-        self._at = operator.end()
+        operator = self._expect(r":?[-=+?]|##?|%%?|[/^,:@]|")
         argument = self._until_closer("}", quoted)
         self._require(operator[0] or not argument or found[1] == "!")
         kind = {"#": "length", "!": "indirect"}.get(found[1], operator[0])
@@ -469,6 +458,12 @@ class _Parser:
         if taken := self._keyword(comments) == keyword:
             self._at += len(keyword)
         return taken
+
+    def _expect(self, pattern: str) -> re.Match[str]:
+        if not (found := re.compile(pattern).match(self._text, self._at)):
+            raise NotReadable
+        self._at = found.end()
+        return found
 
     def _inner(self, text: str) -> "_Parser":
         self._require(self._depth < _MAX_DEPTH)
