@@ -211,7 +211,7 @@ def test_a_key_that_is_known_to_be_revoked_does_not_fail_open(remote):
     remote(fail_open=True)
     remote.call()
     remote.team.admin_api.revoke_key(remote.team.api("GET", "/me").json()["key"]["id"])
-    eventually(lambda: connection._wiring.backend.decision_point.state_cache.is_shut_out)
+    eventually(lambda: connection._wiring.backend.decision_point.state_cache.shut_out.is_set)
     remote.relay.meddle = lambda sent: (503, b"")
     assert not runs(remote.call)
 

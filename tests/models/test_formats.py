@@ -11,6 +11,11 @@ from hypothesis import strategies as st
 from tests.models.provider import FORMATS, Thought, frame, sse
 from tests.models.readers import body_of, passed_on, request_in
 from xybern.formats import UnreadableBody, may_be_model_call, read_request
+from xybern.formats.anthropic import AnthropicRequest
+from xybern.formats.bedrock import ConverseRequest
+from xybern.formats.chat import ChatRequest
+from xybern.formats.gemini import GeminiRequest
+from xybern.formats.responses import ResponsesRequest
 
 ALLOWED, REFUSED = ("look", {"at": "é😀"}), ("launch", {"code": "forbidden"})
 TURNS = st.lists(st.sampled_from([ALLOWED, REFUSED, "Some text.\r\n", Thought("Hm.")]), min_size=1, max_size=5)
@@ -222,23 +227,28 @@ def test_gemini_arguments_that_come_in_pieces_are_put_together():
 @pytest.mark.parametrize(
     ("path", "body", "format", "model"),
     [
-        ("/openai/deployments/mine/chat/completions", {"messages": []}, "openai-chat", "mine"),
-        ("/v1/responses", {"model": "gpt-5", "input": "Hi"}, "openai-responses", "gpt-5"),
+        ("/openai/deployments/mine/chat/completions", {"messages": []}, ChatRequest, "mine"),
+        ("/v1/responses", {"model": "gpt-5", "input": "Hi"}, ResponsesRequest, "gpt-5"),
         (
             "/v1/projects/p/models/claude@1:streamRawPredict",
             {"anthropic_version": "v", "messages": []},
-            "anthropic",
+            AnthropicRequest,
             "claude@1",
         ),
-        ("/v1beta/models/gemini-3%3AstreamGenerateContent", {"contents": []}, "gemini", "gemini-3"),
-        ("/model/arn%3Aaws%3Aprofile%2Fnova/converse-stream", {"messages": []}, "bedrock", "arn:aws:profile/nova"),
-        ("/v1/messages", {"model": "claude", "messages": ["\ud83d", float("nan")]}, "anthropic", "claude"),
+        ("/v1beta/models/gemini-3%3AstreamGenerateContent", {"contents": []}, GeminiRequest, "gemini-3"),
+        (
+            "/model/arn%3Aaws%3Aprofile%2Fnova/converse-stream",
+            {"messages": []},
+            ConverseRequest,
+            "arn:aws:profile/nova",
+        ),
+        ("/v1/messages", {"model": "claude", "messages": ["\ud83d", float("nan")]}, AnthropicRequest, "claude"),
     ],
 )
 def test_the_path_and_body_give_the_format(path, body, format, model):
     assert may_be_model_call("POST", path)
     request = read_request("POST", path, json.dumps(body).encode())
-    assert (request.FORMAT, request.model) == (format, model)
+    assert (type(request), request.model) == (format, model)
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,10 @@ class StateCache:
         self._path = os.path.join(home, "servers", workspace_tag + ".json")
         self._ends_path = os.path.join(home, "servers", workspace_tag + ".ended")  # These came since it was written.
         self._heard = self._read()
-        self._refusal = _Flag(home, f"{workspace_tag}.{key_tag}.refused")
-        self._silence = _Flag(home, f"{workspace_tag}.silent")
+        # The server last turned the key away, or proved to be another workspace.
+        self.shut_out = _Flag(home, f"{workspace_tag}.{key_tag}.refused")
+        # The server let a request run out of time, and has not answered since.
+        self.silent = _Flag(home, f"{workspace_tag}.silent")
         self._replaced_keys: set[str] = set()
         self._start_afresh()
         forks.in_child(self._start_afresh)
@@ -68,20 +70,10 @@ class StateCache:
         state = self._heard.state
         return state.mode if state.revision >= 0 else None
 
-    @property
-    def is_shut_out(self) -> bool:
-        """Say whether the server last turned the key away, or proved to be another workspace."""
-        return self._refusal.is_set
-
-    @property
-    def was_silent(self) -> bool:
-        """Say whether the server let a request run out of time, and has not answered since."""
-        return self._silence.is_set
-
     def state(self) -> WorkspaceState:
         """A mode that cannot be known counts as enforce, so that no failure sets an agent free."""
         state = self._heard.state
-        if self.last_mode is None or self.is_shut_out:
+        if self.last_mode is None or self.shut_out.is_set:
             return replace(state, mode="enforce", confirmed=False)
         # Unlike the monotonic clock, the wall clock goes on while a laptop sleeps.
         is_fresh = abs(time.time() - self._confirmed_at) < CONFIRMED_FOR
@@ -109,14 +101,8 @@ class StateCache:
                 self._keep(_CachedState(response.origin, response.public_key, self._with_charter(state, response)))
                 self._replaced_keys |= {known.public_key} - {response.public_key}
             self._confirmed_at = time.time()
-            self._refusal.clear()
-            self._silence.clear()
-
-    def shut_out(self) -> None:
-        self._refusal.set()
-
-    def note_silence(self) -> None:
-        self._silence.set()
+            self.shut_out.clear()
+            self.silent.clear()
 
     def invalidate(self) -> None:
         self._confirmed_at = float("-inf")

@@ -88,7 +88,7 @@ class RemoteDecisionPoint:
         except XybernError as error:
             refusal = None if isinstance(error, Outage) else error
             if isinstance(error.__cause__, TimeoutError) and self._settings.mode is None:
-                self.state_cache.note_silence()
+                self.state_cache.silent.set()
             fails_open = self._settings.fail_open and refusal is None and self._only_lacks_the_mode()
             if self._settings.mode == "observe" or fails_open:  # An enforced action meets the failure for itself.
                 warn(f"The workspace's mode and Charter are not known yet, so this process only records: {error}")
@@ -106,7 +106,7 @@ class RemoteDecisionPoint:
         if self._is_enforcing():
             self.state_watch.sync(time.monotonic() + timeout)
         else:
-            is_brief = self._settings.mode == "observe" or self.state_cache.was_silent
+            is_brief = self._settings.mode == "observe" or self.state_cache.silent.is_set
             self.state_watch.sync(time.monotonic() + (min(timeout, _BRIEFLY) if is_brief else timeout), retries=(0.0,))
 
     def trail(self, session: str) -> ChainState | None:
@@ -264,7 +264,7 @@ class RemoteDecisionPoint:
         if not self._settings.fail_open or request.held is not None or request.pin is not None:
             return False
         state = self.state_cache.state()
-        if state.stop(request) or self.state_cache.is_shut_out:
+        if state.stop(request) or self.state_cache.shut_out.is_set:
             return False
         if evaluation.rule == BuiltIn.NO_CHARTER and state.revision < 0:
             return True  # This machine has never heard from the workspace.
@@ -290,7 +290,7 @@ class RemoteDecisionPoint:
         return state
 
     def _only_lacks_the_mode(self) -> bool:
-        is_unheard = self.state_cache.last_mode is None and not self.state_cache.is_shut_out
+        is_unheard = self.state_cache.last_mode is None and not self.state_cache.shut_out.is_set
         return is_unheard and not enforces(self._settings, "observe")
 
     def _is_enforcing(self) -> bool:

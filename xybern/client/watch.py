@@ -34,18 +34,21 @@ _LONGEST_PAUSE = 1.0
 class StateWatch:
     """It also knows whether the server is down, so that callers need not each find out."""
 
-    _held: dict[Future[EscalationStatus], str]
-    _running: bool
-    _waker: socket.socket | None  # This interrupts the watch.
-    _outage: str | None
-    _quiet_until: float
-
     def __init__(self, transport: Transport, state_cache: StateCache) -> None:
         self._transport = transport
         self._state_cache = state_cache
         self._closed = False
         self._start_afresh()
         forks.in_child(self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._lock = background.RLock()
+        self._held: dict[Future[EscalationStatus], str] = {}
+        self._running = False
+        self.has_tried = False  # The background connection has had its first answer or failure.
+        self._waker: socket.socket | None = None  # This interrupts the watch.
+        self._outage: str | None = None
+        self._quiet_until = 0.0
 
     def start(self) -> None:
         with self._lock:
@@ -113,7 +116,7 @@ class StateWatch:
         except Exception as error:
             self._state_cache.invalidate()  # A key that has been revoked must not go on deciding at the edge.
             if isinstance(error, Unauthenticated | Forbidden | ConfigError):
-                self._state_cache.shut_out()
+                self._state_cache.shut_out.set()
             raise
         self._outage = None
         return response
@@ -165,12 +168,3 @@ class StateWatch:
         if self._waker is not None:
             with suppress(OSError):  # A wakeup is already pending, or its thread has ended.
                 self._waker.send(b"!")
-
-    def _start_afresh(self) -> None:
-        self._lock = background.RLock()
-        self._held = {}
-        self._running = False
-        self.has_tried = False  # The background connection has had its first answer or failure.
-        self._waker = None
-        self._outage = None
-        self._quiet_until = 0.0

@@ -8,19 +8,15 @@ chat, responses, anthropic, gemini, bedrock     One format each
 routes        Which format an HTTP request is in
 """
 
-from xybern.formats.reply import ModelReply
 from xybern.formats.request import ModelRequest
 from xybern.formats.routes import may_be_model_call, read_request
-from xybern.formats.values import ModelMessage, RequestedCall, Round, SentResult, ToolSchema, UnreadableBody
+from xybern.formats.values import ModelMessage, RequestedCall, Round, UnreadableBody
 
 __all__ = [
     "ModelMessage",
-    "ModelReply",
     "ModelRequest",
     "RequestedCall",
     "Round",
-    "SentResult",
-    "ToolSchema",
     "UnreadableBody",
     "may_be_model_call",
     "read_request",

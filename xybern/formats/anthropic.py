@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.json import decode
 
 from xybern.formats.blocks import BlockReply, StreamedBlock
-from xybern.formats.framing import DONE, StreamEvent
+from xybern.formats.framing import DONE, StreamEvent, typed_event
 from xybern.formats.reply import Passing
 from xybern.formats.request import ModelRequest, Outline, put_in_order
 from xybern.formats.values import (
@@ -34,10 +34,6 @@ def _call_in(block: Json) -> RequestedCall | None:
 
 def _result(call: RequestedCall) -> Json:
     return {"type": "tool_result", "tool_use_id": call.id, "content": call.refusal, "is_error": True}
-
-
-def _event(kind: str, **fields: Any) -> StreamEvent:
-    return StreamEvent(kind, {"type": kind, **fields})
 
 
 class AnthropicReply(BlockReply):
@@ -123,10 +119,10 @@ class AnthropicReply(BlockReply):
         elif block["type"] == "text":
             deltas.append({"type": "text_delta", "text": block["text"]})
             block = block | {"text": ""}
-        yield _event("content_block_start", index=index, content_block=block)
+        yield typed_event("content_block_start", index=index, content_block=block)
         for delta in deltas:
-            yield _event("content_block_delta", index=index, delta=delta)
-        yield _event("content_block_stop", index=index)
+            yield typed_event("content_block_delta", index=index, delta=delta)
+        yield typed_event("content_block_stop", index=index)
 
     def _say_in_stream(self, text: str) -> Iterator[StreamEvent]:
         yield from self._block_events({"type": "text", "text": text})
@@ -137,7 +133,6 @@ class AnthropicReply(BlockReply):
 
 
 class AnthropicRequest(ModelRequest):
-    FORMAT = "anthropic"
     REPLY = AnthropicReply
 
     def __init__(self, body: bytes, outline: Outline, model: str | None = None) -> None:

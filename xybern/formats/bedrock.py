@@ -117,7 +117,6 @@ class ConverseReply(BlockReply):
 
 
 class ConverseRequest(ModelRequest):
-    FORMAT = "bedrock"
     REPLY = ConverseReply
     INSTRUCTIONS = ("system", "promptVariables")
 

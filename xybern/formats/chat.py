@@ -179,7 +179,8 @@ class ChatReply(ModelReply):
             yield self._chunk(*speaking)
         for choice in finished:
             yield from self._release(choice)
-        yield from self._last(StreamEvent(event.name, data | {"choices": [_emptied(choice) for choice in finished]}))
+        emptied = [choice | {"delta": {}} for choice in finished]
+        yield from self._last(StreamEvent(event.name, data | {"choices": emptied}))
 
     def _has_calls(self, choice: Json) -> bool:
         state = self._choices[choice.get("index") or 0]
@@ -244,10 +245,6 @@ def _says_something(choice: Json, or_ends: bool = True) -> bool:
     return any((choice.get("delta") or {}).values()) or bool(or_ends and choice.get("finish_reason"))
 
 
-def _emptied(choice: Json) -> Json:
-    return choice | {"delta": {}}
-
-
 def _said(message: Json) -> Json:
     """Reasoning models want their reasoning back with the calls that it led to."""
     reasoning = {key: message[key] for key in ("reasoning_content", "reasoning_details") if message.get(key)}
@@ -260,7 +257,6 @@ def _say(choice: Json, text: str) -> None:
 
 
 class ChatRequest(ModelRequest):
-    FORMAT = "openai-chat"
     REPLY = ChatReply
     INSTRUCTIONS = ("prediction",)
 

@@ -28,6 +28,10 @@ class StreamEvent(Struct):
     raw: bytes | None = None  # An event that is passed on unchanged keeps the bytes that it came as.
 
 
+def typed_event(kind: str, **fields: Any) -> StreamEvent:
+    return StreamEvent(kind, {"type": kind, **fields})
+
+
 class ServerSentEvents:
     def __init__(self) -> None:
         self._line = bytearray()

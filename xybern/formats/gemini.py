@@ -189,7 +189,6 @@ def _either(holder: Json, camel: str) -> Any:
 
 
 class GeminiRequest(ModelRequest):
-    FORMAT = "gemini"
     REPLY = GeminiReply
     HISTORY = "contents"
     INSTRUCTIONS = ("systemInstruction", "system_instruction")

@@ -59,7 +59,6 @@ _decode_outline = msgspec.json.Decoder(Outline).decode
 
 
 class ModelRequest(ABC):
-    FORMAT: ClassVar[str]
     REPLY: ClassVar[type[ModelReply]]
     HISTORY: ClassVar[str] = "messages"
     INSTRUCTIONS: ClassVar[tuple[str, ...]] = ("system",)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.json import decode
 
 from xybern.formats.chat import custom_arguments
-from xybern.formats.framing import DONE, StreamEvent
+from xybern.formats.framing import DONE, StreamEvent, typed_event
 from xybern.formats.reply import ModelReply, Passing
 from xybern.formats.request import ModelRequest, Outline
 from xybern.formats.values import (
@@ -185,19 +185,19 @@ class ResponsesReply(ModelReply):
         if item["type"] in _STREAMED:
             field, events = _STREAMED[item["type"]]
             text = item.get(field) or ""
-            yield _event("response.output_item.added", **at, item=item | {field: "", "status": "in_progress"})
-            yield _event(f"{events}.delta", **inside, delta=text)
-            yield _event(f"{events}.done", **inside, name=item["name"], **{field: text})
+            yield typed_event("response.output_item.added", **at, item=item | {field: "", "status": "in_progress"})
+            yield typed_event(f"{events}.delta", **inside, delta=text)
+            yield typed_event(f"{events}.done", **inside, name=item["name"], **{field: text})
         elif item["type"] == "message":
             (part,), inside["content_index"] = item["content"], 0
-            yield _event("response.output_item.added", **at, item=item | {"content": [], "status": "in_progress"})
-            yield _event("response.content_part.added", **inside, part=part | {"text": ""})
-            yield _event("response.output_text.delta", **inside, delta=part["text"], logprobs=[])
-            yield _event("response.output_text.done", **inside, text=part["text"], logprobs=[])
-            yield _event("response.content_part.done", **inside, part=part)
+            yield typed_event("response.output_item.added", **at, item=item | {"content": [], "status": "in_progress"})
+            yield typed_event("response.content_part.added", **inside, part=part | {"text": ""})
+            yield typed_event("response.output_text.delta", **inside, delta=part["text"], logprobs=[])
+            yield typed_event("response.output_text.done", **inside, text=part["text"], logprobs=[])
+            yield typed_event("response.content_part.done", **inside, part=part)
         else:
-            yield _event("response.output_item.added", **at, item=item)
-        yield _event("response.output_item.done", **at, item=item)
+            yield typed_event("response.output_item.added", **at, item=item)
+        yield typed_event("response.output_item.done", **at, item=item)
 
     def _numbered(self, event: StreamEvent) -> StreamEvent:
         number = event.data.get("sequence_number")
@@ -221,12 +221,7 @@ class ResponsesReply(ModelReply):
         return {"type": "message", "id": id, "role": "assistant", "status": "completed", "content": content}
 
 
-def _event(kind: str, **fields: Any) -> StreamEvent:
-    return StreamEvent(kind, {"type": kind, **fields})
-
-
 class ResponsesRequest(ModelRequest):
-    FORMAT = "openai-responses"
     REPLY = ResponsesReply
     HISTORY = "input"
     INSTRUCTIONS = ("instructions", "prompt")
