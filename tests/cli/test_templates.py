@@ -34,4 +34,4 @@ def test_an_inferred_risk_is_shown_and_allows_nothing(govern):
     ],
 )
 def test_annotations_raise_a_risk_but_never_lower_it(name, annotations, expected):
-    assert str(risk_of(Tool(name, annotations=annotations), None)) == expected
+    assert risk_of(Tool(name, annotations=annotations), None) == expected

@@ -34,7 +34,7 @@ def agents(command: tuple[str, ...], as_json: bool) -> None:
     charter = _charter_if_any()
     if as_json:
         print_json(
-            to_builtins(agent) | {"tools": [to_builtins(t) | {"risk": str(risk_of(t, charter))} for t in agent.tools]}
+            to_builtins(agent) | {"tools": [to_builtins(t) | {"risk": risk_of(t, charter)} for t in agent.tools]}
             for agent in found
         )
         return
@@ -47,7 +47,7 @@ def agents(command: tuple[str, ...], as_json: bool) -> None:
 
 def _rows(agent: Agent, charter: Charter | None) -> Iterator[list[str]]:
     about = [agent.name + (" (revoked)" if agent.revoked else ""), agent.framework, local_time(agent.last_seen)]
-    for tool in [[tool.name, str(risk_of(tool, charter))] for tool in agent.tools] or [["", ""]]:
+    for tool in [[tool.name, risk_of(tool, charter)] for tool in agent.tools] or [["", ""]]:
         yield about + tool
         about = ["", "", ""]
 

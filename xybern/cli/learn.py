@@ -2,7 +2,6 @@
 
 import os
 import sys
-from datetime import datetime
 
 import click
 
@@ -11,7 +10,6 @@ from xybern.cli.admin import admin_api, showing_progress
 from xybern.cli.options import since_option
 from xybern.cli.printing import echo
 from xybern.exceptions import CharterError
-from xybern.model.names import first_id_at
 from xybern.model.replay import Draft
 from xybern.util.files import write_private
 from xybern.util.text import counted
@@ -25,7 +23,7 @@ from xybern.util.text import counted
     metavar="FILE",
     help="Rewrite the drafted parts of this Charter in place, and keep whatever people wrote or edited in it.",
 )
-def learn(since: datetime | None, file: str | None) -> None:
+def learn(after: str | None, file: str | None) -> None:
     """Print a least-privilege Charter, drafted from the ledger.
 
     It allows what your agents have done, and asks a person about anything new.
@@ -36,7 +34,7 @@ def learn(since: datetime | None, file: str | None) -> None:
     """
     before = None if file is None else Charter.load(file)
     with showing_progress(admin_api(), "Learning") as workspace:
-        draft = workspace.learn(first_id_at(since) if since else None)
+        draft = workspace.learn(after)
     if before is not None:
         draft.text = _update(before, draft)
     click.echo(draft.text.encode(), nl=False)  # A Charter is always UTF-8.

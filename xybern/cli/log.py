@@ -31,10 +31,10 @@ _SHOWN = 50
 @click.option("--limit", type=click.IntRange(min=0), help=f"Only the latest so many [{_SHOWN}; all with --json].")
 @click.option("--follow", "-f", is_flag=True, help="Go on printing decisions as they are made.")
 @json_option
-def log(since: datetime | None, limit: int | None, follow: bool, as_json: bool, **filters: Any) -> None:
+def log(after: str | None, limit: int | None, follow: bool, as_json: bool, **filters: Any) -> None:
     """List decisions, oldest first."""
     workspace = admin_api()
-    query = LogQuery(after=first_id_at(since) if since else None, **filters)
+    query = LogQuery(after=after, **filters)
     position = workspace.tail(query, None).position
     limit = _SHOWN if limit is None and not as_json else limit
     decisions = _pages(workspace, query) if limit is None else _latest(workspace, query, limit)

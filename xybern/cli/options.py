@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from xybern import config
+from xybern.model.names import first_id_at
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) *([smhdwy])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
@@ -21,12 +22,12 @@ def span_seconds(text: str) -> float:
     return float(span[1]) * _SECONDS[span[2]]
 
 
-def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    """Read a span back from now, or a date and time, which is local unless it says otherwise."""
+def _first_id(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """Give the first id since a span ago, or since a date and time, which is local unless it says otherwise."""
     try:
         if text and _SPAN.fullmatch(text.strip().lower()):
-            return datetime.now(UTC) - timedelta(seconds=span_seconds(text))
-        return datetime.fromisoformat(text).astimezone(UTC) if text else None
+            return first_id_at(datetime.now(UTC) - timedelta(seconds=span_seconds(text)))
+        return first_id_at(datetime.fromisoformat(text).astimezone(UTC)) if text else None
     except (ValueError, OverflowError):
         raise click.BadParameter("give a span such as 30m, 2h or 7d, or a date such as 2027-01-31") from None
 
@@ -51,7 +52,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 json_result_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 reason_option = click.option("--reason", help="Why. It is recorded, and the agent is told.")
 since_option = click.option(
-    "--since", callback=_moment, metavar="WHEN", help="Only from then on: 30m, 2h, 7d, or a date."
+    "--since", "after", callback=_first_id, metavar="WHEN", help="Only from then on: 30m, 2h, 7d, or a date."
 )
 mode_option = click.option(
     "--enforce/--observe",

@@ -1,7 +1,6 @@
 """This module implements `xybern charter replay`, and prints what a Charter would change."""
 
 import sys
-from datetime import datetime
 
 import click
 
@@ -9,7 +8,6 @@ from xybern.charter import Charter
 from xybern.cli.admin import admin_api, showing_progress
 from xybern.cli.options import charter_argument, json_result_option, since_option
 from xybern.cli.printing import compact, echo, local_time, print_json
-from xybern.model.names import first_id_at
 from xybern.model.replay import Change, Example, Replay
 from xybern.util.text import clipped, counted
 
@@ -28,14 +26,14 @@ fail_on_option = click.option(
 @since_option
 @fail_on_option
 @json_result_option
-def replay(file: str, since: datetime | None, fail_on: str | None, as_json: bool) -> None:
+def replay(file: str, after: str | None, fail_on: str | None, as_json: bool) -> None:
     """Show which past decisions a Charter would change.
 
     Nothing is applied, recorded or spent.
     """
     text = Charter.load(file).text
     with showing_progress(admin_api(), "Replaying") as workspace:
-        result = workspace.replay(text, first_id_at(since) if since else None)
+        result = workspace.replay(text, after)
     report(result, as_json, fail_on)
 
 

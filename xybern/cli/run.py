@@ -33,18 +33,14 @@ def run(command: tuple[str, ...], gateway: bool, quiet: bool, **options: str | N
     variables = {f"XYBERN_{name.upper()}": value for name, value in options.items() if value is not None}
     launch = prepare(command, variables, quiet, gateway)
     if gateway:
-        sys.exit(_behind_gateway(launch, options, quiet))
+        try:
+            from xybern.bridges.gateway.child import run_behind_gateway
+        except ImportError as error:
+            raise missing_extra("xybern run --gateway", "gateway", error) from None
+        sys.exit(run_behind_gateway(launch, options, quiet))
     if os.name == "posix":
         os.execve(launch.command[0], launch.command, launch.environment)
     sys.exit(_wait_for(launch))  # Windows cannot replace a process.
-
-
-def _behind_gateway(launch: Launch, options: dict[str, str | None], quiet: bool) -> int:
-    try:
-        from xybern.bridges.gateway.child import run_behind_gateway
-    except ImportError as error:
-        raise missing_extra("xybern run --gateway", "gateway", error) from None
-    return run_behind_gateway(launch, options, quiet)
 
 
 def _wait_for(launch: Launch) -> int:

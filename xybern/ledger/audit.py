@@ -2,8 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from hashlib import sha256
-from types import TracebackType
 
 import msgspec
 
@@ -11,7 +9,7 @@ from xybern.ledger.checkpoint import BadEvidence, Checkpoint, open_checkpoint
 from xybern.ledger.signatures import Signatures
 from xybern.model.evidence import ENROL, ERASE, EXPIRE, ROTATE, Flaw, How, Verification
 from xybern.model.names import agent_key
-from xybern.model.record import Record, to_json
+from xybern.model.record import Record, sha256, to_json
 
 _IN_MEMORY = 4096  # Further erased records wait in a temporary file.
 _LONGEST_ID = 64
@@ -30,7 +28,7 @@ def flawed_record(how: How, position: int, id: object, what: str) -> Flawed:
 
 
 def is_content_of(record: Record, content: bytes) -> bool:
-    return sha256(content).hexdigest() == record.digest
+    return sha256(content) == record.digest
 
 
 def detail_of(content: bytes | None) -> dict[str, object]:
@@ -100,7 +98,7 @@ class Audit:
     def __enter__(self) -> "Audit":
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._spool.close()
         # It comes before any flaw that was found since.
         if (forged := self._signatures.first_forged()) and (error is None or isinstance(error, Flawed)):

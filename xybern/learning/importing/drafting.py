@@ -33,7 +33,8 @@ def draft(policy: Policy, name: str) -> Imported:
         else:
             kept.append(permission)
     kept = _with_default(kept, policy)
-    sections = {"rules": list(_rules(kept, policy)), "handoffs": list(_handoffs(policy))}
+    handoffs = [{"to": target, "then": verdict} for target, verdict in dict(policy.handoffs).items()]
+    sections = {"rules": list(_rules(kept, policy)), "handoffs": handoffs}
     sections["tests"] = list(_tests(kept, policy, Charter.parse(_written(policy, name, sections))))
     return Imported(_written(policy, name, sections), list(dict.fromkeys(policy.left_out)))
 
@@ -119,11 +120,6 @@ def _entry(group: list[Permission], looser: list[Permission], policy: Policy) ->
     if first.verdict != "allow":
         entry["reason"] = first.reason or f"Your {policy.host} permissions {_VERBS[first.verdict]} this"
     return entry
-
-
-def _handoffs(policy: Policy) -> Iterator[Entry]:
-    for target, verdict in dict(policy.handoffs).items():
-        yield {"to": target, "then": verdict}
 
 
 def _tests(permissions: list[Permission], policy: Policy, charter: Charter) -> Iterator[Entry]:

@@ -8,12 +8,12 @@ from starlette.concurrency import run_in_threadpool
 from xybern.exceptions import XybernError
 from xybern.model.agents import CUSTOM, Profile, Tool
 from xybern.model.names import agent_key
-from xybern.model.record import Record
+from xybern.model.record import Record, read_record
 from xybern.protocol.wire import Name
 from xybern.server.api.endpoints import ApiCall, Endpoint
 from xybern.server.compat.translation import Given, Json, require_unsigned
 from xybern.workspace.directory import agents
-from xybern.workspace.ledger import records, tree
+from xybern.workspace.ledger import tree
 from xybern.workspace.storage.transaction import Transaction
 
 _LATELY = 5000  # Hand-offs are looked for among this many of the latest records.
@@ -70,11 +70,9 @@ async def delegations(call: ApiCall) -> Json:
 
 def _latest_handoffs(tx: Transaction, sender: str) -> list[Record]:
     """Give the hand-offs that this sender was allowed a moment ago, newest first."""
-    find = "SELECT id FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff' AND verdict = 'allow'"
-    find += " AND sender = ? ORDER BY position DESC LIMIT 100"
-    ids = [id for (id,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
-    found = records.find_among(tx, ids)
-    return [found[id].record for id in ids]
+    find = "SELECT envelope FROM ledger WHERE workspace = ? AND position >= ? AND kind = 'handoff'"
+    find += " AND verdict = 'allow' AND sender = ? ORDER BY position DESC LIMIT 100"
+    return [read_record(envelope) for (envelope,) in tx.sql.rows(find, tx.workspace, tree.size(tx) - _LATELY, sender)]
 
 
 ENDPOINTS = (

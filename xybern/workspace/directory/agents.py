@@ -75,17 +75,16 @@ def count(tx: Transaction) -> int:
 
 
 def listing(tx: Transaction) -> list[Agent]:
-    def rows(statement: str) -> list[tuple[str, ...]]:
-        return tx.sql.rows(statement, tx.workspace)
-
     tools, credentials = defaultdict(list), defaultdict(list)
-    for agent, definition in rows("SELECT agent, definition FROM tools WHERE workspace = ? ORDER BY name"):
+    defined = "SELECT agent, definition FROM tools WHERE workspace = ? ORDER BY name"
+    for agent, definition in tx.sql.rows(defined, tx.workspace):
         tools[agent].append(msgspec.json.decode(definition, type=Tool))
     retired, issued = retired_keys(tx), "SELECT agent, public_key, credential FROM credentials WHERE workspace = ?"
     for agent, public_key, credential in tx.sql.rows(issued, tx.workspace):
         if to_base64url(public_key) not in retired:
             credentials[agent].append(credential)
-    revoked = {name for (name,) in rows("SELECT name FROM stops WHERE workspace = ? AND kind = 'agent'")}
+    stopped = "SELECT name FROM stops WHERE workspace = ? AND kind = 'agent'"
+    revoked = {name for (name,) in tx.sql.rows(stopped, tx.workspace)}
     find = "SELECT key, name, framework, first_seen, last_seen FROM agents WHERE workspace = ? ORDER BY key"
     return [
         Agent(name, framework, tools[key], credentials[key], to_datetime(first), to_datetime(last), key in revoked)

@@ -31,7 +31,7 @@ _ERASED = Content()
 
 
 class _SeenChain(Struct, gc=False):
-    prompt: str | None
+    prompt: str | None = None
     paths: Paths | None = None
     unanswered: dict[int, str] | None = None  # This has the first record of each unanswered call, once it is found.
 
@@ -49,9 +49,10 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
             content = _ERASED if sealed is None else records.read_content(sealed)
             chain = chains.get(record.chain)
             if chain is None:
-                chain = chains[record.chain] = (
-                    _SeenChain(None) if record.step == 1 else _joined_midway(tx, record.chain)
-                )
+                chain = chains[record.chain] = _SeenChain()
+                if record.step != 1:  # Its earlier steps have been passed over, or forgotten.
+                    chain.prompt = records.prompt_of(tx, record.chain)
+                    chain.paths = Paths(records.handoffs(tx, record.chain or ""))
             if record.step == 1:
                 chain.prompt = content.prompt
             elif content.prompt and content.prompt != chain.prompt:
@@ -77,10 +78,6 @@ def _pages(tx: Transaction, after: str, progress: Progress | None) -> Iterator[l
         after, done = page[-1][0], done + len(page)
         if progress:
             progress(done, total)
-
-
-def _joined_midway(tx: Transaction, chain: str | None) -> _SeenChain:
-    return _SeenChain(records.prompt_of(tx, chain), Paths(records.handoffs(tx, chain or "")))
 
 
 def _was_approved(tx: Transaction, record: Record, content: Content, chain: _SeenChain) -> bool | None:

@@ -30,8 +30,7 @@ def put(tx: Transaction, person: str, names: Collection[str], source: Source) ->
     tx.sql.run(
         "DELETE FROM group_members WHERE workspace = ? AND person = ? AND source = ?", tx.workspace, person, source
     )
-    if names:
-        tx.sql.insert("group_members", [(tx.workspace, person, name, source) for name in names])
+    tx.sql.insert("group_members", [(tx.workspace, person, name, source) for name in names])
 
 
 def clear(tx: Transaction, person: str) -> None:
