@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
+from xybern.exceptions import ConfigError
 from xybern.model.access import Forbidden
 from xybern.model.admin import CallKind, Conflict, Escalation, NotFound, Waiting
 from xybern.model.approvers import folded
@@ -114,6 +115,7 @@ def alike(visit: Visit) -> Response:
         shared={field: values[0][field] for field in fields if field not in differing},
         differing=differing,
         total=len(ids),
+        draft=link("alike", kind=chosen.kind, user=chosen.user),
         may_answer=chosen.show is None,
     )
 
@@ -121,6 +123,8 @@ def alike(visit: Visit) -> Response:
 def answer_many(visit: Visit) -> Response:
     given, admin_api = read(visit, _AnsweringMany), visit.caller.admin_api
     ids, approved, missed = dict.fromkeys(map(str, visit.form.getlist("call"))), given.answer == "approve", 0
+    if not ids:
+        raise ConfigError("No call was ticked, so nothing was answered.")
     for id in ids:
         try:
             admin_api.answer(id, approved, " ".join(given.reason.split()) or None)

@@ -9,6 +9,7 @@ export function equipTicks() {
   button.onclick = () => {
     const all = boxes.every((box) => box.checked);
     for (const box of boxes) box.checked = !all;
+    boxes[0].dispatchEvent(new Event("input", { bubbles: true })); // This saves the form's draft.
     count();
   };
   button.form.addEventListener("change", count);

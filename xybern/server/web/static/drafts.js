@@ -3,10 +3,14 @@
 const { shownTo, address } = document.body.dataset;
 const keyOf = (form) => `draft of ${shownTo}: ${form.dataset.draft}`;
 const fieldsOf = (form) => [...form.elements].filter((field) => field.name && !field.matches("button, [name=csrf], [name=once], [name=shown_in]"));
-const save = (form) => sessionStorage.setItem(keyOf(form), JSON.stringify(fieldsOf(form).map(({ name, value }) => [name, value])));
+const isBox = (field) => field.type === "checkbox";
+const entryOf = (field) => (isBox(field) ? [`${field.name}=${field.value}`, field.checked] : [field.name, field.value]);
+const save = (form) => sessionStorage.setItem(keyOf(form), JSON.stringify(fieldsOf(form).map(entryOf)));
 
 function restore(form) {
   const draft = new Map(JSON.parse(sessionStorage.getItem(keyOf(form))));
+  // A box that was not there when the person chose is left unticked.
+  for (const box of draft.size ? fieldsOf(form).filter(isBox) : []) box.checked = draft.get(entryOf(box)[0]) ?? false;
   const changed = fieldsOf(form).filter(({ name, value }) => draft.has(name) && draft.get(name) !== value);
   if (changed.every((field) => field.type === "hidden")) return;
   for (const field of changed) field.value = draft.get(field.name);
