@@ -119,6 +119,15 @@ def test_leaving_a_group_ends_the_approvals_that_rested_on_it(team, people):
     assert team.admin_api.verify_ledger().flaw is None
 
 
+def test_a_call_can_still_be_approved_after_its_first_approver_joins_the_other_group(team, people):
+    id = call("both")
+    people["ana"].answer(id, True, None)
+    team.admin_api.set_groups("ana", ["finance", "security"])
+    assert (call("both"), whose(people, id)) == (id, ["bo", "cy", "di"])
+    people["cy"].answer(id, True, None)
+    assert call("both") is None
+
+
 def test_an_approval_does_not_serve_a_rule_that_now_names_a_group(govern):
     govern(rules("rules: [{action: pay, then: escalate}]"))
     govern.admin_api.answer(call("pay"), True, None)

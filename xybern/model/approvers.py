@@ -63,6 +63,8 @@ class Requirement(Struct, frozen=True):
         return max(_empty_places(quorums, people) for quorums in self.rules)
 
     def is_helped_by(self, person: Approver, earlier: Sequence[Approver]) -> bool:
+        if not self.missing(earlier):  # They have joined more groups since, and it still takes an answer to settle it.
+            return self.admits(person)
         people = [*earlier, person]
         return any(_empty_places(quorums, people) < _empty_places(quorums, earlier) for quorums in self.rules)
 
