@@ -200,3 +200,18 @@ def test_the_commands_answer_several_and_list_and_withdraw(govern):
     assert support.xybern("approvals", "standing").stdout.count("used 1 time") == 2
     support.xybern("approvals", "withdraw", support.listed("approvals", "standing")[0]["id"])
     assert support.xybern("approvals", "reject", call("deploy"), pay("x2")).stdout.count("Rejected") == 2
+
+
+def test_giving_it_again_succeeds_only_if_that_is_what_stands(admin_api):
+    id = pay()
+    [standing] = {admin_api.answer(id, True, None, 7 * 24 * HOUR).standing_id for _ in range(2)}
+    for other in HOUR, "session":
+        with pytest.raises(Conflict, match=f"withdraw {standing}"):
+            admin_api.answer(id, True, None, other)
+
+    id = call("deploy")
+    standing = admin_api.answer(id, True, None, HOUR).standing_id
+    assert call("deploy") == RAN
+    admin_api.withdraw(standing, None)
+    with pytest.raises(Conflict, match="no longer pending"):
+        admin_api.answer(id, True, None, HOUR)

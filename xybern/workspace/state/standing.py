@@ -22,8 +22,11 @@ def grant(tx: Transaction, id: str, lasts: Lasts, reason: str | None, who: Answe
     if not (math.isfinite(seconds) and 0 < seconds <= _LONGEST):
         raise ConfigError(f"A standing approval lasts for a time of up to {duration(_LONGEST)}")
     held = escalations.find(tx, id)
-    if held.standing_id and held.answers[-1].by == who.name:
-        return held  # Several calls were approved together, and the approval of an earlier one covered this.
+    if held.standing_id and (given := find(tx, held.standing_id)).in_force:
+        terms = given.by, given.session is not None, round((given.expires - given.created).total_seconds())
+        if terms == (who.name, lasts == "session", round(seconds)):
+            return held  # Several calls were approved together, and the approval of an earlier one covered this.
+        raise Conflict(f"{id} already has a standing approval by {given.by}. To give another, withdraw {given.id}")
     if held.status == "pending" and held.approvers > 1:
         raise Conflict(f"{id} needs {held.approvers} people, so it takes no standing approval. Approve it once")
     if held.status == "pending" and held.covers is None:
