@@ -2,6 +2,8 @@
 
 import os
 import pty
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,21 @@ def test_apply_shows_what_it_loosens_and_asks_at_a_terminal():
     assert refused.returncode == 1
     assert "the rule no-wiping for wipe" in refused.stderr and "block -> allow" in refused.stderr
     assert xybern("charter", "show").stdout == STRICT
+
+
+@pytest.mark.parametrize("command", [("apply", "other.yaml"), ("promote",)], ids=["apply", "promote"])
+def test_a_yes_does_not_undo_a_version_that_was_applied_during_the_question(command):
+    xybern("charter", "apply", "other.yaml", "--shadow")
+    Path("urgent.yaml").write_text(rules("rules: [{then: block}]"))
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
+        program = [sys.executable, "-m", "xybern", "charter", *command]
+        with subprocess.Popen(program, stdin=terminal, stderr=subprocess.PIPE, text=True) as asking:
+            assert any("may loosen" in line for line in asking.stderr)
+            xybern("charter", "apply", "urgent.yaml", "--yes")
+            keyboard.write(b"y\n")
+            assert "Another version" in asking.stderr.read()
+    assert xybern("charter", "show").stdout == Path("urgent.yaml").read_text()
 
 
 def test_replay_fails_on_what_it_is_told_to():

@@ -84,6 +84,7 @@ def tests_pass(loaded: Charter, summarise: bool) -> bool:
 
 def _review(workspace: AdminApi, new: Charter, yes: bool) -> None:
     """Show what the change may loosen, and at a terminal ask before going on."""
+    versions = workspace.charter_history()
     try:
         lines = loosened(Charter.parse(workspace.charter_text(None)), new)
     except NotFound:
@@ -102,3 +103,5 @@ def _review(workspace: AdminApi, new: Charter, yes: bool) -> None:
         print_changes(changes, err=True)
     if not yes and sys.stdin.isatty() and not click.confirm("Put it in force?", err=True):
         raise click.ClickException("Nothing was changed")
+    if workspace.charter_history() != versions:
+        raise click.ClickException("Another version has been applied meanwhile, so nothing was changed. Run this again")

@@ -1,8 +1,14 @@
 """The dashboard shows where the shadow Charter differs, and an admin can promote it."""
 
+import re
+
 from tests.server.dashboard import scene
 from tests.server.dashboard.test_over_http import words
 from tests.support import rules
+
+
+def form_on(page):
+    return dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
 
 
 def test_the_differences_are_shown_and_the_charter_is_promoted(team, admin_api):
@@ -13,6 +19,17 @@ def test_the_differences_are_shown_and_the_charter_is_promoted(team, admin_api):
     assert "See where it differs" in words(admin.get("/charter"))
     page = admin.get("/charter/shadow")
     assert "1 would change" in words(page) and "<b>never" not in page.text
-    admin.submit("/charter/promote", since=admin_api.shadow_charter().since)
+    admin.post("/charter/promote", data=form_on(page))
     assert admin_api.charter_text(None) == text
     assert "There is none" in words(admin.get("/charter/shadow"))
+
+
+def test_promoting_does_not_undo_a_version_that_the_page_did_not_show(team, admin_api):
+    admin, urgent = team.person(), rules("rules: [{id: stop-the-leak, action: export_logs, then: block}]")
+    admin_api.set_shadow(rules(""))
+    form = form_on(admin.get("/charter/shadow"))
+    admin_api.apply_charter(urgent, None)
+    refused = admin.post("/charter/promote", data=form)
+    assert "stop-the-leak" in words(refused, 409) and admin_api.charter_text(None) == urgent
+    admin.post("/charter/promote", data=form_on(refused))
+    assert admin_api.charter_text(None) == rules("")

@@ -3,9 +3,10 @@
 from msgspec import Struct
 from starlette.responses import Response
 
-from xybern.model.admin import LogQuery
+from xybern.model.admin import Conflict, LogQuery
 from xybern.model.names import time_of
 from xybern.server.dashboard import listings
+from xybern.server.dashboard.charter import Version
 from xybern.server.dashboard.rendering import link, read, render
 from xybern.server.web.pages import Page, Visit, redirect
 
@@ -18,17 +19,21 @@ class _Comparing(Struct):
 
 class _Promotion(Struct):
     since: str
+    reviewed: Version  # The page showed the difference from this version.
 
 
-def shadow(visit: Visit) -> Response:
-    admin_api = visit.caller.admin_api
+def shadow(visit: Visit, problem: str | None = None) -> Response:
+    admin_api, status = visit.caller.admin_api, 409 if problem else 200
     state = admin_api.state()
     if state.shadow is None:
-        return render(visit, "charter_shadow.html", since=None)
+        return render(visit, "charter_shadow.html", status, problem=problem, since=None)
     after = None if read(visit, _Comparing).whole else admin_api.id_back(LogQuery(), _LATEST)
     return render(
         visit,
         "charter_shadow.html",
+        status,
+        problem=problem,
+        version=state.charter_version,
         since=state.shadow_since,
         began=time_of(state.shadow_since),
         is_partial=after is not None and after > state.shadow_since,
@@ -38,7 +43,11 @@ def shadow(visit: Visit) -> Response:
 
 
 def promote(visit: Visit) -> Response:
-    applied = visit.caller.admin_api.promote_shadow(read(visit, _Promotion).since, None)
+    asked = read(visit, _Promotion)
+    try:
+        applied = visit.caller.admin_api.promote_shadow(asked.since, None, replaces=asked.reviewed)
+    except Conflict as conflict:
+        return shadow(visit, f"{conflict}, so nothing was changed. Read the difference again.")
     return redirect(link("/charter", version=applied.version))
 
 

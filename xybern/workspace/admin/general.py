@@ -124,8 +124,7 @@ class WorkspaceAdmin(LedgerAdmin):
 
         Charter.parse(text)  # A bad Charter never replaces a good one.
         with self.workspace.writing() as tx:
-            if replaces not in (None, self.workspace.state(tx).charter_version):
-                raise Conflict("Another version has been applied")
+            self._require_in_force(tx, replaces)
             return controls.apply_charter(tx, text, note, self.person)
 
     def create_key(self, role: Role, name: str | None, agents: list[str] | None, seconds: float | None) -> NewKey:
@@ -198,9 +197,14 @@ class WorkspaceAdmin(LedgerAdmin):
                 Charter.parse(trial.text), calls(tx, max(after or "", trial.since), self.progress), trial.since
             )
 
-    def promote_shadow(self, since: str, note: str | None) -> CharterVersion:
+    def promote_shadow(self, since: str, note: str | None, replaces: int | None = None) -> CharterVersion:
         with self.workspace.writing() as tx:
+            self._require_in_force(tx, replaces)
             return shadow.promote(tx, since, note, self.person)
+
+    def _require_in_force(self, tx: Transaction, version: int | None) -> None:
+        if version not in (None, self.workspace.state(tx).charter_version):
+            raise Conflict("Another version has been applied since you looked")
 
     def _why(self, what: str, reason: str | None) -> str:
         return f"{what} by {self.person}" + (f": {mask_text(reason)}" if reason else "")
