@@ -145,9 +145,11 @@ def test_a_server_outlives_its_database(servers, tmp_path):
             team.admin_api.apply_charter(ALLOW_ALL, None)
             signer = Signer(team)
             cluster.stop()
-            assert signer.decide().status_code == 503
+            large = {"file": "An ordinary line.\n" * 2000}  # A subprocess starts for this.
+            assert [signer.decide("pay", given).status_code for given in ({}, large)] == [503, 503]
             cluster.start()
             eventually(lambda: signer.decide().status_code == 200)
+            assert signer.decide("pay", large).status_code == 200
     finally:
         cluster.remove()
 

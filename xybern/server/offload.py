@@ -20,6 +20,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from xybern.workspace.location import Location
+from xybern.workspace.storage.store import StoreError
 
 _FOR_ONE_SENDER = min(4, max(1, (os.cpu_count() or 1) - 1))  # One sender leaves a core to the others.
 _SUBPROCESSES = _FOR_ONE_SENDER + 3
@@ -56,9 +57,12 @@ class Offloader:
         try:
             pickle.dump((self._location, scope, body), child.stdin)
             child.stdin.flush()
-            status, headers, content = pickle.load(child.stdout)
+            answer = pickle.load(child.stdout)
         except BaseException:
             with suppress(OSError), child:  # Its answer may yet come, and must not be taken for the next one's.
                 child.kill()
             raise
+        if isinstance(answer, StoreError):
+            raise answer
+        status, headers, content = answer
         return Response(content, status, headers)

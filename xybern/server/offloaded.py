@@ -13,10 +13,12 @@ from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.types import Message
 
+from xybern.exceptions import ConfigError
 from xybern.server import compat
 from xybern.server.api import processes
 from xybern.server.state import ServerState
 from xybern.workspace.location import Location
+from xybern.workspace.storage.store import StoreError
 
 
 def main() -> None:
@@ -26,7 +28,13 @@ def main() -> None:
     os.dup2(2, 1)  # Whatever a library prints must not be read as an answer.
     with asyncio.Runner() as runner, suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
-            pickle.dump(runner.run(_answer(*pickle.load(sys.stdin.buffer))), answers)
+            location, scope, body = pickle.load(sys.stdin.buffer)
+            try:
+                app = _app(location)
+            except (ConfigError, StoreError) as error:  # The server answers, and the next request tries again.
+                pickle.dump(StoreError(str(error)), answers)
+            else:
+                pickle.dump(runner.run(_answer(app, scope, body)), answers)
             answers.flush()
     os._exit(0)  # Everything is committed, and a pool of connections would wait for its threads.
 
@@ -38,7 +46,7 @@ def _app(location: Location) -> Starlette:
     return app
 
 
-async def _answer(location: Location, scope: dict[str, Any], body: list[bytes]) -> tuple[int, dict[str, str], bytes]:
+async def _answer(app: Starlette, scope: dict[str, Any], body: list[bytes]) -> tuple[int, dict[str, str], bytes]:
     sent: list[Message] = []
     body.reverse()
 
@@ -48,6 +56,6 @@ async def _answer(location: Location, scope: dict[str, Any], body: list[bytes]) 
     async def send(message: Message) -> None:
         sent.append(message)
 
-    await _app(location)(scope, receive, send)
+    await app(scope, receive, send)
     start, *rest = sent
     return start["status"], dict(Headers(raw=start["headers"])), b"".join(message["body"] for message in rest)
