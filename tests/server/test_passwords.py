@@ -83,3 +83,14 @@ def test_someone_who_uses_single_sign_on_gets_no_password(team):
     team.admin_api.add_person(email := f"ana@{team.name}.example", "approver")
     with pytest.raises(Conflict, match="identity provider"):
         team.admin_api.reset_password(email)
+
+
+def test_a_change_that_is_sent_again_is_not_said_to_have_failed(team):
+    person = team.person("agent")
+    before = dict(person.cookies)
+    form = dict(re.findall(r'name="(csrf|once)" value="(\w+)"', person.get("/password").text))
+    for new, succeeds in (NEW, True), (NEW, True), ("yet another password", False):
+        browser = Browser(team.url)  # After a double click, it never hears the first response.
+        cookie = "; ".join(map("=".join, before.items()))
+        page = browser.post("/password", data=form | {"password": PASSWORD, "new": new}, headers={"cookie": cookie})
+        assert ("has been changed" in page.text, is_signed_in(browser)) == (succeeds, succeeds)

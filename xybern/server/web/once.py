@@ -21,9 +21,17 @@ class FormResponse(Struct):
 
 
 async def act_once(store: Store, key: bytes, act: Callable[[], Awaitable[FormResponse]]) -> FormResponse:
+    while not await run_in_threadpool(sent_forms.claim, store, key):
+        if earlier := await earlier_response(store, key):
+            return earlier
+    return await _act_first(store, key, act)
+
+
+async def earlier_response(store: Store, key: bytes) -> FormResponse | None:
+    """Wait for the response to the first copy. Give None if there was no such copy, or it failed."""
     for _ in range(_TRIES):
-        if await run_in_threadpool(sent_forms.claim, store, key):
-            return await _act_first(store, key, act)
+        if not await run_in_threadpool(sent_forms.is_claimed, store, key):
+            return None
         if earlier := await run_in_threadpool(sent_forms.response_to, store, key):
             return msgpack.decode(earlier, type=FormResponse)
         await asyncio.sleep(_PAUSE)

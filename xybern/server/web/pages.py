@@ -20,7 +20,7 @@ from xybern.protocol.wire import MAX_BODY
 from xybern.server.api.endpoints import explain, read_body
 from xybern.server.callers import Caller
 from xybern.server.state import server_state_of
-from xybern.server.web.once import FormResponse, act_once
+from xybern.server.web.once import FormResponse, act_once, earlier_response
 from xybern.server.web.text import prose
 from xybern.util.text import visible
 from xybern.workspace.directory import sign_ins
@@ -126,29 +126,30 @@ class Page(NamedTuple):
 
     async def _admit(self, visit: Visit) -> Response:
         await run_in_threadpool(visit.recognise)
-        if self.method == "POST" and (visit.known is not None or self.role == "anyone"):
+        if self.method == "POST" and (visit.known is not None or self.role in ("anyone", "agent")):
             await _read_form(visit)
+        if self.method == "POST" and (visit.known is not None or self.role == "anyone"):
             if self.path == SIGN_IN and _is_signed_in_already(visit):
                 return redirect(visit.field("next"))
             _require_unforged(visit)
             await run_in_threadpool(visit.recognise)  # A slow form can outlast its sender's access.
         if self.role != "anyone":
             if visit.known is None:
+                # A new password or a sign-out ends the sign-in that a second copy of its form still carries.
+                may_be_copy = self.role == "agent" and visit.field("once")
+                if may_be_copy and (first := await earlier_response(visit.server_state.store, _key(visit))):
+                    return _repeated(visit, first)
                 back = {"next": visit.address} | ({"unsent": "1"} if self.method == "POST" else {})
                 return redirect(f"{SIGN_IN}?{urlencode(back)}")
             visit.known.require(self.role)
         if not visit.field("once") or self.path == SIGN_IN:
             return await self._act(visit)
-        form = urlencode([("", str(visit.request.url)), *visit.form.multi_items()])
-        key = hmac.digest(visit.cookie.encode(), form.encode(), "sha256")
 
         async def act() -> FormResponse:
             response = await self._act(visit)
             return FormResponse(response.status_code, dict(response.headers), bytes(response.body), visit.cookie)
 
-        first = await act_once(visit.server_state.store, key, act)
-        visit.cookie = first.cookie
-        return Response(first.body, first.status, first.headers)
+        return _repeated(visit, await act_once(visit.server_state.store, _key(visit), act))
 
     async def _act(self, visit: Visit) -> Response:
         if self.method == "POST" and self.role in ("approver", "admin"):
@@ -177,6 +178,16 @@ def error_page(error: Exception, visit: Visit | None = None) -> Response:
     problem, status, headers = explain(error)
     page = templates.get_template("error.html").render(visit=visit, message=problem.message, status=status)
     return HTMLResponse(page, status, _HEADERS | headers)
+
+
+def _key(visit: Visit) -> bytes:
+    form = urlencode([("", str(visit.request.url)), *visit.form.multi_items()])
+    return hmac.digest(visit.cookie.encode(), form.encode(), "sha256")
+
+
+def _repeated(visit: Visit, first: FormResponse) -> Response:
+    visit.cookie = first.cookie
+    return Response(first.body, first.status, first.headers)
 
 
 def _require_same_workspace(visit: Visit) -> None:

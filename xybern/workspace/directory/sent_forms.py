@@ -23,6 +23,12 @@ def claim(store: Store, key: bytes) -> bool:
         return bool(sql.run(insert, sha256(key), now + sign_ins.LASTS * 1_000_000))
 
 
+def is_claimed(store: Store, key: bytes) -> bool:
+    with store.reading() as sql:
+        find = "SELECT 1 FROM sent_forms WHERE digest = ? AND expires >= ?"
+        return sql.row(find, sha256(key), now_micros()) is not None
+
+
 def settle(store: Store, key: bytes, response: bytes) -> None:
     nonce = os.urandom(_NONCE)
     encrypted = nonce + AESGCM(key).encrypt(nonce, response, None)
