@@ -17,6 +17,11 @@ from xybern.runtime.inheritance import BOOTSTRAP, ForWorkers
 from xybern.util.import_hooks import when_imported
 
 _KEY = "XYBERN_API_KEY"
+# In each of these modules, an MCP client gets the environment for its server from this function.
+_MCP_ENVIRONMENTS = {
+    "mcp.client.stdio": "get_default_environment",
+    "crewai.mcp.transports.stdio": "_default_environment",
+}
 
 
 class Children:
@@ -45,7 +50,8 @@ class Children:
         _wrap(os, "system", self._start_with_ours)
         in_popen = partial(self._start_with_environment, 7)
         when_imported("subprocess", lambda module: _wrap(module.Popen, "_execute_child", in_popen))
-        when_imported("mcp.client.stdio", lambda module: _wrap(module, "get_default_environment", self._spare))
+        for client, name in _MCP_ENVIRONMENTS.items():
+            when_imported(client, partial(_wrap, name=name, around=self._spare))
 
     def _start_with_environment(self, place: int, start: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if self._enforces():

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from importlib.metadata import version
 from types import SimpleNamespace
 
@@ -9,10 +10,12 @@ import pytest
 from crewai import Crew
 from crewai.hooks import clear_all_global_hooks, register_before_tool_call_hook
 from crewai.llm import LLM
+from crewai.mcp import MCPClient, MCPServerStdio
+from crewai.mcp.transports.stdio import StdioTransport
 from crewai.tools import BaseTool, tool
 from pydantic import BaseModel, field_validator
 
-from tests.adapters import rooted, scenario
+from tests.adapters import kits, rooted, scenario
 from tests.adapters.crewai.driver import agent_of, scripted, task_for
 from tests.adapters.scenario import DROP
 from tests.adapters.test_contract import BLOCK, EXPORT, HOLD, LOGS_STAY_HOME, assert_the_approved_runs
@@ -226,3 +229,32 @@ def test_a_file_writers_name_is_in_its_directory_below_its_root(govern):
     with pytest.raises(PolicyBlocked):
         writer.run(filename="a", directory="prod", content="x")
     assert rooted.written(root) == ["scratch/b"]
+
+
+ON_ITS_SERVER = rules("rules: [{action: export_logs, server: soc, then: escalate}]")
+by_tool_or_server = pytest.mark.parametrize("charter", [kits.HOLD_EXPORT, ON_ITS_SERVER], ids=["tool", "server"])
+
+
+@by_tool_or_server
+def test_an_agents_mcp_tools_are_decided_once(govern, charter):
+    govern(charter, escalation_wait=0)
+    command, args = kits.server()
+    agent = agent_of(scenario.Agent("responder", [], []))
+    block, export = agent.get_mcp_tools([MCPServerStdio(command=command, args=args)])
+    block.run(**BLOCK[1])
+    with suppress(PolicyBlocked, RuntimeError):  # CrewAI wraps what its client raises.
+        export.run(**EXPORT[1])
+    assert (kits.served(), len(govern.held())) == (["block_ip"], 1)
+    assert [verdict for action, verdict in govern.verdicts() if action == "block_ip"] == ["allow"]
+
+
+@by_tool_or_server
+def test_its_mcp_client_is_governed_with_no_agent(govern, charter):
+    async def use():
+        async with MCPClient(StdioTransport(*kits.server())) as client:
+            return [await client.call_tool(*call) for call in (BLOCK, EXPORT)]
+
+    govern(charter, on_refusal="tell", escalation_wait=0)
+    done, refused = asyncio.run(use())
+    assert (done, govern.held()[0].id in refused) == ("done", True)
+    kits.assert_decided_once_for_the_server(govern)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xybern.adapters import Adapter
-from xybern.adapters.crewai import agents, tools
+from xybern.adapters.crewai import agents, mcp_client, tools
 
 
 def _canary(name: str, body: Callable[[], str]) -> object:
@@ -12,4 +12,4 @@ def _canary(name: str, body: Callable[[], str]) -> object:
     return tool(name)(body).to_structured_tool().invoke({})
 
 
-ADAPTER = Adapter(tested="crewai 1.9 to 1.15", hooks=[*tools.HOOKS, *agents.HOOKS], canary=_canary)
+ADAPTER = Adapter(tested="crewai 1.9 to 1.15", hooks=[*tools.HOOKS, *agents.HOOKS, *mcp_client.HOOKS], canary=_canary)
