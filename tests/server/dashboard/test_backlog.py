@@ -192,3 +192,14 @@ def test_a_call_that_was_unticked_stays_so_after_a_look_at_another(team, admin_a
     page.wait_for_url(re.compile("approved=1"))
     assert [held.id for held in admin_api.pending()] == [doubtful, late]
     assert admin_api.escalation(last).answers[0].reason == "Checked"
+
+
+@pytest.mark.browser
+def test_the_offer_of_a_standing_approval_stays_open_while_the_call_is_made_again(team, hold, browse, expect):
+    page = browse(team, team.person("approver"))
+    page.goto(f"/inbox/{hold('restart')}")
+    page.wait_for_selector("html.scripted")
+    page.get_by_text("Stop asking").click()
+    hold("restart")
+    expect(page.get_by_text("2 sessions wait")).to_be_visible()
+    assert page.get_by_role("button", name="Allow for 1 hour").is_visible()

@@ -53,6 +53,7 @@ function isInUse(part) {
 function replace(part, fresh) {
   const focused = part.contains(document.activeElement) ? document.activeElement : null;
   const kept = part.querySelector(":scope > [data-kept]");
+  if (part.querySelector(".lasting[open]")) fresh.querySelector(".lasting")?.setAttribute("open", "");
   if (kept) {
     const children = [...fresh.children];
     const place = children.findIndex((child) => child.matches("[data-kept]"));
