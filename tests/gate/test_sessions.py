@@ -15,6 +15,8 @@ import pytest
 
 import xybern
 from tests.support import python, rules
+from xybern.adapters.web.requests import served
+from xybern.gate import blocks
 from xybern.gate.calls import AgentRun, ToolCall
 from xybern.gate.gate import InterceptionPoint
 from xybern.gate.instrument.wrappers import guarded
@@ -200,15 +202,80 @@ class Worker:
         self.thread.join()
 
 
-@pytest.mark.parametrize(
-    ("channel", "daemon"), [(queue.Queue, False), (queue.Queue, True), (queue.SimpleQueue, True), (Polled, True)]
-)
-def test_a_worker_thread_does_not_run_a_guests_job_as_the_admin_who_is_still_there(channel, daemon):
+class Piped:
+    """A channel that cannot be recognised."""
+
+    def __init__(self):
+        jobs = queue.SimpleQueue()
+        self.put, self.get = jobs.put, jobs.get
+
+
+@pytest.fixture
+def nobody_yet(monkeypatch):
+    monkeypatch.setattr(blocks, "_people", blocks._People())
+
+
+@pytest.mark.parametrize("daemon", [False, True])
+@pytest.mark.parametrize("channel", [queue.Queue, queue.SimpleQueue, Polled])
+def test_a_worker_thread_does_not_run_a_guests_job_as_the_admin_who_is_still_there(nobody_yet, channel, daemon):
     with Worker(channel(), daemon) as worker, xybern.session(user="admin"):
         assert worker(runs)
         with xybern.session(user="guest"):
             assert not worker(runs)
         assert runs()
+
+
+@pytest.mark.parametrize("daemon", [False, True])
+@pytest.mark.parametrize("channel", [queue.SimpleQueue, Polled])
+@pytest.mark.parametrize("other", ["a guest", "a visitor"])
+def test_a_workers_first_call_may_be_for_someone_who_has_left(nobody_yet, channel, daemon, other):
+    with Worker(channel(), daemon) as worker:
+        with xybern.session(user="guest") if other == "a guest" else served(blocks.WebRequest("a visitor")):
+            worker.jobs.put(runs)
+        with xybern.session(user="admin"):
+            worker.thread.start()
+            assert not worker.answers.get()
+
+
+def test_a_worker_may_be_given_its_jobs_as_an_argument(nobody_yet):
+    def work(waiting):
+        ran.append(waiting.popleft()())
+
+    jobs, ran = collections.deque(), []
+    with xybern.session(user="guest"):
+        jobs.append(runs)
+    with xybern.session(user="admin"):
+        thread = threading.Thread(target=work, args=[jobs])
+        thread.start()
+        thread.join()
+    assert ran == [False]
+
+
+def test_a_thread_that_only_fills_a_queue_keeps_its_user():
+    parts, options = queue.SimpleQueue(), {"action": "delete"}
+    with xybern.session(user="guest"), xybern.session(user="admin"):
+        thread = threading.Thread(target=lambda: [parts.put(runs(options.get("action"))) for _ in range(2)])
+        thread.start()
+        thread.join()
+    assert [parts.get(), parts.get()] == [True, True]
+
+
+def in_a_daemon():
+    ran = []
+    thread = threading.Thread(target=lambda: ran.append(runs()), daemon=True)
+    thread.start()
+    thread.join()
+    return ran[0]
+
+
+@pytest.mark.parametrize("job", [runs, in_a_daemon])
+def test_a_daemon_stays_in_doubt_when_its_own_user_comes_back(job):
+    with Worker(Piped()) as worker, xybern.session(user="admin"):
+        assert worker(job)
+        with xybern.session(user="guest"):
+            pass
+        with xybern.session(user="admin"):
+            assert not worker(job)
 
 
 def test_a_job_from_a_queue_is_bound_by_its_own_session():

@@ -34,8 +34,7 @@ class Block:
 
     def __enter__(self) -> None:
         if self.user is not None or self.attributes:
-            _people.present.add(self)
-            _people.latest = self
+            _people.arrive(self)
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -71,13 +70,15 @@ class WebRequest(Block):
         self.visitor = visitor
         self._streams = streams
         self._first_user: str | None = None
+        _people.has_visitors = True
 
     def is_for(self, user: str | None) -> bool:
         """Say whether this is the request's own user, who is the first to be named in it."""
         self._first_user = self._first_user or user
         return user is not None and user == self._first_user and self.is_open()
 
-    def sign_in(self, user: str) -> None:
+    def sign_in(self, user: str | None) -> None:
+        _people.present.discard(self)
         self.user = self._first_user = user
         self.__enter__()
 
@@ -86,18 +87,23 @@ class WebRequest(Block):
 
 
 class Daemon:
-    """A daemon thread may be a shared worker, fed through a channel that we do not follow."""
+    """A thread may be a shared worker, fed through a channel that we do not follow.
 
-    def __init__(self) -> None:
-        self._latest_at_start = _people.latest
-        self._has_acted = self._in_doubt = False
+    One that `takes_jobs` is known to read such a channel, where anyone may have left a job. Others are daemons.
+    """
+
+    def __init__(self, takes_jobs: bool) -> None:
+        self._takes_jobs = takes_jobs
+        self._before = () if takes_jobs else _people.latest
+        self._has_acted = takes_jobs  # A daemon's first call is what it was started for.
+        self._in_doubt = False
 
     def may_act_for_another(self, principal: object) -> bool:
-        """Its first call is what it was started for. A later one is in doubt once another user has been present."""
+        """A call is in doubt once another user has been present."""
         if self._has_acted and not self._in_doubt:
-            arrived = None if _people.latest is self._latest_at_start else _people.latest
-            blocks = filter(None, (arrived, *_people.present.copy()))
-            self._in_doubt = any(block.principal != principal for block in blocks)
+            arrived = [block for block in _people.latest if block not in self._before]
+            has_met_another = any(block.principal != principal for block in (*arrived, *_people.present.copy()))
+            self._in_doubt = has_met_another or (self._takes_jobs and _people.has_visitors)
         self._has_acted = True
         return self._in_doubt
 
@@ -121,7 +127,14 @@ class _People:
 
     def __init__(self) -> None:
         self.present: set[Block] = set()
-        self.latest: Block | None = None
+        self.latest: tuple[Block, ...] = ()  # These are the latest block, and the latest that was someone else's.
+        self.has_visitors = False  # Web requests come from people who may never be named.
+
+    def arrive(self, block: Block) -> None:
+        self.present.add(block)
+        latest = self.latest
+        is_same = latest and latest[0].user == block.user and latest[0].attributes == block.attributes
+        self.latest = (block, *(latest[1:] if is_same else latest[:1]))
 
 
 def _close_all() -> None:

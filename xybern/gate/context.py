@@ -39,7 +39,7 @@ class Session(Struct, frozen=True):
     origin: Origin
     user: str | None = None
     block: Block | None = None  # This holds it open, if anything in this process does.
-    daemon: Daemon | None = None  # This is set where a daemon thread has inherited it.
+    daemon: Daemon | None = None  # This is set where a thread that may be a shared worker has inherited it.
     linked: str | None = None  # It shares this other session's history.
     is_generated: bool = False  # A framework made its id up for one run.
     attributes: dict[str, Any] | None = None  # The program gave these for its user, and they are lost together.

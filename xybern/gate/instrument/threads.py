@@ -13,9 +13,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from xybern.gate import faults
 from xybern.gate.blocks import Daemon
 from xybern.gate.context import OUTSIDE, SCOPE, Scope, Session, carried_on
 from xybern.gate.instrument.queues import follow_through_queues, note_own_thread
+from xybern.gate.instrument.workers import takes_jobs_unseen
 from xybern.model.request import ChainState
 from xybern.util.import_hooks import when_imported
 
@@ -45,9 +47,7 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
         scope = SCOPE.get()
         if scope is not OUTSIDE and thread.ident is None:
             own_run, run = vars(thread).get("run"), thread.run
-            runs_an_agent = scope.team is not None and scope.active_call is None
-            if thread.daemon and not runs_an_agent and scope.session is not None and scope.session.principal:
-                scope = replace(scope, session=replace(scope.session, daemon=Daemon()))
+            scope = _for_own_thread(scope, thread)
 
             def run_in_scope() -> None:
                 if own_run is None:
@@ -61,6 +61,21 @@ def _start_in_scope(start: Callable[[threading.Thread], None]) -> Callable[[thre
         start(thread)
 
     return start_in_scope
+
+
+def _for_own_thread(scope: Scope, thread: threading.Thread) -> Scope:
+    """A thread that a worker starts is in as much doubt as that worker."""
+    session, runs_an_agent = scope.session, scope.team is not None and scope.active_call is None
+    if session is None or session.principal is None or runs_an_agent:
+        return scope
+    try:
+        takes_jobs = takes_jobs_unseen(thread)
+    except Exception as error:
+        faults.note(error, "A thread's code could not be read")
+        takes_jobs = True
+    if takes_jobs or (thread.daemon and session.daemon is None):
+        return replace(scope, session=replace(session, daemon=Daemon(takes_jobs)))
+    return scope
 
 
 def _patch_thread_executor(module: ModuleType) -> None:
