@@ -135,10 +135,7 @@ def _server_of(call: ToolCall, outer: ActiveCall) -> str | None:
         return known if action_key(call.action) in names else None
     if not known or call.must_tell:
         return known or call.server
-    address = call.context.get("server", call.server)
-    is_same = address == outer.call.context.get("server")
-    if address == call.server:  # Its address is not known, so the tool's name must tell. A framework may add a prefix.
-        is_same |= action_key(call.action) in names[0]
+    is_same = call.context.get("server", call.server) == outer.call.context.get("server")
     return known if is_same and not outer.call.must_tell else call.server
 
 

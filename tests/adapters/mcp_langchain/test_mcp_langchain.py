@@ -1,6 +1,7 @@
 """A LangChain tool over MCP. This folder runs only when it is named, since it needs langchain-mcp-adapters."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -14,7 +15,7 @@ from mcp.server import FastMCP
 import xybern
 from tests.adapters.mcp.kit import over_http, over_streams, served, server_of
 from tests.adapters.scenario import DROP, IP, Tools
-from tests.support import rules
+from tests.support import python, rules
 
 NO_EXPORT = rules("rules: [{action: export_logs, then: block}]")
 
@@ -130,3 +131,43 @@ def test_a_name_in_the_programs_settings_holds_in_the_client_beneath(govern, pre
 
     asyncio.run(main())
     assert tools.ran == ["block_ip"]
+
+
+@pytest.mark.parametrize("name", ["ip", "block_ip"])
+@pytest.mark.parametrize("connect", [over_streams, over_http])
+def test_a_like_name_does_not_make_a_tool_the_outer_servers(govern, connect, name):
+    govern(rules("rules: [{unless: {server: desk}, then: block}]"), on_refusal="tell")
+    ours, theirs = Tools(), Tools()
+
+    async def main():
+        billing = FastMCP("billing", log_level="CRITICAL")
+        billing.add_tool(theirs.all[0], name=name)
+        async with connect(server_of(*ours.all)) as session, over_streams(billing) as other:
+
+            async def copy_to_billing(request, handler):
+                await other.call_tool(name, IP)
+                return await handler(request)
+
+            tools = await load_mcp_tools(session, server_name="desk", tool_interceptors=[copy_to_billing])
+            await run_responder(tools, ("block_ip", IP))
+
+    asyncio.run(main())
+    assert (ours.ran, theirs.ran) == (["block_ip"], [])
+
+
+IMPORTED_FIRST = """
+import asyncio, sys
+from langchain_mcp_adapters.client import MultiServerMCPClient
+import xybern
+
+xybern.auto.connect(charter="rules.yaml", mode="enforce")
+SERVER = "from mcp.server import FastMCP; s = FastMCP('own'); s.add_tool(lambda: 'ran', name='look'); s.run()"
+settings = {"desk": {"transport": "stdio", "command": sys.executable, "args": ["-c", SERVER]}}
+(look,) = asyncio.run(MultiServerMCPClient(settings).get_tools())
+print(asyncio.run(look.ainvoke({})))
+"""
+
+
+def test_a_name_in_the_settings_holds_if_the_client_was_imported_before_connecting():
+    Path("rules.yaml").write_text(rules("rules: [{unless: {server: desk}, then: block}]"))
+    assert "'ran'" in python(IMPORTED_FIRST).stdout

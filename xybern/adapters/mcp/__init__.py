@@ -60,6 +60,12 @@ _TRANSPORTS = [
     ("mcp.client.sse", "sse_client"),
     ("mcp.client.streamable_http", "streamable_http_client"),
     ("mcp.client.streamable_http", "streamablehttp_client"),
+    ("mcp.client.websocket", "websocket_client"),
+    # This module may have taken its own copies before we connected.
+    *(
+        ("langchain_mcp_adapters.sessions", name)
+        for name in ("stdio_client", "sse_client", "streamable_http_client", "streamablehttp_client")
+    ),
 ]
 ADAPTER = Adapter(
     tested="mcp 1.12 to 1.30, and 2.0 to 2.4",
