@@ -98,3 +98,70 @@ def test_starlette(govern):
     with TestClient(app) as client:
         answers = [client.get("/", headers={"authorization": name}).text for name in ("ana", "", "bo", "ana")]
     assert answers == ["ran", "refused", "refused", "ran"]
+
+
+REST_VIEW = """
+from rest_framework import authentication, decorators
+
+class ByHeader(authentication.BaseAuthentication):
+    def authenticate(self, request):
+        name = request.headers.get("authorization")
+        return (User(username=name), None) if name else None
+
+@decorators.api_view()
+@decorators.authentication_classes([ByHeader])
+def view(request):
+    with xybern.session(prompt="Pay"):
+        return HttpResponse(act())
+
+urlpatterns = [path("", view)]
+
+async def asynchronously(**options):
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(get_asgi_application()), **options) as client:
+        return await client.get("http://shop.example/")
+
+login = Client()
+login.force_login(User.objects.create(username="ana"))
+for cookies in ({}, {key: cookie.value for key, cookie in login.cookies.items()}):
+    for name in ("ana", "bo", ""):
+        options = {"cookies": cookies, "headers": {"authorization": name}}
+        client = httpx.Client(transport=httpx.WSGITransport(get_wsgi_application()), **options)
+        print(client.get("http://shop.example/").text, asyncio.run(asynchronously(**options)).text)
+"""
+
+
+def test_django_rest_framework_has_the_last_word(tmp_path):
+    pytest.importorskip("rest_framework")
+    (tmp_path / "charter.yaml").write_text(CHARTER)
+    (tmp_path / "app.py").write_text(DJANGO.partition("urlpatterns")[0] + REST_VIEW)
+    printed = subprocess.run([sys.executable, tmp_path / "app.py", tmp_path], capture_output=True, text=True)
+    assert printed.stdout.split() == (["ran"] * 2 + ["refused"] * 4) * 2, printed.stderr
+
+
+def test_flask_login(govern):
+    flask, flask_login = pytest.importorskip("flask"), pytest.importorskip("flask_login")
+    govern(CHARTER)
+    app, loaded = flask.Flask(__name__), []
+    app.secret_key = "k"
+
+    class Person(flask_login.UserMixin):
+        def __init__(self, id):
+            self.id = id
+
+    def pay():
+        try:
+            return xybern.protected("pay")(lambda: "ran")()
+        except xybern.PolicyBlocked:
+            return "refused"
+
+    flask_login.LoginManager(app).user_loader(lambda id: loaded.append(id) or Person(id))
+    app.add_url_rule("/in/<name>", "in", lambda name: flask_login.login_user(Person(name)) and pay())
+    app.add_url_rule("/out", "out", lambda: flask_login.logout_user() and pay())
+    app.add_url_rule("/pay", "pay", flask_login.login_required(pay))
+    app.add_url_rule("/open", "open", pay)
+    client = app.test_client()
+    answers = [client.get(page).text for page in ("/in/ana", "/pay", "/out", "/in/bo", "/pay")]
+    assert answers == ["ran", "ran", "refused", "refused", "refused"]
+    loaded.clear()
+    client.get("/open")
+    assert not loaded

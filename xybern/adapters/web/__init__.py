@@ -17,7 +17,9 @@ _HOOKS = (
     Patch(
         "starlette.middleware.authentication", "AuthenticationMiddleware.__call__", users.after_starlette_authentication
     ),
+    Patch("rest_framework.request", "Request._authenticate", users.after_rest_authentication),
     Patch("flask.app", "Flask.__call__", wsgi.in_session),
+    Patch("flask_login.login_manager", "LoginManager._update_request_context_with_user", users.after_flask_login),
     Patch("aiohttp.web_protocol", "RequestHandler._handle_request", servers.aiohttp_request),
     Patch("http.server", "BaseHTTPRequestHandler.handle_one_request", servers.http_request),
     Patch("http.server", "BaseHTTPRequestHandler.parse_request", servers.noting_visitor),

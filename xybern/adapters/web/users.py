@@ -1,6 +1,7 @@
 """A web framework's authenticated user is the user of its request."""
 
 import copy
+from collections.abc import Callable
 from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
@@ -22,9 +23,52 @@ def _is_unnamed() -> bool:
 
 def _sign_in(name: object) -> None:
     scope = SCOPE.get()
-    if name and scope.session is not None and isinstance(scope.session.block, WebRequest):
-        scope.session.block.sign_in(user := clean_text(str(name)))
-        SCOPE.set(replace(scope, session=replace(scope.session, user=user)))
+    session, user = scope.session, clean_text(str(name)) if name else None
+    if session is not None and isinstance(session.block, WebRequest) and user != session.user:
+        session.block.sign_in(user)
+        SCOPE.set(replace(scope, session=replace(session, user=user)))
+
+
+def _follow(name: Callable[[], object]) -> None:
+    """The framework's latest answer stands, even if it is nobody. A view that a tool calls does not change the user."""
+    scope = SCOPE.get()
+    if scope.active_call is not None or scope.session is None or not isinstance(scope.session.block, WebRequest):
+        return
+    try:
+        found = name()
+    except Exception as error:
+        faults.note(error, "A request's user could not be named")
+        found = None
+    _sign_in(found)
+
+
+def after_rest_authentication(authenticate: Function) -> Function:
+    """Django REST Framework authenticates in the view, and may find someone else than Django's middleware did."""
+
+    @wraps(authenticate)
+    def authenticate_and_follow(request: Any) -> Any:
+        try:
+            return authenticate(request)
+        finally:
+            _follow(lambda: _name_by("get_username", vars(request).get("_user")))
+
+    return authenticate_and_follow
+
+
+def after_flask_login(store: Function) -> Function:
+    """Loading the user runs the program's code and can change its cookies, so this waits until the program does it."""
+
+    @wraps(store)
+    def store_and_follow(manager: Any, user: Any = None) -> None:
+        store(manager, user)
+        _follow(lambda: _name_by("get_id", user))
+
+    return store_and_follow
+
+
+def _name_by(method: str, user: Any) -> object:
+    is_named = getattr(user, "is_authenticated", False) and hasattr(user, method)
+    return getattr(user, method)() if is_named else None
 
 
 def after_starlette_authentication(call: Function) -> Function:
