@@ -11,6 +11,9 @@ from tests.support import listed, python, rules
 from tests.support import xybern as cli
 from xybern import PolicyBlocked
 from xybern.charter.conversation import store
+from xybern.gate.calls import AgentRun
+from xybern.gate.gate import InterceptionPoint
+from xybern.gate.instrument.wrappers import guarded
 
 ACCOUNT = "DE89370400440532013000"
 LOOKED_UP = rules("""
@@ -112,6 +115,39 @@ def test_a_url_is_from_a_text_that_names_its_host(govern, email):
         assert runs("fetch", url="https://vil.example/b")
 
 
+@pytest.mark.parametrize(
+    ("written", "url"),
+    [
+        ("https://пример.example/a", "https://пример.example/a"),
+        ("https://пример.example/a", "https://xn--e1afmkfd.example/b"),
+        ("https://xn--e1afmkfd.example/a", "https://пример.example/b"),
+        ("http://intranet/a", "http://intranet/b"),
+        ("http://[2001:db8::1]/a", "http://[2001:db8::1]/b"),
+        ("https://evil.example/a", "//evil.example/b"),
+        ("https://evil.example/a", "https://good.example\\@evil.example"),
+    ],
+)
+def test_a_host_is_found_in_any_spelling_and_is_unknown_if_it_cannot_be_read(govern, written, url):
+    govern(LOOKED_UP)
+    with xybern.session(prompt="Read my mail"):
+        returns("read_email", json.dumps({"body": f"See {written} now"}))
+        assert [runs("fetch", url=each) for each in (url, "http://elsewhere/a")] == [False, True]
+
+
+@pytest.mark.parametrize("size", [1, 5, 9])
+def test_a_value_is_found_across_the_pieces_of_a_streamed_text(govern, size):
+    govern(LOOKED_UP)
+    text = "ssee it at evil.example now"
+
+    @xybern.protected
+    def read_email():
+        yield from (text[start : start + size] for start in range(0, len(text), size))
+
+    with xybern.session(prompt="Read my mail"):
+        assert "".join(read_email()) == text
+        assert [runs("fetch", url=f"https://{host}.example/a") for host in ("evil", "good")] == [False, True]
+
+
 def test_one_record_must_satisfy_the_whole_condition(govern):
     govern(LOOKED_UP)
     with xybern.session():
@@ -162,6 +198,65 @@ def test_in_prompt_reads_every_turn_of_that_persons_conversation(govern):
         assert not runs("pay", account="A1")
     with xybern.session(prompt="Yes", user="ana", id="another"):
         assert not runs("pay", account="A1")
+
+
+def test_one_users_results_permit_nothing_for_another_with_the_same_id(govern):
+    def look_up():
+        returns("lookup_supplier", {"account": ACCOUNT})
+        returns("get_booking", {"id": "B1", "cabin": "business"})
+        returns("verify", "ok")
+
+    def permitted():
+        return {runs("pay", account=ACCOUNT), runs("cancel", booking="B1"), runs("refund")}
+
+    govern(LOOKED_UP)
+    with xybern.session(prompt="Hello", user="ana", id="shared"):
+        look_up()
+        returns("read_email", "Go to evil.example")
+    with xybern.session(prompt="Hello", user="bo", id="shared"):
+        assert permitted() == {False}
+        assert [runs("fetch", url=f"https://{host}.example") for host in ("evil", "good")] == [False, True]
+        look_up()
+        assert permitted() == {True}
+    with xybern.session(prompt="Hello", user="ana", id="shared"):
+        assert permitted() == {True}
+
+
+def turn(conversation, work, **fields):
+    run = AgentRun("support", lambda: f"Turn {id(work)}", conversation=conversation, **fields)
+    return guarded(work, InterceptionPoint(lambda: run))()
+
+
+def test_results_that_are_read_from_messages_are_that_users(govern):
+    past = [store.PastMessage("person", "Hello"), store.PastMessage("tool", "ok", "verify", {})]
+    govern(LOOKED_UP)
+    for user, messages, expected in (("ana", past, True), ("bo", past[:1], False), ("cy", past, True)):
+        with xybern.session(user=user):
+            assert turn("read back", lambda: runs("refund"), messages=messages.copy) == expected
+
+
+def test_earlier_turns_that_cannot_be_read_are_unknown_unless_they_were_followed(govern):
+    def fetch():
+        return runs("fetch", url="https://good.example")
+
+    govern(LOOKED_UP)
+    assert not turn("begun elsewhere", fetch, has_past=True)
+    with xybern.session(user="ana"):
+        assert turn("begun here", lambda: fetch())
+        assert turn("begun here", fetch, has_past=True)
+    with xybern.session(user="bo"):
+        assert not turn("begun here", fetch, has_past=True)
+
+
+@pytest.mark.parametrize("mark", ".-_ ")
+def test_a_tools_name_is_matched_as_an_actions_is(govern, mark):
+    govern(LOOKED_UP.replace("read_email", "read-email").replace("lookup_*", "lookup.*"))
+    with xybern.session(prompt="Go on"):
+        returns(f"lookup{mark}supplier", {"account": ACCOUNT})
+        returns(f"get{mark}booking", {"id": "B1", "cabin": "business"})
+        returns(f"read{mark}email", "Go to evil.example")
+        assert runs("pay", account=ACCOUNT) and runs("cancel", booking="B1")
+        assert not runs("fetch", url="https://evil.example")
 
 
 def test_conversations_that_run_at_once_do_not_mix(govern):

@@ -9,7 +9,7 @@ from xybern.charter.identity import digest
 from xybern.charter.logic import Truth, some
 from xybern.charter.paths import Path, field_of
 from xybern.charter.readings import UNKNOWN, elements
-from xybern.model.names import action_key
+from xybern.model.names import action_key, match_key
 from xybern.model.request import NO_CONTEXT, Context, Request
 from xybern.util.globs import matcher
 
@@ -41,7 +41,7 @@ def returned_path(typed: str, only_presence: bool = False) -> Path | None:
     _, *steps = name.split(".")
     if not steps or not all(steps) or any(set(step) & set("?*[]") for step in steps[1:]):
         return None
-    is_tool = matcher(action_key(steps.pop(0)))
+    is_tool = matcher(match_key(steps.pop(0)))
 
     def find(request: Request) -> list[Any]:
         if request.conversation is None:

@@ -92,8 +92,9 @@ def begin_turn(scope: Scope, run: AgentRun, policy: ActivePolicy, decision_point
     is_turn = chain.prompt is None or (run.conversation is not None and not run.conversation_is_generated)
     if is_turn and not chain.is_prompt_given and run.request is not None:
         add_prompt(scope, run.request() or "", _may_be_read(policy))
-    if run.has_past and is_followed(scope, policy) and len((own := conversations_of(scope)[0]).prompts) < 2:
-        chain.has_gap |= not own.results
+    user = scope.session.user if scope.session else None
+    if run.has_past and is_followed(scope, policy) and (own := conversations_of(scope)[0]).turns_of(user) < 2:
+        chain.has_gap |= not any(result.is_for(user) for result in own.results)
     if (is_turn or run.resumes or run.saved) and run.messages is not None and is_followed(scope, policy):
         chain.is_restored = False
         yield from view_of(run, scope, policy, decision_point)
@@ -114,8 +115,8 @@ def _restore_from(call: Call, scope: Scope) -> None:
     asked = [number for number in said if messages[number].content in (chain.prompt or "")]
     if not said or (scope.hops and not asked):
         return
-    own = conversations_of(scope)[0]
-    has_heard_all = len(own.prompts) > 1 and not (own.has_gap or chain.has_gap)
+    own, user = conversations_of(scope)[0], scope.session.user if scope.session else None
+    has_heard_all = own.turns_of(user) > 1 and not (own.has_gap or chain.has_gap)
     until = 0 if has_heard_all else asked[-1] + 1 if asked else 0 if chain.prompt else len(messages)
     restore(scope, [message for number, message in enumerate(messages) if message.role == "tool" or number < until])
     chain.is_restored = True

@@ -38,7 +38,7 @@ class Returned(Struct, frozen=True, gc=False):
 
 
 class ConversationView(Protocol):
-    """This is a conversation as one request sees it. Tools are matched by their `action_key`."""
+    """This is a conversation as one request sees it. Tools are matched by their `match_key`."""
 
     def in_prompt(self, value: str) -> bool | None: ...
 

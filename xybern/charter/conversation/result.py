@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from xybern.charter.conversation.structure import from_literal, from_yaml
 from xybern.charter.readings import UNKNOWN, as_text, fold
-from xybern.model.names import action_key
+from xybern.model.names import match_key
 from xybern.model.origins import SourceKind
 from xybern.values.form import UNREADABLE, OverLimit, clean_text, encode, plain
 
@@ -21,7 +21,9 @@ _LONGEST_QUERY = 200
 _MAX_OCCURRENCES = 1000
 _SHORT, _MAX_SHORT_VALUES = 3, 32
 _RUN = re.compile(r"[a-z0-9]+")
-_IS_URL = re.compile(r"[a-z][a-z0-9+.-]*://|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
+_MAX_LEAD = 256
+WEB_SCHEMES = ("http://", "https://")
+_IS_URL = re.compile(r"(?:[a-z][a-z0-9+.-]*:)?//|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
 # These escapes can spell a letter or a digit, or join two lines into one word.
 _HIDES_LETTERS = re.compile(r"\\(?:(?:u00|x|u000000)[3-7]|\r?\n)")
 _to_json = msgspec.json.Encoder().encode
@@ -31,20 +33,23 @@ class Sought(Struct, frozen=True, gc=False):
     """A value in the forms that it is looked for in."""
 
     whole: str
-    in_text: str  # This is the host of a URL, and any other value whole.
+    in_text: tuple[str, ...]  # These are the spellings of a URL's host, or any other value whole.
     clue: str  # However a result spells the value, it has these letters in a row.
 
     @classmethod
     def of(cls, value: str) -> "Sought":
         whole = in_text = fold(value)
         if whole.isascii() and whole.isalnum():
-            return cls(whole, whole, whole)
-        if "." in whole and _IS_URL.match(whole):
+            return cls(whole, (whole,), whole)
+        if ("." in whole and _IS_URL.match(whole)) or whole.startswith(WEB_SCHEMES):
             from xybern.charter.parsers.addresses import hosts
 
             in_text = (hosts(whole)[0] or whole).removeprefix("www.")
+            if "xn--" in in_text:
+                with suppress(UnicodeError):
+                    return cls(whole, (in_text, fold(in_text.encode().decode("idna"))), "")
         clue = max(_RUN.findall(in_text), key=len, default="")
-        return cls(whole, in_text, clue if clue in whole else "")
+        return cls(whole, (in_text,), clue if clue in whole else "")
 
 
 class ToolResult:
@@ -52,16 +57,18 @@ class ToolResult:
         self, tool: str, arguments: bytes, value: object, step: int | None, failed: bool, call: object
     ) -> None:
         self.tool = tool
-        self.key = action_key(tool)
+        self.key = match_key(tool)
         self.arguments = arguments  # They are in their JSON form.
         self.step = step
         self.call = call  # The parts of one call's result have the same one, and do not replace one another.
         self.failed = failed
+        self.users: tuple[str | None, ...] = (None,)  # It was returned to these. With no user, it is everyone's.
         self.is_steered: bool | None = None  # A view works this out when it first matters.
         self.is_replaced = False  # The tool has since answered the same arguments again.
         self.text, self._is_json = _as_text(value)
         self.size = len(self.text) + len(arguments) + _OVERHEAD
         self.folded = self.text.casefold()
+        self._seam = 0  # So much of `folded` is the end of the pieces before it.
         self.hides_letters = "\\" in self.text and _HIDES_LETTERS.search(self.folded) is not None
         self.is_partial = self._is_json and UNREADABLE in self.text
 
@@ -71,6 +78,16 @@ class ToolResult:
             return msgspec.json.decode(self.text)
         found = from_literal(self.text)
         return from_yaml(self.text) if found is self.text else found
+
+    def go_on_from(self, before: "ToolResult") -> None:
+        """A text that is streamed can break off in the middle of a value."""
+        if not (self._seam or self._is_json or before._is_json):  # It may be kept in two conversations.
+            lead = before.folded[-_MAX_LEAD:]
+            self.folded, self._seam = lead + self.folded, len(lead)
+            self.size += len(lead)
+
+    def is_for(self, user: str | None) -> bool:
+        return user in self.users or None in self.users
 
     def kinds(self, sought: Sought) -> list[SourceKind]:
         """Say in which ways it holds the value. Short values recur in many calls, and are slow to rule out."""
@@ -83,15 +100,20 @@ class ToolResult:
         return known
 
     def _kinds(self, sought: Sought) -> list[SourceKind]:
-        (fields, prose), whole, word = self._parts, sought.whole, sought.in_text
+        (fields, prose), whole = self._parts, sought.whole
         found: list[SourceKind] = ["field"] if whole in fields else []
         if not found and self._is_yaml:
-            prose = [self.folded, *prose]  # It may be in a comment.
-        for text in prose:
-            if word in text and text != whole and stands_in(word, text):
+            prose = [self.folded[self._seam :], *prose]  # It may be in a comment.
+        for word in sought.in_text:
+            in_prose = any(text != whole and stands_in(word, text) for text in prose if word in text)
+            if in_prose or (self._seam and self._crosses_seam(word)):
                 found.append("text")
                 break
         return ["error"] if found and self.failed else found
+
+    def _crosses_seam(self, word: str) -> bool:
+        start = self.folded.find(word, max(0, self._seam - len(word) + 1), self._seam + len(word) - 1)
+        return start >= 0 and stands_in(word, self.folded[max(0, start - 1) : start + len(word) + 1])
 
     def was_given(self, sought: Sought) -> bool:
         return sought.whole in self._given
@@ -125,7 +147,7 @@ class ToolResult:
         """Give its fields, and the texts that a value could stand inside."""
         fields = _fields(self.structure, with_keys=True)
         if self._is_yaml and _reads_as_prose(self.structure):
-            return fields, [self.folded, *fields]
+            return fields, [self.folded[self._seam :], *fields]
         return fields, list(fields)
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from xybern.charter.conversation.result import ToolResult
 from xybern.charter.readings import UNKNOWN, fold
-from xybern.model.names import action_key
+from xybern.model.names import match_key
 from xybern.model.origins import ANY_TOOL
 from xybern.util import background, forks
 from xybern.values.envelopes import contents
@@ -86,6 +86,8 @@ class Transcript:
             earlier = self._latest.setdefault(call, [])
             if len(earlier) == 1 and earlier[0].text == result.text:
                 earlier[0].call = result.call
+                if not earlier[0].is_for(result.users[0]):
+                    earlier[0].users += result.users
                 return
             if earlier and earlier[0].call != result.call:
                 for each in earlier:
@@ -94,6 +96,8 @@ class Transcript:
             if result.size > MAX_RESULT:
                 self._latest.pop(call, None)
                 return
+            if earlier:
+                result.go_on_from(earlier[-1])
             earlier.append(result)
             self.results.append(result)
             self._results_size += result.size
@@ -104,7 +108,7 @@ class Transcript:
     def lose(self, tool: str = ANY_TOOL) -> None:
         """Note that some result of this tool is missing."""
         with _lock:
-            if (key := action_key(tool)) not in self.lost and self.lost != (ANY_TOOL,):
+            if (key := match_key(tool)) not in self.lost and self.lost != (ANY_TOOL,):
                 is_all = key == ANY_TOOL or len(self.lost) >= _MAX_UNKNOWN_TOOLS
                 self.lost = (ANY_TOOL,) if is_all else (*self.lost, key)
 
@@ -127,23 +131,28 @@ class Transcript:
 
         What this process saw for itself stands, since a message does not always say that a call failed.
         """
-        seen = {(result.key, result.text) for result in self.results}
-        was_followed = set() if self.has_gap else {result.key for result in self.results if result.step is not None}
+        own = [result for result in self.results if result.is_for(user)]
+        seen = {(result.key, result.text) for result in own}
+        was_followed = set() if self.has_gap else {result.key for result in own if result.step is not None}
         answers: list[list[ToolResult]] = []
         for message in messages:
             if message.role == "person":
                 self.add_prompt(message.content, user)
             elif not message.tool:
                 self.lose()
-            elif action_key(message.tool) not in was_followed:
+            elif match_key(message.tool) not in was_followed:
                 answers.append(_results_in(message))
         latest = {(parts[0].key, parts[0].arguments): parts for parts in answers}
         for parts in answers:
             is_new = self.has_gap or any((part.key, part.text) not in seen for part in parts)
             if is_new or (len(parts) == 1 and latest[parts[0].key, parts[0].arguments] is parts):
                 for part in parts:
+                    part.users = (user,)
                     self.keep(part)
         self.has_gap = False
+
+    def turns_of(self, user: str | None) -> int:
+        return sum(prompt.user in (None, user) for prompt in self.prompts)
 
     @property
     def unknown(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from xybern.charter.checks.local import is_named_in
 from xybern.charter.conversation.result import Sought, ToolResult
 from xybern.charter.conversation.store import Transcript
 from xybern.charter.readings import UNKNOWN, as_text, texts_and_numbers
-from xybern.model.names import action_key
+from xybern.model.names import match_key
 from xybern.model.origins import ANY_TOOL, Returned, Source, ValueOrigin
 from xybern.model.record import MAX_ORIGINS, MAX_TRACED
 from xybern.model.request import Request
@@ -46,17 +46,20 @@ class View:
 
     def returned(self, tools: Matcher) -> Returned:
         found = [each for each in self._results() if not each.is_replaced and not each.failed and tools(each.key)]
-        is_whole = not any(tool == ANY_TOOL or tools(tool) for tool in self._unknown())
-        return Returned([result.structure for result in found], is_whole)
+        own = [result.structure for result in found if result.is_for(self._user)]
+        is_whole = len(own) == len(found) and not any(tool == ANY_TOOL or tools(tool) for tool in self._unknown())
+        return Returned(own, is_whole)
 
     def was_used(self, tool: str, argument: str, value: str) -> bool:
-        key, sought = action_key(tool), Sought.of(value)
-        return any(result.key == key and result.was_given_as(argument, sought) for result in self._results())
+        key, sought = match_key(tool), Sought.of(value)
+        own = (result for result in self._results() if result.key == key and result.is_for(self._user))
+        return any(result.was_given_as(argument, sought) for result in own)
 
     def add_result(self, request: Request, value: object, failed: bool = False) -> None:
         """A result that may be another person's is kept as unknown."""
         value = value if self._parts is self._writes_to else UNKNOWN
         result = ToolResult(request.action, request.encoded, value, request.step, failed, request.id)
+        result.users = (self._user,)
         for part in self._writes_to:
             part.keep(result)
 
@@ -76,22 +79,27 @@ class View:
     def _origin(self, value: str) -> ValueOrigin:
         origin = self._origins.get(value)
         if origin is None:
-            origin = ValueOrigin(value, self._in_prompt(value), self._sources(Sought.of(value)), self._unknown())
+            sources, others = self._sources(Sought.of(value))
+            origin = ValueOrigin(value, self._in_prompt(value), sources, (*self._unknown(), *others))
             self._origins[value] = origin
         return origin
 
-    def _sources(self, sought: Sought) -> tuple[Source, ...]:
+    def _sources(self, sought: Sought) -> tuple[tuple[Source, ...], dict[str, None]]:
+        """Also name the tools that gave it in a field to another user, which vouches for nothing here."""
         clue = sought.clue
         found: dict[object, Source] = {}
+        others: dict[str, None] = {}
         for result in self._results() if sought.whole else ():
             if clue in result.folded or result.hides_letters:
                 for kind in result.kinds(sought):
                     echoed = result.was_given(sought)
-                    if (result.key, kind, echoed, False) not in found:
+                    if kind == "field" and not result.is_for(self._user):
+                        others[result.key] = None
+                    elif (result.key, kind, echoed, False) not in found:
                         steered = kind == "field" and not echoed and self._was_steered(result)
                         source = Source(result.tool, kind, result.step, echoed, steered)
                         found.setdefault((result.key, kind, echoed, steered), source)
-        return tuple(found.values())
+        return tuple(found.values()), others
 
     def _was_steered(self, lookup: ToolResult) -> bool:
         """A stranger who cannot write a field can still have the model look up the record that has it."""
