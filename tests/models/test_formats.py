@@ -120,6 +120,41 @@ def test_calls_that_share_an_index_are_told_apart_by_their_ids():
     assert passed_on("chat", events)[1] == [ALLOWED, REFUSED]
 
 
+@pytest.mark.parametrize("fields", [{}, {"index": 0, "id": ""}])
+def test_calls_that_have_no_ids_are_told_apart_by_their_arguments(fields):
+    calls = [ALLOWED, ALLOWED, REFUSED]
+    passed, asked = passed_on("chat", [chunk(piece(name, json.dumps(given), **fields)) for name, given in calls])
+    assert asked == calls
+    assert passed_on("chat", [passed])[1] == [ALLOWED, ALLOWED]
+
+
+def test_calls_that_share_an_id_are_two_only_if_their_names_differ():
+    def asked(*calls):
+        return passed_on("chat", [chunk(piece(name, json.dumps(given), index=0, id="a")) for name, given in calls])[1]
+
+    assert asked(ALLOWED, REFUSED) == [ALLOWED, REFUSED]
+    assert asked(ALLOWED, ALLOWED) == [("look", None)]
+
+
+def test_a_name_that_is_repeated_after_the_arguments_is_no_second_call():
+    events = [chunk(piece("look", text, index=0, id="a")) for text in ('{"at": {}', "}", "")]
+    assert passed_on("chat", events)[1] == [("look", {"at": {}})]
+
+
+@pytest.mark.parametrize("name", ["chat", "gemini"])
+@pytest.mark.parametrize("calls", [[REFUSED, ALLOWED], [REFUSED, REFUSED]])
+def test_a_stream_may_say_that_it_has_finished_after_each_call(name, calls):
+    events = [
+        chunk(piece(tool, json.dumps(arguments), index=index, id=f"c{index}"), "tool_calls")
+        if name == "chat"
+        else sse(FORMATS[name].whole([(tool, arguments)]))
+        for index, (tool, arguments) in enumerate(calls)
+    ]
+    passed, asked = passed_on(name, events)
+    assert asked == calls
+    assert (b"look" in passed, b"No." in passed) == (ALLOWED in calls, ALLOWED not in calls)
+
+
 @pytest.mark.parametrize("streams", [False, True])
 def test_each_of_several_choices_is_judged(streams):
     reply = FORMATS["chat"].whole([REFUSED])
@@ -165,6 +200,16 @@ def test_tools_that_the_provider_has_run_are_passed_on():
     hosted = {"type": "shell_call", "id": "i", "action": {}, "environment": {"type": "container_reference"}}
     body = body_of("responses", [hosted, {"type": "web_search_call", "id": "w"}], True)
     assert passed_on("responses", [body]) == (body, [])
+
+
+def test_a_stream_that_is_resumed_neither_repeats_a_call_nor_moves_an_item():
+    def resumed(after):
+        passed, _ = passed_on("responses", events[after + 1 :])
+        return [json.loads(line[6:]) for line in passed.splitlines() if line.startswith(b"data: ")]
+
+    events = list(FORMATS["responses"].events(FORMATS["responses"].whole([ALLOWED, "Some text."]), {}))
+    done = next(event for event in resumed(-1) if event["type"] == "response.output_item.done")
+    assert {event.get("output_index") for event in resumed(done["sequence_number"])} == {1, None}
 
 
 def test_a_call_that_only_the_last_event_shows_is_judged():

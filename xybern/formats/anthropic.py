@@ -8,7 +8,7 @@ from msgspec.json import decode
 
 from xybern.formats.blocks import BlockReply, StreamedBlock
 from xybern.formats.framing import DONE, StreamEvent, typed_event
-from xybern.formats.reply import Passing
+from xybern.formats.reply import Passing, in_pieces
 from xybern.formats.request import ModelRequest, Outline, put_in_order
 from xybern.formats.values import (
     Json,
@@ -70,7 +70,10 @@ class AnthropicReply(BlockReply):
             yield from self._renumbered(event, block)
         elif kind == "content_block_stop" and index in self._open:
             yield from self._renumbered(event, self._open[index])
-            yield from self._close(index)
+            if not data.get("incomplete"):
+                yield from self._close(index)
+            elif self._open.pop(index).place is not None:  # The client drops it, and the next block takes its index.
+                self._shown -= 1
         elif kind == "message_start":
             yield from self._start(event)
         elif kind == "message_delta":
@@ -112,9 +115,11 @@ class AnthropicReply(BlockReply):
         return whole
 
     def _block_events(self, block: Json) -> Iterator[StreamEvent]:
-        index, deltas = self._place(), []
+        index = self._place()
+        deltas: list[Json] = []
         if block["type"] == "tool_use":
-            deltas.append({"type": "input_json_delta", "partial_json": json.dumps(block["input"])})
+            pieces = in_pieces(json.dumps(block["input"]))
+            deltas += ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
             block = block | {"input": {}}
         elif block["type"] == "text":
             deltas.append({"type": "text_delta", "text": block["text"]})

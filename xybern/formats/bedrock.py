@@ -22,6 +22,12 @@ from xybern.formats.values import (
     text_of,
 )
 
+_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop", "metadata"}
+
+
+class _NestedEvent(StreamEvent):
+    beside: Json | None = None  # Bedrock adds its metrics to the last event.
+
 
 def _is_call(block: Json) -> bool:
     return block.get("toolUse") is not None and block["toolUse"].get("type") != "server_tool_use"
@@ -45,6 +51,7 @@ class ConverseReply(BlockReply):
     TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
     INDEX = "contentBlockIndex"
     _call_in = staticmethod(_call_in)
+    _nests = False
 
     def _read_whole(self, data: Any) -> Iterator[RequestedCall]:
         self._note_usage(data.get("usage"))
@@ -55,6 +62,21 @@ class ConverseReply(BlockReply):
         data["stopReason"] = "end_turn"
 
     def _read_event(self, event: StreamEvent) -> Passing:
+        """At `invoke`, an event has no name of its own, and is in a field of that name."""
+        if event.name is None and (names := _EVENTS & event.data.keys()):
+            (name,), self._nests = names, True
+            beside = {key: value for key, value in event.data.items() if key != name}
+            event = _NestedEvent(name, event.data[name], event.raw, beside)
+        for item in self._pass(event):
+            yield item if isinstance(item, RequestedCall) else self._as_sent(item)
+
+    def _as_sent(self, event: StreamEvent) -> StreamEvent:
+        if not self._nests or event.name is None:
+            return event
+        beside = event.beside if isinstance(event, _NestedEvent) else None
+        return StreamEvent(None, {event.name: event.data} | (beside or {}), event.raw)
+
+    def _pass(self, event: StreamEvent) -> Passing:
         data, index = event.data, event.data.get(self.INDEX)
         if event.name == "contentBlockDelta":
             yield from self._renumbered(event, self._add(index, data["delta"]))
@@ -109,11 +131,11 @@ class ConverseReply(BlockReply):
         yield StreamEvent("contentBlockStop", at)
 
     def _say_in_stream(self, text: str) -> Iterator[StreamEvent]:
-        yield from self._block_events({"text": text})
+        yield from map(self._as_sent, self._block_events({"text": text}))
         for event in self._ending:
             if event.name == "messageStop":
                 event.data["stopReason"], event.raw = "end_turn", None
-            yield event
+            yield self._as_sent(event)
 
 
 class ConverseRequest(ModelRequest):

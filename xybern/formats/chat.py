@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.json import decode
 
 from xybern.formats.framing import DONE, StreamEvent
-from xybern.formats.reply import ModelReply, Passing, refusals
+from xybern.formats.reply import ModelReply, Passing, in_pieces, refusals
 from xybern.formats.request import ModelRequest, put_in_order
 from xybern.formats.values import (
     Json,
@@ -84,6 +84,23 @@ class _Pieces:
             elif key != "index" and value:
                 self.item.setdefault(key, value)
 
+    def is_followed_by(self, piece: Json) -> bool:
+        """Some providers give every call the same index, or none, and some do so with ids too."""
+        if not _named(piece):
+            return False
+        if piece.get("id") and piece["id"] != self.item.get("id"):
+            return True
+        function, texts = piece.get("function") or {}, self._texts.get(("function", "arguments"))
+        is_renamed = [function.get("name")] != self._texts.get(("function", "name"))
+        # A call that is sent again under its id must not become two.
+        if not texts or not (is_renamed or (function.get("arguments") and not self.item.get("id"))):
+            return False
+        if not isinstance(texts[-1], str):
+            return True
+        # A name may be repeated beside each piece, so the cheap tests come first.
+        opens = str(function.get("arguments") or "{").lstrip().startswith("{")
+        return opens and texts[-1].rstrip().endswith("}") and arguments_of("".join(texts)) is not None
+
     def whole(self) -> Json:
         for (key, field), texts in self._texts.items():
             self.item.setdefault(key, {})[field] = texts[0] if len(texts) == 1 else "".join(texts)
@@ -101,8 +118,7 @@ class _StreamedChoice:
     def hold(self, delta: Json) -> None:
         for piece in delta.pop("tool_calls", None) or ():
             pieces = self.by_index.get(piece.get("index"))
-            # Some providers give every call the same index, or none.
-            if pieces is None or (piece.get("id") and piece["id"] != pieces.item.get("id") and _named(piece)):
+            if pieces is None or pieces.is_followed_by(piece):
                 pieces = self.by_index[piece.get("index")] = _Pieces()
                 self.calls.append(pieces)
             pieces.add(piece)
@@ -119,6 +135,17 @@ class _StreamedChoice:
 
 def _named(piece: Json) -> bool:
     return bool((piece.get("function") or piece.get("custom") or {}).get("name"))
+
+
+def _deltas(call: RequestedCall, place: int) -> list[Json]:
+    kind, field = ("custom", "input") if call.item.get("custom") else ("function", "arguments")
+    parts = [call.item if _is_older(call) else call.item[kind]]
+    if isinstance(text := parts[0].get(field), str):
+        first, *rest = in_pieces(text)
+        parts = [parts[0] | {field: first}, *({field: piece} for piece in rest)]
+    if _is_older(call):
+        return [{"function_call": part} for part in parts]
+    return [{"tool_calls": [({} if at else call.item) | {kind: part, "index": place}]} for at, part in enumerate(parts)]
 
 
 class ChatReply(ModelReply):
@@ -212,10 +239,8 @@ class ChatReply(ModelReply):
             place = sum(earlier.refusal is None and not _is_older(earlier) for earlier in state.asked)
             state.asked.append(call)
             if (yield from self._ask(call)):
-                delta = (
-                    {"function_call": call.item} if _is_older(call) else {"tool_calls": [call.item | {"index": place}]}
-                )
-                yield self._chunk({"index": index, "delta": delta, "finish_reason": None})
+                for delta in _deltas(call, place):
+                    yield self._chunk({"index": index, "delta": delta, "finish_reason": None})
         self.round.parts = [_said({key: "".join(texts) for key, texts in state.texts.items()})]
         if self.alternatives and state.asked and all(call.refusal is not None for call in state.asked):
             yield self._chunk({"index": index, "delta": {"content": refusals(state.asked)}, "finish_reason": None})

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec.json import decode
+from msgspec.structs import replace
 
 from xybern.formats.framing import DONE, StreamEvent
 from xybern.formats.reply import ModelReply, Passing, refusals
@@ -224,6 +225,10 @@ class GeminiRequest(ModelRequest):
     def _told(self, round: Round) -> list[Json]:
         said = [part for part in round.parts if part != {"text": ""}]
         return [{"role": "model", "parts": said}, {"role": "user", "parts": list(map(_result, round.calls))}]
+
+    def _repeats(self, call: RequestedCall, sent: RequestedCall) -> bool:
+        """A client may make up an id for a call that had none."""
+        return call.is_same(sent if call.id else replace(sent, id=None))
 
     def _put_back(self, history: list[Json], index: int, round: Round) -> None:
         """Results are matched to calls by their order, and only the first call carries the signature."""

@@ -16,6 +16,8 @@ from xybern.util.json_text import encode
 
 Passing = Iterator[StreamEvent | RequestedCall]
 
+_PIECE = 4096  # JSON may need twelve bytes for a character.
+
 
 class ModelReply(ABC):
     TOKENS: ClassVar[tuple[str, ...]]  # These fields of the usage add up to the tokens used.
@@ -99,6 +101,8 @@ class ModelReply(ABC):
     def _ask(self, call: RequestedCall) -> Generator[RequestedCall, None, bool]:
         self.round.calls.append(call)
         yield call
+        if call.refusal is None:
+            self._ending.clear()  # Some providers say that they have finished after each call.
         return call.refusal is None
 
     def _last(self, event: StreamEvent) -> Iterator[StreamEvent]:
@@ -156,6 +160,11 @@ class ModelReply(ABC):
     @abstractmethod
     def _say_in_stream(self, text: str) -> Iterator[StreamEvent]:
         """This yields the text, and then the ending."""
+
+
+def in_pieces(text: str) -> list[str]:
+    """Arguments are streamed in pieces, since many clients cannot read a line of more than 64 KiB."""
+    return [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)] or [""]
 
 
 def refusals(calls: Iterable[RequestedCall]) -> str:

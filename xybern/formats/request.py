@@ -180,9 +180,12 @@ class ModelRequest(ABC):
         at = len(history) - 1
         for round in filter(lambda round: round.allowed, reversed(rounds)):
             for index in reversed(range(at)):
-                if any(map(round.allowed[0].is_same, self._read_message(history[index]).calls)):
+                if any(self._repeats(round.allowed[0], sent) for sent in self._read_message(history[index]).calls):
                     self._put_back(history, at := index, round)
                     break
+
+    def _repeats(self, call: RequestedCall, sent: RequestedCall) -> bool:
+        return call.is_same(sent)
 
     def _put_back(self, history: list[Json], index: int, round: Round) -> None:
         """The message at `index` holds the round's allowed calls, and their results follow it."""

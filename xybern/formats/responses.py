@@ -30,6 +30,7 @@ _STREAMED = {
 }
 _PIECES = tuple(events for _, events in _STREAMED.values())
 _ENDS = ("response.completed", "response.incomplete")
+_MAX_SKIPPED = 1024
 # The result of a computer call must be a picture.
 _BLANK = (
     "data:image/png;base64,"
@@ -132,12 +133,17 @@ class ResponsesReply(ModelReply):
     def _pass(self, event: StreamEvent) -> Passing:
         data = event.data
         kind, index, item = data.get("type") or event.name or "", data.get("output_index"), data.get("item")
+        if index and not (self._shown or self._places or self.is_follow_up):
+            self._shown += [{}] * min(index, _MAX_SKIPPED)  # The program has resumed a stream, and has these items.
         if data.get("response") is not None:
             yield from self._snapshot(event, kind)
         elif item is not None and _is_call(item):
             self._places[index] = None
             if kind == "response.output_item.done" and (yield from self._allows(item)):
-                yield from self._item_events(item)
+                *opening, done = self._item_events(item)
+                # A program resumes after the last number that it has seen, and must not get the call again.
+                done.data["sequence_number"] = data.get("sequence_number")
+                yield from (*opening, done)
         elif kind.startswith(_PIECES):
             return  # The finished item says all that these do.
         elif index is None:
@@ -170,7 +176,8 @@ class ResponsesReply(ModelReply):
                 kept.append(item)
         if self.is_follow_up:
             response["id"] = self.round.shown_id
-            kept = self._shown[: self._first_place] + (kept or self._shown[self._first_place :])
+            earlier, later = self._shown[: self._first_place], self._shown[self._first_place :]
+            kept = [*filter(None, earlier), *(kept or later)]
         if self.is_follow_up or len(kept) < len(output):
             response["output"], event.raw = kept, None
         if kind in _ENDS:

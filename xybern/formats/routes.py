@@ -1,6 +1,7 @@
 """Which format an HTTP request is in. Providers serve each format at many hosts, so the path and the body decide."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from xybern.formats.anthropic import AnthropicRequest
@@ -27,7 +28,8 @@ def may_be_model_call(method: str, path: str) -> bool:
     return pattern is not None and pattern.search(unquote(path)) is not None
 
 
-def read_request(method: str, path: str, body: bytes) -> ModelRequest | None:
+def read_request(method: str, path: str, body: bytes, headers: Iterable[str] = ()) -> ModelRequest | None:
+    """`headers` are the names of the request's headers."""
     path = unquote(path)
     if method.upper() == "GET":
         fetched = _FETCHED.search(path)
@@ -40,7 +42,7 @@ def read_request(method: str, path: str, body: bytes) -> ModelRequest | None:
     except UnreadableBody:
         # Services that have nothing to do with models use some of these paths too.
         is_certain = route["chat"] or route["gemini"] or route["converse"] or path.endswith("/v1/responses")
-        if is_certain or body.startswith(_COMPRESSED):
+        if is_certain or body.startswith(_COMPRESSED) or "anthropic-version" in map(str.lower, headers):
             raise
         return None
     kind = _kind(route, outline, body)
