@@ -51,6 +51,15 @@ def test_people_who_open_with_the_same_words_are_in_different_conversations(gove
     assert read.chain != refused.chain
 
 
+def test_an_id_that_is_only_a_tools_name_and_a_number_names_no_conversation(govern, provider, monkeypatch):
+    govern(TAINT, on_refusal="tell")
+    monkeypatch.setattr("tests.models.provider.new_id", lambda prefix: "functions.listTickets:0")
+    ana = Chat(provider).say("Hi", [("listTickets", {})])
+    Chat(provider).say("Hi", [("listTickets", {})])
+    assert len({each.session for each in govern.log()}) == 2
+    assert ana.ran == ["listTickets"]
+
+
 def test_a_conversation_outlasts_the_trimming_of_its_history(govern, provider):
     govern(TAINT, on_refusal="tell")
     chat = Chat(provider).say("Read it", [READ]).say("Block it", [BLOCK])

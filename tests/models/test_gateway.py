@@ -185,6 +185,24 @@ def test_run_points_the_variables_at_a_gateway_and_each_call_is_decided_once(pro
     assert sorted(verdicts()) == [("block_ip", "allow")] * 2 + [("export_logs", "block")] * 2
 
 
+POST_TO_BASE = """
+    import asyncio, os, aiohttp
+
+    async def main():
+        async with aiohttp.ClientSession(os.environ["OPENAI_BASE_URL"] + "/") as session:
+            await (await session.post("chat/completions", json={"model": "gpt-4o", "messages": []})).read()
+
+    asyncio.run(main())
+"""
+
+
+def test_a_call_is_decided_once_when_the_gateway_is_the_base_of_an_aiohttp_session(provider):
+    pytest.importorskip("aiohttp")
+    provider.turns = [[BLOCK]]
+    xybern("run", "--enforce", "--gateway", sys.executable, script(POST_TO_BASE))
+    assert verdicts() == [("block_ip", "allow")]
+
+
 def test_run_passes_a_signal_on(provider):
     command = [sys.executable, "-m", "xybern", "run", "--gateway", "sh", "-c", "echo started; exec sleep 100"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

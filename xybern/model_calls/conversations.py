@@ -11,6 +11,8 @@ from functools import cache, cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from xybern.charter.conversation.store import PastMessage
 from xybern.formats import ModelMessage, ModelRequest, RequestedCall, Round
 from xybern.gate.context import Chain
@@ -78,7 +80,7 @@ class RequestHistory:
             return found
         if following := _by_id.get(request.follows):
             return following  # type: ignore[no-any-return]
-        for key in islice(self._keys(), _TURNS_SEARCHED):
+        for key in self._keys():
             if candidates := _by_last_words.get(key):
                 return self._choose(candidates)
         return ModelConversation()
@@ -139,15 +141,15 @@ class RequestHistory:
         return next((message.text for message in self._request if message.text and not message.from_model), "")
 
     def _keys(self) -> Iterator[str]:
-        for from_model, group in self._groups:
-            if from_model:
-                turn = list(group)[::-1]
-                calls = [call for message in turn for call in message.calls]
-                if calls and _is_unique(calls[0]):
-                    yield self._key(calls[0], [])
-                else:
-                    before = list(islice(next(self._groups, (False, iter(())))[1], 1))
-                    yield self._key(calls[0] if calls else "".join(message.text for message in turn), before)
+        for group in islice((group for from_model, group in self._groups if from_model), _TURNS_SEARCHED):
+            turn = list(group)[::-1]
+            calls = [call for message in turn for call in message.calls]
+            if calls and _is_unique(calls[0]):
+                yield self._key(calls[0], [])
+            before = list(islice(next(self._groups, (False, iter(())))[1], 1))
+            # A client may have made up the id of a call that came with none.
+            said = replace(calls[0], id=None) if calls else "".join(message.text for message in turn)
+            yield self._key(said, before)
 
     def _key(self, said: RequestedCall | str, before: list[ModelMessage]) -> str:
         if isinstance(said, RequestedCall) and _is_unique(said):
@@ -158,7 +160,8 @@ class RequestHistory:
 
 
 def _is_unique(call: RequestedCall) -> bool:
-    return call.id is not None and _RANDOM.search(call.id) is not None
+    """Some providers put the tool's name before the number, and a name may look random."""
+    return call.id is not None and _RANDOM.search(call.id.replace(call.name, "-")) is not None
 
 
 def _id(*parts: object) -> str:

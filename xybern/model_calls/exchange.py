@@ -50,7 +50,7 @@ def open_exchange(
         gate.policy.refresh_for_call()
         if gate.policy.needs_sync:
             yield from gate.sync()
-        if (request := read_request(method, urlsplit(url).path, body)) is None:
+        if (request := read_request(method, urlsplit(url).path, body, headers)) is None:
             return None
         exchange = ModelExchange(gate, request, callers.will_meet(gate.registry))
         if (gateway := os.environ.get(GATEWAY_VARIABLE)) and url.startswith(gateway):

@@ -2,7 +2,7 @@
 
 httpx, aiohttp, requests, botocore, lm15    One client each
 sending                                     What they share
-sdks                                        Having an SDK raise a refusal as itself
+sdks                                        Having an SDK send where it is met, and raise a refusal as itself
 frameworks                                  Learning which tools a framework does and does not run
 """
 
@@ -28,7 +28,11 @@ _HOOKS_IN = {
     "openai._base_client": "sdks",
     "anthropic._base_client": "sdks",
     "groq._base_client": "sdks",
+    "litellm": "sdks",
     "litellm.main": "sdks",
+    "litellm.router_rust.core": "sdks",
+    "litellm.rust_bridge.host.http_transport": "sdks",
+    "litellm.litellm_core_utils.exception_mapping_utils": "sdks",
     "litellm.litellm_core_utils.streaming_handler": "sdks",
     "langgraph.prebuilt.tool_node": "frameworks",
     "langchain.agents.structured_output": "frameworks",

@@ -25,7 +25,7 @@ def _governed(package: str, send: Function) -> Function:
             return send(client, request, **options)
 
         def post(body: bytes | None) -> Any:
-            with sending():
+            with sending(str(request.url), body or request.content):
                 return send(client, _rewritten(request, body, exchange), **options | {"stream": True})
 
         response = post(exchange.body)
@@ -55,7 +55,7 @@ def _agoverned(package: str, send: Function) -> Function:
             return await send(client, request, **options)
 
         async def post(body: bytes | None) -> Any:
-            with sending():
+            with sending(str(request.url), body or request.content):
                 return await send(client, _rewritten(request, body, exchange), **options | {"stream": True})
 
         response = await post(exchange.body)

@@ -20,7 +20,8 @@ def _governed(send: Function) -> Function:
     def governed(session: Any, request: Any, **options: Any) -> Any:
         exchange = None
         if concerns(request.method or "", str(request.url).partition("?")[0]):
-            exchange = drive(begin(request.method, request.url, request.headers, as_bytes(request.body)))
+            given = as_bytes(request.body)
+            exchange = drive(begin(request.method, request.url, request.headers, given))
         if exchange is None:
             return send(session, request, **options)
         request.headers.update(exchange.headers)
@@ -31,7 +32,7 @@ def _governed(send: Function) -> Function:
                 sent = request.copy()
                 sent.prepare_headers(for_new_body(request.headers) | {"Content-Length": str(len(body))})
                 sent.body = body
-            with sending():
+            with sending(request.url, body or given):
                 return send(session, sent, **options | {"stream": True})
 
         def resend(body: bytes) -> Iterator[bytes] | None:

@@ -7,36 +7,54 @@ from contextvars import ContextVar
 from typing import Any
 
 from xybern.formats import may_be_model_call
+from xybern.formats.values import MAX_BODY
 from xybern.gate import active
 from xybern.model_calls.exchange import ModelExchange, open_exchange
-from xybern.util.steps import Steps
+from xybern.util.steps import Steps, at_once
 
 # These describe one body, or would have the provider take a follow-up request for a retry.
 _OF_ONE_REQUEST = ("content-length", "transfer-encoding", "idempotency-key")
 
-_is_sending: ContextVar[bool] = ContextVar("xybern_is_sending", default=False)
+_being_sent: ContextVar[tuple[str | None, bytes] | None] = ContextVar("xybern_being_sent", default=None)
 
 
 def concerns(method: str, path: str) -> bool:
-    return may_be_model_call(method, path) and not _is_sending.get()
+    return may_be_model_call(method, path) and _being_sent.get() != (None, b"")
 
 
 def begin(method: str, url: str, headers: Mapping[str, Any], body: bytes) -> Steps[ModelExchange | None]:
+    if outer := _being_sent.get():
+        is_passed_as_stream = not body and method.upper() == "POST"
+        if url == outer[0] or (body and body == outer[1]) or is_passed_as_stream:
+            return at_once(None)
     return open_exchange(active.gate(), method, url, headers, body)
 
 
 @contextmanager
-def sending() -> Iterator[None]:
-    """One client may send through another, as httpx does through aiohttp. Only the outer one is governed."""
-    token = _is_sending.set(True)
+def sending(url: str | None = None, body: bytes = b"") -> Iterator[None]:
+    """One client may send through another, as httpx does through aiohttp. Only the outer one is governed.
+
+    A transport may also run a whole app, whose own requests differ in both address and body, and are governed. With
+    no `url`, none is.
+    """
+    token = _being_sent.set((url, body))
     try:
         yield
     finally:
-        _is_sending.reset(token)
+        _being_sent.reset(token)
 
 
 def as_bytes(body: Any) -> bytes:
-    """A body that is a file or an iterator cannot be read without using it up, and so counts as unreadable."""
+    """A body that cannot be read without using it up, as an iterator cannot, counts as unreadable."""
+    if isinstance(body, io.IOBase):
+        with suppress(OSError, ValueError):
+            if body.seekable():
+                file: Any = body
+                at = file.tell()
+                try:
+                    body = file.read(MAX_BODY)
+                finally:
+                    file.seek(at)
     if isinstance(body, str):
         return body.encode(errors="replace")
     return bytes(body) if isinstance(body, bytes | bytearray | memoryview) else b""
