@@ -25,7 +25,8 @@ def main() -> None:
             *("--max-time", seconds, "--seed", seed, "--max-redirects", "0", "--request-timeout", "30", "--no-color"),
             *("--exclude-name", "DELETE /keys/{id}"),  # it would revoke its own
         ]
-        code = subprocess.run(command, timeout=int(seconds) + 60).returncode
+        hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("api_hooks.py"))}
+        code = subprocess.run(command, env=os.environ | hooks, timeout=int(seconds) + 60).returncode
         print(server.output)
         verified = team.admin_api.verify_ledger()
     sys.exit(code or (verified.flaw is not None and verified.summary))

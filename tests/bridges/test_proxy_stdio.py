@@ -133,6 +133,12 @@ def test_rules_see_the_defaults_of_the_schema_and_a_hostile_schema_does_no_harm(
     assert text_of(client.ask(call(3, "echo", {"mode": "soft", "b": 1}))) == "done"
 
 
+def test_a_schema_whose_draft_has_a_broken_address_still_holds(client):
+    offer(**{"$schema": "http://json-sch[ma.org/draft-07/schema#"}, required=["text"])
+    assert "required" in text_of(client.ask(call(1, "echo")))
+    assert text_of(client.ask(call(2, "echo", {"text": "a"}))) == "done"
+
+
 SMUGGLED = json.dumps(call(9, "export")).encode()
 UNJUDGEABLE = [
     (b'{"id":1,"method":"tools/call","params":{"name":"export"},}', None),

@@ -80,6 +80,7 @@ def test_a_charters_tests_hold_a_conversation():
     ("condition", "fault"),
     [
         ("{returned: {exists: true}}", "write `returned.TOOL`"),
+        ("{returned: {where: {id: 1}}}", "write `returned.TOOL`"),
         ("{returned.find: {where: {}}}", "empty condition"),
         ("{returned.find: {judge: It is rude}}", "cannot be shown a tool's result"),
         ("{args.x: {from: []}}", "`from`"),

@@ -214,3 +214,10 @@ def test_a_home_that_the_program_shares_forbids_only_our_files(govern, monkeypat
     assert govern.log()
     assert all(refused(path=os.path.normpath(f"{folder}/{name}")) for name in os.listdir(folder))
     assert refused(command="rm -rf data keys") and refused(command=["mv", "journal", "data", "/tmp"])
+
+
+@pytest.mark.parametrize("path", ["~\0", "~a\0/b", "a/\0"])
+def test_a_path_with_a_null_character_leads_nowhere(shell, path):
+    assert not shell("write_file", path=path)
+    assert not shell(command="rm -r x", cwd=path)
+    assert shell(command="rm rules.yaml", cwd=path)

@@ -117,7 +117,7 @@ class Compiler:
         refs: list[Path] = []
         follow = partial(self._follow, refs)
         for test, typed_operand in tests.items():
-            if test in ("zone", "judge"):
+            if test in ("zone", "judge", "where"):  # The last two are here only beside a fault.
                 continue
             operand = Operand(test, typed_operand, self._reader, strict, folding, follow, tests.keys(), zone)
             if needs_request(test, typed_operand) and (test != "either" or not is_local(test, typed_operand)):

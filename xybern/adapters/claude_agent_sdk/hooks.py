@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from xybern.adapters import AgentRun, Call, Ending, ToolCall
 from xybern.adapters.mcp import results
-from xybern.adapters.toolkit.calls import BoundedCache, map_texts
+from xybern.adapters.toolkit.calls import BoundedCache, expand_home, map_texts
 from xybern.adapters.toolkit.guards import InterceptionPoint, Permit, active, adrive
 from xybern.adapters.toolkit.runs import SCOPE, Chain, Scope, Team
 from xybern.exceptions import PolicyBlocked, SessionTerminated, XybernUnavailable
@@ -191,7 +191,7 @@ def _read_use(event: Event, scope: Scope) -> Call:
         return ToolCall(_action(event), arguments, scope=scope, server=server, context={"MCP server": server})
     if event.get("cwd"):  # rules would read a relative path from our own folder
         paths = {key: arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)}
-        arguments = arguments | {key: os.path.join(event["cwd"], os.path.expanduser(p)) for key, p in paths.items()}
+        arguments = arguments | {key: os.path.join(event["cwd"], expand_home(p)) for key, p in paths.items()}
     return ToolCall(name, arguments, scope=scope, ending=_ending if name == "Bash" else None)
 
 

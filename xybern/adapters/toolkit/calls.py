@@ -13,6 +13,7 @@ from xybern.model.folders import Unsure
 from xybern.model.names import action_key, random_id
 from xybern.model.record import sha256
 from xybern.util.bounded_cache import BoundedCache
+from xybern.util.homes import expand_home
 from xybern.util.text import warn
 from xybern.values.form import clean_text, plain
 from xybern.values.results import Filter, map_texts

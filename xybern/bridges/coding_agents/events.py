@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from xybern.bridges import strict_json
 from xybern.bridges.coding_agents.hosts import CURSOR, OPENCODE, Host
 from xybern.bridges.strict_json import Unreadable
+from xybern.util.homes import expand_home
 
 PROMPT_EVENTS = ("UserPromptSubmit", "beforeSubmitPrompt", "BeforeAgent")
 END_EVENTS = ("PostToolUse", "postToolUse", "AfterTool", "PostToolUseFailure", "postToolUseFailure")
@@ -115,7 +116,7 @@ def _tool_use(host: Host, fields: dict[str, Any], origin: EventSource, name: str
         arguments["file_path"] = _patched_files(_text(arguments, "patchText" if host is OPENCODE else "command") or "")
     own_name = _own_name(name, fields)
     if folder != project and own_name == name:  # Rules read a relative path from the project.
-        arguments |= {key: os.path.join(folder, os.path.expanduser(path)) for key, path in _paths(arguments)}
+        arguments |= {key: os.path.join(folder, expand_home(path)) for key, path in _paths(arguments)}
     target = _text(arguments, host.spawned[0]) or host.spawned[1] if name in host.spawners else None
     full_name = _full_name(name, fields.get("mcp_context"))
     return ToolUse(origin, own_name, arguments, target, project, folder, full_name, _server(name, own_name, fields))

@@ -17,6 +17,7 @@ from xybern.model.folders import FOLDER_ARGUMENTS, Unsure, Virtual
 from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
+from xybern.util.homes import expand_home
 
 ROOT = "$ROOT"  # As a folder, this stands for wherever the tool's own paths start.
 LONGEST_PATH = 4096
@@ -155,7 +156,7 @@ def starts(path: str, request: Request) -> list[tuple[str, str]]:
     roots = folder.one_of if isinstance(folder, Unsure) else [str(folder)]
     given = [value for name in FOLDER_ARGUMENTS if isinstance(value := arguments.get(name), str)]
     at_root = [(root, root) for root in roots]
-    below = [(root, os.path.join(root, os.path.expanduser(value))) for root in roots for value in given]
+    below = [(root, os.path.join(root, expand_home(value))) for root in roots for value in given]
     is_file_name = any(arguments.get(name) == path for name in _NAME_ARGUMENTS)
     if path in given:
         return at_root + below if is_file_name else at_root

@@ -13,6 +13,7 @@ from xybern.gate.self_protection.arguments import Form, suspects, use_by
 from xybern.gate.self_protection.places import Level, Places
 from xybern.model.evaluation import BuiltIn, Evaluation
 from xybern.util import background
+from xybern.util.homes import expand_home
 
 _IN_A_HOME = (
     *("workspace.db", "workspace.db-wal", "workspace.db-shm", "settings.json", "credentials.json", "cli-key.json"),
@@ -42,8 +43,8 @@ class SelfProtection:
         with background.blocking():
             is_relative = any(kind not in ("path", "folder") or not os.path.isabs(text) for kind, _, text in found)
             start = folder if is_relative and isinstance(folder := resource.get("folder"), str) else ""
-            given = next((text for kind, _, text in found if kind == "folder"), "")
-            inside, resolved = os.path.join(start, os.path.expanduser(given)), dict[str, str]()
+            given = next((text for kind, _, text in found if kind == "folder" and "\0" not in text), "")
+            inside, resolved = os.path.join(start, expand_home(given)), dict[str, str]()
             for kind, key, text in found:
                 if kind in ("path", "folder"):
                     use, path = use_by(tool, key), _expanded(text)
@@ -75,4 +76,4 @@ class SelfProtection:
 
 
 def _expanded(path: str) -> str:
-    return os.path.expanduser(os.path.expandvars(path.strip().removeprefix("file://").removeprefix("sqlite:///")))
+    return expand_home(os.path.expandvars(path.strip().removeprefix("file://").removeprefix("sqlite:///")))

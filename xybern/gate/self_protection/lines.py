@@ -10,6 +10,7 @@ from xybern.charter.shell.reading import Environment, read
 from xybern.charter.shell.words import ANY, BELOW, NAME, START, is_literal, joined, may_be
 from xybern.gate.self_protection.arguments import Form
 from xybern.gate.self_protection.places import Level, Places
+from xybern.util.homes import expand_home
 
 _CHANGING = (
     *("approvals approve", "approvals reject", "approvals withdraw", "keys create", "keys revoke", "people !list"),
@@ -75,7 +76,7 @@ def uses_a_place(line: Line, folder: str, places: Places) -> bool:
     for use in dict.fromkeys(line.files):
         if use.use == "search" or paths.is_ruled_out(use, folder):
             continue
-        path = os.path.expanduser(paths.plain(use.path))
+        path = expand_home(paths.plain(use.path))
         # A shell that lasts from call to call may have been taken home, and a computed folder may be any.
         starts = (folder, os.path.expanduser("~")) if "xybern" in path.lower() else (folder,)
         if ANY in path:
