@@ -136,7 +136,7 @@ def test_rules_see_the_defaults_of_the_schema_and_a_hostile_schema_does_no_harm(
 def test_a_schema_whose_draft_has_a_broken_address_still_holds(client):
     offer(**{"$schema": "http://json-sch[ma.org/draft-07/schema#"}, required=["text"])
     assert "required" in text_of(client.ask(call(1, "echo")))
-    assert text_of(client.ask(call(2, "echo", {"text": "a"}))) == "done"
+    assert text_of(client.ask(call(2, "echo", {"text": "a"}))) == "a"
 
 
 SMUGGLED = json.dumps(call(9, "export")).encode()

@@ -22,7 +22,7 @@ class InputSchema:
         declared = {name: part for name, part in self.properties.items() if isinstance(part, dict)}
         self.defaults = {name: part["default"] for name, part in declared.items() if "default" in part}
         self._spellings = {name.casefold(): name for name in self.properties}
-        draft = Draft202012Validator
+        draft: Any = Draft202012Validator
         with suppress(ValueError):  # The name of its draft is no address.
             draft = validators.validator_for({"$schema": str(schema.get("$schema"))}, default=draft)
         self._validator = _with_safe_patterns(draft)(schema, registry=Registry())  # It fetches no $ref.
