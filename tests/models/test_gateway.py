@@ -9,6 +9,9 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+from websockets.sync.server import serve
 
 from tests.models.loops import LOOPS, Program
 from tests.support import ROOT, eventually, listed, rules, script, xybern
@@ -45,19 +48,9 @@ def charter():
 def gateway(provider):
     started = []
 
-    def start(mode="--enforce"):
-        upstream = f"model={provider.url}"
-        command = [
-            sys.executable,
-            "-m",
-            "xybern",
-            "gateway",
-            mode,
-            "--charter=charter.yaml",
-            "--port=0",
-            "--upstream",
-            upstream,
-        ]
+    def start(mode="--enforce", url=provider.url):
+        options = filter(None, [mode, "--charter=charter.yaml", "--port=0", f"--upstream=model={url}"])
+        command = [sys.executable, "-m", "xybern", "gateway", *options]
         started.append(process := subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         return "http://" + next(line for line in process.stderr if "/model" in line).split("http://")[1].split()[0]
 
@@ -233,3 +226,49 @@ def test_node_programs_are_governed(provider, node_modules, sdk, how):
     assert [(each["agent"], each["verdict"], each["outcome"]) for each in log] == [("agent", "block", None)] * 2 + [
         ("agent", "allow", "ran")
     ]
+
+
+@pytest.fixture
+def realtime():
+    """A provider that says each message back, to a caller with its key."""
+
+    def admit(connection, request):
+        return None if request.headers.get("authorization") == "key" else connection.respond(401, "")
+
+    def echo(connection):
+        connection.send(connection.request.path)
+        for message in connection:
+            connection.close(4000, "Asked to") if message == "hang up" else connection.send(message)
+
+    with serve(echo, "127.0.0.1", 0, process_request=admit, subprotocols=["realtime"], max_size=None) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.socket.getsockname()[1]}"
+
+
+def talk(url, key="key"):
+    options = {"additional_headers": {"authorization": key}, "subprotocols": ["realtime"], "max_size": None}
+    return connect(f"ws{url.removeprefix('http')}/v1/realtime?model=m", proxy=None, **options)
+
+
+def test_observing_carries_a_websocket(gateway, realtime):
+    url = gateway("--observe", realtime)
+    with talk(url) as socket:
+        assert (socket.subprotocol, socket.recv()) == ("realtime", "/v1/realtime?model=m")
+        for message in "é" * 2_000_000, b"\0\xff", "":
+            socket.send(message)
+            assert socket.recv() == message
+        socket.send("hang up")
+        with pytest.raises(ConnectionClosed, match=r"4000.*Asked to"):
+            socket.recv()
+    with pytest.raises(InvalidStatus, match="401"):
+        talk(url, key="wrong")
+
+
+def test_enforcing_carries_no_websocket_and_ends_one_that_is_open(gateway, realtime):
+    url = gateway(None, realtime)
+    with talk(url) as socket:
+        xybern("enforce", "on")
+        with pytest.raises(ConnectionClosed, match="cannot be governed"):
+            eventually(lambda: socket.send("Again") or not socket.recv())
+    with pytest.raises(InvalidStatus, match="403"):
+        talk(url)

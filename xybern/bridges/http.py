@@ -1,7 +1,7 @@
 """What the bridges that serve HTTP share."""
 
 import socket
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -22,9 +22,9 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{address}"
 
 
-def server(app: Any) -> uvicorn.Server:
+def server(app: Any, ws: Literal["none", "wsproto"] = "none") -> uvicorn.Server:
     quiet: dict[str, Any] = {"log_level": "warning", "server_header": False, "date_header": False}
-    return uvicorn.Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=1, **quiet))
+    return uvicorn.Server(uvicorn.Config(app, lifespan="off", ws=ws, timeout_graceful_shutdown=1, **quiet))
 
 
 def is_from_this_machine(origin: str | None) -> bool:

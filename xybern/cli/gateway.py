@@ -45,4 +45,4 @@ def gateway(upstreams: tuple[str, ...], port: int, host: str, **options: str | N
     listener, address = http.listen(host, port)
     for name, url in urls.items():
         say(visible(f"xybern  gateway     {address}/{name} forwards to {url}"))
-    http.server(Gateway(gate, urls)).run([listener])
+    http.server(Gateway(gate, urls), ws="wsproto").run([listener])

@@ -7,10 +7,12 @@ from urllib.parse import unquote
 
 import httpx2
 from msgspec.structs import replace
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
+from xybern.bridges.gateway import websockets
 from xybern.bridges.http import NOT_PASSED, is_from_this_machine
 from xybern.exceptions import PolicyBlocked
 from xybern.formats import may_be_model_call
@@ -44,9 +46,11 @@ class Gateway:
         self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
         try:
-            await self._forward(request, send)
+            if scope["type"] == "websocket":
+                await self._relay(WebSocket(scope, receive, send))
+            else:
+                await self._forward(Request(scope, receive), send)
         except ClientDisconnect:
             return
         except PolicyBlocked as refusal:
@@ -67,6 +71,18 @@ class Gateway:
             body = await _read(request)
             await _until_disconnected(request, self._govern(request, url, body, send))
 
+    async def _relay(self, program: WebSocket) -> None:
+        url = self._destination(program)
+        if await self._enforces():
+            raise GatewayError(403, websockets.NOT_GOVERNED)
+        await websockets.relay(program, url, _passed(program, NOT_PASSED), self._enforces)
+
+    async def _enforces(self) -> bool:
+        self._gate.policy.refresh_for_call()
+        if self._gate.policy.needs_sync:
+            await adrive(self._gate.sync())
+        return self._gate.policy.enforcing
+
     async def _govern(self, request: Request, url: httpx2.URL, body: bytes, send: Send) -> None:
         user, id = (request.headers.get(name, "").strip() or None for name in (USER_HEADER, SESSION_HEADER))
         session = Session(id, Origin.EXPLICIT, user) if id else replace(process_session(), user=user)
@@ -85,7 +101,7 @@ class Gateway:
             raise GatewayError(502, "The upstream redirects, and a client that followed would not be governed")
         await self._pass_on(response, send)
 
-    def _destination(self, request: Request) -> httpx2.URL:
+    def _destination(self, request: HTTPConnection) -> httpx2.URL:
         if not is_from_this_machine(request.headers.get("origin")):
             raise GatewayError(403, "Pages on other sites may not use this gateway")
         name, _, path = request.scope["raw_path"].decode("latin-1").removeprefix("/").partition("/")
@@ -103,14 +119,7 @@ class Gateway:
             raise GatewayError(400, "The path is not that of a URL") from None
 
     async def _send(self, request: Request, url: httpx2.URL, body: Any, is_first: bool = True) -> httpx2.Response:
-        dropped = NOT_PASSED if is_first else NOT_PASSED | {b"idempotency-key"}
-        headers = httpx2.Headers(
-            [
-                (name, value)
-                for name, value in request.headers.raw
-                if name not in dropped and not name.startswith(b"x-xybern-")
-            ]
-        )
+        headers = _passed(request, NOT_PASSED if is_first else NOT_PASSED | {b"idempotency-key"})
         if not isinstance(body, bytes) and "content-length" in request.headers:
             headers["content-length"] = request.headers["content-length"]
         if may_be_model_call(request.method, url.path) and {*headers.get_list("accept-encoding", True)} - {
@@ -134,6 +143,11 @@ class Gateway:
             await _send_body(first, chunks, send, "event-stream" in response.headers.get("content-type", ""))
         finally:
             await response.aclose()
+
+
+def _passed(request: HTTPConnection, dropped: frozenset[bytes]) -> httpx2.Headers:
+    given = request.headers.raw
+    return httpx2.Headers([each for each in given if each[0] not in dropped and not each[0].startswith(b"x-xybern-")])
 
 
 async def _send_body(first: bytes, chunks: AsyncIterator[bytes], send: Send, has_events: bool) -> None:

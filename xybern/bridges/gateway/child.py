@@ -23,7 +23,7 @@ def run_behind_gateway(launch: Launch, options: Mapping[str, str | None], quiet:
     os.environ[config.RUN_VARIABLE] = environment[config.RUN_VARIABLE]  # The gateway takes the run's defaults.
     gate = open_gate(options, quiet, agent=_name_of(command))
     listener, address = http.listen("127.0.0.1", 0)
-    server = http.server(Gateway(gate, upstreams, f"{address}/"))
+    server = http.server(Gateway(gate, upstreams, f"{address}/"), ws="wsproto")
     serving = threading.Thread(target=server.run, args=[[listener]], name="xybern-gateway", daemon=True)
     serving.start()
 
