@@ -1,6 +1,5 @@
 """Detectors are heuristics that find something in a text, for `detect` and for `results`."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -9,6 +8,7 @@ from typing import Any
 from xybern.charter.document import Node
 from xybern.charter.reader import Reader, suggest
 from xybern.charter.sources import file_of
+from xybern.values.labels import compiled
 from xybern.values.masking import MASK, mask_text
 
 Span = tuple[int, int]
@@ -17,7 +17,7 @@ Detector = Callable[[str], str]  # It hides what it finds, so it has found somet
 ENTRY_POINTS = "xybern.detectors"
 
 _BUILT_IN = ("secret", "pii", "injection")
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+_INVISIBLE = "[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]"
 
 
 def define_detectors(entries: list[tuple[str, Node]], reader: Reader) -> None:
@@ -74,7 +74,7 @@ def _hide_own(name: str, expressions: list[Any], text: str) -> str:
 
 def _hide_undisguised(find: Callable[[str], Iterator[Span]], text: str) -> str:
     """Look-alike and invisible characters hide nothing. A text keeps them unless something is found in it."""
-    bare = text if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    bare = text if text.isascii() else compiled(_INVISIBLE).sub("", unicodedata.normalize("NFKC", text))
     hidden = _hide(find, bare)
     return text if hidden == bare else hidden
 

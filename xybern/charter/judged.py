@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -94,6 +93,8 @@ def read_endpoint(nodes: list[Node], reader: Reader) -> JudgeEndpoint | None:
 
 
 def _is_plain_url(url: str) -> bool:
+    from urllib.parse import urlsplit  # Few Charters have a judge, and every hook loads one.
+
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import partial
-from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,10 +17,10 @@ from xybern.model.request import Binding
 from xybern.util import background
 from xybern.util.bounded_cache import BoundedCache
 from xybern.values.attributes import attributes
-from xybern.values.form import UNREADABLE, clean_text, encode, plain, unreadable_parts
+from xybern.values.form import UNREADABLE, clean_text, encode, is_scalar, plain, unreadable_parts
 from xybern.values.masking import mask
 
-_SIMPLE = (str, int, float, Enum, PurePath, type(None))
+_SIMPLE = (str, int, float, Enum, type(None))
 _MAX_SHOWN = 20  # This applies to objects, and to the attributes of each.
 _MAX_SHOWN_TEXT = 500
 _UNREADABLE = UNREADABLE.encode()
@@ -91,7 +90,7 @@ def _identity(subject: object) -> object:
     An object that its simple attributes describe in full is known by them, so that it can be built again for a retry.
     """
     state = [_name(subject), _state(subject)]
-    if issubclass(type(subject), (*_SIMPLE, type, FunctionType, ModuleType)):
+    if _is_simple(type(subject)) or issubclass(type(subject), (type, FunctionType, ModuleType)):
         return state
     is_whole = type(subject).__basicsize__ <= _Plain.__basicsize__ and len(state[1]) == len(attributes(subject))
     if is_whole:
@@ -119,13 +118,17 @@ def _name(subject: object) -> str:
     return clean_text((subject if is_named else type(subject)).__name__)  # type: ignore[attr-defined]
 
 
+def _is_simple(kind: type) -> bool:
+    return issubclass(kind, _SIMPLE) or (is_scalar(kind) and issubclass(kind, os.PathLike))
+
+
 def _state(subject: object) -> dict[str, Any]:
     """Give the simple values that an object holds, or that a function closes over."""
-    if issubclass(type(subject), _SIMPLE):
+    if _is_simple(type(subject)):
         return {"value": hex(subject) if type(subject) is int and subject.bit_length() > 64 else plain(subject)}
     state = {}
     for name, value in attributes(subject).items():
-        if issubclass(type(value), _SIMPLE):
+        if _is_simple(type(value)):
             state[name] = plain(value)
         elif type(subject) is FunctionType and type(value) is not FunctionType:
             state |= {f"{name}.{inner}": part for inner, part in _state(value).items()}

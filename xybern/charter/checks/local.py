@@ -18,6 +18,7 @@ from xybern.model.request import Request
 from xybern.util import background
 from xybern.util.globs import is_glob
 from xybern.util.homes import expand_home
+from xybern.values.labels import compiled
 
 ROOT = "$ROOT"  # As a folder, this stands for wherever the tool's own paths start.
 LONGEST_PATH = 4096
@@ -25,8 +26,8 @@ _URL = re.compile(r"\s*(?:file:|[a-z][\w+.-]+://)", re.IGNORECASE)
 _NAME_ARGUMENTS = ("filename", "file_name")
 
 _MAX_OCCURRENCES = 1000
-_STARTS_WORD = re.compile(r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])")
-_ENDS_WORD = re.compile(r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})")
+_STARTS_WORD = r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])"
+_ENDS_WORD = r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})"
 
 
 @background.blocking()
@@ -246,6 +247,6 @@ def _is_word_of(word: str, prompt: str) -> Truth:
         start = prompt.find(word, start + 1)
         if start < 0:
             return False
-        if _STARTS_WORD.match(prompt, start) and _ENDS_WORD.match(prompt, start + len(word)):
+        if compiled(_STARTS_WORD).match(prompt, start) and compiled(_ENDS_WORD).match(prompt, start + len(word)):
             return True
     return None

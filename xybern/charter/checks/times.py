@@ -1,7 +1,6 @@
 """These are the tests of dates and times: `during`, `newer_than`, `older_than`, and comparisons."""
 
 import operator
-import re
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
@@ -10,12 +9,13 @@ from xybern.charter.document import Node
 from xybern.charter.logic import Truth
 from xybern.charter.moments import Moment, as_iso, as_moment, span
 from xybern.charter.reader import Reader, suggest
+from xybern.values.labels import compiled
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_NUMBERS = {name: number for number, day in enumerate(_DAYS) for name in (day, day[:3])}
 _MINUTES_A_DAY = 24 * 60
 _CLOCK = r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])"
-_PERIOD = re.compile(rf"([a-z, -]*?) ?(?:{_CLOCK} ?- ?{_CLOCK})?")
+_PERIOD = rf"([a-z, -]*?) ?(?:{_CLOCK} ?- ?{_CLOCK})?"
 
 
 def read_zone(node: Node, reader: Reader) -> tzinfo:
@@ -79,7 +79,7 @@ def during(operand: Operand) -> Check:
 
 def _periods(text: str, operand: Operand) -> list[tuple[int, int]]:
     """Give the minute of the week at which each begins, and its length. A night belongs to its first day."""
-    match = _PERIOD.fullmatch(text.lower())
+    match = compiled(_PERIOD).fullmatch(text.lower())
     days = match and (_days(match[1]) if match[1] else list(range(7)))
     start, end = 0, _MINUTES_A_DAY
     if match and match[2]:

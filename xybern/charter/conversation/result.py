@@ -1,7 +1,6 @@
 """One result of one tool. Keeping it is cheap, and it is taken apart only when it may hold a value that is sought."""
 
 import marshal
-import re
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -14,18 +13,19 @@ from xybern.charter.readings import UNKNOWN, as_text, fold
 from xybern.model.names import match_key
 from xybern.model.origins import SourceKind
 from xybern.values.form import UNREADABLE, OverLimit, clean_text, encode, plain
+from xybern.values.labels import compiled
 
 _OVERHEAD = 500  # A result counts as so many characters more than it has.
 _MAX_QUERIES = 8
 _LONGEST_QUERY = 200
 _MAX_OCCURRENCES = 1000
 _SHORT, _MAX_SHORT_VALUES = 3, 32
-_RUN = re.compile(r"[a-z0-9]+")
+_RUN = r"[a-z0-9]+"
 _MAX_LEAD = 256
 WEB_SCHEMES = ("http://", "https://")
-_IS_URL = re.compile(r"(?:[a-z][a-z0-9+.-]*:)?//|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]")
+_IS_URL = r"(?:[a-z][a-z0-9+.-]*:)?//|www\.|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::\d+)?[/?#]"
 # These escapes can spell a letter or a digit, or join two lines into one word.
-_HIDES_LETTERS = re.compile(r"\\(?:(?:u00|x|u000000)[3-7]|\r?\n)")
+_HIDES_LETTERS = r"\\(?:(?:u00|x|u000000)[3-7]|\r?\n)"
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -41,14 +41,14 @@ class Sought(Struct, frozen=True, gc=False):
         whole = in_text = fold(value)
         if whole.isascii() and whole.isalnum():
             return cls(whole, (whole,), whole)
-        if ("." in whole and _IS_URL.match(whole)) or whole.startswith(WEB_SCHEMES):
+        if ("." in whole and compiled(_IS_URL).match(whole)) or whole.startswith(WEB_SCHEMES):
             from xybern.charter.parsers.addresses import hosts
 
             in_text = (hosts(whole)[0] or whole).removeprefix("www.")
             if "xn--" in in_text:
                 with suppress(UnicodeError):
                     return cls(whole, (in_text, fold(in_text.encode().decode("idna"))), "")
-        clue = max(_RUN.findall(in_text), key=len, default="")
+        clue = max(compiled(_RUN).findall(in_text), key=len, default="")
         return cls(whole, (in_text,), clue if clue in whole else "")
 
 
@@ -69,7 +69,7 @@ class ToolResult:
         self.size = len(self.text) + len(arguments) + _OVERHEAD
         self.folded = self.text.casefold()
         self._seam = 0  # So much of `folded` is the end of the pieces before it.
-        self.hides_letters = "\\" in self.text and _HIDES_LETTERS.search(self.folded) is not None
+        self.hides_letters = "\\" in self.text and compiled(_HIDES_LETTERS).search(self.folded) is not None
         self.is_partial = self._is_json and UNREADABLE in self.text
 
     @cached_property

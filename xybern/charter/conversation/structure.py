@@ -7,11 +7,12 @@ from typing import Any
 from xybern.charter import document
 from xybern.charter.own_tests import typed_value
 from xybern.values.form import plain
+from xybern.values.labels import compiled
 
 _ESCAPE = r"""\\(?:[\\'"abfnrtv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"""
-_PYTHON = re.compile(rf"""'(?:[^'\\]++|{_ESCAPE})*+'|"(?:[^"\\]++|{_ESCAPE})*+"|True|False|None|,?\)|\(|['"]""")
+_PYTHON = rf"""'(?:[^'\\]++|{_ESCAPE})*+'|"(?:[^"\\]++|{_ESCAPE})*+"|True|False|None|,?\)|\(|['"]"""
 _AS_JSON = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]", ",)": "]"}
-_MAY_BE_YAML = re.compile(r"\s*(?:[-#\[{]|[^\n:]{1,100}:\s)")
+_MAY_BE_YAML = r"\s*(?:[-#\[{]|[^\n:]{1,100}:\s)"
 
 
 def from_literal(text: str) -> Any:
@@ -28,7 +29,7 @@ def from_literal(text: str) -> Any:
 
 def from_yaml(text: str) -> Any:
     """Give the list or mapping that the text spells in YAML, or else the text itself."""
-    if not _MAY_BE_YAML.match(text):
+    if not compiled(_MAY_BE_YAML).match(text):
         return text
     faults: list[document.Fault] = []
     try:
@@ -40,7 +41,7 @@ def from_yaml(text: str) -> Any:
 
 def _python_as_json(text: str) -> str:
     """`ast.literal_eval` would print warnings about a stranger's text, and is several times slower."""
-    return _PYTHON.sub(_token_as_json, text)
+    return compiled(_PYTHON).sub(_token_as_json, text)
 
 
 def _token_as_json(match: re.Match[str]) -> str:
