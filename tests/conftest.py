@@ -22,7 +22,7 @@ settings.load_profile("quick")
 
 # Tests with these markers are slow, or need more than Python. They run only with their flag, or when `-m` names them.
 OPT_IN = {
-    "slow": ("--slow", "puts many processes under load"),
+    "slow": ("--slow", "starts many processes, or puts them under load"),
     "postgres": ("--postgres", "starts a PostgreSQL cluster"),
     "browser": ("--chromium", "drives the dashboard in a browser"),
     "pypi_client": ("--pypi-client", "installs and runs the PyPI client"),

@@ -15,6 +15,8 @@ from tests.bridges.proxying import enforce, held
 from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
 from xybern.model.admin import LogQuery
 
+pytestmark = pytest.mark.slow
+
 CHARTER = rules("""
     rules:
       - {action: [Bash, "*shell*"], when: {args.command: {command: [curl]}}, then: block, reason: No downloads}

@@ -8,6 +8,8 @@ import pytest
 from tests.bridges.proxying import call, enforce, request, text_of
 from tests.bridges.web import Site
 
+pytestmark = pytest.mark.slow
+
 STREAM = {"content-type": "text/event-stream"}
 
 

@@ -14,6 +14,8 @@ from tests.support import ALLOW_ALL, eventually, listed, python, xybern
 from xybern import ConfigError, PolicyBlocked, auto, config
 from xybern.model.admin import LogQuery
 
+pytestmark = pytest.mark.slow
+
 MODE = "import xybern; print(xybern.authorize('ping').enforced)"
 
 

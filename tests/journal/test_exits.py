@@ -8,6 +8,8 @@ import pytest
 from tests.support import python
 from xybern.model.admin import LogQuery
 
+pytestmark = pytest.mark.slow
+
 WORK = """
 import os, signal, sys, time, xybern
 from xybern import auto

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import ALLOW_ALL, listed, python, rules, script, xybern
 
+pytestmark = pytest.mark.slow
+
 NO_WIPING = rules("rules: [{action: wipe, then: block}]")
 # It never mentions Xybern, so only an inherited connection can stop it.
 TOOL = """

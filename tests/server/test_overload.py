@@ -14,7 +14,7 @@ from xybern import auto
 from xybern.protocol.wire import MAX_BODY
 from xybern.server.admission import MAX_BYTES, MAX_REQUESTS, SMALL
 
-pytestmark = pytest.mark.faulty
+pytestmark = [pytest.mark.slow, pytest.mark.faulty]
 
 
 @pytest.fixture

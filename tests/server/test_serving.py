@@ -14,6 +14,8 @@ from tests.support import ALLOW_ALL, eventually, listed, python, rules, xybern
 from xybern.model.admin import LogQuery
 from xybern.workspace.ledger import records
 
+pytestmark = pytest.mark.slow
+
 ASK = """
     import xybern
     from xybern import auto
