@@ -72,10 +72,10 @@ def pile_up(tx: Transaction, numbers: range) -> None:
 
 
 _COLUMNS = {
-    "escalations": "workspace approvers expires context requirement kind opener paths",
+    "escalations": "workspace approvers expires context requirement kind opener paths agent",
     "askers": "workspace reach",
     "answers": "workspace person approved at",
-    "standing_approvals": "workspace opener person created expires uses",
+    "standing_approvals": "workspace opener person created expires uses agent",
     "stops": "workspace kind reason revision at",
     "marks": "workspace mark at",
     "spends": "workspace counter at total_before total_after expires",

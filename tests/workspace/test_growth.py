@@ -8,7 +8,7 @@ from benchmarks import growth
 from xybern.workspace.admin.dashboard import DashboardAdmin
 from xybern.workspace.storage import sqlite
 
-GO_THROUGH_EVERY_HOLD = {"revoking an agent", "the status"}
+GO_THROUGH_EVERY_HOLD = {"the status"}
 
 
 def test_nothing_takes_more_steps_with_a_thousand_of_everything(govern, monkeypatch):

@@ -32,9 +32,11 @@ def state(tx: Transaction, since: int | None = None) -> WorkspaceState:
         names = [name for (name,) in tx.sql.rows(newer + " AND revision > ?", tx.workspace, "session", since)]
         sessions = tx.sql.rows_among(stops + " AND name IN ", tx.workspace, "session", among=names)
     ends: dict[str, dict[str, str]] = {}
+    killed: dict[str, str] = {}
     for session, why, termination_scope in sessions:
-        ends.setdefault(session, {})[termination_scope] = why
-    killed = {session: whys[min(whys)] for session, whys in ends.items()}  # A kill for all sorts first.
+        whys = ends.setdefault(session, {})
+        whys[termination_scope] = why
+        killed[session] = whys.get("") or why  # A kill for all gives the reason, if there is one.
     return WorkspaceState(
         current,
         mode,

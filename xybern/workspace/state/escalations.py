@@ -14,26 +14,21 @@ from xybern.model.decision_point import EscalationStatus
 from xybern.model.evaluation import Evaluation
 from xybern.model.names import action_key, agent_key, random_id
 from xybern.model.origins import described
-from xybern.model.record import admin_entry, to_json
+from xybern.model.record import Record, admin_entry, to_json
 from xybern.model.request import Request
 from xybern.values.form import encode
 from xybern.workspace.ledger import records
 from xybern.workspace.state import groups, webhook_queue
 from xybern.workspace.state.groups import Answerer
 from xybern.workspace.storage.secrets import Secrets
-from xybern.workspace.storage.store import to_datetime
+from xybern.workspace.storage.store import Row, to_datetime
 from xybern.workspace.storage.transaction import Transaction
 
 # Expiry is never written down, so nothing has to be running when it comes.
 _STATUS = "CASE WHEN status IN ('pending', 'approved') AND expires <= ? THEN 'expired' ELSE status END"
-_OPEN = "SELECT id, decision FROM escalations WHERE workspace = ? AND status IN ('pending', 'approved') AND expires > ?"
-_STANDING = (
-    "SELECT id, (SELECT decision FROM escalations WHERE workspace = s.workspace AND id = s.escalation)"
-    " FROM standing_approvals s WHERE workspace = ? AND expires > ?"
-)
 _OPENED_WITH = (
     "workspace, id, fingerprint, status, decision, approvers, expires, context,"
-    " requirement, kind, requester, opener, scope, paths"
+    " requirement, kind, requester, opener, scope, paths, agent, on_behalf_of, target"
 )
 
 
@@ -82,7 +77,7 @@ def ask(tx: Transaction, request: Request, evaluation: Evaluation, prints: Finge
         row = (
             *(tx.workspace, id, prints.own, "pending", request.id, needs[0], expires, encode(request.binding.context)),
             *(needs[1], to_json(kind).decode(), request.user and folded(request.user), request.own_session),
-            *(scope, to_json(prints.paths).decode() if scope else None),
+            *(scope, to_json(prints.paths).decode() if scope else None, *_parties(request)),
         )
         tx.sql.insert(f"escalations ({_OPENED_WITH})", [row])
         webhook_queue.enqueue(tx, id)
@@ -166,23 +161,27 @@ def cancel(
     end_standing = "UPDATE standing_approvals SET expires = 0 WHERE workspace = ? AND {} = ?"
     tx.sql.run(end_standing.format("session"), tx.workspace, session)
     if agent:
-        ids += _involving(tx, agent, _OPEN)
-        for id in _involving(tx, agent, _STANDING):
+        ids += _involving(tx, agent, "escalations", "status IN ('pending', 'approved') AND expires > ?", "decision")
+        decision = "(SELECT decision FROM escalations WHERE workspace = t.workspace AND id = t.escalation)"
+        for id in _involving(tx, agent, "standing_approvals", "expires > ?", decision):
             tx.sql.run(end_standing.format("id"), tx.workspace, id)
     over = {id for id, status in resolved(tx, ids).items() if status != "approved"}
     for id in set(ids) - over:
         _set_status(tx, id, "cancelled")
 
 
-def _involving(tx: Transaction, agent: str, statement: str) -> list[str]:
-    """Give the ids of the rows whose decision was by this agent, for it, or a hand-off to it."""
-    key, rows = agent_key(agent), tx.sql.rows(statement, tx.workspace, tx.now)
-    decisions = {
-        r.id
-        for r in records.envelopes(tx, [decision for _, decision in rows])
-        if key in map(agent_key, filter(None, (r.agent, r.on_behalf_of, r.target)))
-    }
-    return [id for id, decision in rows if decision in decisions]
+def _involving(tx: Transaction, agent: str, table: str, in_force: str, decision: str) -> list[str]:
+    """Give the ids of the rows whose call was by this agent, for it, or a hand-off to it."""
+
+    def rows(party: str, test: str, *values: str) -> list[Row]:
+        find = f"SELECT id, {decision} FROM {table} t {tx.sql.through(f'{table}_by_{party}')} WHERE workspace = ?"
+        return tx.sql.rows(f"{find} AND {in_force} AND {party} {test}", tx.workspace, tx.now, *values)
+
+    key = agent_key(agent)
+    named = [id for party in ("agent", "on_behalf_of", "target") for id, _ in rows(party, "= ?", key)]
+    older = rows("agent", "IS NULL")  # Only their records say whose they are.
+    theirs = {r.id for r in records.envelopes(tx, [record for _, record in older]) if key in _parties(r)}
+    return named + [id for id, record in older if record in theirs]
 
 
 def read_requirement(stored: str, approvers: int) -> Requirement:
@@ -292,5 +291,8 @@ def scope_of(secrets: Secrets, request: Request, evaluation: Evaluation, coverag
 
 
 def _who_and_what(request: Request) -> list[object]:
-    names = [name and agent_key(name) for name in (request.agent, request.on_behalf_of, request.target)]
-    return [names, request.user, action_key(request.action)]
+    return [_parties(request), request.user, action_key(request.action)]
+
+
+def _parties(call: Request | Record) -> list[str | None]:
+    return [name and agent_key(name) for name in (call.agent, call.on_behalf_of, call.target)]

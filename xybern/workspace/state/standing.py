@@ -38,14 +38,15 @@ def grant(tx: Transaction, id: str, lasts: Lasts, reason: str | None, who: Answe
     if held.requirement.missing([person]):
         raise Conflict(f"{id} needs {held.requirement}, so your approval alone cannot stand. Approve it once")
 
-    [(scope, opener)] = tx.sql.rows(
-        "SELECT scope, opener FROM escalations WHERE workspace = ? AND id = ?", tx.workspace, id
+    [(scope, opener, *parties)] = tx.sql.rows(
+        "SELECT scope, opener, agent, on_behalf_of, target FROM escalations WHERE workspace = ? AND id = ?",
+        tx.workspace,
+        id,
     )
     opener, session = (opener, held.session) if lasts == "session" else ("", None)
     standing_id, expires = random_id(STANDING_PREFIX, 10), tx.now + int(seconds * 1e6)
-    tx.sql.insert(
-        "standing_approvals", [(tx.workspace, standing_id, scope, opener, session, id, who.name, tx.now, expires, 0)]
-    )
+    row = (tx.workspace, standing_id, scope, opener, session, id, who.name, tx.now, expires, 0, *parties)
+    tx.sql.insert("standing_approvals", [row])
     detail = {"escalation": id, "session": session, "expires": to_datetime(expires).isoformat(), "same": held.covers}
     tx.entries.append(admin_entry("standing.grant", standing_id, who.name, detail))
 
