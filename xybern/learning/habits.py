@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -103,12 +104,13 @@ class Habit:
         self.arguments = Argument(self, (), tool.schema or {})
         self.links, self.emails = Values(Role.URL), Values(Role.MAILBOX)
         self.busiest = 0  # the most calls by one session within one hour of the clock
+        self._may_change = self.effect is not Effect.READS
         self._hour = 0.0
         self._by_session: Counter[str | None] = Counter()
 
     def add(self, call: PastCall) -> None:
         self.calls += 1
-        if self.effect is not Effect.READS:
+        if self._may_change:
             self._count(call)
         if call.arguments is None:
             self.hashed += 1
@@ -118,7 +120,7 @@ class Habit:
         if self.effect > Effect.ADDS:
             self.asked += was_asked_for(self.tool, arguments, occasion.conversation) is True
         self.arguments.add_fields(arguments, occasion)
-        if self.effect is not Effect.READS:
+        if self._may_change:
             self._read_texts(arguments, occasion)
 
     @property
@@ -173,7 +175,7 @@ class Habits:
     def _add(self, call: PastCall) -> None:
         record = call.record
         agent, name, target = record.agent or "", record.action or "", record.target
-        key = (agent_key(agent), action_key(name) if target is None else agent_key(target))
+        key = _key(agent, name, target)
         known = self.of_tools if target is None else self.handoffs
         if key not in known:
             if len(known) >= MAX_HABITS:
@@ -188,6 +190,11 @@ class Habits:
         self.last = record.time
         if target is None:
             self.of_tools[key].add(call)
+
+
+@lru_cache(maxsize=MAX_HABITS)
+def _key(agent: str, action: str, target: str | None) -> tuple[str, str]:
+    return agent_key(agent), action_key(action) if target is None else agent_key(target)
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -145,8 +145,7 @@ class Values(ValueTally):
         if len(self._requests) < _MAX_KEPT:
             self._requests.add(occasion.request)
         found = self._entries_of(text)
-        is_settled = bool(found) and all(entry in self.uses and self.uses[entry].needed for entry in found)
-        origin = None if is_settled else self._origin(text, occasion.conversation)
+        origin = None if self._is_settled(found) else self._origin(text, occasion.conversation)
         if not found and origin not in VOUCHED_FOR:
             self.odd[origin] += 1
         for entry in found:
@@ -179,6 +178,13 @@ class Values(ValueTally):
             self.unlimited = self.unlimited or TOO_VARIED
         if self.role is Role.SETTING:  # A word such as "draft" may have been in the request by chance.
             self.uses = {entry: replace(use, recurs=True) for entry, use in self.uses.items()}
+
+    def _is_settled(self, found: Entries) -> bool:
+        """Once a value's entries are all needed, its origin changes nothing."""
+        for entry in found:
+            if entry not in self.uses or not self.uses[entry].needed:
+                return False
+        return bool(found)
 
     def _use(self, entry: Entry, origin: str | None, occasion: Occasion) -> None:
         use = self.uses.get(entry) or self.uses.setdefault(entry, Use(occasion.chain, occasion.request))

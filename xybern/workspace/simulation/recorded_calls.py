@@ -66,7 +66,7 @@ def calls(tx: Transaction, after: str | None, progress: Progress | None) -> Iter
             if permitted is not None and record.action != MODEL_CALL:  # The ledger does not have its tokens.
                 hops = chain.paths.hops.get(record.handoff_id, ()) if record.handoff_id and chain.paths else ()
                 arguments = None if content.arguments == _ERASED.arguments else content.arguments
-                origins = {origin.value: origin for origin in content.origins if origin.value}
+                origins = content.origins and {origin.value: origin for origin in content.origins if origin.value}
                 yield PastCall(record, arguments, chain.prompt, hops, permitted, origins or None, inputs_of(content))
 
 

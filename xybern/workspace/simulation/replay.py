@@ -112,7 +112,7 @@ class _Rerun:
         stages = self._stages
         if not self._charter.contents.reads_conversation or stages.given.facts is not None:
             return False
-        evaluation = self._charter.evaluate(request, drive(stages.gather(request)))
+        evaluation = self._charter.evaluate(request, stages.context(request))
         stages.noted = stages.noted or evaluation  # It need not be evaluated again.
         if evaluation.verdict == "allow":
             return False
@@ -123,7 +123,7 @@ class _Rerun:
         """Replay asks no model, so it needs the stored answer to each question that matters."""
         if not self._charter.contents.judges or self._stages.noted:
             return False
-        return self._charter.next_question(request, drive(self._stages.gather(request))) is not None
+        return self._charter.next_question(request, self._stages.context(request)) is not None
 
     def _paths_read(self, request: Request) -> tuple[Path, ...]:
         if request.target is not None:
@@ -179,7 +179,7 @@ def _argument_paths(conditions: Iterable[Condition | None]) -> tuple[Path, ...]:
 
 def _lacks(paths: Sequence[Path], request: Request, encoded: bytes) -> bool:
     """One of these paths leads to something that was masked or cut off when the call was recorded."""
-    is_masked = _ENCODED_MASK in encoded or _ENCODED_MASK in to_json(request.attributes)
+    is_masked = _ENCODED_MASK in encoded or bool(request.attributes and _ENCODED_MASK in to_json(request.attributes))
     gaps = [MASK] * is_masked + [UNREADABLE] * is_shortened(encoded)
     return bool(gaps) and any(gap in repr(path.find(request)) for gap in gaps for path in paths)
 

@@ -23,9 +23,12 @@ class SimulatedStages:
         self._charter = charter
         self._tx = tx
 
-    def gather(self, request: Request) -> Steps[Context]:
+    def context(self, request: Request) -> Context:
         reads_history = self._charter.reads_history(request)
-        return at_once(replace(self.given, history=history.of(self._tx, request)) if reads_history else self.given)
+        return replace(self.given, history=history.of(self._tx, request)) if reads_history else self.given
+
+    def gather(self, request: Request) -> Steps[Context]:
+        return at_once(self.context(request))
 
     def evaluate(self, request: Request, context: Context) -> Evaluation:
         return self.state.stop(request) or self.noted or self._charter.evaluate(request, context)
