@@ -30,8 +30,9 @@ PROGRAM = """
         def profile(frame, event, _):
             nonlocal seen
             # Closing a generator is reported as a call too, but runs no instruction at which a real limit could land.
-            runs = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RESUME"
-            if event == "call" and runs and where in frame.f_code.co_filename:
+            instruction, after = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+            is_start = dis.opname[instruction] == "RESUME" and not after & 3
+            if event == "call" and is_start and where in frame.f_code.co_filename:
                 seen += 1
                 if seen == at:
                     landed.append(frame.f_code.co_qualname)

@@ -5,6 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from tests.support import xybern
 from xybern.charter import Charter
 from xybern.charter.notations import mistakes
 from xybern.cli.charter import charter as command
@@ -161,8 +162,7 @@ def test_the_charter_gives_the_hosts_verdicts_and_names_what_it_left_out(name):
 @pytest.mark.parametrize("name", CASES)
 def test_the_command_prints_a_charter_that_passes_its_own_tests(name, tmp_path):
     (tmp_path / name).write_text(CASES[name][0])
-    printed = CliRunner().invoke(command, ["import", str(tmp_path / name)])
-    assert printed.exit_code == 0
+    printed = xybern("charter", "import", tmp_path / name)
     (tmp_path / "imported.yaml").write_text(printed.stdout)
     assert CliRunner().invoke(command, ["test", str(tmp_path / "imported.yaml")]).exit_code == 0
 
