@@ -100,11 +100,17 @@ def _read(prompt: str) -> _Said:
     for word in _SAID.findall(text):
         is_negated = word in _NEGATIONS or (is_negated and word[0].isalpha() and word not in ("but", "forget"))
         words.add(stem := _stem(word))
-        is_thing = before in _DETERMINERS or (before, word) == ("an", "email") or words_of(word) != [word]
+        is_thing = before in _DETERMINERS or (before, word) == ("an", "email") or not _is_bare(word)
         if not is_negated and not is_thing:
             wishes.add(stem)
         before = word
     return _Said(frozenset(words), frozenset(wishes), _DELEGATION.search(text) is not None)
+
+
+@lru_cache(maxsize=4096)
+def _is_bare(word: str) -> bool:
+    """A plural or a possessive is not bare, and so it is no verb."""
+    return words_of(word) == [word]
 
 
 @lru_cache(maxsize=4096)
