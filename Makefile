@@ -42,7 +42,7 @@ test-hosts: .venv/.test
 test-latest: .venv/.test
 	$(BIN)/python tests/environments/run.py --latest
 
-# `make test` on another Python (NEWEST=path), and with the lowest versions that pyproject.toml claims.
+# The quick and slow tests on another Python (NEWEST=path), and with the lowest versions that pyproject.toml claims.
 test-versions: .venv/.test
 	$(BIN)/python tests/environments/versions.py $(or $(NEWEST),3.15)
 

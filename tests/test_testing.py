@@ -5,8 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, rules, script
 from tests.test_docs import blocks
+
+pytestmark = pytest.mark.slow
 
 DAILY = rules("budgets: [{action: refund, max: 1, per: workspace, window: 1d}]")
 

@@ -14,6 +14,8 @@ from xybern.bridges.coding_agents.hosts import HOSTS
 from xybern.bridges.coding_agents.install import command_for, install, ready_made, remove
 from xybern.exceptions import ConfigError
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "claude-code": ".claude/settings.json",
     "codex": ".codex/hooks.json",

@@ -18,6 +18,8 @@ from xybern.journal.journal import SUFFIX
 from xybern.model.admin import LogQuery
 from xybern.values.results import Filter
 
+pytestmark = pytest.mark.slow
+
 CHARTER = rules("""
     rules: [{action: fetch, when: {args.url: {from_text: send_mail}}, then: block, reason: A stranger's link}]
     results: [{action: send_mail, mask: pii}]

@@ -7,6 +7,8 @@ import pytest
 from tests.bridges.proxying import PROXY, SERVER, call, enforce, held, offer, ran, received, request, text_of
 from tests.support import listed, xybern
 
+pytestmark = pytest.mark.slow
+
 SECRET = {"text": "password=hunter2hunter2"}
 
 

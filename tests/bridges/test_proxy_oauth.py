@@ -8,6 +8,8 @@ import pytest
 from tests.bridges.proxying import PROXY, request
 from tests.bridges.web import Site
 
+pytestmark = pytest.mark.slow
+
 RESOURCE = "/.well-known/oauth-protected-resource/mcp"
 LOCAL = "http://localhost:1/back"
 

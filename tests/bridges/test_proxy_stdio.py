@@ -10,6 +10,8 @@ from tests.support import eventually, listed, rules, xybern
 from xybern.bridges.strict_json import MAX_MESSAGE
 from xybern.cli.mcp_proxy import _name_of
 
+pytestmark = pytest.mark.slow
+
 CANCEL = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import python, rules, xybern
 
+pytestmark = pytest.mark.slow
+
 STRICT = rules("rules: [{id: no-wiping, action: wipe, then: block}]")
 CALLS = "import xybern.auto as a, xybern as x; a.connect(mode='observe'); x.authorize('wipe'); x.authorize('pay')"
 

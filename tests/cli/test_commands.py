@@ -8,6 +8,8 @@ import pytest
 import xybern as sdk
 from tests.support import listed, rules, script, xybern
 
+pytestmark = pytest.mark.slow
+
 FIELDS = {
     *("id", "time", "kind", "agent", "action", "target", "arguments", "arguments_sha256", "verdict", "enforced"),
     *("rule", "reason", "session", "chain", "step", "on_behalf_of", "user", "outcome"),

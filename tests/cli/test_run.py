@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import listed, rules, script, xybern
 
+pytestmark = pytest.mark.slow
+
 PAY = "import xybern; xybern.authorize('pay'); print('paid')"
 
 

@@ -15,7 +15,7 @@ def passes(name, python, resolution):
         [*UV, "venv", "--clear", "--python", python, folder],
         [*install, "--resolution", resolution, "--only-binary", ":all:", "--no-binary", "xybern", "-e", ".[all]"],
         [*install, "--group", "test"],  # which keeps those versions wherever the test tools allow
-        [folder / "bin" / "python", "-m", "pytest", "-q", "-n", "2"],
+        [folder / "bin" / "python", "-m", "pytest", "-q", "-n", "2", "--slow"],
     ]
     print(f"\n== {name}", flush=True)
     return all(subprocess.call(command, cwd=ROOT) == 0 for command in commands)

@@ -8,7 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, script, xybern
+
+pytestmark = pytest.mark.slow
 
 APP = """
     import os, xybern

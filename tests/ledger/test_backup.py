@@ -9,6 +9,8 @@ import pytest
 from tests.ledger.support import PAYER, admin_api_at, export_of, payments
 from tests.support import ALLOW_ALL, python, xybern
 
+pytestmark = pytest.mark.slow
+
 
 def contents(path):
     with closing(sqlite3.connect(path)) as database:

@@ -16,6 +16,8 @@ from tests.ledger.support import PAYER, admin_api_at, check, payments
 from tests.support import ALLOW_ALL, python, xybern
 from xybern import PolicyBlocked, authorize
 
+pytestmark = pytest.mark.slow
+
 
 def audit(run, tmp_path):
     """Gives the workspace's verification, after one erasure."""

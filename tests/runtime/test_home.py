@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import python, rules, script, xybern
 
+pytestmark = pytest.mark.slow
+
 resource = pytest.importorskip("resource")
 
 JOB = "import xybern; xybern.auto.connect(); xybern.authorize('wipe'); print('ran')"

@@ -15,6 +15,8 @@ from xybern.exceptions import ConfigError
 from xybern.model.admin import Conflict
 from xybern.server.oidc import OidcClient
 
+pytestmark = pytest.mark.slow
+
 TENANT = "0a1b2c3d-1111-4222-8333-444455556666"
 
 

@@ -9,6 +9,8 @@ from tests.server.fixtures import POSTGRES
 from tests.support import eventually, python, rules
 from xybern.workspace.state import webhook_queue
 
+pytestmark = pytest.mark.slow
+
 PAGE = "/settings/notifications"
 CHARTER = rules("rules: [{action: 'isolate*', then: escalate, reason: Ask first}]")
 ALLOW_LOOPBACK = ["--notify-internal", "127.0.0.1"]
