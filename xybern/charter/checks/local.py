@@ -30,12 +30,12 @@ _STARTS_WORD = r"(?<![\w@/\\.+~%&=?#-])(?<!\w')(?!(?<=[0-9],)[0-9])"
 _ENDS_WORD = r"(?![\w@]|[./\\:+~%&=?#-]{1,9}\w|(?<=[0-9]),[0-9]|'\w{2})"
 
 
-@background.blocking()
 def _real(path: str) -> str:
-    place = os.path.realpath(path)
-    # Before Python 3.13, realpath gives up at a loop of links, and leaves those that come after it in its answer.
-    if place != path and place != os.path.abspath(path) and os.path.realpath(place) != place:
-        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+    with background.blocking():  # As a decorator, it would import `inspect` from Python 3.15.
+        place = os.path.realpath(path)
+        # Before Python 3.13, realpath gives up at a loop of links, and leaves those that come after it in its answer.
+        if place != path and place != os.path.abspath(path) and os.path.realpath(place) != place:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
     return place
 
 
