@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from xybern.charter.shell import syntax, tree
 from xybern.charter.shell.expansion import Expander
+from xybern.charter.shell.invocation import Input, Outcome, Setup
 from xybern.charter.shell.model import Command, Line
-from xybern.charter.shell.running import Input, Outcome, Runner, Setup
+from xybern.charter.shell.running import Runner
 from xybern.charter.shell.state import State
+from xybern.charter.shell.tracking import FileTracker
 from xybern.charter.shell.words import ANY, MANY, NAME, START, common, is_computed, is_literal
 
 Environment = tuple[tuple[str, str], ...]
@@ -47,7 +49,8 @@ class _LineReader:
     def __init__(self, deadline: float, environment: Environment) -> None:
         self.line = Line()
         self._start = State({name: (value,) for name, value in environment})
-        self._runner = Runner(self.line, self._script, deadline, tuple(self._start.variables))
+        self._files = FileTracker(self.line)
+        self._runner = Runner(self.line, self._files, self._script, deadline, tuple(self._start.variables))
         self._functions: dict[str, list[tree.Statement]] = {}
         self._uncalled: dict[int, tuple[tree.Statement, Setup]] = {}
         self._calling: list[str] = []
@@ -205,7 +208,7 @@ class _LineReader:
         outcome = self._runner.run(words, state, context)
         if words[0] in self._functions:
             outcome = self._call(words, state, context)
-        self._runner.saved(targets, state, context, first, outcome.printed)
+        self._files.saved(targets, state, context, first, outcome.printed)
         if variables:  # They last only for the command.
             succeeded, failed = (each.restoring(variables, before) for each in (outcome.succeeded, outcome.failed))
             outcome = Outcome(succeeded, failed, outcome.printed)
@@ -265,8 +268,8 @@ class _LineReader:
                     continue
                 self.line.is_doubtful |= is_computed(word) or word.startswith(("/dev/tcp/", "/dev/udp/"))
                 if node.operator[0] == "<":
-                    self._runner.use("read", word, state, context)
-                if ">" in node.operator and self._runner.use("write", word, state, context):
+                    self._files.use("read", word, state, context)
+                if ">" in node.operator and self._files.use("write", word, state, context):
                     self.line.redirects = True
                     targets += [word] if node.descriptor in ("", "1") else []
         return context, targets

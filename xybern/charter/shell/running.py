@@ -1,4 +1,4 @@
-"""This module records one command, with the files that it uses and the commands that it runs in turn."""
+"""This module records one command, and the commands that it runs in turn."""
 
 import re
 import shlex
@@ -6,73 +6,27 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from xybern.charter.shell import builtins, code, files, finding, outputs, programs
-from xybern.charter.shell.model import Command, FileUse, Line, Option, Use
-from xybern.charter.shell.state import State, normal
+from xybern.charter.shell import builtins, code, finding, outputs, programs
+from xybern.charter.shell.invocation import Outcome, Setup
+from xybern.charter.shell.model import Command, Line, Option
+from xybern.charter.shell.state import State
 from xybern.charter.shell.syntax import NotReadable
-from xybern.charter.shell.words import ANY, BELOW, MANY, STAR, is_computed, is_literal, joined
+from xybern.charter.shell.tracking import FileTracker
+from xybern.charter.shell.words import ANY, BELOW, MANY, STAR, is_computed, is_literal
 
 _MAX_LAYERS = 16
 _NEAR = 100  # Past this many words, one that looks like a file is not guessed to start a command.
-_DEVICES: tuple[str, ...] = (
-    "/dev/null",
-    "/dev/stdout",
-    "/dev/stderr",
-    "/dev/stdin",
-    "/dev/tty",
-    "/dev/zero",
-    "/dev/urandom",
-)
-_DEVICES += ("/dev/random", "/dev/full")
 _LINE_OPTIONS = ("-c", "--command", "--cmd", "--run", "--exec", "--shell")
 # After an unknown program, these words are far more often its own than the start of a command.
 _NEVER_GUESSED = frozenset(
     {".", "source", "eval", "cd", "trap", "set", "export", "declare", "local", "install", "patch", "at"}
 )
 _DATA = r".*/[^/]*\.(?:json|ya?ml|toml|xml|html?|csv|tsv|txt|md|log|pem|key|crt|pdf|png|jpe?g|svg|zip|t?gz|whl|db)"
-_OWN_PORTS = ("/dev/tcp/localhost/", "/dev/tcp/127.0.0.1/")
 _EVALUATE_NAMES = frozenset(
     {"[", "[[", "test", "let", "mapfile", "printf", "read", "wait", "unset", "declare", "local"}
 )
-
-
-class Input(Struct, frozen=True):
-    words: list[str] | None  # This is what it holds, if that is known.
-    sources: range  # These are the places, in the line's commands, of those that produce it.
-    file: str = ""
-    is_exact: bool = False  # It is written in the line, and is no program's output.
-
-
-class Setup(Struct, frozen=True):
-    """This is how a command comes to be run."""
-
-    input: Input | None = None
-    variables: dict[str, str] = {}
-    sources: list[Command] = []  # These computed its words.
-    wrapper: Command | None = None
-    layer: int = 0
-    is_doubtful: bool = False
-    is_launched: bool = False  # A program runs it that answers for it.
-    is_guessed: bool = False  # Its words may well be only data.
-    is_remote: bool = False
-
-    @property
-    def given(self) -> list[str] | None:
-        """These are the words of its input, if they are known."""
-        return self.input.words if self.input else None
-
-
-class Outcome(Struct, frozen=True):
-    succeeded: State
-    failed: State
-    printed: list[str] | None = None
-
-    @property
-    def either(self) -> State:
-        return self.succeeded.either(self.failed)
 
 
 def _implied_option(command: Command) -> str | None:
@@ -87,15 +41,17 @@ class Runner:
     """`follow` reads a nested shell line."""
 
     def __init__(
-        self, line: Line, follow: Callable[[str, State, Setup], Outcome], deadline: float, exported: tuple[str, ...]
+        self,
+        line: Line,
+        files: FileTracker,
+        follow: Callable[[str, State, Setup], Outcome],
+        deadline: float,
+        exported: tuple[str, ...],
     ) -> None:
-        self._line, self._follow, self._deadline, self._exported = line, follow, deadline, exported
+        self._line, self._files, self._follow = line, files, follow
+        self._deadline, self._exported = deadline, exported
         self.escapes: list[State] = []  # These are the states at each `break`, `continue` and `return`.
         self.traps: list[tuple[str, State, Setup]] = []
-        self._writers: dict[str, list[Command]] = {}
-        self._contents: dict[str, str] = {}  # The line itself writes these texts to files.
-        self._links: dict[str, str] = {}
-        self._made: set[str] = set()
 
     def check_time(self) -> None:
         if time.thread_time() > self._deadline:
@@ -127,10 +83,10 @@ class Runner:
         for option in command.options:
             inside = inside.inside(option.value) if option.role == "folder" and option.value else inside
         if "/" in words[0]:
-            self.use("read", words[0], state, context)
+            self._files.use("read", words[0], state, context)
             self._runs_file(command, words[0], state, context)
         if not (context.is_guessed and "unknown" in command.traits and not programs.is_known(words[0])):
-            self._use_files(command, inside, context, first)
+            self._files.use_files(command, inside, context, first)
             inner = replace(context, wrapper=None, layer=context.layer + 1)
             if command.program != words[0]:
                 inner = replace(inner, is_doubtful=True)
@@ -138,62 +94,6 @@ class Runner:
                 return outcome
         given = context.given
         return Outcome(state, state, outputs.printed(command, given, inside.value("PWD")))
-
-    # Files
-
-    def use(self, use: Use, word: str, state: State, context: Setup, by: Command | None = None) -> bool:
-        """Records the use, and says whether it is of a file at all."""
-        if word in _DEVICES or (word.startswith(("/dev/fd/", *_OWN_PORTS)) and ".." not in word):
-            return False
-        if context.is_remote and use not in ("read", "given"):
-            return False
-        for folder, unless in state.folders:
-            path = joined(folder, word)
-            self._line.files.append(FileUse(use, path, unless if path != word else "", by))
-            for link, target in self._links.items():
-                if f"{normal(path)}/".startswith(f"{link}/"):
-                    self._line.files.append(FileUse(use, target + normal(path)[len(link) :], by=by))
-        return True
-
-    def saved(self, targets: list[str], state: State, context: Setup, first: int, printed: list[str] | None) -> None:
-        """Notes which commands these files come from, in case the line goes on to run one."""
-        for target in targets:
-            path = self._path(target, state)
-            self._writers.setdefault(path, []).extend(self._line.commands[first:] + self._feeding(context, state))
-            if printed:
-                self._contents[path] = " ".join(printed)
-
-    def _use_files(self, command: Command, state: State, context: Setup, first: int) -> None:
-        written, origins = [], list[Command]()
-        if command.program in ("apply_patch", "patch") or command.words[:2] == ["git", "apply"]:
-            for path in files.patched("\n".join([*command.arguments, *(context.given or ())])):
-                self.use("write", path, state, context)
-        for use, word in files.uses(command):
-            self.use(use, word, state, context, command)
-            if use == "write":
-                written.append(word)
-            elif use == "read":
-                origins += self._writers.get(self._path(word, state), ())
-            elif use == "make":
-                self._made.add(self._path(word, state))
-        if context.is_remote and command.program == "rm" and command.has("-r"):
-            self._line.files.append(FileUse("delete", ANY, by=command))  # The other machine's folders are not known.
-        self.saved(written, state, context, first, context.given)
-        for word in written if origins else ():  # A copy comes from wherever its original did.
-            self._writers[self._path(word, state)] += dict.fromkeys(origins)
-        if command.program == "ln" and len(command.arguments) == 2:
-            target, link = command.arguments[0], self._path(command.arguments[1], state)
-            self._links[link] = joined(link.rpartition("/")[0] if command.has("-s") else state.value("PWD"), target)
-
-    def _path(self, word: str, state: State) -> str:
-        return normal(joined(state.value("PWD"), word))
-
-    def _feeding(self, context: Setup, state: State) -> list[Command]:
-        if not (given := context.input):
-            return []
-        feeding = self._line.commands[given.sources.start : given.sources.stop]
-        words = [given.file, *(word for command in feeding if command.program == "cat" for word in command.arguments)]
-        return feeding + [writer for word in words if word for writer in self._writers.get(self._path(word, state), ())]
 
     # The shell's own commands
 
@@ -232,7 +132,7 @@ class Runner:
         if folder == "-" or "CDPATH" in state.variables:
             folder = state.value("OLDPWD") if folder == "-" else ANY
         moved = state.inside(folder).setting({"DIRSTACK": stack} if name != "cd" else {})
-        is_there = moved.value("PWD") in self._made or folder == ".."
+        is_there = self._files.was_made(moved.value("PWD")) or folder == ".."
         return Outcome(moved, moved if is_there else state.failing_to_enter(folder), [])
 
     # Commands that run others
@@ -296,7 +196,7 @@ class Runner:
             is_split = re.search(r"""['"\\]""", text) or (command.options and re.search(r"\s", text.strip()))
             given = None if is_split else text.split()
         words, marks = command.rest or ["echo"], [mark or "{}" for mark in command.values("-I", "-i")]
-        context = replace(context, sources=context.sources + self._feeding(context, state), input=None)
+        context = replace(context, sources=context.sources + self._files.feeding(context, state), input=None)
         if not marks:
             self._wrapped(command, words + [word.replace(ANY, MANY) for word in given or [MANY]], state, context)
         for item in given or [ANY] if marks else ():
@@ -329,7 +229,7 @@ class Runner:
         elif texts := [option.value or "" for option in command.options if option.role == "code"]:
             command.code_from = context.sources if any(map(is_computed, texts)) else []
             if re.search(r"\b(?:exec|eval) ?\(", " ".join(texts)):
-                command.code_from = command.code_from + self._feeding(context, state)
+                command.code_from = command.code_from + self._files.feeding(context, state)
             self._code(" ".join(texts), state, context)
         elif command.program in ("node", "nodejs") and command.has("-c"):
             return  # It only checks the syntax.
@@ -346,11 +246,8 @@ class Runner:
             self._runs_its_input(command, is_shell, state, context)
 
     def _runs_file(self, command: Command, word: str, state: State, context: Setup) -> None:
-        path = self._path(word, state)
-        folders = [path[: slash.start()] for slash in re.finditer("/", path)] if "/" in word.removeprefix("./") else []
-        unpacked = [each for folder in folders[:_MAX_LAYERS] for each in self._writers.get(folder, ())]
-        command.code_from = command.code_from + self._writers.get(path, []) + unpacked
-        text = self._contents.pop(path, "")
+        command.code_from = command.code_from + self._files.writers_of(word, state)
+        text = self._files.take_contents(word, state)
         if "interpreter" in command.traits:
             self._code(text, state, context)
         elif text:
@@ -364,7 +261,7 @@ class Runner:
 
     def _runs_its_input(self, command: Command, is_shell: bool, state: State, context: Setup) -> None:
         given = context.input
-        command.code_from = self._feeding(context, state)
+        command.code_from = self._files.feeding(context, state)
         text = " ".join(given.words) if given and given.words else ""
         if not is_shell:
             self._code(text, state, context)
@@ -381,7 +278,7 @@ class Runner:
             if isinstance(effect, code.Download):
                 self._runs_download(effect.url, state, context)
             elif isinstance(effect, tuple):
-                self.use(*effect, state, context)
+                self._files.use(*effect, state, context)
             elif isinstance(effect, list):
                 self.run(effect, state, replace(context, is_launched=True, is_guessed=True))
             else:
