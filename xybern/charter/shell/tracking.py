@@ -1,14 +1,11 @@
 """This module records the files that a line uses, and remembers which of its commands wrote each."""
 
-import re
-
 from xybern.charter.shell import files
 from xybern.charter.shell.invocation import Setup
 from xybern.charter.shell.model import Command, FileUse, Line, Use
 from xybern.charter.shell.state import State, normal
 from xybern.charter.shell.words import ANY, joined
 
-_MAX_FOLDERS = 16
 _DEVICES: tuple[str, ...] = (
     "/dev/null",
     "/dev/stdout",
@@ -84,8 +81,8 @@ class FileTracker:
     def writers_of(self, word: str, state: State) -> list[Command]:
         """Returns the commands that wrote this file, or unpacked into a folder above it."""
         path = self._path(word, state)
-        folders = [path[: slash.start()] for slash in re.finditer("/", path)] if "/" in word.removeprefix("./") else []
-        unpacked = [each for folder in folders[:_MAX_FOLDERS] for each in self._writers.get(folder, ())]
+        written = self._writers.items() if "/" in word.removeprefix("./") else ()
+        unpacked = [each for folder, writers in written if path.startswith(f"{folder}/") for each in writers]
         return self._writers.get(path, []) + unpacked
 
     def take_contents(self, word: str, state: State) -> str:
