@@ -1,4 +1,4 @@
-"""The dashboard shows where the shadow Charter differs, and an admin can promote it."""
+"""The dashboard shows where the shadow Charter differs, and an admin can promote or end it."""
 
 import re
 
@@ -33,3 +33,22 @@ def test_promoting_does_not_undo_a_version_that_the_page_did_not_show(team, admi
     assert "stop-the-leak" in words(refused, 409) and admin_api.charter_text(None) == urgent
     admin.post("/charter/promote", data=form_on(refused))
     assert admin_api.charter_text(None) == rules("")
+
+
+def test_a_stale_page_does_not_end_a_trial_that_it_did_not_show(team, admin_api):
+    admin, newer = team.person(), rules("rules: [{id: a-newer-trial, action: refund, then: block}]")
+    admin_api.set_shadow(rules(""))
+    form = form_on(admin.get("/charter/shadow"))
+    admin_api.set_shadow(newer)
+    refused = admin.post("/charter/shadow/end", data=form)
+    assert "a-newer-trial" in words(refused, 409) and admin_api.shadow_charter().text == newer
+    admin.post("/charter/shadow/end", data=form_on(refused))
+    assert "There is none" in words(admin.get("/charter/shadow"))
+
+
+def test_ending_a_trial_that_was_promoted_meanwhile_says_so(team, admin_api):
+    admin = team.person()
+    admin_api.set_shadow(rules(""))
+    form = form_on(admin.get("/charter/shadow"))
+    admin_api.promote_shadow(admin_api.shadow_charter().since, None)
+    assert "ended or put in force since you looked" in words(admin.post("/charter/shadow/end", data=form), 409)

@@ -1,4 +1,4 @@
-"""This page shows where the shadow Charter differs from the one in force, and lets an admin promote it."""
+"""This page shows where the shadow Charter differs from the one in force, and lets an admin promote or end it."""
 
 from msgspec import Struct
 from starlette.responses import Response
@@ -17,7 +17,7 @@ class _Comparing(Struct):
     whole: bool = False
 
 
-class _Promotion(Struct):
+class _Shown(Struct):
     since: str
     reviewed: Version  # The page showed the difference from this version.
 
@@ -43,17 +43,24 @@ def shadow(visit: Visit, problem: str | None = None) -> Response:
 
 
 def promote(visit: Visit) -> Response:
-    asked = read(visit, _Promotion)
+    asked = read(visit, _Shown)
     try:
         applied = visit.caller.admin_api.promote_shadow(asked.since, None, replaces=asked.reviewed)
     except Conflict as conflict:
-        return shadow(visit, f"{conflict}, so nothing was changed. Read the difference again.")
+        return _unchanged(visit, conflict)
     return redirect(link("/charter", version=applied.version))
 
 
 def end(visit: Visit) -> Response:
-    visit.caller.admin_api.set_shadow(None)
+    try:
+        visit.caller.admin_api.set_shadow(None, replaces=read(visit, _Shown).since)
+    except Conflict as conflict:
+        return _unchanged(visit, conflict)
     return redirect("/charter")
+
+
+def _unchanged(visit: Visit, conflict: Conflict) -> Response:
+    return shadow(visit, f"{conflict}, so nothing was changed. This is how it stands now.")
 
 
 PAGES = (

@@ -178,12 +178,14 @@ class WorkspaceAdmin(LedgerAdmin):
         with self.workspace.reading() as tx:
             return replay(charter, calls(tx, after, self.progress))
 
-    def set_shadow(self, text: str | None) -> None:
+    def set_shadow(self, text: str | None, replaces: str | None = None) -> None:
         from xybern.charter import Charter
 
         if text is not None:
             Charter.parse(text)
         with self.workspace.writing() as tx:
+            if replaces is not None:
+                shadow.as_seen(tx, replaces)
             shadow.put(tx, text, self.person)
 
     def shadow_differences(self, after: str | None) -> Replay:

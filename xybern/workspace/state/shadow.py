@@ -24,9 +24,18 @@ def put(tx: Transaction, text: str | None, by: str) -> None:
     )
 
 
-def promote(tx: Transaction, since: str, note: str | None, by: str) -> CharterVersion:
-    shadow = current(tx)
+def as_seen(tx: Transaction, since: str) -> ShadowCharter:
+    """Give the shadow Charter only if it is still the one that somebody looked at."""
+    try:
+        shadow = current(tx)
+    except NotFound:
+        raise Conflict("The shadow Charter has been ended or put in force since you looked") from None
     if shadow.since != since:
         raise Conflict("Another shadow Charter has been applied since you looked")
+    return shadow
+
+
+def promote(tx: Transaction, since: str, note: str | None, by: str) -> CharterVersion:
+    shadow = as_seen(tx, since)
     put(tx, None, by)
     return controls.apply_charter(tx, shadow.text, note or "Promoted from shadow", by)
